@@ -1,0 +1,1 @@
+"""Supervised worker processes: one for each arm, one for scorers and one for the judge."""

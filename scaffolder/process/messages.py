@@ -1,0 +1,88 @@
+"""What goes to a worker process and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.providers.requests import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guard:
+    """What an arm needs in order to prove that it runs its snapshot and nothing else of the app."""
+
+    live_root: Path
+    eval_folder: Path
+    app_files: frozenset[str]
+    """The files of every arm and of the live checkout, from the root: ignored ones are not here."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to start a worker. `env` is its whole environment."""
+
+    name: str
+    python: Path
+    folder: Path
+    env: Mapping[str, str]
+    timeout: float
+    import_roots: Sequence[Path] = ()
+    entry_point: str | None = None
+    """Called with a call's inputs as keywords. None for a worker that runs `scorers`."""
+    parameters: Sequence[str] = ()
+    """The names of the inputs, which the entry point (or the adapter) must accept."""
+    adapter: str | None = None
+    scorers: Sequence[str] = ()
+    """Functions of `(case, output)`. A call's inputs are then `function`, `case` and `output`."""
+    helper_folder: Path | None = None
+    """Where the adapter and the scorers are looked for before the import roots."""
+    guard: Guard | None = None
+
+
+class Call(NamedTuple):
+    id: int
+    inputs: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a worker has newly read from outside its snapshot, and its answers may depend on."""
+
+    variables: Sequence[str] = ()
+    whole_environment: bool = False
+    files: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call has no output. `message` is one line; `detail` a traceback or last prints."""
+
+    kind: Literal["raised", "crashed", "timeout"]
+    message: str
+    detail: str = ""
+    types: Sequence[str] = field(default=())
+    """The class names of the exception, of its bases and of its causes."""
+
+
+class Answer(NamedTuple):
+    """The one reply that every call gets: `output` as JSON text, or a `failure`."""
+
+    id: int
+    output: str | None
+    failure: Failure | None
+    seconds: float
+    requests: Sequence[Request]
+
+
+class Batch(NamedTuple):
+    """What one worker had to say at one moment. `reads` is never later than answers that used it.
+
+    A `fault` ends the run: the arm left its snapshot, or cannot be started again.
+    """
+
+    worker: str
+    answers: Sequence[Answer]
+    reads: Reads | None = None
+    fault: ScaffoldError | None = None

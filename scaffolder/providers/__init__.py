@@ -1,0 +1,1 @@
+"""What is known about model providers: ids, families, variables, prices and failures."""

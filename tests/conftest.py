@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_machine(tmp_path_factory):
+    """Keep the developer's git settings, keys and caches out of every test."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE")) or name.startswith("GITHUB_"):
+                patch.delenv(name)
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "tests")
+            patch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")
+        patch.setenv("SCAFFOLD_SNAPSHOTS", str(home / "snapshots"))
+        patch.setenv("DSPY_CACHEDIR", str(home / "dspy"))
+        patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        yield
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("SCAFFOLD_PUBLIC_DATA")
+    if not folder:
+        pytest.skip("SCAFFOLD_PUBLIC_DATA is not set")
+    return Path(folder)
