@@ -1,0 +1,1 @@
+"""Pure numerics: intervals, power and judge agreement. `docs/method.md` gives the reasons."""

@@ -1,0 +1,80 @@
+"""The interval for one arm's value, and the paired interval for the difference of two arms.
+
+Both are functions of the data alone: no seed, and no dependence on the order of units.
+"""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scaffolder.stats.dirichlet import margins
+from scaffolder.stats.estimate import FEWEST_UNITS, Difference, Estimate, critical_z
+from scaffolder.stats.quantity import Floats, Quantity, column_sums
+from scaffolder.stats.reach import reach
+
+
+def interval(totals: ArrayLike, quantity: Quantity) -> Estimate:
+    """One arm's value. `Quantity` describes `totals`."""
+    arms = quantity.counted(totals)
+    return Estimate(*_estimate(arms, quantity, critical_z()), units=len(arms[0]))
+
+
+def paired_interval(
+    baseline: ArrayLike, candidate: ArrayLike, quantity: Quantity, *, comparisons: int = 1
+) -> Difference:
+    """Candidate minus baseline, widened so that `comparisons` of them hold together."""
+    arms = quantity.counted(baseline, candidate)
+    ends = _estimate(arms, quantity, critical_z(comparisons))
+    return Difference(*ends, units=len(arms[0]), differing=count_differing(*arms))
+
+
+def count_differing(baseline: Floats, candidate: Floats) -> int:
+    """Units whose totals differ by more than rounding, also if only one arm selects them."""
+    return int((np.abs(candidate - baseline) > 1e-12 * np.abs(baseline)).any(axis=1).sum())
+
+
+def value_of(arms: Sequence[Floats], quantity: Quantity) -> float | None:
+    """One arm's value, or the second arm's minus the first's."""
+    values = [value for arm in arms if (value := quantity.value(arm)) is not None]
+    if len(values) < len(arms):
+        return None
+    return values[0] if len(arms) == 1 else values[1] - values[0]
+
+
+def pulls_of(arms: Sequence[Floats], quantity: Quantity) -> Floats | None:
+    """Each unit's pull on `value_of`; None if there are too few units to tell."""
+    if quantity.kind == "pooled":
+        units = len(arms[0])
+    else:
+        units = min(np.count_nonzero(arm[:, 1]) for arm in arms)
+    if units < (2 if quantity.kind == "rate" else FEWEST_UNITS):
+        return None
+    pulls = quantity.pulls(arms[-1]) - (quantity.pulls(arms[0]) if len(arms) > 1 else 0)
+    return None if np.isnan(pulls).any() else pulls
+
+
+def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:
+    """The range that `value_of` can take."""
+    if quantity.kind == "rate":
+        return (0.0 if len(arms) == 1 else -1.0), 1.0
+    if len(arms) > 1:
+        return -inf, inf
+    own, sums = quantity.at(arms[0]), column_sums(arms[0])
+    value, doubled = quantity.at(np.array([sums, 2 * sums]))
+    if value < 0 or (own < 0).any():
+        return -inf, inf
+    is_share = quantity.kind == "pooled" and value == doubled <= 1 and not (own > 1).any()
+    return 0.0, (1.0 if is_share else inf)
+
+
+def _estimate(
+    arms: Sequence[Floats], quantity: Quantity, z: float
+) -> tuple[float | None, float | None, float | None]:
+    value = value_of(arms, quantity)
+    if value is None or (pulls := pulls_of(arms, quantity)) is None:
+        return value, None, None
+    below, above = margins(pulls, reach(arms, pulls, quantity), z)
+    lowest, highest = limits_of(arms, quantity)
+    return value, max(value - below, lowest), min(value + above, highest)
