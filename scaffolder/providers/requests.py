@@ -16,10 +16,24 @@ class Request:
     status: int | None = None
     """None when no response came."""
     error: str | None = None
-    """Why it failed, also when a stream broke after a 200."""
+    """Why it failed, also after a 200: the provider's code or the exception's class name."""
     retry_after: float | None = None
     input_tokens: int | None = None
     """Every input token, those read from or written to the provider's cache included."""
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status is not None and self.status < 400 and self.error is None
+
+    @property
+    def failed(self) -> bool:
+        """A request that the app cancelled or left behind has neither failed nor succeeded."""
+        return self.error is not None or (self.status or 0) >= 400
+
+    @property
+    def billed(self) -> bool:
+        """Whether a model began to answer, even if the answer then broke off."""
+        return self.status is not None and self.status < 400

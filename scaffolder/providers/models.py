@@ -1,0 +1,143 @@
+"""What a model's id says about it. Ids are `provider/name`, as in DSPy, or a bare name."""
+
+import re
+from functools import lru_cache
+
+_HOSTED = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "google": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "azure": ("AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    "azure_ai": ("AZURE_AI_API_KEY",),
+    "bedrock": ("AWS_ACCESS_KEY_ID", "AWS_BEARER_TOKEN_BEDROCK", "AWS_PROFILE"),
+    "vertex_ai": ("GOOGLE_APPLICATION_CREDENTIALS", "VERTEXAI_PROJECT"),
+    "cerebras": ("CEREBRAS_API_KEY",),
+    "cohere": ("COHERE_API_KEY", "CO_API_KEY"),
+    "deepseek": ("DEEPSEEK_API_KEY",),
+    "fireworks_ai": ("FIREWORKS_API_KEY", "FIREWORKS_AI_API_KEY"),
+    "groq": ("GROQ_API_KEY",),
+    "mistral": ("MISTRAL_API_KEY",),
+    "openrouter": ("OPENROUTER_API_KEY",),
+    "perplexity": ("PERPLEXITY_API_KEY", "PERPLEXITYAI_API_KEY"),
+    "together_ai": ("TOGETHER_API_KEY", "TOGETHERAI_API_KEY"),
+    "xai": ("XAI_API_KEY",),
+}
+_LOCAL = frozenset(
+    {"ollama", "ollama_chat", "hosted_vllm", "vllm", "lm_studio", "llamafile", "local"}
+)
+_MAKERS = {"gpt": "openai", "claude": "anthropic", "gemini": "gemini", "grok": "xai"}
+
+# The first match wins, so that `deepseek-r1-distill-llama` is DeepSeek's.
+_FAMILIES = {
+    "deepseek": "deepseek",
+    "claude": "claude|sonnet|opus(?!-mt)|haiku",
+    "gpt": r"(?:chat)?gpt(?!-?(?:j|neox?|4all)\b)|^o[1-9](?!\d)|codex",
+    "gemini": "gemini",
+    "gemma": "gemma",
+    "llama": "(?:code)?llama",
+    "mistral": "(?:mi[sx]|minis|magis|codes|devs|pix)tral",
+    "qwen": "qwen|qwq",
+    "grok": "grok",
+    "command": "command",
+    "phi": "phi",
+    "nova": "nova",
+    "kimi": "kimi",
+    "glm": "glm",
+    "smollm": "smollm",
+}
+_VAGUE_WORDS = frozenset(
+    {"openai", "anthropic", "google", "meta", "model", "models"}
+    | {"mini", "nano", "pro", "flash", "lite", "turbo"}
+)
+
+_BEDROCK_PREFIX = re.compile(
+    r"^(?:(?:us|eu|apac|au|jp|global|us-gov)\.)?(?:anthropic|meta|amazon|mistral|cohere|openai)\."
+)
+_RELEASE = re.compile(r"-v\d+:\d+$|[-:@]latest$")
+_SNAPSHOT = re.compile(
+    r"[-@](?:20\d\d-\d\d-\d\d|20\d{6}|\d\d-20\d\d|[01]\d-?[0-3]\d|2\d[01]\d|00\d)$"
+)
+_HAS_SNAPSHOTS = re.compile(
+    r"gpt-(?:3\.5-turbo|4|4-turbo|4o(?:-mini)?|4\.1(?:-mini|-nano)?"
+    r"|5(?:\.[1245])?(?:-mini|-nano|-pro)?)"
+    r"|o[134](?:-mini|-pro)?"
+    r"|claude-(?:3(?:-[57])?-[a-z]+|[a-z]+-4(?:-[015])?)"
+)
+
+
+def provider(id: str) -> str | None:
+    """The id's prefix; for a bare name, its maker if only the maker serves it."""
+    prefix, slash, name = id.strip().lower().partition("/")
+    if slash:
+        return prefix
+    return None if "oss" in prefix or name else _MAKERS.get(family(id) or "")
+
+
+def bare_name(id: str) -> str:
+    """The id without its provider, as the provider's API is given it.
+
+    Any other prefix, as in `meta-llama/Llama-3.1-8B`, is part of the name.
+    """
+    prefix, slash, name = id.strip().partition("/")
+    return name if slash and (prefix.lower() in _HOSTED or prefix.lower() in _LOCAL) else id.strip()
+
+
+def family(id: str) -> str | None:
+    """Such as `gpt` or `claude`, whoever hosts the model. None if the name does not tell."""
+    name = _plain(id)
+    for candidate, pattern in _FAMILIES.items():
+        if re.search(f"(?<![a-z])(?:{pattern})(?![a-z])", name):
+            return candidate
+    return None
+
+
+def is_family_name(id: str) -> bool:
+    """Whether this names a line of models, such as `Claude Sonnet`, and no model in particular.
+
+    A local server's names are its owner's choice: `ollama/mistral` is an id.
+    """
+    if provider(id) in _LOCAL:
+        return False
+    name = bare_name(id).lower()
+    words = re.findall(r"[^\s_/-]+", name)
+    if " " in name and family(name):
+        return True
+    pattern = "|".join(_FAMILIES.values())
+    return bool(words) and all(
+        word in _VAGUE_WORDS or (word.isalpha() and re.fullmatch(pattern, word)) for word in words
+    )
+
+
+def is_moving_alias(id: str) -> bool:
+    """Whether a hosted provider may point this id at another model tomorrow."""
+    if provider(id) in _LOCAL:
+        return False
+    name = _plain(id)
+    if re.search(r"(?:^|[-@])latest$", name) or name in ("deepseek-chat", "deepseek-reasoner"):
+        return True
+    # On Azure the name is a deployment's, and there is no dated id to write in its place.
+    return provider(id) in ("openai", "anthropic") and bool(_HAS_SNAPSHOTS.fullmatch(name))
+
+
+def usual_variables(id: str) -> tuple[str, ...]:
+    """The variables that can hold the provider's key, the commonest first. Any one will do."""
+    return _HOSTED.get(provider(id) or "", ())
+
+
+@lru_cache(maxsize=1024)
+def same_model(one: str, other: str) -> bool:
+    """Whether two names mean one model, whatever the host. An alias equals its dated snapshots."""
+    (stem, date), (other_stem, other_date) = _stem_and_date(one), _stem_and_date(other)
+    return stem == other_stem and (date == other_date or not date or not other_date)
+
+
+def _stem_and_date(id: str) -> tuple[str, str]:
+    name = _RELEASE.sub("", _plain(id))
+    date = _SNAPSHOT.search(name)
+    stem = (name[: date.start()] if date else name).replace(".", "-").replace("gpt-35", "gpt-3-5")
+    return stem.removesuffix("-0"), re.sub(r"\D", "", date[0]) if date else ""
+
+
+def _plain(id: str) -> str:
+    return _BEDROCK_PREFIX.sub("", id.strip().lower().rpartition("/")[2])

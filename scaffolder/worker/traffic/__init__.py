@@ -1,0 +1,1 @@
+"""Watches the requests that an app sends to models, without changing them."""

@@ -1,0 +1,112 @@
+"""Where each HTTP client sends one request, and where it hands over the decoded response.
+
+Sending is tapped below the client's retries, so that every attempt is a request of its own.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from .exchange import Exchange, begin
+from .patching import Original, around
+from .taps import AsyncChunks, Bodies, SyncChunks, tap_async_send, tap_send
+
+
+def observe_httpx(httpx: ModuleType) -> None:
+    """The OpenAI, Anthropic, Gemini, Mistral and Ollama SDKs, and LiteLLM."""
+    bodies = Bodies()
+
+    def describe(client: Any, request: Any) -> tuple[str, Any, Any]:
+        return request.method, request.url.path, request.content
+
+    def attach(response: Any, exchange: Exchange) -> None:
+        if response.is_stream_consumed:
+            exchange.feed(response.content)
+        else:
+            bodies.attach(response, exchange)
+
+    bodies.tap_iterator(httpx.Response, "iter_bytes", SyncChunks)
+    bodies.tap_iterator(httpx.Response, "aiter_bytes", AsyncChunks)
+    tap_send(httpx.Client, "_send_single_request", describe, attach)
+    tap_async_send(httpx.AsyncClient, "_send_single_request", describe, attach)
+
+
+def observe_lm15(transports: ModuleType) -> None:
+    """DSPy's own client, which writes to sockets directly."""
+
+    def describe(transport: Any, request: Any) -> tuple[str, Any, Any]:
+        return request.method, request.url, request.body
+
+    def attach(response: Any, exchange: Exchange) -> None:
+        chunks = AsyncChunks if hasattr(response, "__aiter__") else SyncChunks
+        response._chunks = chunks(response._chunks, exchange)
+
+    tap_send(transports.StdlibTransport, "stream", describe, attach)
+    tap_async_send(transports.StdlibAsyncTransport, "_do_stream", describe, attach)
+
+
+def observe_urllib3(urllib3: ModuleType) -> None:
+    """`requests` and boto3. Version 1 sends back a bare response and wraps it later."""
+    bodies = Bodies(key=lambda response: getattr(response, "_original_response", None) or response)
+
+    def describe(pool: Any, connection: Any, method: str, url: str, **kw: Any) -> Any:
+        return method, url, kw["body"]
+
+    def attach(response: Any, exchange: Exchange) -> None:
+        if preloaded := getattr(response, "_body", None):
+            exchange.feed(preloaded)
+        else:
+            bodies.attach(response, exchange)
+
+    bodies.tap_read(urllib3.HTTPResponse, "read")
+    bodies.tap_iterator(urllib3.HTTPResponse, "read_chunked", SyncChunks)
+    tap_send(urllib3.HTTPConnectionPool, "_make_request", describe, attach)
+
+
+def observe_http_client(http: ModuleType) -> None:
+    """`urllib.request` and bare connections, which send in one step and receive in another."""
+    bodies = Bodies()
+    waiting: WeakKeyDictionary[Any, Exchange] = WeakKeyDictionary()
+
+    def describe(method: str, url: str, body: Any = None, *_: Any, **__: Any) -> Any:
+        return method, url, body
+
+    @around(http.HTTPConnection, "request")
+    def request(original: Original, connection: Any, /, *args: Any, **kw: Any) -> Any:
+        exchange = begin(lambda: describe(*args, **kw))
+        if exchange is None:
+            return original(connection, *args, **kw)
+        with exchange:
+            original(connection, *args, **kw)
+        waiting[connection] = exchange
+        return None
+
+    @around(http.HTTPConnection, "getresponse")
+    def getresponse(original: Original, connection: Any) -> Any:
+        exchange = waiting.pop(connection, None)
+        if exchange is None:
+            return original(connection)
+        with exchange:
+            response = original(connection)
+        exchange.head(response)
+        bodies.attach(response, exchange)
+        return response
+
+    for name in ("read", "read1", "readline", "readinto"):
+        bodies.tap_read(http.HTTPResponse, name)
+
+
+def observe_aiohttp(aiohttp: ModuleType) -> None:
+    bodies = Bodies()
+
+    def describe(session: Any, method: str, url: Any, **kw: Any) -> tuple[str, Any, Any]:
+        return method, f"/{url}", kw.get("data") or kw.get("json")
+
+    def attach(response: Any, exchange: Exchange) -> None:
+        bodies.attach(response, exchange, response.content)
+
+    for name in ("read", "readany", "readuntil", "readchunk"):
+        bodies.tap_async_read(aiohttp.StreamReader, name)
+    tap_async_send(aiohttp.ClientSession, "_request", describe, attach)
