@@ -1,0 +1,136 @@
+"""The live checkout, listed as `git add --all` would stage it, without staging anything."""
+
+import os
+import posixpath
+from collections.abc import Callable, Sequence
+from tempfile import TemporaryDirectory
+
+from scaffolder.repo.blobs import LiveFile, for_hashing
+from scaffolder.repo.command import as_records
+from scaffolder.repo.listing import Listing, nested_repository
+from scaffolder.repo.repository import Repository
+from scaffolder.repo.tree import SUBMODULE, File
+
+# The user may have told git to look less closely. Git LFS would store each file that it compares.
+_COMPARING = (
+    "core.checkStat=default",
+    "core.trustctime=true",
+    "filter.lfs.clean=",
+    "filter.lfs.process=",
+    "filter.lfs.required=false",
+)
+_PLAIN_INDEX = (
+    "core.ignoreStat=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "index.sparse=false",
+)
+_ORDINARY, _SKIP_WORKTREE = "H", "S"
+
+
+class Checkout:
+    """Names are read at once. Contents are hashed only for the paths that `listing` is asked for.
+
+    A file that git knows to be unchanged is taken from the index; every other is a suspect.
+    """
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._staged: dict[str, File] = {}
+        self._suspects: set[str] = set()
+        self._nested: dict[str, Checkout] = {}
+        self._read_index()
+        self._read_untracked()
+        self._suspects = set(filter(self._is_file, self._suspects))
+
+    @property
+    def paths(self) -> set[str]:
+        """Every path that is not ignored."""
+        inner = (f"{at}/{path}" for at, nested in self._nested.items() for path in nested.paths)
+        return {*self._settled, *self._suspects, *inner}
+
+    def ignored_paths(self) -> list[str]:
+        paths = self._repository.ignored_paths()
+        for folder, nested in self._nested.items():
+            paths += [f"{folder}/{path}" for path in nested.ignored_paths()]
+        return paths
+
+    def listing(self, wanted: Callable[[str], bool]) -> Listing:
+        """Every unchanged file, and those of the changed and untracked ones that are `wanted`."""
+        git, objects = self._repository.git, self._repository.objects
+        hashed = self._hash(sorted(filter(wanted, self._suspects)))
+        listing = Listing(self._settled | hashed)
+        listing.origins = {file.blob: LiveFile(git, path) for path, file in hashed.items()}
+        listing.origins.update((blob, objects) for _, blob in self._staged.values())
+        listing.graft_submodules(self._repository)
+        for folder, nested in self._nested.items():
+            listing.graft(folder, nested.listing(_below(folder, wanted)))
+        return listing
+
+    def _read_index(self) -> None:
+        git = self._repository.git
+        skipped = []
+        for record in git.records("ls-files", "--stage", "-v"):
+            details, path = record.split("\t", 1)
+            flag, mode, blob, _ = details.split(" ")
+            self._staged[path] = File(mode, blob)
+            if mode == SUBMODULE:
+                self._nest(path)
+            elif flag.upper() == _SKIP_WORKTREE:
+                skipped.append(path)
+            elif flag != _ORDINARY:
+                self._suspects.add(path)
+        if skipped and git.attempt("config", "--bool", "core.sparseCheckout").text == "true":
+            # Outside a sparse checkout's folders, an absent file has not been deleted.
+            skipped = list(filter(self._is_file, skipped))
+        touched = git.using(*_COMPARING).records("diff-files", "--name-only", "--ignore-submodules")
+        self._suspects.update(skipped, touched)
+        unsettled = self._suspects | self._nested.keys()
+        self._settled = {path: file for path, file in self._staged.items() if path not in unsettled}
+
+    def _read_untracked(self) -> None:
+        paths = self._repository.git.records(
+            "ls-files", "--others", "--exclude-standard", "--exclude=__pycache__", "--exclude=*.pyc"
+        )
+        environments = tuple(
+            path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")
+        )
+        for path in paths:
+            if path.startswith(environments):
+                continue
+            if path.endswith("/"):
+                self._nest(path.removesuffix("/"))
+            else:
+                self._suspects.add(path)
+
+    def _nest(self, folder: str) -> None:
+        inner = nested_repository(self._repository, folder)
+        # A worktree of this same repository is another version of the app, not a part of it.
+        if inner and inner.shared_folder != self._repository.shared_folder:
+            self._nested[folder] = Checkout(inner)
+
+    def _is_file(self, path: str) -> bool:
+        """Whether `path` is a file or a symlink, and is not itself behind a symlink."""
+        file = f"{self._repository.root}/{path}"
+        if not (os.path.isfile(file) or os.path.islink(file)):
+            return False
+        folder = posixpath.dirname(file)
+        return path not in self._staged or os.path.realpath(folder) == folder
+
+    def _hash(self, paths: Sequence[str]) -> dict[str, File]:
+        """Stage `paths` in a scratch index. What git stores depends on what was staged before."""
+        if not paths:
+            return {}
+        before = (f"{' '.join(self._staged[p])}\t{p}" for p in paths if p in self._staged)
+        with TemporaryDirectory() as scratch:
+            git = for_hashing(self._repository.git, scratch)
+            git = git.using(*_PLAIN_INDEX, GIT_INDEX_FILE=f"{scratch}/index")
+            git.run("update-index", "-z", "--index-info", stdin=as_records(before))
+            stage = ("--add", "--remove", "--replace", "--info-only", "-z", "--stdin")
+            git.run("update-index", *stage, stdin=as_records(paths))
+            records = [record.split("\t", 1) for record in git.records("ls-files", "--stage")]
+        return {path: File(*details.split(" ")[:2]) for details, path in records}
+
+
+def _below(folder: str, wanted: Callable[[str], bool]) -> Callable[[str], bool]:
+    return lambda path: wanted(f"{folder}/{path}")

@@ -1,0 +1,125 @@
+"""Making a folder equal to a tree, writing only what differs.
+
+There is no record to trust. Each file is given a modification time worked out from its blob id,
+so one `stat` tells what it holds, and Python takes no other content's bytecode for it. Its change
+time, which no program can set, tells whether it has been touched since.
+"""
+
+import os
+import posixpath
+import stat
+from pathlib import Path
+
+from scaffolder.repo.ignored import Extras
+from scaffolder.repo.slots import remove
+from scaffolder.repo.tree import EXECUTABLE, SYMLINK, File, Tree, parents
+
+_FOLDER_MODE = 0o755
+_EARLIEST, _SPAN = 500_000_000 * 10**6, 10**15  # In microseconds: the years 1985 to 2017.
+
+
+def mirror(folder: Path, tree: Tree, extras: Extras, untouched_before: int) -> None:
+    """`untouched_before` is when, in nanoseconds, the folder was last handed to an app."""
+    missing = _Missing(tree, extras)
+    if folder.is_symlink() or folder.is_file():
+        folder.unlink()
+    folder.mkdir(exist_ok=True)
+    folder.chmod(_FOLDER_MODE)
+    missing.sweep(str(folder), "", untouched_before)
+    for path in sorted(missing.folders):
+        os.mkdir(f"{folder}/{path}")
+        os.chmod(f"{folder}/{path}", _FOLDER_MODE)
+    for path, file in missing.files.items():
+        _write(f"{folder}/{path}", file, tree.stored(path))
+    for path, target in missing.links.items():
+        os.symlink(target, f"{folder}/{path}")
+
+
+class _Missing:
+    """What the folder should hold, less what `sweep` finds there already."""
+
+    def __init__(self, tree: Tree, extras: Extras) -> None:
+        self.files = {path: file for path, file in tree.files.items() if file.mode != SYMLINK}
+        links = {path: tree.link_target(path) for path in tree.files.keys() - self.files.keys()}
+        self.folders = _with_parents({path.rpartition("/")[0] for path in tree.files})
+        # What is ignored today may have been committed then, and the tree has the last word.
+        links |= {
+            path: target
+            for path, target in extras.links.items()
+            if path not in self.folders and _is_free(path, tree)
+        }
+        self.folders |= _with_parents(
+            {path.rpartition("/")[0] for path in links}
+            | {path for path in extras.folders if _is_free(path, tree)}
+        )
+        self.links = {path: _as_seen_from(path, target) for path, target in links.items()}
+
+    def sweep(self, folder: str, prefix: str, untouched_before: int) -> None:
+        """Delete whatever is not right as it stands."""
+        with os.scandir(folder) as found:
+            entries = list(found)
+        intact, bytecode = set(), None
+        for entry in entries:
+            path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+            if _holds(status, self.files.get(path)) and status.st_ctime_ns < untouched_before:
+                del self.files[path]
+                intact.add(entry.name)
+            elif stat.S_ISDIR(status.st_mode) and path in self.folders:
+                self.folders.remove(path)
+                if stat.S_IMODE(status.st_mode) != _FOLDER_MODE:
+                    os.chmod(entry.path, _FOLDER_MODE)
+                self.sweep(entry.path, f"{path}/", untouched_before)
+            elif stat.S_ISDIR(status.st_mode) and entry.name == "__pycache__":
+                bytecode = entry.path
+            elif stat.S_ISLNK(status.st_mode) and self.links.get(path) == os.readlink(entry.path):
+                del self.links[path]
+            else:
+                remove(entry.path)
+        if bytecode:
+            _sweep_bytecode(bytecode, intact)
+
+
+def _sweep_bytecode(folder: str, intact: set[str]) -> None:
+    os.chmod(folder, _FOLDER_MODE)
+    for name in os.listdir(folder):
+        if not (name.endswith(".pyc") and f"{name.partition('.')[0]}.py" in intact):
+            remove(f"{folder}/{name}")
+
+
+def _with_parents(folders: set[str]) -> set[str]:
+    return {parent for folder in folders if folder for parent in parents(f"{folder}/")}
+
+
+def _is_free(path: str, tree: Tree) -> bool:
+    return tree.files.keys().isdisjoint(parents(f"{path}/"))
+
+
+def _as_seen_from(link: str, target: str) -> str:
+    if posixpath.isabs(target):
+        return target
+    return posixpath.relpath(f"/{target}", posixpath.dirname(f"/{link}"))
+
+
+def _permissions(file: File) -> int:
+    return 0o755 if file.mode == EXECUTABLE else 0o644
+
+
+def _stamp(file: File, size: int) -> int:
+    return (_EARLIEST + (int(file.blob[:15], 16) + size) % _SPAN) * 1000
+
+
+def _holds(status: os.stat_result, file: File | None) -> bool:
+    return (
+        file is not None
+        and status.st_mode == stat.S_IFREG | _permissions(file)
+        and status.st_mtime_ns == _stamp(file, status.st_size)
+    )
+
+
+def _write(path: str, file: File, data: bytes) -> None:
+    with open(path, "xb") as out:
+        out.write(data)
+        out.flush()
+        os.fchmod(out.fileno(), _permissions(file))
+        stamp = _stamp(file, len(data))
+        os.utime(out.fileno(), ns=(stamp, stamp))
