@@ -53,6 +53,9 @@ class Reads:
     variables: Sequence[str] = ()
     whole_environment: bool = False
     files: Sequence[str] = ()
+    """Absolute paths. Some were looked for and absent."""
+    folders: Sequence[str] = ()
+    """Folders that were listed, so that a new or removed name in one may change an answer."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,204 @@
+"""A worker that answers every call, whatever the app does to the process that runs it."""
+
+import os
+import selectors
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Self
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.process import wire
+from scaffolder.process.child import Child, Frame
+from scaffolder.process.messages import Answer, Batch, Call, Failure, Launch
+
+IMPORT_LIMIT = 600.0
+"""Seconds to start in. An import may download a model."""
+_GRACE = 1.0
+_TICK = 0.1
+
+
+class Worker:
+    """Starts at once, without blocking. Answers arrive on `inbox` from a background thread.
+
+    Every call gets one answer, unless a batch carries a fault: nothing follows that batch.
+
+    `reruns` counts the calls that may have begun and were sent again. `serial_reason` is set once
+    the app has shown that it works on its main thread only, so that calls run one at a time.
+    """
+
+    def __init__(self, launch: Launch, inbox: SimpleQueue[Batch]) -> None:
+        self.launch = launch
+        self.reruns = 0
+        self.serial_reason: str | None = None
+        self._inbox = inbox
+        self._waiting: deque[tuple[int, bytes]] = deque()
+        self._suspects: deque[tuple[int, bytes]] = deque()
+        self._on_trial = False
+        self._children: list[Child] = []
+        self._current: Child | None = None
+        """The child that takes new calls. The others hold a hung call and are finishing theirs."""
+        self._fault: ScaffoldError | None = None
+        self._settled = threading.Event()
+        self._closed = False
+        self._selector = selectors.DefaultSelector()
+        self._alarm, self._bell = os.pipe()
+        os.set_blocking(self._bell, False)
+        self._selector.register(
+            self._alarm, selectors.EVENT_READ, lambda: os.read(self._alarm, 512)
+        )
+        self._thread = threading.Thread(target=self._supervise, name=launch.name, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._ring()
+        self._thread.join()
+        self._selector.close()
+        os.close(self._alarm)
+        os.close(self._bell)
+
+    def wait_ready(self) -> None:
+        """Block until the functions are imported and fit their inputs, or raise why they do not."""
+        self._settled.wait()
+        if self._fault:
+            raise self._fault
+
+    def submit(self, calls: Sequence[Call]) -> None:
+        """Never blocks. Inputs must be JSON data, and ids unique among unanswered calls."""
+        if self._closed:
+            raise RuntimeError(f"the worker for {self.launch.name} is closed")
+        self._waiting.extend([(call.id, wire.call_line(call)) for call in calls])
+        self._ring()
+
+    def _ring(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._bell, b".")
+
+    def _supervise(self) -> None:
+        try:
+            self._start()
+            while not (self._closed or self._fault):
+                self._turn()
+        except Exception as error:  # Whoever waits on the inbox must hear of it.
+            self._stop(
+                f"cannot be run with {self.launch.python}: {error}",
+                "check that `prompts.python` names a working Python, 3.9 or later",
+            )
+        finally:
+            for child in self._children:
+                child.kill()
+            self._settled.set()
+
+    def _turn(self) -> None:
+        self._dispatch()
+        dying = any(child.hung_up for child in self._children)
+        events = self._selector.select(0.002 if dying else _TICK)
+        for key, _ in events:
+            key.data()
+        for child in list(self._children):
+            self._examine(child)
+
+    def _start(self) -> None:
+        serial = self.launch.entry_point is None or self.serial_reason is not None
+        self._current = child = Child(self.launch, self._selector, self._receive, serial=serial)
+        self._children.append(child)
+        child.send(wire.settings_line(self.launch, serial=serial, import_limit=IMPORT_LIMIT))
+
+    def _dispatch(self) -> None:
+        if not (self._waiting or self._suspects):
+            return
+        child = self._current
+        if child is None:
+            self._start()
+            return
+        if not child.ready or (child.in_flight and (self._on_trial or self._suspects)):
+            return
+        self._on_trial = bool(self._suspects)
+        if self._on_trial:
+            calls = [self._suspects.popleft()]
+        else:
+            calls = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        if not child.in_flight:
+            child.heard = time.monotonic()
+        child.in_flight.update(calls)
+        child.send(b"".join([line for _, line in calls]))
+
+    def _receive(self, child: Child, frame: Frame) -> None:
+        if self._fault:
+            return
+        rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
+        reads = wire.reads_from(frame["reads"]) if "reads" in frame else None
+        if rows or reads:
+            self._inbox.put(Batch(self.launch.name, list(map(wire.answer_from, rows)), reads))
+        child.step = frame.get("step", child.step)
+        if "fault" in frame:
+            self._stop(*frame["fault"])
+        elif "ready" in frame:
+            child.ready = True
+            self._settled.set()
+        elif frame.keys() & {"hung", "stuck", "serial"}:
+            child.complaint = frame
+            if child is self._current:
+                self._current = None
+
+    def _examine(self, child: Child) -> None:
+        """Replace a child that has died, gone silent or said that it cannot go on."""
+        ending = child.ending()
+        complaint = child.complaint
+        silence = time.monotonic() - child.heard
+        if self._fault:
+            return
+        if not child.ready:
+            if ending or silence > IMPORT_LIMIT + _GRACE:
+                self._fail_to_start(child, ending)
+        elif "serial" in complaint:
+            self.serial_reason = complaint["serial"]
+            self.reruns += len(child.in_flight)
+            self._discard(child, self._waiting)
+        elif "hung" in complaint and (child.serial or not child.in_flight):
+            self._discard(child, self._waiting)
+        elif "stuck" in complaint or (child.in_flight and silence > self.launch.timeout + _GRACE):
+            message = f"no answer within {self.launch.timeout:g} s, and it blocked its process"
+            self._blame(child, Failure("timeout", message, child.last_prints()))
+        elif ending:
+            self._blame(child, Failure("crashed", f"Python {ending}", child.last_prints()))
+
+    def _blame(self, child: Child, failure: Failure) -> None:
+        """Charge a call only if no other can have been running; else try each one alone."""
+        if len(child.in_flight) == 1 or (child.serial and child.in_flight):
+            guilty = next(iter(child.in_flight))
+            del child.in_flight[guilty]
+            seconds = self.launch.timeout if failure.kind == "timeout" else 0.0
+            self._inbox.put(Batch(self.launch.name, [Answer(guilty, None, failure, seconds, ())]))
+            self._discard(child, self._waiting)
+        else:
+            self.reruns += len(child.in_flight)
+            self._discard(child, self._suspects)
+
+    def _discard(self, child: Child, queue: deque[tuple[int, bytes]]) -> None:
+        queue.extendleft(reversed(child.in_flight.items()))
+        self._children.remove(child)
+        if child is self._current:
+            self._current = None
+        child.kill()
+
+    def _fail_to_start(self, child: Child, ending: str | None) -> None:
+        what = f"Python {ending}" if ending else f"nothing happened for {IMPORT_LIMIT:g} s"
+        self._stop(
+            f"{what} while {child.step}\n{child.last_prints()}".strip(),
+            "importing the module must finish by itself, in Python 3.9 or later (`prompts.python`);"
+            ' move start-up work under `if __name__ == "__main__":`',
+        )
+
+    def _stop(self, message: str, fix: str) -> None:
+        self._fault = ScaffoldError(f"{self.launch.name}: {message}", help=fix)
+        self._inbox.put(Batch(self.launch.name, (), fault=self._fault))

@@ -1,0 +1,92 @@
+"""The calls that are running: each gets one answer, from the app or from the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import monotonic, sleep
+from typing import Any
+
+from .channel import Channel, in_background
+from .failures import describe
+from .traffic.observer import watch
+
+
+class Entry:
+    """One running call. Make it inside the call's own context, which its requests are tied to."""
+
+    __slots__ = ("id", "requests", "stalled_before", "started")
+
+    def __init__(self, call: int, stalled_before: float) -> None:
+        self.id = call
+        self.stalled_before = stalled_before
+        self.requests = watch()
+        self.started = monotonic()
+
+
+class Ledger:
+    """`schedule` runs a function where the calls run, to show that they can make progress."""
+
+    def __init__(self, channel: Channel, timeout: float, serial: bool) -> None:
+        self.schedule: Callable[[Callable[[], None]], object] = lambda function: function()
+        self._channel = channel
+        self._timeout = timeout
+        self._serial = serial
+        self._running: dict[int, Entry] = {}
+        self._stalled = 0.0
+        self._responsive = True
+        in_background(self._keep_time)
+
+    def begin(self, call: int) -> Entry:
+        entry = self._running[call] = Entry(call, self._stalled)
+        return entry
+
+    def finish(self, entry: Entry, outcome: str | BaseException) -> bool:
+        """Answer with JSON text or an exception. False if it is too late: the clock answers."""
+        seconds = monotonic() - entry.started
+        if seconds > self._timeout or self._running.pop(entry.id, None) is None:
+            return False
+        if isinstance(outcome, str):
+            self._answer(entry, outcome, None, seconds)
+        else:
+            self._answer(entry, None, describe(outcome), seconds)
+        if self._serial:
+            self._channel.send()  # The host blames a crash on the first call without an answer.
+        else:
+            self._channel.send_soon()
+        return True
+
+    def _answer(
+        self, entry: Entry, output: str | None, failure: dict[str, Any] | None, seconds: float
+    ) -> None:
+        requests = entry.requests and [dict(request) for request in entry.requests]
+        self._channel.answer((entry.id, output, failure, seconds, requests or ()))
+
+    def _keep_time(self) -> None:
+        tick = min(0.1, self._timeout / 10)
+        while True:
+            before = monotonic()
+            self._responsive = False
+            self.schedule(self._respond)
+            sleep(tick)
+            self._stalled += monotonic() - before - (tick if self._responsive else 0)
+            running = list(self._running.values())
+            if overdue := [each for each in running if monotonic() - each.started > self._timeout]:
+                self._expire(overdue)
+            elif running:
+                self._channel.send(alive=True)
+
+    def _respond(self) -> None:
+        self._responsive = True
+
+    def _expire(self, overdue: list[Entry]) -> None:
+        # While the loop or the GIL was held, a call may have been waiting for another one.
+        if not self._serial and self._stalled - overdue[0].stalled_before > self._timeout / 4:
+            self._channel.quit(stuck=True)
+        failure = {"kind": "timeout", "message": f"no answer within {self._timeout:g} s"}
+        expired = [entry for entry in overdue if self._running.pop(entry.id, None)]
+        if expired:
+            # One frame for both, or the host could send a retry to this process.
+            with self._channel.lock:
+                for entry in expired:
+                    self._answer(entry, None, failure, monotonic() - entry.started)
+                self._channel.send(hung=True)

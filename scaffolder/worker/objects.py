@@ -1,0 +1,106 @@
+"""The data inside objects of well-known kinds, recognised without importing their libraries."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+NO_FORM = object()
+
+_AS_TEXT = {
+    "collections.UserString",
+    "ipaddress._IPAddressBase",
+    "pathlib.PurePath",
+    "pydantic._BaseMultiHostUrl",
+    "pydantic._BaseUrl",
+    "pydantic._SecretBase",
+    "pydantic.SecretStr",
+    "pydantic_core.Url",
+    "uuid.UUID",
+}
+_MORE_THAN_ATTRIBUTES = (
+    "__iter__",
+    "__aiter__",
+    "__getitem__",
+    "__call__",
+    "__await__",
+    "__enter__",
+)
+_lineages: dict[type, set[str]] = {}
+
+
+def _lineage(value: object) -> set[str]:
+    """Its class and bases as `package.Name`, which outlasts a move between private modules."""
+    kind = type(value)
+    if kind not in _lineages:
+        if len(_lineages) > 1000:  # Some apps make a class for every call.
+            _lineages.clear()
+        _lineages[kind] = {
+            f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__
+        }
+    return _lineages.get(kind) or _lineage(value)
+
+
+def scalar_of(value: Any) -> object:
+    """A built-in stand-in for a number, an array, a date or a kind of text; else NO_FORM."""
+    lineage = _lineage(value)
+    if lineage & {"numpy.ndarray", "numpy.generic"}:
+        return _from_numpy(value)
+    for kind, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+        if isinstance(value, kind):
+            return exact(value)  # type: ignore[arg-type]
+    if lineage & {"datetime.date", "datetime.time"}:
+        return value.isoformat()
+    if "datetime.timedelta" in lineage:
+        return value.total_seconds()
+    if "decimal.Decimal" in lineage:
+        number = float(value)
+        return number if type(value)(repr(number)) == value else str(value)
+    return str(value) if lineage & _AS_TEXT else NO_FORM
+
+
+def _from_numpy(value: Any) -> object:
+    if value.dtype.kind in "mM":  # In nanoseconds these would become bare integers.
+        return value.astype(str).tolist()
+    return (value.astype(float) if value.dtype.kind == "f" else value).tolist()
+
+
+def fields_of(value: Any) -> object:
+    """The fields of a record-like object; else NO_FORM."""
+    kind, lineage = type(value), _lineage(value)
+    if "pydantic.BaseModel" in lineage:
+        if hasattr(kind, "model_dump"):
+            return value.model_dump()
+        fields = value.dict()
+        return fields.get("__root__", fields)
+    if "dspy.Example" in lineage:
+        return dict(value._store)
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return dict(zip(kind._fields, value))
+    if hasattr(kind, "__dataclass_fields__"):
+        declared = kind.__dataclass_fields__.values()
+        names = [field.name for field in declared if field._field_type.name == "_FIELD"]
+    elif hasattr(kind, "__attrs_attrs__"):
+        names = [field.name for field in kind.__attrs_attrs__]
+    elif not (names := _public_attributes(value)):
+        return NO_FORM
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _public_attributes(value: object) -> list[str]:
+    kind = type(value)
+    if isinstance(value, (BaseException, ModuleType)):
+        return []
+    if any(name in vars(base) for base in kind.__mro__ for name in _MORE_THAN_ATTRIBUTES):
+        return []
+    names = list(getattr(value, "__dict__", ()))
+    for base in kind.__mro__:
+        slots = vars(base).get("__slots__", ())
+        names += [slots] if isinstance(slots, str) else slots
+        names += [
+            name
+            for name, item in vars(base).items()
+            if isinstance(item, (property, cached_property))
+        ]
+    return [name for name in names if not name.startswith("_")]

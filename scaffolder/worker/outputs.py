@@ -1,0 +1,164 @@
+"""What the app returns, as JSON text. NaN and the infinities, which JSON lacks, become null."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+from enum import Enum
+from typing import Any
+
+from .objects import NO_FORM, fields_of, scalar_of
+
+MAX_SIZE = 16_000_000
+"""Characters of JSON in one output."""
+MAX_VALUES = 1_000_000
+MAX_DEPTH = 100
+
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+_INFINITY = float("inf")
+
+
+class UnusableOutputError(Exception):
+    def __init__(self, problem: str) -> None:
+        super().__init__(
+            f"the output {problem}; use an adapter (`prompts.adapter`) that returns the part you"
+            " need as plain data"
+        )
+
+
+def to_json(output: object) -> str:
+    return _text(_Converter().data(output, 0))
+
+
+def _text(data: object) -> str:
+    text = _encode(data)
+    if len(text) > MAX_SIZE:
+        raise _too_large()
+    # Half of a surrogate pair could be neither stored nor printed.
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _too_large() -> UnusableOutputError:
+    return UnusableOutputError(f"has over {MAX_SIZE:,} characters or {MAX_VALUES:,} values")
+
+
+class Stream:
+    """Text chunks are joined, and others listed. Each is converted before the app can reuse it."""
+
+    def __init__(self, converter: _Converter | None = None, depth: int = 0) -> None:
+        self._converter = converter or _Converter()
+        self._depth = depth
+        self._chunks: list[Any] = []
+
+    def add(self, chunk: object) -> None:
+        if isinstance(chunk, bytes):  # A character may span two chunks.
+            self._converter.spend(len(chunk))
+            self._chunks.append(chunk)
+        else:
+            self._chunks.append(self._converter.data(chunk, self._depth + 1))
+
+    def data(self) -> object:
+        # The SDKs' text deltas are None at the start and the end of a reply.
+        present = [chunk for chunk in self._chunks if chunk is not None]
+        kinds = set(map(type, present))
+        if kinds <= {str}:
+            return "".join(present)
+        if kinds == {bytes}:
+            return _decoded(b"".join(present))
+        return [_decoded(chunk) if isinstance(chunk, bytes) else chunk for chunk in self._chunks]
+
+    def json(self) -> str:
+        return _text(self.data())
+
+
+class _Converter:
+    """Counts as it goes, so that an endless stream or a much-shared list is refused early."""
+
+    __slots__ = ("_size", "_values")
+
+    def __init__(self) -> None:
+        self._size = self._values = 0
+
+    def spend(self, characters: int) -> None:
+        self._size += characters
+        self._values += 1
+        if self._size > MAX_SIZE or self._values > MAX_VALUES:
+            raise _too_large()
+
+    def data(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        self.spend(len(value) if kind is str else 0)
+        if kind is str or kind is int or kind is bool or value is None:
+            return value
+        if kind is float:
+            return value if -_INFINITY < value < _INFINITY else None
+        if depth >= MAX_DEPTH:
+            raise UnusableOutputError(f"contains itself, or is nested over {MAX_DEPTH} deep")
+        if kind is dict:
+            return self._mapping(value, depth + 1)
+        if kind is list or kind is tuple:
+            return [self.data(item, depth + 1) for item in value]
+        return self._other(value, depth)
+
+    def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        data = {
+            key if type(key) is str else self._key(key, depth): self.data(item, depth)
+            for key, item in mapping.items()
+        }
+        if len(data) < len(mapping):
+            raise UnusableOutputError('has keys that are the same as text, such as 1 and "1"')
+        return data
+
+    def _key(self, key: object, depth: int) -> str:
+        data = self.data(key, depth)
+        if isinstance(data, (dict, list)):
+            raise UnusableOutputError(f"has a {type(key).__name__} as a key")
+        return data if isinstance(data, str) else _encode(data)
+
+    def _other(self, value: Any, depth: int) -> Any:
+        if isinstance(value, Enum):
+            return self.data(value.value, depth)
+        if isinstance(value, (bytes, bytearray)):
+            return self.data(_decoded(value), depth)
+        for form in (scalar_of, fields_of):
+            if (simpler := form(value)) is not NO_FORM:
+                return self.data(simpler, depth)
+        if isinstance(value, Mapping):
+            return self._mapping(value, depth + 1)
+        if isinstance(value, Set):
+            return _sorted([self.data(item, depth + 1) for item in value])
+        if isinstance(value, (Sequence, ValuesView)):
+            return [self.data(item, depth + 1) for item in value]
+        if _is_stream(value):
+            stream = Stream(self, depth)
+            for chunk in value:
+                stream.add(chunk)
+            return stream.data()
+        kind = type(value)
+        raise UnusableOutputError(
+            f"holds a {kind.__module__}.{kind.__qualname__}, which has no form as data"
+        )
+
+
+def _is_stream(value: object) -> bool:
+    """An iterable with a length, such as a data frame, is more than what it yields."""
+    kind = type(value)
+    if hasattr(kind, "__await__"):
+        return False
+    return isinstance(value, Iterator) or (
+        hasattr(kind, "__iter__") and not hasattr(kind, "__len__")
+    )
+
+
+def _sorted(items: list[Any]) -> list[Any]:
+    try:
+        return sorted(items)
+    except TypeError:
+        return sorted(items, key=_encode)
+
+
+def _decoded(raw: bytes | bytearray) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        raise UnusableOutputError("holds bytes that are not UTF-8 text") from None

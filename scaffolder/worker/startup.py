@@ -1,0 +1,80 @@
+"""A worker's life: read the settings, prepare the interpreter, import the app, answer calls."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import sys
+from typing import Any
+
+from . import affinity, dspy_cache, runners, search_path
+from .audit import Audit
+from .channel import Channel
+from .failures import StartError
+from .file_reads import FileReads
+from .isolation import Isolation
+from .layout import Layout
+from .ledger import Ledger
+from .targets import Loader
+from .traffic import observer
+from .variables import Variables
+
+
+def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> None:
+    channel = Channel(calls, frames)
+    arrivals = channel.receive()
+    [settings] = next(arrivals)
+    _prepare(channel)
+    _enclose(settings, channel, app_path, preloaded)
+    faulthandler.dump_traceback_later(settings["import_limit"])
+    loader = Loader(
+        search_path.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
+    )
+    try:
+        if settings["entry_point"] is None:
+            target, is_async = loader.scorers(settings["scorers"]), False
+        else:
+            target, is_async = loader.app(
+                settings["entry_point"], settings["adapter"], settings["parameters"]
+            )
+    except StartError as error:
+        channel.quit(fault=error.args)
+    faulthandler.cancel_dump_traceback_later()
+
+    ledger = Ledger(channel, settings["timeout"], settings["serial"])
+    channel.send(ready=True)
+    if settings["serial"]:
+        runners.run_in_turn(target, arrivals, ledger)
+    elif is_async:
+        runners.run_on_loop(target, arrivals, ledger)
+    else:
+        runners.run_in_threads(target, arrivals, ledger)
+
+
+def _prepare(channel: Channel) -> None:
+    faulthandler.enable(all_threads=False)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Without it, the first call stalls while a price table is fetched.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    observer.install()
+    dspy_cache.disable()
+    affinity.install(lambda reason: channel.quit(serial=reason))
+
+
+def _enclose(
+    settings: dict[str, Any], channel: Channel, path: list[str], preloaded: set[str]
+) -> None:
+    """Give the app its search path, and from then on watch what it reaches for."""
+    folder, guard = settings["folder"], settings["guard"]
+    roots = settings["import_roots"] or [folder]
+    layout = Layout(folder, roots, path, **guard) if guard else None
+    search_path.hand_over(layout.path if layout else [*roots, *path], preloaded)
+    files, variables = FileReads(layout, channel.report_read), Variables(channel.report_read)
+    isolation = layout and Isolation(
+        layout, lambda *fault: channel.quit(fault=fault), files.looked_for
+    )
+    if isolation:
+        isolation.install()
+    variables.install()
+    Audit(isolation.check if isolation else lambda _: None, files, variables).install()
