@@ -11,7 +11,7 @@ from scaffolder.experiment.data import Cases
 from scaffolder.experiment.measure import Measure
 
 MANIFEST = ".scaffold-manifest.json"
-"""Lists the generated files. A folder that holds one is an eval's folder, and no part of the app."""
+"""Lists the generated files. A folder that holds one is an eval, and no part of the app."""
 
 STATE = ".scaffold"
 """The folder, ignored by git, for an eval's cache and reports."""
