@@ -1,0 +1,164 @@
+"""Reading a plan file: the plan, where each value is, and what is wrong with its shape."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from scaffolder.errors import Finding, KeyPath, Location, Place, Problem, ScaffoldError
+from scaffolder.files.text import read_text
+from scaffolder.files.yaml import Entries, Items, YamlLimitError, parse_yaml
+from scaffolder.plan.model import Plan
+from scaffolder.plan.part import Reading
+
+MAX_BYTES = 1024 * 1024
+
+_EXPECTED = {
+    "string": ("must be text", "put quotes around it if it holds `: ` or starts with `[` or `{`"),
+    "list": ("must be a list", "write `[a, b]`, or one `- item` on each line"),
+    "dict": ("must be a mapping", "write `key: value` pairs under it"),
+    "model": ("must be a mapping", "write `key: value` pairs under it"),
+    "bool": ("must be true or false", "write `true` or `false`"),
+    "int": ("must be a whole number", "write digits only"),
+    "too": ("is empty", "list at least one"),
+}
+
+
+@dataclass
+class Document:
+    """A plan file as read. With `problems`, parts of `plan` raise `UnreadableError`."""
+
+    path: Path
+    text: str = ""
+    root: Entries = field(default_factory=Entries)
+    plan: Plan = field(init=False)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return self.path.resolve().parent
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return re.split(r"\r\n|\r|\n", self.text)
+
+    def locate(self, place: Place, word: str | None = None) -> Location:
+        """Where a value is, or else the nearest thing around it. `word` narrows to that text."""
+        at = place if isinstance(place, Location) else self._walk(place)
+        if not word or at.file != self.path:
+            return at
+        pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+        # A value with no width runs over several lines.
+        for number, line in enumerate(self.lines[at.line - 1 : at.line + 20], at.line):
+            start = at.column - 1 if number == at.line else 0
+            if match := pattern.search(line, start, start + at.width if at.width else len(line)):
+                return replace(at, line=number, column=match.start() + 1, width=len(word))
+            if at.width:
+                break
+        return at
+
+    def _walk(self, path: KeyPath) -> Location:
+        node: Any = self.root
+        at = key_at = Location(self.path)
+        for step in path:
+            if step == "[key]":
+                return key_at
+            if isinstance(node, Entries) and isinstance(step, str) and step in node:
+                at, key_at, node = node.values_at[step], node.keys_at[step], node[step]
+            elif isinstance(node, Items) and isinstance(step, int) and step < len(node):
+                at, node = node.values_at[step], node[step]
+            elif isinstance(node, Items):
+                # `data.inputs` is typed as a list and read as a mapping.
+                named = [n for n, item in enumerate(node) if str(item).rpartition(".")[2] == step]
+                return node.values_at[named[0]] if named else at
+            else:
+                break
+        return at
+
+
+def read_plan(path: Path) -> Document:
+    """Read a plan, whatever is in it. Faults are collected in `problems`, never raised."""
+    document = Document(path)
+    try:
+        _parse(document)
+    except ScaffoldError as error:
+        rule = "limit-exceeded" if isinstance(error, YamlLimitError) else "invalid-yaml"
+        document.problems.append(Problem(rule, Finding(error.message, error.at or (), error.help)))
+        document.plan = Plan.model_construct()
+        vars(document.plan).clear()
+        return document
+    try:
+        document.plan = Plan.model_validate(
+            document.root, context=Reading(False, document.problems)
+        )
+    except ValidationError as error:
+        document.problems += map(_describe, error.errors(include_url=False))
+        document.plan = Plan.model_validate(document.root, context=Reading(tolerant=True))
+    return document
+
+
+def _parse(document: Document) -> None:
+    path = document.path
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise YamlLimitError(
+            "the plan is larger than 1 MiB",
+            help="keep cases, long prompts and long lists of families in files of their own",
+        )
+    document.text = read_text(path)
+    parsed = parse_yaml(document.text, path)
+    if not isinstance(parsed.root, Entries):
+        raise ScaffoldError("this file holds no plan", help="`scaffold init` writes one to fill in")
+    document.root = parsed.root
+    document.problems += [Problem("duplicate-key", finding) for finding in parsed.duplicates]
+
+
+def _describe(error: ErrorDetails) -> Problem:
+    """Say a pydantic error in the plan's terms. The value is never repeated: it may be a secret."""
+    path = tuple(step for step in error["loc"] if step not in ("<number>", "<none>"))
+    name = dotted(path)
+    kind, context = error["type"], error.get("ctx", {})
+    if kind == "missing":
+        help = f"add `{path[-1]}`: {_purpose(path)}"
+        return Problem("missing-key", Finding(f"`{name}` is missing", path, help))
+    if kind == "plan":
+        said, help = context["said"], context["help"]
+    elif error["input"] is None:
+        said, help = "has no value", f"fill it in: {_purpose(path)}"
+    elif kind == "literal_error":
+        said, help = "is not one of the choices", f"write {context['expected']}".replace("'", "`")
+    else:
+        usual = ("is not valid", error["msg"].replace("Input", "it"))
+        said, help = _EXPECTED.get(kind.partition("_")[0], usual)
+    return Problem(context.get("rule", "invalid-value"), Finding(f"`{name}` {said}", path, help))
+
+
+def dotted(path: KeyPath) -> str:
+    """A key path as users would write it: `measure.also[0].value`."""
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step}" for step in path if step != "[key]"
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def _purpose(path: KeyPath) -> str:
+    """The description of the key at `path`, to follow a colon."""
+    schema = Plan.model_json_schema()
+
+    def children(node: dict[str, Any], step: str | int) -> list[dict[str, Any]]:
+        if "$ref" in node:
+            return children(schema["$defs"][node["$ref"].rpartition("/")[2]], step)
+        if forms := node.get("anyOf") or node.get("oneOf"):
+            return [child for form in forms for child in children(form, step)]
+        named = node.get("properties", {}).get(step)
+        child = named or node.get("items") or node.get("additionalProperties")
+        return [child] if isinstance(child, dict) else []
+
+    nodes = [schema]
+    for step in path:
+        nodes = [child for node in nodes for child in children(node, step)]
+    text: str = next((node["description"] for node in nodes if "description" in node), "a value")
+    return text[0].lower() + text[1:]

@@ -1,0 +1,72 @@
+"""A number's `value`, and the settings that take either a field or an expression."""
+
+import ast
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
+from scaffolder.plan.translation import field_path
+
+_FORMS = "write a boolean column, `mean(column)`, or arithmetic over sums: `sum(a) / sum(b)`"
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`expression` is over one row, except in a pooled number, where its names are sums."""
+
+    kind: Literal["rate", "mean", "pooled"]
+    expression: Expression
+
+
+class _Arithmetic(Expression):
+    """Its operands are arrays of resampled sums, so they need no guard against text."""
+
+    @cached_property
+    def python(self) -> str:
+        return ast.unparse(self.tree)
+
+
+@cache
+def parse_value(text: str) -> Formula:
+    tree = syntax_tree(text)
+    match tree:
+        case ast.Call(func=ast.Name(id="mean"), args=[argument], keywords=[]):
+            return Formula("mean", parse(ast.unparse(argument)))
+    nodes = list(ast.walk(tree))
+    if any(isinstance(node, ast.Name) and node.id == "mean" for node in nodes):
+        raise ExpressionError("`mean(...)` must be the whole value", help=_FORMS, word="mean")
+    if any(map(_summed_column, nodes)):
+        return Formula("pooled", _Arithmetic(text, parse(ast.unparse(_over_sums(tree))).tree))
+    return Formula("rate", parse(text))
+
+
+def parse_flag(text: str) -> str | Expression:
+    """The boolean field that `data.control` and its like name, or the test that they make."""
+    if not re.search(r"\bcase\s*[.\[]|[=<>]", text):
+        return text
+    expression = parse(text)
+    path = field_path(expression.tree)
+    return ".".join(path[1:]) if path and path[0] == "case" else expression
+
+
+def _summed_column(node: ast.AST) -> ast.Name | None:
+    match node:
+        case ast.Call(func=ast.Name(id="sum"), args=[ast.Name(id=name) as column], keywords=[]):
+            return None if name in ("case", "output") else column
+    return None
+
+
+def _over_sums(node: ast.expr) -> ast.expr:
+    if column := _summed_column(node):
+        return column
+    match node:
+        case ast.Constant(value=int() | float()):
+            return node
+        case ast.UnaryOp(op=ast.USub()):
+            return ast.UnaryOp(node.op, _over_sums(node.operand))
+        case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.Div()):
+            return ast.BinOp(_over_sums(node.left), node.op, _over_sums(node.right))
+    part = ast.unparse(node)
+    raise ExpressionError(f"`{part:.60}` is not the sum of a column", help=_FORMS, word=part)

@@ -1,0 +1,100 @@
+"""The base of every model in a plan, which lets one bad value spoil only itself.
+
+A plan with errors is read a second time, tolerantly. Its bad and missing values are left out, and
+touching one raises `UnreadableError`. So each rule of the checker runs as far as the plan allows,
+and none has to ask what is there.
+"""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from scaffolder.errors import Finding, Problem, suggest
+from scaffolder.files.yaml import Entries
+from scaffolder.plan.values import refuse_placeholder
+
+_SPOILED = object()
+
+
+class UnreadableError(Exception):
+    """This depends on a part of the plan whose fault has been reported already."""
+
+
+@dataclass
+class Reading:
+    """The validation context."""
+
+    tolerant: bool = False
+    problems: list[Problem] = field(default_factory=list)
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @classmethod
+    def keys(cls) -> dict[str, bool]:
+        """Each key as users type it, and whether it is required."""
+        return {each.alias or name: each.is_required() for name, each in cls.model_fields.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        refuse_placeholder(data)
+        if not isinstance(data, Entries) or not isinstance(info.context, Reading):
+            return data
+        keys = cls.keys()
+        for key in [key for key in data if key not in keys]:
+            info.context.problems.append(_take_unknown_key(data, key, keys))
+        # An optional key with nothing after it is as good as absent.
+        given = {key: value for key, value in data.items() if value is not None or keys[key]}
+        if info.context.tolerant:
+            return {key: _SPOILED for key, required in keys.items() if required} | given
+        return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _tolerate(
+        cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        try:
+            refuse_placeholder(value)
+            return validate(value)
+        except (ValidationError, ValueError):
+            if isinstance(info.context, Reading) and info.context.tolerant:
+                return _SPOILED
+            raise
+
+    @model_validator(mode="after")
+    def _drop_spoiled(self) -> Self:
+        for name in [name for name, value in vars(self).items() if value is _SPOILED]:
+            del self.__dict__[name]
+        return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in type(self).model_fields:
+                raise UnreadableError(name)
+            return super().__getattr__(name)
+
+
+def _take_unknown_key(data: Entries, key: str, known: dict[str, bool]) -> Problem:
+    """Remove the key. A misspelt one is renamed, so that it is not also reported as missing."""
+    at, value = data.keys_at[key], data.pop(key)
+    nearest = get_close_matches(key[:100].lower(), known, n=1)
+    if nearest and nearest[0] not in data and value is not None:
+        data.put(nearest[0], value, at, data.values_at[key])
+    help = suggest(key, known, "keys here")
+    if value is None and not nearest and at.line in {each.line for each in data.values_at.values()}:
+        help = f"inside braces, put quotes around text that holds a comma. Otherwise, {help}"
+    return Problem("unknown-key", Finding(f"unknown key `{key}`", at, help))

@@ -1,0 +1,1 @@
+"""One module for each of the six sections. Descriptions here are the reference manual."""

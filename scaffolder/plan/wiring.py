@@ -1,0 +1,216 @@
+"""From a plan to the experiment that it describes. `check`, `generate` and tests share this."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from scaffolder.experiment.app import App, Arm, Edit, Replacement
+from scaffolder.experiment.columns import (
+    Column,
+    ColumnType,
+    Computed,
+    HumanLabels,
+    Judged,
+    RowFunction,
+    Scored,
+)
+from scaffolder.experiment.data import Cases, Flag, Splits
+from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled
+from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
+from scaffolder.plan.expressions import Expression, ExpressionError, parse
+from scaffolder.plan.formulas import parse_flag, parse_value
+from scaffolder.plan.model import Plan
+from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.sections import measure as planned
+from scaffolder.plan.sections.prompts import Variant
+
+Link = Callable[[str, Expression], RowFunction]
+"""Turns an expression into a function. The text suggests a name for it."""
+
+TYPES: dict[str | None, ColumnType] = {"bool": bool, "int": int, "float": float, "text": str}
+
+
+def compiled(_name: str, expression: Expression) -> RowFunction:
+    return expression.function
+
+
+def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
+    """The experiment for a plan that `check` has passed."""
+    search, credentials = plan.prompts.optimize, plan.credentials
+    return Experiment(
+        name=plan.name,
+        folder=folder,
+        decision=plan.goal.decision,
+        app=wire_app(plan),
+        arms=wire_arms(plan),
+        cases=wire_cases(plan, link),
+        columns=_columns(plan.measure.columns, link),
+        measure=_measure(plan, link),
+        repeats=plan.measure.repeats,
+        judge=_judge(plan),
+        credentials=Credentials(
+            env=credentials.env,
+            env_file=credentials.env_file,
+            expect=link("expected", parse(credentials.expect)) if credentials.expect else None,
+            access=" ".join(filter(None, (credentials.store, credentials.access))) or None,
+        ),
+        optimize=Search(**vars(search)) if search else None,
+        known_gaps=[gap.gap for gap in plan.known_gaps],
+    )
+
+
+def wire_app(plan: Plan) -> App:
+    prompts, model = plan.prompts, ""
+    # The repository can be checked even if the `models` section cannot.
+    with suppress(UnreadableError):
+        model = plan.models.under_test.id
+    return App(
+        entry_point=prompts.entry_point,
+        model=model,
+        files=prompts.files,
+        repo=prompts.repo or ".",
+        adapter=prompts.adapter,
+        python=prompts.python,
+        import_roots=prompts.import_roots,
+        paths=prompts.paths,
+        env=prompts.env,
+    )
+
+
+def wire_arms(plan: Plan) -> list[Arm]:
+    prompts = plan.prompts
+    variants = [
+        Arm(name, ref=prompts.candidate, change=_change(each), model=each.model, env=each.env)
+        for name, each in prompts.variants.items()
+    ]
+    return [
+        Arm("baseline", ref=prompts.baseline),
+        Arm("candidate", ref=prompts.candidate),
+        *variants,
+    ]
+
+
+def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
+    data, resample = plan.data, None
+    with suppress(UnreadableError):
+        resample = plan.measure.resample
+
+    def flag(name: str, text: str | None) -> Flag | None:
+        parsed = parse_flag(text) if text else None
+        return link(f"is_{name}", parsed) if isinstance(parsed, Expression) else parsed
+
+    return Cases(
+        files=data.cases,
+        inputs=data.inputs,
+        id=data.id,
+        encoding=data.encoding,
+        reads=[f for f in dict.fromkeys(_fields_read(plan)) if f not in data.inputs.values()],
+        labels=data.labels,
+        types=data.types,
+        control=flag("control", data.control),
+        synthetic=flag("synthetic", data.synthetic),
+        withheld=flag("withheld", data.withheld),
+        category=data.category,
+        slices=data.slices,
+        fixtures=data.fixtures,
+        splits=Splits(**vars(data.splits)) if data.splits else None,
+        resample=resample,
+    )
+
+
+def _fields_read(plan: Plan) -> Iterator[str]:
+    """The case's fields that columns, numbers and flags name, as far as the plan can be read."""
+    texts = [plan.data.control, plan.data.synthetic, plan.data.withheld]
+    with suppress(UnreadableError):
+        for number in plan.measure.numbers().values():
+            texts += [vars(number).get("value"), vars(number).get("where")]
+        for column in plan.measure.columns.values():
+            texts.append(vars(column).get("expr"))
+            yield from vars(column).get("sees", [])
+    for text in filter(None, texts):
+        with suppress(ExpressionError):
+            yield from parse_value(text).expression.fields("case")
+
+
+def _judge(plan: Plan) -> Judge | None:
+    if not (judge := plan.models.judge):
+        return None
+    return Judge(
+        judge.id, options=judge.options, base_url_env=judge.base_url_env, key_env=judge.key_env
+    )
+
+
+def _change(variant: Variant) -> Edit | Replacement | None:
+    if variant.file is None:
+        return None
+    if variant.source is not None:
+        return Replacement(variant.file, source=variant.source)
+    return Edit(variant.file, old=variant.old or "", new=variant.new or "")
+
+
+def _columns(columns: dict[str, planned.Column], link: Link) -> list[Column]:
+    """In the plan's order, except that a column follows those that it reads."""
+    needs = {name: parse(each.expr).columns if each.expr else [] for name, each in columns.items()}
+    order = [name for name in TopologicalSorter(needs).static_order() if name in columns]
+    names = list(columns)
+    in_order = all(
+        names.index(n) < at for at, c in enumerate(names) for n in needs[c] if n in needs
+    )
+    return [_column(name, columns[name], link) for name in (names if in_order else order)]
+
+
+def _column(name: str, column: planned.Column, link: Link) -> Column:
+    if column.function:
+        return Scored(name, column.function, TYPES[column.type])
+    if column.judge:
+        human = HumanLabels(**vars(column.human)) if column.human else None
+        return Judged(name, column.judge, sees=column.sees, human=human)
+    return Computed(name, link(name, parse(column.expr or "")), TYPES.get(column.type))
+
+
+def _measure(plan: Plan, link: Link) -> Measure:
+    measure, guardrail = plan.measure, plan.measure.guardrail
+    return Measure(
+        coverage=_number("coverage", measure.coverage, link) if measure.coverage else None,
+        metric=_number("metric", measure.metric, link),
+        guardrail=NoGuardrail(guardrail.none)
+        if isinstance(guardrail, planned.NoGuardrail)
+        else _number("guardrail", guardrail, link),
+        also=[_number(f"also_{n}", each, link) for n, each in enumerate(measure.also, 1)],
+        act_at=float(measure.act_at),
+        min_effect=float(measure.min_effect),
+        baseline_score=_float(measure.baseline_score),
+        aim=measure.aim,
+        on_error=measure.on_error,
+        headline=plan.data.headline,
+        diagnostic=plan.data.diagnostic,
+    )
+
+
+def _number(role: str, number: planned.Number, link: Link) -> Number:
+    def linked(name: str, expression: Expression) -> str | RowFunction:
+        is_column = expression.columns == [expression.python]
+        return expression.python if is_column else link(name, expression)
+
+    formula, name = parse_value(number.value), f"{role}_value"
+    value: str | RowFunction | Mean | Pooled
+    if formula.kind == "pooled":
+        value = Pooled(link(name, formula.expression))
+    elif formula.kind == "mean":
+        value = Mean(linked(name, formula.expression))
+    else:
+        value = linked(name, formula.expression)
+    return Number(
+        number.name,
+        value,
+        where=linked(f"{role}_rows", parse(number.where)) if number.where else None,
+        at_most=_float(number.at_most),
+        at_least=_float(number.at_least),
+        higher_is_better=number.higher_is_better,
+        blocks=number.blocks if isinstance(number, planned.Guardrail) else None,
+    )
+
+
+def _float(amount: float | None) -> float | None:
+    return None if amount is None else float(amount)
