@@ -1,0 +1,1 @@
+"""Case files: reading them, and dividing them into splits."""

@@ -1,0 +1,39 @@
+"""One case, as every other part of the product sees it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scaffolder.errors import Location
+from scaffolder.experiment.data import Split
+
+
+@dataclass(slots=True, kw_only=True)
+class Case:
+    id: str
+    key: str
+    """A hash of the inputs, numbered where cases share them. Answers are cached under it."""
+    inputs: dict[str, Any]
+    """By parameter. This is all that the app sees."""
+    fields: dict[str, Any]
+    """The whole record, nested, typed and with fixtures read: `case` in an expression."""
+    unit: str
+    """Cases with the same unit are resampled together."""
+    split: Split = "dev"
+    family: str | None = None
+    control: bool = False
+    synthetic: bool = False
+    withheld: bool = False
+    file: Path = Path()
+    line: int = 1
+
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line)
+
+    def get(self, field: str) -> Any:
+        """A field by its dotted name, or None if this case does not have it."""
+        value: Any = self.fields
+        for key in field.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value

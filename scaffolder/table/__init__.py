@@ -1,0 +1,1 @@
+"""What a run yields: one table, from which every figure is read."""
