@@ -1,0 +1,1 @@
+"""The commands of `scaffold`. Each imports its work when called, so that the others start fast."""

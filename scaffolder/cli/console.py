@@ -1,0 +1,44 @@
+"""What both command lines share: their settings, their streams and how an error ends them."""
+
+import io
+import sys
+from typing import Any, NoReturn
+
+import typer
+
+from scaffolder.errors import ScaffoldError
+
+CANNOT_START = 2
+
+
+def new_app(help: str, *, no_args_is_help: bool = True) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        no_args_is_help=no_args_is_help,
+        add_completion=False,
+        rich_markup_mode=None,
+        # Typer's own tracebacks can show local variables, and so credentials.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def say(text: str = "") -> None:
+    """Write to standard error, which leaves standard output to the result."""
+    print(text, file=sys.stderr, flush=True)
+
+
+def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
+    """Run a command line. A `ScaffoldError` ends it with a message and no traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(obj=obj)
+    except ScaffoldError as error:
+        say(f"error: {error.message}")
+        if error.at:
+            say(f"  --> {error.at}")
+        say(f"   = help: {error.help}")
+        sys.exit(CANNOT_START)
+    sys.exit(0)

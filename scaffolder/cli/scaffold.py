@@ -1,0 +1,32 @@
+"""The `scaffold` command."""
+
+from typing import Annotated
+
+import typer
+
+from scaffolder.cli.commands.schema import schema
+from scaffolder.cli.console import launch, new_app
+
+app = new_app("Turn a YAML plan into a prompt eval whose verdict can be trusted.")
+app.command()(schema)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"plan-to-eval {version('plan-to-eval')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    launch(app)
