@@ -109,6 +109,8 @@ class Table:
     resampled_by: str = "case"
     judged: dict[str, list[str]] = field(default_factory=dict)
     """Each judged column, with the fields that the judge saw."""
+    reads: dict[str, list[str]] = field(default_factory=dict)
+    """Each computed column, with its function's parameters."""
     labels: list[Label] = field(default_factory=list)
     run: RunFacts = field(default_factory=RunFacts)
 

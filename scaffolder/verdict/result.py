@@ -1,0 +1,233 @@
+"""What a verdict holds. It is plain data, never NaN, and every report is drawn from it.
+
+The result of a sealed table holds no case id, output or error message.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from scaffolder.stats.estimate import Estimate
+from scaffolder.table.table import RunFacts
+
+Verdict = Literal[
+    "better", "worse", "inside_noise", "no_worse", "coverage_fell", "guardrail_broken", "no_verdict"
+]
+Role = Literal["coverage", "metric", "unfiltered", "guardrail", "also"]
+Gate = Literal["held", "broken", "in_doubt", "not_measured"]
+Standing = Literal["validated", "unvalidated", "too_few_labels", "chance"]
+
+HARMS: tuple[Verdict, ...] = ("guardrail_broken", "coverage_fell", "worse")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    """One arm's value of one number.
+
+    With `unknown` rows, `value` and the counts cover the known ones, `least` and `most` say how
+    far the others could move it, and the interval spans both ends. Never show `value` alone then.
+    """
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    numerator: float | None = None
+    denominator: float | None = None
+    """A rate counts cases, not rows: one that passes two repeats of three adds 2/3 of 1."""
+    unknown: int = 0
+    least: float | None = None
+    most: float | None = None
+    reason: str | None = None
+    """Why there is no value, or what the number's own function did wrong on some rows."""
+    gate: Gate | None = None
+    raw: "Figure | None" = None
+    """The judge's own figure, where this one is corrected by people's labels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """An arm minus the baseline. With unknown rows, `delta` covers those known in both."""
+
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    least: float | None = None
+    most: float | None = None
+    differing: int = 0
+    """The cases or families on which the two arms are not equal."""
+    raw: "Change | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberResult:
+    """One number: a figure for every arm, and a change for every arm but the baseline."""
+
+    name: str
+    role: Role
+    percent: bool
+    """It is a share: shown in percent, and its changes in points."""
+    rises: bool
+    at_most: float | None = None
+    at_least: float | None = None
+    blocks: str | None = None
+    judged_by: list[str] = field(default_factory=list)
+    """The judged columns that it rests on."""
+    figures: dict[str, Figure]
+    changes: dict[str, Change]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flips:
+    """The cases on which an arm did better or worse than the baseline."""
+
+    gained: int = 0
+    lost: int = 0
+    gained_ids: list[str] = field(default_factory=list)
+    lost_ids: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settle:
+    """The total cases, or else repeats, that would detect a true difference of `effect`."""
+
+    effect: float
+    cases: int
+    repeats: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The decision about one arm. Its lists hold whole sentences."""
+
+    arm: str
+    verdict: Verdict
+    ship: bool
+    ready_for_holdout: bool
+    change: Change
+    """The metric's."""
+    blockers: list[str]
+    """Why it does not ship. Empty only if it does."""
+    cautions: list[str]
+    advice: list[str]
+    flips: Flips
+    settle: Settle | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorGroup:
+    """An arm's rows with one kind of error, and the commonest messages with their counts."""
+
+    kind: str
+    rows: int
+    messages: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmResult:
+    name: str
+    commit: str
+    dirty: bool
+    fingerprint: str
+    model: str
+    answered_by: list[str]
+    rows: int
+    errors: int
+    """Rows with any error."""
+    error_groups: list[ErrorGroup]
+    varying: int
+    """Cases whose metric differs from repeat to repeat."""
+    varying_ids: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice:
+    """The metric on the cases with one value of a field. It is never corrected for the judge."""
+
+    field: str
+    value: str
+    cases: int
+    figures: dict[str, Figure]
+    changes: dict[str, Change]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeAccuracy:
+    """A judge against people, whose pass is the positive."""
+
+    labels: int
+    true_positive_rate: Estimate
+    true_negative_rate: Estimate
+    agreement: Estimate
+    kappa: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disagreement:
+    """An output that a person passed and the judge failed, or the reverse."""
+
+    case_id: str
+    output: str
+    person_passed: bool
+    person_reason: str
+    judge_reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeResult:
+    column: str
+    standing: Standing
+    accuracy: JudgeAccuracy | None
+    by_arm: dict[str, JudgeAccuracy]
+    disagreed: int
+    disagreements: list[Disagreement]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """A whole verdict. The first of `arms` is the baseline."""
+
+    run: RunFacts
+    cases: int
+    """Those in the headline."""
+    units: int
+    resampled_by: str
+    repeats: int
+    aim: Literal["better", "no_worse"]
+    act_at: float
+    min_effect: float
+    arms: dict[str, ArmResult]
+    numbers: list[NumberResult]
+    comparisons: dict[str, Comparison]
+    slices: list[Slice]
+    """The worst first."""
+    slices_omitted: int
+    synthetic_cases: int
+    synthetic: list[NumberResult]
+    """The numbers on the synthetic cases, where the headline leaves those out."""
+    judges: list[JudgeResult]
+    notes: list[str]
+    """What a reader must know to believe the figures, the run's own notes included."""
+
+    @property
+    def sealed(self) -> bool:
+        return self.run.split == "holdout"
+
+    @property
+    def metric(self) -> NumberResult:
+        return next(number for number in self.numbers if number.role == "metric")
+
+    @property
+    def subject(self) -> Comparison | None:
+        """The comparison that the run is about: the candidate's, or else the first."""
+        return self.comparisons.get("candidate") or next(iter(self.comparisons.values()), None)
+
+    def exit_code(self, require_ship: bool = False) -> int:
+        """0 for no harm shown, 1 for harm, 3 for no verdict. Variants never change it.
+
+        Under `require_ship` anything short of shipping is 1, no verdict included.
+        """
+        subject = self.subject
+        if require_ship:
+            return 0 if subject and subject.ship else 1
+        if subject is None or subject.verdict == "no_verdict":
+            return 3
+        return 1 if subject.verdict in HARMS else 0
