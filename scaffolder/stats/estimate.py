@@ -1,6 +1,7 @@
 """What an interval looks like, and the conventions that every one of them shares."""
 
 from dataclasses import dataclass
+from math import erfc, sqrt
 from statistics import NormalDist
 from typing import Literal
 
@@ -11,6 +12,9 @@ SIGN_TEST_FLOOR = 6
 
 FEWEST_UNITS = 5
 """Below this, only a rate has an interval: nothing bounds the spread of other numbers."""
+
+Ends = tuple[float | None, float | None, float | None]
+"""(value, low, high)."""
 
 
 @dataclass(frozen=True)
@@ -52,3 +56,13 @@ class Difference(Estimate):
 def critical_z(comparisons: int = 1) -> float:
     """The normal deviate that keeps the error rate at 5% over all comparisons (Bonferroni)."""
     return NormalDist().inv_cdf(1 - ALPHA / 2 / comparisons)
+
+
+def student(z: float, units: int) -> float:
+    """`z` widened to about Student's t, for a spread that was estimated from `units`."""
+    return z + (z**3 + z) / (4 * (units - 1))
+
+
+def missed_share(units: int, z: float) -> float:
+    """The largest share of a population that a sample could wholly miss: the rule of three."""
+    return float(1 - erfc(z / sqrt(2)) ** (1 / units))

@@ -10,9 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scaffolder.stats.dirichlet import margins
-from scaffolder.stats.estimate import FEWEST_UNITS, Difference, Estimate, critical_z
+from scaffolder.stats.estimate import (
+    ALPHA,
+    FEWEST_UNITS,
+    Difference,
+    Ends,
+    Estimate,
+    critical_z,
+    missed_share,
+    student,
+)
 from scaffolder.stats.quantity import Floats, Quantity, column_sums
-from scaffolder.stats.reach import reach
+from scaffolder.stats.reach import reach, spread
 
 
 def interval(totals: ArrayLike, quantity: Quantity) -> Estimate:
@@ -48,7 +57,7 @@ def pulls_of(arms: Sequence[Floats], quantity: Quantity) -> Floats | None:
     if quantity.kind == "pooled":
         units = len(arms[0])
     else:
-        units = min(np.count_nonzero(arm[:, 1]) for arm in arms)
+        units = min(int(np.count_nonzero(arm[:, 1])) for arm in arms)
     if units < (2 if quantity.kind == "rate" else FEWEST_UNITS):
         return None
     pulls = quantity.pulls(arms[-1]) - (quantity.pulls(arms[0]) if len(arms) > 1 else 0)
@@ -69,12 +78,33 @@ def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]
     return 0.0, (1.0 if is_share else inf)
 
 
-def _estimate(
-    arms: Sequence[Floats], quantity: Quantity, z: float
-) -> tuple[float | None, float | None, float | None]:
+def margins_of(
+    arms: Sequence[Floats], pulls: Floats, quantity: Quantity, z: float, weight: float = 1.0
+) -> tuple[float, float]:
+    """How far the interval extends either side of `value_of`. Each unit stands for `weight`."""
+    unseen = reach(arms, pulls, quantity)
+    if quantity.kind != "rate":
+        return margins(pulls, unseen, z, weight)
+    units = round(len(pulls) * weight)
+    if spread(pulls) < 1e-9:
+        missed = missed_share(units, z)
+        return missed * unseen[0], missed * unseen[1]
+    if len(arms) > 1:
+        return margins(pulls, unseen, z, weight)
+    if not np.isin(arms[0] / arms[0][:, 1].max(), (0, 1)).all():
+        # Only for plain passes and fails does the rate fix the spread.
+        return margins(pulls, unseen, student(z, units), weight)
+    below, above = margins(pulls, unseen, z, weight)
+    # A lone pass or fail turns up one time in twenty at a twentieth of its observed rate.
+    lone = (1 - ALPHA) / units
+    passes = np.count_nonzero(arms[0][:, 0]) * weight
+    return (lone if passes == 1 else below), (lone if units - passes == 1 else above)
+
+
+def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:
     value = value_of(arms, quantity)
     if value is None or (pulls := pulls_of(arms, quantity)) is None:
         return value, None, None
-    below, above = margins(pulls, reach(arms, pulls, quantity), z)
+    below, above = margins_of(arms, pulls, quantity, z)
     lowest, highest = limits_of(arms, quantity)
     return value, max(value - below, lowest), min(value + above, highest)

@@ -12,7 +12,8 @@ import numpy as np
 from scaffolder.stats.estimate import FEWEST_UNITS
 from scaffolder.stats.quantity import Floats, Quantity, column_sums
 
-_STRETCH = 2.0
+_STRETCH = 5.0
+_MOST_LOPSIDED = 3.0
 _SPREADS = 3.0
 
 
@@ -21,7 +22,12 @@ def reach(arms: Sequence[Floats], pulls: Floats, quantity: Quantity) -> tuple[fl
     if quantity.kind == "rate":
         return _rate_reach(arms, pulls, quantity.repeats)
     least = max(_SPREADS * spread(pulls), _tied_share(arms, quantity) * _jolt(arms, quantity))
-    return max(-_STRETCH * float(pulls.min()), least), max(_STRETCH * float(pulls.max()), least)
+    down, up = max(-float(pulls.min()), 0.0), max(float(pulls.max()), 0.0)
+    if len(arms) > 1:
+        # Skew in a sample of differences is often one arm's outlier, which the other could match.
+        return (max(down, up, least),) * 2
+    units = len(pulls)
+    return max(_stretched(down, up, units), least), max(_stretched(up, down, units), least)
 
 
 def spread(pulls: Floats) -> float:
@@ -29,7 +35,7 @@ def spread(pulls: Floats) -> float:
     return sqrt(float(np.sort(pulls**2).mean()))
 
 
-def full_reach(arms: Sequence[Floats]) -> tuple[float, float]:
+def _full_reach(arms: Sequence[Floats]) -> tuple[float, float]:
     """A rate's furthest reach: a whole unit that fails or passes, or flips between two arms."""
     down, up = _room(arms[-1])
     if len(arms) == 1:
@@ -38,8 +44,14 @@ def full_reach(arms: Sequence[Floats]) -> tuple[float, float]:
     return down + baseline_up, up + baseline_down
 
 
+def _stretched(extreme: float, opposite: float, units: int) -> float:
+    """A point beyond the most extreme pull: further on the long side, and in a small sample."""
+    lopsided = min(extreme / opposite, _MOST_LOPSIDED) if opposite else 1.0
+    return extreme * (1 + _STRETCH * lopsided / sqrt(units))
+
+
 def _rate_reach(arms: Sequence[Floats], pulls: Floats, repeats: int) -> tuple[float, float]:
-    down, up = full_reach(arms)
+    down, up = _full_reach(arms)
     if len(pulls) < FEWEST_UNITS:
         return down, up
     share = sqrt(max(_cohesion(arm, repeats) for arm in arms))
