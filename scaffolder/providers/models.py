@@ -32,10 +32,10 @@ _MAKERS = {"gpt": "openai", "claude": "anthropic", "gemini": "gemini", "grok": "
 _FAMILIES = {
     "deepseek": "deepseek",
     "claude": "claude|sonnet|opus(?!-mt)|haiku",
-    "gpt": r"(?:chat)?gpt(?!-?(?:j|neox?|4all)\b)|^o[1-9](?!\d)|codex",
+    "gpt": r"(?:chat)?gpt(?!-?(?:j|neox?|4all|2)\b)|^o[1-9](?!\d)|codex",
     "gemini": "gemini",
     "gemma": "gemma",
-    "llama": "(?:code)?llama",
+    "llama": "(?:code|tiny)?llama",
     "mistral": "(?:mi[sx]|minis|magis|codes|devs|pix)tral",
     "qwen": "qwen|qwq",
     "grok": "grok",
@@ -46,15 +46,13 @@ _FAMILIES = {
     "glm": "glm",
     "smollm": "smollm",
 }
-_VAGUE_WORDS = frozenset(
-    {"openai", "anthropic", "google", "meta", "model", "models"}
-    | {"mini", "nano", "pro", "flash", "lite", "turbo"}
-)
+_COMPANIES = frozenset({"openai", "anthropic", "google", "meta"})
+_VAGUE_WORDS = frozenset({"model", "models", "mini", "nano", "pro", "flash", "lite", "turbo"})
 
 _BEDROCK_PREFIX = re.compile(
     r"^(?:(?:us|eu|apac|au|jp|global|us-gov)\.)?(?:anthropic|meta|amazon|mistral|cohere|openai)\."
 )
-_RELEASE = re.compile(r"-v\d+:\d+$|[-:@]latest$")
+_RELEASE = re.compile(r"-v\d+:\d+$|[-:@]latest$|\.gguf$|(?<=ada-002)-v2$")
 _SNAPSHOT = re.compile(
     r"[-@](?:20\d\d-\d\d-\d\d|20\d{6}|\d\d-20\d\d|[01]\d-?[0-3]\d|2\d[01]\d|00\d)$"
 )
@@ -68,10 +66,14 @@ _HAS_SNAPSHOTS = re.compile(
 
 def provider(id: str) -> str | None:
     """The id's prefix; for a bare name, its maker if only the maker serves it."""
-    prefix, slash, name = id.strip().lower().partition("/")
-    if slash:
-        return prefix
-    return None if "oss" in prefix or name else _MAKERS.get(family(id) or "")
+    prefix, name = _split(id)
+    if prefix or "/" in name:
+        return prefix or name.partition("/")[0].lower()
+    return None if "oss" in name else _MAKERS.get(family(name) or "")
+
+
+def is_local(id: str) -> bool:
+    return provider(id) in _LOCAL
 
 
 def bare_name(id: str) -> str:
@@ -79,8 +81,14 @@ def bare_name(id: str) -> str:
 
     Any other prefix, as in `meta-llama/Llama-3.1-8B`, is part of the name.
     """
-    prefix, slash, name = id.strip().partition("/")
-    return name if slash and (prefix.lower() in _HOSTED or prefix.lower() in _LOCAL) else id.strip()
+    return _split(id)[1]
+
+
+def _split(id: str) -> tuple[str | None, str]:
+    """LangChain and Pydantic AI write a colon for the slash, but `mistral:7b` is Ollama's name."""
+    prefix, *rest = re.split(r"/|(?<!mistral):", id.strip(), maxsplit=1)
+    known = rest and (prefix.lower() in _HOSTED or prefix.lower() in _LOCAL)
+    return (prefix.lower(), rest[0]) if known else (None, id.strip())
 
 
 def family(id: str) -> str | None:
@@ -97,21 +105,18 @@ def is_family_name(id: str) -> bool:
 
     A local server's names are its owner's choice: `ollama/mistral` is an id.
     """
-    if provider(id) in _LOCAL:
+    if is_local(id):
         return False
     name = bare_name(id).lower()
-    words = re.findall(r"[^\s_/-]+", name)
     if " " in name and family(name):
         return True
-    pattern = "|".join(_FAMILIES.values())
-    return bool(words) and all(
-        word in _VAGUE_WORDS or (word.isalpha() and re.fullmatch(pattern, word)) for word in words
-    )
+    words = set(re.findall(r"[^\s_/-]+", name)) - _VAGUE_WORDS
+    return bool(words) and all(w in _COMPANIES or (w.isalpha() and family(w)) for w in words)
 
 
 def is_moving_alias(id: str) -> bool:
     """Whether a hosted provider may point this id at another model tomorrow."""
-    if provider(id) in _LOCAL:
+    if is_local(id):
         return False
     name = _plain(id)
     if re.search(r"(?:^|[-@])latest$", name) or name in ("deepseek-chat", "deepseek-reasoner"):
@@ -140,4 +145,4 @@ def _stem_and_date(id: str) -> tuple[str, str]:
 
 
 def _plain(id: str) -> str:
-    return _BEDROCK_PREFIX.sub("", id.strip().lower().rpartition("/")[2])
+    return _BEDROCK_PREFIX.sub("", bare_name(id).lower().rpartition("/")[2])

@@ -59,21 +59,29 @@ def _tiers_for(answered: str | None, requested: str | None, model: str | None) -
     if answered is None:
         return ()
     names = [answered, *([requested] if requested and same_model(requested, answered) else [])]
-    if model and any(same_model(model, name) for name in (answered, requested or answered)):
-        names = [*(f"{provider(model)}/{name}" for name in names), *names]
+    host = provider(model) if model and bare_name(model) != model else None
+    if model and host and any(same_model(model, name) for name in (answered, requested or "")):
+        names = [f"{host}/{name}" for name in names]
     return next(filter(None, map(rates, names)), ())
 
 
 @lru_cache(maxsize=1024)
 def rates(id: str) -> tuple[Rates, ...]:
     """A model's prices, those for the longest inputs first. Empty if they are unknown."""
-    table = _table()
-    entry = table.get(id) or table.get(f"{provider(id)}/{bare_name(id)}") or {}
-    entry = table.get(entry.get("alias_of"), entry)
+    entry = _entry(id)
     if "input_cost_per_token" not in entry or "tiered_pricing" in entry:
         return ()
     steps = re.findall(r"\binput_cost_per_token_above_(\d+)k_tokens\b", " ".join(entry))
     return tuple(_tier(entry, step) for step in sorted({0, *map(int, steps)}, reverse=True))
+
+
+def _entry(id: str) -> dict[str, Any]:
+    """The table lists some providers' models with their prefix and some without."""
+    table, host, name = _table(), provider(id), bare_name(id)
+    entry = table.get(id) or table.get(f"{host}/{name}") or {}
+    if not entry and host and table.get(name, {}).get("litellm_provider", "").startswith(host):
+        entry = table[name]
+    return table.get(entry.get("alias_of"), entry)
 
 
 def _tier(entry: dict[str, Any], thousands: int) -> Rates:

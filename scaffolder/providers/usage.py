@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scaffolder.providers.models import family, same_model
+from scaffolder.providers.models import bare_name, family, is_local, provider, same_model
 from scaffolder.providers.requests import Request
 
 
@@ -75,14 +75,17 @@ def _asks_for(model: str, request: Request) -> bool:
 def _is_substitute(model: str, answered: str) -> bool:
     """Whether another name is another model, as when a gateway falls back, and not an alias.
 
-    OpenAI's and Anthropic's names always mean one model, so a listed name with another price or
-    date is a different one. Other providers point a name at whatever is current.
+    OpenAI's and Anthropic's names always mean one model, so a listed name with another price is
+    a different one. Other providers point a name at whatever is current, and the owner of a
+    deployment or of a local server calls a model anything.
     """
+    if is_local(model) or provider(model) == "azure":
+        return False
     if family(model) not in ("gpt", "claude") or model.endswith("latest"):
         return False
     from scaffolder.providers.prices import rates
 
-    asked, got = (rates(name.rpartition("/")[2]) for name in (model, answered))
+    asked, got = (rates(bare_name(name).rpartition("/")[2]) for name in (model, answered))
     return bool(asked and got) and asked != got
 
 

@@ -6,12 +6,17 @@ Sending is tapped below the client's retries, so that every attempt is a request
 from __future__ import annotations
 
 from types import ModuleType
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from .exchange import Exchange, begin
-from .patching import Original, around
+from .patching import around
 from .taps import AsyncChunks, Bodies, SyncChunks, tap_async_send, tap_send
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .patching import Original
 
 
 def observe_httpx(httpx: ModuleType) -> None:
@@ -19,7 +24,9 @@ def observe_httpx(httpx: ModuleType) -> None:
     bodies = Bodies()
 
     def describe(client: Any, request: Any) -> tuple[str, Any, Any]:
-        return request.method, request.url.path, request.content
+        # A redirected request has no `content`. Only a body in memory can be read twice.
+        in_memory = isinstance(request.stream, httpx.ByteStream)
+        return request.method, request.url.path, b"".join(request.stream) if in_memory else None
 
     def attach(response: Any, exchange: Exchange) -> None:
         if response.is_stream_consumed:
@@ -63,6 +70,7 @@ def observe_urllib3(urllib3: ModuleType) -> None:
     bodies.tap_read(urllib3.HTTPResponse, "read")
     bodies.tap_iterator(urllib3.HTTPResponse, "read_chunked", SyncChunks)
     tap_send(urllib3.HTTPConnectionPool, "_make_request", describe, attach)
+    bodies.tap_read(urllib3.HTTPResponse, "read1")  # Last, because version 1 has none.
 
 
 def observe_http_client(http: ModuleType) -> None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _MODEL_IN_PATH = re.compile(
     r"/deployments/([^/]+)/(?:chat/completions|completions|embeddings)$"
@@ -126,7 +128,7 @@ def retry_delay(header: Callable[[str], str | None]) -> float | None:
     """Seconds to wait, from `retry-after-ms`, or from `Retry-After` as seconds or as a date."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(ValueError):
-            if 0 <= (seconds := float(header(name) or "") / per_second) < math.inf:
+            if 0 <= (seconds := float(header(name) or "") / per_second) < float("inf"):
                 return seconds
     if text := header("retry-after"):
         from email.utils import mktime_tz, parsedate_tz

@@ -7,10 +7,13 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from . import dialects
 from .ownership import owner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_BUFFER = 64 * 2**20
 """A longer response, or line of a stream, passes through unread."""
@@ -59,6 +62,7 @@ class Exchange:
         self._buffer = bytearray()
         self._streamed = False
         self._reading = True
+        self._complete = False
         self._fresh = True
         self._inflater: Any = None
         self._depth = 0
@@ -69,8 +73,10 @@ class Exchange:
         pass
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind in (None, StopIteration, StopAsyncIteration) or self._complete:
+            return
         # Cancelling is the app's choice. Only the name is kept: a message can quote a header.
-        if kind and issubclass(kind, Exception) and kind not in (StopIteration, StopAsyncIteration):
+        if kind and issubclass(kind, Exception):
             self._record["error"] = self._record["error"] or kind.__name__
 
     def head(self, response: Any) -> None:
@@ -118,6 +124,8 @@ class Exchange:
             return
         *lines, self._buffer = self._buffer.split(b"\n")
         for line in lines:
+            # SDKs read on after this, to reuse the connection, and ignore what goes wrong.
+            self._complete = self._complete or line.startswith(b"data: [DONE]")
             if self._record["answered"] is None or _WORTH_PARSING.search(line):
                 event = line.removeprefix(b"data:").lstrip()
                 if event.startswith(b"{"):

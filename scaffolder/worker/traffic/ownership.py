@@ -11,14 +11,20 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from types import ModuleType
-from typing import Any
 
-from .patching import Original, around
+from .patching import around
 
-Requests = list[dict[str, Any]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-_call: ContextVar[Requests | None] = ContextVar("requests")
-_OWNER = "_scaffold_owner"
+    from .patching import Original
+
+    Requests = list[dict[str, Any]]
+
+_call: ContextVar[Requests | None] = ContextVar("requests", default=None)
+_this_thread = threading.local()
+_FILLER = "_scaffold_filler"
 _SHARED = object()
 
 
@@ -34,10 +40,7 @@ def watch() -> Requests:
 
 def owner() -> Requests | None:
     """The list of the call on whose behalf this code runs, if any."""
-    try:
-        return _call.get()
-    except LookupError:
-        return getattr(threading.current_thread(), _OWNER, None)
+    return _call.get()
 
 
 def run_for(requests: Requests | None, work: Callable[..., Any], /, *args: Any, **kw: Any) -> Any:
@@ -59,8 +62,17 @@ async def await_unowned(work: Callable[..., Any], /, *args: Any, **kw: Any) -> A
 def follow_threads(module: ModuleType) -> None:
     @around(module.Thread, "start")
     def start(original: Original, thread: Any) -> Any:
-        setattr(thread, _OWNER, owner())
+        if (requests := owner()) is not None:
+            thread.run = partial(_run_thread, requests, thread, thread.run)
         return original(thread)
+
+
+def _run_thread(requests: Requests, thread: Any, run: Callable[[], None]) -> None:
+    _this_thread.started_by_a_call = True
+    try:
+        run_for(requests, run)
+    finally:
+        vars(thread).pop("run", None)  # It refers to the thread, and would keep it alive.
 
 
 def follow_executors(module: ModuleType) -> None:
@@ -84,20 +96,24 @@ def _hand_over(original: Original, pool: Any, /, *args: Any, **kw: Any) -> Any:
 
 
 def follow_queues(module: ModuleType) -> None:
-    """A thread that takes work from a queue which other calls fill no longer serves one call."""
+    """A thread that takes from a queue which other calls fill no longer serves one call.
+
+    Its requests then go unobserved. A stack is exempt: that is how urllib3 pools connections.
+    """
 
     @around(module.Queue, "put")
     def put(original: Original, queue: Any, /, *args: Any, **kw: Any) -> Any:
-        if (requests := owner()) is not None and vars(queue).setdefault(
-            _OWNER, requests
-        ) is not requests:
-            setattr(queue, _OWNER, _SHARED)
+        requests = owner()
+        if requests is not None and vars(queue).setdefault(_FILLER, requests) is not requests:
+            setattr(queue, _FILLER, _SHARED)
         return original(queue, *args, **kw)
 
     @around(module.Queue, "get")
     def get(original: Original, queue: Any, /, *args: Any, **kw: Any) -> Any:
         item = original(queue, *args, **kw)
-        thread, filler = threading.current_thread(), getattr(queue, _OWNER, None)
-        if filler is not None and filler is not getattr(thread, _OWNER, None):
-            setattr(thread, _OWNER, None)
+        # By name, because urllib3 1 has a class of its own.
+        if hasattr(_this_thread, "started_by_a_call") and type(queue).__name__ != "LifoQueue":
+            filler = getattr(queue, _FILLER, None)
+            if filler is not None and filler is not owner():
+                _call.set(None)
         return item

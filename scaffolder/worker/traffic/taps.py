@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
 from .exchange import Exchange, begin
 from .ownership import await_unowned, run_for
-from .patching import Original, around
+from .patching import around
 
-Describe = Callable[..., tuple[str, Any, Any]]
-Attach = Callable[[Any, Exchange], None]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .patching import Original
+
+    Describe = Callable[..., tuple[str, Any, Any]]
+    Attach = Callable[[Any, Exchange], None]
 
 
 def tap_send(client: type, name: str, describe: Describe, attach: Attach) -> None:
@@ -44,10 +50,8 @@ def tap_async_send(client: type, name: str, describe: Describe, attach: Attach) 
 
 def _received(response: Any, exchange: Exchange, attach: Attach) -> Any:
     exchange.head(response)
-    try:
+    with suppress(AttributeError, TypeError):  # Of an unknown class, only the status can be told.
         attach(response, exchange)
-    except (AttributeError, TypeError):
-        return response  # Not the class we know: its status is all that can be told.
     return response
 
 
