@@ -70,6 +70,7 @@ class Audit:
             name = unquote(urlsplit(name).path)
         if name != ":memory:" and not name.startswith("file:") and (path := _absolute(name)):
             self._use(path, os.O_RDWR | os.O_CREAT)
+            self._look(f"{path}-wal")  # Recent changes may be there alone.
 
     def _list(self, folder: object) -> None:
         # The import system lists every folder that it searches, whatever else they hold.

@@ -59,14 +59,15 @@ class Layout:
 
     def redirect_folder(self, folder: str) -> str:
         """The snapshot's version of a checkout's folder. Any other is returned as it is."""
-        name = self._in_checkout(os.path.realpath(folder), self._folders)
-        return folder if name is None else self.in_snapshot(name)
+        place = os.path.realpath(folder)
+        name = self._in_checkout(place, self._folders)
+        return folder if name is None or self._is_excused(place) else self.in_snapshot(name)
 
     def stray(self, path: str) -> tuple[str, str] | None:
         """The name and place of the app's file outside the snapshot that `path` leads to."""
         for place in spellings(path):
             name = self._in_checkout(place, self._files) or self._in_copy(place)
-            if name:
+            if name and not self._is_excused(place):
                 return name, place
         return None
 
@@ -79,7 +80,7 @@ class Layout:
     def _in_checkout(self, place: str, names: set[str]) -> str | None:
         for checkout in self._checkouts:
             name = below(place, checkout)
-            if name in names and not self._is_excused(place) and not is_installed(place + "/"):
+            if name in names and not is_installed(place + "/"):
                 return name
         return None
 
@@ -92,9 +93,18 @@ class Layout:
             if inner and ("/" in inner or inner.endswith(".py")):
                 for root in self._roots:
                     name = f"{root}/{inner}" if root else inner
-                    if name in self._files and not self._is_excused(place):
+                    if name in self._files and self._is_copy(library, inner, root):
                         return name
         return None
+
+    def _is_copy(self, library: str, inner: str, root: str) -> bool:
+        """Not if it is in a package that the app lacks, as with the app's plain folder `redis`."""
+        parts = inner.split("/")
+        for depth in range(1, len(parts)):
+            marker = "/".join([*parts[:depth], "__init__.py"])
+            if os.path.lexists(f"{library}/{marker}"):
+                return os.path.join(root, marker) in self._files
+        return True
 
 
 def _folders_of(files: Iterable[str]) -> set[str]:

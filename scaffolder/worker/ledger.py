@@ -43,12 +43,10 @@ class Ledger:
     def finish(self, entry: Entry, outcome: str | BaseException) -> bool:
         """Answer with JSON text or an exception. False if it is too late: the clock answers."""
         seconds = monotonic() - entry.started
+        output, failure = (outcome, None) if isinstance(outcome, str) else (None, describe(outcome))
         if seconds > self._timeout or self._running.pop(entry.id, None) is None:
             return False
-        if isinstance(outcome, str):
-            self._answer(entry, outcome, None, seconds)
-        else:
-            self._answer(entry, None, describe(outcome), seconds)
+        self._answer(entry, output, failure, seconds)
         if self._serial:
             self._channel.send()  # The host blames a crash on the first call without an answer.
         else:
@@ -68,7 +66,9 @@ class Ledger:
             self._responsive = False
             self.schedule(self._respond)
             sleep(tick)
-            self._stalled += monotonic() - before - (tick if self._responsive else 0)
+            took = monotonic() - before
+            if took > 2 * tick or not self._responsive:
+                self._stalled += took
             running = list(self._running.values())
             if overdue := [each for each in running if monotonic() - each.started > self._timeout]:
                 self._expire(overdue)

@@ -85,7 +85,8 @@ def fields_of(value: Any) -> object:
         names = [field.name for field in kind.__attrs_attrs__]
     elif not (names := _public_attributes(value)):
         return NO_FORM
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+    fields = {name: getattr(value, name, NO_FORM) for name in names}
+    return {name: field for name, field in fields.items() if field is not NO_FORM}
 
 
 def _public_attributes(value: object) -> list[str]:

@@ -120,9 +120,8 @@ class _Converter:
             return self.data(value.value, depth)
         if isinstance(value, (bytes, bytearray)):
             return self.data(_decoded(value), depth)
-        for form in (scalar_of, fields_of):
-            if (simpler := form(value)) is not NO_FORM:
-                return self.data(simpler, depth)
+        if (simpler := _simplified(value)) is not NO_FORM:
+            return self.data(simpler, depth)
         if isinstance(value, Mapping):
             return self._mapping(value, depth + 1)
         if isinstance(value, Set):
@@ -138,6 +137,15 @@ class _Converter:
         raise UnusableOutputError(
             f"holds a {kind.__module__}.{kind.__qualname__}, which has no form as data"
         )
+
+
+def _simplified(value: object) -> object:
+    try:
+        scalar = scalar_of(value)
+        return fields_of(value) if scalar is NO_FORM else scalar
+    except Exception as error:
+        kind = type(value).__name__
+        raise UnusableOutputError(f"holds a {kind} whose fields cannot be read") from error
 
 
 def _is_stream(value: object) -> bool:

@@ -19,23 +19,30 @@ def misfit(function: Any, positional: int, keywords: Sequence[str]) -> str | Non
     """Why the call would fail, with the function's parameters. None if it fits, or may."""
     if _plainly_fits(function, positional, keywords):
         return None
-    inspect = lazy.inspect
-    try:
-        outer = inspect.signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):
-        return None
-    checks = [(outer, outer.bind, keywords)]
-    passes_on = any(each.kind is each.VAR_KEYWORD for each in outer.parameters.values())
-    if passes_on and hasattr(function, "__wrapped__"):
+    outer = _signature(function, follow_wrapped=False)
+    if outer and (problem := _refusal(outer, outer.bind, positional, keywords)):
+        return problem
+    own = outer.parameters if outer else {}
+    passes_on = not outer or any(each.kind is each.VAR_KEYWORD for each in own.values())
+    if passes_on and (inner := _signature(function, follow_wrapped=True)):
         # A decorator may supply arguments of its own, so only unknown names count against it.
-        inner = inspect.signature(function)
-        passed = [name for name in keywords if name not in outer.parameters]
-        checks.append((inner, inner.bind_partial, passed))
-    for signature, bind, names in checks:
-        try:
-            bind(*[None] * positional, **dict.fromkeys(names))
-        except TypeError as error:
-            return f"{error} (its parameters: {', '.join(signature.parameters) or 'none'})"
+        passed = [name for name in keywords if name not in own]
+        return _refusal(inner, inner.bind_partial, positional, passed)
+    return None
+
+
+def _signature(function: Any, *, follow_wrapped: bool) -> Any:
+    try:
+        return lazy.inspect.signature(function, follow_wrapped=follow_wrapped)
+    except (TypeError, ValueError):  # Some functions written in C have none.
+        return None
+
+
+def _refusal(signature: Any, bind: Any, positional: int, keywords: Sequence[str]) -> str | None:
+    try:
+        bind(*[None] * positional, **dict.fromkeys(keywords))
+    except TypeError as error:
+        return f"{error} (its parameters: {', '.join(signature.parameters) or 'none'})"
     return None
 
 

@@ -15,8 +15,8 @@ _HARMLESS_SCANS = {
     ("urllib.request", "getproxies_environment"),
     ("dotenv.main", "resolve_variables"),  # The names that it goes on to use are watched below.
 }
-_HARMLESS_MODULES = {"ctypes.util", "platform", "uuid"}
-"""They run `uname` and the like. The OpenAI SDK asks `platform` for a header."""
+_HARMLESS_MODULES = {"ctypes.util", "platform", "tqdm.utils", "uuid"}
+"""They run `uname` and the like, or set up progress bars. The SDKs and DSPy use them."""
 
 
 class Variables:

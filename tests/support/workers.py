@@ -2,11 +2,16 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
+import venv
 from pathlib import Path
 from queue import SimpleQueue
 
-from scaffolder.process.messages import Call, Launch
+import pytest
+
+from scaffolder.process.messages import Call, Guard, Launch
 from scaffolder.process.supervisor import Worker
 from support.repos import write
 
@@ -64,3 +69,58 @@ def app(folder, source, **settings):
     """A session on `source`, saved as app.py."""
     write(folder, {"app.py": source})
     return Session(folder, **settings)
+
+
+def oldest_python():
+    """A working Python 3.9, or a skipped test."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    for python in (*sorted(pyenv.glob("versions/3.9*/bin/python3.9")), shutil.which("python3.9")):
+        if python and subprocess.run([python, "-c", ""], capture_output=True).returncode == 0:
+            return Path(python)
+    pytest.skip("there is no Python 3.9")
+
+
+def virtual_environment(folder):
+    """Make an empty one. Returns its interpreter and its site-packages."""
+    venv.create(folder, symlinks=True)
+    return folder / "bin" / "python", next(folder.glob("lib/python*/site-packages"))
+
+
+def dist_info(name, source=None, *, editable=False, files=()):
+    """The metadata that an installer leaves in site-packages."""
+    folder = f"{name}-1.0.dist-info"
+    info = {f"{folder}/RECORD": "".join(f"{file},,\n" for file in files)}
+    if source:
+        origin = {"url": source.as_uri(), "dir_info": {"editable": editable}}
+        info[f"{folder}/direct_url.json"] = json.dumps(origin)
+    return info
+
+
+class Checkout:
+    """A live checkout and an older snapshot of it, with an eval folder in the first."""
+
+    def __init__(self, folder, *, old, new):
+        self.live, self.snapshot = folder / "live", folder / "snapshot"
+        self.evals = self.live / "evals" / "one"
+        self.evals.mkdir(parents=True)
+        write(self.snapshot, old)
+        write(self.live, old | new)
+        self.guard = Guard(
+            live_root=self.live, eval_folder=self.evals, app_files=frozenset(old | new)
+        )
+
+    def ignore(self, files):
+        """Add ignored files, which reach the snapshot as links."""
+        write(self.live, files)
+        for name in files:
+            (self.snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.snapshot / name).symlink_to(self.live / name)
+
+    def session(self, *roots, **settings):
+        return Session(
+            self.snapshot,
+            import_roots=[self.snapshot / root for root in roots or ["."]],
+            helper_folder=self.evals,
+            guard=self.guard,
+            **settings,
+        )
