@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from scaffolder.cases.fields import get_field
 from scaffolder.errors import Location
 from scaffolder.experiment.data import Split
 
@@ -26,6 +27,8 @@ class Case:
     withheld: bool = False
     file: Path = Path()
     line: int = 1
+    split_field: str | None = None
+    """The field that holds the split, which the dataset's fingerprint leaves out."""
 
     @property
     def location(self) -> Location:
@@ -33,7 +36,4 @@ class Case:
 
     def get(self, field: str) -> Any:
         """A field by its dotted name, or None if this case does not have it."""
-        value: Any = self.fields
-        for key in field.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return get_field(self.fields, field)

@@ -1,0 +1,98 @@
+"""Dotted fields in nested records, and the plan's spelling of their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+Row = dict[str, Any]
+ABSENT: Any = object()
+
+_GAPS = re.compile(r"[\s_\-\ufeff\u200b]+")
+
+
+def get_field(row: Row, field: str, default: Any = None) -> Any:
+    value: Any = row
+    for key in field.split("."):
+        value = value.get(key, default) if isinstance(value, dict) else default
+    return value
+
+
+def column(rows: Sequence[Row], field: str, default: Any = None) -> list[Any]:
+    """One field of every row."""
+    if "." in field:
+        return [get_field(row, field, default) for row in rows]
+    return [row.get(field, default) for row in rows]
+
+
+def put_field(row: Row, field: str, value: Any) -> bool:
+    """Set a field. False, with nothing set, if a value that is no mapping stands in its path."""
+    *parents, last = field.split(".")
+    for key in parents:
+        if not isinstance(row := row.setdefault(key, {}), dict):
+            return False
+    row[last] = value
+    return True
+
+
+def flatten(row: Row, prefix: str = "") -> Row:
+    """The row's leaves by dotted name."""
+    flat = {}
+    for key, value in row.items():
+        if isinstance(value, dict) and value:
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def mappings_under(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """For each key, those of its values that are mappings."""
+    children = defaultdict(list)
+    for row in rows:
+        for key, value in row.items():
+            if type(value) is dict:
+                children[key].append(value)
+    return children
+
+
+def field_names(rows: Sequence[Row], prefix: str = "") -> Iterator[str]:
+    """Every dotted name in any row, each parent before its children."""
+    children = mappings_under(rows)
+    for key in dict.fromkeys(chain.from_iterable(rows)):
+        yield prefix + key
+        if key in children:
+            yield from field_names(children[key], f"{prefix}{key}.")
+
+
+def fold(name: str) -> str:
+    """What `Case ID`, `case-id` and `caseId` have in common."""
+    return _GAPS.sub("", name).casefold()
+
+
+class Spelling:
+    """The fields that a plan names, and their parents, found however a file spells them."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        paths = [field.split(".") for field in fields]
+        names = (".".join(path[:n]) for path in paths for n in range(1, len(path) + 1))
+        self.names = dict.fromkeys(names)
+        self._folded = {fold(name): name for name in reversed(self.names)}
+
+    def find(self, name: str) -> str | None:
+        return name if name in self.names else self._folded.get(fold(name))
+
+    def count(self, names: Iterable[str]) -> int:
+        """How many of the plan's fields are among these."""
+        return len({self.find(name) for name in names if len(name) < 200} - {None})
+
+    def respell(self, names: Sequence[str], prefix: str = "") -> list[str]:
+        """Each name as the plan spells it, unless the file has that very spelling as well."""
+        taken = set(names)
+        spelled = (self._respell(prefix + name).removeprefix(prefix) for name in names)
+        return [old if new in taken else new for old, new in zip(names, spelled, strict=True)]
+
+    def _respell(self, name: str) -> str:
+        root, dot, rest = name.partition(".")
+        return self.find(name) or (self.find(root) or root) + dot + rest

@@ -1,0 +1,121 @@
+"""Values such as `@emails/long.txt`, which stand for a file's text."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from scaffolder.cases.fields import Row
+from scaffolder.cases.problems import Problems, UnreadableFileError, quoted
+from scaffolder.cases.records import refuse_lfs_pointer
+from scaffolder.errors import Location, ScaffoldError
+from scaffolder.experiment.data import Cases
+from scaffolder.files.text import read_text
+
+MAX_CASE_BYTES = 16 * 2**20
+
+_EXTENSION = r"\.[A-Za-z]\w{0,9}"
+_PATH_SHAPE = re.compile(rf"[^\s/\\]*[/\\](\S*|.*{_EXTENSION})|\S*{_EXTENSION}")
+_LITERAL = "for text that starts with @, write @@"
+
+
+class Fixtures:
+    """Reads each file once. Case text may come from strangers, so it cannot name just any file."""
+
+    def __init__(self, spec: Cases, folder: Path, problems: Problems) -> None:
+        self.used: set[Path] = set()
+        self._folder = folder.resolve()
+        self._problems = problems
+        self._listed = [_real(folder / name) for name in spec.fixtures]
+        self._case_files = [_real(folder / name) for name in spec.files]
+        self._needed = (*spec.inputs.values(), *spec.reads, *spec.labels)
+        self._texts: dict[str, str | ScaffoldError] = {}
+        for n, (name, path) in enumerate(zip(spec.fixtures, self._listed, strict=True)):
+            if not os.path.exists(path):
+                help = "a fixture's path starts at the plan's folder"
+                problems.add(
+                    "missing-fixture", f"there is no {name}", ("data", "fixtures", n), help
+                )
+
+    def resolve(self, row: Row, at: Location, names: set[str]) -> None:
+        """Put files' text into the row. The fields in `names`, such as the id, stay as they are."""
+
+        def resolved(value: Any, field: str) -> Any:
+            if isinstance(value, dict):
+                prefix = f"{field}." if field else ""
+                return {key: resolved(item, prefix + key) for key, item in value.items()}
+            if isinstance(value, list):
+                return [resolved(item, field) for item in value]
+            is_text = isinstance(value, str) and field not in names
+            return self._value(value, field, at) if is_text else value
+
+        row.update(resolved(row, ""))
+
+    def _value(self, value: str, field: str, at: Location) -> str:
+        if value.startswith("@@"):
+            return value[1:]
+        # promptfoo's way to say the same.
+        prefix = "file://" if field.startswith("vars.") and value.startswith("file://") else "@"
+        name = value.removeprefix(prefix).rstrip()
+        if not value.startswith(prefix) or not self._is_path(name):
+            return value
+        if isinstance(text := self._text(name), str):
+            return text
+        # In a field that nothing reads, `@ada.l` is more likely a handle than a lost file.
+        if self._listed or any(f"{field}.".startswith(f"{each}.") for each in self._needed):
+            rule = text.rule if isinstance(text, UnreadableFileError) else "missing-fixture"
+            self._problems.add(rule, text.message, at, text.help)
+        return value
+
+    def _is_path(self, name: str) -> bool:
+        if not name or len(name) > 1000 or not name.isprintable():
+            return False
+        return bool(_PATH_SHAPE.fullmatch(name)) or (
+            bool(self._listed) and self._folder / name in self._listed
+        )
+
+    def _text(self, name: str) -> str | ScaffoldError:
+        if name not in self._texts:
+            try:
+                self._texts[name] = self._read(name)
+            except ScaffoldError as error:
+                self._texts[name] = error
+            except OSError as error:
+                message = f"cannot read {quoted(name)}: {error.strerror}"
+                self._texts[name] = ScaffoldError(message, help="check its permissions")
+        return self._texts[name]
+
+    def _read(self, name: str) -> str:
+        path = _real(self._folder / name.replace("\\", "/"))
+        if not self._is_allowed(path):
+            raise ScaffoldError(
+                f"{quoted(name)} is hidden, holds cases, or is outside the plan's folder",
+                help=f"if a case should read it, list it under `data.fixtures`; {_LITERAL}",
+            )
+        if not os.path.isfile(path):
+            raise ScaffoldError(
+                f"there is no fixture {quoted(name)}",
+                help=f"its path starts at the plan's folder; {_LITERAL}",
+            )
+        self.used.add(path)
+        refuse_lfs_pointer(path)
+        if path.stat().st_size > MAX_CASE_BYTES:
+            message = f"{quoted(name)} is larger than {MAX_CASE_BYTES >> 20} MiB"
+            raise UnreadableFileError(message, help="shorten it", at=None, rule="case-too-large")
+        return read_text(path)
+
+    def _is_allowed(self, path: Path) -> bool:
+        if path in self._listed:
+            return True
+        if path in self._case_files or path.suffix == ".env":
+            return False
+        return any(
+            path.is_relative_to(root)
+            and not any(part.startswith(".") for part in path.relative_to(root).parts)
+            for root in (self._folder, *self._listed)
+        )
+
+
+def _real(path: Path) -> Path:
+    """With links followed. Unlike `Path.resolve`, a loop of links does not raise."""
+    return Path(os.path.realpath(path))

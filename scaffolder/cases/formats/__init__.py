@@ -1,0 +1,1 @@
+"""One reader for each kind of file. `records.read_records` chooses among them."""

@@ -1,0 +1,68 @@
+"""Each case's id, cache key and resampling unit. None depends on the order of the rows."""
+
+from collections import defaultdict
+from hashlib import blake2b
+
+import orjson
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.problems import Problems, quoted
+
+
+def identify(cases: list[Case], problems: Problems) -> None:
+    """Set every key, and the ids and units that are still empty. Sorts the cases by id."""
+    first: dict[str, Case] = {}
+    equals: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        # The order of a mapping's keys can reach the prompt, so it is part of the key alone.
+        exact = orjson.dumps(case.inputs)
+        ordered = orjson.dumps(case.inputs, option=orjson.OPT_SORT_KEYS)
+        case.key = _hash(exact if sorted(case.inputs) == list(case.inputs) else _by_name(case))
+        digest = case.key if exact == ordered else _hash(ordered)
+        if first.setdefault(digest, case) is not case:
+            equals[digest].append(case)
+    for digest, case in first.items():
+        # A letter first, or a spreadsheet would take `12e45` for a number.
+        name = f"c{digest[:14]}"
+        if digest in equals:
+            _number([case, *equals[digest]], name)
+        else:
+            case.id = case.id or name
+            case.unit = case.unit or case.id
+    cases.sort(key=lambda case: case.id)
+    _report_duplicates(cases, problems)
+
+
+def _by_name(case: Case) -> bytes:
+    return orjson.dumps(dict(sorted(case.inputs.items())))
+
+
+def _hash(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def _number(cases: list[Case], name: str) -> None:
+    """Tell apart cases with equal inputs, in an order that their content decides."""
+    cases.sort(
+        key=lambda case: case.id or orjson.dumps(case.fields, option=orjson.OPT_SORT_KEYS).decode()
+    )
+    for n, case in enumerate(cases, 1):
+        suffix = f"-{n}" if n > 1 else ""
+        case.key += suffix
+        case.id = case.id or name + suffix
+        case.unit = case.unit or cases[0].id
+
+
+def _report_duplicates(cases: list[Case], problems: Problems) -> None:
+    first = None
+    for case in cases:
+        if first is None or first.id != case.id:
+            first = case
+            continue
+        problems.add(
+            "duplicate-id",
+            f"the id {quoted(case.id)} is used twice",
+            case.location,
+            "give each case its own id, or leave out `data.id`",
+            related={first.location: "first used here"},
+        )

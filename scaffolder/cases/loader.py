@@ -1,0 +1,156 @@
+"""The one way from a plan's case files to cases, for the checker and for runs alike."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.fields import ABSENT, column, put_field
+from scaffolder.cases.fixtures import Fixtures
+from scaffolder.cases.identity import identify
+from scaffolder.cases.preparing import prepare
+from scaffolder.cases.presence import check_presence
+from scaffolder.cases.problems import Problems, UnreadableFileError, quoted, raise_first
+from scaffolder.cases.records import Records, read_records
+from scaffolder.cases.roles import flags, known_fields
+from scaffolder.cases.splits import assign_splits
+from scaffolder.errors import Problem, suggest
+from scaffolder.experiment.data import Cases
+
+
+@dataclass(frozen=True)
+class CaseSet:
+    """With `problems`, cases may be missing or hold stand-in values: do not draw conclusions."""
+
+    cases: list[Case]
+    """Sorted by id. Every split is here, and the withheld cases too."""
+    fields: list[str]
+    """Every dotted field that any case has, parents included."""
+    problems: list[Problem]
+    fixtures_used: set[Path]
+    """The files that cases read, as absolute paths with links followed."""
+
+
+def load_cases(spec: Cases, folder: Path) -> list[Case]:
+    """The cases, or a ScaffoldError for the first thing that is wrong with them."""
+    found = read_cases(spec, folder)
+    raise_first(found.problems)
+    return found.cases
+
+
+def read_cases(spec: Cases, folder: Path) -> CaseSet:
+    """Read the cases, whatever is in the files. Faults are collected, never raised."""
+    problems = Problems()
+    files = list(_read_files(spec, folder, problems))
+    return cases_from(files, spec, folder, problems)
+
+
+def cases_from(files: list[Records], spec: Cases, folder: Path, problems: Problems) -> CaseSet:
+    """Turn records into cases, in place. `problems` holds what went wrong in reading them."""
+    all_read = not problems.count
+    fixtures = Fixtures(spec, folder, problems)
+    for records in files:
+        prepare(records, spec, fixtures, problems)
+    files = [records for records in files if records.rows]
+    fields = check_presence(files, spec, problems, complete=all_read)
+    cases = [case for records in files for case in _cases(records, spec)]
+    for name, flag in flags(spec).items():
+        if callable(flag):
+            _apply_test(cases, name, flag, problems, unseen=set(spec.reads) - set(fields))
+        elif flag in fields:
+            _apply_field(cases, name, flag)
+    if spec.splits:
+        complete = all_read and all(case.family for case in cases)
+        assign_splits(cases, spec.splits, problems, complete=complete)
+    identify(cases, problems)
+    return CaseSet(cases, fields, problems.listed(), fixtures.used)
+
+
+def _read_files(spec: Cases, folder: Path, problems: Problems) -> Iterator[Records]:
+    seen = set()
+    for n, name in enumerate(spec.files):
+        path, at, before = folder / name, ("data", "cases", n), problems.count
+        if "\0" in name or not os.path.isfile(path):
+            help = _where_files_are(path)
+            problems.add("case-file-missing", f"there is no case file {name}", at, help, cause=n)
+            continue
+        if (real := path.resolve()) in seen:
+            problems.add("duplicate-id", f"{name} is listed twice", at, "list it once", cause=n)
+            continue
+        seen.add(real)
+        try:
+            records = read_records(path, known_fields(spec), spec.encoding, problems)
+        except UnreadableFileError as error:
+            problems.add(error.rule, error.message, error.at or at, error.help, cause=n)
+            continue
+        if not records.rows and problems.count == before:
+            help = "add cases: a row under the header, or a record, for each"
+            problems.add("case-file-empty", f"{name} holds no cases", at, help, cause=n)
+        yield records
+
+
+def _where_files_are(path: Path) -> str:
+    usual = "the path starts at the plan's folder"
+    try:
+        beside = sorted(each.name for each in path.parent.iterdir() if each.is_file())
+    except (OSError, ValueError):
+        return usual
+    return f"{usual}; {suggest(path.name, beside, 'files there')}"
+
+
+def _cases(records: Records, spec: Cases) -> Iterator[Case]:
+    def names(field: str | None) -> list[str]:
+        values = column(records.rows, field) if field else [""] * len(records.rows)
+        return [value if type(value) is str else records.as_typed(value) for value in values]
+
+    by = spec.splits.by if spec.splits else None
+    unit = None if spec.resample == "case" else spec.resample or by
+    inputs: list[dict[str, Any]] = [{} for _ in records.rows]
+    for parameter, field in spec.inputs.items():
+        for each, value in zip(inputs, column(records.rows, field), strict=True):
+            each[parameter] = value
+    named = zip(records, inputs, names(spec.id), names(by), names(unit), strict=True)
+    for (line, row), given, id, family, together in named:
+        yield Case(
+            id=id,
+            key="",
+            inputs=given,
+            fields=row,
+            unit=together,
+            family=family or None,
+            file=records.path,
+            line=line,
+        )
+
+
+def _apply_field(cases: list[Case], name: str, field: str) -> None:
+    for case, value in zip(cases, column([c.fields for c in cases], field, ABSENT), strict=True):
+        if value is ABSENT:
+            put_field(case.fields, field, False)
+        elif value:
+            setattr(case, name, True)
+
+
+def _apply_test(
+    cases: list[Case], name: str, test: Callable[[Any], object], found: Problems, unseen: set[str]
+) -> None:
+    """A field in `unseen` is in no file, which the checker reports at the expression."""
+    lacking = {key for field in unseen for key in field.split(".")}
+    for case in cases:
+        try:
+            value = test(case.fields)
+        except Exception as error:
+            missing = str(error.args[0]) if isinstance(error, KeyError) and error.args else None
+            if missing in lacking:
+                return
+            said = f"it has no `{missing}`" if missing else str(error)
+            help = 'correct the case or the test; `case.get("x")` allows a field to be absent'
+            message = f"`data.{name}` fails on this case: {said}"
+            found.add("bad-value", message, case.location, help, cause=name)
+            continue
+        if not isinstance(value, bool):
+            message = f"`data.{name}` gives {quoted(value)} for this case, not true or false"
+            found.add("bad-value", message, case.location, "make it a comparison", cause=name)
+        setattr(case, name, value is True)

@@ -1,0 +1,103 @@
+"""From a file's records to cases' fields: names as text, fixtures read, declared types applied."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from scaffolder.cases.fields import ABSENT, column, put_field
+from scaffolder.cases.fixtures import MAX_CASE_BYTES, Fixtures
+from scaffolder.cases.problems import Problems, quoted
+from scaffolder.cases.records import Records
+from scaffolder.cases.roles import flags, naming_roles
+from scaffolder.cases.values import PARSERS
+from scaffolder.experiment.data import Cases, FieldType
+
+MAX_DEPTH = 64
+
+
+def prepare(records: Records, spec: Cases, fixtures: Fixtures, problems: Problems) -> None:
+    """Change the records in place. Those beyond the limits are reported and left out."""
+    names = {role.field for role in naming_roles(spec)}
+    for field in names - spec.types.keys():
+        _keep_text(records, field, strip=field not in spec.inputs.values())
+    for field in set(spec.labels) - names - spec.types.keys():
+        if not _is_plain(records, column(records.rows, field)):
+            _keep_text(records, field, strip=False)
+    marked = _screen(records, problems)
+    for n in marked:
+        fixtures.resolve(records.rows[n], records.at(n), names)
+    for field, kind in spec.types.items():
+        _convert(records, field, kind, problems)
+    if marked or "json" in spec.types.values():
+        _screen(records, problems)
+    for flag in flags(spec).values():
+        if isinstance(flag, str) and spec.types.get(flag) != "bool":
+            _convert(records, flag, "bool", problems)
+
+
+def _keep_text(records: Records, field: str, *, strip: bool) -> None:
+    for row, value in zip(records.rows, column(records.rows, field), strict=True):
+        if isinstance(value, str):
+            if strip and value != value.strip():
+                put_field(row, field, value.strip())
+        elif isinstance(value, int | float):
+            put_field(row, field, records.as_typed(value))
+
+
+def _is_plain(records: Records, values: Iterable[Any]) -> bool:
+    """Whether labels can stay numbers: none is text, and none is spelled like `1.10`."""
+    return not any(isinstance(value, str) or id(value) in records.numerals for value in values)
+
+
+def _convert(records: Records, field: str, kind: FieldType, problems: Problems) -> None:
+    noun, parse = PARSERS[kind]
+    rule = "bad-boolean" if kind == "bool" else "bad-value"
+    for n, value in enumerate(column(records.rows, field, ABSENT)):
+        if value is ABSENT:
+            continue
+        try:
+            value = parse(value)
+        except ValueError as error:
+            message = f"`{field}` must be {noun}, not {quoted(value)}"
+            problems.add(rule, message, records.at(n), str(error), cause=field)
+            value = parse(None)
+        put_field(records.rows[n], field, value)
+
+
+def _screen(records: Records, problems: Problems) -> list[int]:
+    """Drop the rows that cannot be stored, and return which of the rest may name a fixture."""
+    marked, rows, lines = [], [], []
+    for n, row in enumerate(records.rows):
+        try:
+            data = orjson.dumps(row)
+        except TypeError as error:
+            data, fault = b"", str(error)
+        if not data or len(data) > MAX_CASE_BYTES or _is_too_deep(row, data):
+            _refuse(records, n, "" if data else fault, problems)
+            continue
+        if b'"@' in data or b'"file://' in data:
+            marked.append(len(rows))
+        rows.append(row)
+        lines.append(records.lines[n])
+    records.rows, records.lines = rows, lines
+    return marked
+
+
+def _is_too_deep(row: Any, data: bytes) -> bool:
+    if data.count(b"{") + data.count(b"[") <= MAX_DEPTH:
+        return False
+    level = [row]
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+    return bool(level)
+
+
+def _refuse(records: Records, index: int, fault: str, problems: Problems) -> None:
+    if not fault or "recursion" in fault.lower():
+        message = f"this case is over {MAX_CASE_BYTES >> 20} MiB, or nested over {MAX_DEPTH} deep"
+        problems.add("case-too-large", message, records.at(index), "shorten or flatten it")
+    else:
+        help = "put quotes around a very long number, and remove half characters such as \\ud83d"
+        problems.add("bad-value", f"this case cannot be stored: {fault}", records.at(index), help)
