@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
@@ -81,9 +82,12 @@ class ObjectStore:
         self._process = process
         return data
 
+    @cached_property
+    def _large_files(self) -> Path:
+        return self._folder / (self._git.attempt("config", "lfs.storage").text or "lfs") / "objects"
+
     def _large_file(self, digest: str, path: str) -> bytes:
-        storage = self._git.attempt("config", "lfs.storage").text or "lfs"
-        stored = self._folder / storage / "objects" / digest[:2] / digest[2:4] / digest
+        stored = self._large_files / digest[:2] / digest[2:4] / digest
         for place in (stored, self._git.folder / path):
             if place.is_file() and hashlib.sha256(data := place.read_bytes()).hexdigest() == digest:
                 return data

@@ -24,11 +24,12 @@ _UNWANTED = re.compile(
         __pycache__ | [^/]*\.py[co]
         | \.(?:git|eggs|tox|nox|direnv|pixi|idea|vscode|hypothesis|ipynb_checkpoints|DS_Store)
         | \.(?:mypy|pytest|ruff|import_linter)_cache | \.coverage | htmlcov
-        | [^/]*\.log(?:\.[\d_-]+)? | nohup\.out     # The app would append to the user's.
         | site-packages | __pypackages__ | build/(?:lib|bdist|temp)(?:\.[^/]*)?  # Installed copies.
-    )\Z""",
+    )(?:/|\Z)""",
     re.VERBOSE,
 )
+# The app would append to the user's own.
+_LOG = re.compile(r"(?:^|/)logs?/|\.log(?:\.[\d_-]+)?\Z|(?:^|/)nohup\.out\Z")
 _BUILT = re.compile(r"(?:^|/)(?:_?build|dist)/")
 _LINKED_WHOLE = "node_modules"
 
@@ -66,6 +67,8 @@ def _add(extras: Extras, root: Path, path: str, scope: Scope, room: int) -> list
     live = f"{root}/{path}"
     is_folder = os.path.isdir(live)
     if is_folder and (not scope.is_app(f"{path}/") or _is_no_part_of_the_app(live)):
+        return []
+    if not is_folder and _LOG.search(path) and not path.endswith(".py"):
         return []
     if os.path.islink(live):
         extras.links[path] = destination(root, path, os.readlink(live))

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
@@ -40,7 +41,7 @@ def locate_module(paths: Collection[str], module: str) -> dict[str, str]:
     def doubt(root: str) -> tuple[bool, ...]:
         is_conventional = posixpath.basename(root) in (".", "src")
         is_package = not is_conventional and f"{root}/__init__.py" in paths
-        return _is_aside(root), is_package, "." in found and not is_conventional
+        return bool(_ASIDE.search(root)), is_package, "." in found and not is_conventional
 
     least = min(map(doubt, found), default=None)
     return {root: found[root] for root in sorted(found) if doubt(root) == least}
@@ -57,7 +58,13 @@ def find_import_roots(paths: Collection[str], module: str) -> list[str]:
     sources = [path for path in paths if path.endswith(".py")]
     # The module may be generated or renamed: then its package, if any, shows the way.
     own = next(iter(roots or locate_module(paths, module.partition(".")[0])), ".")
-    others = sorted(_project_roots(paths, sources, own) - {own}, key=lambda r: (r == ".", r))
+    others = [
+        root
+        for root in sorted(_project_roots(paths, sources, own) - {own}, key=lambda r: (r == ".", r))
+        if not module_paths(own, module)[0].startswith(f"{root}/") and _is_safe_root(root, paths)
+    ]
+    if not others:
+        return [own]
     offered = _offered([own, *others], sources)
     offers = Counter(name for names in offered.values() for name in names)
     # A folder with nothing of its own could only shadow another, or be picked by chance.
@@ -67,7 +74,7 @@ def find_import_roots(paths: Collection[str], module: str) -> list[str]:
 def _project_roots(paths: Iterable[str], sources: Sequence[str], own: str) -> set[str]:
     """Folders that are packaged, or that lie beside the entry point's as `packages/*/src` do."""
     with_code = {f for each in {posixpath.dirname(p) for p in sources} for f in parents(f"{each}/")}
-    projects = {"."} | {
+    projects = {
         posixpath.dirname(path) or "."
         for path in paths
         if path.endswith(_PROJECT_FILES) and posixpath.basename(path) in _PROJECT_FILES
@@ -83,7 +90,13 @@ def _project_roots(paths: Iterable[str], sources: Sequence[str], own: str) -> se
     for project in projects:
         inner = posixpath.normpath(f"{project}/src")
         roots.add(inner if inner in with_code else project)
-    return {root for root in roots if not _is_aside(root)}
+    return {root for root in roots if not _ASIDE.search(root)}
+
+
+def _is_safe_root(root: str, paths: Collection[str]) -> bool:
+    """Not if it is imported as a package, or would hide a module of the standard library."""
+    hidden = (path for name in sys.stdlib_module_names for path in module_paths(root, name))
+    return not any(path in paths for path in [f"{root}/__init__.py", *hidden])
 
 
 def _offered(roots: Sequence[str], sources: Sequence[str]) -> dict[str, set[str]]:
@@ -99,10 +112,6 @@ def _offered(roots: Sequence[str], sources: Sequence[str]) -> dict[str, set[str]
         # Roots share a namespace package, so the name that counts is the first regular one.
         name = next((f for f in folders[depth + 1 :] if f"{f}/__init__.py" in known), path)
         name = name.removeprefix(f"{folders[depth]}/")
-        if not _is_aside(name):
+        if not _ASIDE.search(name):
             offered[folders[depth]].add(name)
     return offered
-
-
-def _is_aside(folder: str) -> bool:
-    return bool(_ASIDE.search(folder))

@@ -39,12 +39,12 @@ def hold_slot(family: str, closeness: Callable[[Path], int]) -> Iterator[Path]:
     """The closest free slot of a family, or a new one. The hold ends when the process does."""
     folder = store()
     key = hashlib.sha256(os.fsencode(family)).hexdigest()[:12]
-    known = sorted(folder.glob(f"{key}-*"), key=closeness, reverse=True)
+    known = [lock.with_suffix("") for lock in folder.glob(f"{key}-*.lock")]
+    known.sort(key=closeness, reverse=True)
     for slot in itertools.chain(known, (folder / f"{key}-{n}" for n in itertools.count())):
-        with suppress(FileExistsError):
-            slot.mkdir()
         with _lock(slot) as held:
             if held:
+                slot.mkdir(exist_ok=True)
                 os.utime(slot)
                 _clean_up(folder)
                 yield slot
@@ -78,34 +78,39 @@ def _private(folder: Path) -> Path:
 
 @contextmanager
 def _lock(slot: Path) -> Iterator[bool]:
-    try:
-        handle = os.open(slot, os.O_RDONLY | os.O_DIRECTORY)
-    except FileNotFoundError:
-        yield False
-        return
-    try:
-        yield _take(handle, slot)
-    finally:
-        os.close(handle)
+    lock = slot.with_suffix(".lock")
+    # Open for writing, or NFS refuses the lock.
+    with lock.open("ab") as handle:
+        yield _take(handle.fileno(), lock)
 
 
-def _take(handle: int, slot: Path) -> bool:
+def _take(handle: int, lock: Path) -> bool:
     try:
         fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         # Another process may have cleaned it up between our opening and our locking it.
-        return os.path.samestat(os.fstat(handle), slot.stat())
+        return os.path.samestat(os.fstat(handle), lock.stat())
     except (BlockingIOError, FileNotFoundError):
         return False
 
 
 def _clean_up(folder: Path) -> None:
-    last_used = {}
-    for slot in folder.iterdir():
-        with suppress(FileNotFoundError):
-            last_used[slot] = slot.stat().st_mtime
+    last_used = {slot: _last_used(slot) for slot in {at.with_suffix("") for at in folder.iterdir()}}
     oldest = time.time() - DAYS_KEPT * 86_400
     for rank, slot in enumerate(sorted(last_used, key=last_used.__getitem__, reverse=True)):
         if rank >= MOST_KEPT or last_used[slot] < oldest:
             with suppress(OSError), _lock(slot) as held:
                 if held:
-                    remove(slot)
+                    _discard(slot)
+
+
+def _last_used(slot: Path) -> float:
+    try:
+        return slot.stat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _discard(slot: Path) -> None:
+    with suppress(FileNotFoundError):
+        remove(slot)
+    slot.with_suffix(".lock").unlink()

@@ -32,12 +32,27 @@ def test_caches_environments_evals_logs_and_copies_stay_out(root, ignoring, snap
         *("router/__pycache__/triage.cpython-311.pyc", "router/old.pyc", ".mypy_cache/x"),
         *(".venv/pyvenv.cfg", ".venv/lib/x.py", "envs/two/pyvenv.cfg", "envs/two/bin/python"),
         *("evals/routes/.env", f"scratch/eval/{MANIFEST}", "scratch/eval/cases.csv"),
-        *("app.log", "logs/app.log.1", "build/lib/router/triage.py", "dist/router/routes.md"),
+        *(
+            "app.log",
+            "app.log.1",
+            "logs/calls.jsonl",
+            "build/lib/router/triage.py",
+            "dist/router/routes.md",
+        ),
         *("worktrees/try/.git", "worktrees/try/router/triage.py"),
     )
     with snapshot_of(root) as folder:
         assert set(contents(folder)) == APP
         assert (folder / "logs").is_dir()
+
+
+@pytest.mark.parametrize("own_rules", ["*", ""])
+def test_an_environment_that_the_app_does_not_ignore_stays_out(root, snapshot_of, own_rules):
+    inside = {".gitignore": own_rules, "pyvenv.cfg": "", "lib/site-packages/fast/a.so": ""}
+    write(root / "env", inside | {"lib/site-packages/fast/a.py": ""})
+    write(root, {".git/info/exclude": "*.so"})
+    with snapshot_of(root) as folder:
+        assert not (folder / "env").exists()
 
 
 def test_new_files_in_ignored_folders_stay_out_of_the_checkout(

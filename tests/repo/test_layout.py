@@ -36,6 +36,12 @@ LAYOUTS = {
         "a/router/__init__.py a/router/triage.py b/setup.py b/router/__init__.py",
         "a",
     ),
+    "src beside a flat entry point": ("router/triage.py setup.py src/core/__init__.py", ". src"),
+    "src imported as a package": ("router/triage.py setup.py src/__init__.py src/openai.py", "."),
+    "a folder that would hide the standard library": (
+        "router/triage.py setup.py src/logging.py src/core/__init__.py",
+        ".",
+    ),
     "a module that is not there": ("src/router/__init__.py", "src"),
     "no Python at all": ("README.md", "."),
 }
@@ -44,6 +50,10 @@ LAYOUTS = {
 @pytest.mark.parametrize(("paths", "roots"), LAYOUTS.values(), ids=LAYOUTS)
 def test_the_roots_are_found_from_the_entry_point(paths, roots):
     assert find_import_roots(set(paths.split()), "router.triage") == roots.split()
+
+
+def test_src_is_no_root_when_the_entry_point_names_it():
+    assert find_import_roots({"setup.py", "src/main.py", "src/openai.py"}, "src.main") == ["."]
 
 
 def test_a_module_at_the_root_is_meant_before_a_deeper_namesake():

@@ -59,7 +59,8 @@ def test_the_count_is_bounded_but_a_held_slot_is_never_removed():
             with hold(str(number)):
                 pass
         assert held.exists()
-        assert len(list(slots.store().iterdir())) == slots.MOST_KEPT + 1
+        assert sum(each.is_dir() for each in slots.store().iterdir()) == slots.MOST_KEPT + 1
+        assert len(list(slots.store().glob("*.lock"))) == slots.MOST_KEPT + 1
 
 
 def test_slots_that_have_long_been_unused_are_removed():
