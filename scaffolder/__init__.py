@@ -1,1 +1,83 @@
-"""Turn a YAML plan into a prompt eval whose verdict can be trusted."""
+"""Turn a YAML plan into a prompt eval whose verdict can be trusted.
+
+These names are the public API. Each is imported on first use, so that a command pays only for
+what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scaffolder.cli.run_eval.main import main
+    from scaffolder.errors import ScaffoldError
+    from scaffolder.experiment.app import App, Arm, Edit, Replacement
+    from scaffolder.experiment.columns import Computed, HumanLabels, Judged, Scored
+    from scaffolder.experiment.data import Cases, Splits
+    from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled, Statistic
+    from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
+    from scaffolder.report.text import render_text
+    from scaffolder.run.api import load_table
+    from scaffolder.run.api import run as evaluate
+    from scaffolder.table.table import Table
+    from scaffolder.verdict.decide import decide
+    from scaffolder.verdict.result import Result
+
+__all__ = [
+    "App",
+    "Arm",
+    "Cases",
+    "Computed",
+    "Credentials",
+    "Edit",
+    "Experiment",
+    "HumanLabels",
+    "Judge",
+    "Judged",
+    "Mean",
+    "Measure",
+    "NoGuardrail",
+    "Number",
+    "Pooled",
+    "Replacement",
+    "Result",
+    "ScaffoldError",
+    "Scored",
+    "Search",
+    "Splits",
+    "Statistic",
+    "Table",
+    "decide",
+    "evaluate",
+    "load_table",
+    "main",
+    "render_text",
+]
+
+_MODULES = {
+    "cli.run_eval.main": ("main",),
+    "errors": ("ScaffoldError",),
+    "experiment.app": ("App", "Arm", "Edit", "Replacement"),
+    "experiment.columns": ("Computed", "HumanLabels", "Judged", "Scored"),
+    "experiment.data": ("Cases", "Splits"),
+    "experiment.measure": ("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
+    "experiment.whole": ("Credentials", "Experiment", "Judge", "Search"),
+    "report.text": ("render_text",),
+    "run.api": ("evaluate", "load_table"),
+    "table.table": ("Table",),
+    "verdict.decide": ("decide",),
+    "verdict.result": ("Result",),
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                # Here, `run` is the subpackage.
+                defined_as = "run" if name == "evaluate" else name
+                return getattr(import_module(f"{__name__}.{module}"), defined_as)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""From a checked plan to a project that runs it."""

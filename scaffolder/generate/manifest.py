@@ -1,0 +1,83 @@
+"""The record of what was generated, and from which plan. Every run reads it, so it stays light."""
+
+import hashlib
+import json
+import shlex
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from scaffolder.errors import Location, ScaffoldError
+from scaffolder.experiment.whole import MANIFEST
+from scaffolder.files.text import read_text
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`files` holds each file's hash as it was generated, whatever has happened to it since."""
+
+    plan: str
+    plan_hash: str
+    requirement: str | None = None
+    files: dict[str, str] = field(default_factory=dict)
+
+    def encode(self) -> bytes:
+        text = json.dumps({"version": VERSION, **asdict(self)}, indent=2, sort_keys=True)
+        return f"{text}\n".encode()
+
+
+def digest(content: bytes) -> str:
+    """A hash that git's conversion of line endings does not change."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    path = folder / MANIFEST
+    if not path.exists():
+        return None
+    try:
+        stored = json.loads(read_text(path))
+    except (ValueError, RecursionError):
+        stored = None
+    match stored:
+        case {"version": int(version)} if version > VERSION:
+            raise ScaffoldError(
+                f"{MANIFEST} has version {version}, and this release reads version {VERSION}",
+                help="upgrade plan-to-eval",
+                at=Location(path),
+            )
+        case {
+            "plan": str(plan),
+            "plan_hash": str(plan_hash),
+            "requirement": str() | None as requirement,
+            "files": dict(files),
+        }:
+            return Manifest(plan, plan_hash, requirement, files)
+    raise ScaffoldError(
+        f"{MANIFEST} is damaged",
+        help="restore it from git; after a merge, take either side and run `scaffold generate`",
+        at=Location(path),
+    )
+
+
+def current_plan(folder: Path) -> Path | None:
+    """The plan that `folder` was generated from, or None if it was written by hand.
+
+    A plan that has changed since is an error: the run would not measure what the plan says.
+    """
+    manifest = read_manifest(folder)
+    if manifest is None:
+        return None
+    plan = folder / manifest.plan
+    if not plan.is_file():
+        raise ScaffoldError(
+            f"this project was generated from {plan}, which is gone",
+            help="restore it, or run `scaffold generate` on the plan under its new name",
+        )
+    if digest(read_text(plan).encode()) != manifest.plan_hash:
+        raise ScaffoldError(
+            f"{manifest.plan} has changed since the project was generated",
+            help=f"run `scaffold generate {shlex.quote(str(plan))}`",
+        )
+    return plan

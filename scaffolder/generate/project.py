@@ -1,0 +1,132 @@
+"""Generating a project: what goes where, what is kept, and when to stop."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.whole import MANIFEST, STATE
+from scaffolder.generate.changes import Change, State, compare
+from scaffolder.generate.manifest import Manifest, digest, read_manifest
+from scaffolder.generate.relocate import Source, relocate
+from scaffolder.generate.render import CODE, render, templates
+from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
+from scaffolder.generate.site import Site
+from scaffolder.generate.transaction import writing
+from scaffolder.plan.document import Document
+from scaffolder.repo.command import Git
+from scaffolder.repo.repository import Repository
+
+_GIVE_AN_ADDRESS = "CI needs `scaffold generate --requirement URL`."
+_WITHOUT = {
+    ".gitignore": f"It should list {STATE}/ and .env.",
+    "pyproject.toml": "It should depend on plan-to-eval by URL, never by name alone.",
+}
+
+
+@dataclass(frozen=True)
+class Project:
+    """What `generate` did. `requirement` is where the project gets its runtime, if known."""
+
+    site: Site
+    changes: list[Change]
+    requirement: str | None
+    is_new_repository: bool
+
+    def notes(self) -> Iterator[str]:
+        """What the user should know, one sentence or two at a time."""
+        for change in self.changes:
+            if change.state is State.FOREIGN:
+                yield f"Kept your own {change.name}. {_WITHOUT.get(change.name, '')}".strip()
+        if self.requirement is None:
+            yield f"pyproject.toml cannot say where plan-to-eval came from. {_GIVE_AN_ADDRESS}"
+        elif is_local(self.requirement):
+            yield f"pyproject.toml gets plan-to-eval from a local path. {_GIVE_AN_ADDRESS}"
+
+
+class EditsInTheWayError(ScaffoldError):
+    """The plan has changed, and the change belongs in files that the user has edited."""
+
+    def __init__(self, changes: list[Change]) -> None:
+        names = " and ".join(change.name for change in changes)
+        super().__init__(
+            f"nothing was written: your edits to {names} are kept, and so a run would miss what "
+            "has changed in the plan",
+            help="generate again with --force, then make the edits that you still want again",
+        )
+        self.changes = changes
+
+
+def generate_project(
+    document: Document,
+    out: Path | None = None,
+    *,
+    force: bool = False,
+    requirement: str | None = None,
+) -> Project:
+    """Write the project for a plan that `check` has passed, or raise and change nothing."""
+    try:
+        return _generate(document, out, force, requirement and parse_requirement(requirement))
+    except OSError as error:
+        raise ScaffoldError(
+            f"nothing was written: {error.strerror}: {error.filename}",
+            help="check the path and its permissions",
+        ) from error
+
+
+def _generate(document: Document, out: Path | None, force: bool, chosen: str | None) -> Project:
+    site = _site(document, out)
+    is_in_place = site.folder == document.folder
+    source = (
+        Source(document.plan, document.text, {})
+        if is_in_place
+        else relocate(document, site, {MANIFEST, *templates(document.plan)})
+    )
+    name = document.path.resolve().name
+    before = read_manifest(site.folder) or Manifest(name, "")
+    if before.plan != name and (site.folder / before.plan).exists() and not force:
+        raise ScaffoldError(
+            f"{site.folder} already holds the project for {before.plan}",
+            help="give each plan its own folder with --out, or replace that project with --force",
+        )
+    chosen = chosen or before.requirement
+    requirement = chosen or installed_from()
+    wanted = source.copies | render(source.plan, name, site, requirement)
+    changes = list(compare(site.folder, wanted, before.files, force=force))
+    _refuse_conflicts(
+        [each for each in changes if each.name in CODE or each.name in source.copies], before
+    )
+
+    ours = [each for each in changes if each.state in (State.WRITTEN, State.UNCHANGED)]
+    hashes = before.files | {each.name: digest(each.wanted) for each in ours}
+    manifest = Manifest(name, digest(source.text.encode()), chosen, hashes)
+    files = {each.name: each.wanted for each in ours if each.state is State.WRITTEN}
+    if manifest != before:
+        files[MANIFEST] = manifest.encode()
+    is_new_repository = site.root is None and not is_in_place
+    with writing(site.folder, files):
+        if is_new_repository:
+            Git(site.folder).run("init", "--quiet")
+    return Project(site, changes, requirement, is_new_repository)
+
+
+def _site(document: Document, out: Path | None) -> Site:
+    app_root = Repository.find(document.folder / (document.plan.prompts.repo or ".")).root
+    if out is None:
+        # The app's root is no place for another README.md and pyproject.toml.
+        is_loose = document.folder == app_root and not (app_root / MANIFEST).exists()
+        out = app_root / "evals" / document.plan.name if is_loose else document.folder
+    return Site.of(out.resolve(), app_root)
+
+
+def _refuse_conflicts(essential: list[Change], before: Manifest) -> None:
+    """Stop where keeping a file would leave a project that measures something else."""
+    if foreign := [each.name for each in essential if each.state is State.FOREIGN]:
+        raise ScaffoldError(
+            f"nothing was written: the project needs its own {' and '.join(foreign)}, and the "
+            "folder has yours",
+            help="rename yours, or generate into another folder with --out",
+        )
+    edited = [each for each in essential if each.state is State.EDITED]
+    if behind := [each for each in edited if digest(each.wanted) != before.files[each.name]]:
+        raise EditsInTheWayError(behind)

@@ -1,0 +1,111 @@
+"""A copy of a plan and the files that it names, for a project in another folder."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from scaffolder.errors import KeyPath, ScaffoldError
+from scaffolder.generate.modules import local_modules
+from scaffolder.generate.rewrite import rewrite
+from scaffolder.generate.site import Site, relative
+from scaffolder.plan.document import Document
+from scaffolder.plan.model import Plan
+from scaffolder.plan.part import Reading
+
+_NEVER_COPIED = frozenset({"__pycache__", ".git", ".env"})
+
+
+@dataclass(frozen=True)
+class Source:
+    """A plan as its project will hold it, and the files to copy there, the plan's included."""
+
+    plan: Plan
+    text: str
+    copies: dict[str, bytes]
+
+
+def relocate(document: Document, site: Site, reserved: Collection[str]) -> Source:
+    """Files keep their paths. One from outside the plan's folder goes under `files/`."""
+    plan, folder = document.plan, document.folder
+    sources = _fixed_paths(document, site, reserved)
+    values: dict[KeyPath, str] = {}
+    named = [(key, mark, typed, _joined(folder, typed)) for key, mark, typed in _named(document)]
+    # Those that can stay where they are choose first.
+    for key, mark, typed, path in sorted(named, key=lambda each: folder not in each[3].parents):
+        name = _new_name(path, folder, sources, reserved)
+        sources[name] = path
+        if name != os.path.normpath(typed):
+            values[key] = mark + name
+    if plan.prompts.repo or not site.is_in_app:
+        values["prompts", "repo"] = site.to_app
+    secrets = _joined(folder, plan.credentials.env_file or ".env")
+    if plan.credentials.env_file:
+        values["credentials", "env_file"] = relative(secrets, site.folder)
+
+    text, root = rewrite(document, values)
+    copies = {
+        name: path.read_bytes()
+        for name, path in sorted(sources.items())
+        if path.resolve() != secrets.resolve()
+    }
+    moved = Plan.model_validate(root, context=Reading(tolerant=False))
+    return Source(moved, text, {document.path.resolve().name: text.encode(), **copies})
+
+
+def _named(document: Document) -> Iterator[tuple[KeyPath, str, str]]:
+    """Each single file that the plan names: its key, what comes before the path, and the path."""
+    plan = document.plan
+    is_list = isinstance(document.root["data"]["cases"], list)
+    for number, path in enumerate(plan.data.cases):
+        yield ("data", "cases", number) if is_list else ("data", "cases"), "", path
+    if (generated := plan.data.source.generated) and generated.prompt:
+        yield ("data", "source", "generated", "prompt"), "", generated.prompt
+    for name, variant in plan.prompts.variants.items():
+        if variant.source:
+            yield ("prompts", "variants", name, "from"), "", variant.source
+    for name, column in plan.measure.columns.items():
+        if column.judge and column.judge.startswith("@") and not column.judge.startswith("@@"):
+            yield ("measure", "columns", name, "judge"), "@", column.judge[1:].strip()
+        if column.human and column.human.file:
+            yield ("measure", "columns", name, "human", "file"), "", column.human.file
+
+
+def _fixed_paths(document: Document, site: Site, reserved: Collection[str]) -> dict[str, Path]:
+    """Fixtures and modules, which cannot be renamed: cases and imports spell out their paths."""
+    folder = document.folder
+    fixtures = [_joined(folder, each) for each in document.plan.data.fixtures]
+    found: dict[str, Path] = {}
+    for start in [*fixtures, *local_modules(document.plan, folder, site.app_root)]:
+        if not start.is_relative_to(folder):
+            raise ScaffoldError(
+                f"{start} is outside the plan's folder, so the cases would not find a copy of it",
+                help="move it beside the plan, or generate without --out",
+                at=document.locate(("data", "fixtures")),
+            )
+        found |= {relative(path, folder): path for path in _files(start, site.folder)}
+    if clashes := sorted(found.keys() & reserved):
+        raise ScaffoldError(
+            f"the plan uses your {clashes[0]}, and the project needs that name for its own file",
+            help="rename yours",
+        )
+    return found
+
+
+def _files(start: Path, out: Path) -> Iterator[Path]:
+    if not start.is_dir():
+        yield start
+    elif start != out:
+        for path in start.iterdir():
+            if path.name not in _NEVER_COPIED and path.exists():
+                yield from _files(path, out)
+
+
+def _new_name(path: Path, folder: Path, taken: dict[str, Path], reserved: Collection[str]) -> str:
+    own = [relative(path, folder)] if folder in path.parents else []
+    spare = (f"files/{n or ''}/{path.name}".replace("//", "/") for n in range(len(taken) + 1))
+    return next(n for n in (*own, *spare) if n not in reserved and taken.get(n, path) == path)
+
+
+def _joined(folder: Path, typed: str) -> Path:
+    return Path(os.path.normpath(folder / typed))

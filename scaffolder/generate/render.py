@@ -1,0 +1,100 @@
+"""The project's files, from a plan. Nothing here touches the disk but to read a template."""
+
+import posixpath
+import shlex
+from importlib.resources import files
+from pathlib import PurePosixPath
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from scaffolder.experiment.whole import STATE
+from scaffolder.generate import quoting
+from scaffolder.generate.columns import Functions
+from scaffolder.generate.experiment import Wiring
+from scaffolder.generate.layout import literal
+from scaffolder.generate.requirement import DISTRIBUTION, is_local
+from scaffolder.generate.site import Site
+from scaffolder.plan.model import Plan
+from scaffolder.plan.wiring import wire
+
+CODE = ("run_eval.py", "experiment.py", "columns.py")
+"""The files that a run cannot do without."""
+
+
+def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> dict[str, bytes]:
+    """Each generated file, by its path in the project."""
+    functions, wiring = Functions(), Wiring()
+    assignment = wiring.assignment(wire(plan, site.folder, functions.link))
+    context = {
+        "plan": plan,
+        "plan_name": plan_name,
+        "site": site,
+        "state": STATE,
+        "assignment": assignment,
+        "wiring": wiring,
+        "definitions": functions.definitions({}),
+        "variables": _variables(plan),
+        "requirement": requirement and f"{DISTRIBUTION}{_extras(plan)} @ {requirement}",
+        "is_portable": requirement and not is_local(requirement),
+        "workflow_path": _workflow_path(plan),
+        "app_environment": _app_environment(plan),
+    }
+    environment = _environment()
+    return {
+        path: environment.get_template(f"{template}.jinja")
+        .render(context)
+        .encode(errors="backslashreplace")
+        for path, template in templates(plan).items()
+    }
+
+
+def templates(plan: Plan) -> dict[str, str]:
+    """The template for each generated file. None starts with a dot, which packaging may drop."""
+    return {
+        **{name: name for name in (*CODE, "test_eval.py", "README.md", "pyproject.toml")},
+        ".gitignore": "gitignore",
+        ".env.example": "env.example",
+        _workflow_path(plan): "workflow.yml",
+    }
+
+
+def _workflow_path(plan: Plan) -> str:
+    return f".github/workflows/eval-{plan.name}.yml"
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(str(files("scaffolder") / "templates" / "project")),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "code": quoting.code,
+        "prose": quoting.prose,
+        "quoted": quoting.quoted,
+        "workflow": quoting.workflow,
+        "literal": literal,
+        "shell": shlex.quote,
+        "under": lambda path, folder: posixpath.normpath(posixpath.join(folder, path)),
+    }
+    return environment
+
+
+def _variables(plan: Plan) -> list[str]:
+    """Every variable that the plan expects from outside."""
+    endpoints = filter(None, (plan.models.judge, plan.prompts.optimize))
+    named = [name for each in endpoints for name in (each.base_url_env, each.key_env) if name]
+    return list(dict.fromkeys([*plan.credentials.env, *named]))
+
+
+def _extras(plan: Plan) -> str:
+    search = plan.prompts.optimize
+    return "[mipro]" if search and search.optimizer == "mipro" else ""
+
+
+def _app_environment(plan: Plan) -> str | None:
+    """The virtual environment that `prompts.python` points into, which CI has to make."""
+    python = PurePosixPath(plan.prompts.python or "")
+    return str(python.parent.parent) if python.parent.name == "bin" else None

@@ -1,0 +1,120 @@
+"""An expression in the formatter's spelling, which `ast.unparse` does not quite give."""
+
+import ast
+
+from scaffolder.generate.layout import INDENT, Group, Item, Source, fits, flat, lay_out, literal
+
+_SIGNS: dict[type[ast.AST], str] = {
+    ast.Or: "or",
+    ast.And: "and",
+    ast.Not: "not ",
+    ast.USub: "-",
+    ast.UAdd: "+",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+}
+_LOOSEST_FIRST: list[tuple[type[ast.AST], ...]] = [
+    (ast.IfExp,),
+    (ast.Or,),
+    (ast.And,),
+    (ast.Not,),
+    (ast.Compare,),
+    (ast.Add, ast.Sub),
+    (ast.Mult, ast.Div, ast.FloorDiv, ast.Mod),
+    (ast.USub, ast.UAdd),
+]
+_ATOM = len(_LOOSEST_FIRST)
+_BRACKETS = {ast.List: "[]", ast.Set: "{}", ast.Tuple: "()"}
+_LOOP_BRACKETS = {ast.ListComp: "[]", ast.SetComp: "{}", ast.GeneratorExp: "()"}
+
+
+def return_statement(python: str) -> list[str]:
+    """The lines of a function's body that return a translated expression."""
+    tree = ast.parse(python, mode="eval").body
+    line = f"{INDENT}return {_text(tree)}"
+    if fits(line):
+        return [line]
+    inner = INDENT * 2
+    clauses = [_text(tree)] if fits(inner + _text(tree)) else _clauses(tree)
+    lines = [line for clause in clauses for line in lay_out(clause, indent=inner)]
+    # Where the formatter breaks a long expression depends on its version.
+    return [f"{INDENT}return (", *lines, f"{INDENT})  # fmt: skip"]
+
+
+def _clauses(node: ast.expr) -> list[Source]:
+    """The expression, cut at its loosest operator."""
+    match node:
+        case ast.BoolOp(op=operator, values=values):
+            first, *rest = (_text(value, _binding(node) + 1) for value in values)
+            return [first, *(f"{_SIGNS[type(operator)]} {each}" for each in rest)]
+        case ast.IfExp(body=body, test=test, orelse=orelse):
+            return [_text(body, 1), f"if {_text(test, 1)}", f"else {_text(orelse)}"]
+        case ast.BinOp(left=left, op=operator, right=right):
+            level = _binding(node)
+            return [_text(left, level), f"{_SIGNS[type(operator)]} {_text(right, level + 1)}"]
+        case ast.Compare(left=left, ops=[operator], comparators=[right]):
+            level = _binding(node) + 1
+            return [_text(left, level), f"{_SIGNS[type(operator)]} {_text(right, level)}"]
+        case ast.UnaryOp(op=operator, operand=operand):
+            return [_SIGNS[type(operator)] + _text(operand, _binding(node))]
+    return [_atom(node)]
+
+
+def _atom(node: ast.expr) -> Source:
+    match node:
+        case ast.Call(func=function, args=[ast.GeneratorExp() as loop]):
+            return _text(function) + _text(loop)
+        case ast.Call(func=function, args=arguments):
+            return Group(f"{_text(function)}(", [Item(_text(each)) for each in arguments], ")")
+        case ast.Attribute(value=owner, attr=name):
+            is_number = isinstance(owner, ast.Constant) and isinstance(owner.value, int | float)
+            return f"{_text(owner, _ATOM + is_number)}.{name}"
+        case ast.Subscript(value=owner, slice=index):
+            return f"{_text(owner, _ATOM)}[{_text(index)}]"
+        case ast.Slice():
+            return _slice(node)
+        case ast.Tuple(elts=[only]):
+            return f"({_text(only)},)"
+        case ast.List(elts=elements) | ast.Set(elts=elements) | ast.Tuple(elts=elements):
+            opening, closing = _BRACKETS[type(node)][0], _BRACKETS[type(node)][1]
+            return Group(opening, [Item(_text(each)) for each in elements], closing)
+        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
+            loops = " ".join(map(_loop, node.generators))
+            return f"{_text(node.elt)} {loops}".join(_LOOP_BRACKETS[type(node)])
+        case ast.Constant(value=str(text)):
+            return literal(text)
+    return ast.unparse(node).replace("e+", "e")
+
+
+def _loop(loop: ast.comprehension) -> str:
+    conditions = "".join(f" if {_text(each, 1)}" for each in loop.ifs)
+    return f"for {_text(loop.target)} in {_text(loop.iter, 1)}{conditions}"
+
+
+def _slice(node: ast.Slice) -> str:
+    bounds = [node.lower, node.upper, *([node.step] if node.step else [])]
+    plain = (ast.Name, ast.Constant, ast.UnaryOp, ast.USub, ast.UAdd, ast.Load)
+    is_simple = all(isinstance(part, plain) for each in bounds if each for part in ast.walk(each))
+    text = (":" if is_simple else " : ").join(_text(each) if each else "" for each in bounds)
+    return text.strip().replace(":  :", "::") if node.upper is None else text.strip()
+
+
+def _binding(node: ast.expr) -> int:
+    kind = getattr(node, "op", node)
+    return next((n for n, kinds in enumerate(_LOOSEST_FIRST) if isinstance(kind, kinds)), _ATOM)
+
+
+def _text(node: ast.expr, at_least: int = 0) -> str:
+    """On one line, in parentheses if it binds less tightly than its place needs."""
+    text = " ".join(map(flat, _clauses(node)))
+    return f"({text})" if _binding(node) < at_least else text
