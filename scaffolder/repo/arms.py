@@ -125,8 +125,9 @@ class AppSource:
 
     def _working_tree(self) -> Tree:
         root, head = self.repository.root, self.repository.resolve("HEAD")
-        for file in self.app.files:
-            self._scope.keep([os.path.relpath(os.path.realpath(root / file), root)])
+        # A prompt may be a symlink to a file that would otherwise not be hashed.
+        prompts = [root / file for file in self.app.files if os.path.exists(root / file)]
+        self._scope.keep(os.path.relpath(prompt.resolve(), root) for prompt in prompts)
         tree = self._narrow(
             self._whole(self._checkout.listing(self._scope.includes), head), self._scope
         )

@@ -41,7 +41,9 @@ class Checkout:
         self._nested: dict[str, Checkout] = {}
         self._read_index()
         self._read_untracked()
-        self._suspects = set(filter(self._is_file, self._suspects))
+        for path in [path for path in self._suspects if not self._is_file(path)]:
+            self._suspects.remove(path)
+            self._nest(path)
 
     @property
     def paths(self) -> set[str]:
@@ -96,14 +98,11 @@ class Checkout:
             path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg")
         )
         for path in paths:
-            if path.startswith(environments):
-                continue
-            if path.endswith("/"):
-                self._nest(path.removesuffix("/"))
-            else:
-                self._suspects.add(path)
+            if not path.startswith(environments):
+                self._suspects.add(path.removesuffix("/"))
 
     def _nest(self, folder: str) -> None:
+        """Take in the repository at `folder`, if there is one."""
         inner = nested_repository(self._repository, folder)
         # A worktree of this same repository is another version of the app, not a part of it.
         if inner and inner.shared_folder != self._repository.shared_folder:

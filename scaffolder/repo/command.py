@@ -70,7 +70,7 @@ class Git:
         if not reply.ok:
             raise ScaffoldError(
                 f"`git {arguments[0]}` failed in {self.folder}: {reply.complaint}",
-                help="fix what git reports; `git status` there should run without an error",
+                help="fix what git reports; a file that is no part of the app can go in .gitignore",
             )
         return reply
 

@@ -1,5 +1,6 @@
 """The user's repository: where it is and what its refs mean. Nothing here writes to it."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from scaffolder.repo.blobs import ObjectStore
 from scaffolder.repo.command import Git
 
 _COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
+_POINT_AT_IT = "set `prompts.repo` to the app's checkout"
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
 
 
@@ -29,7 +31,11 @@ class Repository:
     @classmethod
     def find(cls, start: Path) -> "Repository":
         """The repository whose checkout holds the folder `start`."""
+        if not os.path.isdir(start := Path(os.path.normpath(start))):
+            raise ScaffoldError(f"there is no folder {start}", help=_POINT_AT_IT)
         start = start.resolve()
+        if "\n" in str(start):
+            raise ScaffoldError(f"{str(start)!r} has a line break in it", help="rename the folder")
         reply = Git(start).attempt("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir")
         if not reply.ok:
             raise _not_found(start, reply.complaint)
@@ -123,15 +129,12 @@ class Repository:
 
 
 def _not_found(start: Path, complaint: str) -> ScaffoldError:
-    point = "set `prompts.repo` to the app's checkout"
-    if not start.is_dir():
-        return ScaffoldError(f"there is no folder {start}", help=point)
     if "not a git repository" in complaint:
         return ScaffoldError(
             f"{start} is not inside a git repository",
-            help=f"{point}, or run `git init` in the app's folder and commit it",
+            help=f"{_POINT_AT_IT}, or run `git init` in the app's folder and commit it",
         )
     return ScaffoldError(
         f"git cannot open a checkout at {start}: {complaint}",
-        help=f"fix what git reports, or {point}",
+        help=f"fix what git reports, or {_POINT_AT_IT}",
     )

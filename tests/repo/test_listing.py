@@ -51,7 +51,11 @@ def test_an_absent_submodule_is_an_error_only_where_it_is_needed(with_submodule,
     assert len(tree_of(clone, ref, paths=["router"]).files) == 2
 
 
-def test_an_untracked_repository_inside_is_untracked_files(root, source_of):
+@pytest.mark.parametrize("was_a_file", [False, True])
+def test_an_untracked_repository_inside_is_untracked_files(root, source_of, was_a_file):
+    if was_a_file:
+        commit(root, {"vendor/lib": ""})
+        write(root, {"vendor/lib": None})
     write(root, {"vendor/lib/code.py": "code"})
     git(root / "vendor/lib", "init", "--quiet")
     source = source_of(root)

@@ -22,7 +22,8 @@ def test_the_repository_is_found_from_any_folder_and_through_a_symlink(root, tmp
 
 def test_a_folder_with_no_checkout_says_why(tmp_path):
     git(tmp_path, "init", "--quiet", "--bare", "bare")
-    for folder, cause in [("", "not inside a git"), ("gone", "no folder"), ("bare", "work tree")]:
+    causes = {"": "not inside a git", "gone": "no folder", "\0": "no folder", "bare": "work tree"}
+    for folder, cause in causes.items():
         with pytest.raises(ScaffoldError, match=cause) as error:
             Repository.find(tmp_path / folder)
         assert "prompts.repo" in error.value.help
