@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scaffolder.stats.dirichlet import margins
-from scaffolder.stats.estimate import Difference, Ends, Estimate, critical_z, missed_share
+from scaffolder.stats.estimate import Difference, Ends, Estimate, critical_z, missed_share, student
 from scaffolder.stats.intervals import count_differing, limits_of, margins_of, pulls_of, value_of
 from scaffolder.stats.quantity import Floats, Quantity
-from scaffolder.stats.reach import reach, spread
+from scaffolder.stats.reach import SPREADS, reach, spread
 
 
 def corrected_interval(
@@ -108,4 +108,5 @@ def _error_margins(
     mistake = span / len(truths) if quantity.kind == "rate" else span / 2
     if spread(errors) <= 1e-9 * mistake:
         return (mistake * missed_share(len(errors), z),) * 2
-    return margins(errors, (max(mistake, 3 * spread(errors)),) * 2, z)
+    furthest = max(mistake, SPREADS * spread(errors))
+    return margins(errors, (furthest, furthest), student(z, len(errors)))

@@ -23,6 +23,8 @@ from scaffolder.stats.estimate import (
 from scaffolder.stats.quantity import Floats, Quantity, column_sums
 from scaffolder.stats.reach import reach, spread
 
+_LARGEST_PULL = 1e150  # Its square is still a float. NaN fails the comparison too.
+
 
 def interval(totals: ArrayLike, quantity: Quantity) -> Estimate:
     """One arm's value. `Quantity` describes `totals`."""
@@ -61,7 +63,7 @@ def pulls_of(arms: Sequence[Floats], quantity: Quantity) -> Floats | None:
     if units < (2 if quantity.kind == "rate" else FEWEST_UNITS):
         return None
     pulls = quantity.pulls(arms[-1]) - (quantity.pulls(arms[0]) if len(arms) > 1 else 0)
-    return None if np.isnan(pulls).any() else pulls
+    return pulls if (np.abs(pulls) < _LARGEST_PULL).all() else None
 
 
 def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:
@@ -74,7 +76,7 @@ def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]
     value, doubled = quantity.at(np.array([sums, 2 * sums]))
     if value < 0 or (own < 0).any():
         return -inf, inf
-    is_share = quantity.kind == "pooled" and value == doubled <= 1 and not (own > 1).any()
+    is_share = quantity.kind == "pooled" and 0 < value == doubled <= 1 and not (own > 1).any()
     return 0.0, (1.0 if is_share else inf)
 
 

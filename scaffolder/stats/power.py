@@ -1,7 +1,7 @@
 """What a set of a given size can detect, before any run. Imports no numpy: `check` starts fast."""
 
 from bisect import bisect_left
-from math import comb, sqrt
+from math import ceil, comb, sqrt
 from statistics import NormalDist
 
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR, critical_z
@@ -12,6 +12,7 @@ ASSUMED_DISAGREEMENT = 0.2
 """The share of units on which two arms are taken to differ until a run has measured it."""
 
 MOST_UNITS = 10**12
+_COUNTED_FLIPS = 20
 
 
 def standard_error(rate: float, cases: int) -> float:
@@ -52,19 +53,36 @@ def units_needed(
 def power(
     units: int, effect: float, *, variance: float, reach: float, differing: float, comparisons: int
 ) -> float:
-    """The chance of a winner, given one unit's variance and the share of units that differ."""
+    """About the chance of a winner, given one unit's variance and the share of units that differ.
+
+    `reach` is how far the interval's pseudo-units sit from the value.
+    """
     margin = critical_z(comparisons) * sqrt(units * variance + reach**2)
     clears_zero = NormalDist().cdf((units * effect - margin) / sqrt(units * variance or 1e-300))
-    too_few_differ = sum(
-        comb(units, count) * differing**count * (1 - differing) ** (units - count)
-        for count in range(min(SIGN_TEST_FLOOR, units + 1))
-    )
+    too_few_differ = sum(_binomial(count, units, differing) for count in range(SIGN_TEST_FLOOR))
     return min(clears_zero, 1 - too_few_differ)
 
 
 def _rate_power(units: int, effect: float, disagreement: float, comparisons: int) -> float:
     differing = max(disagreement, effect)
+    if 0 < units * differing <= _COUNTED_FLIPS:
+        return _counted_power(units, differing, (1 - effect / differing) / 2, comparisons)
     variance = differing - effect**2
     return power(
         units, effect, variance=variance, reach=1, differing=differing, comparisons=comparisons
     )
+
+
+def _counted_power(units: int, differing: float, losing: float, comparisons: int) -> float:
+    """Where few units flip, no bell curve fits: add up the outcomes that would win."""
+    z = critical_z(comparisons)
+    chance = 0.0
+    for flips in range(SIGN_TEST_FLOOR, min(units, 3 * _COUNTED_FLIPS) + 1):
+        least_lead = z * sqrt((flips + 1) / (1 + z**2 * differing / flips))
+        wins = sum(_binomial(lost, flips, losing) for lost in range(ceil((flips - least_lead) / 2)))
+        chance += _binomial(flips, units, differing) * wins
+    return chance
+
+
+def _binomial(count: int, trials: int, chance: float) -> float:
+    return comb(trials, count) * chance**count * (1 - chance) ** max(trials - count, 0)

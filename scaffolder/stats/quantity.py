@@ -59,7 +59,7 @@ class Quantity:
 
     def counted(self, *arms: ArrayLike) -> list[Floats]:
         """Each arm's totals, less the units that a rate's or mean's filter drops in every arm."""
-        matrices = [np.asfortranarray(arm, dtype=np.float64) for arm in arms]
+        matrices = [np.atleast_2d(np.asfortranarray(arm, np.float64).T).T for arm in arms]
         if self.kind == "pooled":
             return matrices
         matrices = [matrix.reshape(-1, 2) for matrix in matrices]

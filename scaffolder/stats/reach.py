@@ -14,14 +14,16 @@ from scaffolder.stats.quantity import Floats, Quantity, column_sums
 
 _STRETCH = 5.0
 _MOST_LOPSIDED = 3.0
-_SPREADS = 3.0
+
+SPREADS = 3.0
+"""Pseudo-units this many standard deviations out widen an interval much as Student's t does."""
 
 
 def reach(arms: Sequence[Floats], pulls: Floats, quantity: Quantity) -> tuple[float, float]:
     """The reach for one arm's value, or for the second arm minus the first."""
     if quantity.kind == "rate":
         return _rate_reach(arms, pulls, quantity.repeats)
-    least = max(_SPREADS * spread(pulls), _tied_share(arms, quantity) * _jolt(arms, quantity))
+    least = max(SPREADS * spread(pulls), _tied_share(arms, quantity) * _jolt(arms, quantity))
     down, up = max(-float(pulls.min()), 0.0), max(float(pulls.max()), 0.0)
     if len(arms) > 1:
         # Skew in a sample of differences is often one arm's outlier, which the other could match.
@@ -55,7 +57,7 @@ def _rate_reach(arms: Sequence[Floats], pulls: Floats, repeats: int) -> tuple[fl
     if len(pulls) < FEWEST_UNITS:
         return down, up
     share = sqrt(max(_cohesion(arm, repeats) for arm in arms))
-    least = _SPREADS * spread(pulls)
+    least = SPREADS * spread(pulls)
     return min(down, max(share * down, least)), min(up, max(share * up, least))
 
 

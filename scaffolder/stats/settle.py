@@ -19,8 +19,9 @@ MOST_REPEATS = 100
 class Settlement:
     """Two ways to detect a true difference of `effect` in four runs of five. Both are totals.
 
-    `units` keeps the repeats as they are, and `repeats` keeps the units. `repeats` is None where
-    no number of them would do, or where the run could not tell (`repeats_measured` is false).
+    `units` keeps the repeats as they are, and counts units that the filter drops too. `repeats`
+    keeps the units; it is None where no number up to `MOST_REPEATS` would do, or where the run
+    could not tell (`repeats_measured` is false).
     """
 
     effect: float

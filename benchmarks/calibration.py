@@ -1,0 +1,260 @@
+"""Do the verdict's 95% intervals hold the truth 95% of the time?
+
+Each setting builds a large population of cases, so that the truth is known, and draws many small
+evals from it. Prints a Markdown table beside the plain percentile bootstrap's, and exits with 1
+if a target is missed.
+
+    python benchmarks/calibration.py [--runs N] [--every-setting]
+"""
+
+import argparse
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, product
+from math import sqrt
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from scaffolder.stats.estimate import ALPHA
+from scaffolder.stats.intervals import interval, paired_interval
+from scaffolder.stats.quantity import Floats, Quantity
+
+POPULATION = 20_000
+BOOTSTRAP_DRAWS = 1000
+CASES = (10, 20, 40, 200, 1000)
+FAMILIES = (6, 10, 30, 100)
+RATES = ((0.5, 0.6), (0.7, 0.8), (0.9, 0.97))
+
+Levels = Sequence[float]
+"""How well each arm does, the baseline first. A population is totals by (arm, unit, column)."""
+
+
+def skill(random: Generator, arms: int, rows: int, luck: float = 0.4) -> Floats:
+    """Normal scores by (arm, unit, row). Of their variance, `luck` is new in every row.
+
+    Most of the rest is the unit's difficulty, and some is how well the arm suits the unit.
+    """
+    shared = random.normal(size=(1, POPULATION, 1))
+    suited = random.normal(size=(arms, POPULATION, 1))
+    noise = random.normal(size=(arms, POPULATION, rows))
+    return sqrt(1 - luck) * (sqrt(0.75) * shared + 0.5 * suited) + sqrt(luck) * noise
+
+
+def best(scores: Floats, levels: Levels) -> NDArray[np.bool_]:
+    """Each arm passes its given share of rows."""
+    return np.array([a > np.quantile(a, 1 - p) for a, p in zip(scores, levels, strict=True)])
+
+
+def per_case(values: Floats) -> Floats:
+    return np.stack([values, np.ones_like(values)], axis=-1)
+
+
+def rates(random: Generator, levels: Levels, repeats: int, luck: float = 0.4) -> Floats:
+    return per_case(best(skill(random, len(levels), repeats, luck), levels).mean(axis=2))
+
+
+def filtered(random: Generator, levels: Levels, repeats: int) -> Floats:
+    """The better arm answers fewer rows, and both stay silent more often on hard ones."""
+    scores = skill(random, len(levels), repeats)
+    answers = [0.85 if level == levels[0] else 0.65 for level in levels]
+    selected = best(scores + 2 * skill(random, len(levels), repeats), answers)
+    rows = selected.sum(axis=2)
+    passed = (best(scores, levels) & selected).sum(axis=2)
+    return np.stack([passed / np.maximum(rows, 1), rows > 0], axis=-1)
+
+
+def families(random: Generator, levels: Levels, luck: float) -> Floats:
+    """Families of 1 to 60 cases, a few of them large, whose cases rise and fall together."""
+    sizes = np.ceil(random.lognormal(1.6, 0.8, POPULATION)).clip(max=60)
+    present = np.broadcast_to(np.arange(60) < sizes[:, None], (len(levels), POPULATION, 60))
+    passed = best(skill(random, len(levels), 60, luck), levels) & present
+    return np.stack([passed.sum(axis=2), present.sum(axis=2)], axis=-1).astype(float)
+
+
+def quotes(random: Generator, levels: Levels) -> Floats:
+    """(found, quoted): each arm quotes its own number of passages, sometimes none."""
+    wanted = random.gamma(3, 1.3, POPULATION)
+    present = np.arange(20) < random.poisson(wanted, (len(levels), POPULATION))[..., None]
+    found = best(skill(random, len(levels), 20, luck=0.7), levels) & present
+    return np.stack([found.sum(axis=2), present.sum(axis=2)], axis=-1).astype(float)
+
+
+def retrieval(random: Generator, levels: Levels) -> Floats:
+    """(hits, false alarms, misses)."""
+    hits, wanted = np.moveaxis(quotes(random, levels), -1, 0)
+    alarms = random.poisson(3 * (1 - np.array(levels))[:, None], hits.shape)
+    return np.stack([hits, alarms, wanted - hits], axis=-1)
+
+
+def means(random: Generator, levels: Levels, shape: Callable[[Floats], Floats]) -> Floats:
+    return per_case(shape(skill(random, len(levels), 1)[..., 0] + np.array(levels)[:, None]))
+
+
+@dataclass(frozen=True)
+class Design:
+    name: str
+    quantity: Quantity
+    populate: Callable[[Generator, Levels], Floats]
+    levels: Sequence[Levels] = RATES
+    sizes: Sequence[int] = CASES
+
+
+RATE, REPEATED, MEAN = Quantity.rate(), Quantity.rate(repeats=5), Quantity.mean()
+F1 = Quantity.pooled(lambda hits, alarms, misses: 2 * hits / (2 * hits + alarms + misses))
+SHIFT, THREE = [(0.0, 0.3)], [(0.5, 0.55, 0.6), (0.9, 0.93, 0.97)]
+DESIGNS = (
+    Design("Rate", RATE, partial(rates, repeats=1)),
+    Design("Rate, 5 repeats", REPEATED, partial(rates, repeats=5)),
+    Design("Rate, 5 identical repeats", REPEATED, partial(rates, repeats=5, luck=0)),
+    Design("Filtered rate", RATE, partial(filtered, repeats=1)),
+    Design("Filtered rate, 5 repeats", REPEATED, partial(filtered, repeats=5)),
+    Design("Families, loosely alike", RATE, partial(families, luck=0.85), sizes=FAMILIES),
+    Design("Families, much alike", RATE, partial(families, luck=0.4), sizes=FAMILIES),
+    Design("Pooled ratio", Quantity.pooled(np.divide), quotes),
+    Design("Pooled F1", F1, retrieval, RATES[1:2]),
+    Design("Mean, normal", MEAN, partial(means, shape=np.positive), SHIFT),
+    Design("Mean, log-normal", MEAN, partial(means, shape=np.exp), SHIFT),
+    Design(
+        "Mean, 1-5 scale", MEAN, partial(means, shape=lambda x: (x + 4).round().clip(1, 5)), SHIFT
+    ),
+    Design("Three arms", RATE, partial(rates, repeats=1), THREE),
+    Design("Three arms, 5 repeats", REPEATED, partial(rates, repeats=5), THREE),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Shares of runs, each as (ours, the percentile bootstrap's)."""
+
+    design: str
+    setting: str
+    value_held: Floats
+    difference_held: Floats
+    false_winners: Floats
+
+
+def simulate(design: Design, runs: int) -> Iterator[Outcome]:
+    """One outcome for each of the design's levels and sizes."""
+    random = np.random.default_rng(zlib.crc32(design.name.encode()))
+    for levels in design.levels:
+        unequal = design.populate(random, levels)
+        alike = design.populate(random, [levels[0]] * len(levels))
+        # Every arm takes every arm's place in turn, so that their true values are exactly equal.
+        equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(len(levels))], axis=1)
+        truth = design.quantity.at(unequal.sum(axis=1))
+        for size in design.sizes:
+            weights = random.multinomial(size, [1 / size] * size, BOOTSTRAP_DRAWS).astype(float)
+            results = []
+            for _ in range(runs):
+                sample, null = (
+                    p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal)
+                )
+                ours = our_run(sample, null, truth, design.quantity)
+                results.append([ours, bootstrap_run(sample, null, truth, design.quantity, weights)])
+            setting = f"{' / '.join(map(str, levels))}, {size} units"
+            yield Outcome(design.name, setting, *np.nanmean(results, axis=0).T)
+
+
+def our_run(sample: Floats, null: Floats, truth: Floats, quantity: Quantity) -> list[float]:
+    """Whether the value was held, every difference was held, and equal arms got a winner."""
+    compare = partial(paired_interval, quantity=quantity, comparisons=len(sample) - 1)
+    value = interval(sample[-1], quantity)
+    differences = [compare(sample[0], arm) for arm in sample[1:]]
+    return [
+        held([(value.low, value.high)], truth[-1:]),
+        held([(each.low, each.high) for each in differences], truth[1:] - truth[0]),
+        any(compare(null[0], arm).direction for arm in null[1:]),
+    ]
+
+
+def bootstrap_run(
+    sample: Floats, null: Floats, truth: Floats, quantity: Quantity, weights: Floats
+) -> list[float]:
+    """The same for the percentile bootstrap, with the same allowance for several arms."""
+    draws, null_draws = (np.array([quantity.at(weights @ a) for a in s]) for s in (sample, null))
+    alpha = ALPHA / (len(sample) - 1)
+    null_ends = percentiles(null_draws[1:] - null_draws[0], alpha)
+    return [
+        held(percentiles(draws[-1:], ALPHA), truth[-1:]),
+        held(percentiles(draws[1:] - draws[0], alpha), truth[1:] - truth[0]),
+        held(null_ends, np.zeros(len(null_ends))) == 0,
+    ]
+
+
+Ends = tuple[float | None, float | None]
+
+
+def percentiles(draws: Floats, alpha: float) -> list[Ends]:
+    defined = [np.sort(row[~np.isnan(row)]) for row in draws]
+    cuts = [int(len(row) * alpha / 2) for row in defined]
+    return [
+        (r[c], r[-1 - c]) if len(r) else (None, None) for r, c in zip(defined, cuts, strict=True)
+    ]
+
+
+def held(intervals: Sequence[Ends], truths: Floats) -> float:
+    """NaN where an interval was refused: that counts neither for nor against."""
+    inside = [
+        np.nan if low is None or high is None else low <= truth <= high
+        for (low, high), truth in zip(intervals, truths, strict=True)
+    ]
+    return float(np.prod(inside))
+
+
+def missed_targets(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    for each in outcomes:
+        if (coverage := min(each.value_held[0], each.difference_held[0])) < 0.92:
+            yield f"{each.design} ({each.setting}): coverage of {coverage:.1%} is under 92%"
+        if each.false_winners[0] > 0.07:
+            yield f"{each.design} ({each.setting}): {each.false_winners[0]:.1%} false winners"
+    value, difference, false_winners = shares(outcomes)[:, :, 0].mean(axis=0)
+    for name, coverage in ("a value", value), ("a difference", difference):
+        if not 0.94 <= coverage <= 0.97:
+            yield f"average coverage of {name} is {coverage:.1%}, outside 94-97%"
+    if false_winners > 0.05:
+        yield f"false winners average {false_winners:.1%}, over 5%"
+
+
+def shares(outcomes: Sequence[Outcome]) -> Floats:
+    return np.array([[o.value_held, o.difference_held, o.false_winners] for o in outcomes])
+
+
+def table_row(name: str, outcomes: Sequence[Outcome]) -> str:
+    percent = 100 * shares(outcomes)
+    cells = [name, str(len(outcomes))]
+    for method, figure in product(range(2), range(3)):
+        column = percent[:, figure, method]
+        worst = column.max() if figure == 2 else column.min()
+        cells.append(f"{column.mean():.1f}" + (f" ({worst:.1f})" if len(column) > 1 else ""))
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=1000, help="simulated evals per setting")
+    parser.add_argument("--every-setting", action="store_true", help="one row for each")
+    options = parser.parse_args()
+    outcomes = [outcome for design in DESIGNS for outcome in simulate(design, options.runs)]
+    print(
+        "| Number | Settings | Value held | Difference held | False winners "
+        "| Bootstrap: value | Bootstrap: difference | Bootstrap: false winners |"
+    )
+    print("|---" + "|--:" * 7 + "|")
+    for name, group in groupby(
+        outcomes, lambda o: f"{o.design} ({o.setting})" if options.every_setting else o.design
+    ):
+        print(table_row(name, list(group)))
+    print(table_row("**All**", outcomes))
+    missed = list(missed_targets(outcomes))
+    for message in missed:
+        print(f"missed: {message}", file=sys.stderr)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,31 @@
+"""A quick part of `benchmarks/calibration.py`."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "calibration.py"
+calibration = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    """Each design at its second smallest size, and at its hardest levels."""
+    designs = [replace(d, levels=d.levels[-1:], sizes=d.sizes[1:2]) for d in calibration.DESIGNS]
+    return [outcome for design in designs for outcome in calibration.simulate(design, runs=300)]
+
+
+def test_small_evals_hold_the_truth_and_name_few_false_winners(outcomes):
+    for each in outcomes:
+        assert min(each.value_held[0], each.difference_held[0]) >= 0.92, each
+        assert each.false_winners[0] <= 0.07, each
+
+
+def test_the_plain_bootstrap_would_miss_the_targets(outcomes):
+    assert np.mean([each.difference_held[1] for each in outcomes]) < 0.9
+    theirs = [replace(each, difference_held=each.difference_held[::-1]) for each in outcomes]
+    assert any("under 92%" in message for message in calibration.missed_targets(theirs))

@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+
+from scaffolder.stats.intervals import paired_interval
+from scaffolder.stats.power import detectable_difference, standard_error, units_needed
+from scaffolder.stats.quantity import Quantity
+from support.totals import flips
+
+
+def simulated_power(units, effect, disagreement, comparisons=1):
+    @cache
+    def wins(won, lost):
+        arms = flips(won, lost, of=units)
+        return paired_interval(*arms, Quantity.rate(), comparisons=comparisons).direction == 1
+
+    differing = max(disagreement, effect)
+    shares = [(differing + effect) / 2, (differing - effect) / 2, 1 - differing]
+    runs = np.random.default_rng(0).multinomial(units, shares, 1500)
+    return np.mean([wins(won, lost) for won, lost, _ in runs])
+
+
+@pytest.mark.parametrize("disagreement", [0.1, 0.2, 0.4])
+@pytest.mark.parametrize("units", [6, 11, 20, 40, 100, 400])
+def test_the_detectable_difference_wins_four_real_verdicts_in_five(units, disagreement):
+    effect = detectable_difference(units, disagreement=disagreement)
+    assert simulated_power(units, effect, disagreement) == pytest.approx(0.8, abs=0.04)
+
+
+@pytest.mark.parametrize("comparisons", [1, 3])
+@pytest.mark.parametrize("effect", [0.05, 0.1, 0.15, 0.3])
+def test_the_units_needed_win_four_real_verdicts_in_five(effect, comparisons):
+    units = units_needed(effect, comparisons=comparisons)
+    assert simulated_power(units, effect, 0.2, comparisons) == pytest.approx(0.8, abs=0.04)
+
+
+def test_more_units_never_detect_less():
+    effects = [detectable_difference(units) for units in range(6, 140)]
+    assert effects == sorted(effects, reverse=True)
+
+
+@pytest.mark.parametrize("effect", [0.001, 0.02, 0.1, 0.12, 0.25, 0.5])
+def test_the_two_statements_never_contradict_each_other(effect):
+    units = units_needed(effect)
+    assert detectable_difference(units) - 1e-6 <= effect <= detectable_difference(units - 1)
+
+
+def test_five_units_detect_nothing():
+    assert detectable_difference(5) is None
+    assert units_needed(1.0) == 6
+
+
+@pytest.mark.parametrize(
+    ("rate", "cases", "expected"),
+    [
+        (0.7, 200, 0.0324),
+        (0.78, 50, 0.0586),
+        (0.62, 200, 0.069 / 2),
+        (0.55, 60, 0.128 / 2),
+        (0.7, 20, 0.205 / 2),
+    ],
+)
+def test_standard_errors(rate, cases, expected):
+    assert standard_error(rate, cases) == pytest.approx(expected, abs=0.00025)
+
+
+def test_power_does_not_import_numpy():
+    code = "import sys, scaffolder.stats.power; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
