@@ -152,3 +152,11 @@ def test_what_the_worker_wrote_itself_is_not_a_read(tmp_path):
         worker.outputs(1)
     assert existing(worker) == {tmp_path / "state"}
     assert str(checkout.live / "final") not in worker.read("files")
+
+
+def test_the_oldest_pathlib_is_watched_and_still_works(tmp_path):
+    source = "from pathlib import Path\ndef run(x): return Path(x).exists()"
+    checkout = Checkout(tmp_path, old={"app.py": source}, new={})
+    with checkout.session(python=oldest_python()) as worker:
+        assert worker.outputs("app.py", "local.toml") == [True, False]
+    assert str(checkout.live / "local.toml") in worker.read("files")
