@@ -10,9 +10,6 @@ from .channel import Channel, in_background
 from .failures import describe
 from .traffic.observer import watch
 
-_WORTH_A_FRAME = 32_000
-"""Larger outputs gain nothing from sharing a frame, and would pile up in memory."""
-
 
 class Entry:
     """One running call. Make it inside the call's own context, which its requests are tied to."""
@@ -52,8 +49,6 @@ class Ledger:
         self._answer(entry, output, failure, seconds)
         if self._serial:
             self._channel.send()  # The host blames a crash on the first call without an answer.
-        elif output and len(output) > _WORTH_A_FRAME:
-            self._channel.send()
         else:
             self._channel.send_soon()
         return True
