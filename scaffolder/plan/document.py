@@ -82,38 +82,42 @@ class Document:
 
 def read_plan(path: Path) -> Document:
     """Read a plan, whatever is in it. Faults are collected in `problems`, never raised."""
-    document = Document(path)
     try:
-        _parse(document)
+        if path.is_file() and path.stat().st_size > MAX_BYTES:
+            raise YamlLimitError(
+                "the plan is larger than 1 MiB",
+                help="keep cases, long prompts and long lists of families in files of their own",
+            )
+        return parse_plan(read_text(path), path)
     except ScaffoldError as error:
-        rule = "limit-exceeded" if isinstance(error, YamlLimitError) else "invalid-yaml"
-        document.problems.append(Problem(rule, Finding(error.message, error.at or (), error.help)))
-        document.plan = Plan.model_construct()
-        vars(document.plan).clear()
-        return document
+        return _unreadable(Document(path), error)
+
+
+def parse_plan(text: str, path: Path) -> Document:
+    """The same for `text`, as if it were the file at `path`."""
+    document = Document(path, text)
     try:
-        document.plan = Plan.model_validate(
-            document.root, context=Reading(False, document.problems)
-        )
+        parsed = parse_yaml(text, path)
+    except ScaffoldError as error:
+        return _unreadable(document, error)
+    if not isinstance(parsed.root, Entries):
+        start = "`scaffold init` writes one to fill in"
+        return _unreadable(document, ScaffoldError("this file holds no plan", help=start))
+    root = document.root = parsed.root
+    document.problems += [Problem("duplicate-key", finding) for finding in parsed.duplicates]
+    try:
+        document.plan = Plan.model_validate(root, context=Reading(False, document.problems))
     except ValidationError as error:
         document.problems += map(_describe, error.errors(include_url=False))
-        document.plan = Plan.model_validate(document.root, context=Reading(tolerant=True))
+        document.plan = Plan.model_validate(root, context=Reading(tolerant=True))
     return document
 
 
-def _parse(document: Document) -> None:
-    path = document.path
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise YamlLimitError(
-            "the plan is larger than 1 MiB",
-            help="keep cases, long prompts and long lists of families in files of their own",
-        )
-    document.text = read_text(path)
-    parsed = parse_yaml(document.text, path)
-    if not isinstance(parsed.root, Entries):
-        raise ScaffoldError("this file holds no plan", help="`scaffold init` writes one to fill in")
-    document.root = parsed.root
-    document.problems += [Problem("duplicate-key", finding) for finding in parsed.duplicates]
+def _unreadable(document: Document, error: ScaffoldError) -> Document:
+    rule = "limit-exceeded" if isinstance(error, YamlLimitError) else "invalid-yaml"
+    document.problems.append(Problem(rule, Finding(error.message, error.at or (), error.help)))
+    document.plan = Plan.blank()
+    return document
 
 
 def _describe(error: ErrorDetails) -> Problem:

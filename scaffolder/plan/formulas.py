@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
 
-from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
-from scaffolder.plan.translation import field_path
+from scaffolder.plan.expressions import RESERVED, Expression, ExpressionError, parse, syntax_tree
+from scaffolder.plan.translation import case_field
 
 _FORMS = "write a boolean column, `mean(column)`, or arithmetic over sums: `sum(a) / sum(b)`"
+
+
+class OutOfReachError(ExpressionError):
+    """It reads a name that does not exist where it is evaluated."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,24 @@ def parse_flag(text: str) -> str | Expression:
     """The boolean field that `data.control` and its like name, or the test that they make."""
     if not re.search(r"\bcase\s*[.\[]|[=<>]", text):
         return text
+    expression = parse_over("case", text)
+    return case_field(expression.tree) or expression
+
+
+def parse_over(root: str, text: str) -> Expression:
+    """An expression that is evaluated where only `case`, or only `output`, is known."""
     expression = parse(text)
-    path = field_path(expression.tree)
-    return ".".join(path[1:]) if path and path[0] == "case" else expression
+    for name in expression.names:
+        if name != root:
+            example = f"{root}.{'name' if name in RESERVED else name}"
+            raise OutOfReachError(
+                f"`{name}` cannot be read here: only `{root}` can",
+                help=f"write a field as `{example}`, and put quotes around text",
+                word=name,
+            )
+    if not expression.names:
+        raise OutOfReachError(f"this does not read `{root}`", help=f"test a field of `{root}`")
+    return expression
 
 
 def _summed_column(node: ast.AST) -> ast.Name | None:

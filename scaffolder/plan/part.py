@@ -15,6 +15,7 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -46,6 +47,13 @@ class Part(BaseModel):
         """Each key as users type it, and whether it is required."""
         return {each.alias or name: each.is_required() for name, each in cls.model_fields.items()}
 
+    @classmethod
+    def blank(cls) -> Self:
+        """One in which nothing can be read."""
+        part = cls.model_construct()
+        vars(part).clear()
+        return part
+
     @model_validator(mode="before")
     @classmethod
     def _settle_keys(cls, data: Any, info: ValidationInfo) -> Any:
@@ -70,7 +78,7 @@ class Part(BaseModel):
             refuse_placeholder(value)
             return validate(value)
         except (ValidationError, ValueError):
-            if isinstance(info.context, Reading) and info.context.tolerant:
+            if _is_tolerant(info):
                 return _SPOILED
             raise
 
@@ -86,6 +94,27 @@ class Part(BaseModel):
             if name in type(self).model_fields:
                 raise UnreadableError(name)
             return super().__getattr__(name)
+
+
+def spoils_alone(part: type[Part] | None = None) -> WrapValidator:
+    """For an item of a list or mapping, so that a bad one leaves the others readable.
+
+    A bad `part` becomes a blank one. Without `part` this is for a key, and a bad one is kept.
+    """
+
+    def tolerate(value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            if _is_tolerant(info):
+                return part.blank() if part else value
+            raise
+
+    return WrapValidator(tolerate)
+
+
+def _is_tolerant(info: ValidationInfo) -> bool:
+    return isinstance(info.context, Reading) and info.context.tolerant
 
 
 def _take_unknown_key(data: Entries, key: str, known: dict[str, bool]) -> Problem:

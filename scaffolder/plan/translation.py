@@ -24,6 +24,12 @@ def field_path(node: ast.AST) -> tuple[str, ...] | None:
     return None
 
 
+def case_field(node: ast.AST) -> str | None:
+    """`input.question` for `case.input.question`."""
+    path = field_path(node)
+    return ".".join(path[1:]) if path and path[0] == "case" and len(path) > 1 else None
+
+
 def _call(name: str, *arguments: ast.expr) -> ast.expr:
     return ast.Call(ast.Name(name), list(arguments), [])
 

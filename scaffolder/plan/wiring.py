@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 from scaffolder.experiment.app import App, Arm, Edit, Replacement
 from scaffolder.experiment.columns import (
     Column,
-    ColumnType,
     Computed,
     HumanLabels,
     Judged,
@@ -18,6 +16,7 @@ from scaffolder.experiment.columns import (
 from scaffolder.experiment.data import Cases, Flag, Splits
 from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled
 from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
+from scaffolder.plan.columns import TYPES, in_reading_order
 from scaffolder.plan.expressions import Expression, ExpressionError, parse
 from scaffolder.plan.formulas import parse_flag, parse_value
 from scaffolder.plan.model import Plan
@@ -28,8 +27,6 @@ from scaffolder.plan.sections.prompts import Variant
 Link = Callable[[str, Expression], RowFunction]
 """Turns an expression into a function. The text suggests a name for it."""
 
-TYPES: dict[str | None, ColumnType] = {"bool": bool, "int": int, "float": float, "text": str}
-
 
 def compiled(_name: str, expression: Expression) -> RowFunction:
     return expression.function
@@ -37,7 +34,7 @@ def compiled(_name: str, expression: Expression) -> RowFunction:
 
 def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
     """The experiment for a plan that `check` has passed."""
-    search, credentials = plan.prompts.optimize, plan.credentials
+    search, credentials, columns = plan.prompts.optimize, plan.credentials, plan.measure.columns
     return Experiment(
         name=plan.name,
         folder=folder,
@@ -45,7 +42,7 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
         app=wire_app(plan),
         arms=wire_arms(plan),
         cases=wire_cases(plan, link),
-        columns=_columns(plan.measure.columns, link),
+        columns=[_column(name, columns[name], link) for name in in_reading_order(columns)],
         measure=_measure(plan, link),
         repeats=plan.measure.repeats,
         judge=_judge(plan),
@@ -80,15 +77,15 @@ def wire_app(plan: Plan) -> App:
 
 def wire_arms(plan: Plan) -> list[Arm]:
     prompts = plan.prompts
-    variants = [
-        Arm(name, ref=prompts.candidate, change=_change(each), model=each.model, env=each.env)
-        for name, each in prompts.variants.items()
-    ]
-    return [
-        Arm("baseline", ref=prompts.baseline),
-        Arm("candidate", ref=prompts.candidate),
-        *variants,
-    ]
+    arms = [Arm("baseline", ref=prompts.baseline), Arm("candidate", ref=prompts.candidate)]
+    for name, each in vars(prompts).get("variants", {}).items():
+        # The other arms can be checked even if this one cannot.
+        with suppress(UnreadableError):
+            change = _change(each)
+            arms.append(
+                Arm(name, ref=prompts.candidate, change=change, model=each.model, env=each.env)
+            )
+    return arms
 
 
 def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
@@ -147,17 +144,6 @@ def _change(variant: Variant) -> Edit | Replacement | None:
     if variant.source is not None:
         return Replacement(variant.file, source=variant.source)
     return Edit(variant.file, old=variant.old or "", new=variant.new or "")
-
-
-def _columns(columns: dict[str, planned.Column], link: Link) -> list[Column]:
-    """In the plan's order, except that a column follows those that it reads."""
-    needs = {name: parse(each.expr).columns if each.expr else [] for name, each in columns.items()}
-    order = [name for name in TopologicalSorter(needs).static_order() if name in columns]
-    names = list(columns)
-    in_order = all(
-        names.index(n) < at for at, c in enumerate(names) for n in needs[c] if n in needs
-    )
-    return [_column(name, columns[name], link) for name in (names if in_order else order)]
 
 
 def _column(name: str, column: planned.Column, link: Link) -> Column:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from scaffolder.errors import KeyPath
 from scaffolder.experiment.columns import BUILT_IN
 from scaffolder.plan.expressions import RESERVED
-from scaffolder.plan.part import Part
+from scaffolder.plan.part import Part, spoils_alone
 from scaffolder.plan.values import (
     Choice,
     ImportPath,
@@ -116,8 +116,12 @@ class Measure(Part):
     """What is measured, and what it takes to ship."""
 
     columns: dict[
-        Annotated[str, AfterValidator(_column_name)],
-        Annotated[Column, BeforeValidator(_spelled_out, json_schema_input_type=Column | Typed)],
+        Annotated[str, AfterValidator(_column_name), spoils_alone()],
+        Annotated[
+            Column,
+            BeforeValidator(_spelled_out, json_schema_input_type=Column | Typed),
+            spoils_alone(Column),
+        ],
     ] = Field(description="What is recorded about each output, by name.")
     coverage: Number | None = Field(None, description="How often the app acts at all.")
     metric: Number = Field(description="The one number that decides.")
@@ -125,7 +129,9 @@ class Measure(Part):
         Annotated[Guardrail, Tag("<number>")] | Annotated[NoGuardrail, Tag("<none>")],
         Discriminator(_guardrail_kind),
     ] = Field(description="A gate against gaming the metric, or `{none: REASON}`.")
-    also: list[Number] = Field([], description="More numbers. One with a budget is a gate too.")
+    also: list[Annotated[Number, spoils_alone(Number)]] = Field(
+        [], description="More numbers. One with a budget is a gate too."
+    )
     baseline_score: Annotated[Threshold | None, or_unknown(Threshold)] = Field(
         None, description="The metric today, or `unknown`."
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from scaffolder.plan.part import Part
+from scaffolder.plan.part import Part, spoils_alone
 from scaffolder.plan.sections.models import Endpoint
 from scaffolder.plan.values import (
     Choice,
@@ -90,9 +90,10 @@ class Prompts(Part):
     candidate: Typed | None = Field(
         None, description="A git ref. Default: the working tree, with uncommitted changes."
     )
-    variants: dict[Annotated[str, AfterValidator(_variant_name)], Variant] = Field(
-        {}, description="More arms, by name."
-    )
+    variants: dict[
+        Annotated[str, AfterValidator(_variant_name), spoils_alone()],
+        Annotated[Variant, spoils_alone(Variant)],
+    ] = Field({}, description="More arms, by name.")
     adapter: ImportPath | None = Field(
         None, description="Your `call(entry, **inputs)`, for an entry point that needs wrapping."
     )

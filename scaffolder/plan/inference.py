@@ -1,0 +1,116 @@
+"""The types of expressions, as far as reading can tell. None stands for a type that it cannot."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from scaffolder.experiment.columns import BUILT_IN, ColumnType
+from scaffolder.plan.columns import TYPES, column_expressions, in_reading_order
+from scaffolder.plan.model import Plan
+from scaffolder.plan.translation import case_field
+
+Inferred = ColumnType | None
+FieldTypes = Callable[[str], Inferred]
+
+_RETURNS: dict[str, ColumnType] = {
+    **dict.fromkeys(("all", "any", "bool", "endswith", "isdigit", "startswith"), bool),
+    **dict.fromkeys(("count", "int", "len"), int),
+    **dict.fromkeys(("casefold", "join", "lower", "lstrip", "removeprefix", "removesuffix"), str),
+    **dict.fromkeys(("replace", "rstrip", "str", "strip", "upper"), str),
+    "float": float,
+}
+
+
+def column_types(plan: Plan, fields: FieldTypes | None = None) -> dict[str, Inferred]:
+    """The type of each column, built-in ones included: as stated, or else as inferred.
+
+    `fields` gives the type of a case's field. By default only `data.types` is known.
+    """
+    return typing_of(plan, fields).columns
+
+
+def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
+    """Infers the type of any expression over this plan's columns."""
+    typing = Typing(fields or (lambda name: TYPES.get(plan.data.types.get(name))), dict(BUILT_IN))
+    expressions = column_expressions(plan.measure.columns)
+    for name in in_reading_order(plan.measure.columns):
+        column = vars(plan.measure.columns[name])
+        stated = bool if column.get("judge") else TYPES.get(column.get("type"))
+        inferred = typing.of(expressions[name].tree) if name in expressions else None
+        typing.columns[name] = stated or inferred
+    return typing
+
+
+@dataclass(frozen=True)
+class Typing:
+    fields: FieldTypes
+    columns: dict[str, Inferred] = field(default_factory=dict)
+
+    def of(self, node: ast.expr) -> Inferred:
+        match node:
+            case ast.Constant(value=bool() | int() | float() | str() as value):
+                return type(value)
+            case ast.Name(id=name):
+                return self.columns.get(name)
+            case ast.Compare() | ast.UnaryOp(op=ast.Not()):
+                return bool
+            case ast.UnaryOp(operand=operand):
+                return _widest([int, self.of(operand)])
+            case ast.BoolOp(values=choices):
+                return _common([self.of(choice) for choice in choices])
+            case ast.IfExp(body=one, orelse=other):
+                return _common([self.of(one), self.of(other)])
+            case ast.BinOp():
+                return self._of_arithmetic(node)
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=arguments):
+                return self._of_call(name, arguments)
+        return self._of_part(node)
+
+    def hiding(self, names: set[str]) -> "Typing":
+        """Inside a loop, whose variables hide columns of the same names."""
+        return Typing(self.fields, self.columns | dict.fromkeys(names))
+
+    def _of_part(self, node: ast.expr) -> Inferred:
+        if name := case_field(node):
+            return self.fields(name)
+        return str if isinstance(node, ast.Subscript) and self.of(node.value) is str else None
+
+    def _of_arithmetic(self, node: ast.BinOp) -> Inferred:
+        operands = [self.of(node.left), self.of(node.right)]
+        if isinstance(node.op, ast.Div):
+            return float
+        if isinstance(node.op, ast.Add) and operands == [str, str]:
+            return str
+        return _widest(operands)
+
+    def _of_call(self, name: str, arguments: list[ast.expr]) -> Inferred:
+        match name, arguments:
+            case "round", [_]:
+                return int
+            case "abs" | "round", [number, *_]:
+                return _widest([self.of(number)])
+            case "max" | "min", [_, _, *_]:
+                return _common([self.of(argument) for argument in arguments])
+            case "sum", [ast.GeneratorExp() | ast.ListComp() as loop]:
+                return _widest([self.hiding(loop_names(loop)).of(loop.elt)])
+        return _RETURNS.get(name)
+
+
+def loop_names(node: ast.AST) -> set[str]:
+    """The variables of every loop in it."""
+    loops = (each for each in ast.walk(node) if isinstance(each, ast.comprehension))
+    return {ast.unparse(loop.target) for loop in loops}
+
+
+def _widest(types: list[Inferred]) -> Inferred:
+    """The type of arithmetic over these."""
+    if not set(types) <= {bool, int, float}:
+        return None
+    return float if float in types else int
+
+
+def _common(types: list[Inferred]) -> Inferred:
+    """The type of a choice among these."""
+    if len(set(types)) == 1:
+        return types[0]
+    return None if bool in types else _widest(types)
