@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from scaffolder.cli.commands.check import check
+from scaffolder.cli.commands.demo import demo
 from scaffolder.cli.commands.generate import generate
 from scaffolder.cli.commands.schema import schema
 from scaffolder.cli.console import launch, new_app
@@ -12,6 +13,7 @@ from scaffolder.cli.console import launch, new_app
 app = new_app("Turn a YAML plan into a prompt eval whose verdict can be trusted.")
 app.command()(check)
 app.command()(generate)
+app.command()(demo)
 app.command()(schema)
 
 

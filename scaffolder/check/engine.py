@@ -1,0 +1,90 @@
+"""Running the rules over a plan."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from scaffolder.cases.loader import CaseSet
+from scaffolder.check.excerpts import Excerpts
+from scaffolder.check.report import Diagnostic, Report
+from scaffolder.check.rule import Rule, Severity, all_rules
+from scaffolder.check.secrets import conceal
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, Location, Problem, ScaffoldError
+from scaffolder.plan.part import UnreadableError
+from scaffolder.repo.arms import AppSource
+
+_ABOUT_SECRETS = ("secret-in-plan", "value-for-name")
+
+
+def check_plan(
+    path: Path,
+    *,
+    errors_only: bool = False,
+    cases: CaseSet | None = None,
+    source: AppSource | None = None,
+) -> Report:
+    """Check the plan at `path`. `cases` and `source` are used in place of reading them again."""
+    subject = Subject(path, cases=cases, source=source)
+    rules = [r for r in all_rules().values() if r.severity is Severity.ERROR or not errors_only]
+    return apply_rules(subject, rules)
+
+
+def apply_rules(subject: Subject, rules: Iterable[Rule]) -> Report:
+    """The findings of these rules, and those made while reading the plan and its cases."""
+    problems = list(subject.document.problems)
+    with suppress(UnreadableError):
+        problems += subject.cases.problems
+    for rule in rules:
+        problems += (Problem(rule.name, finding) for finding in _search(rule, subject))
+    found = list(_diagnose(subject, problems))
+    silenced = vars(subject.plan).get("ignore", {})
+    kept = [each for each in found if each.severity is Severity.ERROR or each.rule not in silenced]
+    path = subject.document.path
+    kept.sort(key=lambda each: _order(each.span.at, path))
+    return Report(path, tuple(kept), ignored=len(found) - len(kept))
+
+
+def _search(rule: Rule, subject: Subject) -> Iterator[Finding]:
+    try:
+        yield from rule.search(subject)
+    except UnreadableError:
+        return
+    except ScaffoldError as error:
+        yield Finding(f"this could not be checked: {error.message}", error.at or (), error.help)
+
+
+def _diagnose(subject: Subject, problems: list[Problem]) -> Iterator[Diagnostic]:
+    locate = subject.document.locate
+    hidden = [locate(each.finding.at) for each in problems if each.rule in _ABOUT_SECRETS]
+    excerpts = Excerpts(subject, hidden)
+    said: set[tuple[str, Location]] = set()
+    for problem in problems:
+        finding = problem.finding
+        span = excerpts.span(finding.at, finding.word)
+        # Whatever else is wrong with a secret goes away with it.
+        about_a_secret = any(_overlap(span.at, secret.at) for secret in subject.secrets)
+        if (finding.message, span.at) in said or (
+            about_a_secret and problem.rule != "secret-in-plan"
+        ):
+            continue
+        said.add((finding.message, span.at))
+        known = all_rules().get(problem.rule)
+        yield Diagnostic(
+            problem.rule,
+            known.severity if known else Severity.ERROR,
+            conceal(finding.message),
+            conceal(finding.help),
+            span,
+            tuple(excerpts.span(at, label=label) for at, label in finding.related.items()),
+        )
+
+
+def _overlap(one: Location, other: Location) -> bool:
+    return (one.file, one.line) == (other.file, other.line) and (
+        one.column < other.column + other.width and other.column < one.column + one.width
+    )
+
+
+def _order(at: Location, plan: Path) -> tuple[bool, str, int, int]:
+    return at.file != plan, str(at.file), at.line, at.column

@@ -1,0 +1,51 @@
+"""The lines of users' files that a diagnostic may quote."""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from scaffolder.check.report import Span
+from scaffolder.check.secrets import blanked, conceal
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Location, Place, ScaffoldError
+from scaffolder.files.text import read_text
+from scaffolder.plan.part import UnreadableError
+
+
+class Excerpts:
+    """Quotes the plan, and case files that hold no holdout. `hidden` places are overwritten."""
+
+    def __init__(self, subject: Subject, hidden: list[Location]) -> None:
+        self._subject = subject
+        self._hidden = hidden
+        self._lines = {subject.document.path: subject.document.lines}
+
+    def span(self, place: Place, word: str | None = None, label: str = "") -> Span:
+        at = self._subject.document.locate(place, word)
+        lines = self._read(at.file)
+        if not 0 < at.line <= len(lines):
+            return Span(at, None, conceal(label))
+        text = lines[at.line - 1]
+        for each in self._hidden:
+            if (each.file, each.line) == (at.file, at.line):
+                start = each.column - 1
+                end = start + each.width if each.width else len(text)
+                text = text[:start] + blanked(text[start:end]) + text[end:]
+        return Span(at, conceal(text), conceal(label))
+
+    def _read(self, file: Path) -> list[str]:
+        if file not in self._lines:
+            self._lines[file] = []
+            if file.resolve() in self._open_files:
+                with suppress(ScaffoldError):
+                    self._lines[file] = re.split(r"\r\n|\r|\n", read_text(file))
+        return self._lines[file]
+
+    @cached_property
+    def _open_files(self) -> set[Path]:
+        with suppress(UnreadableError):
+            data = self._subject.plan.data
+            if data.splits is None:
+                return {(self._subject.folder / name).resolve() for name in data.cases}
+        return set()

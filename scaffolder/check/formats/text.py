@@ -1,0 +1,101 @@
+"""A report as a compiler would print it."""
+
+import unicodedata
+from collections.abc import Iterator
+from itertools import groupby
+
+from scaffolder.check.phrases import counted
+from scaffolder.check.report import Diagnostic, Report, Span, shown_path
+from scaffolder.check.rule import Severity
+
+_EXCERPT = 110
+_LEAD = 30
+_MESSAGE = 1000
+_STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", "frame": "1;34", "strong": "1"}
+
+
+def render_text(report: Report, *, colour: bool = False) -> str:
+    """Each diagnostic with its source, then the summary and the tally. No final newline."""
+    painter = _Painter(colour)
+    blocks = ["\n".join(painter.diagnostic(each)) for each in report.diagnostics]
+    if report.summary:
+        blocks.append("\n".join(map(printable, report.summary)))
+    return "\n\n".join([*blocks, painter.paint("strong", _tally(report))])
+
+
+def printable(text: str) -> str:
+    """One line that cannot move the cursor, recolour the terminal or turn text around."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+
+
+def _tally(report: Report) -> str:
+    errors, warnings = len(report.errors), len(report.warnings)
+    parts = [counted(errors, "error") if errors else "no errors"]
+    parts += [counted(warnings, "warning")] if warnings else []
+    parts += [f"{report.ignored} ignored"] if report.ignored else []
+    return f"{printable(shown_path(report.path))}: {', '.join(parts)}."
+
+
+def _sentence(text: str) -> str:
+    return printable(text[:_MESSAGE]) + ("..." if len(text) > _MESSAGE else "")
+
+
+def _cells(text: str) -> int:
+    """How many columns of a terminal the text takes."""
+    visible = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
+
+
+def _window(text: str, start: int, width: int) -> tuple[str, int, int]:
+    """The part of a line around a span, and the indent and length of the marks under it."""
+    left = max(0, start - _LEAD) if len(text) > _EXCERPT and start + width > _EXCERPT else 0
+    right = left + _EXCERPT
+    before = ("..." if left else "") + printable(text[left:start])
+    rest = printable(text[start:right])
+    marked = rest[:width] if width else rest.rstrip()
+    shown = before + rest + ("..." if len(text) > right else "")
+    return shown.rstrip(), _cells(before), max(1, _cells(marked))
+
+
+class _Painter:
+    def __init__(self, colour: bool) -> None:
+        self.colour = colour
+
+    def paint(self, style: str, text: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour else text
+
+    def diagnostic(self, found: Diagnostic) -> Iterator[str]:
+        main = found.span
+        spans = [main, *found.related]
+        margin = " " * max(len(str(span.at.line)) for span in spans)
+        title = self.paint(found.severity, f"{found.severity}[{found.rule}]")
+        yield title + self.paint("strong", f": {_sentence(found.message)}")
+        beside = [s for s in spans if s.at.file == main.at.file and s.text is not None]
+        yield from self.frame(main, "-->", beside, found, margin)
+        for span in found.related:
+            if span not in beside:
+                yield from self.frame(span, ":::", [span] * (span.text is not None), found, margin)
+        yield f"{margin} {self.paint('frame', '=')} help: {_sentence(found.help)}"
+
+    def frame(
+        self, head: Span, arrow: str, quoted: list[Span], found: Diagnostic, margin: str
+    ) -> Iterator[str]:
+        place = f"{printable(shown_path(head.at.file))}:{head.at.line}:{head.at.column}"
+        note = f": {_sentence(head.label)}" if head.label and not quoted else ""
+        yield f"{margin}{self.paint('frame', arrow)} {place}{note}"
+        bar = self.paint("frame", f"{margin} |")
+        if quoted:
+            yield bar
+        in_order = sorted(quoted, key=lambda span: span.at.line)
+        for line, spans in groupby(in_order, key=lambda span: span.at.line):
+            last = None
+            for span in spans:
+                text, indent, length = _window(span.text or "", span.at.column - 1, span.at.width)
+                if text != last:
+                    yield f"{self.paint('frame', f'{line:>{len(margin)}} |')} {text}".rstrip()
+                last = text
+                style, mark = (found.severity, "^") if span is found.span else ("frame", "-")
+                marks = f"{mark * length} {_sentence(span.label)}".rstrip()
+                yield f"{bar} {' ' * indent}{self.paint(style, marks)}"

@@ -1,0 +1,76 @@
+"""What a rule is, and the list of them all."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from scaffolder.check import rules
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding
+
+SECTIONS = ("file", "goal", "models", "prompts", "measure", "data", "leaks", "credentials")
+
+Search = Callable[[Subject], Iterable[Finding]]
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A named mistake. `explanation` gives the reason and, in a last paragraph, the remedy."""
+
+    name: str
+    severity: Severity
+    section: str
+    explanation: str
+    search: Search
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return [" ".join(each.split()) for each in self.explanation.split("\n\n")]
+
+
+_RULES: dict[str, Rule] = {}
+
+
+def rule(name: str, severity: Severity) -> Callable[[Search], Search]:
+    """Register a function that yields findings. Its docstring is the rule's manual entry.
+
+    `UnreadableError` ends the rule silently. A rule that loops suppresses it for each item, so
+    that one broken item does not hide the others.
+    """
+
+    def register(search: Search) -> Search:
+        _add(name, severity, search.__module__, search.__doc__ or "", search)
+        return search
+
+    return register
+
+
+def found_by_reading(module: str, explanations: dict[str, str]) -> None:
+    """Document the errors that the plan's reader and the case loader find by themselves."""
+    for name, explanation in explanations.items():
+        _add(name, Severity.ERROR, module, explanation, lambda _: ())
+
+
+@cache
+def all_rules() -> dict[str, Rule]:
+    """By name, in the order of the plan's sections, errors first."""
+    for module in iter_modules(rules.__path__):
+        import_module(f"{rules.__name__}.{module.name}")
+    ordered = sorted(_RULES.values(), key=lambda r: (SECTIONS.index(r.section), r.severity, r.name))
+    return {each.name: each for each in ordered}
+
+
+def _add(name: str, severity: Severity, module: str, explanation: str, search: Search) -> None:
+    if name in _RULES:
+        raise ValueError(f"two rules are called {name}")
+    section = module.removeprefix(f"{rules.__name__}.").partition("_")[0]
+    _RULES[name] = Rule(name, severity, section, inspect.cleandoc(explanation), search)

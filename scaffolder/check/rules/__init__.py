@@ -1,0 +1,1 @@
+"""Every module here is imported for its rules. The first word of its name is their section."""

@@ -1,0 +1,119 @@
+"""What the rules run over: a plan and all that it names, each read once and only if asked for."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scaffolder.cases.loader import CaseSet, read_cases
+from scaffolder.check.secrets import Secret, read_concealed
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.app import Arm
+from scaffolder.plan.document import Document
+from scaffolder.plan.expressions import ExpressionError
+from scaffolder.plan.model import Plan
+from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.wiring import wire_app, wire_arms, wire_cases
+from scaffolder.repo.arms import AppSource
+from scaffolder.repo.tree import Tree
+
+T = TypeVar("T")
+
+
+class Subject:
+    """Whatever cannot be had raises `UnreadableError`. The `_fault` members say why."""
+
+    def __init__(
+        self, path: Path, *, cases: CaseSet | None = None, source: AppSource | None = None
+    ) -> None:
+        self.document: Document
+        self.secrets: list[Secret]
+        self.document, self.secrets = read_concealed(path)
+        self.plan: Plan = self.document.plan
+        self.folder = self.document.folder
+        self._outcomes: dict[Hashable, Any] = {}
+        if cases is not None:
+            self._outcomes["cases"] = cases
+        if source is not None:
+            self._outcomes["source"] = source
+
+    @property
+    def cases(self) -> CaseSet:
+        """The cases that could be read. With `problems`, some or all are missing from it."""
+        return _or_unreadable(self.outcome("cases", self._read_cases))
+
+    @property
+    def sound_cases(self) -> CaseSet:
+        """The cases, only if all were read: for a rule that counts them, or misses something."""
+        if self.cases.problems:
+            raise UnreadableError("cases")
+        return self.cases
+
+    @property
+    def source(self) -> AppSource:
+        return _or_unreadable(self._source)
+
+    @property
+    def source_fault(self) -> ScaffoldError | None:
+        """Why the app's repository cannot be opened."""
+        return self._source if isinstance(self._source, ScaffoldError) else None
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        """The baseline, the candidate, then the variants."""
+        return wire_arms(self.plan)
+
+    def tree(self, arm: Arm) -> Tree:
+        return _or_unreadable(self._tree(arm))
+
+    def tree_fault(self, arm: Arm) -> ScaffoldError | None:
+        """Why this arm has no files: an unknown ref, say, or an edit that does not apply."""
+        tree = self._tree(arm)
+        return tree if isinstance(tree, ScaffoldError) else None
+
+    @cached_property
+    def trees(self) -> dict[str, Tree]:
+        """By arm's name, without the arms that have a fault."""
+        return {arm.name: self.tree(arm) for arm in self.arms if not self.tree_fault(arm)}
+
+    def outcome(self, key: Hashable, compute: Callable[[], T]) -> T | ScaffoldError:
+        """What `compute` returned or raised, the first time that `key` was asked for."""
+        if key not in self._outcomes:
+            try:
+                self._outcomes[key] = compute()
+            except ScaffoldError as error:
+                self._outcomes[key] = error
+        result: T | ScaffoldError = self._outcomes[key]
+        return result
+
+    @property
+    def _source(self) -> AppSource | ScaffoldError:
+        return self.outcome("source", lambda: AppSource(wire_app(self.plan), self.folder))
+
+    def _tree(self, arm: Arm) -> Tree | ScaffoldError:
+        return self.outcome(("tree", arm.ref, arm.change), lambda: self.source.tree(arm))
+
+    def _read_cases(self) -> CaseSet:
+        try:
+            return read_cases(wire_cases(self.plan), self.folder)
+        except ExpressionError as error:
+            raise UnreadableError("cases") from error
+
+
+def shared(analyse: Callable[[Subject], T]) -> Callable[[Subject], T]:
+    """Compute this once for each subject, however many rules ask."""
+
+    @wraps(analyse)
+    def remembered(subject: Subject) -> T:
+        result = subject.outcome(analyse, lambda: analyse(subject))
+        if isinstance(result, ScaffoldError):
+            raise result
+        return result
+
+    return remembered
+
+
+def _or_unreadable(result: T | ScaffoldError) -> T:
+    if isinstance(result, ScaffoldError):
+        raise UnreadableError(result.message)
+    return result

@@ -1,0 +1,62 @@
+"""`scaffold check`."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scaffolder.errors import ScaffoldError
+
+FOUND_FAULTS = 1
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    GITHUB = "github"
+    SARIF = "sarif"
+
+
+def check(
+    plans: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Plans, or folders that hold them. Default: this folder."),
+    ] = None,
+    format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+) -> None:
+    """Find the gaps in a plan, without calling a model or running the app.
+
+    Exits with 0 if there is no error, 1 if there is, and 2 if there is no such plan.
+    """
+    from scaffolder.check.engine import check_plan
+    from scaffolder.check.formats.machine import render_github, render_json, render_sarif
+    from scaffolder.check.formats.text import render_text
+
+    paths = dict.fromkeys(path for given in plans or [Path()] for path in find_plans(given))
+    reports = [check_plan(path) for path in paths]
+    if format is Format.TEXT:
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        print("\n\n".join(render_text(report, colour=colour) for report in reports))
+    else:
+        render = {"json": render_json, "github": render_github, "sarif": render_sarif}[format]
+        print(render(reports))
+    if any(report.diagnostics if strict else report.errors for report in reports):
+        raise typer.Exit(FOUND_FAULTS)
+
+
+def find_plans(given: Path) -> list[Path]:
+    """The file itself; or a folder's own plan; or else the plans of the evals under it."""
+    if os.path.isfile(given):
+        return [given]
+    for pattern in ("", "evals/*/", "*/") if os.path.isdir(given) else ():
+        found = [path for end in ("yaml", "yml") for path in given.glob(f"{pattern}plan.{end}")]
+        if found:
+            return sorted(found)
+    raise ScaffoldError(
+        f"there is no plan {'in' if os.path.isdir(given) else 'at'} {given.absolute()}",
+        help="give the path of a plan.yaml, or write one with `scaffold init`",
+    )
