@@ -1,0 +1,82 @@
+"""A result as a summary for a pull request, with the decision first."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from scaffolder.report import grids, wording
+from scaffolder.report.grids import Grid
+from scaffolder.verdict.formats import excerpt
+from scaffolder.verdict.result import NumberResult, Result
+
+# GitHub makes links, mentions and emoji of these even when they are escaped, but never in code.
+_LIVE = r"[^\s`]*(?:@\w|#\d|://|www\.|:\w+:)[^\s`]*"
+_CODE = re.compile(rf"`([^`\\]+)`|({_LIVE})", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*_<>&|~$#!]|\](?=[(\[:])|^[-+](?![\d.])|(?<=\d)[.)](?= |$)(?<=^\d.)")
+
+
+def render_markdown(result: Result) -> str:
+    """GitHub's dialect. Users' text never becomes markup, a link or a mention."""
+    return "\n\n".join(filter(None, _blocks(result))) + "\n"
+
+
+def _blocks(result: Result) -> Iterator[str]:
+    yield f"## {_text(wording.title(result))}"
+    for comparison in result.comparisons.values():
+        yield f"### {_text(wording.headline(comparison))}"
+        yield _list(wording.reasons(result, comparison))
+    yield _numbers(result.numbers)
+    errors = (line for arm in result.arms.values() for line in wording.error_lines(arm))
+    yield _section("Errors", _list(errors))
+    yield _section("Notes", _list(wording.note_lines(result)))
+    if result.slices:
+        yield _section(grids.slices_heading(result), _table(grids.slice_grid(result)))
+    yield _section("Cases", _list(wording.case_lines(result)))
+    if synthetic := grids.synthetic_numbers(result):
+        yield _section(grids.synthetic_heading(result), _numbers(synthetic))
+    for judge in result.judges:
+        yield f"#### {_text(wording.judge_heading(judge))}"
+        yield _table(grids.judge_grid(judge))
+    sources = {name: wording.arm_source(arm) for name, arm in result.arms.items()}
+    lines = [f"{name}: {source}" for name, source in sources.items() if source]
+    yield _section("Run", _list([*lines, wording.calls_line(result)]))
+
+
+def _numbers(numbers: Sequence[NumberResult]) -> str:
+    rows = [
+        ["" if index else wording.number_heading(number), *row]
+        for number in numbers
+        for index, row in enumerate(grids.number_grid(number))
+    ]
+    return _table([["number", *grids.NUMBER_HEADER], *rows])
+
+
+def _section(heading: str, body: str) -> str:
+    return f"#### {_text(heading)}\n\n{body}" if body else ""
+
+
+def _list(lines: Iterable[str]) -> str:
+    return "\n".join(f"{'  ' if line.startswith(' ') else ''}- {_text(line)}" for line in lines)
+
+
+def _table(grid: Grid) -> str:
+    if not grid:
+        return ""
+    header, *rows = ([_text(cell, in_table=True) for cell in row] for row in grid)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _text(text: str, *, in_table: bool = False) -> str:
+    """Quoted names and whatever GitHub would link become code, and the rest is escaped."""
+    text = excerpt(text, 2000)
+    parts, end = [], 0
+    for match in _CODE.finditer(text):
+        code = match[1] or match[2]
+        # Two spans that touch would read as one run of backticks.
+        parts.append(_escaped(text[end : match.start()]) or (" " if end else ""))
+        parts.append("`" + (code.replace("|", "\\|") if in_table else code) + "`")
+        end = match.end()
+    return "".join([*parts, _escaped(text[end:])])
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)

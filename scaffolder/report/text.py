@@ -1,0 +1,113 @@
+"""A result for a terminal or a log."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from textwrap import wrap
+from unicodedata import combining, east_asian_width
+
+from scaffolder.report import grids, wording
+from scaffolder.report.grids import Grid
+from scaffolder.verdict.formats import excerpt
+from scaffolder.verdict.result import JudgeResult, NumberResult, Result
+
+WIDTH = 100
+MOST_DISAGREEMENTS = 3
+
+_STYLES = {"heading": "1", "good": "1;32", "bad": "1;31", "unsure": "1;33"}
+
+Line = tuple[str, str | None]
+"""Its text, and the name of its style."""
+
+
+def render_text(result: Result, *, colour: bool = False) -> str:
+    """The whole verdict, without a final newline. Only users' own text can be other than ASCII."""
+    blocks = ([_paint(*line, colour) for line in block] for block in _blocks(result))
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _blocks(result: Result) -> Iterator[list[Line]]:
+    sources = [[name, wording.arm_source(arm)] for name, arm in result.arms.items()]
+    yield [_heading(wording.title(result)), *_aligned([row for row in sources if row[1]])]
+    yield _numbers(result.numbers)
+    for comparison in result.comparisons.values():
+        headline = (_clean(wording.headline(comparison)), wording.tone(comparison))
+        yield [headline, *_wrapped(wording.reasons(result, comparison))]
+    if result.slices:
+        yield [_heading(grids.slices_heading(result)), *_aligned(grids.slice_grid(result))]
+    yield _section("Cases", wording.case_lines(result))
+    if synthetic := grids.synthetic_numbers(result):
+        lines: list[Line] = [(f"  {text}", None) for text, _ in _numbers(synthetic)]
+        yield [_heading(grids.synthetic_heading(result)), *lines]
+    yield from map(_judge, result.judges)
+    yield _section("Errors", (x for arm in result.arms.values() for x in wording.error_lines(arm)))
+    yield _section("Notes", wording.note_lines(result))
+    yield [(wording.calls_line(result), None)]
+
+
+def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
+    """Aligned as one table, though each number has its own heading."""
+    tables = [grids.number_grid(number) for number in numbers]
+    rows = iter(_aligned([row for table in tables for row in table], right={1, 2}))
+    lines = []
+    for number, table in zip(numbers, tables, strict=True):
+        lines += [_heading(wording.number_heading(number)), *(next(rows) for _ in table)]
+    return lines
+
+
+def _judge(judge: JudgeResult) -> list[Line]:
+    lines = [_heading(wording.judge_heading(judge)), *_aligned(grids.judge_grid(judge))]
+    shown = judge.disagreements[:MOST_DISAGREEMENTS]
+    if shown:
+        lines.append((f"  Disagreements ({len(shown)} of {judge.disagreed:,}):", None))
+    return lines + _wrapped(f"  {wording.disagreement_line(each)}" for each in shown)
+
+
+def _section(heading: str, sentences: Iterable[str]) -> list[Line]:
+    lines = _wrapped(sentences)
+    return [_heading(heading), *lines] if lines else []
+
+
+def _heading(text: str) -> Line:
+    return _clean(text), "heading"
+
+
+def _wrapped(sentences: Iterable[str]) -> list[Line]:
+    return [
+        (line, None)
+        for sentence in sentences
+        for line in wrap(
+            _clean(sentence),
+            WIDTH,
+            initial_indent="  ",
+            subsequent_indent="      " if sentence.startswith(" ") else "    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    ]
+
+
+def _aligned(grid: Grid, right: Iterable[int] = ()) -> list[Line]:
+    """A row that ends in a remark after empty cells does not pad them."""
+    grid = [[_clean(cell) for cell in row] for row in grid]
+    widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
+    lines: list[Line] = []
+    for row in grid:
+        if len(row) > 3 and not any(row[2:-1]):
+            row = [*row[:2], row[-1]]
+        cells = []
+        for index, (cell, width) in enumerate(zip(row, widths, strict=False)):
+            padding = " " * (width - _width(cell)) if index < len(row) - 1 else ""
+            cells.append(padding + cell if index in right else cell + padding)
+        lines.append((("  " + "  ".join(filter(None, cells))).rstrip(), None))
+    return lines
+
+
+def _width(text: str) -> int:
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _clean(text: str) -> str:
+    return ("  " if text.startswith(" ") else "") + excerpt(text, 2000)
+
+
+def _paint(text: str, style: str | None, colour: bool) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style else text

@@ -1,0 +1,207 @@
+"""The sentences that every report shares. Amounts are written by `verdict.formats`."""
+
+from collections.abc import Iterator, Sequence
+
+from scaffolder.stats.estimate import Estimate
+from scaffolder.verdict.formats import (
+    NOT_AVAILABLE,
+    amount,
+    bounds,
+    budget,
+    change_text,
+    counted,
+    excerpt,
+    margin,
+    plain,
+)
+from scaffolder.verdict.result import (
+    HARMS,
+    ArmResult,
+    Comparison,
+    Disagreement,
+    Gate,
+    JudgeAccuracy,
+    JudgeResult,
+    NumberResult,
+    Result,
+    Standing,
+    Verdict,
+)
+
+MOST_IDS = 5
+
+VERDICTS: dict[Verdict, str] = {
+    "better": "better",
+    "worse": "worse",
+    "inside_noise": "inside noise",
+    "no_worse": "no worse",
+    "coverage_fell": "coverage fell",
+    "guardrail_broken": "guardrail broken",
+    "no_verdict": "no verdict",
+}
+GATES: dict[Gate | None, str] = {
+    None: "",
+    "held": "held",
+    "broken": "broken",
+    "in_doubt": "in doubt",
+    "not_measured": "not measured",
+}
+STANDINGS: dict[Standing, str] = {
+    "validated": "better than chance",
+    "unvalidated": "unvalidated, with no labels from people",
+    "too_few_labels": "unvalidated, with too few labels to tell",
+    "chance": "no better than chance",
+}
+
+
+def title(result: Result) -> str:
+    """`ticket-router: dev split, 40 cases, 3 repeats`."""
+    split = "recent inputs" if result.run.split == "recent" else f"{result.run.split} split"
+    parts = [split, counted(result.cases, "case")]
+    if result.units != result.cases:
+        by = "input" if result.resampled_by == "case" else result.resampled_by
+        parts[1] += f" in {counted(result.units, 'group')} by {by}"
+    if result.repeats > 1:
+        parts.append(counted(result.repeats, "repeat"))
+    return ": ".join(filter(None, (result.run.name, ", ".join(parts))))
+
+
+def headline(comparison: Comparison) -> str:
+    """The decision, such as `Do not ship candidate: inside noise`."""
+    arm, verdict = comparison.arm, VERDICTS[comparison.verdict]
+    if comparison.ship:
+        return f"Ship {arm}: {verdict}"
+    if comparison.ready_for_holdout:
+        return f"{arm} is ready for the holdout: {verdict}"
+    if comparison.verdict == "no_verdict":
+        return f"No verdict on {arm}"
+    short = ", but not enough" if comparison.verdict in ("better", "no_worse") else ""
+    return f"Do not ship {arm}: {verdict}{short}"
+
+
+def tone(comparison: Comparison) -> str:
+    """`good`, `bad` or `unsure`, for choosing a colour."""
+    if comparison.ship or comparison.ready_for_holdout:
+        return "good"
+    return "bad" if comparison.verdict in HARMS else "unsure"
+
+
+def difference(result: Result, comparison: Comparison) -> str:
+    """The metric's change in one sentence."""
+    metric, change = result.metric, comparison.change
+    text = f"`{metric.name}`: {change_text(change, metric.percent)} against the baseline"
+    if change.raw:
+        text += f" (by the judge alone, {change_text(change.raw, metric.percent)})"
+    if result.aim == "no_worse":
+        text += f", with a loss of up to {margin(result.min_effect, metric.percent)} allowed"
+    return f"{text}."
+
+
+def reasons(result: Result, comparison: Comparison) -> list[str]:
+    """Everything that is said under a headline, the most pressing first."""
+    measured = comparison.change.delta is not None or comparison.change.least is not None
+    opening = [difference(result, comparison)] if measured else []
+    return [*opening, *comparison.blockers, *comparison.cautions, *comparison.advice]
+
+
+def number_heading(number: NumberResult) -> str:
+    """`routed off-topic (guardrail, at most 5%)`."""
+    parts = [
+        number.role if number.role in ("coverage", "metric", "guardrail") else "",
+        budget(number) or ("" if number.rises else "lower is better"),
+    ]
+    detail = ", ".join(filter(None, parts))
+    return f"{number.name} ({detail})" if detail else number.name
+
+
+def arm_source(arm: ArmResult) -> str:
+    """The code and the model behind an arm's answers."""
+    parts = [arm.commit[:10] + (" with uncommitted changes" if arm.dirty else ""), arm.model]
+    if arm.answered_by:
+        parts.append(f"answered by {' and '.join(arm.answered_by)}")
+    return ", ".join(filter(None, parts)).strip()
+
+
+def case_lines(result: Result) -> Iterator[str]:
+    """The cases that flipped each way, and those that vary between repeats."""
+    for arm, comparison in result.comparisons.items():
+        flips = comparison.flips
+        if flips.lost:
+            yield f"{arm} did worse on {_cases(flips.lost, flips.lost_ids)}"
+        if flips.gained:
+            yield f"{arm} did better on {_cases(flips.gained, flips.gained_ids)}"
+    for arm, facts in result.arms.items():
+        if facts.varying:
+            yield f"{arm} varies between repeats on {_cases(facts.varying, facts.varying_ids)}"
+
+
+def error_lines(arm: ArmResult) -> Iterator[str]:
+    """An arm's errors by kind, each followed by its commonest messages, indented."""
+    for group in arm.error_groups:
+        kind = "timeouts" if group.kind == "timeout" else f"{group.kind} errors"
+        yield f"{arm.name}: {kind} on {group.rows:,} of {counted(arm.rows, 'row')}"
+        for message, count in group.messages.items():
+            yield f"  {count:,} x {message}"
+
+
+def judge_heading(judge: JudgeResult) -> str:
+    return f"Judge of `{judge.column}`: {STANDINGS[judge.standing]}"
+
+
+def accuracy_cells(accuracy: JudgeAccuracy) -> dict[str, str]:
+    kappa = accuracy.kappa
+    ends = [f"{x:.2f}" for x in (kappa.value, kappa.low, kappa.high) if x is not None]
+    return {
+        "labels": f"{accuracy.labels:,}",
+        "passes found (TPR)": _share(accuracy.true_positive_rate),
+        "fails found (TNR)": _share(accuracy.true_negative_rate),
+        "agreement": _share(accuracy.agreement),
+        "kappa": "{} [{}, {}]".format(*ends) if ends[1:] else next(iter(ends), NOT_AVAILABLE),
+    }
+
+
+def disagreement_line(each: Disagreement) -> str:
+    person, judge = ("passed", "failed") if each.person_passed else ("failed", "passed")
+    person += f" ({excerpt(each.person_reason, 80)})" if each.person_reason else ""
+    judge += f" ({excerpt(each.judge_reason, 80)})" if each.judge_reason else ""
+    return f"{excerpt(each.case_id, 40)}: a person {person}, the judge {judge}"
+
+
+def note_lines(result: Result) -> list[str]:
+    return [*result.notes, *(f"Known gap: {gap}" for gap in result.run.known_gaps)]
+
+
+def calls_line(result: Result) -> str:
+    """What the run called, reused and spent."""
+    calls = result.run.calls
+    text = f"Calls: {calls.made:,} made, {calls.cached:,} cached"
+    if calls.oldest_reused is not None:
+        text += f" (up to {_age(calls.oldest_reused)} old)"
+    if calls.errors_replaced:
+        text += f", {counted(calls.errors_replaced, 'stored error')} replaced"
+    if calls.judge_made or calls.judge_cached:
+        text += f". Judge: {calls.judge_made:,} made, {calls.judge_cached:,} cached"
+    if calls.cost is not None:
+        text += f". Cost: ${f'{calls.cost:,.2f}' if calls.cost >= 0.1 else plain(calls.cost)}"
+    elif calls.made or calls.judge_made:
+        text += ". Cost: unknown"
+    return f"{text}."
+
+
+def _cases(count: int, ids: Sequence[str]) -> str:
+    named = ", ".join(excerpt(each, 40) for each in ids[:MOST_IDS])
+    more = ", ..." if len(ids) > MOST_IDS else ""
+    return counted(count, "case") + (f": {named}{more}" if ids else "")
+
+
+def _share(estimate: Estimate) -> str:
+    if estimate.value is None:
+        return NOT_AVAILABLE
+    return f"{amount(estimate.value, True)} {bounds(estimate.low, estimate.high, True)}"
+
+
+def _age(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return counted(round(seconds / length), unit)
+    return counted(max(round(seconds), 1), "second")

@@ -1,0 +1,167 @@
+"""One arm's columns and row functions, in a logic with a third value: unknown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product, repeat
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from scaffolder.experiment.columns import Column, Computed, RowFunction, reads
+from scaffolder.stats.quantity import Floats
+from scaffolder.table.table import Table
+from scaffolder.verdict.formats import excerpt
+
+Source = str | RowFunction
+NO_OUTPUT = ("app", "provider", "timeout")
+NUMERIC = (Real, np.bool_)
+
+_BOOLEAN = (bool, np.bool_)
+_MOST_ENUMERATED = 8
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A source, row by row. NaN is unknown, and infinity is a number that was not finite."""
+
+    values: Floats
+    boolean: bool
+    faults: dict[int, str]
+    """The rows that are unknown because the source raised or gave the wrong type."""
+
+
+@dataclass(frozen=True)
+class _Raised:
+    error: Exception
+
+
+class Cells:
+    """`labels` puts people's passes and fails, by column and row, in place of the judge's."""
+
+    def __init__(
+        self,
+        table: Table,
+        arm: str,
+        columns: Sequence[Column],
+        labels: Mapping[str, Mapping[int, bool]] | None = None,
+    ) -> None:
+        self.table, self.arm = table, arm
+        self.errors = table.arms[arm].errors
+        self.size = len(table.cases) * table.repeats
+        self._computed = {each.name: each for each in columns if isinstance(each, Computed)}
+        self._labels = labels or {}
+        self._columns: dict[str, Sequence[Any]] = {}
+        self._readings: dict[tuple[Source, bool], Reading] = {}
+
+    def rows_with(self, *kinds: str) -> list[int]:
+        """The rows with an error of one of these kinds."""
+        return [row for row, errors in self.errors.items() if any(e.kind in kinds for e in errors)]
+
+    def column(self, name: str) -> Sequence[Any]:
+        if name not in self._columns:
+            self._columns[name] = self._completed(name)
+        return self._columns[name]
+
+    def gaps(self, name: str) -> list[int]:
+        """The rows on which a column is unknown."""
+        if name == "output":
+            return self.rows_with(*NO_OUTPUT)
+        cells = self.column(name)
+        return [row for row, cell in enumerate(cells) if cell is None] if None in cells else []
+
+    def read(self, source: Source, *, flag: bool) -> Reading:
+        """A source as booleans (`flag`) or as numbers."""
+        if (source, flag) not in self._readings:
+            cells = self.column(source) if isinstance(source, str) else self._apply(source)
+            self._readings[source, flag] = self._typed(cells, source, flag)
+        return self._readings[source, flag]
+
+    def _completed(self, name: str) -> Sequence[Any]:
+        """The stored column, computed again where labels or known inputs settle a cell."""
+        cells = self.table.column(self.arm, name)
+        changes: dict[int, Any] = dict(self._labels.get(name, {}))
+        if computed := self._computed.get(name):
+            stale = {row for rows in self._labels.values() for row in rows} | {
+                row
+                for row, errors in self.errors.items()
+                if cells[row] is None and all(error.column != name for error in errors)
+            }
+            settled = self._apply_to(computed.function, stale)
+            changes = {row: None if isinstance(v, _Raised) else v for row, v in settled.items()}
+        return [changes.get(row, cell) for row, cell in enumerate(cells)] if changes else cells
+
+    def _apply(self, function: RowFunction) -> list[Any]:
+        names = reads(function)
+        doubtful = self._apply_to(function, {row for name in names for row in self.gaps(name)})
+        rows = zip(*map(self.column, names), strict=True) if names else repeat((), self.size)
+        results = []
+        for row, arguments in enumerate(rows):
+            try:
+                result = doubtful[row] if row in doubtful else function(*arguments)
+            except Exception as error:
+                result = _Raised(error.with_traceback(None))
+            results.append(result)
+        return results
+
+    def _apply_to(self, function: RowFunction, rows: set[int]) -> dict[int, Any]:
+        """The result on each row if it is the same whatever the unknown booleans are, else None."""
+        if not rows:
+            return {}
+        names = reads(function)
+        gaps = {name: set(self.gaps(name)) for name in names}
+        flags = {name for name in names if gaps[name] and self._is_boolean(name)}
+        results = {}
+        for row in rows:
+            unknown = {name for name in names if row in gaps[name]}
+            if unknown - flags or len(unknown) > _MOST_ENUMERATED:
+                results[row] = None
+                continue
+            choices = [(False, True) if n in unknown else (self.column(n)[row],) for n in names]
+            results[row] = _common_result(function, product(*choices))
+        return results
+
+    def _is_boolean(self, name: str) -> bool:
+        if name == "output":
+            return False
+        stored = (cell for arm in self.table.arms for cell in self.table.column(arm, name))
+        first = next((cell for cell in stored if cell is not None), None)
+        return name in self.table.judged or isinstance(first, _BOOLEAN)
+
+    def _typed(self, cells: Sequence[Any], source: Source, flag: bool) -> Reading:
+        kinds = set(map(type, cells)) - {type(None)}
+        wrong = {kind for kind in kinds if not issubclass(kind, _BOOLEAN if flag else NUMERIC)}
+        faults = {}
+        if wrong:
+            faults = {
+                row: self._fault(cell, source, flag)
+                for row, cell in enumerate(cells)
+                if type(cell) in wrong
+            }
+            cells = [None if type(cell) in wrong else cell for cell in cells]
+        values = np.array(cells, dtype=np.float64)
+        for row in np.flatnonzero(np.isnan(values)).tolist():
+            if cells[row] is not None:
+                values[row] = np.inf
+        return Reading(values, all(issubclass(kind, _BOOLEAN) for kind in kinds - wrong), faults)
+
+    def _fault(self, cell: Any, source: Source, flag: bool) -> str:
+        subject = f"`{source}`" if isinstance(source, str) else "its row function"
+        if isinstance(cell, _Raised):
+            return f"{subject} raised {describe_error(cell.error, self.table.sealed)}"
+        found = "text" if isinstance(cell, str) else f"a value of type {type(cell).__name__}"
+        return f"{subject} gave {found} in place of {'true or false' if flag else 'a number'}"
+
+
+def describe_error(error: Exception, sealed: bool) -> str:
+    """Without the message on a sealed table, since it may quote a case."""
+    name = type(error).__name__
+    return name if sealed else excerpt(f"{name}: {error}")
+
+
+def _common_result(function: RowFunction, calls: Iterable[tuple[Any, ...]]) -> Any:
+    try:
+        first, *others = (function(*arguments) for arguments in calls)
+        return first if all(first == other for other in others) else None
+    except Exception as error:
+        return _Raised(error.with_traceback(None))

@@ -1,0 +1,164 @@
+"""A judged number, corrected by people's labels on a random sample of the run's own outputs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from scaffolder.stats.corrected import corrected_difference, corrected_interval
+from scaffolder.stats.estimate import Difference, Estimate
+from scaffolder.stats.quantity import Floats
+from scaffolder.table.table import Table
+from scaffolder.verdict.cells import NO_OUTPUT, Cells
+from scaffolder.verdict.formats import counted
+from scaffolder.verdict.gauges import SumGauge
+from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
+from scaffolder.verdict.unknowns import Observed, Scenarios
+
+FEWEST_LABELLED = 10
+
+Interval = TypeVar("Interval", bound=Estimate)
+
+
+def random_labels(table: Table, arm: str, columns: Sequence[str]) -> dict[str, dict[int, bool]]:
+    """By column and row. A row on which two people disagree has no label."""
+    votes: dict[str, dict[int, set[bool]]] = {name: defaultdict(set) for name in columns}
+    for label in table.labels:
+        if label.random and label.column in votes:
+            for row in label.rows.get(arm, ()):
+                votes[label.column][row].add(label.passed)
+    return {
+        name: {row: passed.pop() for row, passed in rows.items() if len(passed) == 1}
+        for name, rows in votes.items()
+    }
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The cases that were drawn for labelling, and each arm's rows that need no further label."""
+
+    drawn: Mask
+    settled: dict[str, Mask]
+    repeats: int
+
+    @classmethod
+    def of(cls, arms: Mapping[str, Cells], columns: Sequence[str]) -> "Sample":
+        table = next(iter(arms.values())).table
+        ids = {each.case_id for each in table.labels if each.random and each.column in columns}
+        settled = {}
+        for arm, cells in arms.items():
+            labelled = set.intersection(*map(set, random_labels(table, arm, columns).values()))
+            settled[arm] = mask_of([*labelled, *cells.rows_with(*NO_OUTPUT)], cells.size)
+        drawn = np.array([case.id in ids for case in table.cases], dtype=np.bool_)
+        return cls(drawn, settled, table.repeats)
+
+    def kept(self, arm: str) -> Mask:
+        """A drawn case counts by its labelled repeats alone, for the judge and people alike."""
+        return self.settled[arm] | ~np.repeat(self.drawn, self.repeats)
+
+    def why_biased(self, arm: str, cases: Indices) -> str | None:
+        """Dropping the unlabelled cases would keep mostly those whose output did not change."""
+        drawn = cases[self.drawn[cases]]
+        missing = int((~self.settled[arm].reshape(-1, self.repeats)[drawn].any(axis=1)).sum())
+        if not missing:
+            return None
+        return (
+            f"{arm} has no labelled output on {missing:,} of the {counted(len(drawn), 'case')} "
+            "drawn, and the rest are not a random sample. Label this run's outputs for all of them"
+        )
+
+    def why_blind(self, judged: Mapping[str, Observed], table: Table, arm: str) -> str | None:
+        """Labels that only ever match both arms at once say nothing about what changed."""
+        baseline = next(iter(table.arms))
+        labels = [each for each in table.labels if each.random]
+        if any(bool(each.rows.get(baseline)) != bool(each.rows.get(arm)) for each in labels):
+            return None
+        old, new = judged[baseline].known, judged[arm].known
+        pairs = zip([old.selected, *old.columns], [new.selected, *new.columns], strict=True)
+        if all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+            return None
+        return f"the labels cover only outputs that {arm} left unchanged. Label this run's outputs"
+
+
+def why_too_few(seen: Observed, drawn: Mask) -> str | None:
+    counts = seen.known.by_case(seen.known.selected).any(axis=1)
+    labelled = int((counts & drawn).sum())
+    if labelled >= min(FEWEST_LABELLED, max(int(counts.sum()), 1)):
+        return None
+    return f"only {labelled} of its cases are labelled, and {FEWEST_LABELLED} are needed"
+
+
+def with_people(judged: Observed, people: Observed) -> Scenarios:
+    own, theirs = judged.scenarios, people.scenarios
+    return Scenarios(
+        replace(own.known, people=theirs.known),
+        replace(own.least, people=theirs.least),
+        replace(own.most, people=theirs.most),
+        own.unknown | theirs.unknown,
+    )
+
+
+class CorrectedGauge(SumGauge):
+    """For rows that carry `people`. Labels are drawn by case, so the correction is made by case."""
+
+    def __init__(self, judged: SumGauge, drawn: Mask) -> None:
+        super().__init__(judged.quantity)
+        self._judged, self._drawn = judged, np.flatnonzero(drawn)
+
+    def value(self, rows: Rows) -> float | None:
+        return self._by_case(rows).value
+
+    def estimate(self, rows: Rows) -> Estimate:
+        estimate = self._by_case(rows)
+        if rows.units is None:
+            return estimate
+        people = rows.people or rows
+        grouped, apart = (self._judged.estimate(each) for each in (people, _apart(people)))
+        floor, ceiling = (0.0, 1.0) if self.quantity.kind == "rate" else (-np.inf, np.inf)
+        return _widened(estimate, grouped, apart, floor, ceiling)
+
+    def difference(self, baseline: Rows, arm: Rows, comparisons: int) -> Difference:
+        difference = corrected_difference(
+            (self.case_totals(baseline), self.case_totals(arm)),
+            (self._labelled(baseline), self._labelled(arm)),
+            self._drawn,
+            self.quantity,
+            comparisons=comparisons,
+        )
+        if arm.units is None:
+            return difference
+        old, new = baseline.people or baseline, arm.people or arm
+        grouped = self._judged.difference(old, new, comparisons)
+        apart = self._judged.difference(_apart(old), _apart(new), comparisons)
+        limit = 1.0 if self.quantity.kind == "rate" else np.inf
+        difference = replace(difference, differing=grouped.differing)
+        return _widened(difference, grouped, apart, -limit, limit)
+
+    def _by_case(self, rows: Rows) -> Estimate:
+        totals = self.case_totals(rows)
+        return corrected_interval(totals, self._labelled(rows), self._drawn, self.quantity)
+
+    def _labelled(self, rows: Rows) -> Floats:
+        return self.case_totals(rows.people or rows)[self._drawn]
+
+
+def _apart(rows: Rows) -> Rows:
+    return replace(rows, units=None)
+
+
+def _widened(
+    found: Interval, grouped: Estimate, apart: Estimate, floor: float, ceiling: float
+) -> Interval:
+    """Stretched by as much as resampling whole families stretches the uncorrected interval."""
+    if found.value is None or found.low is None or found.high is None:
+        return found
+    if grouped.low is None or grouped.high is None or apart.low is None or apart.high is None:
+        return replace(found, low=None, high=None)
+    stretch = max((grouped.high - grouped.low) / ((apart.high - apart.low) or np.inf), 1.0)
+    return replace(
+        found,
+        low=max(found.value - stretch * (found.value - found.low), floor),
+        high=min(found.value + stretch * (found.high - found.value), ceiling),
+    )

@@ -1,0 +1,126 @@
+"""From a table and a measure to a result."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scaffolder.cases.case import Case
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.columns import Column
+from scaffolder.experiment.measure import Measure
+from scaffolder.table.table import Table
+from scaffolder.verdict import advice
+from scaffolder.verdict.arms import describe_arm
+from scaffolder.verdict.breakdown import flips_of, slices_of
+from scaffolder.verdict.evidence import Evidence, Reader
+from scaffolder.verdict.judges import assess_judges
+from scaffolder.verdict.notes import notes_on
+from scaffolder.verdict.result import Comparison, JudgeResult, Result, Slice
+from scaffolder.verdict.rule import Rule
+from scaffolder.verdict.series import Series
+
+
+def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) -> Result:
+    """Compare every arm with the first. The same table always gives the same result.
+
+    `columns` lets computed columns be worked out again: under people's labels, and on rows where
+    an error hid only some of what they read.
+    """
+    _refuse_repeated_names(measure)
+    reader = Reader(table, measure, columns)
+    is_synthetic = np.array([case.synthetic for case in table.cases], dtype=np.bool_)
+    aside = is_synthetic & (measure.headline == "real")
+    headline = np.flatnonzero(~aside)
+    cases = [table.cases[index] for index in headline.tolist()]
+    evidence = reader.evidence(headline)
+    synthetic = reader.evidence(np.flatnonzero(aside)) if aside.any() else []
+    by_role = {each.role: each for each in evidence}
+    metric, judges = by_role["metric"], assess_judges(table)
+    # Under a filter, a case on which an arm goes silent would otherwise not count as lost.
+    by_case = by_role.get("unfiltered", metric).series
+    baseline, *others = table.arms
+    subject = "candidate" if "candidate" in others else next(iter(others), baseline)
+    slices, omitted = slices_of(table, cases, metric.series, subject)
+    findings = _Findings(table, measure, cases, evidence, synthetic, by_case, slices, judges)
+    return Result(
+        run=table.run,
+        cases=len(cases),
+        units=len(cases) if reader.units is None else len(np.unique(reader.units[headline])),
+        resampled_by=table.resampled_by,
+        repeats=table.repeats,
+        aim=measure.aim,
+        act_at=measure.act_at,
+        min_effect=measure.min_effect,
+        arms={arm: describe_arm(table, arm, by_case, cases) for arm in table.arms},
+        numbers=[each.result for each in evidence],
+        comparisons={arm: findings.comparison(arm, metric) for arm in others},
+        slices=slices,
+        slices_omitted=omitted,
+        synthetic_cases=int(is_synthetic.sum()),
+        synthetic=[each.result for each in synthetic],
+        judges=judges,
+        notes=notes_on(table, measure, evidence, int(is_synthetic.sum())),
+    )
+
+
+@dataclass(frozen=True)
+class _Findings:
+    table: Table
+    measure: Measure
+    cases: Sequence[Case]
+    evidence: Sequence[Evidence]
+    synthetic: Sequence[Evidence]
+    by_case: Series
+    slices: Sequence[Slice]
+    judges: Sequence[JudgeResult]
+
+    def comparison(self, arm: str, metric: Evidence) -> Comparison:
+        table, measure = self.table, self.measure
+        untrusted = [judge.column for judge in self.judges if judge.standing == "chance"]
+        unit = "cases" if table.resampled_by == "case" else f"`{table.resampled_by}` families"
+        ruling = Rule(measure, self.evidence, arm, unit, untrusted).apply()
+        next_steps, settle = [], None
+        if ruling.verdict == "no_verdict":
+            next_steps += advice.remedies(table, arm)
+        if ruling.verdict == "inside_noise":
+            settle = advice.settle_of(metric, arm, measure)
+            next_steps.append(advice.settle_advice(metric, arm, measure, settle))
+        if table.sealed:
+            next_steps += advice.holdout_advice(table, measure, self.slices, arm)
+        blockers = ruling.blockers or _split_blockers(table)
+        ready = not ruling.blockers and table.run.split == "dev" and table.run.has_holdout
+        if ready:
+            choice = "" if arm == "candidate" else f" --arm {arm}"
+            next_steps.append(f"Run `python run_eval.py --split holdout{choice}`.")
+        return Comparison(
+            arm=arm,
+            verdict=ruling.verdict,
+            ship=not blockers,
+            ready_for_holdout=ready,
+            change=metric.result.changes[arm],
+            blockers=blockers,
+            cautions=[
+                *advice.judge_cautions(self.evidence, self.judges),
+                *advice.gate_cautions(self.evidence, arm),
+                *advice.synthetic_cautions(self.synthetic, arm),
+            ],
+            advice=next_steps,
+            flips=flips_of(self.by_case, arm, self.cases, table.sealed),
+            settle=settle,
+        )
+
+
+def _split_blockers(table: Table) -> list[str]:
+    if table.run.split == "recent":
+        return ["A sample of recent inputs shows drift, and never ships a change."]
+    if table.run.split == "dev" and table.run.has_holdout:
+        return ["It passes on dev, but only the holdout can ship it."]
+    return []
+
+
+def _refuse_repeated_names(measure: Measure) -> None:
+    name, count = Counter(number.name for number in measure.numbers).most_common(1)[0]
+    if count > 1:
+        raise ScaffoldError(f"{count} numbers are called `{name}`", help="give each its own name")

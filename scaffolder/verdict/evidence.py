@@ -1,0 +1,177 @@
+"""Every number of a measure, worked out on a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from scaffolder.experiment.columns import Column
+from scaffolder.experiment.measure import Measure, Number
+from scaffolder.table.table import Table
+from scaffolder.verdict.cells import Cells
+from scaffolder.verdict.correction import (
+    CorrectedGauge,
+    Sample,
+    random_labels,
+    why_too_few,
+    with_people,
+)
+from scaffolder.verdict.figures import Swing, figure_of, gate_of, spanning_figure, swing_of
+from scaffolder.verdict.formats import counted
+from scaffolder.verdict.gauges import SumGauge
+from scaffolder.verdict.result import Change, Figure, NumberResult, Role
+from scaffolder.verdict.rows import Indices
+from scaffolder.verdict.series import Series, read_series
+from scaffolder.verdict.sources import Lineage
+from scaffolder.verdict.unfiltered import unfiltered
+
+
+@dataclass
+class Evidence:
+    """One number on one set of cases. An arm has no swing if it or the baseline has no value."""
+
+    series: Series
+    role: Role
+    judged_by: list[str]
+    figures: dict[str, Figure]
+    swings: dict[str, Swing]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def number(self) -> Number:
+        return self.series.number
+
+    @property
+    def result(self) -> NumberResult:
+        number = self.number
+        return NumberResult(
+            name=number.name,
+            role=self.role,
+            percent=self.series.percent,
+            rises=number.rises,
+            at_most=number.at_most,
+            at_least=number.at_least,
+            blocks=number.blocks,
+            judged_by=self.judged_by,
+            figures={a: replace(f, gate=gate_of(number, f)) for a, f in self.figures.items()},
+            changes=changes_of(self.figures, self.swings),
+        )
+
+
+def changes_of(figures: Mapping[str, Figure], swings: Mapping[str, Swing]) -> dict[str, Change]:
+    return {arm: swings[arm].change if arm in swings else Change() for arm in list(figures)[1:]}
+
+
+def swings_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Swing]:
+    """The arms share one error rate."""
+    baseline, *others = figures
+    return {
+        arm: swing_of(
+            series.gauge, series.baseline.scenarios, series.arms[arm].scenarios, len(others)
+        )
+        for arm in others
+        if figures[baseline].value is not None and figures[arm].value is not None
+    }
+
+
+class Reader:
+    """Reads the table once, and then works out the numbers on any set of its cases."""
+
+    def __init__(self, table: Table, measure: Measure, columns: Sequence[Column]) -> None:
+        self._table, self._measure, self._columns = table, measure, columns
+        self._cells = {arm: Cells(table, arm, columns) for arm in table.arms}
+        self._lineage = Lineage(table, columns)
+        self.units = _units(table)
+        self._series = self._read(self._cells)
+
+    def evidence(self, cases: Indices) -> list[Evidence]:
+        found = []
+        for index, (role, whole) in enumerate(self._series):
+            series = whole.take(cases)
+            figures = {arm: figure_of(series, arm) for arm in series.arms}
+            judged_by = self._lineage.judged(series.number)
+            found.append(Evidence(series, role, judged_by, figures, swings_of(series, figures)))
+            if any(each.random and each.column in judged_by for each in self._table.labels):
+                self._correct(found[-1], index, cases)
+        return found
+
+    def _read(self, cells: Mapping[str, Cells]) -> list[tuple[Role, Series]]:
+        measure = self._measure
+        roles: list[tuple[Role, object]] = [
+            ("coverage", measure.coverage),
+            ("metric", measure.metric),
+            ("guardrail", measure.guardrail),
+        ]
+        roles += [("also", number) for number in measure.also]
+        found = [
+            (role, read_series(number, cells, self.units))
+            for role, number in roles
+            if isinstance(number, Number)
+        ]
+        if measure.coverage and (whole := unfiltered(found[1][1], found[0][1])):
+            found.insert(2, ("unfiltered", whole))
+        if measure.on_error == "fail":
+            return [(role, series.failing(cells)) for role, series in found]
+        return found
+
+    def _correct(self, evidence: Evidence, index: int, cases: Indices) -> None:
+        """Put corrected figures in place of the judge's, for each arm whose labels allow it."""
+        sample = Sample.of(self._cells, evidence.judged_by)
+        gauge, drawn = evidence.series.gauge, sample.drawn[cases]
+        baseline, *others = evidence.figures
+        reasons = {arm: self._why_not(evidence, sample, arm, cases) for arm in evidence.swings}
+        evidence.notes += [
+            f"`{evidence.number.name}` is not corrected for the judge's errors: {reason}."
+            for reason in dict.fromkeys(filter(None, reasons.values()))
+        ]
+        arms = [arm for arm, reason in reasons.items() if not reason]
+        if not arms or not isinstance(gauge, SumGauge):
+            return
+        judged, people = self._series[index][1], self._by_people(evidence.judged_by)[index][1]
+        rows = {
+            arm: with_people(
+                *(each.arms[arm].only(sample.kept(arm)).take(cases) for each in (judged, people))
+            )
+            for arm in (baseline, *arms)
+        }
+        corrected = CorrectedGauge(gauge, drawn)
+        for arm, scenarios in rows.items():
+            figure, raw = spanning_figure(corrected, scenarios), evidence.figures[arm]
+            reason = raw.reason if figure.value is not None else "people's labels leave no case"
+            evidence.figures[arm] = replace(figure, raw=raw, reason=reason)
+        for arm in arms:
+            swing = swing_of(corrected, rows[baseline], rows[arm], len(others))
+            change = replace(swing.change, raw=evidence.swings[arm].change)
+            evidence.swings[arm] = replace(swing, change=change)
+        evidence.notes.append(
+            f"`{evidence.number.name}` is corrected by people's labels on "
+            f"{counted(int(drawn.sum()), 'random case')}, and the corrected figures decide."
+        )
+
+    def _why_not(self, evidence: Evidence, sample: Sample, arm: str, cases: Indices) -> str | None:
+        series, baseline = evidence.series, next(iter(evidence.figures))
+        if not isinstance(series.gauge, SumGauge):
+            return "only rates, means and pooled numbers can be"
+        if lost := self._lineage.not_recomputable(series.number):
+            return f"`{lost[0]}` cannot be computed again. Pass the columns to `decide`"
+        return (
+            sample.why_biased(baseline, cases)
+            or sample.why_biased(arm, cases)
+            or sample.why_blind(series.arms, self._table, arm)
+            or why_too_few(series.baseline, sample.drawn[cases])
+            or why_too_few(series.arms[arm], sample.drawn[cases])
+        )
+
+    def _by_people(self, judged: Sequence[str]) -> list[tuple[Role, Series]]:
+        table = self._table
+        labels = {arm: random_labels(table, arm, judged) for arm in table.arms}
+        return self._read({a: Cells(table, a, self._columns, labels[a]) for a in table.arms})
+
+
+def _units(table: Table) -> Indices | None:
+    names = [case.unit for case in table.cases]
+    distinct = dict.fromkeys(names)
+    if len(distinct) == len(names):
+        return None
+    numbers = {name: number for number, name in enumerate(distinct)}
+    return np.array([numbers[name] for name in names], dtype=np.intp)

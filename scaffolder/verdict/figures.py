@@ -1,0 +1,125 @@
+"""Figures and changes, each spanning every way that the unknown rows could have gone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import isclose
+
+from scaffolder.experiment.measure import Number
+from scaffolder.stats.estimate import Difference, Estimate
+from scaffolder.verdict.formats import counted
+from scaffolder.verdict.gauges import Gauge
+from scaffolder.verdict.result import Change, Figure, Gate
+from scaffolder.verdict.series import Series
+from scaffolder.verdict.unknowns import Scenarios
+
+
+@dataclass(frozen=True)
+class Swing:
+    """A change, with its interval at each extreme of the unknown rows."""
+
+    change: Change
+    least: Difference
+    most: Difference
+
+
+def why_missing(series: Series, arm: str) -> str | None:
+    """Why an arm has no value of the number, if it has none."""
+    seen = series.arms[arm]
+    for reason, rows in seen.unbounded.items():
+        if count := int((rows & seen.rows.selected).sum()):
+            return f"{reason} on {counted(count, 'row')}"
+    known, unknown = int(seen.known.selected.sum()), int(seen.unknown.sum())
+    if not known and not unknown:
+        return "no case passes its filter" if seen.rows.cases else "there is no case to count"
+    if not known:
+        return series.faults.get(arm, "every row that it selects is unknown")
+    if unknown > known and not series.boolean:
+        return series.faults.get(arm, "most rows are unknown, so the rest cannot bound them")
+    return series.gauge.why_undefined if series.gauge.value(seen.known) is None else None
+
+
+def figure_of(series: Series, arm: str, *, with_interval: bool = True) -> Figure:
+    seen = series.arms[arm]
+    if reason := why_missing(series, arm):
+        return Figure(reason=reason, unknown=int(seen.unknown.sum()))
+    figure = spanning_figure(series.gauge, seen.scenarios, with_interval=with_interval)
+    numerator, denominator = series.gauge.counts(seen.known) or (None, None)
+    return replace(
+        figure, numerator=numerator, denominator=denominator, reason=series.faults.get(arm)
+    )
+
+
+def spanning_figure(gauge: Gauge, rows: Scenarios, *, with_interval: bool = True) -> Figure:
+    unknown = int(rows.unknown.sum())
+    extremes = (rows.least, rows.most) if unknown else (rows.known,)
+    if with_interval:
+        ends = [gauge.estimate(each) for each in extremes]
+    else:
+        ends = [Estimate(gauge.value(each), None, None, 0) for each in extremes]
+    low, high = _widest(ends)
+    least, most = _extent(ends) if unknown else (None, None)
+    value = gauge.value(rows.known) if unknown else ends[0].value
+    return Figure(value=value, low=low, high=high, unknown=unknown, least=least, most=most)
+
+
+def swing_of(gauge: Gauge, baseline: Scenarios, arm: Scenarios, comparisons: int) -> Swing:
+    least = gauge.difference(baseline.most, arm.least, comparisons)
+    unknown = baseline.unknown | arm.unknown
+    if not unknown.any():
+        change = Change(
+            delta=least.value, low=least.low, high=least.high, differing=least.differing
+        )
+        return Swing(change, least, least)
+    most = gauge.difference(baseline.least, arm.most, comparisons)
+    old, new = (gauge.value(rows.known.only(~unknown)) for rows in (baseline, arm))
+    (low, high), extent = _widest([least, most]), _extent([least, most])
+    change = Change(
+        delta=None if old is None or new is None else new - old,
+        low=low,
+        high=high,
+        least=extent[0],
+        most=extent[1],
+        differing=min(least.differing, most.differing),
+    )
+    return Swing(change, least, most)
+
+
+def gate_of(number: Number, figure: Figure) -> Gate | None:
+    if not number.is_gate:
+        return None
+    if figure.value is None:
+        return "not_measured"
+    least, most = possible(figure)
+    if within_budget(number, least) and within_budget(number, most):
+        return "held"
+    too_high = number.at_most is not None and not reaches(number.at_most, least)
+    too_low = number.at_least is not None and not reaches(most, number.at_least)
+    return "broken" if too_high or too_low else "in_doubt"
+
+
+def possible(figure: Figure) -> tuple[float, float]:
+    """The least and the most that a figure with a value could be."""
+    values = [each for each in (figure.least, figure.most) if each is not None]
+    values = values or [figure.value or 0.0]
+    return min(values), max(values)
+
+
+def within_budget(number: Number, value: float) -> bool:
+    return (number.at_most is None or reaches(number.at_most, value)) and (
+        number.at_least is None or reaches(value, number.at_least)
+    )
+
+
+def reaches(value: float, level: float) -> bool:
+    """`value >= level`, forgiving the rounding of a sum: 2 of 40 is at most 5%."""
+    return value >= level or isclose(value, level, rel_tol=1e-9, abs_tol=1e-15)
+
+
+def _widest(ends: Sequence[Estimate]) -> tuple[float | None, float | None]:
+    limits = [limit for end in ends for limit in (end.low, end.high) if limit is not None]
+    return (min(limits), max(limits)) if len(limits) == 2 * len(ends) else (None, None)
+
+
+def _extent(ends: Sequence[Estimate]) -> tuple[float | None, float | None]:
+    values = [end.value for end in ends if end.value is not None]
+    return min(values, default=None), max(values, default=None)

@@ -1,0 +1,77 @@
+"""What a reader must know about the whole run to believe its figures."""
+
+from collections.abc import Iterator, Sequence
+
+from scaffolder.experiment.measure import Measure, NoGuardrail
+from scaffolder.table.table import Table
+from scaffolder.verdict.evidence import Evidence
+from scaffolder.verdict.formats import counted, figure_value, threshold
+
+
+def notes_on(
+    table: Table, measure: Measure, evidence: Sequence[Evidence], synthetic: int
+) -> list[str]:
+    notes = [*_on_cases(table, measure, synthetic), *_on_measure(table, measure)]
+    for each in evidence:
+        if each.role == "metric":
+            notes += _on_baseline(each, measure)
+        if each.role != "unfiltered":
+            notes += [*each.notes, *_on_unknown_rows(each, table, measure)]
+    return [*notes, *table.run.notes]
+
+
+def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
+    run, cases = table.run, counted(len(table.cases), "case")
+    if table.sealed and run.looks > 1:
+        yield f"This holdout has had {run.looks} looks. Each one makes its figures more optimistic."
+    if measure.headline == "all":
+        yield f"The headline includes synthetic cases ({synthetic:,} of {cases}): `headline: all`."
+    elif synthetic and synthetic == len(table.cases):
+        yield "Every case is synthetic. Add real ones, or set `data.headline: all`."
+    elif synthetic:
+        yield f"The headline leaves out {counted(synthetic, 'synthetic case')}."
+    if measure.diagnostic:
+        yield "This is a diagnostic set that over-samples failures: its rates are not production's."
+    if run.withheld:
+        yield f"Not scored, for being quoted in a prompt: {counted(run.withheld, 'withheld case')}."
+
+
+def _on_measure(table: Table, measure: Measure) -> Iterator[str]:
+    if isinstance(measure.guardrail, NoGuardrail):
+        yield f"There is no guardrail: {measure.guardrail.reason}"
+    if len(table.arms) > 2:
+        yield (
+            f"The intervals of changes are widened to hold over {len(table.arms) - 1} comparisons."
+        )
+    if measure.on_error == "fail" and _has_app_errors(table):
+        yield "Each error of the app's own counts as the worst outcome: `on_error: fail`."
+
+
+def _on_baseline(metric: Evidence, measure: Measure) -> Iterator[str]:
+    figure, stated = next(iter(metric.figures.values())), measure.baseline_score
+    if stated is None or figure.value is None or figure.low is None or figure.high is None:
+        return
+    percent = metric.series.percent
+    if abs(figure.value - stated) > measure.min_effect / 2 and not (
+        figure.low <= stated <= figure.high
+    ):
+        yield (
+            f"The baseline measures {figure_value(figure, percent)}, far from the plan's "
+            f"`baseline_score` of {threshold(stated, percent)}. Check the wiring and the cases."
+        )
+
+
+def _on_unknown_rows(evidence: Evidence, table: Table, measure: Measure) -> Iterator[str]:
+    name, figures = evidence.number.name, evidence.figures
+    for arm, figure in figures.items():
+        if figure.value is not None and figure.reason:
+            yield f"`{name}` is unknown on some rows of {arm}: {figure.reason}."
+    bounded = any(figure.least is not None for figure in figures.values())
+    failed = measure.on_error == "fail" and _has_app_errors(table)
+    if (bounded or failed) and not evidence.series.boolean:
+        yield f"For `{name}`, an errored row is taken to lie within the range seen on the others."
+
+
+def _has_app_errors(table: Table) -> bool:
+    rows = (errors for arm in table.arms.values() for errors in arm.errors.values())
+    return any(error.kind == "app" for errors in rows for error in errors)

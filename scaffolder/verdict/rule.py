@@ -1,0 +1,185 @@
+"""The rule that turns one arm's evidence into a verdict.
+
+It is applied twice, with the unknown rows against the arm and for it. Harm that shows even in the
+best case stands. Anything else stands only if both cases agree.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from scaffolder.experiment.measure import Measure
+from scaffolder.stats.estimate import SIGN_TEST_FLOOR, Difference
+from scaffolder.verdict.evidence import Evidence
+from scaffolder.verdict.figures import gate_of, possible, reaches
+from scaffolder.verdict.formats import (
+    budget,
+    change_text,
+    figure_value,
+    margin,
+    signed,
+    threshold,
+)
+from scaffolder.verdict.result import HARMS, Verdict
+
+COVERAGE_MARGIN = 0.05
+"""How far coverage may fall where `min_effect` is in the metric's own unit, such as seconds."""
+
+
+@dataclass(frozen=True)
+class Objection:
+    """A reason not to ship, and the verdict that it forces, if any."""
+
+    text: str
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Ruling:
+    verdict: Verdict
+    blockers: list[str]
+
+
+@dataclass(frozen=True)
+class Rule:
+    measure: Measure
+    evidence: Sequence[Evidence]
+    arm: str
+    unit: str
+    """The plural of what is resampled."""
+    untrusted: Collection[str]
+    """The judged columns whose judge is no better than chance."""
+
+    def apply(self) -> Ruling:
+        worst, best = self._ruling(hopeful=False), self._ruling(hopeful=True)
+        if best.verdict in (*HARMS, "no_verdict"):
+            return best
+        verdicts = {worst.verdict, best.verdict}
+        agreed = len(verdicts) == 1 or verdicts == {"no_worse", "better"}
+        if agreed and bool(worst.blockers) == bool(best.blockers):
+            return worst
+        doubt = (
+            f"It hangs on rows that errors left unknown: at worst {_outcome(worst)}, "
+            f"at best {_outcome(best)}."
+        )
+        at_worst = [
+            text if text in best.blockers else f"At worst: {text}" for text in worst.blockers
+        ]
+        return Ruling("no_verdict", [doubt, *at_worst])
+
+    @property
+    def _metric(self) -> Evidence:
+        return next(each for each in self.evidence if each.role == "metric")
+
+    def _ruling(self, hopeful: bool) -> Ruling:
+        objections = [found for each in self.evidence for found in self._objections(each, hopeful)]
+        order: list[Verdict | None] = [*HARMS, "no_verdict", "inside_noise", None]
+        objections.sort(key=lambda objection: order.index(objection.verdict))
+        verdict = objections[0].verdict if objections else None
+        if verdict is None:
+            verdict = "better" if self._gain(self._metric, hopeful).direction > 0 else "no_worse"
+        return Ruling(verdict, list(dict.fromkeys(each.text for each in objections)))
+
+    def _objections(self, evidence: Evidence, hopeful: bool) -> Iterator[Objection]:
+        number = evidence.number
+        compared = evidence.role == "metric" or (evidence.role == "coverage" and not number.is_gate)
+        if not (compared or number.is_gate):
+            return
+        if reason := self._why_unmeasured(evidence, compared):
+            yield Objection(reason, "no_verdict")
+            return
+        if number.is_gate:
+            yield from self._gate(evidence, hopeful)
+        if evidence.role == "metric":
+            yield from self._win(evidence, self._gain(evidence, hopeful))
+            yield from self._level(evidence, hopeful)
+        elif compared:
+            yield from self._coverage(evidence, self._gain(evidence, hopeful))
+
+    def _why_unmeasured(self, evidence: Evidence, compared: bool) -> str | None:
+        name, baseline = evidence.number.name, next(iter(evidence.figures))
+        for column in evidence.judged_by:
+            if column in self.untrusted:
+                return f"`{name}` rests on the judge of `{column}`, which is no better than chance."
+        for arm in (self.arm, baseline) if compared else (self.arm,):
+            if (figure := evidence.figures[arm]).value is None:
+                return f"`{name}` is not measured for {arm}: {figure.reason}."
+        return None
+
+    def _gain(self, evidence: Evidence, hopeful: bool) -> Difference:
+        """The change in the best or the worst case, turned so that more is better."""
+        swing, rises = evidence.swings[self.arm], evidence.number.rises
+        found = swing.most if hopeful == rises else swing.least
+        if rises:
+            return found
+        value, low, high = (x if x is None else -x for x in (found.value, found.high, found.low))
+        return replace(found, value=value, low=low, high=high)
+
+    def _gate(self, evidence: Evidence, hopeful: bool) -> Iterator[Objection]:
+        number, figure = evidence.number, evidence.figures[self.arm]
+        gate = gate_of(number, figure)
+        if gate == "broken" or (gate == "in_doubt" and not hopeful):
+            value = figure_value(figure, evidence.series.percent)
+            yield Objection(
+                f"`{number.name}` is {value}, and must be {budget(evidence.result)}.",
+                "coverage_fell" if evidence.role == "coverage" else "guardrail_broken",
+            )
+
+    def _win(self, metric: Evidence, gain: Difference) -> Iterator[Objection]:
+        name, allowed = metric.number.name, self.measure.min_effect
+        aims_no_worse = self.measure.aim == "no_worse"
+        if gain.direction > 0 or (aims_no_worse and gain.low is not None and gain.low > -allowed):
+            return
+        if gain.direction < 0:
+            yield Objection(f"`{name}` is worse beyond noise: {self._change(metric)}.", "worse")
+            return
+        if gain.low is None or gain.high is None:
+            text = f"There are too few {self.unit} to put an interval on `{name}`."
+        elif aims_no_worse:
+            loss = margin(allowed, metric.series.percent)
+            text = f"A loss of {loss} in `{name}` is not ruled out."
+        elif gain.low > 0 or gain.high < 0 or 0 < gain.differing < SIGN_TEST_FLOOR:
+            text = (
+                f"The arms differ on only {gain.differing} of the {self.unit}, "
+                f"and a winner needs {SIGN_TEST_FLOOR}."
+            )
+        else:
+            text = f"The change in `{name}` could be chance: its interval includes zero."
+        yield Objection(text, "inside_noise")
+
+    def _level(self, metric: Evidence, hopeful: bool) -> Iterator[Objection]:
+        figure, rises = metric.figures[self.arm], metric.number.rises
+        value, level = possible(figure)[hopeful == rises], self.measure.act_at
+        if not (reaches(value, level) if rises else reaches(level, value)):
+            percent = metric.series.percent
+            yield Objection(
+                f"`{metric.number.name}` is {figure_value(figure, percent)}, and `act_at` asks "
+                f"for {threshold(level, percent)} or {'more' if rises else 'less'}."
+            )
+
+    def _coverage(self, coverage: Evidence, gain: Difference) -> Iterator[Objection]:
+        name, percent = coverage.number.name, coverage.series.percent
+        same_unit = percent == self._metric.series.percent
+        allowed = self.measure.min_effect if same_unit else COVERAGE_MARGIN
+        if gain.direction < 0:
+            text = f"Coverage (`{name}`) fell beyond noise: {self._change(coverage)}."
+            yield Objection(text, "coverage_fell")
+        elif gain.low is None or gain.low <= -allowed:
+            reach = "" if gain.low is None else f" (it may be {signed(gain.low, percent)})"
+            yield Objection(
+                f"A fall of {margin(allowed, percent)} in coverage (`{name}`) is not ruled "
+                f"out{reach}. Add cases, or give coverage an `at_least`."
+            )
+
+    def _change(self, evidence: Evidence) -> str:
+        return change_text(evidence.swings[self.arm].change, evidence.series.percent)
+
+
+def _outcome(ruling: Ruling) -> str:
+    if not ruling.blockers:
+        return "it passes"
+    return {
+        "guardrail_broken": "a gate breaks",
+        "coverage_fell": "coverage falls",
+        "worse": "it is worse",
+        "inside_noise": "it is inside noise",
+    }.get(ruling.verdict, "it falls short")

@@ -1,0 +1,150 @@
+"""A number, read from the rows of every arm."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
+from scaffolder.stats.quantity import Quantity
+from scaffolder.verdict.cells import Cells, Reading, Source
+from scaffolder.verdict.formats import counted
+from scaffolder.verdict.gauges import Gauge, StatisticGauge, SumGauge
+from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
+from scaffolder.verdict.sources import value_sources
+from scaffolder.verdict.unknowns import Observed, Range
+
+_MEASURED = {"seconds", "tokens", "cost"}
+
+
+@dataclass(frozen=True)
+class Series:
+    number: Number
+    gauge: Gauge
+    arms: dict[str, Observed]
+    """The baseline is first."""
+    percent: bool
+    boolean: bool
+    """Its values are true or false, so its bounds need no observed range."""
+    faults: dict[str, str]
+    """By arm, what the number's own functions did wrong."""
+
+    @property
+    def baseline(self) -> Observed:
+        return next(iter(self.arms.values()))
+
+    def take(self, cases: Indices) -> Self:
+        return replace(self, arms={arm: seen.take(cases) for arm, seen in self.arms.items()})
+
+    def failing(self, arms: Mapping[str, Cells]) -> Self:
+        """With every error of the app's own counted as the worst outcome."""
+        failed = {arm: mask_of(cells.rows_with("app"), cells.size) for arm, cells in arms.items()}
+        rises = self.number.rises
+        return replace(self, arms={a: o.failing(failed[a], rises) for a, o in self.arms.items()})
+
+
+@dataclass(frozen=True)
+class _Column:
+    """`cells` is what the number gets, and `reading` is the same as numbers."""
+
+    cells: NDArray[Any]
+    reading: Reading
+    gaps: Mask
+    unbounded: dict[str, Mask]
+
+
+def read_series(number: Number, arms: Mapping[str, Cells], units: Indices | None) -> Series:
+    sources = value_sources(number)
+    if not sources:
+        raise ScaffoldError(
+            f"the function of `{number.name}` reads no column",
+            help="name each column that it needs as a parameter",
+        )
+    columns = {arm: [_column(number, s, cells) for s in sources] for arm, cells in arms.items()}
+    across_arms = list(zip(*columns.values(), strict=True))
+    boolean = all(each.reading.boolean for own in columns.values() for each in own)
+    gauge = _gauge(number, boolean, next(iter(arms.values())))
+    ranges = _ranges(across_arms, pooled=isinstance(number.value, Pooled))
+    observed, faults = {}, {}
+    for arm, cells in arms.items():
+        own = columns[arm]
+        where = cells.read(number.where, flag=True) if number.where else None
+        chosen = where.values if where else np.ones(cells.size)
+        rows = Rows([each.cells for each in own], chosen != 0, cells.table.repeats, units)
+        unbounded = {reason: mask for each in own for reason, mask in each.unbounded.items()}
+        gaps = [each.gaps for each in own]
+        observed[arm] = Observed(rows, np.isnan(chosen), gaps, unbounded, ranges, gauge)
+        readings = [] if isinstance(number.value, Statistic) else [each.reading for each in own]
+        if fault := _commonest_fault([*readings, *([where] if where else [])], rows.selected):
+            faults[arm] = fault
+    return Series(number, gauge, observed, _is_percent(gauge, sources, observed), boolean, faults)
+
+
+def _gauge(number: Number, boolean: bool, cells: Cells) -> Gauge:
+    match number.value:
+        case Statistic(function=function):
+            return StatisticGauge(function, cells.table.sealed)
+        case Pooled(formula=formula):
+            return SumGauge(_pooled(number, Quantity.pooled(formula)))
+    return SumGauge(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())
+
+
+def _pooled(number: Number, quantity: Quantity) -> Quantity:
+    try:
+        quantity.at(np.ones((2, len(value_sources(number)))))
+    except Exception as error:
+        raise ScaffoldError(
+            f"the formula of `{number.name}` cannot be applied to arrays of sums: {error}",
+            help="keep it to + - * /, or use `Statistic`, which takes any function",
+        ) from error
+    return quantity
+
+
+def _column(number: Number, source: Source, cells: Cells) -> _Column:
+    is_rate = not isinstance(number.value, Mean | Pooled | Statistic)
+    reading = cells.read(source, flag=is_rate)
+    values: NDArray[Any] = reading.values
+    gaps, subject = ~np.isfinite(values), f"`{source}`" if isinstance(source, str) else "its value"
+    unbounded = {f"{subject} is not a finite number": np.isinf(values)}
+    if not is_rate:
+        explained = mask_of([*cells.errors, *reading.faults], cells.size)
+        unbounded[f"{subject} was not observed"] = np.isnan(values) & ~explained
+    if isinstance(number.value, Statistic) and isinstance(source, str):
+        values = np.fromiter(cells.column(source), dtype=object, count=cells.size)
+        if reading.faults:
+            gaps = mask_of(cells.gaps(source), cells.size)
+            unbounded = {f"{subject} is unknown": gaps}
+    return _Column(values, reading, gaps, unbounded)
+
+
+def _ranges(across_arms: Sequence[Sequence[_Column]], pooled: bool) -> list[Range]:
+    """Each column's range over all arms. A boolean's is both values, seen or not."""
+    values = [np.concatenate([arm.reading.values for arm in column]) for column in across_arms]
+    ranges = []
+    for index, column in enumerate(across_arms):
+        seen = values[index][np.isfinite(values[index])]
+        boolean = all(arm.reading.boolean for arm in column)
+        ends = (False, True) if boolean else (float(seen.min()), float(seen.max()))
+        wholes = [i for i, whole in enumerate(values) if not (values[index] > whole).any()]
+        ranges.append(Range(*ends, wholes if pooled else ()))
+    return ranges
+
+
+def _commonest_fault(readings: Sequence[Reading], selected: Mask) -> str | None:
+    faults = {row: text for each in readings for row, text in each.faults.items() if selected[row]}
+    if not faults:
+        return None
+    return f"{Counter(faults.values()).most_common(1)[0][0]} ({counted(len(faults), 'row')})"
+
+
+def _is_percent(gauge: Gauge, sources: Sequence[Source], arms: Mapping[str, Observed]) -> bool:
+    if not isinstance(gauge, SumGauge) or _MEASURED & set(sources):
+        return False
+    if gauge.quantity.kind != "pooled":
+        return gauge.quantity.kind == "rate"
+    defined = [seen.known for seen in arms.values() if gauge.value(seen.known) is not None]
+    return bool(defined) and all(map(gauge.is_share, defined))
