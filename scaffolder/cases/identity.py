@@ -13,11 +13,12 @@ def identify(cases: list[Case], problems: Problems) -> None:
     """Set every key, and the ids and units that are still empty. Sorts the cases by id."""
     first: dict[str, Case] = {}
     equals: dict[str, list[Case]] = defaultdict(list)
+    parameters = sorted(cases[0].inputs) if cases else []
     for case in cases:
         # The order of a mapping's keys can reach the prompt, so it is part of the key alone.
-        exact = orjson.dumps(case.inputs)
+        exact = orjson.dumps({name: case.inputs[name] for name in parameters})
         ordered = orjson.dumps(case.inputs, option=orjson.OPT_SORT_KEYS)
-        case.key = _hash(exact if sorted(case.inputs) == list(case.inputs) else _by_name(case))
+        case.key = _hash(exact)
         digest = case.key if exact == ordered else _hash(ordered)
         if first.setdefault(digest, case) is not case:
             equals[digest].append(case)
@@ -31,10 +32,6 @@ def identify(cases: list[Case], problems: Problems) -> None:
             case.unit = case.unit or case.id
     cases.sort(key=lambda case: case.id)
     _report_duplicates(cases, problems)
-
-
-def _by_name(case: Case) -> bytes:
-    return orjson.dumps(dict(sorted(case.inputs.items())))
 
 
 def _hash(data: bytes) -> str:

@@ -31,12 +31,14 @@ class CaseSet:
     problems: list[Problem]
     fixtures_used: set[Path]
     """The files that cases read, as absolute paths with links followed."""
+    deferred: list[Problem]
+    """Tests that need a field that no file has. The checker reports that at the expression."""
 
 
 def load_cases(spec: Cases, folder: Path) -> list[Case]:
     """The cases, or a ScaffoldError for the first thing that is wrong with them."""
     found = read_cases(spec, folder)
-    raise_first(found.problems)
+    raise_first(found.problems + found.deferred)
     return found.cases
 
 
@@ -56,16 +58,18 @@ def cases_from(files: list[Records], spec: Cases, folder: Path, problems: Proble
     files = [records for records in files if records.rows]
     fields = check_presence(files, spec, problems, complete=all_read)
     cases = [case for records in files for case in _cases(records, spec)]
+    unseen, deferred = set(spec.reads) - set(fields), Problems()
     for name, flag in flags(spec).items():
         if callable(flag):
-            _apply_test(cases, name, flag, problems, unseen=set(spec.reads) - set(fields))
+            lacks_field = bool(cases) and _needs_one_of(unseen, flag, cases[0])
+            _apply_test(cases, name, flag, deferred if lacks_field else problems)
         elif flag in fields:
             _apply_field(cases, name, flag)
     if spec.splits:
         complete = all_read and all(case.family for case in cases)
         assign_splits(cases, spec.splits, problems, complete=complete)
     identify(cases, problems)
-    return CaseSet(cases, fields, problems.listed(), fixtures.used)
+    return CaseSet(cases, fields, problems.listed(), fixtures.used, deferred.listed())
 
 
 def _read_files(spec: Cases, folder: Path, problems: Problems) -> Iterator[Records]:
@@ -133,19 +137,12 @@ def _apply_field(cases: list[Case], name: str, field: str) -> None:
             setattr(case, name, True)
 
 
-def _apply_test(
-    cases: list[Case], name: str, test: Callable[[Any], object], found: Problems, unseen: set[str]
-) -> None:
-    """A field in `unseen` is in no file, which the checker reports at the expression."""
-    lacking = {key for field in unseen for key in field.split(".")}
+def _apply_test(cases: list[Case], name: str, test: Callable[[Any], object], found: Problems) -> None:
     for case in cases:
         try:
             value = test(case.fields)
         except Exception as error:
-            missing = str(error.args[0]) if isinstance(error, KeyError) and error.args else None
-            if missing in lacking:
-                return
-            said = f"it has no `{missing}`" if missing else str(error)
+            said = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
             help = 'correct the case or the test; `case.get("x")` allows a field to be absent'
             message = f"`data.{name}` fails on this case: {said}"
             found.add("bad-value", message, case.location, help, cause=name)
@@ -154,3 +151,12 @@ def _apply_test(
             message = f"`data.{name}` gives {quoted(value)} for this case, not true or false"
             found.add("bad-value", message, case.location, "make it a comparison", cause=name)
         setattr(case, name, value is True)
+
+
+def _needs_one_of(fields: set[str], test: Callable[[Any], object], case: Case) -> bool:
+    try:
+        test(case.fields)
+    except Exception as error:
+        keys = {key for field in fields for key in field.split(".")}
+        return isinstance(error, KeyError) and any(str(key) in keys for key in error.args)
+    return False

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from scaffolder.cases.fields import ABSENT, column, put_field
+from scaffolder.cases.fields import ABSENT, Row, column, put_field
 from scaffolder.cases.fixtures import MAX_CASE_BYTES, Fixtures
 from scaffolder.cases.problems import Problems, quoted
 from scaffolder.cases.records import Records
@@ -67,7 +67,8 @@ def _convert(records: Records, field: str, kind: FieldType, problems: Problems) 
 
 def _screen(records: Records, problems: Problems) -> list[int]:
     """Drop the rows that cannot be stored, and return which of the rest may name a fixture."""
-    marked, rows, lines = [], [], []
+    rows: list[Row] = []
+    marked, lines = [], []
     for n, row in enumerate(records.rows):
         try:
             data = orjson.dumps(row)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scaffolder.errors import KeyPath
-from scaffolder.experiment.data import Cases, Flag
+from scaffolder.experiment.data import Cases, Flag, Splits
 
 
 class Role(NamedTuple):
@@ -28,10 +28,11 @@ def roles(spec: Cases) -> Iterator[Role]:
 
 def naming_roles(spec: Cases) -> list[Role]:
     """The fields whose values are names, and so are text whatever they look like."""
+    splits = spec.splits or Splits()
     named: list[tuple[str | None, KeyPath, bool]] = [
         (spec.id, ("data", "id"), True),
-        (spec.splits and spec.splits.by, ("data", "splits", "by"), True),
-        (spec.splits and spec.splits.field, ("data", "splits", "field"), True),
+        (splits.by, ("data", "splits", "by"), True),
+        (splits.field, ("data", "splits", "field"), True),
         (None if spec.resample == "case" else spec.resample, ("measure", "resample"), True),
         (spec.category, ("data", "category"), False),
     ]

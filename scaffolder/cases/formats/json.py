@@ -94,7 +94,7 @@ class _Scanner:
         cut_short = error.colno == 1 and error.lineno > first
         return UnreadableFileError(
             f"this is not valid JSON: {error.msg.removesuffix(' at').lower()}",
-            help="check the brackets and commas; text needs double quotes, and \\n for a line break",
+            help="check brackets and commas; write text in double quotes, a line break as \\n",
             at=Location(path, first) if cut_short else Location(path, error.lineno, error.colno),
         )
 
