@@ -54,11 +54,12 @@ def synthetic_heading(result: Result) -> str:
 
 
 def synthetic_numbers(result: Result) -> list[NumberResult]:
-    """Those that select any synthetic case."""
+    """The plan's numbers that select any synthetic case."""
     return [
         number
         for number in result.synthetic
-        if any(figure.value is not None or figure.unknown for figure in number.figures.values())
+        if number.role != "unfiltered"
+        and any(figure.value is not None or figure.unknown for figure in number.figures.values())
     ]
 
 

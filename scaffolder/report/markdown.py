@@ -11,7 +11,8 @@ from scaffolder.verdict.result import NumberResult, Result
 # GitHub makes links, mentions and emoji of these even when they are escaped, but never in code.
 _LIVE = r"[^\s`]*(?:@\w|#\d|://|www\.|:\w+:)[^\s`]*"
 _CODE = re.compile(rf"`([^`\\]+)`|({_LIVE})", re.IGNORECASE)
-_MARKUP = re.compile(r"[\\`*_<>&|~$#!]|\](?=[(\[:])|^[-+](?![\d.])|(?<=\d)[.)](?= |$)(?<=^\d.)")
+_MARKUP = re.compile(r"[\\`*_<>&|~$#]|\[(?![-+<>\d])|\](?=[(\[:])")
+_LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
 
 def render_markdown(result: Result) -> str:
@@ -36,8 +37,7 @@ def _blocks(result: Result) -> Iterator[str]:
     for judge in result.judges:
         yield f"#### {_text(wording.judge_heading(judge))}"
         yield _table(grids.judge_grid(judge))
-    sources = {name: wording.arm_source(arm) for name, arm in result.arms.items()}
-    lines = [f"{name}: {source}" for name, source in sources.items() if source]
+    lines = [f"{name}: {source}" for name, source in wording.sources(result).items()]
     yield _section("Run", _list([*lines, wording.calls_line(result)]))
 
 
@@ -75,7 +75,7 @@ def _text(text: str, *, in_table: bool = False) -> str:
         parts.append(_escaped(text[end : match.start()]) or (" " if end else ""))
         parts.append("`" + (code.replace("|", "\\|") if in_table else code) + "`")
         end = match.end()
-    return "".join([*parts, _escaped(text[end:])])
+    return _LIST_MARKER.sub(r"\1\\\2", "".join([*parts, _escaped(text[end:])]))
 
 
 def _escaped(text: str) -> str:

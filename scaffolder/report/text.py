@@ -25,8 +25,8 @@ def render_text(result: Result, *, colour: bool = False) -> str:
 
 
 def _blocks(result: Result) -> Iterator[list[Line]]:
-    sources = [[name, wording.arm_source(arm)] for name, arm in result.arms.items()]
-    yield [_heading(wording.title(result)), *_aligned([row for row in sources if row[1]])]
+    sources = [list(source) for source in wording.sources(result).items()]
+    yield [_heading(wording.title(result)), *_aligned(sources)]
     yield _numbers(result.numbers)
     for comparison in result.comparisons.values():
         headline = (_clean(wording.headline(comparison)), wording.tone(comparison))
@@ -46,7 +46,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
     """Aligned as one table, though each number has its own heading."""
     tables = [grids.number_grid(number) for number in numbers]
-    rows = iter(_aligned([row for table in tables for row in table], right={1, 2}))
+    rows = iter(_aligned([row for table in tables for row in table], right=(1, 2)))
     lines = []
     for number, table in zip(numbers, tables, strict=True):
         lines += [_heading(wording.number_heading(number)), *(next(rows) for _ in table)]
@@ -85,13 +85,13 @@ def _wrapped(sentences: Iterable[str]) -> list[Line]:
     ]
 
 
-def _aligned(grid: Grid, right: Iterable[int] = ()) -> list[Line]:
+def _aligned(grid: Grid, right: Sequence[int] = ()) -> list[Line]:
     """A row that ends in a remark after empty cells does not pad them."""
     grid = [[_clean(cell) for cell in row] for row in grid]
     widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
     lines: list[Line] = []
     for row in grid:
-        if len(row) > 3 and not any(row[2:-1]):
+        if right and not any(row[2:-1]):
             row = [*row[:2], row[-1]]
         cells = []
         for index, (cell, width) in enumerate(zip(row, widths, strict=False)):

@@ -75,8 +75,9 @@ def headline(comparison: Comparison) -> str:
         return f"{arm} is ready for the holdout: {verdict}"
     if comparison.verdict == "no_verdict":
         return f"No verdict on {arm}"
-    short = ", but not enough" if comparison.verdict in ("better", "no_worse") else ""
-    return f"Do not ship {arm}: {verdict}{short}"
+    if comparison.verdict in ("better", "no_worse"):
+        return f"Do not ship {arm}, although it is {verdict}"
+    return f"Do not ship {arm}: {verdict}"
 
 
 def tone(comparison: Comparison) -> str:
@@ -120,6 +121,12 @@ def arm_source(arm: ArmResult) -> str:
     if arm.answered_by:
         parts.append(f"answered by {' and '.join(arm.answered_by)}")
     return ", ".join(filter(None, parts)).strip()
+
+
+def sources(result: Result) -> dict[str, str]:
+    """What stands behind each arm and the judge, where it is known."""
+    known = {"judge": result.run.judge} if result.run.judge else {}
+    return {name: text for name, arm in result.arms.items() if (text := arm_source(arm))} | known
 
 
 def case_lines(result: Result) -> Iterator[str]:

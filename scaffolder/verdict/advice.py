@@ -1,5 +1,6 @@
 """What to bear in mind about one arm's verdict, and what to do next."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from scaffolder.experiment.measure import Measure
@@ -27,7 +28,8 @@ def gate_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
         baseline, gate = next(iter(each.figures.values())), gate_of(number, figure)
         ends = [within_budget(number, end) for end in (figure.low, figure.high) if end is not None]
         if gate == "held" and not (ends and all(ends)):
-            yield f"`{number.name}` is {limit} on these cases, but its interval crosses that."
+            doubt = "its interval crosses that" if ends else "they are too few for an interval"
+            yield f"`{number.name}` is {limit} on these cases, but {doubt}."
         if gate == "broken" and any(ends):
             yield f"`{number.name}` misses its budget on these cases, but its interval crosses it."
         if gate == "broken" and gate_of(number, baseline) == "broken":
@@ -54,6 +56,15 @@ def judge_cautions(evidence: Sequence[Evidence], judges: Sequence[JudgeResult]) 
             yield f"{opening}. Check it against people with `run_eval.py label`."
         elif judge.standing == "too_few_labels":
             yield f"{opening}: its labels hold too few passes or fails to tell it from chance."
+
+
+def correction_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
+    names = defaultdict(list)
+    for each in evidence:
+        if arm in each.uncorrected and each.role != "unfiltered":
+            names[each.uncorrected[arm]].append(f"`{each.number.name}`")
+    for reason, numbers in names.items():
+        yield f"The judge's errors are not corrected in {' or '.join(numbers)}: {reason}."
 
 
 def remedies(table: Table, arm: str) -> list[str]:

@@ -30,11 +30,14 @@ def slices_of(
     for field in dict.fromkeys(filter(None, (table.category, *table.slices))):
         groups = _groups(cases, indices, field)
         total += len(groups)
+        if table.sealed:  # A value that only one case has may be that case's text.
+            groups = {value: members for value, members in groups.items() if len(members) > 1}
         for value in sorted(groups, key=lambda value: (-len(groups[value]), value))[:MOST_VALUES]:
             part = metric.take(np.array(groups[value], dtype=np.intp))
             ranked.append((_rank(part, arm), field, value, part))
     ranked.sort(key=lambda entry: entry[:3])
     kept = [_slice(field, value, part) for _, field, value, part in ranked[:MOST_SLICES]]
+    kept = [each for each in kept if any(x.value is not None for x in each.figures.values())]
     return kept, total - len(kept)
 
 

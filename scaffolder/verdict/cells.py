@@ -111,7 +111,7 @@ class Cells:
         names = reads(function)
         gaps = {name: set(self.gaps(name)) for name in names}
         flags = {name for name in names if gaps[name] and self._is_boolean(name)}
-        results = {}
+        results: dict[int, Any] = {}
         for row in rows:
             unknown = {name for name in names if row in gaps[name]}
             if unknown - flags or len(unknown) > _MOST_ENUMERATED:

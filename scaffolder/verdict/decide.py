@@ -103,6 +103,7 @@ class _Findings:
             blockers=blockers,
             cautions=[
                 *advice.judge_cautions(self.evidence, self.judges),
+                *advice.correction_cautions(self.evidence, arm),
                 *advice.gate_cautions(self.evidence, arm),
                 *advice.synthetic_cautions(self.synthetic, arm),
             ],

@@ -17,7 +17,6 @@ from scaffolder.verdict.correction import (
     with_people,
 )
 from scaffolder.verdict.figures import Swing, figure_of, gate_of, spanning_figure, swing_of
-from scaffolder.verdict.formats import counted
 from scaffolder.verdict.gauges import SumGauge
 from scaffolder.verdict.result import Change, Figure, NumberResult, Role
 from scaffolder.verdict.rows import Indices
@@ -35,7 +34,10 @@ class Evidence:
     judged_by: list[str]
     figures: dict[str, Figure]
     swings: dict[str, Swing]
-    notes: list[str] = field(default_factory=list)
+    corrected_by: int = 0
+    """How many randomly drawn cases correct the judge."""
+    uncorrected: dict[str, str] = field(default_factory=dict)
+    """By arm, why the random labels could not be used."""
 
     @property
     def number(self) -> Number:
@@ -104,7 +106,7 @@ class Reader:
         ]
         roles += [("also", number) for number in measure.also]
         found = [
-            (role, read_series(number, cells, self.units))
+            (role, read_series(number, cells, self.units, self._lineage.of_value(number)))
             for role, number in roles
             if isinstance(number, Number)
         ]
@@ -120,10 +122,7 @@ class Reader:
         gauge, drawn = evidence.series.gauge, sample.drawn[cases]
         baseline, *others = evidence.figures
         reasons = {arm: self._why_not(evidence, sample, arm, cases) for arm in evidence.swings}
-        evidence.notes += [
-            f"`{evidence.number.name}` is not corrected for the judge's errors: {reason}."
-            for reason in dict.fromkeys(filter(None, reasons.values()))
-        ]
+        evidence.uncorrected = {arm: reason for arm, reason in reasons.items() if reason}
         arms = [arm for arm, reason in reasons.items() if not reason]
         if not arms or not isinstance(gauge, SumGauge):
             return
@@ -143,10 +142,7 @@ class Reader:
             swing = swing_of(corrected, rows[baseline], rows[arm], len(others))
             change = replace(swing.change, raw=evidence.swings[arm].change)
             evidence.swings[arm] = replace(swing, change=change)
-        evidence.notes.append(
-            f"`{evidence.number.name}` is corrected by people's labels on "
-            f"{counted(int(drawn.sum()), 'random case')}, and the corrected figures decide."
-        )
+        evidence.corrected_by = int(drawn.sum())
 
     def _why_not(self, evidence: Evidence, sample: Sample, arm: str, cases: Indices) -> str | None:
         series, baseline = evidence.series, next(iter(evidence.figures))

@@ -122,4 +122,7 @@ def _widest(ends: Sequence[Estimate]) -> tuple[float | None, float | None]:
 
 def _extent(ends: Sequence[Estimate]) -> tuple[float | None, float | None]:
     values = [end.value for end in ends if end.value is not None]
-    return min(values, default=None), max(values, default=None)
+    if not values:
+        return None, None
+    least, most = min(values), max(values)
+    return (least, least) if reaches(least, most) else (least, most)

@@ -56,7 +56,7 @@ def figure_value(figure: Figure, percent: bool) -> str:
     """The value, or the range that unknown rows leave it in."""
     if figure.least != figure.most:
         return f"{amount(figure.least, percent)} to {amount(figure.most, percent)}"
-    return amount(figure.value, percent)
+    return amount(figure.value if figure.least is None else figure.least, percent)
 
 
 def figure_counts(figure: Figure) -> str:
@@ -78,10 +78,10 @@ def change_value(change: Change, percent: bool) -> str:
     """`+20.0 points`, or the range that unknown rows leave it in."""
     if change.least != change.most:
         text = f"{signed(change.least, percent)} to {signed(change.most, percent)}"
-    elif change.delta is None:
+    elif change.delta is None and change.least is None:
         return NOT_AVAILABLE
     else:
-        text = signed(change.delta, percent)
+        text = signed(change.delta if change.least is None else change.least, percent)
     return f"{text} points" if percent else text
 
 

@@ -28,7 +28,7 @@ class SumGauge:
         """Averaged over repeats, so that counts are of cases and each case weighs the same."""
         sums = [rows.by_case(np.where(rows.selected, c, 0.0)).sum(axis=1) for c in rows.columns]
         if self.quantity.kind == "pooled":
-            return np.array(sums).T / rows.repeats
+            return np.array([each / rows.repeats for each in sums]).T
         selected = rows.by_case(rows.selected).sum(axis=1)
         return np.array([sums[0] / np.maximum(selected, 1), selected > 0]).T
 

@@ -16,7 +16,7 @@ def notes_on(
         if each.role == "metric":
             notes += _on_baseline(each, measure)
         if each.role != "unfiltered":
-            notes += [*each.notes, *_on_unknown_rows(each, table, measure)]
+            notes += [*_on_correction(each), *_on_unknown_rows(each, table, measure)]
     return [*notes, *table.run.notes]
 
 
@@ -58,6 +58,14 @@ def _on_baseline(metric: Evidence, measure: Measure) -> Iterator[str]:
         yield (
             f"The baseline measures {figure_value(figure, percent)}, far from the plan's "
             f"`baseline_score` of {threshold(stated, percent)}. Check the wiring and the cases."
+        )
+
+
+def _on_correction(evidence: Evidence) -> Iterator[str]:
+    if evidence.corrected_by:
+        yield (
+            f"`{evidence.number.name}` is corrected by people's labels on "
+            f"{counted(evidence.corrected_by, 'random case')}, and the corrected figures count."
         )
 
 

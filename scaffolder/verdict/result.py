@@ -223,11 +223,9 @@ class Result:
     def exit_code(self, require_ship: bool = False) -> int:
         """0 for no harm shown, 1 for harm, 3 for no verdict. Variants never change it.
 
-        Under `require_ship` anything short of shipping is 1, no verdict included.
+        Under `require_ship`, every verdict short of shipping is 1.
         """
         subject = self.subject
-        if require_ship:
-            return 0 if subject and subject.ship else 1
         if subject is None or subject.verdict == "no_verdict":
             return 3
-        return 1 if subject.verdict in HARMS else 0
+        return 1 if subject.verdict in HARMS or (require_ship and not subject.ship) else 0

@@ -35,7 +35,7 @@ class Rows:
     def by_unit(self, totals: Floats) -> Floats:
         if self.units is None:
             return totals
-        return np.array([np.bincount(self.units, column) for column in totals.T]).T
+        return np.array([np.bincount(self.units, column) for column in totals.T], np.float64).T
 
     def only(self, keep: Mask) -> Self:
         """The same cases, with the other rows deselected."""

@@ -61,10 +61,8 @@ class Rule:
             f"It hangs on rows that errors left unknown: at worst {_outcome(worst)}, "
             f"at best {_outcome(best)}."
         )
-        at_worst = [
-            text if text in best.blockers else f"At worst: {text}" for text in worst.blockers
-        ]
-        return Ruling("no_verdict", [doubt, *at_worst])
+        certain = [text for text in best.blockers if text in worst.blockers]
+        return Ruling("no_verdict", [doubt, *certain])
 
     @property
     def _metric(self) -> Evidence:
@@ -119,8 +117,9 @@ class Rule:
         gate = gate_of(number, figure)
         if gate == "broken" or (gate == "in_doubt" and not hopeful):
             value = figure_value(figure, evidence.series.percent)
+            purpose = f" What it guards against: {number.blocks}" if number.blocks else ""
             yield Objection(
-                f"`{number.name}` is {value}, and must be {budget(evidence.result)}.",
+                f"`{number.name}` is {value}, and must be {budget(evidence.result)}.{purpose}",
                 "coverage_fell" if evidence.role == "coverage" else "guardrail_broken",
             )
 
@@ -137,7 +136,9 @@ class Rule:
         elif aims_no_worse:
             loss = margin(allowed, metric.series.percent)
             text = f"A loss of {loss} in `{name}` is not ruled out."
-        elif gain.low > 0 or gain.high < 0 or 0 < gain.differing < SIGN_TEST_FLOOR:
+        elif not gain.differing:
+            text = f"Nothing shows a gain in `{name}`: the arms are level on all {self.unit}."
+        elif gain.differing < SIGN_TEST_FLOOR:
             text = (
                 f"The arms differ on only {gain.differing} of the {self.unit}, "
                 f"and a winner needs {SIGN_TEST_FLOOR}."
@@ -182,4 +183,4 @@ def _outcome(ruling: Ruling) -> str:
         "coverage_fell": "coverage falls",
         "worse": "it is worse",
         "inside_noise": "it is inside noise",
-    }.get(ruling.verdict, "it falls short")
+    }.get(ruling.verdict, "it misses `act_at` or may lose coverage")

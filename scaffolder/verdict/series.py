@@ -18,7 +18,7 @@ from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
 from scaffolder.verdict.sources import value_sources
 from scaffolder.verdict.unknowns import Observed, Range
 
-_MEASURED = {"seconds", "tokens", "cost"}
+_USAGE = ("cost", "tokens")
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,22 @@ class _Column:
     unbounded: dict[str, Mask]
 
 
-def read_series(number: Number, arms: Mapping[str, Cells], units: Indices | None) -> Series:
+def read_series(
+    number: Number, arms: Mapping[str, Cells], units: Indices | None, behind: Sequence[str]
+) -> Series:
+    """`behind` names the columns that the number's value rests on."""
     sources = value_sources(number)
     if not sources:
         raise ScaffoldError(
             f"the function of `{number.name}` reads no column",
             help="name each column that it needs as a parameter",
         )
-    columns = {arm: [_column(number, s, cells) for s in sources] for arm, cells in arms.items()}
+    usage = next((name for name in _USAGE if name in behind), None)
+    columns = {a: [_column(number, s, cells, usage) for s in sources] for a, cells in arms.items()}
     across_arms = list(zip(*columns.values(), strict=True))
-    boolean = all(each.reading.boolean for own in columns.values() for each in own)
+    boolean = _is_rate(number) or all(map(_is_boolean, across_arms))
     gauge = _gauge(number, boolean, next(iter(arms.values())))
-    ranges = _ranges(across_arms, pooled=isinstance(number.value, Pooled))
+    ranges = _ranges(number, across_arms)
     observed, faults = {}, {}
     for arm, cells in arms.items():
         own = columns[arm]
@@ -81,7 +85,17 @@ def read_series(number: Number, arms: Mapping[str, Cells], units: Indices | None
         readings = [] if isinstance(number.value, Statistic) else [each.reading for each in own]
         if fault := _commonest_fault([*readings, *([where] if where else [])], rows.selected):
             faults[arm] = fault
-    return Series(number, gauge, observed, _is_percent(gauge, sources, observed), boolean, faults)
+    percent = _is_percent(gauge, observed, measured=bool(usage) or "seconds" in behind)
+    return Series(number, gauge, observed, percent, boolean, faults)
+
+
+def _is_rate(number: Number) -> bool:
+    return not isinstance(number.value, Mean | Pooled | Statistic)
+
+
+def _is_boolean(across_arms: Sequence[_Column]) -> bool:
+    known = [each.reading for each in across_arms if not np.isnan(each.reading.values).all()]
+    return bool(known) and all(reading.boolean for reading in known)
 
 
 def _gauge(number: Number, boolean: bool, cells: Cells) -> Gauge:
@@ -104,15 +118,15 @@ def _pooled(number: Number, quantity: Quantity) -> Quantity:
     return quantity
 
 
-def _column(number: Number, source: Source, cells: Cells) -> _Column:
-    is_rate = not isinstance(number.value, Mean | Pooled | Statistic)
-    reading = cells.read(source, flag=is_rate)
+def _column(number: Number, source: Source, cells: Cells, usage: str | None) -> _Column:
+    reading = cells.read(source, flag=_is_rate(number))
     values: NDArray[Any] = reading.values
     gaps, subject = ~np.isfinite(values), f"`{source}`" if isinstance(source, str) else "its value"
     unbounded = {f"{subject} is not a finite number": np.isinf(values)}
-    if not is_rate:
+    if usage or not _is_rate(number):
         explained = mask_of([*cells.errors, *reading.faults], cells.size)
-        unbounded[f"{subject} was not observed"] = np.isnan(values) & ~explained
+        reason = f"`{usage}` was not observed" if usage else f"{subject} is missing"
+        unbounded[reason] = np.isnan(values) & ~explained
     if isinstance(number.value, Statistic) and isinstance(source, str):
         values = np.fromiter(cells.column(source), dtype=object, count=cells.size)
         if reading.faults:
@@ -121,16 +135,18 @@ def _column(number: Number, source: Source, cells: Cells) -> _Column:
     return _Column(values, reading, gaps, unbounded)
 
 
-def _ranges(across_arms: Sequence[Sequence[_Column]], pooled: bool) -> list[Range]:
+def _ranges(number: Number, across_arms: Sequence[Sequence[_Column]]) -> list[Range]:
     """Each column's range over all arms. A boolean's is both values, seen or not."""
     values = [np.concatenate([arm.reading.values for arm in column]) for column in across_arms]
     ranges = []
     for index, column in enumerate(across_arms):
-        seen = values[index][np.isfinite(values[index])]
-        boolean = all(arm.reading.boolean for arm in column)
-        ends = (False, True) if boolean else (float(seen.min()), float(seen.max()))
+        if _is_rate(number) or _is_boolean(column):
+            least, most = 0.0, 1.0
+        else:
+            seen = values[index][np.isfinite(values[index])]
+            least, most = (float(seen.min()), float(seen.max())) if len(seen) else (np.nan, np.nan)
         wholes = [i for i, whole in enumerate(values) if not (values[index] > whole).any()]
-        ranges.append(Range(*ends, wholes if pooled else ()))
+        ranges.append(Range(least, most, wholes if isinstance(number.value, Pooled) else ()))
     return ranges
 
 
@@ -141,10 +157,11 @@ def _commonest_fault(readings: Sequence[Reading], selected: Mask) -> str | None:
     return f"{Counter(faults.values()).most_common(1)[0][0]} ({counted(len(faults), 'row')})"
 
 
-def _is_percent(gauge: Gauge, sources: Sequence[Source], arms: Mapping[str, Observed]) -> bool:
-    if not isinstance(gauge, SumGauge) or _MEASURED & set(sources):
+def _is_percent(gauge: Gauge, arms: Mapping[str, Observed], measured: bool) -> bool:
+    """A ratio of `measured` amounts, such as cost per token, is no share however small it is."""
+    if not isinstance(gauge, SumGauge):
         return False
-    if gauge.quantity.kind != "pooled":
+    if measured or gauge.quantity.kind != "pooled":
         return gauge.quantity.kind == "rate"
     defined = [seen.known for seen in arms.values() if gauge.value(seen.known) is not None]
     return bool(defined) and all(map(gauge.is_share, defined))

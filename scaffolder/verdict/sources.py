@@ -25,9 +25,12 @@ class Lineage:
         self._given = {c.name: reads(c.function) for c in columns if isinstance(c, Computed)}
         self._reads = {**table.reads, **self._given}
 
+    def of_value(self, number: Number) -> list[str]:
+        return self._behind(value_sources(number))
+
     def columns(self, number: Number) -> list[str]:
-        sources = [*value_sources(number), *([number.where] if number.where else [])]
-        return self._behind([n for s in sources for n in ([s] if isinstance(s, str) else reads(s))])
+        """Those behind the value and the filter."""
+        return self._behind([*value_sources(number), *([number.where] if number.where else [])])
 
     def judged(self, number: Number) -> list[str]:
         """The judged columns that a number rests on."""
@@ -42,7 +45,8 @@ class Lineage:
             and self._judged.keys() & self._behind([name])
         ]
 
-    def _behind(self, names: Sequence[str]) -> list[str]:
+    def _behind(self, sources: Sequence[Source]) -> list[str]:
+        names = (n for each in sources for n in ([each] if isinstance(each, str) else reads(each)))
         found = list(dict.fromkeys(names))
         for name in found:
             found.extend(each for each in self._reads.get(name, ()) if each not in found)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from scaffolder.verdict.rows import Indices, Mask, Rows, rows_of
 class Range:
     """What an unknown cell of one column may hold."""
 
-    least: Any
-    most: Any
+    least: float
+    most: float
     capped_by: Sequence[int] = ()
     """The columns that this one never exceeds, as a part never exceeds its whole."""
 
@@ -66,6 +66,8 @@ class Observed:
         if not (failed & self.unknown).any():
             return self
         worst = self.scenarios.least if rises else self.scenarios.most
+        if worst is self.known:  # Nothing bounds them, so they stay unknown.
+            return self
         rows = replace(
             self.rows,
             columns=worst.columns,
@@ -109,7 +111,7 @@ class Observed:
                 yield rows.only(~self.unsure | (own < centre))
                 yield rows.only(~self.unsure | (own > centre))
 
-    def _filled(self, corner: Sequence[Any]) -> Rows:
+    def _filled(self, corner: Sequence[float]) -> Rows:
         columns = [column.copy() for column in self.rows.columns]
         for column, gaps, end in zip(columns, self.gaps, corner, strict=True):
             column[gaps] = end
