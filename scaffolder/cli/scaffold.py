@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from scaffolder.cli.commands.cases import cases
 from scaffolder.cli.commands.check import check
+from scaffolder.cli.commands.explain import explain
 from scaffolder.cli.commands.demo import demo
 from scaffolder.cli.commands.generate import generate
 from scaffolder.cli.commands.schema import schema
@@ -12,9 +14,11 @@ from scaffolder.cli.console import launch, new_app
 
 app = new_app("Turn a YAML plan into a prompt eval whose verdict can be trusted.")
 app.command()(check)
+app.command()(explain)
 app.command()(generate)
 app.command()(demo)
 app.command()(schema)
+app.add_typer(cases, name="cases")
 
 
 def _print_version(wanted: bool) -> None:

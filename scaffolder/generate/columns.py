@@ -1,18 +1,19 @@
 """`columns.py`: the plan's expressions as plain functions."""
 
 import ast
-import builtins
 import inspect
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from scaffolder.generate.layout import INDENT, Group, Item, escape, lay_out, literal
+from scaffolder.generate.layout import INDENT, Group, Item, escape, fits, lay_out, literal
 from scaffolder.generate.unparse import return_statement
 from scaffolder.plan import comparisons
 from scaffolder.plan.expressions import Expression
+from scaffolder.plan.formulas import parse_value
+from scaffolder.plan.inference import Inferred, Typing, typing_of
+from scaffolder.plan.model import Plan
 
-_TAKEN = frozenset({"Any", "isinstance", "TypeError"} | set(dir(builtins)))
+_TAKEN = frozenset({"Any", "isinstance", "TypeError"})
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,29 @@ class Functions:
         self.expressions[name] = expression
         return Reference(name)
 
-    def definitions(self, types: Mapping[str, str]) -> list[str]:
+    def definitions(self, plan: Plan) -> list[str]:
         """Their source, then that of the helpers which they call."""
-        own = [_define(name, each, types) for name, each in self.expressions.items()]
+        formulas = (parse_value(number.value) for number in plan.measure.numbers().values())
+        pooled = [formula.expression for formula in formulas if formula.kind == "pooled"]
+        typing = typing_of(plan)
+        own = [
+            # A pooled formula is given arrays of sums, whatever the types of its columns.
+            _define(name, each, None if each in pooled else typing)
+            for name, each in self.expressions.items()
+        ]
         return own + _helpers([each.python for each in self.expressions.values()])
 
 
-def _define(name: str, expression: Expression, types: Mapping[str, str]) -> str:
-    parameters = [Item(f"{each}: {types.get(each, 'Any')}") for each in expression.names]
+def _define(name: str, expression: Expression, typing: Typing | None) -> str:
+    columns, result = (typing.columns, typing.of(expression.tree)) if typing else ({}, None)
+    parameters = [Item(f"{each}: {_annotation(columns.get(each))}") for each in expression.names]
     signature = Group(f"def {name}(", parameters, ")")
-    header = lay_out(signature, after=f" -> {types.get(name, 'Any')}:")
+    header = lay_out(signature, after=f" -> {_annotation(result)}:")
     return "\n".join([*header, _docstring(expression.text), *return_statement(expression.python)])
+
+
+def _annotation(inferred: Inferred) -> str:
+    return inferred.__name__ if inferred else "Any"
 
 
 def _docstring(text: str) -> str:
@@ -72,5 +85,6 @@ def _helpers(sources: list[str]) -> list[str]:
 def _source(name: str, value: Any) -> str:
     if isinstance(value, str):
         return f"{name} = {literal(value)}"
-    # The original is formatted for longer lines than a project's default.
-    return f"# fmt: off\n{inspect.getsource(value)}# fmt: on"
+    source = inspect.getsource(value).rstrip()
+    # The original may have longer lines than the formatter allows by default.
+    return source if all(map(fits, source.splitlines())) else f"# fmt: off\n{source}\n# fmt: on"

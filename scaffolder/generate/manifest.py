@@ -56,7 +56,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             return Manifest(plan, plan_hash, requirement, files)
     raise ScaffoldError(
         f"{MANIFEST} is damaged",
-        help="restore it from git; after a merge, take either side and run `scaffold generate`",
+        help="restore it from git (either side of a merge), then run `scaffold generate`",
         at=Location(path),
     )
 

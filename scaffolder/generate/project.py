@@ -1,9 +1,10 @@
 """Generating a project: what goes where, what is kept, and when to stop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import MANIFEST, STATE
 from scaffolder.generate.changes import Change, State, compare
@@ -105,6 +106,9 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
         files[MANIFEST] = manifest.encode()
     is_new_repository = site.root is None and not is_in_place
     with writing(site.folder, files):
+        _forget_bytecode(site.folder, files)
+        if not is_in_place:
+            _check_copy(site.folder / name)
         if is_new_repository:
             Git(site.folder).run("init", "--quiet")
     return Project(site, changes, requirement, is_new_repository)
@@ -117,6 +121,21 @@ def _site(document: Document, out: Path | None) -> Site:
         is_loose = document.folder == app_root and not (app_root / MANIFEST).exists()
         out = app_root / "evals" / document.plan.name if is_loose else document.folder
     return Site.of(out.resolve(), app_root)
+
+
+def _forget_bytecode(folder: Path, names: Iterable[str]) -> None:
+    """Python would miss a change of 0.8 to 0.9 made within a second of the last one."""
+    for module in (folder / name for name in names if name.endswith(".py")):
+        for cached in module.parent.glob(f"__pycache__/{module.stem}.*.pyc"):
+            cached.unlink()
+
+
+def _check_copy(plan: Path) -> None:
+    if errors := check_plan(plan, errors_only=True).errors:
+        raise ScaffoldError(
+            f"nothing was written: the plan would not work in {plan.parent}: {errors[0].message}",
+            help=f"{errors[0].help.removesuffix('.')}; or generate without --out",
+        )
 
 
 def _refuse_conflicts(essential: list[Change], before: Manifest) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from scaffolder.cases.loader import read_cases
 from scaffolder.errors import KeyPath, ScaffoldError
 from scaffolder.generate.modules import local_modules
 from scaffolder.generate.rewrite import rewrite
@@ -12,8 +13,7 @@ from scaffolder.generate.site import Site, relative
 from scaffolder.plan.document import Document
 from scaffolder.plan.model import Plan
 from scaffolder.plan.part import Reading
-
-_NEVER_COPIED = frozenset({"__pycache__", ".git", ".env"})
+from scaffolder.plan.wiring import wire_cases
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,9 @@ def _fixed_paths(document: Document, site: Site, reserved: Collection[str]) -> d
     """Fixtures and modules, which cannot be renamed: cases and imports spell out their paths."""
     folder = document.folder
     fixtures = [_joined(folder, each) for each in document.plan.data.fixtures]
+    # Cases may also read files beside the plan that it does not list.
+    used = read_cases(wire_cases(document.plan), folder).fixtures_used
+    fixtures += (path for path in used if path.is_relative_to(folder))
     found: dict[str, Path] = {}
     for start in [*fixtures, *local_modules(document.plan, folder, site.app_root)]:
         if not start.is_relative_to(folder):
@@ -97,7 +100,8 @@ def _files(start: Path, out: Path) -> Iterator[Path]:
         yield start
     elif start != out:
         for path in start.iterdir():
-            if path.name not in _NEVER_COPIED and path.exists():
+            is_private = path.name.startswith(".") or path.suffix == ".env"
+            if path.exists() and not is_private and path.name != "__pycache__":
                 yield from _files(path, out)
 
 

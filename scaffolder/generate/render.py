@@ -32,7 +32,7 @@ def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> d
         "state": STATE,
         "assignment": assignment,
         "wiring": wiring,
-        "definitions": functions.definitions({}),
+        "definitions": functions.definitions(plan),
         "variables": _variables(plan),
         "requirement": requirement and f"{DISTRIBUTION}{_extras(plan)} @ {requirement}",
         "is_portable": requirement and not is_local(requirement),

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from scaffolder.errors import ScaffoldError
 
 DISTRIBUTION = "plan-to-eval"
-_URL = re.compile(r"(file|https?|(git|hg)\+(file|https?|ssh))://[^\s;]+")
+_URL = re.compile(r"(file|https?|(git|hg)\+(file|https?|ssh))://[^\s;\[\]]+")
 
 
 def installed_from() -> str | None:

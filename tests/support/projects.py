@@ -29,6 +29,7 @@ data:
     sampled: {from: A test}
 credentials: {env: []}
 """
+HOSTILE = '{{ total }} {% if """ \'\'\' ``` </script> ${{ secrets.KEY }} \\N{x} \u202e\nnext: "line'
 TRIAGE = """\
 from pathlib import Path
 
@@ -50,3 +51,9 @@ def app_with_plan(root, plan=PLAN, files=None, folder="evals/router"):
     write(root, {"router/routes.txt": "card loan"})
     write(root / folder, {"plan.yaml": plan.encode(), "cases.csv": CASES, **(files or {})})
     return root / folder / "plan.yaml"
+
+
+def contents(folder):
+    """The bytes of every file under `folder`, by its path there. Git's own are left out."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {str(path): (folder / path).read_bytes() for path in paths if ".git" not in path.parts}

@@ -1,0 +1,1 @@
+"""Sends a bank customer's message to the team that can answer it."""

@@ -1,0 +1,125 @@
+"""The README, pyproject.toml and the workflow."""
+
+import json
+import os
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.generate.project import generate_project
+from scaffolder.generate.quoting import prose, quoted
+from scaffolder.generate.requirement import parse_requirement, recorded_url
+from scaffolder.plan.document import read_plan
+from support.projects import HOSTILE, PLAN, app_with_plan, contents
+from support.repos import write
+
+WITH_A_KEY = PLAN.replace("{env: []}", "{env: [OPENAI_API_KEY]}")
+
+
+def steps_of(folder):
+    workflow = YAML(typ="safe").load(folder / ".github" / "workflows" / "eval-router.yml")
+    job = workflow["jobs"]["eval"]
+    return job["defaults"]["run"]["working-directory"], job["steps"]
+
+
+def dependencies(folder):
+    return tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
+
+
+def test_hostile_text_is_shown_as_typed_in_the_readme(tmp_path):
+    text = json.dumps(HOSTILE)
+    typed = PLAN.replace("Ship the new routes if they win.", text).replace("routed right", text)
+    plan = app_with_plan(tmp_path, typed + f"known_gaps: [{{gap: {text}}}]\n")
+    generate_project(read_plan(plan))
+    readme = plan.with_name("README.md").read_text()
+    assert readme.count(HOSTILE.replace("\n", " ")) == 3
+    assert "</script>" not in MarkdownIt().render(readme)
+
+
+@given(st.text("ab1_*`<>[]()&#;.-+=!\\~|$ ", min_size=1).map(str.strip).filter(bool))
+def test_prose_never_becomes_markup(text):
+    _, inline, _ = MarkdownIt().parse(prose(text))
+    assert [child.content for child in inline.children] == [text]
+
+
+@given(st.text())
+def test_a_quoted_string_means_the_same_in_toml_and_yaml(text):
+    assert tomllib.loads(f"a = {quoted(text)}")["a"] == text
+    assert YAML(typ="safe", pure=True).load(f"a: {quoted(text)}")["a"] == text
+
+
+def test_the_workflow_names_secrets_and_works_in_the_evals_folder(tmp_path):
+    plan = app_with_plan(tmp_path, WITH_A_KEY, folder="evals/${{ secrets.KEY }}: x")
+    generate_project(read_plan(plan))
+    folder, steps = steps_of(plan.parent)
+    run = next(step for step in steps if step.get("id") == "eval")
+    assert folder == "evals/${{ '${{' }} secrets.KEY }}: x"
+    assert run["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
+    assert steps[0]["with"] == {"fetch-depth": 0}
+
+
+@pytest.mark.parametrize("status", [0, 1, 2, 3])
+def test_the_workflow_fails_as_the_eval_does_and_records_how(tmp_path, status):
+    plan = app_with_plan(tmp_path)
+    generate_project(read_plan(plan))
+    script = next(step["run"] for step in steps_of(plan.parent)[1] if step.get("id") == "eval")
+    done = subprocess.run(
+        ["sh", "-ec", f"python() {{ return {status}; }}\n{script}"],
+        env={"GITHUB_OUTPUT": tmp_path / "output", "PATH": os.defpath},
+    )
+    assert done.returncode == status
+    assert (tmp_path / "output").read_text() == f"status={status}\n"
+
+
+def test_the_workflow_of_a_separate_project_puts_the_app_where_the_plan_looks(tmp_path):
+    out = tmp_path / "team" / "evals"
+    generate_project(read_plan(app_with_plan(tmp_path / "app")), out)
+    folder, steps = steps_of(out)
+    repo = read_plan(out / "plan.yaml").plan.prompts.repo
+    paths = [step["with"]["path"] for step in steps if "checkout" in step.get("uses", "")]
+    assert paths == [os.path.normpath(Path(folder, repo)), folder]
+    assert not any(path.startswith("..") for path in paths)
+
+
+def test_a_requirement_is_remembered_without_its_credentials(tmp_path):
+    plan = app_with_plan(tmp_path)
+    url = "git+https://me:marker@example.invalid/tool.git@v1"
+    assert not list(generate_project(read_plan(plan), requirement=url).notes())
+    search = "  optimize: {optimizer: mipro, file: p.json, program: 'a:b'}\n  baseline:"
+    write(plan.parent, {"plan.yaml": PLAN.replace("  baseline:", search)})
+    generate_project(read_plan(plan))
+    wanted = "plan-to-eval[mipro] @ git+https://example.invalid/tool.git@v1"
+    assert dependencies(plan.parent) == [wanted]
+    assert not any(b"marker" in content for content in contents(plan.parent).values())
+
+
+@pytest.mark.parametrize(
+    ("record", "url"),
+    [
+        ({"url": "file:///src/tool", "dir_info": {"editable": True}}, "file:///src/tool"),
+        ({"url": "https://u:p@example.invalid/t.whl?token=p"}, "https://example.invalid/t.whl"),
+        (
+            {
+                "url": "ssh://git@example.invalid/t.git",
+                "vcs_info": {"vcs": "git", "commit_id": "abc", "requested_revision": "main"},
+                "subdirectory": "tool",
+            },
+            "git+ssh://git@example.invalid/t.git@abc#subdirectory=tool",
+        ),
+    ],
+)
+def test_the_installers_record_becomes_a_direct_reference(record, url):
+    assert recorded_url(record) == url
+
+
+@pytest.mark.parametrize("typed", ["plan-to-eval", "plan-to-eval==1", "", "https://[x/t.whl"])
+def test_a_requirement_without_an_address_is_refused(typed):
+    with pytest.raises(ScaffoldError, match="neither a URL"):
+        parse_requirement(typed)
