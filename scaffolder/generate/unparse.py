@@ -75,7 +75,7 @@ def _atom(node: ast.expr) -> Source:
         case ast.Call(func=function, args=[ast.GeneratorExp() as loop]):
             return _text(function) + _text(loop)
         case ast.Call(func=function, args=arguments):
-            return Group(f"{_text(function)}(", [Item(_text(each)) for each in arguments], ")")
+            return Group(f"{_text(function)}(", _items(arguments), ")")
         case ast.Attribute(value=owner, attr=name):
             is_number = isinstance(owner, ast.Constant) and isinstance(owner.value, int | float)
             return f"{_text(owner, _ATOM + is_number)}.{name}"
@@ -87,13 +87,17 @@ def _atom(node: ast.expr) -> Source:
             return f"({_text(only)},)"
         case ast.List(elts=elements) | ast.Set(elts=elements) | ast.Tuple(elts=elements):
             opening, closing = _BRACKETS[type(node)][0], _BRACKETS[type(node)][1]
-            return Group(opening, [Item(_text(each)) for each in elements], closing)
+            return Group(opening, _items(elements), closing)
         case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
             loops = " ".join(map(_loop, node.generators))
             return f"{_text(node.elt)} {loops}".join(_LOOP_BRACKETS[type(node)])
         case ast.Constant(value=str(text)):
             return literal(text)
     return ast.unparse(node).replace("e+", "e")
+
+
+def _items(nodes: list[ast.expr]) -> list[Item]:
+    return [Item(_atom(node) if _binding(node) == _ATOM else _text(node)) for node in nodes]
 
 
 def _loop(loop: ast.comprehension) -> str:
@@ -105,8 +109,8 @@ def _slice(node: ast.Slice) -> str:
     bounds = [node.lower, node.upper, *([node.step] if node.step else [])]
     plain = (ast.Name, ast.Constant, ast.UnaryOp, ast.USub, ast.UAdd, ast.Load)
     is_simple = all(isinstance(part, plain) for each in bounds if each for part in ast.walk(each))
-    text = (":" if is_simple else " : ").join(_text(each) if each else "" for each in bounds)
-    return text.strip().replace(":  :", "::") if node.upper is None else text.strip()
+    pad = "" if is_simple else " "
+    return ":".join(f"{pad}{_text(each)}{pad}" if each else "" for each in bounds).strip()
 
 
 def _binding(node: ast.expr) -> int:
