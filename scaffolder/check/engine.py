@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from scaffolder.cases.loader import CaseSet
@@ -10,6 +11,7 @@ from scaffolder.check.report import Diagnostic, Report
 from scaffolder.check.rule import Rule, Severity, all_rules
 from scaffolder.check.secrets import conceal
 from scaffolder.check.subject import Subject
+from scaffolder.check.summary import summarise
 from scaffolder.errors import Finding, Location, Problem, ScaffoldError
 from scaffolder.plan.part import UnreadableError
 from scaffolder.repo.arms import AppSource
@@ -27,7 +29,10 @@ def check_plan(
     """Check the plan at `path`. `cases` and `source` are used in place of reading them again."""
     subject = Subject(path, cases=cases, source=source)
     rules = [r for r in all_rules().values() if r.severity is Severity.ERROR or not errors_only]
-    return apply_rules(subject, rules)
+    report = apply_rules(subject, rules)
+    if errors_only or report.errors:
+        return report
+    return replace(report, summary=tuple(map(conceal, summarise(subject))))
 
 
 def apply_rules(subject: Subject, rules: Iterable[Rule]) -> Report:

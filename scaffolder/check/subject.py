@@ -45,7 +45,7 @@ class Subject:
     @property
     def sound_cases(self) -> CaseSet:
         """The cases, only if all were read: for a rule that counts them, or misses something."""
-        if self.cases.problems:
+        if self.cases.problems or self.cases.deferred:
             raise UnreadableError("cases")
         return self.cases
 

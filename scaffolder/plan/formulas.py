@@ -89,3 +89,11 @@ def _over_sums(node: ast.expr) -> ast.expr:
             return ast.BinOp(_over_sums(node.left), node.op, _over_sums(node.right))
     part = ast.unparse(node)
     raise ExpressionError(f"`{part:.60}` is not the sum of a column", help=_FORMS, word=part)
+
+
+def is_plain_ratio(formula: Formula) -> bool:
+    """Whether it is one sum over another."""
+    match formula.expression.tree:
+        case ast.BinOp(left=ast.Name(), op=ast.Div(), right=ast.Name()):
+            return formula.kind == "pooled"
+    return False

@@ -68,7 +68,7 @@ class Typing:
 
     def hiding(self, names: set[str]) -> "Typing":
         """Inside a loop, whose variables hide columns of the same names."""
-        return Typing(self.fields, self.columns | dict.fromkeys(names))
+        return Typing(self.fields, self.columns | dict.fromkeys(names)) if names else self
 
     def _of_part(self, node: ast.expr) -> Inferred:
         if name := case_field(node):

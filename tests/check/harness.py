@@ -55,6 +55,16 @@ PLAN = {
 }
 """By dotted key. Each value is YAML."""
 
+JUDGED = {
+    "models.judge.id": "anthropic/claude-haiku-4-5-20251001",
+    "models.judge.why": "Tone is not text to compare.",
+    "measure.columns.polite.judge": "Is the reply polite?",
+    "measure.columns.polite.sees": "[message]",
+    "measure.also": "[{name: polite, value: polite}]",
+    "credentials.env": "[OPENAI_API_KEY, ANTHROPIC_API_KEY]",
+}
+"""Changes that add a judged column."""
+
 APP = {
     "router/__init__.py": "",
     "router/llm.py": 'def get_model():\n    return "gpt-4o-mini-2024-07-18"\n',

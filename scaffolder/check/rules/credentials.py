@@ -1,17 +1,28 @@
 """The `credentials` section, and secrets anywhere in the plan."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 from scaffolder.check.rule import Severity, rule
+from scaffolder.check.rules.models import named_models
+from scaffolder.check.secrets import looks_random
 from scaffolder.check.subject import Subject
-from scaffolder.errors import Finding
+from scaffolder.errors import Finding, KeyPath, ScaffoldError
+from scaffolder.plan.document import dotted
+from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.sections.models import Endpoint
+from scaffolder.providers.models import usual_variables
+from scaffolder.repo.repository import Repository
+
+_ENDPOINT_SETTINGS = ("BASE_URL", "API_BASE", "ENDPOINT")
 
 
 @rule("secret-in-plan", Severity.ERROR)
 def secret_in_plan(subject: Subject) -> Iterator[Finding]:
     """A plan is committed, and copied into the generated README. A key, a token, a password or an
     internal host name in it, even in a comment, reaches everyone who can read either. Loopback
-    addresses are allowed. The value is shown as `xxx` in every message.
+    addresses are allowed. Every message shows the value as `xxx`.
 
     Put the value in a variable and list the variable's name under `credentials.env`. Replace a key
     that has been committed.
@@ -22,3 +33,98 @@ def secret_in_plan(subject: Subject) -> Iterator[Finding]:
             at=secret.at,
             help="move it to a variable, and list only the variable's name in `credentials.env`",
         )
+
+
+@rule("value-for-name", Severity.ERROR)
+def value_for_name(subject: Subject) -> Iterator[Finding]:
+    """`credentials.env`, `key_env` and `base_url_env` hold the names of variables. Anything else
+    there is probably the secret itself, so no message repeats it.
+
+    Write only the name, such as `OPENAI_API_KEY`. Set the value in the environment, or in the file
+    that `credentials.env_file` names.
+    """
+    for at, name in _variables(subject):
+        if looks_random(name):
+            yield Finding(
+                f"`{dotted(at)}` looks like a variable's value, not its name",
+                at=at,
+                help="write only the name, such as OPENAI_API_KEY, and keep the value elsewhere",
+            )
+
+
+@rule("unlisted-variable", Severity.WARNING)
+def unlisted_variable(subject: Subject) -> Iterator[Finding]:
+    """The preflight, the generated workflow and the removal of secrets from outputs all go by
+    `credentials.env`. A provider's key that is not listed there is missed by all three.
+
+    List the variable. If the app gets its key in another way, say so under `ignore`.
+    """
+    plan = subject.plan
+    given = {*plan.credentials.env, *plan.prompts.env}
+    if any(name.upper().endswith(_ENDPOINT_SETTINGS) for name in plan.prompts.env):
+        given.update(usual_variables(plan.models.under_test.id))
+    for at, id in named_models(subject):
+        usual, endpoint = usual_variables(id), dict(_endpoints(subject)).get(at[:2])
+        if endpoint and (
+            endpoint.key_env or endpoint.base_url_env or "api_base" in endpoint.options
+        ):
+            continue
+        if usual and given.isdisjoint(usual):
+            given.update(usual)
+            yield Finding(
+                f"`{id}` usually needs {usual[0]}, which is not listed",
+                at=("credentials", "env"),
+                related={at: "named here"},
+                help=f"add {usual[0]} to `credentials.env`",
+            )
+
+
+@rule("no-expect", Severity.WARNING)
+def no_expect(subject: Subject) -> Iterator[Finding]:
+    """Many apps catch a failed call and return an empty or default answer. Without `expect`, the
+    preflight may take that for a working app.
+
+    Add a test that any real answer passes, such as `expect: output.route != ""`.
+    """
+    if subject.plan.credentials.expect is None:
+        yield Finding(
+            "the preflight has no test for its answer",
+            at=("credentials",),
+            help='What does any real answer look like? Add, say, `expect: output.text != ""`',
+        )
+
+
+@rule("env-file-tracked", Severity.WARNING)
+def env_file_tracked(subject: Subject) -> Iterator[Finding]:
+    """A `.env` file that git tracks gives its keys to everyone with a clone.
+
+    Run `git rm --cached` on it, add it to `.gitignore`, and replace the keys that it held.
+    """
+    name = subject.plan.credentials.env_file
+    if not name:
+        return
+    path = (subject.folder / os.path.expanduser(name)).resolve()
+    with suppress(ScaffoldError):
+        if os.path.isfile(path) and Repository.find(path.parent).is_tracked(path):
+            yield Finding(
+                f"git tracks `{name}`",
+                at=("credentials", "env_file"),
+                help="untrack it with `git rm --cached`, ignore it, and replace the keys in it",
+            )
+
+
+def _endpoints(subject: Subject) -> Iterator[tuple[KeyPath, Endpoint]]:
+    for section, key in (("models", "judge"), ("prompts", "optimize")):
+        with suppress(UnreadableError):
+            if endpoint := getattr(getattr(subject.plan, section), key):
+                yield (section, key), endpoint
+
+
+def _variables(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+    with suppress(UnreadableError):
+        for index, name in enumerate(subject.plan.credentials.env):
+            yield ("credentials", "env", index), name
+    for at, endpoint in _endpoints(subject):
+        for key in ("key_env", "base_url_env"):
+            if variable := vars(endpoint).get(key):
+                yield (*at, key), variable

@@ -77,6 +77,11 @@ class Number(Part):
         None, description="Default: true, or false where there is an `at_most`."
     )
 
+    @property
+    def rises(self) -> bool:
+        """Whether a higher value is the better one."""
+        return self.at_most is None if self.higher_is_better is None else self.higher_is_better
+
 
 class Guardrail(Number):
     """The number that stops a degenerate strategy from winning."""

@@ -1,0 +1,46 @@
+"""The rules' own words, as `scaffold explain` prints them and as docs/rules.md holds them."""
+
+import textwrap
+from itertools import groupby
+
+from scaffolder.check.rule import Rule, all_rules
+from scaffolder.errors import ScaffoldError, suggest
+
+_WIDTH = 100
+
+
+def explain(name: str) -> str:
+    rules = all_rules()
+    if name not in rules:
+        nearest = suggest(name, rules, "rules").partition(" The rules are")[0]
+        guess = f"{nearest} " if nearest.endswith("?") else ""
+        raise ScaffoldError(
+            f"no rule is called `{name}`", help=f"{guess}`scaffold explain` lists the rules"
+        )
+    return "\n\n".join([f"{rules[name].severity}[{name}]", *_paragraphs(rules[name])])
+
+
+def index() -> str:
+    """Every rule's name and severity, by section."""
+    lines = []
+    for section, rules in groupby(all_rules().values(), key=lambda rule: rule.section):
+        lines += [section.capitalize(), *(f"  {rule.severity:<8} {rule.name}" for rule in rules)]
+    return "\n".join(lines)
+
+
+def reference() -> str:
+    """Every rule, as Markdown."""
+    blocks = []
+    for section, rules in groupby(all_rules().values(), key=lambda rule: rule.section):
+        blocks.append(f"## {section.capitalize()}")
+        for rule in rules:
+            blocks += [f"### `{rule.name}` ({rule.severity})", *_paragraphs(rule)]
+    return "\n\n".join(blocks)
+
+
+def _paragraphs(rule: Rule) -> list[str]:
+    *reason, remedy = rule.paragraphs
+    return [
+        textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        for text in (*reason, f"Fix: {remedy}")
+    ]

@@ -1,0 +1,164 @@
+"""The file as a whole: its syntax, its keys, and the questions that it leaves open."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+
+from scaffolder.check.rule import Severity, all_rules, found_by_reading, rule
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, KeyPath, suggest
+from scaffolder.plan.document import dotted
+from scaffolder.plan.part import Part, UnreadableError
+
+found_by_reading(
+    __name__,
+    {
+        "invalid-yaml": """The plan cannot be read as one YAML mapping in UTF-8, so nothing else in
+        it can be checked.
+
+        Indent with spaces. Put quotes around text that holds `: ` or ` #`, or that starts with `@`,
+        `*`, `!`, `%`, `[` or `{`.""",
+        "limit-exceeded": """A plan may be 1 MiB long and nested 32 deep, and its aliases may add
+        1,000,000 characters. Past that, a small file could exhaust the machine that reads it.
+
+        Keep cases, rubrics and long lists in files of their own.""",
+        "duplicate-key": """Most YAML readers keep the last of two equal keys and drop the first
+        without a word, so the plan would not mean what it appears to.
+
+        Keep one of the two.""",
+        "unknown-key": """A misspelt key would be ignored, and the gate or filter that it was meant
+        to set would not exist.
+
+        Use the key that the message suggests, or check its indentation.""",
+        "missing-key": """A run needs this section or key, and no default would be safe.
+
+        Add it. The message says what it holds.""",
+        "invalid-value": """The value is not of the kind that its key takes, or the keys of a
+        mapping do not go together.
+
+        Write it in the form that the message gives.""",
+        "placeholder": """A value that is only `TODO`, `TBD`, `FIXME` or `???` marks a question that
+        nobody has answered.
+
+        Answer it. If the answer is not known, remove the key and say so under `known_gaps`.""",
+        "import-path": """Code is named as `module:name`, the way Python would import it. A file's
+        path, or a name with dots alone, does not say where the module ends.
+
+        Write `package.module:function` or `package.module:Class.method`.""",
+    },
+)
+
+_QUESTIONS = {
+    "goal.background": "What does the app do, and what does a wrong answer cost?",
+    "goal.today": "How does the app handle this today?",
+    "goal.failure": "Which failure should the change fix?",
+    "goal.failure.quote": "What is one real example of the failure, word for word?",
+    "goal.failure.source": "Where did the example come from?",
+    "goal.failure.frequency": "How often does it happen (`{reviewed: N, seen: N}`, or `unknown`)?",
+    "goal.unlocks": "What becomes possible if the change works?",
+    "models.under_test.why": "Why is this the model to test?",
+    "models.judge.why": "Why does this need a judge, and why this one?",
+    "measure.guardrail.blocks": "Which cheap way to raise the metric does the guardrail stop?",
+    "measure.baseline_score": "What does the metric read today (a number, or `unknown`)?",
+    "data.source.sampled.bias": "What does the sample leave out or overstate?",
+    "data.source.generated.distinct": "What keeps the generated cases from being one case?",
+    "credentials.access": "How does a colleague get these credentials?",
+}
+
+
+@rule("unanswered-question", Severity.WARNING)
+def unanswered_question(subject: Subject) -> Iterator[Finding]:
+    """A run does not need these answers, but whoever reads its verdict does: they say what the
+    number stands for and how far it can be trusted.
+
+    Add the key with a sentence or two. It goes into the generated README.
+    """
+    for name, question in _QUESTIONS.items():
+        *parents, key = name.split(".")
+        with suppress(UnreadableError):
+            if name == "credentials.access" and not subject.plan.credentials.env:
+                continue
+            part = reduce(lambda part, step: part and getattr(part, step), parents, subject.plan)
+            if _is_left_out(part, key):
+                yield Finding(f"`{name}` is not given", tuple(parents), question)
+
+
+@rule("no-known-gaps", Severity.WARNING)
+def no_known_gaps(subject: Subject) -> Iterator[Finding]:
+    """Every set of cases leaves something out. A verdict that names no limit is read as if it had
+    none.
+
+    List what this eval cannot show under `known_gaps`, each with what would close it.
+    """
+    if not subject.plan.known_gaps:
+        yield Finding(
+            "the plan admits no gap",
+            at=("known_gaps",) if "known_gaps" in subject.document.root else ("name", "[key]"),
+            help="What can this eval not show? Add `known_gaps: [{gap: ..., closes: ...}]`",
+        )
+
+
+@rule("gap-never-closes", Severity.WARNING)
+def gap_never_closes(subject: Subject) -> Iterator[Finding]:
+    """A gap with no next step stays open for as long as the eval is used.
+
+    Say under `closes` what would close it, or why nothing will.
+    """
+    for index, gap in enumerate(subject.plan.known_gaps):
+        if _is_left_out(gap, "closes"):
+            yield Finding("nothing closes this gap", ("known_gaps", index, "gap"), "add `closes`")
+
+
+@rule("bad-ignore", Severity.ERROR)
+def bad_ignore(subject: Subject) -> Iterator[Finding]:
+    """`ignore` silences warnings only. An entry for an error, or for a rule that does not exist,
+    would look like a decision and have no effect.
+
+    Correct the rule's name, or fix the error and remove the entry.
+    """
+    rules = all_rules()
+    warnings = [name for name, each in rules.items() if each.severity is Severity.WARNING]
+    for name in subject.plan.ignore:
+        at = ("ignore", name, "[key]")
+        if name not in rules:
+            yield Finding(f"no rule is called `{name}`", at, suggest(name, warnings, "warnings"))
+        elif name not in warnings:
+            fix = f"remove this entry; `scaffold explain {name}` says how to fix the error"
+            yield Finding(f"`{name}` is an error, and only a warning can be ignored", at, fix)
+
+
+@rule("missing-file", Severity.ERROR)
+def missing_file(subject: Subject) -> Iterator[Finding]:
+    """A judge's rubric, a file of people's labels, and the prompt that generated the cases are part
+    of the eval. Without them it cannot be run or repeated.
+
+    Add the file, or correct its path, which starts at the plan's folder.
+    """
+    for at, name in _named_files(subject):
+        path = subject.folder / name
+        if not os.path.isfile(path):
+            siblings = sorted(os.listdir(path.parent)) if os.path.isdir(path.parent) else []
+            beside = suggest(path.name, siblings, "files in that folder")
+            help = f"the path starts at the plan's folder; {beside}"
+            yield Finding(f"`{dotted(at)}` names `{name}`, and there is no such file", at, help)
+        elif not path.stat().st_size:
+            yield Finding(f"`{name}` is empty", at, "write it, or name another file")
+
+
+def _named_files(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+    with suppress(UnreadableError):
+        generated = subject.plan.data.source.generated
+        if generated and generated.prompt:
+            yield ("data", "source", "generated", "prompt"), generated.prompt
+    for name, column in subject.plan.measure.columns.items():
+        with suppress(UnreadableError):
+            if column.judge and column.judge.startswith("@"):
+                yield ("measure", "columns", name, "judge"), column.judge[1:]
+            if column.human and column.human.file:
+                yield ("measure", "columns", name, "human", "file"), column.human.file
+
+
+def _is_left_out(part: Part | None, key: str) -> bool:
+    """Not so for a key that is there but wrong, nor for one that this part does not have."""
+    return part is not None and key in vars(part) and key not in part.model_fields_set

@@ -1,0 +1,47 @@
+"""The `goal` section."""
+
+from collections.abc import Iterator
+
+from scaffolder.check.phrases import counted
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding
+
+_FREQUENCY = ("goal", "failure", "frequency")
+_FEWEST_REVIEWED = 20
+
+
+@rule("more-seen-than-reviewed", Severity.ERROR)
+def more_seen_than_reviewed(subject: Subject) -> Iterator[Finding]:
+    """`seen` counts the failures among the outputs in `reviewed`, so it cannot be the larger.
+
+    Correct the two counts. They may have been swapped.
+    """
+    failure = subject.plan.goal.failure
+    if failure and (counts := failure.frequency) and counts.seen > counts.reviewed:
+        yield Finding(
+            f"the failure was seen {counted(counts.seen, 'time')} "
+            f"in {counted(counts.reviewed, 'output')}",
+            at=(*_FREQUENCY, "seen"),
+            help="`reviewed` is how many outputs were read, and `seen` how many of those failed",
+        )
+
+
+@rule("frequency-unmeasured", Severity.WARNING)
+def frequency_unmeasured(subject: Subject) -> Iterator[Finding]:
+    """One memorable failure may be rare. Until 20 outputs or more have been read, nobody knows
+    whether it is the one worth an eval.
+
+    Read 20 real outputs and count the failures, or record the doubt under `known_gaps`.
+    """
+    failure = subject.plan.goal.failure
+    if not failure or "frequency" not in failure.model_fields_set or subject.plan.known_gaps:
+        return
+    counts = failure.frequency
+    if counts is None or counts.seen <= counts.reviewed < _FEWEST_REVIEWED:
+        basis = f"rests on {counted(counts.reviewed, 'output')}" if counts else "is unknown"
+        yield Finding(
+            f"how often the failure happens {basis}, and no known gap says so",
+            at=_FREQUENCY,
+            help=f"read at least {_FEWEST_REVIEWED} outputs, or add this to `known_gaps`",
+        )

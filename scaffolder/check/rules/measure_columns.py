@@ -1,0 +1,124 @@
+"""Expressions, and the names that they read."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.sites import dependencies, expressions, faults, formula, row_filter, sites
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, suggest
+from scaffolder.experiment.columns import BUILT_IN
+from scaffolder.plan.expressions import ExpressionError, UnsafeExpressionError
+from scaffolder.plan.formulas import OutOfReachError
+from scaffolder.plan.part import UnreadableError
+
+
+@rule("invalid-expression", Severity.ERROR)
+def invalid_expression(subject: Subject) -> Iterator[Finding]:
+    """An expression is written as in Python. A number's `value` is a boolean column,
+    `mean(column)`, or arithmetic over sums.
+
+    Correct the syntax: `==` to compare, `and`, `or` and `not`, and straight quotes around text.
+    """
+    return _faults(subject, ExpressionError)
+
+
+@rule("unsafe-expression", Severity.ERROR)
+def unsafe_expression(subject: Subject) -> Iterator[Finding]:
+    """A plan is data, and reading one must be safe. Expressions are limited to comparisons,
+    arithmetic, loops over values, and a short list of functions and text methods.
+
+    For anything more, write a Python function and name it in a column:
+    `{function: "scorers:name", type: bool}`.
+    """
+    return _faults(subject, UnsafeExpressionError)
+
+
+@rule("name-out-of-reach", Severity.ERROR)
+def name_out_of_reach(subject: Subject) -> Iterator[Finding]:
+    """`data.control`, `data.synthetic` and `data.withheld` are settled before any call, so they
+    can read only `case`. `credentials.expect` can read only `output`.
+
+    Write fields as `case.name` or `output.name`, and put quotes around text.
+    """
+    return _faults(subject, OutOfReachError)
+
+
+@rule("unknown-column", Severity.ERROR)
+def unknown_column(subject: Subject) -> Iterator[Finding]:
+    """Every number is computed from columns. One that does not exist would be noticed only after
+    the calls had been paid for.
+
+    Correct the name, or define the column under `measure.columns`. A case's field is `case.name`,
+    and text needs quotes.
+    """
+    known = [*subject.plan.measure.columns, *BUILT_IN]
+    for site in sites(subject):
+        for name in site.expression.columns:
+            if name not in known:
+                help = _other_reading(subject, name, site.expression.tree, known)
+                yield Finding(f"no column is called `{name}`", site.at, help, word=name)
+
+
+@rule("column-cycle", Severity.ERROR)
+def column_cycle(subject: Subject) -> Iterator[Finding]:
+    """Columns that read one another in a circle have no value.
+
+    Define one of them from `output` and `case` alone.
+    """
+    needs = {name: each.columns for name, each in expressions(subject).items()}
+    while True:
+        try:
+            TopologicalSorter(needs).prepare()
+            return
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        yield Finding(
+            f"`{cycle[0]}` depends on itself: {' -> '.join(cycle)}",
+            at=("measure", "columns", cycle[0], "expr"),
+            word=cycle[1],
+            help="define one of these from `output` and `case` alone",
+        )
+        needs = {name: reads for name, reads in needs.items() if name not in cycle}
+
+
+@rule("unused-column", Severity.WARNING)
+def unused_column(subject: Subject) -> Iterator[Finding]:
+    """A column that no number reads has no part in the verdict, although the plan suggests that it
+    is measured. A judged one is still paid for.
+
+    Add a number for it under `measure.also`, or remove it.
+    """
+    measure = subject.plan.measure
+    if not vars(measure).keys() >= {"coverage", "metric", "guardrail", "also"}:
+        return
+    numbers = measure.numbers().values()
+    readers = [each for n in numbers for each in (formula(n).expression, row_filter(n))]
+    used = dependencies(subject, *readers)
+    for name, column in measure.columns.items():
+        if name not in used and vars(column):
+            yield Finding(
+                f"no number reads the column `{name}`",
+                at=("measure", "columns", name, "[key]"),
+                help="report it with a number under `measure.also`, or remove it",
+            )
+
+
+def _faults(subject: Subject, kind: type[ExpressionError]) -> Iterator[Finding]:
+    for at, error in faults(subject).items():
+        if type(error) is kind:
+            yield Finding(error.message, at, error.help, word=error.word)
+
+
+def _other_reading(subject: Subject, name: str, tree: ast.expr, known: list[str]) -> str:
+    """What the author may have meant by a name that is no column."""
+    help = suggest(name, known, "columns")
+    with suppress(UnreadableError):
+        if name in subject.cases.fields:
+            return f"`{name}` is a field of the cases: write `case.{name}`"
+    compared = (n.comparators for n in ast.walk(tree) if isinstance(n, ast.Compare))
+    if any(ast.unparse(each) == name for operands in compared for each in operands):
+        return f'for text, write `"{name}"` in quotes. Otherwise: {help}'
+    return help

@@ -1,0 +1,200 @@
+"""Judged columns, and the labels that a judge is tested against."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from scaffolder.cases.fields import Spelling, column, field_names
+from scaffolder.cases.records import read_records
+from scaffolder.check.phrases import counted
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.scales import field_values
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
+from scaffolder.files.text import read_text
+from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.sections.measure import Column, Human
+
+_FEWEST_LABELS, _ENOUGH_LABELS = 50, 100
+_MOST_FIXED_LABELS = 30
+_RANGE = r"[01] ?(?:-|\N{EN DASH}|to|and) ?(?:[3-7]|10|100)\b"
+_SCALE = re.compile(
+    rf"\b(?:rate|rating|score|grade|scale)\b[^.?\n]{{0,60}}?\b{_RANGE}(?! ?(?:sentence|word|item))"
+    rf"|\b{_RANGE}[ -](?:scale|rating|score|stars)|\blikert\b"
+    r"|\b(?:rate|score|grade)\b[^.?\n]{0,60}?\bout of (?:5|10|five|ten)\b",
+    re.IGNORECASE,
+)
+_COMPARING = {"same", "equal", "equals", "identical", "match", "matches", "correct", "expected"}
+_KINDS_OF_LABEL = {"label", "category", "class"}
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """What the file of labels holds. `absent` has the keys of `human` whose field is not in it."""
+
+    fields: list[str]
+    absent: list[str]
+    count: int
+    reasons: int
+
+
+@rule("rating-scale", Severity.WARNING)
+def rating_scale(subject: Subject) -> Iterator[Finding]:
+    """A judge here answers pass or fail. The step from a 3 to a 4 means something else to every
+    judge and every person, so a scale can be neither validated nor acted on.
+
+    Ask a yes-or-no question. For several qualities, add a column for each.
+    """
+    for at, each in _judged(subject):
+        if match := _SCALE.search(_question(subject, each)):
+            yield Finding(
+                f"the judge is asked for a rating (`{match[0]}`), but answers pass or fail",
+                at=(*at, "judge"),
+                help="ask a yes-or-no question that says what passes",
+            )
+
+
+@rule("judge-for-fixed-labels", Severity.WARNING)
+def judge_for_fixed_labels(subject: Subject) -> Iterator[Finding]:
+    """Where the answer is one of a few fixed labels, comparing it is exact and free. A judge adds
+    cost, delay and mistakes of its own.
+
+    Compute the column, as in `output.route == case.route`.
+    """
+    for at, each in _judged(subject):
+        words = set(_words(_question(subject, each)))
+        for field in vars(each).get("sees", []):
+            asks = words & _COMPARING and words & {*_words(field)[-1:], *_KINDS_OF_LABEL}
+            if asks and _holds_fixed_labels(subject, field):
+                yield Finding(
+                    f"the judge is asked to compare the output with `{field}`, "
+                    "which holds a few fixed labels",
+                    at=(*at, "judge"),
+                    help=f"compare it with an expression, such as `output == case.{field}`",
+                )
+
+
+@rule("unreadable-labels", Severity.ERROR)
+def unreadable_labels(subject: Subject) -> Iterator[Finding]:
+    """People's labels test the judge only if each can be read together with the output that was
+    labelled.
+
+    Under `human`, set `output`, `label` and `reason` to the names of those fields in the file.
+    """
+    for at, human, labels in _labelled(subject):
+        if isinstance(labels, ScaffoldError):
+            yield Finding(labels.message, labels.at or (*at, "file"), labels.help)
+            continue
+        for key in labels.absent:
+            field = getattr(human, key)
+            said = f"`{human.file}` has no field" if human.file else "no case has the field"
+            yield Finding(f"{said} `{field}`", (*at, key), suggest(field, labels.fields, "fields"))
+
+
+@rule("unvalidated-judge", Severity.WARNING)
+def unvalidated_judge(subject: Subject) -> Iterator[Finding]:
+    """Until a judge has been compared with people, its pass rate measures the judge as much as the
+    app. Every verdict that rests on it says so.
+
+    After a run, `python run_eval.py label` writes a sheet of outputs. Fill it in and name it under
+    the column's `human`.
+    """
+    for at, each in _judged(subject):
+        if vars(each).get("human", "unreadable") is None:
+            yield Finding(
+                f"nobody's labels test the judge of `{at[-1]}`",
+                at=at,
+                help=f"label about {_ENOUGH_LABELS} outputs (`python run_eval.py label` writes the "
+                "sheet), and add `human: {file: ...}`",
+            )
+
+
+@rule("few-labels", Severity.WARNING)
+def few_labels(subject: Subject) -> Iterator[Finding]:
+    """On fewer than 50 labels, the judge's error rates are too uncertain to tell a good judge from
+    a poor one.
+
+    Label about 100 outputs, with both passes and failures among them.
+    """
+    for at, _, labels in _labelled(subject):
+        if isinstance(labels, _Labels) and not labels.absent and labels.count < _FEWEST_LABELS:
+            yield Finding(
+                f"the judge of `{at[-2]}` is tested against {counted(labels.count, 'label')}",
+                at=at,
+                help=f"label at least {_FEWEST_LABELS} outputs, and aim for {_ENOUGH_LABELS}",
+            )
+
+
+@rule("labels-without-reasons", Severity.WARNING)
+def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
+    """When the judge and a person disagree, their two reasons show which is wrong and what the
+    rubric lacks. A bare label shows neither.
+
+    Give each label a sentence, and name that field as `reason` under `human`.
+    """
+    for at, human, labels in _labelled(subject):
+        if isinstance(labels, _Labels) and not labels.absent and labels.reasons < labels.count / 2:
+            yield Finding(
+                f"{labels.count - labels.reasons:,} of {counted(labels.count, 'label')} "
+                "come without a reason",
+                at=(*at, "reason"),
+                help="fill the reasons in" if human.reason else "name their field in `reason`",
+            )
+
+
+def _judged(subject: Subject) -> Iterator[tuple[KeyPath, Column]]:
+    for name, each in subject.plan.measure.columns.items():
+        if vars(each).get("judge"):
+            yield ("measure", "columns", name), each
+
+
+def _question(subject: Subject, judged: Column) -> str:
+    question = judged.judge or ""
+    if question.startswith("@") and os.path.isfile(path := subject.folder / question[1:]):
+        return read_text(path)
+    return question
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[a-z]+", text.lower())
+
+
+def _holds_fixed_labels(subject: Subject, field: str) -> bool:
+    values = [str(value) for value in field_values(subject, field)]
+    distinct = set(values)
+    few = 1 < len(distinct) <= min(_MOST_FIXED_LABELS, len(values) / 3)
+    is_input = field in subject.plan.data.inputs.values()
+    return few and not is_input and all(len(each.split()) <= 3 for each in distinct)
+
+
+def _labelled(subject: Subject) -> Iterator[tuple[KeyPath, Human, _Labels | ScaffoldError]]:
+    for at, each in _judged(subject):
+        with suppress(UnreadableError):
+            if human := each.human:
+                read = partial(_read_labels, subject, human)
+                yield (*at, "human"), human, subject.outcome(at, read)
+
+
+def _read_labels(subject: Subject, human: Human) -> _Labels:
+    wanted = {"output": human.output, "label": human.label, "reason": human.reason}
+    named = {key: field for key, field in wanted.items() if field}
+    if human.file is None:
+        rows = [case.fields for case in subject.sound_cases.cases]
+    elif os.path.isfile(path := subject.folder / human.file) and path.stat().st_size:
+        rows = read_records(path, named.values()).rows
+    else:
+        raise UnreadableError("the file is missing")
+    fields = list(field_names(rows))
+    found = {key: Spelling(fields).find(field) for key, field in named.items()}
+
+    def filled(key: str) -> list[bool]:
+        values = column(rows, found.get(key) or "")
+        return [value is not None and bool(str(value).strip()) for value in values]
+
+    labelled = filled("label")
+    reasons = sum(map(all, zip(labelled, filled("reason"), strict=True)))
+    absent = [key for key, field in found.items() if rows and field is None]
+    return _Labels(fields, absent, sum(labelled), reasons)

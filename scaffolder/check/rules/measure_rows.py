@@ -1,0 +1,186 @@
+"""Whether each number has cases to count, and enough of them."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from math import ceil
+
+from scaffolder.check.phrases import counted, listed
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.rules.measure_thresholds import sound_threshold
+from scaffolder.check.scales import field_values, scale
+from scaffolder.check.selection import may_count, scored, scored_splits
+from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points
+from scaffolder.check.sites import dependencies, expressions, formula, row_filter, sites
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, suggest
+from scaffolder.plan.expressions import Expression
+from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.sections.measure import Guardrail, Number
+from scaffolder.plan.translation import case_field
+from scaffolder.stats.estimate import SIGN_TEST_FLOOR
+
+_MOST_VALUES_SEARCHED = 1000
+
+
+@rule("no-controls", Severity.ERROR)
+def no_controls(subject: Subject) -> Iterator[Finding]:
+    """A control is a case where the app should not act. A number that reads `control` in a set
+    without any measures nothing, or something other than it says.
+
+    Add such cases, about a fifth of the set, and mark them with `data.control`.
+    """
+    for at, number in subject.plan.measure.numbers().items():
+        with suppress(UnreadableError):
+            if not _lacks_controls(subject, number):
+                continue
+            marks = [site.expression for site in sites(subject) if site.at == ("data", "control")]
+            add = "add cases where the app should not act"
+            if subject.plan.data.control:
+                said, place, fix = "no case is one", ("data", "control"), f"{add}, and mark them"
+            else:
+                said, place = "nothing marks a case as one", ("data", "[key]")
+                fix = 'set `data.control` to a boolean field, or a test such as `case.x == "none"`'
+            yield Finding(
+                f"`{number.name}` reads `control`, but {said}",
+                at=place,
+                related={(*at, "where"): "read here"},
+                help=_about_literals(subject, marks) or fix,
+            )
+            return
+
+
+@rule("empty-filter", Severity.ERROR)
+def empty_filter(subject: Subject) -> Iterator[Finding]:
+    """A number over no cases has no value, so the run would end with no verdict. Withheld cases,
+    the train split and, unless `headline` is `all`, synthetic cases do not count.
+
+    Correct the filter, or add cases that it selects to each split that is scored.
+    """
+    for at, number in subject.plan.measure.numbers().items():
+        with suppress(UnreadableError):
+            if not _lacks_controls(subject, number) and (fault := _emptiness(subject, number)):
+                yield Finding(fault[0], (*at, "where"), fault[1])
+
+
+@rule("literal-in-no-case", Severity.WARNING)
+def literal_in_no_case(subject: Subject) -> Iterator[Finding]:
+    """A field is compared with text that no case holds, although some hold nearly that text. The
+    comparison comes out the same for every case, which is seldom what was meant.
+
+    Write the text exactly as the cases have it, in the same letter case.
+    """
+    numbers = subject.plan.measure.numbers().values()
+    if any(_lacks_controls(subject, n) or _emptiness(subject, n) for n in numbers):
+        return
+    for site in sites(subject):
+        for field, text, held in _absent_literals(subject, site.expression):
+            by_folded = {each.strip().casefold(): each for each in held}
+            for near in get_close_matches(text.strip().casefold(), by_folded, n=1, cutoff=0.85):
+                said = f"no case has `{text}` in `{field}`"
+                yield Finding(said, site.at, f"did you mean `{by_folded[near]}`?", word=text)
+
+
+@rule("too-few-cases", Severity.WARNING)
+def too_few_cases(subject: Subject) -> Iterator[Finding]:
+    """With too few cases, a change as large as `min_effect` will usually be reported as inside
+    noise, after the run has been paid for. Cases that are resampled together, such as a family,
+    count for less than their number. The count needed is for winning four runs in five.
+
+    Add cases or families, or raise `min_effect` to a change that this set can show.
+    """
+    sample, at = metric_sample(subject), ("measure", "min_effect")
+    effect = sound_threshold(subject, *at)
+    if not sample.cases:
+        return
+    said = f"{sample.described} cannot reliably show a change of {effect.text} in the metric"
+    if sample.is_rate and sample.units < sample.cases:
+        if sample.units < (groups := sample.groups_needed(effect)):
+            help = f"it takes at least {groups:,} groups of this size, {ASSUMPTION}"
+            yield Finding(said, at, f"{help}; `data.splits.by` or `measure.resample` sets them")
+    elif sample.is_rate and sample.cases < (needed := sample.needed(effect)):
+        least = sample.detectable(sample.cases)
+        instead = f"; these can show {points(least)}" if least else ""
+        yield Finding(said, at, f"it takes about {needed:,} cases, {ASSUMPTION}{instead}")
+    elif sample.units < SIGN_TEST_FLOOR:
+        yield Finding(said, at, f"no winner is named on fewer than {SIGN_TEST_FLOOR}: add more")
+
+
+@rule("too-few-controls", Severity.WARNING)
+def too_few_controls(subject: Subject) -> Iterator[Finding]:
+    """When one case weighs more than the guardrail's whole budget, the budget is really zero, and a
+    single slip stops a good change.
+
+    Add cases that the guardrail counts. If no slip is acceptable, write a budget of `0%`.
+    """
+    guardrail = subject.plan.measure.guardrail
+    if not isinstance(guardrail, Guardrail) or scale(subject, guardrail) != "rate":
+        return
+    key = "at_least" if guardrail.at_most is None else "at_most"
+    limit = sound_threshold(subject, "measure", "guardrail", key)
+    budget = round(limit if key == "at_most" else 1 - limit, 12)
+    for split in scored_splits(subject):
+        count = len(scored(subject, may_count(subject, guardrail), split))
+        if budget and count and count < (needed := ceil(round(1 / budget, 9))):
+            where = f" in {split}" if subject.plan.data.splits else ""
+            yield Finding(
+                f"the guardrail counts {counted(count, 'case')}{where}, "
+                f"so one failure is {1 / count:.1%} and breaks it",
+                at=("measure", "guardrail", key),
+                help=f"it takes {needed:,} for one failure to fit in this budget",
+            )
+            return
+
+
+def _lacks_controls(subject: Subject, number: Number) -> bool:
+    reads = dependencies(subject, formula(number).expression, row_filter(number))
+    if "control" not in reads:
+        return False
+    return not (subject.plan.data.control and any(c.control for c in subject.sound_cases.cases))
+
+
+def _emptiness(subject: Subject, number: Number) -> tuple[str, str] | None:
+    """The message and the help, if a run would have no case for this number."""
+    selected = may_count(subject, number)
+    if not selected:
+        where, parsed = row_filter(number), expressions(subject)
+        tests = [where, *(parsed[n] for n in dependencies(subject, where) if n in parsed)]
+        help = _about_literals(subject, tests) or "correct the filter, or add such cases"
+        return f"the filter of `{number.name}` selects no case", help
+    for split in scored_splits(subject):
+        if scored(subject, subject.cases.cases, split) and not scored(subject, selected, split):
+            there = any(case.split == split for case in selected)
+            why = "those that it selects are synthetic or withheld" if there else "it has none"
+            where_ = f"the {split} split" if subject.plan.data.splits else "the headline"
+            return (
+                f"the filter of `{number.name}` selects no case of {where_}: {why}",
+                f"add real cases that it selects to {where_}",
+            )
+    return None
+
+
+def _about_literals(subject: Subject, tests: list[Expression]) -> str | None:
+    for field, text, held in (each for t in tests for each in _absent_literals(subject, t)):
+        return f"no case has {listed([text])} in `{field}`; {suggest(text, held, 'values')}"
+    return None
+
+
+def _absent_literals(subject: Subject, test: Expression) -> Iterator[tuple[str, str, list[str]]]:
+    """Each field that is compared with text that no case has: the field, the text, some values."""
+    for node in ast.walk(test.tree):
+        match node:
+            case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq()], comparators=[right]):
+                field, literals = case_field(left) or case_field(right), [left, right]
+            case ast.Compare(
+                left=left, comparators=[ast.List() | ast.Tuple() | ast.Set() as group]
+            ):
+                field, literals = case_field(left), group.elts
+            case _:
+                continue
+        values = field_values(subject, field) if field else []
+        held = dict.fromkeys(each for each in values if isinstance(each, str))
+        for each in literals:
+            text = each.value if isinstance(each, ast.Constant) else None
+            if field and held and isinstance(text, str) and text and text not in held:
+                yield field, text, [value[:60] for value in held][:_MOST_VALUES_SEARCHED]

@@ -1,0 +1,139 @@
+"""The `models` section, and model ids elsewhere in the plan."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, KeyPath
+from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.sections.models import Model
+from scaffolder.providers.models import family, is_family_name, is_moving_alias, same_model
+
+_JUDGE = ("models", "judge", "id")
+
+
+def named_models(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+    """The id of each model that a run or a search calls."""
+    plan = subject.plan
+    for role in ("under_test", "judge"):
+        with suppress(UnreadableError):
+            if model := getattr(plan.models, role):
+                yield ("models", role, "id"), model.id
+    with suppress(UnreadableError):
+        for name, variant in plan.prompts.variants.items():
+            if id := vars(variant).get("model"):
+                yield ("prompts", "variants", name, "model"), id
+    with suppress(UnreadableError):
+        if plan.prompts.optimize and plan.prompts.optimize.model:
+            yield ("prompts", "optimize", "model"), plan.prompts.optimize.model
+
+
+@rule("family-for-id", Severity.ERROR)
+def family_for_id(subject: Subject) -> Iterator[Finding]:
+    """A name such as `Claude Sonnet` covers several models that answer differently. A result that
+    names it cannot be repeated, and the preflight cannot confirm which model answered.
+
+    Write the id that the provider's API is given, with the provider in front.
+    """
+    for at, id in named_models(subject):
+        if is_family_name(id):
+            yield Finding(
+                f"`{id}` names a family of models, not one model",
+                at=at,
+                help="write the exact id with its provider, as in `openai/gpt-4.1-2025-04-14`",
+            )
+
+
+@rule("moving-alias", Severity.WARNING)
+def moving_alias(subject: Subject) -> Iterator[Finding]:
+    """The provider can point an alias at another model on any day. Scores then move although
+    nothing in the app has changed.
+
+    Pin a dated snapshot, here and in the app. If production must follow the alias, say so under
+    `ignore`.
+    """
+    for at, id in named_models(subject):
+        if is_moving_alias(id) and not is_family_name(id) and at[1] != "optimize":
+            yield Finding(
+                f"`{id}` is an alias that its provider can move to another model",
+                at=at,
+                help="use the id of a dated snapshot, so that runs stay comparable",
+            )
+
+
+@rule("no-judge", Severity.ERROR)
+def no_judge(subject: Subject) -> Iterator[Finding]:
+    """A judged column needs a model to answer its question.
+
+    Add `models.judge`, or compute the column with an expression or a function.
+    """
+    judged = [n for n, each in subject.plan.measure.columns.items() if vars(each).get("judge")]
+    if judged and subject.plan.models.judge is None:
+        yield Finding(
+            f"`{judged[0]}` is judged, but the plan names no judge",
+            at=("measure", "columns", judged[0], "judge"),
+            related={("models",): "has no `judge`"},
+            help="add `judge: {id: PROVIDER/MODEL}` under `models`",
+        )
+
+
+@rule("unused-judge", Severity.WARNING)
+def unused_judge(subject: Subject) -> Iterator[Finding]:
+    """The plan names a judge, so its reader expects a judged column. One may have been forgotten.
+
+    Add the column, or remove `models.judge`.
+    """
+    columns = subject.plan.measure.columns.values()
+    if subject.plan.models.judge and not any(column.judge for column in columns):
+        yield Finding(
+            "no column uses the judge",
+            at=("models", "judge"),
+            help="add a column `{judge: QUESTION}`, or remove the judge",
+        )
+
+
+@rule("judge-same-family", Severity.WARNING)
+def judge_same_family(subject: Subject) -> Iterator[Finding]:
+    """A judge tends to favour answers in the style of its own family, and shares its blind spots.
+    Another host, such as Azure or Bedrock, does not make it another family.
+
+    Choose a judge from another maker. Where an id does not show the family, set `family`.
+    """
+    judge = subject.plan.models.judge
+    if not judge or not any(vars(c).get("judge") for c in subject.plan.measure.columns.values()):
+        return
+    for at, id in named_models(subject):
+        if at[1] not in ("under_test", "variants"):
+            continue
+        tested = _family(subject.plan.models.under_test) if at[0] == "models" else family(id)
+        if same_model(id, judge.id) or (tested and tested == _family(judge)):
+            kin = f"both {tested} models" if tested else "the same model"
+            yield Finding(
+                f"the judge and a model under test are {kin}",
+                at=_JUDGE,
+                related={at: "under test"},
+                help="choose a judge from another family",
+            )
+            return
+
+
+@rule("no-review", Severity.WARNING)
+def no_review(subject: Subject) -> Iterator[Finding]:
+    """An eval of the wrong model answers a question that nobody asked, and its author is the person
+    least likely to notice.
+
+    Ask someone who knows production, and record `review: {by: ..., answer: ...}`.
+    """
+    if subject.plan.models.review is None:
+        yield Finding(
+            "nobody has reviewed the choice of models",
+            at=("models",),
+            help="Who agreed that these models suit the goal? Add `review: {by: ..., answer: ...}`",
+        )
+
+
+def _family(model: Model) -> str | None:
+    if model.family:
+        return family(model.family) or model.family.casefold()
+    return family(model.id)
