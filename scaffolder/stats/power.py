@@ -65,12 +65,15 @@ def power(
 
 def _rate_power(units: int, effect: float, disagreement: float, comparisons: int) -> float:
     differing = max(disagreement, effect)
-    if 0 < units * differing <= _COUNTED_FLIPS:
-        return _counted_power(units, differing, (1 - effect / differing) / 2, comparisons)
     variance = differing - effect**2
-    return power(
+    smooth = power(
         units, effect, variance=variance, reach=1, differing=differing, comparisons=comparisons
     )
+    if not 0 < units * differing < _COUNTED_FLIPS:
+        return smooth
+    counted = _counted_power(units, differing, (1 - effect / differing) / 2, comparisons)
+    # Fade from one to the other, so that one more unit never lowers the power.
+    return smooth + (counted - smooth) * min(2 - 2 * units * differing / _COUNTED_FLIPS, 1)
 
 
 def _counted_power(units: int, differing: float, losing: float, comparisons: int) -> float:
