@@ -73,10 +73,13 @@ def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]
     if len(arms) > 1:
         return -inf, inf
     own, sums = quantity.at(arms[0]), column_sums(arms[0])
-    value, doubled = quantity.at(np.array([sums, 2 * sums]))
+    # Zero doubles to zero, so a ratio is told from a total a little way off.
+    value, nearby, doubled = quantity.at(np.array([sums, sums + 1, 2 * (sums + 1)]))
     if value < 0 or (own < 0).any():
         return -inf, inf
-    is_share = quantity.kind == "pooled" and 0 < value == doubled <= 1 and not (own > 1).any()
+    is_share = (
+        quantity.kind == "pooled" and nearby == doubled and value <= 1 and not (own > 1).any()
+    )
     return 0.0, (1.0 if is_share else inf)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.stats.intervals import interval, paired_interval
+from scaffolder.stats.intervals import interval, limits_of, paired_interval
 from scaffolder.stats.quantity import Quantity
 from support.totals import cases, flips, passing
 
@@ -130,6 +130,10 @@ def test_a_total_of_nothing_could_still_be_a_few():
 def test_a_pooled_share_with_no_miss_has_width_and_stays_a_share():
     estimate = interval([[n, n] for n in range(1, 11)], RATIO)
     assert 0.6 < estimate.low < 0.9 < estimate.value == estimate.high == 1
+
+
+def test_a_pooled_share_of_zero_is_still_a_share():
+    assert limits_of([passing(0, of=10)], RATIO) == (0, 1)
 
 
 def test_a_constant_saving_is_a_win_with_width():
