@@ -1,0 +1,1 @@
+"""What an eval keeps: one SQLite file of answers and tables, and `runs.jsonl`."""

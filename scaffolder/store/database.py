@@ -1,0 +1,102 @@
+"""The SQLite file in an eval's state folder."""
+
+import fcntl
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.whole import STATE
+
+MIGRATIONS = [
+    """
+    CREATE TABLE generations (
+        id INTEGER PRIMARY KEY, token TEXT NOT NULL, identity TEXT NOT NULL, parts TEXT NOT NULL,
+        retired INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX generations_by_identity ON generations (identity);
+    CREATE TABLE reads (
+        generation INTEGER NOT NULL, name TEXT NOT NULL, digest TEXT NOT NULL,
+        PRIMARY KEY (generation, name)
+    );
+    CREATE TABLE last_used (arm TEXT PRIMARY KEY, generation INTEGER NOT NULL);
+    CREATE TABLE sightings (model TEXT PRIMARY KEY, snapshots TEXT NOT NULL);
+    CREATE TABLE answers (
+        id INTEGER PRIMARY KEY, generation INTEGER NOT NULL, key TEXT NOT NULL,
+        created REAL NOT NULL, seconds REAL, tokens INTEGER, cost REAL, snapshot TEXT, others TEXT,
+        sent TEXT, error TEXT, detail TEXT, output TEXT
+    );
+    CREATE INDEX answers_by_generation ON answers (generation);
+    CREATE TABLE case_lists (digest TEXT PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY, split TEXT NOT NULL, cases TEXT NOT NULL, body BLOB NOT NULL
+    )
+    """,
+]
+"""Step `n` turns version `n` of the file into version `n + 1`. A released step never changes."""
+
+
+def database_path(folder: Path) -> Path:
+    return folder / STATE / "cache.sqlite"
+
+
+@contextmanager
+def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
+    """The eval's database, made or migrated if need be. Commits are the caller's to make."""
+    path = database_path(folder)
+    _make_state_folder(path.parent)
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            # With a write-ahead log, a commit survives `kill -9` without waiting for the disk.
+            database.execute("PRAGMA synchronous = NORMAL")
+            if _version(database, path) < len(MIGRATIONS):
+                _migrate(database, path)
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise ScaffoldError(
+            f"cannot use {path}: {error}",
+            help="check the disk and the permissions. If the file is damaged, move it away: "
+            "its answers will be asked for again",
+        ) from error
+
+
+@contextmanager
+def sole_run(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Runs of one eval take turns, so the second reuses what the first has paid for."""
+    _make_state_folder(folder / STATE)
+    with (folder / STATE / "run.lock").open("wb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _make_state_folder(state: Path) -> None:
+    try:
+        state.mkdir(exist_ok=True)
+        # Outputs must stay out of git even where the eval's own .gitignore is the user's.
+        if not (state / ".gitignore").exists():
+            (state / ".gitignore").write_bytes(b"*\n")
+    except OSError as error:
+        raise ScaffoldError(
+            f"cannot write to {state}: {error.strerror}", help="check the folder's permissions"
+        ) from error
+
+
+def _version(database: sqlite3.Connection, path: Path) -> int:
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise ScaffoldError(f"{path} was written by a newer release", help="upgrade plan-to-eval")
+    return version
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    with path.with_name("migration.lock").open("wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        database.execute("PRAGMA journal_mode = WAL")
+        for version in range(_version(database, path), len(MIGRATIONS)):
+            step = MIGRATIONS[version]
+            database.executescript(f"BEGIN; {step}; PRAGMA user_version = {version + 1}; COMMIT")

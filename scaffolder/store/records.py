@@ -1,0 +1,49 @@
+"""`runs.jsonl`: the eval's history, one JSON object on each line, meant to be committed."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from scaffolder.errors import Location, ScaffoldError
+from scaffolder.files.text import read_text
+
+VERSION = 1
+FILE = "runs.jsonl"
+
+Record = dict[str, Any]
+
+
+def append_record(folder: Path, record: Record) -> None:
+    path = folder / FILE
+    line = json.dumps({"version": VERSION, **record}, allow_nan=False).encode() + b"\n"
+    try:
+        with path.open("a+b") as file:
+            # An editor may have dropped the last line's ending.
+            file.seek(max(file.tell() - 1, 0))
+            file.write(line if file.read(1) in (b"", b"\n") else b"\n" + line)
+    except OSError as error:
+        raise ScaffoldError(
+            f"cannot write {path}: {error.strerror}", help="check its permissions"
+        ) from error
+
+
+def read_records(folder: Path) -> list[Record]:
+    """Oldest first. A damaged line is an error, because it may record a look at the holdout."""
+    path = folder / FILE
+    lines = read_text(path).split("\n") if path.exists() else []
+    return [_parse(line, Location(path, n)) for n, line in enumerate(lines, 1) if line.strip()]
+
+
+def _parse(line: str, at: Location) -> Record:
+    try:
+        record: Record = json.loads(line)
+        newer = record["version"] > VERSION
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ScaffoldError(
+            "this line is not the record of a run",
+            help="restore it from git. After a merge, keep both sides' lines and no markers",
+            at=at,
+        ) from None
+    if newer:
+        raise ScaffoldError("a newer release wrote this record", help="upgrade plan-to-eval", at=at)
+    return record
