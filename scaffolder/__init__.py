@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled, Statistic
     from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
     from scaffolder.report.text import render_text
-    from scaffolder.run.api import load_table
-    from scaffolder.run.api import run as evaluate
+    from scaffolder.run.api import evaluate, load_table
+    from scaffolder.run.options import Options
     from scaffolder.table.table import Table
     from scaffolder.verdict.decide import decide
     from scaffolder.verdict.result import Result
@@ -37,6 +37,7 @@ __all__ = [
     "Measure",
     "NoGuardrail",
     "Number",
+    "Options",
     "Pooled",
     "Replacement",
     "Result",
@@ -63,6 +64,7 @@ _MODULES = {
     "experiment.whole": ("Credentials", "Experiment", "Judge", "Search"),
     "report.text": ("render_text",),
     "run.api": ("evaluate", "load_table"),
+    "run.options": ("Options",),
     "table.table": ("Table",),
     "verdict.decide": ("decide",),
     "verdict.result": ("Result",),
@@ -74,9 +76,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():
             if name in names:
-                # Here, `run` is the subpackage.
-                defined_as = "run" if name == "evaluate" else name
-                return getattr(import_module(f"{__name__}.{module}"), defined_as)
+                return getattr(import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

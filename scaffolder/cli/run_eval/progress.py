@@ -1,0 +1,68 @@
+"""A run's progress: a bar on a terminal, and a plain line now and then anywhere else."""
+
+import sys
+import time
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from scaffolder.check.formats.text import printable
+from scaffolder.cli.console import say
+from scaffolder.run.options import Listener, Progress
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_BETWEEN_LINES = 10.0
+_BETWEEN_FRAMES = 0.1
+
+
+class Display(Listener, AbstractContextManager["Display"]):
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._stage: Progress | None = None
+        self._bar: rich.progress.Progress | None = None
+        self._started = self._shown = 0.0
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def note(self, text: str) -> None:
+        say(printable(text))
+
+    def progress(self, progress: Progress) -> None:
+        now, finished = time.monotonic(), progress.done == progress.total
+        if progress is not self._stage:
+            self._stage, self._started, self._shown = progress, now, now
+        if finished:
+            self.__exit__()
+            say(f"{_counts(progress)}, in {_duration(now - self._started)}")
+        elif now - self._shown >= (_BETWEEN_FRAMES if self._terminal else _BETWEEN_LINES):
+            self._shown, line = now, _counts(progress)
+            if progress.done:
+                left = (now - self._started) * (progress.total / progress.done - 1)
+                line += f", about {_duration(left)} left"
+            self._draw(progress, line) if self._terminal else say(line)
+
+    def _draw(self, progress: Progress, line: str) -> None:
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, TextColumn
+            from rich.progress import Progress as Bar
+
+            columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
+            self._bar = Bar(*columns, console=Console(stderr=True), transient=True)
+            self._bar.add_task(line, total=progress.total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=progress.done, description=line)
+
+
+def _counts(progress: Progress) -> str:
+    spend = f", ${progress.cost:,.4f}" if progress.cost else ""
+    errors = f"{progress.errors:,} error{'' if progress.errors == 1 else 's'}"
+    return f"{progress.stage}: {progress.done:,} of {progress.total:,} calls, {errors}{spend}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.0f} min"

@@ -1,0 +1,88 @@
+"""What `run_eval.py` does with no command: a preflight, a dry run or a run."""
+
+import json
+import os
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from scaffolder.check.formats.text import printable
+from scaffolder.cli.console import say
+from scaffolder.experiment.app import Arm
+from scaffolder.run.pacing import CapReachedError
+from scaffolder.run.selection import Selection
+from scaffolder.run.session import Session
+
+NO_VERDICT = 3
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def show_preflight(session: Session, arm: Arm, *, as_json: bool) -> None:
+    from scaffolder.run.preflight import preflight
+
+    show, steps = say if as_json else print, {}
+    for name, found in preflight(session, arm):
+        steps[name] = session.vault.redact(found)
+        show(f"ok  {name:<10} {printable(steps[name])}")
+    show(f"{session.experiment.name}: preflight OK.")
+    if as_json:
+        print_json({"preflight": "ok", "steps": steps})
+
+
+def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> None:
+    from scaffolder.run.forecast import forecast
+
+    found = forecast(session, selection)
+    arms = found.arms.values()
+    needed, cached = sum(arm.needed for arm in arms), sum(arm.cached for arm in arms)
+    costs = [arm.cost for arm in arms if arm.cost is not None]
+    cost = sum(costs) if len(costs) == len(arms) else None
+    if as_json:
+        calls = {"made": 0, "needed": needed, "cached": cached, "cost": cost}
+        print_json(asdict(found) | {"calls": calls})
+        return
+    print(f"A {found.split} run of {found.cases:,} cases needs {needed:,} calls to the app.")
+    for name, arm in found.arms.items():
+        why = f" ({printable(arm.why)})" if arm.why else ""
+        print(f"  {name} at {arm.commit[:12]}: {arm.needed:,} needed, {arm.cached:,} cached{why}")
+    if session.experiment.judge:
+        print(f"  judge: at most {found.judge_needed:,} needed, {found.judge_cached:,} cached")
+    if needed:
+        known = f"about ${cost:,.4f}, going by earlier ones" if cost is not None else None
+        print(f"Cost of the app's calls: {known or 'unknown until a priced call has been seen'}.")
+
+
+def show_run(
+    session: Session, selection: Selection, reason: str | None, *, as_json: bool, require_ship: bool
+) -> int:
+    """Returns the exit code."""
+    from scaffolder.report.json import as_json as to_json
+    from scaffolder.report.text import render_text
+    from scaffolder.run.api import run_selection
+
+    try:
+        _, result = run_selection(session, selection, reason)
+    except CapReachedError as error:
+        session.listener.note(f"Stopped with no verdict: {error.message}. Next: {error.help}.")
+        if as_json:
+            print_json(_stopped(session, selection, error))
+        return NO_VERDICT
+    if as_json:
+        print_json(to_json(result))
+    else:
+        print(render_text(result, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+    return result.exit_code(require_ship)
+
+
+def _stopped(session: Session, selection: Selection, error: CapReachedError) -> dict[str, Any]:
+    nothing = {"delta": None, "low": None, "high": None, "verdict": "no_verdict", "ship": False}
+    return {
+        "split": selection.split,
+        "stopped": error.message,
+        "calls": {"made": session.budget.calls, "cost": session.budget.cost},
+        "arms": {},
+        "comparisons": {arm.name: nothing for arm in selection.arms[1:]},
+    }

@@ -1,0 +1,1 @@
+"""Running an experiment: calls, cache, judge and scorers in, one table out."""

@@ -1,0 +1,107 @@
+"""Running an experiment from start to verdict, and reading a stored one."""
+
+import os
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
+from scaffolder.experiment.whole import Experiment
+from scaffolder.run.holdout import Seal
+from scaffolder.run.measuring import measure
+from scaffolder.run.options import Listener, Options
+from scaffolder.run.recording import run_record
+from scaffolder.run.selection import Selection, select
+from scaffolder.run.session import Session, open_session
+from scaffolder.run.stopping import CallsFailedError
+from scaffolder.run.versions import find_versions
+from scaffolder.store.database import sole_run
+from scaffolder.store.records import append_record, read_records
+from scaffolder.store.tables import save_table, stored_table
+from scaffolder.table.table import RunFacts, Table
+from scaffolder.verdict.decide import decide
+from scaffolder.verdict.result import Result
+
+
+def evaluate(
+    experiment: Experiment,
+    options: Options | None = None,
+    *,
+    split: str = "dev",
+    arm: str | None = None,
+    cases: str | Path | None = None,
+    reason: str | None = None,
+) -> Result:
+    """Do what `python run_eval.py` does, silently. It is safe inside a running event loop."""
+    with open_session(experiment, options or Options(), Listener()) as session:
+        selection = select(session, split, arm, Path(cases) if cases else None)
+        return run_selection(session, selection, reason)[1]
+
+
+def load_table(experiment: Experiment, run_id: str | None = None) -> Table:
+    """The table of a stored run, by default the latest. No call is made."""
+    return stored_table(experiment.folder, run_id)
+
+
+def run_selection(
+    session: Session, selection: Selection, reason: str | None = None
+) -> tuple[Table, Result]:
+    """Measure, decide, and keep the table and the record."""
+    experiment = session.experiment
+    with sole_run(experiment.folder, session.listener.waiting):
+        # A damaged record should stop a run before it spends, not after.
+        read_records(experiment.folder)
+        table = _table(session, selection, reason)
+        save_table(session.database, table)
+        result = decide(table, experiment.measure, columns=experiment.columns)
+        append_record(experiment.folder, run_record(session, result))
+    return table, result
+
+
+def _table(session: Session, selection: Selection, reason: str | None) -> Table:
+    run = _facts(session, selection)
+    seal = Seal.of(session, selection.cases) if selection.split == "holdout" else None
+    versions = find_versions(session, selection.arms)
+    if seal:
+        seal.require_reason(versions[1], reason)
+    if session.options.fresh:
+        # Whatever has changed out of sight has made every stored answer stale, not only these.
+        session.vault.require()
+        session.cache.retire()
+        versions = find_versions(session, selection.arms)
+
+    def record_look() -> None:
+        run.looks = seal.record_look(versions[1], run, reason) if seal else 0
+
+    try:
+        table = measure(
+            session,
+            versions,
+            selection.cases,
+            repeats=session.experiment.repeats,
+            with_labels=True,
+            before_calls=record_look,
+        )
+    except CallsFailedError as error:
+        if seal:
+            error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
+        raise
+    table.run = replace(run, calls=table.run.calls, notes=[*selection.notes, *table.run.notes])
+    return table
+
+
+def _facts(session: Session, selection: Selection) -> RunFacts:
+    experiment, now = session.experiment, datetime.now(UTC)
+    return RunFacts(
+        id=f"{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}",
+        name=experiment.name,
+        decision=experiment.decision,
+        started=now.isoformat(timespec="seconds"),
+        split=selection.split,
+        has_holdout=any(case.split == "holdout" for case in session.cases),
+        withheld=selection.withheld,
+        dataset_fingerprint=dataset_fingerprint(selection.source),
+        split_fingerprint=split_fingerprint(selection.source),
+        judge=experiment.judge.model if experiment.judge else None,
+        known_gaps=list(experiment.known_gaps),
+    )

@@ -1,0 +1,179 @@
+"""Sending calls to workers, and storing each answer before another call takes its place."""
+
+import heapq
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from queue import Empty
+from typing import Any
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.process.messages import Batch, Call
+from scaffolder.run.crew import Crew
+from scaffolder.run.lanes import Lane
+from scaffolder.run.options import Progress
+from scaffolder.run.pacing import Throttle, retry_delay
+from scaffolder.run.results import Settled, settle
+from scaffolder.run.session import Session
+from scaffolder.run.stopping import CallsFailedError, Health
+from scaffolder.table.table import RowError
+
+
+@dataclass(slots=True)
+class Job:
+    lane: Lane
+    key: str
+    inputs: Mapping[str, Any]
+    number: int = 0
+    """Its place among its lane's calls."""
+    attempts: int = 0
+    cuts: int = 0
+    """How often the throttle had been cut when it was last sent."""
+
+
+class Stage:
+    """One pass over some jobs, which are drawn as they are needed. `progress.total` counts them."""
+
+    def __init__(
+        self,
+        session: Session,
+        crew: Crew,
+        lanes: Sequence[Lane],
+        jobs: Iterator[Job],
+        progress: Progress,
+    ) -> None:
+        self._session, self._crew, self._jobs, self._progress = session, crew, jobs, progress
+        self._lanes = {lane.name: lane for lane in lanes}
+        self._health = {lane: Health(lane) for lane in lanes}
+        self._throttle = Throttle(session.options)
+        self._flying: dict[int, Job] = {}
+        self._resting: list[tuple[float, int, Job]] = []
+        self._ids = count()
+
+    def run(self) -> None:
+        """Return once every job is in the cache or in its lane's `unanswered`."""
+        progress, budget = self._progress, self._session.budget
+        while progress.done < progress.total:
+            self._session.listener.progress(progress)
+            self._send()
+            if self._flying or (self._resting and budget.room(0) >= 1):
+                self._collect()
+            elif progress.done < progress.total:
+                self._require_health(finished=False)
+                raise budget.reached(progress.total - progress.done)
+        self._session.listener.progress(progress)
+        self._require_health(finished=True)
+        for lane in self._lanes.values():
+            lane.refresh()
+
+    def _send(self) -> None:
+        calls: defaultdict[str, list[Call]] = defaultdict(list)
+        flying, budget = len(self._flying), self._session.budget
+        for _ in range(int(min(self._throttle.limit - flying, budget.room(flying)))):
+            if (job := self._next_job()) is None:
+                break
+            job.attempts += 1
+            job.cuts = self._throttle.cuts
+            job.lane.calls += 1
+            budget.calls += 1
+            self._flying[id := next(self._ids)] = job
+            calls[job.lane.name].append(Call(id, job.inputs))
+        for name, batch in calls.items():
+            self._crew.workers[name].submit(batch)
+
+    def _next_job(self) -> Job | None:
+        if self._resting and self._resting[0][0] <= time.monotonic():
+            return heapq.heappop(self._resting)[2]
+        # A call that waits to be retried keeps its place, so waiting slows the run down.
+        if self._resting and len(self._flying) + len(self._resting) >= self._throttle.limit:
+            return None
+        for job in self._jobs:
+            health = self._health[job.lane]
+            if health.given_up is None:
+                job.number = health.sent
+                health.sent += 1
+                return job
+            self._leave_unanswered(job, health.given_up)
+        return None
+
+    def _collect(self) -> None:
+        inbox = self._crew.inbox
+        due = self._resting[0][0] - time.monotonic() if self._resting else 1
+        try:
+            batches = [inbox.get(timeout=min(max(due, 0.01), 1))]
+        except Empty:
+            return
+        batches += [inbox.get() for _ in range(inbox.qsize())]
+        try:
+            faults = [self._receive(batch) for batch in batches]
+        finally:
+            self._session.cache.commit()
+        self._progress.cost = self._session.budget.cost
+        if fault := next(filter(None, faults), None):
+            raise fault
+        self._require_health(finished=False)
+
+    def _receive(self, batch: Batch) -> ScaffoldError | None:
+        """Store a batch. What must end the run is returned, so that no paid answer is dropped."""
+        lane, cache, fault = self._lanes[batch.worker], self._session.cache, batch.fault
+        if batch.reads and lane.surroundings:
+            known = lane.generation.reads
+            cache.add_reads(lane.generation, lane.surroundings.newly_read(batch.reads, known))
+        kept = []
+        for answer in batch.answers:
+            job = self._flying.pop(answer.id)
+            settled = settle(answer, lane.model, self._session.vault)
+            self._account(job, settled, billed=any(each.billed for each in answer.requests))
+            if settled.outcome.kind == "refused":
+                fault = fault or CallsFailedError(f"a call to {lane.name} failed", settled)
+            elif self._is_kept(job, settled):
+                kept.append((job.key, settled.stored, settled.output))
+        cache.add(lane.generation, kept)
+        return fault
+
+    def _account(self, job: Job, settled: Settled, *, billed: bool) -> None:
+        outcome, stored, output, timed_out = settled
+        unpriced = stored.cost is None and (billed or output is not None)
+        self._session.budget.charge(stored.cost, unpriced=unpriced)
+        if stored.snapshot:
+            self._session.cache.saw(job.lane.model, stored.snapshot)
+        if outcome.rate_limited or timed_out:
+            self._throttle.pushed_back(job.cuts)
+        elif output is not None:
+            self._throttle.answered(stored.seconds or 0)
+
+    def _is_kept(self, job: Job, settled: Settled) -> bool:
+        """Whether this is the job's result. If not, it is set to be retried, now or next run."""
+        outcome, stored, output, timed_out = settled
+        health = self._health[job.lane]
+        may_retry = self._session.options.patient and not timed_out and not health.given_up
+        if (
+            output is None
+            and may_retry
+            and (delay := retry_delay(outcome, job.attempts)) is not None
+        ):
+            heapq.heappush(self._resting, (time.monotonic() + delay, next(self._ids), job))
+            return False
+        health.hear(job.number, settled)
+        # If the app's own errors were tried again, an arm that crashes would come to look sound.
+        if output is not None or (job.lane.is_arm and outcome.kind in ("app", "rejected")):
+            self._progress.done += 1
+            self._progress.errors += output is None
+            return True
+        error = RowError(
+            "timeout" if timed_out else "provider", stored.error or "", detail=stored.detail or ""
+        )
+        self._leave_unanswered(job, error)
+        return False
+
+    def _leave_unanswered(self, job: Job, error: RowError) -> None:
+        job.lane.unanswered[job.key] = error
+        self._progress.done += 1
+        self._progress.errors += 1
+
+    def _require_health(self, *, finished: bool) -> None:
+        for health in self._health.values():
+            if fault := health.fault(finished=finished):
+                raise fault

@@ -1,0 +1,78 @@
+"""The seal on the holdout: every look is recorded, and a second one needs a reason."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scaffolder.cases.case import Case
+from scaffolder.errors import ScaffoldError
+from scaffolder.run.session import Session
+from scaffolder.run.versions import Version
+from scaffolder.store.answers import digest
+from scaffolder.store.records import Record, append_record, read_records
+from scaffolder.table.table import RunFacts
+
+_SKETCH = 32
+
+
+@dataclass(frozen=True)
+class Seal:
+    """The looks that this holdout has had."""
+
+    session: Session
+    sketch: list[str]
+    earlier: list[Record]
+
+    @classmethod
+    def of(cls, session: Session, cases: Sequence[Case]) -> "Seal":
+        """It is the same holdout until half its cases are new, so one edit does not reset it."""
+        keys = {case.key[:12] for case in cases}
+        records = read_records(session.experiment.folder)
+        looks = [each for each in records if each.get("kind") == "look"]
+        same = [
+            look
+            for look in looks
+            if 2 * len(keys.intersection(look["sample"])) >= min(len(look["sample"]), len(keys))
+        ]
+        return cls(session, heapq.nsmallest(_SKETCH, keys), same)
+
+    def require_reason(self, candidate: Version, reason: str | None) -> None:
+        """Repeating a look, to finish it or to read it again, needs none."""
+        if not self.earlier or (reason and reason.strip()):
+            return
+        same = {look["draw"] for look in self.earlier if look["candidate"] == _name(candidate)}
+        generation = candidate.lane.generation
+        here = {each.token for each in self.session.cache.generations(generation.parts)}
+        # Its answers are here, and do not fit: a variable or an ignored file makes it another.
+        altered = generation.token not in same and same & here
+        if same and not altered and not self.session.options.fresh:
+            return
+        what = "fresh answers" if same and not altered else "another candidate"
+        raise ScaffoldError(
+            f"this holdout was first opened on {self.earlier[0]['date'][:10]}, and {what} would "
+            "be a further look. Each look makes it more like a dev set",
+            help='choose on dev. If you must look again, add --reason "why", which is recorded',
+        )
+
+    def record_look(self, candidate: Version, run: RunFacts, reason: str | None) -> int:
+        """Returns how many different looks there have been."""
+        draw = candidate.lane.generation.token
+        look = {
+            "kind": "look",
+            "id": run.id,
+            "date": run.started,
+            "arm": candidate.arm.name,
+            "commit": candidate.tree.commit,
+            "candidate": _name(candidate),
+            "draw": draw,
+            "reason": reason and self.session.vault.redact(reason),
+            "sample": self.sketch,
+        }
+        append_record(self.session.experiment.folder, look)
+        return len({draw, *(each["draw"] for each in self.earlier)})
+
+
+def _name(candidate: Version) -> str:
+    """The same on another machine, whose packages may differ."""
+    parts = candidate.lane.generation.parts
+    return digest([parts["code"], parts["model"], parts["entry point"], dict(candidate.arm.env)])

@@ -1,0 +1,41 @@
+"""How a run may spend, and how it tells of its progress."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    concurrency: int | None = None
+    """The most calls in flight. By default a run starts small and grows while all goes well."""
+    timeout: float = 120
+    max_calls: int | None = None
+    max_cost: float | None = None
+    fresh: bool = False
+    retry_errors: bool = False
+    """Call again where the app raised. The provider's faults are always tried again."""
+    patient: bool = True
+    """Whether a call that met a passing fault is retried within this run."""
+
+
+@dataclass
+class Progress:
+    """One stage of a run: the app's calls, or the judge's."""
+
+    stage: str
+    total: int
+    done: int = 0
+    errors: int = 0
+    cost: float | None = None
+
+
+class Listener:
+    """Hears what a run is doing. This one says nothing."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know now."""
+
+    def waiting(self) -> None:
+        self.note("Another run of this eval is under way. Waiting for it, to reuse its answers.")
+
+    def progress(self, progress: Progress) -> None:
+        """Called when a stage starts, as answers arrive, and with `done == total` at its end."""

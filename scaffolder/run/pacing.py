@@ -1,0 +1,100 @@
+"""How many calls may be in flight, when to try one again, and when the budget is spent."""
+
+import math
+import random
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.providers.outcome import Outcome
+from scaffolder.run.options import Options
+
+FIRST_CONCURRENCY = 16
+MOST_CONCURRENCY = 128
+ATTEMPTS = 4
+RATE_LIMITED_ATTEMPTS = 8
+LONGEST_WAIT = 120.0
+
+
+class Throttle:
+    """Doubles each round until something pushes back. Then it cuts fast and grows slowly."""
+
+    def __init__(self, options: Options) -> None:
+        self._ceiling = options.concurrency or MOST_CONCURRENCY
+        self._limit = float(options.concurrency or FIRST_CONCURRENCY)
+        self._timeout = options.timeout
+        self.cuts = 0
+
+    @property
+    def limit(self) -> int:
+        return int(self._limit)
+
+    def answered(self, seconds: float) -> None:
+        # A local server does not refuse: it queues, until calls would time out.
+        if seconds < self._timeout / 4:
+            step = 1 / math.sqrt(self._limit) if self.cuts else 1
+            self._limit = min(self._limit + step, self._ceiling)
+
+    def pushed_back(self, cuts_when_sent: int) -> None:
+        """Calls that were in flight together met one limit, and count once."""
+        if cuts_when_sent == self.cuts:
+            self.cuts += 1
+            self._limit = max(self._limit * 0.6, 1)
+
+
+def retry_delay(outcome: Outcome, attempts: int) -> float | None:
+    """Seconds to wait before the next attempt, or None to leave the call to the next run."""
+    most = RATE_LIMITED_ATTEMPTS if outcome.rate_limited else ATTEMPTS
+    if outcome.kind != "transient" or attempts >= most:
+        return None
+    if outcome.retry_after is None:
+        return min(0.5 * 2.0 ** (attempts - 1), 30) * random.uniform(0.5, 1)
+    delay = outcome.retry_after * random.uniform(1, 1.2)
+    return delay if outcome.retry_after <= LONGEST_WAIT else None
+
+
+class CapReachedError(ScaffoldError):
+    """The run stopped short, and keeps what it has paid for."""
+
+
+class Budget:
+    """Counts every attempt, the app's and the judge's alike."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.calls = 0
+        self._spent = 0.0
+        self._dearest: float | None = None
+        self._unpriced = False
+
+    @property
+    def cost(self) -> float | None:
+        """None unless every answer had a price."""
+        return None if self._unpriced or (self.calls and self._dearest is None) else self._spent
+
+    def charge(self, cost: float | None, *, unpriced: bool) -> None:
+        self._unpriced |= unpriced
+        if cost:
+            self._spent += cost
+            self._dearest = max(cost, self._dearest or 0)
+
+    def room(self, in_flight: int) -> float:
+        """How many more calls may start now. Each is assumed to cost as much as the dearest."""
+        calls, cost = self._options.max_calls, self._options.max_cost
+        room = math.inf if calls is None else calls - self.calls
+        if cost is None:
+            return room
+        if self._unpriced or cost <= 0:
+            return 0
+        affordable = (cost - self._spent) // self._dearest if self._dearest else 1
+        return min(room, affordable - in_flight)
+
+    def reached(self, left: int) -> CapReachedError:
+        options = self._options
+        help = "the answers so far are kept: run again to go on from here"
+        if options.max_calls is not None and self.calls >= options.max_calls:
+            why = f"the cap of {options.max_calls:,} calls is reached"
+        elif self._unpriced:
+            why = "a call's cost is unknown, so a cap on cost cannot be kept"
+            help = f"use --max-calls in its place; {help}"
+        else:
+            why = f"another call could pass the cap of ${options.max_cost:g}"
+        return CapReachedError(f"{why}, with {left:,} still to make", help=help)

@@ -1,0 +1,122 @@
+"""`--check`: finding a fault in the wiring for the price of one call."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from scaffolder.cases.case import Case
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.app import Arm
+from scaffolder.experiment.columns import RowFunction
+from scaffolder.run.crew import Crew
+from scaffolder.run.judging import Panel
+from scaffolder.run.measuring import measure
+from scaffolder.run.options import Listener
+from scaffolder.run.scoring import describe_failure
+from scaffolder.run.session import Session
+from scaffolder.run.versions import find_versions, hire
+from scaffolder.store.answers import Stored
+from scaffolder.table.table import ArmRows
+
+_LONGEST_SHOWN = 600
+
+
+class Step(NamedTuple):
+    """A step that has passed, and what it found."""
+
+    name: str
+    found: str
+
+
+def preflight(session: Session, arm: Arm) -> Iterator[Step]:
+    """Yields each step as it passes. The live call goes to `arm`, on a dev case, and uncached."""
+    experiment = session.experiment
+    yield Step("plan", f"{len(session.cases):,} cases, no errors")
+    with _step("variables"):
+        session.vault.require()
+    yield Step("variables", ", ".join(experiment.credentials.env) or "none are needed")
+    with _step("imports"), Crew() as crew:
+        versions = find_versions(session, experiment.arms)
+        for version in versions:
+            hire(crew, session, version)
+        Panel(session, crew, with_labels=True)
+        crew.wait_ready()
+    for version in versions:
+        changes = " with changes" if version.tree.dirty else ""
+        yield Step(version.arm.name, f"{version.tree.commit[:12]}{changes} imports its entry point")
+    case = min(session.scored("dev"), key=lambda case: (case.control, case.synthetic))
+    yield Step("case", f"{case.id} {_shown(case.inputs)}")
+    yield from _live_call(session, arm, case)
+
+
+def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[Step]:
+    once = replace(session, options=replace(session.options, patient=False), listener=Listener())
+    with (
+        _step("live call"),
+        TemporaryDirectory() as scratch,
+        once.with_cache_in(Path(scratch)) as rehearsal,
+    ):
+        [version] = find_versions(rehearsal, [arm])
+        rows = measure(rehearsal, [version], [case], repeats=1).arms[version.arm.name]
+        [output], [answer] = rows.outputs, version.lane.answers.values()
+    yield Step("answer", _shown(output))
+    with _step("model"):
+        yield Step("model", _model(session, version.lane.model, answer))
+    with _step("expectation"):
+        _require_expected(session.experiment.credentials.expect, output)
+    with _step("columns"):
+        _require_every_column(rows, output)
+    yield Step("row", _shown({c.name: rows.cells[c.name][0] for c in session.experiment.columns}))
+
+
+@contextmanager
+def _step(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ScaffoldError as error:
+        error.message = f"the preflight failed at the {name}: {error.message}"
+        raise
+
+
+def _model(session: Session, model: str, answer: Stored) -> str:
+    others = (answer.others or "").replace("\n", ", ")
+    if not answer.snapshot and others:
+        raise ScaffoldError(
+            f"`{model}` never answered; the app used {others}",
+            help="set `models.under_test.id` to the model that the app calls",
+        )
+    if not answer.snapshot:
+        return "unknown: no request to a provider was observed"
+    session.cache.saw(model, answer.snapshot)
+    session.cache.commit()
+    return f"{model} answered as {answer.snapshot}" + (f"; also used: {others}" if others else "")
+
+
+def _require_expected(expect: RowFunction | None, output: Any) -> None:
+    try:
+        problem = None if expect is None or expect(output) else "it is false"
+    except Exception as error:
+        problem = describe_failure(error)
+    if problem:
+        raise ScaffoldError(
+            f"the answer does not meet `credentials.expect`: {problem}",
+            help=f"the answer was {_shown(output)}. Fix the app or its key, or the expectation",
+        )
+
+
+def _require_every_column(rows: ArmRows, output: Any) -> None:
+    if errors := rows.errors.get(0):
+        said = (f"`{each.column}`: {each.message}\n{each.detail}".rstrip() for each in errors)
+        raise ScaffoldError(
+            "\n".join(said),
+            help=f"the answer was {_shown(output)}. Fix the column under `measure.columns`",
+        )
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."

@@ -1,0 +1,58 @@
+"""From a worker's answer to what is stored, with the blame placed and the secrets removed."""
+
+import time
+from typing import NamedTuple
+
+from scaffolder.process.messages import Answer
+from scaffolder.providers.outcome import Outcome, classify
+from scaffolder.providers.prices import cost
+from scaffolder.providers.usage import model_use, total_tokens
+from scaffolder.run.credentials import Vault
+from scaffolder.store.answers import Stored, digest
+
+_LONGEST_MESSAGE = 2000
+
+
+class Settled(NamedTuple):
+    """`output` is None unless the outcome is fine, and then `stored.error` says why."""
+
+    outcome: Outcome
+    stored: Stored
+    output: str | None
+    timed_out: bool
+
+
+def settle(answer: Answer, model: str, vault: Vault) -> Settled:
+    failure, requests = answer.failure, answer.requests
+    timed_out = failure is not None and failure.kind == "timeout"
+    outcome = _blame(answer, model)
+    output = error = detail = None
+    if outcome.kind == "fine":
+        output = vault.redact_output(answer.output or "null")
+    else:
+        said = [] if outcome.kind == "app" or timed_out else [outcome.message]
+        error = _clean(": ".join([*said, failure.message] if failure else said), vault)
+        error, detail = error[:_LONGEST_MESSAGE], _clean(failure.detail, vault) if failure else ""
+    stored = Stored(None, time.time(), answer.seconds, error=error, detail=detail)
+    if requests:
+        use = model_use(model, requests)
+        stored = stored._replace(
+            tokens=total_tokens(requests),
+            cost=cost(requests, model),
+            snapshot=_clean((model, *use.answered_as)[-1], vault) if use.answered else None,
+            others=_clean("\n".join(use.others), vault) or None,
+            sent=digest(sorted({request.digest for request in requests}))[:16],
+        )
+    return Settled(outcome, stored, output, timed_out)
+
+
+def _blame(answer: Answer, model: str) -> Outcome:
+    failure = answer.failure
+    if failure is None or failure.kind == "raised":
+        return classify(model, answer.requests, failure.types if failure else None)
+    return Outcome("transient" if failure.kind == "timeout" else "app", failure.message)
+
+
+def _clean(text: str, vault: Vault) -> str:
+    """SQLite takes no lone surrogate, and an exception's text may hold one."""
+    return vault.redact(text).encode(errors="backslashreplace").decode()

@@ -1,0 +1,90 @@
+"""What every command that may call a model starts with: a checked plan, its cases and its cache."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.loader import read_cases
+from scaffolder.cases.problems import raise_first
+from scaffolder.check.engine import check_plan
+from scaffolder.check.formats.text import render_text
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.whole import Experiment
+from scaffolder.generate.manifest import current_plan
+from scaffolder.process.environment import installed
+from scaffolder.repo.arms import AppSource
+from scaffolder.run.credentials import Vault
+from scaffolder.run.options import Listener, Options
+from scaffolder.run.pacing import Budget
+from scaffolder.store.answers import AnswerCache
+from scaffolder.store.database import open_database
+
+
+@dataclass
+class Session:
+    experiment: Experiment
+    options: Options
+    listener: Listener
+    source: AppSource
+    vault: Vault
+    cases: list[Case]
+    """All of them, in every split."""
+    store: Path
+    """The folder whose state folder holds the cache."""
+    database: sqlite3.Connection
+
+    @cached_property
+    def cache(self) -> AnswerCache:
+        return AnswerCache(self.database)
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(self.options)
+
+    @cached_property
+    def packages(self) -> dict[str, str]:
+        return installed(self.source.python)
+
+    def scored(self, split: str) -> list[Case]:
+        """The cases of a split, less those whose text is in a prompt."""
+        cases = [case for case in self.cases if case.split == split and not case.withheld]
+        if not cases:
+            raise ScaffoldError(
+                f"the {split} split has no case to score",
+                help="give it cases under `data.splits`; `scaffold cases split` can do that",
+            )
+        return cases
+
+    @contextmanager
+    def with_cache_in(self, folder: Path) -> Iterator["Session"]:
+        with open_database(folder) as database:
+            yield replace(self, store=folder, database=database)
+
+
+@contextmanager
+def open_session(experiment: Experiment, options: Options, listener: Listener) -> Iterator[Session]:
+    """Check the plan, if there is one. No `ScaffoldError` leaves the block with a secret in it."""
+    folder = experiment.folder
+    plan = current_plan(folder)
+    found = read_cases(experiment.cases, folder)
+    source = AppSource(experiment.app, folder)
+    if plan and (report := check_plan(plan, errors_only=True, cases=found, source=source)).errors:
+        raise ScaffoldError(
+            f"the plan does not pass its check\n\n{render_text(report)}\n",
+            help="fix these errors, then run this again",
+        )
+    raise_first(found.problems)
+    vault = Vault(experiment, source.repository.root)
+    with open_database(folder) as database:
+        try:
+            yield Session(
+                experiment, options, listener, source, vault, found.cases, folder, database
+            )
+        except ScaffoldError as error:
+            error.message, error.help = vault.redact(error.message), vault.redact(error.help)
+            error.args = (error.message,)
+            raise
