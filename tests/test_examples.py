@@ -41,11 +41,11 @@ def counts(result, arm):
 
 
 @pytest.mark.parametrize("name", example_names())
-def test_an_example_is_two_commits_with_a_plan_free_of_errors(name, tmp_path):
+def test_an_example_is_two_commits_with_a_clean_plan(name, tmp_path):
     plan = build_example(name, tmp_path)
     assert git(tmp_path, "rev-list", "--count", "HEAD") == "2"
     assert git(tmp_path, "status", "--short") == ""
-    assert check_plan(plan).errors == []
+    assert check_plan(plan).diagnostics == ()
 
 
 def test_an_example_builds_whatever_the_users_git_settings(tmp_path, monkeypatch):

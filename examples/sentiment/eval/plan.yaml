@@ -63,3 +63,7 @@ known_gaps:
     closes: Replace them with a sample of real reviews.
   - gap: Nobody has counted how often real reviews go unlabelled.
     closes: Read 100 replies from production.
+
+ignore:
+  no-review: This is an example, and nobody has reviewed its model.
+  control-share: The controls are one of the two labels, and count in the metric too.

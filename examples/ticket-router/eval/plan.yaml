@@ -63,3 +63,6 @@ known_gaps:
     closes: Replace them with a sample of real messages.
   - gap: Nobody has counted how often real messages go to the wrong team.
     closes: Read 100 routed messages.
+
+ignore:
+  no-review: This is an example, and nobody has reviewed its model.
