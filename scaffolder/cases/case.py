@@ -27,6 +27,8 @@ class Case:
     withheld: bool = False
     file: Path = Path()
     line: int = 1
+    position: int = 0
+    """Which of its file's records it is, from 0. Several may share a line."""
     split_field: str | None = None
     """The field that holds the split, which the dataset's fingerprint leaves out."""
 

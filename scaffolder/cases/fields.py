@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -36,15 +36,25 @@ def put_field(row: Row, field: str, value: Any) -> bool:
     return True
 
 
-def flatten(row: Row, prefix: str = "") -> Row:
-    """The row's leaves by dotted name."""
+def flatten(row: Row, whole: Container[str] = (), prefix: str = "") -> Row:
+    """The row's leaves by dotted name. The fields in `whole` count as leaves."""
     flat = {}
     for key, value in row.items():
-        if isinstance(value, dict) and value:
-            flat.update(flatten(value, f"{prefix}{key}."))
+        if isinstance(value, dict) and value and prefix + key not in whole:
+            flat.update(flatten(value, whole, f"{prefix}{key}."))
         else:
             flat[prefix + key] = value
     return flat
+
+
+def map_text(value: Any, change: Callable[[str, str], str], field: str = "") -> Any:
+    """A copy in which each text, at any depth, is `change(text, its dotted field)`."""
+    if isinstance(value, dict):
+        prefix = f"{field}." if field else ""
+        return {key: map_text(item, change, prefix + key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, change, field) for item in value]
+    return change(value, field) if isinstance(value, str) else value
 
 
 def mappings_under(rows: Iterable[Row]) -> dict[str, list[Row]]:

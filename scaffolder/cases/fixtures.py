@@ -3,11 +3,11 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
-from scaffolder.cases.fields import Row
+from scaffolder.cases.fields import Row, map_text
 from scaffolder.cases.problems import Problems, UnreadableFileError, quoted
 from scaffolder.cases.records import refuse_lfs_pointer
+from scaffolder.cases.roles import naming_fields
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment.data import Cases
 from scaffolder.files.text import read_text
@@ -28,6 +28,7 @@ class Fixtures:
         self._problems = problems
         self._listed = [_real(folder / name) for name in spec.fixtures]
         self._case_files = [_real(folder / name) for name in spec.files]
+        self._names = naming_fields(spec)
         self._needed = (*spec.inputs.values(), *spec.reads, *spec.labels)
         self._texts: dict[str, str | ScaffoldError] = {}
         for n, (name, path) in enumerate(zip(spec.fixtures, self._listed, strict=True)):
@@ -37,21 +38,22 @@ class Fixtures:
                     "missing-fixture", f"there is no {name}", ("data", "fixtures", n), help
                 )
 
-    def resolve(self, row: Row, at: Location, names: set[str]) -> None:
-        """Put files' text into the row. The fields in `names`, such as the id, stay as they are."""
+    def resolve(self, row: Row, at: Location) -> None:
+        """Put files' text into the row. Names, such as the id, stay as they are."""
+        size = 0
 
-        def resolved(value: Any, field: str) -> Any:
-            if isinstance(value, dict):
-                prefix = f"{field}." if field else ""
-                return {key: resolved(item, prefix + key) for key, item in value.items()}
-            if isinstance(value, list):
-                return [resolved(item, field) for item in value]
-            is_text = isinstance(value, str) and field not in names
-            return self._value(value, field, at) if is_text else value
+        def resolved(value: str, field: str) -> str:
+            nonlocal size
+            # Past the limit the case is refused anyway, so it need not grow further.
+            text = value if size > MAX_CASE_BYTES else self._value(value, field, at)
+            size += len(text)
+            return text
 
-        row.update(resolved(row, ""))
+        row.update(map_text(row, resolved))
 
     def _value(self, value: str, field: str, at: Location) -> str:
+        if field in self._names:
+            return value
         if value.startswith("@@"):
             return value[1:]
         # promptfoo's way to say the same.
@@ -114,6 +116,19 @@ class Fixtures:
             and not any(part.startswith(".") for part in path.relative_to(root).parts)
             for root in (self._folder, *self._listed)
         )
+
+
+def escape_fixtures(row: Row, spec: Cases) -> Row:
+    """A copy of the row in which no text would be read as a fixture."""
+    names = naming_fields(spec)
+
+    def escaped(text: str, field: str) -> str:
+        name = text[1:].rstrip()
+        is_special = text[:1] == "@" and (name[:1] == "@" or _PATH_SHAPE.fullmatch(name[:1001]))
+        return f"@{text}" if is_special and field not in names else text
+
+    copy: Row = map_text(row, escaped)
+    return copy
 
 
 def _real(path: Path) -> Path:

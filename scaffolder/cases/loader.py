@@ -11,7 +11,7 @@ from scaffolder.cases.fields import ABSENT, column, put_field
 from scaffolder.cases.fixtures import Fixtures
 from scaffolder.cases.identity import identify
 from scaffolder.cases.preparing import prepare
-from scaffolder.cases.presence import check_presence
+from scaffolder.cases.presence import check_presence, drop_remarks
 from scaffolder.cases.problems import Problems, UnreadableFileError, quoted, raise_first
 from scaffolder.cases.records import Records, read_records
 from scaffolder.cases.roles import flags, known_fields
@@ -49,10 +49,17 @@ def read_cases(spec: Cases, folder: Path) -> CaseSet:
     return cases_from(files, spec, folder, problems)
 
 
-def cases_from(files: list[Records], spec: Cases, folder: Path, problems: Problems) -> CaseSet:
-    """Turn records into cases, in place. `problems` holds what went wrong in reading them."""
+def cases_from(
+    files: list[Records], spec: Cases, folder: Path | None, problems: Problems
+) -> CaseSet:
+    """Turn records into cases, in place. With no `folder`, no value names a fixture.
+
+    `problems` holds what went wrong in reading the records.
+    """
+    for records in files:
+        drop_remarks(records, spec, problems)
     all_read = not problems.count
-    fixtures = Fixtures(spec, folder, problems)
+    fixtures = Fixtures(spec, folder, problems) if folder else None
     for records in files:
         prepare(records, spec, fixtures, problems)
     files = [records for records in files if records.rows]
@@ -69,7 +76,8 @@ def cases_from(files: list[Records], spec: Cases, folder: Path, problems: Proble
         complete = all_read and all(case.family for case in cases)
         assign_splits(cases, spec.splits, problems, complete=complete)
     identify(cases, problems)
-    return CaseSet(cases, fields, problems.listed(), fixtures.used, deferred.listed())
+    used = fixtures.used if fixtures else set()
+    return CaseSet(cases, fields, problems.listed(), used, deferred.listed())
 
 
 def _read_files(spec: Cases, folder: Path, problems: Problems) -> Iterator[Records]:
@@ -116,7 +124,7 @@ def _cases(records: Records, spec: Cases) -> Iterator[Case]:
         for each, value in zip(inputs, column(records.rows, field), strict=True):
             each[parameter] = value
     named = zip(records, inputs, names(spec.id), names(by), names(unit), strict=True)
-    for (line, row), given, id, family, together in named:
+    for position, ((line, row), given, id, family, together) in enumerate(named):
         yield Case(
             id=id,
             key="",
@@ -126,6 +134,7 @@ def _cases(records: Records, spec: Cases) -> Iterator[Case]:
             family=family or None,
             file=records.path,
             line=line,
+            position=position,
         )
 
 
@@ -137,7 +146,9 @@ def _apply_field(cases: list[Case], name: str, field: str) -> None:
             setattr(case, name, True)
 
 
-def _apply_test(cases: list[Case], name: str, test: Callable[[Any], object], found: Problems) -> None:
+def _apply_test(
+    cases: list[Case], name: str, test: Callable[[Any], object], found: Problems
+) -> None:
     for case in cases:
         try:
             value = test(case.fields)

@@ -5,28 +5,29 @@ from typing import Any
 
 import orjson
 
-from scaffolder.cases.fields import ABSENT, Row, column, put_field
+from scaffolder.cases.fields import ABSENT, column, put_field
 from scaffolder.cases.fixtures import MAX_CASE_BYTES, Fixtures
 from scaffolder.cases.problems import Problems, quoted
 from scaffolder.cases.records import Records
-from scaffolder.cases.roles import flags, naming_roles
+from scaffolder.cases.roles import flags, naming_fields
 from scaffolder.cases.values import PARSERS
 from scaffolder.experiment.data import Cases, FieldType
 
 MAX_DEPTH = 64
 
 
-def prepare(records: Records, spec: Cases, fixtures: Fixtures, problems: Problems) -> None:
+def prepare(records: Records, spec: Cases, fixtures: Fixtures | None, problems: Problems) -> None:
     """Change the records in place. Those beyond the limits are reported and left out."""
-    names = {role.field for role in naming_roles(spec)}
+    names = naming_fields(spec)
     for field in names - spec.types.keys():
-        _keep_text(records, field, strip=field not in spec.inputs.values())
+        _keep_text(records, field, strip=True)
     for field in set(spec.labels) - names - spec.types.keys():
         if not _is_plain(records, column(records.rows, field)):
             _keep_text(records, field, strip=False)
     marked = _screen(records, problems)
-    for n in marked:
-        fixtures.resolve(records.rows[n], records.at(n), names)
+    if fixtures:
+        for n in marked:
+            fixtures.resolve(records.rows[n], records.at(n))
     for field, kind in spec.types.items():
         _convert(records, field, kind, problems)
     if marked or "json" in spec.types.values():
@@ -67,22 +68,19 @@ def _convert(records: Records, field: str, kind: FieldType, problems: Problems) 
 
 def _screen(records: Records, problems: Problems) -> list[int]:
     """Drop the rows that cannot be stored, and return which of the rest may name a fixture."""
-    rows: list[Row] = []
-    marked, lines = [], []
+    marked, kept = [], []
     for n, row in enumerate(records.rows):
         try:
-            data = orjson.dumps(row)
+            data, fault = orjson.dumps(row), ""
         except TypeError as error:
             data, fault = b"", str(error)
-        if not data or len(data) > MAX_CASE_BYTES or _is_too_deep(row, data):
-            _refuse(records, n, "" if data else fault, problems)
-            continue
-        if b'"@' in data or b'"file://' in data:
-            marked.append(len(rows))
-        rows.append(row)
-        lines.append(records.lines[n])
-    records.rows, records.lines = rows, lines
-    return marked
+        kept.append(fits := not (fault or len(data) > MAX_CASE_BYTES or _is_too_deep(row, data)))
+        if fits:
+            marked.append(b'"@' in data or b'"file://' in data)
+        else:
+            _refuse(records, n, fault, problems)
+    records.keep(kept)
+    return [n for n, mark in enumerate(marked) if mark]
 
 
 def _is_too_deep(row: Any, data: bytes) -> bool:

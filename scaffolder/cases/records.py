@@ -14,7 +14,7 @@ from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files.text import read_text
 
-__all__ = ["Records", "format_of", "read_records"]
+__all__ = ["Records", "format_of", "is_table", "read_records"]
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "delimited"),
@@ -61,6 +61,11 @@ def format_of(path: Path) -> str:
             at=None,
         )
     return _FORMATS[path.suffix.lower()]
+
+
+def is_table(path: Path) -> bool:
+    """Whether its values are cells, which have no type of their own."""
+    return format_of(path) in ("delimited", "workbook")
 
 
 def _read(path: Path, spelling: Spelling, encoding: str | None, problems: Problems) -> Records:

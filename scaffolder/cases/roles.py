@@ -39,6 +39,11 @@ def naming_roles(spec: Cases) -> list[Role]:
     return [Role(field, at, always) for field, at, always in named if field]
 
 
+def naming_fields(spec: Cases) -> set[str]:
+    """Those of them that the app does not see, so that they may be tidied."""
+    return {role.field for role in naming_roles(spec)} - set(spec.inputs.values())
+
+
 def flags(spec: Cases) -> dict[str, Flag | None]:
     return {
         "control": spec.control,

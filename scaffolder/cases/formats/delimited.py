@@ -65,7 +65,7 @@ def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbe
     try:
         rows = list(_rows(data, path, header.line, **dialect))
     except UnreadableFileError:
-        if separator != "\t":
+        if separator != "\t" or b'""' in data:
             raise
         # Many programs write tab-separated text with no quoting, so a quote is only a character.
         rows = list(_rows(data, path, header.line, quoting=csv.QUOTE_NONE, **dialect))

@@ -1,7 +1,8 @@
 """What every reader returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,10 @@ class Records:
 
     def at(self, index: int) -> Location:
         return Location(self.path, self.lines[index])
+
+    def keep(self, wanted: Sequence[bool]) -> None:
+        self.rows = list(compress(self.rows, wanted))
+        self.lines = list(compress(self.lines, wanted))
 
     def as_typed(self, value: Any) -> str:
         """The text that the file has for one of its scalars. Nothing is the empty text."""

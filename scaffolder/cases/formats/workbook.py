@@ -1,20 +1,26 @@
 """xlsx. A cell is the text that it stands for: 3 is `3`, never `3.0`."""
 
 import datetime
+import zlib
 from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from scaffolder.cases.fields import Spelling
 from scaffolder.cases.formats.found import Records
 from scaffolder.cases.formats.grid import HEADER_SEARCH, find_header, has_text, start_records
+from scaffolder.cases.formats.screening import screen_workbook
 from scaffolder.cases.formulas import unguard
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
-
-MAX_UNPACKED_BYTES = 512 * 2**20
 
 
 def read_workbook(path: Path, spelling: Spelling) -> Records:
@@ -46,14 +52,14 @@ def read_workbook(path: Path, spelling: Spelling) -> Records:
 
 def _sheets(path: Path) -> dict[str, list[tuple[int, list[str]]]]:
     try:
-        _refuse_huge(path)
+        screen_workbook(path)
         with CalamineWorkbook.from_path(path) as book:
             return {
                 sheet.name: _rows(book, sheet.name)
                 for sheet in book.sheets_metadata
-                if sheet.visible == SheetVisibleEnum.Visible
+                if (sheet.visible, sheet.typ) == (SheetVisibleEnum.Visible, SheetTypeEnum.WorkSheet)
             }
-    except (CalamineError, BadZipFile, OSError) as error:
+    except (CalamineError, BadZipFile, OSError, EOFError, RuntimeError, zlib.error) as error:
         raise UnreadableFileError(
             f"{path.name} is not an xlsx workbook that can be read: {error}",
             help="save it again as .xlsx with no password, or as CSV",
@@ -61,28 +67,25 @@ def _sheets(path: Path) -> dict[str, list[tuple[int, list[str]]]]:
         ) from error
 
 
-def _refuse_huge(path: Path) -> None:
-    with ZipFile(path) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise UnreadableFileError(
-                f"{path.name} unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB",
-                help="save it as CSV",
-                at=Location(path),
-                rule="case-too-large",
-            )
-
-
 def _rows(book: CalamineWorkbook, name: str) -> list[tuple[int, list[str]]]:
-    sheet = book.get_sheet_by_name(name)
-    first = sheet.start[0] + 1 if sheet.start else 1
-    rows = enumerate(([_text(cell) for cell in row] for row in sheet.to_python()), first)
-    return [(line, cells) for line, cells in rows if has_text(cells)]
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    top, left = sheet.start or (0, 0)
+    rows = [[_text(cell) for cell in row] for row in sheet.to_python(preserve_errors=True)]
+    filled = [(line, cells) for line, cells in enumerate(rows, top + 1) if has_text(cells)]
+    # A cell merged down several rows shows its value beside each, but stores it only in the first.
+    for (first, column), (last, _) in sheet.merged_cell_ranges or []:
+        if first >= top and 0 <= (at := column - left) < sheet.width:
+            for cells in rows[first - top + 1 : last - top + 1]:
+                cells[at] = rows[first - top][at]
+    return filled
 
 
 def _text(cell: object) -> str:
     match cell:
         case str():
             return unguard(cell)
+        case CellError():
+            return cell.value
         case bool():
             return str(cell).lower()
         case float():

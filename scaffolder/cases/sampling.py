@@ -1,0 +1,83 @@
+"""A first set of cases from real traces: as many of each category for dev as for the holdout."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.drawing import content_key, lot
+from scaffolder.cases.fields import Row, column, fold
+from scaffolder.cases.fixtures import escape_fixtures
+from scaffolder.cases.groups import stratum
+from scaffolder.cases.traces import as_cases, read_traces
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.data import Cases, Split
+
+SIDES: tuple[Split, ...] = ("dev", "holdout")
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: list[Row]
+    split_field: str
+    to_fill: list[str]
+    """The empty columns for a label and its reason."""
+    counts: dict[str, Counter[Split]]
+    """By category."""
+    uncategorised: int
+
+
+def sample_traces(
+    path: Path, *, inputs: Sequence[str], category: str, family: str | None, each: int, seed: int
+) -> Sample:
+    """`each` traces of every category for each side, with no input or family on both."""
+    named = {field: field for field in inputs}
+    spec = Cases(files=[path.name], inputs=named, category=category, resample=family)
+    traces = read_traces(path, spec, filter(None, [*inputs, category, family]))
+    total = len(traces.rows)
+    traces.keep([traces.as_typed(name).strip() != "" for name in column(traces.rows, category)])
+    if not traces.rows:
+        raise ScaffoldError(f"no trace has a `{category}`", help="give the traces categories first")
+    pools = defaultdict(list)
+    for case in sorted(as_cases(traces, spec), key=lambda case: lot(seed, case.id)):
+        pools[stratum(case, category)[0]].append(case)
+    drawn = _draw(pools, each)
+    counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}
+    cases = [c for side in SIDES for name in counts for c in drawn[name] if c.split == side]
+    return Sample(*_rows(cases, spec), counts, total - len(traces.rows))
+
+
+def _draw(pools: dict[str, list[Case]], each: int) -> dict[str, list[Case]]:
+    sides: dict[str, Split] = {}
+    seen = set()
+    drawn: dict[str, list[Case]] = {name: [] for name in pools}
+    # Rare categories choose first, while the families that they need are still free.
+    for name in sorted(pools, key=lambda name: (len(pools[name]), name)):
+        taken = Counter[Split]()
+        for case in pools[name]:
+            side = sides.get(case.unit) or min(SIDES, key=taken.__getitem__)
+            if taken[side] < each and (text := _wording(case)) not in seen:
+                seen.add(text)
+                sides[case.unit] = case.split = side
+                taken[side] += 1
+                drawn[name].append(case)
+    return drawn
+
+
+def _wording(case: Case) -> str:
+    return " ".join(content_key(case.inputs).decode().casefold().split())
+
+
+def _rows(cases: list[Case], spec: Cases) -> tuple[list[Row], str, list[str]]:
+    """The traces' own fields are never overwritten: a new column takes another name."""
+    taken = {fold(name) for case in cases for name in case.fields}
+
+    def unused(name: str) -> str:
+        return unused(f"case_{name}") if fold(name) in taken else name
+
+    split, *to_fill = map(unused, ("split", "label", "reason"))
+    added: Row = {} if "synthetic" in taken else {"synthetic": False}
+    added |= dict.fromkeys(to_fill, "")
+    rows = [escape_fixtures(case.fields, spec) | {split: case.split} | added for case in cases]
+    return rows, split, to_fill
