@@ -175,7 +175,8 @@ def disagreement_line(each: Disagreement) -> str:
 
 
 def note_lines(result: Result) -> list[str]:
-    return [*result.notes, *(f"Known gap: {gap}" for gap in result.run.known_gaps)]
+    gaps = (f"Known gap: {gap}" for gap in result.run.known_gaps)
+    return [line.strip() for line in (*result.notes, *gaps)]
 
 
 def calls_line(result: Result) -> str:

@@ -19,6 +19,8 @@ NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)
 _MOST_ENUMERATED = 8
+_SPENT = ("seconds", "tokens", "cost")
+"""Unknown on a failed call, or an arm that crashes at once would look fast and cheap."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,13 @@ class Cells:
         """The stored column, computed again where labels or known inputs settle a cell."""
         cells = self.table.column(self.arm, name)
         changes: dict[int, Any] = dict(self._labels.get(name, {}))
+        if name in _SPENT:
+            changes = dict.fromkeys(self.rows_with(*NO_OUTPUT))
         if computed := self._computed.get(name):
             stale = {row for rows in self._labels.values() for row in rows} | {
                 row
                 for row, errors in self.errors.items()
-                if cells[row] is None and all(error.column != name for error in errors)
+                if all(error.column != name for error in errors)
             }
             settled = self._apply_to(computed.function, stale)
             changes = {row: None if isinstance(v, _Raised) else v for row, v in settled.items()}

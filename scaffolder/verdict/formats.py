@@ -64,7 +64,11 @@ def figure_counts(figure: Figure) -> str:
     if figure.numerator is None or figure.denominator is None:
         return ""
     parts = (figure.numerator, figure.denominator)
-    return " of ".join(f"{part:,.1f}" if part % 1 and part > 10 else plain(part) for part in parts)
+    return " of ".join(_count(round(part, 9)) for part in parts)
+
+
+def _count(value: float) -> str:
+    return f"{value:,.1f}" if value % 1 and abs(value) > 0.1 else plain(value)
 
 
 def bounds(low: float | None, high: float | None, percent: bool) -> str:

@@ -90,6 +90,7 @@ class Rule:
         if evidence.role == "metric":
             yield from self._win(evidence, self._gain(evidence, hopeful))
             yield from self._level(evidence, hopeful)
+            yield from self._silence(evidence)
         elif compared:
             yield from self._coverage(evidence, self._gain(evidence, hopeful))
 
@@ -155,6 +156,16 @@ class Rule:
             yield Objection(
                 f"`{metric.number.name}` is {figure_value(figure, percent)}, and `act_at` asks "
                 f"for {threshold(level, percent)} or {'more' if rises else 'less'}."
+            )
+
+    def _silence(self, metric: Evidence) -> Iterator[Objection]:
+        """`check` refuses such a plan, but a measure written in Python never meets `check`."""
+        baseline, own = metric.series.baseline, metric.series.arms[self.arm]
+        surely = baseline.rows.selected & ~baseline.unsure
+        if self.measure.coverage is None and own.rows.selected.sum() < surely.sum():
+            yield Objection(
+                f"`{metric.number.name}` counts fewer rows for {self.arm} than for the baseline, "
+                "so silence may flatter it. Add a coverage number."
             )
 
     def _coverage(self, coverage: Evidence, gain: Difference) -> Iterator[Objection]:

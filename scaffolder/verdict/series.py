@@ -163,5 +163,5 @@ def _is_percent(gauge: Gauge, arms: Mapping[str, Observed], measured: bool) -> b
         return False
     if measured or gauge.quantity.kind != "pooled":
         return gauge.quantity.kind == "rate"
-    defined = [seen.known for seen in arms.values() if gauge.value(seen.known) is not None]
-    return bool(defined) and all(map(gauge.is_share, defined))
+    telling = [seen.known for seen in arms.values() if gauge.value(seen.known)]
+    return bool(telling) and all(map(gauge.is_share, telling))

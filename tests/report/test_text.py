@@ -1,0 +1,104 @@
+import re
+
+from scaffolder.experiment.measure import Mean, Number
+from scaffolder.report.text import render_text
+from scaffolder.table.table import Calls
+from scaffolder.verdict.decide import decide
+from support.tables import (
+    label,
+    measure_of,
+    passing,
+    router_measure,
+    router_table,
+    spoil,
+    two_arms,
+)
+
+
+def win(**options):
+    return router_table("r" * 28 + "w" * 12 + "S" * 20, "r" * 36 + "w" * 4 + "S" * 20, **options)
+
+
+def test_coverage_metric_guardrail_decision_and_slices_come_in_that_order():
+    table = win(fields={"product": ["cards", "loans"] * 30}, slices=["product"])
+    text = render_text(decide(table, router_measure()))
+    assert [line for line in text.splitlines() if line[:1].strip()] == [
+        "router: dev split, 60 cases",
+        "routed (coverage)",
+        "right (metric)",
+        "right, unfiltered",
+        "off-topic (guardrail, at most 5%)",
+        "Ship candidate: better",
+        "Slices of right, worst first",
+        "Cases",
+        "Calls: 0 made, 0 cached.",
+    ]
+    assert re.search(r"candidate +90\.0% +36 of 40 +\[\S+%, \S+%\] +\+20\.0 points \[\+", text)
+    assert len({line.index(" of ") for line in text.splitlines() if "%]" in line}) == 1
+    assert text.isascii()
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_an_arm_with_errors_shows_its_range_and_never_its_flattering_rate():
+    table = spoil(two_arms(passing(15, 20), passing(15, 20)), "candidate", range(15, 20))
+    text = render_text(decide(table, measure_of()))
+    assert re.search(r"candidate +75\.0% to 100\.0% .* 5 rows unknown", text)
+    assert "candidate: app errors on 5 of 20 rows\n    5 x ValueError: no route" in text
+
+
+def test_a_number_that_is_not_available_gives_its_reason():
+    measure = measure_of(guardrail=Number("spend", Mean("cost"), at_most=0.01))
+    text = render_text(decide(two_arms("10", "11"), measure))
+    assert re.search(r"candidate +n/a +not measured: `cost` was not observed on 2 rows", text)
+    assert "No verdict on candidate" in text
+
+
+def test_a_dev_run_says_that_it_is_ready_for_the_holdout():
+    text = render_text(decide(win(run={"has_holdout": True}), router_measure()))
+    assert "candidate is ready for the holdout" in text
+    assert "--split holdout" in text
+
+
+def test_the_runs_own_facts_are_all_there():
+    calls = Calls(made=3, cached=9, judge_made=2, errors_replaced=1, cost=0.0123, oldest_reused=3e5)
+    table = win(run={"calls": calls, "known_gaps": ["No weekends."], "judge": "acme/judge-1"})
+    table.arms["candidate"].answered_by, table.arms["candidate"].dirty = ["mini-2"], True
+    text = " ".join(render_text(decide(table, router_measure())).split())
+    assert "with uncommitted changes, answered by mini-2 judge acme/judge-1" in text
+    assert "Known gap: No weekends." in text
+    assert text.endswith(
+        "Calls: 3 made, 9 cached (up to 3 days old), 1 stored error replaced. "
+        "Judge: 2 made, 0 cached. Cost: $0.0123."
+    )
+
+
+def test_a_corrected_figure_stands_beside_the_judges_own():
+    table = two_arms(passing(30, 60), passing(30, 60))
+    label(table, "baseline", passing(30, 60), range(60))
+    label(table, "candidate", passing(45, 60), range(60))
+    text = render_text(decide(table, measure_of()))
+    assert re.search(r"candidate +75\.0%.*\n +judge alone +50\.0% +30 of 60", text)
+    assert "Disagreements (3 of 15)" in text
+
+
+def test_many_slices_and_flips_do_not_make_it_long():
+    table = two_arms("0" * 300, "1" * 300, fields={"n": range(300)}, slices=["n"])
+    text = render_text(decide(table, measure_of()))
+    assert "the worst 8 of 300" in text
+    assert len(text.splitlines()) < 35
+
+
+def test_colour_adds_only_colour_and_users_text_cannot_drive_the_terminal():
+    table = two_arms("10", "11", fields={"kind": ["\x1b[2J", "a\nb"]}, slices=["kind"])
+    spoil(table, "baseline", [1], message="\x1b]0;title\x07")
+    result = decide(table, measure_of(metric=Number("\x1b[31mred", "correct")))
+    plain, coloured = render_text(result), render_text(result, colour=True)
+    assert "\x1b" not in plain
+    assert coloured != plain == re.sub(r"\x1b\[[\d;]+m", "", coloured)
+
+
+def test_wide_characters_keep_the_columns_aligned():
+    table = two_arms("11", "11", fields={"kind": ["日本", "abcd"]}, slices=["kind"])
+    text = render_text(decide(table, measure_of()))
+    assert "kind: 日本  1 of 1" in text
+    assert "kind: abcd  1 of 1" in text

@@ -1,0 +1,85 @@
+"""Whole verdicts on GPQA scores (stephlinds/evalconfidence) and NQ301 (Kamalloo et al., 2023)."""
+
+import csv
+import json
+import random
+
+import pytest
+
+from scaffolder.table.table import Label
+from scaffolder.verdict.decide import decide
+from support.tables import label, measure_of, two_arms
+
+
+def records(path, delimiter):
+    with path.open(encoding="utf-8", newline="") as file:
+        yield from csv.DictReader(file, delimiter=delimiter)
+
+
+def folded(*texts):
+    return tuple(text.strip().lower() for text in texts)
+
+
+@pytest.fixture
+def grades(public_data):
+    """(People's, GPT-4's) by question and answer."""
+    people, judge = (
+        {
+            folded(row["Question"], row["Model answer"]): row["Acceptable?"] == "Yes"
+            for row in records(public_data / "nq301" / f"NQ301_{who}.tsv", "\t")
+        }
+        for who in ("human", "gpt-4")
+    )
+    return {answer: (passed, judge[answer]) for answer, passed in people.items() if answer in judge}
+
+
+def answers(path):
+    for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+        said = row["prediction"]
+        yield folded(row["question"], said if isinstance(said, str) else said[0])
+
+
+def test_gpqa_is_a_win_of_5_9_points(public_data):
+    rows = records(public_data / "gpqa_scores" / "gpqa_diamond_scores.csv", ",")
+    arms = {}
+    for row in sorted(rows, key=lambda row: (row["item_id"], row["epoch"])):
+        arms.setdefault(row["model_id"], []).append(float(row["score"]) == 1)
+    result = decide(two_arms(*sorted(arms.values(), key=sum), repeats=5), measure_of())
+    change = result.subject.change
+    assert (result.cases, result.subject.verdict) == (198, "better")
+    assert change.delta == pytest.approx(0.059, abs=0.0005)
+    assert (change.low, change.high) == pytest.approx((0.004, 0.113), abs=0.005)
+
+
+def test_gpt_4_agrees_with_people_on_nq301_as_published(grades):
+    labels = [
+        Label(column="correct", case_id=question, output=said, passed=person, judge_passed=judge)
+        for (question, said), (person, judge) in grades.items()
+    ]
+    table = two_arms("1", "1", judged={"correct": []}, labels=labels)
+    judge = decide(table, measure_of()).judges[0]
+    found = judge.accuracy
+    assert (found.labels, judge.disagreed, judge.standing) == (1488, 137 + 89, "validated")
+    assert (found.agreement.value, found.kappa.value) == pytest.approx((0.848, 0.695), abs=5e-4)
+
+
+def test_peoples_labels_restore_the_win_that_the_judge_erases_on_nq301(public_data, grades):
+    folder = public_data / "nq301"
+    old, new = (
+        {each[0]: grades[each] for each in answers(path) if each in grades}
+        for path in sorted(folder.glob("*.jsonl"), reverse=True)
+    )
+    pairs = [[arm[question] for question in old if question in new] for arm in (old, new)]
+
+    def verdict(rows):
+        table = two_arms(*([judge for _, judge in arm] for arm in pairs))
+        for name, arm in zip(table.arms, pairs, strict=True):
+            label(table, name, [person for person, _ in arm], rows)
+        return decide(table, measure_of()).subject
+
+    alone, whole = verdict([]), verdict(range(292))
+    assert (alone.verdict, whole.verdict) == ("inside_noise", "better")
+    assert (alone.change.delta, whole.change.delta) == pytest.approx((0.003, 0.055), abs=0.001)
+    draw = random.Random(0)
+    changes = [verdict(draw.sample(range(292), 100)).change for _ in range(100)]
+    assert sum(each.low <= whole.change.delta <= each.high for each in changes) >= 93
