@@ -96,7 +96,7 @@ def test_every_requirement_has_a_pin_that_satisfies_it():
 
 def test_every_public_name_can_be_imported():
     found = {name: getattr(scaffolder, name).__name__ for name in scaffolder.__all__}
-    assert found == {name: name for name in scaffolder.__all__} | {"evaluate": "run"}
+    assert found == {name: name for name in scaffolder.__all__}
     assert not hasattr(scaffolder, "Expriment")
 
 

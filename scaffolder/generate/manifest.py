@@ -21,6 +21,8 @@ class Manifest:
     plan_hash: str
     requirement: str | None = None
     files: dict[str, str] = field(default_factory=dict)
+    originals: dict[str, str] = field(default_factory=dict)
+    """The hashes of what was copied from the app's root, where the user may go on editing it."""
 
     def encode(self) -> bytes:
         text = json.dumps({"version": VERSION, **asdict(self)}, indent=2, sort_keys=True)
@@ -52,8 +54,9 @@ def read_manifest(folder: Path) -> Manifest | None:
             "plan_hash": str(plan_hash),
             "requirement": str() | None as requirement,
             "files": dict(files),
+            "originals": dict(originals),
         }:
-            return Manifest(plan, plan_hash, requirement, files)
+            return Manifest(plan, plan_hash, requirement, files, originals)
     raise ScaffoldError(
         f"{MANIFEST} is damaged",
         help="restore it from git (either side of a merge), then run `scaffold generate`",
@@ -80,4 +83,20 @@ def current_plan(folder: Path) -> Path | None:
             f"{manifest.plan} has changed since the project was generated",
             help=f"run `scaffold generate {shlex.quote(str(plan))}`",
         )
+    _refuse_changed_originals(folder, manifest)
     return plan
+
+
+def _refuse_changed_originals(folder: Path, manifest: Manifest) -> None:
+    # The project of a plan at the app's root is always evals/NAME.
+    plan = (folder / "../.." / manifest.plan).resolve()
+    if not plan.is_file():
+        return
+    for name, copied in manifest.originals.items():
+        path = (folder / name).resolve()
+        if path.is_file() and digest(path.read_bytes()) != copied:
+            raise ScaffoldError(
+                f"{path} has changed since it was copied into {folder}",
+                help=f"run `scaffold generate {shlex.quote(str(plan))}`; or delete that plan, and "
+                "edit the copies from now on",
+            )

@@ -12,7 +12,7 @@ from scaffolder.generate.manifest import Manifest, digest, read_manifest
 from scaffolder.generate.relocate import Source, relocate
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
-from scaffolder.generate.site import Site
+from scaffolder.generate.site import Site, relative
 from scaffolder.generate.transaction import writing
 from scaffolder.plan.document import Document
 from scaffolder.repo.command import Git
@@ -79,28 +79,26 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
     site = _site(document, out)
     is_in_place = site.folder == document.folder
     source = (
-        Source(document.plan, document.text, {})
+        Source(document.plan, document.text)
         if is_in_place
         else relocate(document, site, {MANIFEST, *templates(document.plan)})
     )
     name = document.path.resolve().name
-    before = read_manifest(site.folder) or Manifest(name, "")
-    if before.plan != name and (site.folder / before.plan).exists() and not force:
-        raise ScaffoldError(
-            f"{site.folder} already holds the project for {before.plan}",
-            help="give each plan its own folder with --out, or replace that project with --force",
-        )
+    before = _earlier_manifest(site.folder, name, force)
     chosen = chosen or before.requirement
     requirement = chosen or installed_from()
     wanted = source.copies | render(source.plan, name, site, requirement)
     changes = list(compare(site.folder, wanted, before.files, force=force))
-    _refuse_conflicts(
-        [each for each in changes if each.name in CODE or each.name in source.copies], before
-    )
+    essential = {*CODE, *source.copies}
+    _refuse_conflicts([each for each in changes if each.name in essential], before)
 
     ours = [each for each in changes if each.state in (State.WRITTEN, State.UNCHANGED)]
     hashes = before.files | {each.name: digest(each.wanted) for each in ours}
-    manifest = Manifest(name, digest(source.text.encode()), chosen, hashes)
+    # Someone who did not ask for copies will go on editing the originals.
+    watched = source.originals if out is None or before.originals else []
+    originals = {relative(path, site.folder): digest(path.read_bytes()) for path in watched}
+    plan_hash = digest(source.text.encode())
+    manifest = Manifest(name, plan_hash, chosen, hashes, originals or before.originals)
     files = {each.name: each.wanted for each in ours if each.state is State.WRITTEN}
     if manifest != before:
         files[MANIFEST] = manifest.encode()
@@ -121,6 +119,16 @@ def _site(document: Document, out: Path | None) -> Site:
         is_loose = document.folder == app_root and not (app_root / MANIFEST).exists()
         out = app_root / "evals" / document.plan.name if is_loose else document.folder
     return Site.of(out.resolve(), app_root)
+
+
+def _earlier_manifest(folder: Path, plan_name: str, force: bool) -> Manifest:
+    manifest = read_manifest(folder) or Manifest(plan_name, "")
+    if manifest.plan != plan_name and (folder / manifest.plan).exists() and not force:
+        raise ScaffoldError(
+            f"{folder} already holds the project for {manifest.plan}",
+            help="give each plan its own folder with --out, or replace that project with --force",
+        )
+    return manifest
 
 
 def _forget_bytecode(folder: Path, names: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from scaffolder.cases.loader import read_cases
@@ -22,7 +22,8 @@ class Source:
 
     plan: Plan
     text: str
-    copies: dict[str, bytes]
+    copies: dict[str, bytes] = field(default_factory=dict)
+    originals: list[Path] = field(default_factory=list)
 
 
 def relocate(document: Document, site: Site, reserved: Collection[str]) -> Source:
@@ -44,13 +45,11 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> Sourc
         values["credentials", "env_file"] = relative(secrets, site.folder)
 
     text, root = rewrite(document, values)
-    copies = {
-        name: path.read_bytes()
-        for name, path in sorted(sources.items())
-        if path.resolve() != secrets.resolve()
-    }
+    public = {name: path for name, path in sources.items() if path.resolve() != secrets.resolve()}
+    original = document.path.resolve()
+    copies = {original.name: text.encode()} | {n: public[n].read_bytes() for n in sorted(public)}
     moved = Plan.model_validate(root, context=Reading(tolerant=False))
-    return Source(moved, text, {document.path.resolve().name: text.encode(), **copies})
+    return Source(moved, text, copies, [original, *public.values()])
 
 
 def _named(document: Document) -> Iterator[tuple[KeyPath, str, str]]:

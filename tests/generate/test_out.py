@@ -125,6 +125,17 @@ def test_a_plan_at_the_apps_root_goes_to_evals_without_the_apps_code(tmp_path):
     assert not {"settings.py", "router/triage.py"} & copied.keys()
 
 
+@pytest.mark.parametrize("name", ["plan.yaml", "cases.csv"])
+def test_a_run_notices_a_change_to_what_was_copied_from_the_apps_root(tmp_path, name):
+    plan, out = app_with_plan(tmp_path, folder="."), tmp_path / "evals" / "router"
+    generate(plan, None)
+    (tmp_path / name).write_text((tmp_path / name).read_text() + "\n")
+    with pytest.raises(ScaffoldError, match=f"scaffold generate {plan}"):
+        current_plan(out)
+    generate(plan, None)
+    assert current_plan(out) == out / "plan.yaml"
+
+
 def test_a_fixture_that_cannot_move_is_refused(tmp_path):
     typed = PLAN.replace("  inputs:", "  fixtures: [../letter.txt]\n  inputs:")
     plan = app_with_plan(tmp_path / "app", typed, {"../letter.txt": "Hello"})
