@@ -127,6 +127,10 @@ def _column(number: Number, source: Source, cells: Cells, usage: str | None) -> 
         explained = mask_of([*cells.errors, *reading.faults], cells.size)
         reason = f"`{usage}` was not observed" if usage else f"{subject} is missing"
         unbounded[reason] = np.isnan(values) & ~explained
+    if not reading.boolean:
+        # A run stores a scorer's NaN as its error, and the other rows say nothing about either.
+        unscored = mask_of(cells.rows_with("scorer"), cells.size)
+        unbounded[f"{subject} could not be scored"] = gaps & unscored
     if isinstance(number.value, Statistic) and isinstance(source, str):
         values = np.fromiter(cells.column(source), dtype=object, count=cells.size)
         if reading.faults:

@@ -130,7 +130,7 @@ def test_an_unknown_number_lies_within_the_range_seen_in_any_arm(value, least, m
 
 def test_a_few_known_numbers_do_not_bound_many_unknown_ones():
     table = table_of({arm: {"score": [5.0] * 10} for arm in ("baseline", "candidate")})
-    spoil(table, "candidate", range(6), "scorer", column="score")
+    spoil(table, "candidate", range(6), "provider")
     result = decide(table, measure_of(metric=Number("n", Mean("score"))))
     assert result.metric.figures["candidate"].value is None
 
@@ -190,3 +190,11 @@ def test_what_stands_with_errors_stands_however_they_had_gone(
             for arm, figure in bounded.figures.items():
                 if figure.least is not None:
                     assert figure.least - 1e-9 <= actual.figures[arm].value <= figure.most + 1e-9
+
+
+def test_no_gate_passes_on_a_number_that_a_scorer_failed_to_give():
+    table = table_of({arm: {"correct": "1" * 10, "score": [1.0] * 10} for arm in ("a", "b")})
+    spoil(table, "b", [0], "scorer", "returned nan", column="score")
+    result = decide(table, measure_of(guardrail=Number("n", Mean("score"), at_most=5)))
+    figure = result.numbers[1].figures["b"]
+    assert (figure.gate, figure.reason) == ("not_measured", "`score` could not be scored on 1 row")
