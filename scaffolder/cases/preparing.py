@@ -18,12 +18,7 @@ MAX_DEPTH = 64
 
 def prepare(records: Records, spec: Cases, fixtures: Fixtures | None, problems: Problems) -> None:
     """Change the records in place. Those beyond the limits are reported and left out."""
-    names = naming_fields(spec)
-    for field in names - spec.types.keys():
-        _keep_text(records, field, strip=True)
-    for field in set(spec.labels) - names - spec.types.keys():
-        if not _is_plain(records, column(records.rows, field)):
-            _keep_text(records, field, strip=False)
+    _settle_names_and_labels(records, spec)
     marked = _screen(records, problems)
     if fixtures:
         for n in marked:
@@ -37,6 +32,18 @@ def prepare(records: Records, spec: Cases, fixtures: Fixtures | None, problems: 
             _convert(records, flag, "bool", problems)
 
 
+def _settle_names_and_labels(records: Records, spec: Cases) -> None:
+    names = naming_fields(spec)
+    for field in names - spec.types.keys():
+        _keep_text(records, field, strip=True)
+    for field in set(spec.labels) - names - spec.types.keys():
+        if not _is_plain(records, column(records.rows, field)):
+            _keep_text(records, field, strip=False)
+    if records.header:
+        for field in {*spec.labels, *spec.reads, *spec.slices} - set(spec.inputs.values()):
+            _drop_stray_spaces(records, field)
+
+
 def _keep_text(records: Records, field: str, *, strip: bool) -> None:
     for row, value in zip(records.rows, column(records.rows, field), strict=True):
         if isinstance(value, str):
@@ -44,6 +51,16 @@ def _keep_text(records: Records, field: str, *, strip: bool) -> None:
                 put_field(row, field, value.strip())
         elif isinstance(value, int | float):
             put_field(row, field, records.as_typed(value))
+
+
+def _drop_stray_spaces(records: Records, field: str) -> None:
+    """`cards ` in a column that also has `cards` is a slip that nobody can see in a spreadsheet."""
+    cells = column(records.rows, field)
+    seen = {cell for cell in cells if type(cell) is str}
+    slips = {cell: bare for cell in seen if (bare := cell.strip(" \xa0")) != cell and bare in seen}
+    for row, cell in zip(records.rows, cells, strict=True) if slips else ():
+        if type(cell) is str and cell in slips:
+            put_field(row, field, slips[cell])
 
 
 def _is_plain(records: Records, values: Iterable[Any]) -> bool:

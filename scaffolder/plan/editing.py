@@ -14,6 +14,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files.text import read_text
 from scaffolder.files.yaml import parse_yaml
+from scaffolder.plan.document import MAX_BYTES
 
 Keys = tuple[str, ...]
 Value = str | Sequence[str]
@@ -34,6 +35,11 @@ def edit_plan(path: Path, values: Mapping[Keys, Value]) -> str:
     mark = whole.removesuffix(text)
     for keys, value in values.items():
         text = _set_and_verify(text, path, keys, value)
+    if len((mark + text).encode()) > MAX_BYTES:
+        raise ScaffoldError(
+            "the plan would be larger than 1 MiB",
+            help="with this many families, keep each case's split in a field: `data.splits.field`",
+        )
     return mark + text
 
 

@@ -19,6 +19,7 @@ AS_SAVED = {
     "empty rows": "\n,,\n" + CLEAN.replace("cards\n", "cards\n\n , ,\n") + ",,\n",
     "header spelling": CLEAN.replace("case_id,message,route", " Case ID ,MESSAGE,Route "),
     "spaces after commas": 'case_id, message, route\nt1, "Hi, there", cards\nt2, Café, loans\n',
+    "lined up": "case_id ; message ; route\nt1      ; Hi, there ; cards \nt2      ; Café ; loans",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "header repeated": CLEAN.replace("t2", "case_id,message,route\nt2"),
 }
@@ -32,6 +33,12 @@ def test_a_table_as_people_save_it_gives_the_clean_result(load, text):
 def test_cells_reach_the_app_as_they_were_typed(load):
     cells = ["00420", "None", "NA", "1.10", " padded ", "'-v' fails", "x" * 200_000]
     assert [case.inputs["message"] for case in load("\n".join(["message", *cells]))] == cells
+
+
+def test_a_stray_space_does_not_make_a_second_label(load):
+    cases = load("message,route\na,cards\na ,cards \nb, indented\n", reads=["route"])
+    assert [case.get("route") for case in cases] == ["cards", "cards", " indented"]
+    assert cases[1].inputs == {"message": "a "}
 
 
 def test_a_row_with_a_cell_too_many_is_an_error_on_its_real_line(fault):

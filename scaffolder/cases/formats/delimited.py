@@ -69,7 +69,18 @@ def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbe
             raise
         # Many programs write tab-separated text with no quoting, so a quote is only a character.
         rows = list(_rows(data, path, header.line, quoting=csv.QUOTE_NONE, **dialect))
+    if _is_aligned(data, separator, header):
+        rows = [(line, [cell.strip() for cell in cells]) for line, cells in rows]
     return [row for row in rows[1:] if len(row[1]) == 1 or row[1] != rows[0][1]]
+
+
+def _is_aligned(data: bytes, separator: str, header: Header) -> bool:
+    """Whether spaces line the columns up, or surround every separator, and so are not content."""
+    if not any(cell.endswith(" ") for cell in header.cells[:-1]):
+        return False
+    lines = [line for line in data.decode().splitlines()[header.line - 1 :] if line.strip()]
+    is_lined_up = len({line.find(separator) for line in lines}) == 1
+    return is_lined_up or all(f" {separator} " in line for line in lines)
 
 
 def _rows(data: bytes, path: Path, first_line: int, **dialect: Any) -> Iterator[Numbered]:

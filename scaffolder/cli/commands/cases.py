@@ -74,7 +74,7 @@ def split(
     ] = "20/40/40",
     seed: Seed = 0,
 ) -> None:
-    """Put whole families into train, dev and holdout, and list them in the plan.
+    """Divide whole families among train, dev and holdout, in the plan.
 
     Categories and controls are spread evenly. A family that the plan lists already never moves, so
     run this again to place new ones. The rest of the plan stays as it was typed.
@@ -97,7 +97,7 @@ def refresh(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Move the stalest holdout cases to dev, and put fresh traces in their places.
+    """Move the stalest holdout cases to dev, and seal fresh traces.
 
     The stalest are those whose results have been the same for longest in the stored holdout runs.
     Each is replaced by a labelled trace of its category, and families stay whole. The new cases go
