@@ -1,0 +1,162 @@
+"""What a plan's `module:name` references lead to in each arm, in words that rules can print."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from scaffolder.check.code.installed import may_be_installed
+from scaffolder.check.code.modules import Codebase, Module
+from scaffolder.check.code.reader import Reader
+from scaffolder.check.code.signatures import called
+from scaffolder.check.code.values import Absent, External, Function, Instance, Literal, Value
+from scaffolder.check.phrases import listed
+from scaffolder.check.subject import Subject, shared
+from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.repo.layout import AmbiguousRootsError, locate_module
+from scaffolder.repo.tree import Tree, parents
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Fault:
+    what: str
+    help: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """One reference in one arm."""
+
+    reader: Reader
+    reference: str
+    is_helper: bool = False
+    """An adapter or a scorer: it may lie beside the plan."""
+
+    @property
+    def value(self) -> Value:
+        try:
+            return self.reader.find(self.reference, helpers_first=self.is_helper)
+        except RecursionError:
+            return None
+
+    @property
+    def function(self) -> Function | None:
+        """What a call runs, if its parameters and return type are as they are written."""
+        function = called(self.reader, self.value)
+        return None if function is None or function.is_wrapped else function
+
+    @property
+    def absence(self) -> Fault | None:
+        module = self.reference.partition(":")[0]
+        match self.value:
+            case Absent(name=name, owner=None):
+                return self._no_module(name)
+            case Absent(name=name, owner=owner, known=known):
+                return Fault(f"{owner} has no `{name}`", suggest(name, known, "names there"))
+            case External() if not self.reader.code.module(module, helpers_first=self.is_helper):
+                return None if self._may_be_a_library(module) else self._no_module(module)
+        return None
+
+    @property
+    def is_uncallable(self) -> bool:
+        if isinstance(value := self.value, Instance):
+            return isinstance(self.reader.attribute(value, "__call__"), Absent)
+        return isinstance(value, Literal) or (isinstance(value, Module) and bool(value.syntax))
+
+    def _may_be_a_library(self, module: str) -> bool:
+        source = self.reader.code.source
+        if locate_module(source.app_files, module):
+            return False
+        with suppress(ScaffoldError):
+            package = module.partition(".")[0]
+            return "PYTHONPATH" in source.app.env or may_be_installed(source.python, package)
+        return True
+
+    def _no_module(self, module: str) -> Fault:
+        code, what = self.reader.code, f"there is no module `{module}`"
+        for root, path in locate_module(code.tree.files, module).items():
+            return Fault(
+                what, f"{path} is not under an import root: add `{root}` to `prompts.import_roots`"
+            )
+        for path in locate_module(code.source.app_files, module).values():
+            if code.source.app.paths:
+                return Fault(what, f"if {path} is in this version, add it to `prompts.paths`")
+            return Fault(what, f"{path} is only in another version")
+        if self.is_helper:
+            beside = sorted(file.stem for file in code.source.folder.glob("*.py"))
+            others = f"; {suggest(module, beside, 'modules there')}" if beside else ""
+            return Fault(what, f"write {module.replace('.', '/')}.py beside the plan{others}")
+        return Fault(what, suggest(module, _module_names(code), "app's modules"))
+
+
+def reader_for(subject: Subject, tree: Tree) -> Reader | None:
+    """None while the import roots are in doubt, which a rule of its own reports."""
+    if absent_roots(subject):
+        return None
+    try:
+        return Reader(Codebase(subject.source, tree))
+    except AmbiguousRootsError:
+        return None
+
+
+@shared
+def readers(subject: Subject) -> dict[str, Reader]:
+    """By arm's name. A variant that changes no code is left out: it reads as the candidate."""
+    trees = subject.trees
+    found = {}
+    for arm in subject.arms:
+        changes_code = arm.change is not None and arm.change.file.endswith(".py")
+        is_distinct = arm.name in ("baseline", "candidate") or changes_code
+        if arm.name in trees and is_distinct and (reader := reader_for(subject, trees[arm.name])):
+            found[arm.name] = reader
+    return found
+
+
+@shared
+def absent_roots(subject: Subject) -> list[int]:
+    """The places in `prompts.import_roots` of those that are a folder of no version."""
+    source, trees = subject.source, subject.trees
+    if not (source.app.import_roots and trees):
+        return []
+    folders = {".", *(folder for path in source.app_files for folder in parents(path))}
+    roots = source.import_roots(next(iter(trees.values())))
+    is_live = (source.repository.root / root for root in roots)
+    return [
+        n
+        for n, (root, live) in enumerate(zip(roots, is_live, strict=True))
+        if root not in folders and not live.is_dir()
+    ]
+
+
+def targets(subject: Subject, reference: str, *, is_helper: bool = False) -> dict[str, Target]:
+    return {arm: Target(reader, reference, is_helper) for arm, reader in readers(subject).items()}
+
+
+def first_fault(
+    arms: dict[str, Target], examine: Callable[[Target], T | None]
+) -> Iterator[tuple[T, str]]:
+    """At most one: the candidate's by choice, with ` in the baseline` unless every arm has one."""
+    faults = {arm: fault for arm, target in arms.items() if (fault := examine(target))}
+    if faults:
+        fault = faults.get("candidate") or next(iter(faults.values()))
+        yield fault, "" if len(faults) == len(arms) else f" in {arm_names(faults)}"
+
+
+def arm_names(arms: Iterable[str]) -> str:
+    """A variant inherits the candidate's faults, so it is not named beside it."""
+    names = list(arms)
+    if main := [f"the {name}" for name in names if name in ("baseline", "candidate")]:
+        return " and ".join(main)
+    return f"the variant{'s' * (len(names) > 1)} {listed(names)}"
+
+
+def _module_names(code: Codebase) -> list[str]:
+    prefixes = ["" if root == "." else f"{root}/" for root in code.roots]
+    return sorted(
+        path.removeprefix(prefix).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        for prefix in prefixes
+        for path in code.tree.files
+        if path.endswith(".py") and path.startswith(prefix)
+    )

@@ -1,0 +1,165 @@
+"""The entry point, the adapter and the optimiser's program, as each arm's code has them."""
+
+from collections.abc import Collection, Iterator
+
+from scaffolder.check.code.references import Fault, Target, first_fault, targets
+from scaffolder.check.code.signatures import Misfit, Parameters, parameters
+from scaffolder.check.phrases import listed
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, suggest
+
+_ENTRY_POINT, _ADAPTER = ("prompts", "entry_point"), ("prompts", "adapter")
+_USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adapter: adapter:call`"
+
+
+@rule("entry-point-missing", Severity.ERROR)
+def entry_point_missing(subject: Subject) -> Iterator[Finding]:
+    """Every arm is called through the same `module:name`, so every version of the app must have
+    it. Re-exports, aliases, classes and methods are followed. A name that only running the code
+    could produce is left to the preflight.
+
+    Correct the name. If the function is new, choose one that the baseline has too, or commit the
+    refactoring by itself and use that commit as the baseline.
+    """
+    arms = targets(subject, subject.plan.prompts.entry_point)
+    for fault, where in first_fault(arms, lambda target: target.absence):
+        both = "; every arm needs the entry point, so name one that they share" if where else ""
+        message = f"the entry point is missing{where}: {fault.what}"
+        yield Finding(message, _ENTRY_POINT, fault.help.removesuffix("." * bool(both)) + both)
+
+
+@rule("adapter-needed", Severity.ERROR)
+def adapter_needed(subject: Subject) -> Iterator[Finding]:
+    """Without an adapter, the entry point is called with a case's inputs as keywords and nothing
+    else. That cannot work for a method that has no instance, for a parameter that is positional
+    only, or for an object that is not a function.
+
+    Write `call(entry, **inputs)` beside the plan and name it in `prompts.adapter`. It is given each
+    arm's own entry point: for a method, make the class the entry point and build the instance.
+    """
+    prompts = subject.plan.prompts
+    if prompts.adapter is None:
+        for fault, where in first_fault(targets(subject, prompts.entry_point), _need_for_adapter):
+            yield Finding(f"the entry point{where} {fault.what}", _ENTRY_POINT, fault.help)
+
+
+@rule("inputs-misfit", Severity.ERROR)
+def inputs_misfit(subject: Subject) -> Iterator[Finding]:
+    """Inputs are passed by keyword. One that the entry point does not take, or a parameter that
+    none of them fills, would fail every call of that arm.
+
+    Rename with `data.inputs: {parameter: field}`. For an argument that is no part of a case, such
+    as a client or a configuration, use an adapter.
+    """
+    prompts, inputs = subject.plan.prompts, subject.plan.data.inputs
+    if prompts.adapter is not None:
+        return
+
+    def examine(target: Target) -> tuple[Misfit, Parameters] | None:
+        return None if _need_for_adapter(target) else _misfit(target, 0, inputs)
+
+    for (misfit, taken), where in first_fault(targets(subject, prompts.entry_point), examine):
+        at, help = ("data", "inputs", *misfit.unknown[:1]), _remedy(misfit, taken, inputs)
+        if where:
+            help = f"the arms take different parameters: {_USE_AN_ADAPTER} to fit each"
+        message = f"the entry point{where} {_complaint(misfit)}"
+        yield Finding(message, at, help, related={_ENTRY_POINT: f"takes {_spelled(taken)}"})
+
+
+@rule("adapter-missing", Severity.ERROR)
+def adapter_missing(subject: Subject) -> Iterator[Finding]:
+    """The adapter is looked for beside the plan, and then in each arm's own code.
+
+    Write the function, or correct `prompts.adapter`.
+    """
+    if adapter := subject.plan.prompts.adapter:
+        arms = targets(subject, adapter, is_helper=True)
+        for fault, where in first_fault(arms, lambda target: target.absence):
+            yield Finding(f"the adapter is missing{where}: {fault.what}", _ADAPTER, fault.help)
+
+
+@rule("adapter-misfit", Severity.ERROR)
+def adapter_misfit(subject: Subject) -> Iterator[Finding]:
+    """An adapter is called with the arm's entry point, followed by the case's inputs as keywords.
+
+    Give it the parameters `(entry, **inputs)`, or `entry` and one for each input.
+    """
+    adapter, inputs = subject.plan.prompts.adapter, subject.plan.data.inputs
+    if adapter is None:
+        return
+
+    def examine(target: Target) -> str | None:
+        if target.is_uncallable or (target.function and target.function.needs_instance):
+            return "is not a plain function"
+        found = _misfit(target, 1, inputs)
+        return found and f"takes {_spelled(found[1])}, not the entry point and {listed(inputs)}"
+
+    name = adapter.replace(":", ".").rpartition(".")[2]
+    for what, where in first_fault(targets(subject, adapter, is_helper=True), examine):
+        help = f"define it as `def {name}(entry, {', '.join(inputs)})`"
+        yield Finding(f"the adapter{where} {what}", _ADAPTER, help)
+
+
+@rule("program-missing", Severity.ERROR)
+def program_missing(subject: Subject) -> Iterator[Finding]:
+    """The optimiser works on the candidate's own DSPy module, which it has to import.
+
+    Correct `prompts.optimize.program`, or leave it out and let GEPA rewrite the prompt file.
+    """
+    search = subject.plan.prompts.optimize
+    target = (
+        targets(subject, search.program).get("candidate") if search and search.program else None
+    )
+    if target and (fault := target.absence):
+        at = ("prompts", "optimize", "program")
+        yield Finding(f"the program is missing: {fault.what}", at, fault.help)
+
+
+def _need_for_adapter(target: Target) -> Fault | None:
+    if target.is_uncallable:
+        return Fault("is not a function", f"name the function to call, or {_USE_AN_ADAPTER}")
+    if (function := target.function) is None:
+        return None
+    if function.needs_instance:
+        owner, _, method = target.reference.rpartition(".")
+        return Fault(
+            f"is a method, so it needs an adapter to make a `{function.needs_instance.node.name}`",
+            f"set `entry_point: {owner}` and `adapter: adapter:call`, and write in adapter.py "
+            f"`def call(entry, **inputs): return entry().{method}(**inputs)`",
+        )
+    taken = parameters(function)
+    if unnamed := [name for name in taken.required if name not in taken.by_keyword]:
+        return Fault(f"takes {listed(unnamed)} by position only", _USE_AN_ADAPTER)
+    return None
+
+
+def _misfit(
+    target: Target, positional: int, inputs: Collection[str]
+) -> tuple[Misfit, Parameters] | None:
+    if (function := target.function) is None:
+        return None
+    taken = parameters(function)
+    misfit = taken.misfit(positional, inputs)
+    return (misfit, taken) if misfit else None
+
+
+def _complaint(misfit: Misfit) -> str:
+    unknown = misfit.unknown and f"has no parameter {listed(misfit.unknown)}"
+    unfilled = misfit.unfilled and f"needs {listed(misfit.unfilled)}, which no input gives"
+    return ", and ".join(each for each in (unknown, unfilled) if each)
+
+
+def _remedy(misfit: Misfit, taken: Parameters, inputs: dict[str, str]) -> str:
+    if not misfit.unknown:
+        return f"add a field for each to `data.inputs`; or, to supply a value, {_USE_AN_ADAPTER}"
+    if len(misfit.unknown) == len(misfit.unfilled) == 1:
+        renamed = {misfit.unknown[0]: misfit.unfilled[0]}
+        pairs = ", ".join(f"{renamed.get(name, name)}: {field}" for name, field in inputs.items())
+        return f"say which field goes to which parameter: `inputs: {{{pairs}}}`"
+    choices = suggest(misfit.unknown[0], taken.by_keyword, "parameters")
+    return f"remove it, or rename it with `{{parameter: field}}`; {choices}"
+
+
+def _spelled(taken: Parameters) -> str:
+    return f"`({', '.join(taken.names)})`"
