@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scaffolder.cases.loader import read_cases
-from scaffolder.errors import KeyPath, ScaffoldError
+from scaffolder.errors import ScaffoldError
+from scaffolder.files.yaml import parse_yaml
 from scaffolder.generate.modules import local_modules
-from scaffolder.generate.rewrite import rewrite
 from scaffolder.generate.site import Site, relative
 from scaffolder.plan.document import Document
+from scaffolder.plan.editing import Keys, Value, edit_plan
 from scaffolder.plan.model import Plan
 from scaffolder.plan.part import Reading
 from scaffolder.plan.wiring import wire_cases
@@ -30,44 +31,45 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> Sourc
     """Files keep their paths. One from outside the plan's folder goes under `files/`."""
     plan, folder = document.plan, document.folder
     sources = _fixed_paths(document, site, reserved)
-    values: dict[KeyPath, str] = {}
-    named = [(key, mark, typed, _joined(folder, typed)) for key, mark, typed in _named(document)]
+    named = list(_named(plan))
+    paths = {typed: _joined(folder, typed) for _, _, each in named for typed in each}
+    names = {}
     # Those that can stay where they are choose first.
-    for key, mark, typed, path in sorted(named, key=lambda each: folder not in each[3].parents):
-        name = _new_name(path, folder, sources, reserved)
-        sources[name] = path
-        if name != os.path.normpath(typed):
-            values[key] = mark + name
+    for typed, path in sorted(paths.items(), key=lambda each: folder not in each[1].parents):
+        names[typed] = _new_name(path, folder, sources, reserved)
+        sources[names[typed]] = path
+    values: dict[Keys, Value] = {}
+    for keys, mark, each in named:
+        if any(names[typed] != os.path.normpath(typed) for typed in each):
+            new = [mark + names[typed] for typed in each]
+            values[keys] = new if new[1:] else new[0]
     if plan.prompts.repo or not site.is_in_app:
         values["prompts", "repo"] = site.to_app
     secrets = _joined(folder, plan.credentials.env_file or ".env")
     if plan.credentials.env_file:
         values["credentials", "env_file"] = relative(secrets, site.folder)
 
-    text, root = rewrite(document, values)
+    text = edit_plan(document.path, values).removeprefix("\ufeff")
     public = {name: path for name, path in sources.items() if path.resolve() != secrets.resolve()}
     original = document.path.resolve()
     copies = {original.name: text.encode()} | {n: public[n].read_bytes() for n in sorted(public)}
-    moved = Plan.model_validate(root, context=Reading(tolerant=False))
+    moved = Plan.model_validate(parse_yaml(text, original).root, context=Reading(tolerant=False))
     return Source(moved, text, copies, [original, *public.values()])
 
 
-def _named(document: Document) -> Iterator[tuple[KeyPath, str, str]]:
-    """Each single file that the plan names: its key, what comes before the path, and the path."""
-    plan = document.plan
-    is_list = isinstance(document.root["data"]["cases"], list)
-    for number, path in enumerate(plan.data.cases):
-        yield ("data", "cases", number) if is_list else ("data", "cases"), "", path
+def _named(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
+    """Each key that names files, what comes before a path there, and the paths."""
+    yield ("data", "cases"), "", plan.data.cases
     if (generated := plan.data.source.generated) and generated.prompt:
-        yield ("data", "source", "generated", "prompt"), "", generated.prompt
+        yield ("data", "source", "generated", "prompt"), "", [generated.prompt]
     for name, variant in plan.prompts.variants.items():
         if variant.source:
-            yield ("prompts", "variants", name, "from"), "", variant.source
+            yield ("prompts", "variants", name, "from"), "", [variant.source]
     for name, column in plan.measure.columns.items():
         if column.judge and column.judge.startswith("@") and not column.judge.startswith("@@"):
-            yield ("measure", "columns", name, "judge"), "@", column.judge[1:].strip()
+            yield ("measure", "columns", name, "judge"), "@", [column.judge[1:].strip()]
         if column.human and column.human.file:
-            yield ("measure", "columns", name, "human", "file"), "", column.human.file
+            yield ("measure", "columns", name, "human", "file"), "", [column.human.file]
 
 
 def _fixed_paths(document: Document, site: Site, reserved: Collection[str]) -> dict[str, Path]:

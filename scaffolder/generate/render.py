@@ -12,7 +12,7 @@ from scaffolder.generate import quoting
 from scaffolder.generate.columns import Functions
 from scaffolder.generate.experiment import Wiring
 from scaffolder.generate.layout import literal
-from scaffolder.generate.requirement import DISTRIBUTION, is_local
+from scaffolder.generate.requirement import direct_reference, is_local
 from scaffolder.generate.site import Site
 from scaffolder.plan.model import Plan
 from scaffolder.plan.wiring import wire
@@ -34,7 +34,7 @@ def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> d
         "wiring": wiring,
         "definitions": functions.definitions(plan),
         "variables": _variables(plan),
-        "requirement": requirement and f"{DISTRIBUTION}{_extras(plan)} @ {requirement}",
+        "requirement": requirement and direct_reference(requirement, _extra(plan)),
         "is_portable": requirement and not is_local(requirement),
         "workflow_path": _workflow_path(plan),
         "app_environment": _app_environment(plan),
@@ -89,9 +89,9 @@ def _variables(plan: Plan) -> list[str]:
     return list(dict.fromkeys([*plan.credentials.env, *named]))
 
 
-def _extras(plan: Plan) -> str:
+def _extra(plan: Plan) -> str | None:
     search = plan.prompts.optimize
-    return "[mipro]" if search and search.optimizer == "mipro" else ""
+    return "mipro" if search and search.optimizer == "mipro" else None
 
 
 def _app_environment(plan: Plan) -> str | None:

@@ -54,5 +54,11 @@ def without_credentials(url: str) -> str:
     return url if is_account else url.replace(f"//{login}{at}", "//", 1)
 
 
+def direct_reference(url: str, extra: str | None = None) -> str:
+    # The pip that comes with Python 3.11 refuses a repository's URL that has no host.
+    url = url.replace("+file:///", "+file://localhost/", 1)
+    return f"{DISTRIBUTION}[{extra}] @ {url}" if extra else f"{DISTRIBUTION} @ {url}"
+
+
 def is_local(url: str) -> bool:
     return url.partition(":")[0].endswith("file")

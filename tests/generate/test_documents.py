@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from scaffolder.errors import ScaffoldError
 from scaffolder.generate.project import generate_project
 from scaffolder.generate.quoting import prose, quoted
-from scaffolder.generate.requirement import parse_requirement, recorded_url
+from scaffolder.generate.requirement import direct_reference, parse_requirement, recorded_url
 from scaffolder.plan.document import read_plan
 from support.projects import HOSTILE, PLAN, app_with_plan, contents
 from support.repos import write
@@ -117,6 +117,11 @@ def test_a_requirement_is_remembered_without_its_credentials(tmp_path):
 )
 def test_the_installers_record_becomes_a_direct_reference(record, url):
     assert recorded_url(record) == url
+
+
+def test_a_local_repository_is_written_so_that_an_old_pip_accepts_it():
+    reference = direct_reference("git+file:///src/tool@abc")
+    assert reference == "plan-to-eval @ git+file://localhost/src/tool@abc"
 
 
 @pytest.mark.parametrize("typed", ["plan-to-eval", "plan-to-eval==1", "", "https://[x/t.whl"])

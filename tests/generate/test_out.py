@@ -72,7 +72,7 @@ def test_only_the_paths_change_in_the_plan(tmp_path, newline):
     plan = app_with_plan(tmp_path / "app", typed, {"../cases.csv": CASES})
     generate(plan, tmp_path / "out")
     expected = typed.replace("../cases.csv", "files/cases.csv")
-    expected = expected.replace("prompts:", f"prompts:{newline}  repo: ../app")
+    expected = expected.replace("baseline: main", f'baseline: main{newline}  repo: "../app"')
     assert (tmp_path / "out" / "plan.yaml").read_bytes().decode() == expected
 
 

@@ -53,11 +53,11 @@ def demo(
 
 
 def _require_demo_extra() -> None:
-    from scaffolder.generate.requirement import DISTRIBUTION, installed_from
+    from scaffolder.generate.requirement import direct_reference, installed_from
 
     if missing := [name for name in _DEMO_EXTRA if find_spec(name) is None]:
         url = installed_from()
-        wanted = shlex.quote(f"{DISTRIBUTION}[demo] @ {url}" if url else ".[demo]")
+        wanted = shlex.quote(direct_reference(url, "demo") if url else ".[demo]")
         raise ScaffoldError(
             f"the demo's model needs the `demo` extra, and {', '.join(missing)} cannot be imported",
             help=f"run `pip install {wanted}`{'' if url else ' in a clone of the project'}",
