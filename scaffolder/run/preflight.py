@@ -23,6 +23,10 @@ from scaffolder.store.answers import Stored
 from scaffolder.table.table import ArmRows
 
 _LONGEST_SHOWN = 600
+_JUDGE_FIX = (
+    "check the id, the address and the options (is `max_tokens` enough?) under `models.judge`; "
+    "if the model cannot keep to the reply's format, choose a stronger one"
+)
 
 
 class Step(NamedTuple):
@@ -111,10 +115,8 @@ def _require_expected(expect: RowFunction | None, output: Any) -> None:
 def _require_every_column(rows: ArmRows, output: Any) -> None:
     if errors := rows.errors.get(0):
         said = (f"`{each.column}`: {each.message}\n{each.detail}".rstrip() for each in errors)
-        raise ScaffoldError(
-            "\n".join(said),
-            help=f"the answer was {_shown(output)}. Fix the column under `measure.columns`",
-        )
+        fix = f"the answer was {_shown(output)}. Fix the column under `measure.columns`"
+        raise ScaffoldError("\n".join(said), help=_JUDGE_FIX if errors[0].kind == "judge" else fix)
 
 
 def _shown(value: Any) -> str:
