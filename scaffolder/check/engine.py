@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from scaffolder.cases.loader import CaseSet
@@ -15,8 +16,6 @@ from scaffolder.check.summary import summarise
 from scaffolder.errors import Finding, Location, Problem, ScaffoldError
 from scaffolder.plan.part import UnreadableError
 from scaffolder.repo.arms import AppSource
-
-_ABOUT_SECRETS = ("secret-in-plan", "value-for-name")
 
 
 def check_plan(
@@ -60,18 +59,21 @@ def _search(rule: Rule, subject: Subject) -> Iterator[Finding]:
 
 
 def _diagnose(subject: Subject, problems: list[Problem]) -> Iterator[Diagnostic]:
-    locate = subject.document.locate
-    hidden = [locate(each.finding.at) for each in problems if each.rule in _ABOUT_SECRETS]
-    excerpts = Excerpts(subject, hidden)
+    hidden = {
+        problem.finding.at: subject.document.values_under(problem.finding.at)
+        for problem in problems
+        if problem.rule == "value-for-name"
+    }
+    excerpts = Excerpts(subject, chain.from_iterable(hidden.values()))
+    secret = set(chain.from_iterable(_characters(each.at) for each in subject.secrets))
     said: set[tuple[str, Location]] = set()
     for problem in problems:
         finding = problem.finding
         span = excerpts.span(finding.at, finding.word)
+        places = hidden.get(finding.at, [span.at]) if secret else []
         # Whatever else is wrong with a secret goes away with it.
-        about_a_secret = any(_overlap(span.at, secret.at) for secret in subject.secrets)
-        if (finding.message, span.at) in said or (
-            about_a_secret and problem.rule != "secret-in-plan"
-        ):
+        is_echo = any(not secret.isdisjoint(_characters(at)) for at in places)
+        if (is_echo and problem.rule != "secret-in-plan") or (finding.message, span.at) in said:
             continue
         said.add((finding.message, span.at))
         known = all_rules().get(problem.rule)
@@ -85,10 +87,8 @@ def _diagnose(subject: Subject, problems: list[Problem]) -> Iterator[Diagnostic]
         )
 
 
-def _overlap(one: Location, other: Location) -> bool:
-    return (one.file, one.line) == (other.file, other.line) and (
-        one.column < other.column + other.width and other.column < one.column + one.width
-    )
+def _characters(at: Location) -> Iterator[tuple[Path, int, int]]:
+    return ((at.file, at.line, column) for column in range(at.column, at.column + at.width))
 
 
 def _order(at: Location, plan: Path) -> tuple[bool, str, int, int]:

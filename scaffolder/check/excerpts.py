@@ -1,8 +1,9 @@
 """The lines of users' files that a diagnostic may quote."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from scaffolder.check.report import Span
@@ -16,23 +17,21 @@ from scaffolder.plan.part import UnreadableError
 class Excerpts:
     """Quotes the plan, and case files that hold no holdout. `hidden` places are overwritten."""
 
-    def __init__(self, subject: Subject, hidden: list[Location]) -> None:
+    def __init__(self, subject: Subject, hidden: Iterable[Location]) -> None:
         self._subject = subject
-        self._hidden = hidden
-        self._lines = {subject.document.path: subject.document.lines}
+        lines = list(subject.document.lines)
+        for at in hidden:
+            text, start = lines[at.line - 1], at.column - 1
+            end = start + at.width if at.width else len(text)
+            lines[at.line - 1] = text[:start] + blanked(text[start:end]) + text[end:]
+        self._lines = {subject.document.path: lines}
+        self._concealed = cache(conceal)
 
     def span(self, place: Place, word: str | None = None, label: str = "") -> Span:
         at = self._subject.document.locate(place, word)
         lines = self._read(at.file)
-        if not 0 < at.line <= len(lines):
-            return Span(at, None, conceal(label))
-        text = lines[at.line - 1]
-        for each in self._hidden:
-            if (each.file, each.line) == (at.file, at.line):
-                start = each.column - 1
-                end = start + each.width if each.width else len(text)
-                text = text[:start] + blanked(text[start:end]) + text[end:]
-        return Span(at, conceal(text), conceal(label))
+        text = self._concealed(lines[at.line - 1]) if 0 < at.line <= len(lines) else None
+        return Span(at, text, conceal(label))
 
     def _read(self, file: Path) -> list[str]:
         if file not in self._lines:

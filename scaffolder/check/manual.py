@@ -1,4 +1,4 @@
-"""The rules' own words, as `scaffold explain` prints them and as docs/rules.md holds them."""
+"""The rules' own words, as `scaffold explain` prints them."""
 
 import textwrap
 from itertools import groupby
@@ -17,7 +17,7 @@ def explain(name: str) -> str:
         raise ScaffoldError(
             f"no rule is called `{name}`", help=f"{guess}`scaffold explain` lists the rules"
         )
-    return "\n\n".join([f"{rules[name].severity}[{name}]", *_paragraphs(rules[name])])
+    return "\n\n".join([f"{rules[name].severity}[{name}]", *entry(rules[name])])
 
 
 def index() -> str:
@@ -28,17 +28,8 @@ def index() -> str:
     return "\n".join(lines)
 
 
-def reference() -> str:
-    """Every rule, as Markdown."""
-    blocks = []
-    for section, rules in groupby(all_rules().values(), key=lambda rule: rule.section):
-        blocks.append(f"## {section.capitalize()}")
-        for rule in rules:
-            blocks += [f"### `{rule.name}` ({rule.severity})", *_paragraphs(rule)]
-    return "\n\n".join(blocks)
-
-
-def _paragraphs(rule: Rule) -> list[str]:
+def entry(rule: Rule) -> list[str]:
+    """The reason and the remedy, as wrapped paragraphs."""
     *reason, remedy = rule.paragraphs
     return [
         textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)

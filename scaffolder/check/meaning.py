@@ -20,7 +20,12 @@ from scaffolder.plan.translation import field_path
 _MOST_ATOMS = 16
 ALWAYS: int = (1 << 2**_MOST_ATOMS) - 1
 
-_OPPOSITES: dict[type, ast.cmpop] = {ast.NotEq: ast.Eq(), ast.IsNot: ast.Eq(), ast.NotIn: ast.In(), ast.GtE: ast.Lt()}
+_OPPOSITES: dict[type, ast.cmpop] = {
+    ast.NotEq: ast.Eq(),
+    ast.IsNot: ast.Eq(),
+    ast.NotIn: ast.In(),
+    ast.GtE: ast.Lt(),
+}
 
 
 class Meanings:
@@ -102,7 +107,9 @@ class Meanings:
             case _, ast.LtE(), _:
                 return ALWAYS ^ self._compare(right, ast.Lt(), left)
             case _, ast.In(), ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
-                return reduce(int.__or__, (self._compare(left, ast.Eq(), item) for item in items), 0)
+                return reduce(
+                    int.__or__, (self._compare(left, ast.Eq(), item) for item in items), 0
+                )
             case (test, ast.Eq() | ast.Is(), ast.Constant(value=bool(wanted))) | (
                 ast.Constant(value=bool(wanted)),
                 ast.Eq(),

@@ -158,8 +158,17 @@ class _Builder:
                 at=self.at(event),
             )
         if event.style or event.tag is not None:
-            return str(event.value)
+            return self.quoted(event)
         return None if event.value in _NULLS else Unquoted(event.value)
+
+    def quoted(self, event: Any) -> str:
+        """JSON writes an emoji as two escapes, which the parser leaves as two halves."""
+        try:
+            return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise ScaffoldError(
+                "an escape here is half a character", help="remove it", at=self.at(event)
+            ) from None
 
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
@@ -216,4 +225,4 @@ class _Builder:
                 help="put quotes around a value that starts with `{` or `[`",
                 at=self.at(event),
             )
-        return str(event.value)
+        return self.quoted(event)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ _EXPECTED = {
     "model": ("must be a mapping", "write `key: value` pairs under it"),
     "bool": ("must be true or false", "write `true` or `false`"),
     "int": ("must be a whole number", "write digits only"),
+    "union": ("must be a mapping", "give it a `name`, a `value` and a budget, or `{none: REASON}`"),
     "too": ("is empty", "list at least one"),
 }
 
@@ -48,7 +49,7 @@ class Document:
 
     def locate(self, place: Place, word: str | None = None) -> Location:
         """Where a value is, or else the nearest thing around it. `word` narrows to that text."""
-        at = place if isinstance(place, Location) else self._walk(place)
+        at = place if isinstance(place, Location) else self._find(place)[0]
         if not word or at.file != self.path:
             return at
         pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
@@ -61,12 +62,27 @@ class Document:
                 break
         return at
 
-    def _walk(self, path: KeyPath) -> Location:
+    def values_under(self, place: Place) -> list[Location]:
+        """Where each piece of text at or below this place is, less the keys."""
+        if isinstance(place, Location):
+            return [place]
+        found, pending = [], [self._find(place)]
+        while pending:
+            at, node = pending.pop()
+            if isinstance(node, Entries):
+                pending += [(node.values_at[key], value) for key, value in node.items()]
+            elif isinstance(node, Items):
+                pending += zip(node.values_at, node, strict=True)
+            elif node is not None:
+                found.append(at)
+        return found
+
+    def _find(self, path: KeyPath) -> tuple[Location, Any]:
         node: Any = self.root
         at = key_at = Location(self.path)
         for step in path:
             if step == "[key]":
-                return key_at
+                return key_at, step
             if isinstance(node, Entries) and isinstance(step, str) and step in node:
                 at, key_at, node = node.values_at[step], node.keys_at[step], node[step]
             elif isinstance(node, Items) and isinstance(step, int) and step < len(node):
@@ -74,10 +90,10 @@ class Document:
             elif isinstance(node, Items):
                 # `data.inputs` is typed as a list and read as a mapping.
                 named = [n for n, item in enumerate(node) if str(item).rpartition(".")[2] == step]
-                return node.values_at[named[0]] if named else at
+                return (node.values_at[named[0]], node[named[0]]) if named else (at, node)
             else:
                 break
-        return at
+        return at, node
 
 
 def read_plan(path: Path) -> Document:
@@ -148,13 +164,21 @@ def dotted(path: KeyPath) -> str:
     return "".join(steps).removeprefix(".")
 
 
+@cache
+def _schema() -> dict[str, Any]:
+    return Plan.model_json_schema()
+
+
 def _purpose(path: KeyPath) -> str:
     """The description of the key at `path`, to follow a colon."""
-    schema = Plan.model_json_schema()
+    schema = _schema()
+
+    def referred(node: dict[str, Any]) -> Any:
+        return schema["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
 
     def children(node: dict[str, Any], step: str | int) -> list[dict[str, Any]]:
         if "$ref" in node:
-            return children(schema["$defs"][node["$ref"].rpartition("/")[2]], step)
+            return children(referred(node), step)
         if forms := node.get("anyOf") or node.get("oneOf"):
             return [child for form in forms for child in children(form, step)]
         named = node.get("properties", {}).get(step)
@@ -164,5 +188,7 @@ def _purpose(path: KeyPath) -> str:
     nodes = [schema]
     for step in path:
         nodes = [child for node in nodes for child in children(node, step)]
-    text: str = next((node["description"] for node in nodes if "description" in node), "a value")
+    # A key's description is left out where it repeats that of its model.
+    described = (node for node in (*nodes, *map(referred, nodes)) if "description" in node)
+    text: str = next((node["description"] for node in described), "a value")
     return text[0].lower() + text[1:]

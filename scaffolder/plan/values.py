@@ -55,13 +55,24 @@ def _text(value: str) -> str:
 
 def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
-        # The value may be a key, so it is not repeated.
-        raise invalid(
-            "is not the name of a variable",
-            "write only the name, such as OPENAI_API_KEY, and keep the value out of the plan",
-            "value-for-name",
-        )
+        raise _not_a_name()
     return name
+
+
+def _names_only(names: Any) -> Any:
+    items = names if isinstance(names, list) else [names]
+    if any(isinstance(item, dict) for item in items):
+        raise _not_a_name()
+    return _listed(names)
+
+
+def _not_a_name() -> PydanticCustomError:
+    """The value may be a key, so it is not repeated."""
+    return invalid(
+        "holds something other than a variable's name",
+        "write only a name, such as OPENAI_API_KEY, and keep the value out of the plan",
+        "value-for-name",
+    )
 
 
 def is_identifier(name: str) -> bool:
@@ -110,7 +121,7 @@ Count = Annotated[int, Field(ge=0, le=10**9)]
 Choice = Annotated[T, BeforeValidator(_lower)]
 Texts = Annotated[list[Typed], BeforeValidator(_listed, json_schema_input_type=list[Typed] | Typed)]
 Variables = Annotated[
-    list[Variable], BeforeValidator(_listed, json_schema_input_type=list[str] | str)
+    list[Variable], BeforeValidator(_names_only, json_schema_input_type=list[str] | str)
 ]
 
 

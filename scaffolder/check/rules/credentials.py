@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.rules.models import named_models
-from scaffolder.check.secrets import looks_random
+from scaffolder.check.secret_shapes import looks_random
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.plan.document import dotted

@@ -113,6 +113,8 @@ def _kind(site: Site) -> str:
 
 def _declare(node: ast.expr, wanted: Inferred) -> str:
     name = wanted.__name__ if wanted else "int"
+    if isinstance(node, ast.Constant):
+        return "write it without quotes, or turn the other side into text with `str()`"
     if field := case_field(node):
         return f"declare it under `data.types`, as in `types: {{{field}: {name}}}`, or compare text"
     return "compare text with text, or declare the field that it comes from under `data.types`"

@@ -113,8 +113,10 @@ def _spelled_out(column: Any) -> Any:
     return {"expr": column} if isinstance(column, str) else column
 
 
-def _guardrail_kind(value: Any) -> str:
-    return "<none>" if isinstance(value, dict) and "none" in value else "<number>"
+def _guardrail_kind(value: Any) -> str | None:
+    if not isinstance(value, dict | Part):
+        return None
+    return "<none>" if "none" in dict(value) else "<number>"
 
 
 class Measure(Part):

@@ -1,0 +1,54 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+from scaffolder.files.yaml import parse_yaml
+from support.commands import scaffold
+
+HOOKS = Path(__file__).parents[2] / ".pre-commit-hooks.yaml"
+
+
+def test_a_warning_fails_only_under_strict(project):
+    folder = project({"models.review": None}).parent
+    assert "no errors, 1 warning" in scaffold("check", cwd=folder, expect=0).stdout
+    scaffold("check", "--strict", cwd=folder, expect=1)
+
+
+def test_the_repositorys_root_finds_the_evals_under_it(project):
+    said = scaffold("check", cwd=project().parents[2], expect=0).stdout
+    assert said.endswith("evals/router/plan.yaml: no errors.\n")
+
+
+def test_several_plans_give_one_json_document(project, tmp_path):
+    plans = project({"measure.act_at": "80"}), project(), project({"models.review": None}).parent
+    done = scaffold("check", "--format", "json", *plans, cwd=tmp_path, expect=1)
+    found = [(each["file"], each["rule"]) for each in json.loads(done.stdout)["diagnostics"]]
+    assert found == [
+        ("app0/evals/router/plan.yaml", "ambiguous-rate"),
+        ("app2/evals/router/plan.yaml", "no-review"),
+    ]
+
+
+def test_no_such_plan_exits_with_two(tmp_path):
+    assert "there is no plan at" in scaffold("check", "lost.yaml", cwd=tmp_path, expect=2).stderr
+
+
+def test_a_console_that_cannot_encode_the_plan_does_not_crash(project):
+    folder = project({"measure.metric.value": "正しい"}).parent
+    done = scaffold("check", cwd=folder, env={"PYTHONIOENCODING": "ascii"}, expect=1)
+    assert "unknown-column" in done.stdout
+
+
+def test_explain_gives_a_rule_or_lists_them_or_suggests_one(tmp_path):
+    assert "\n\nFix: " in scaffold("explain", "no-coverage", cwd=tmp_path, expect=0).stdout
+    assert "  warning  thin-slice\n" in scaffold("explain", cwd=tmp_path, expect=0).stdout
+    assert "`no-coverage`?" in scaffold("explain", "no-covrage", cwd=tmp_path, expect=2).stderr
+
+
+def test_the_pre_commit_hook_checks_the_plans_that_it_is_given(project):
+    (hook,) = parse_yaml(HOOKS.read_text(), HOOKS).root
+    root, plan = project({"measure.act_at": "80"}).parents[2], "evals/router/plan.yaml"
+    assert re.search(hook["files"], plan)
+    done = scaffold(*shlex.split(hook["entry"])[1:], plan, cwd=root, expect=1)
+    assert "ambiguous-rate" in done.stdout

@@ -1,0 +1,155 @@
+import subprocess
+import sys
+from contextlib import chdir
+
+import pytest
+
+from check.harness import JUDGED, cases
+from check.sample_plans import COMPLETE, FILES, SMALLEST
+from scaffolder.check.engine import check_plan
+from scaffolder.check.formats.text import render_text
+from scaffolder.check.subject import Subject
+from scaffolder.stats.power import detectable_difference, units_needed
+
+
+def rules(findings):
+    return [each.rule for each in findings]
+
+
+def test_the_complete_plan_lacks_only_labels_for_its_judge(project):
+    report = check_plan(project(COMPLETE, files=FILES))
+    assert rules(report.diagnostics) == ["unvalidated-judge"], render_text(report)
+
+
+def test_the_smallest_plan_has_no_error_and_is_asked_the_open_questions(project):
+    report = check_plan(project(SMALLEST))
+    asked = {"unanswered-question", "no-review", "no-expect", "no-known-gaps"}
+    assert set(rules(report.diagnostics)) == asked
+
+
+def test_faults_in_every_section_are_reported_in_one_pass_in_the_order_of_the_file(project):
+    faults = {
+        "goal.decision": "TODO",
+        "models.under_test.id": "Claude Sonnet",
+        "measure.metric.value": "corect",
+        "measure.guardrail.at_most": "5",
+        "measure.repeats": "many",
+        "data.slices": "[prodct]",
+        "credentials.expect": "output ==",
+    }
+    assert rules(check_plan(project(faults)).errors) == [
+        "placeholder",
+        "family-for-id",
+        "unknown-column",
+        "ambiguous-rate",
+        "invalid-value",
+        "missing-field",
+        "invalid-expression",
+    ]
+
+
+def test_a_broken_column_or_number_hides_nothing_about_the_others(project):
+    faults = {
+        "measure.columns.two kinds": "{expr: a, judge: b}",
+        "measure.columns.long": "len(outptu) > 9",
+        "measure.also": "[{name: a}, TODO, {name: b, value: tokens}]",
+    }
+    assert rules(check_plan(project(faults)).errors) == [
+        *["invalid-value"] * 2,
+        "unknown-column",
+        "missing-key",
+        "placeholder",
+        "rate-over-non-boolean",
+    ]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"measure.metric.value": "corect"},
+        {"measure.columns.correct": "{function: scorers:f}"},
+        {"measure.columns.acted": "output.route = 1"},
+        {"measure.guardrail.where": "contrl"},
+        {"measure.min_effect": "10"},
+        {"measure.also": "[TODO]", "measure.columns.spare": "output.a"},
+        {"data.cases": "lost.csv"},
+        {"data.control": None},
+        {"data.control": 'case.route == "None"'},
+        {"goal": "TBD"},
+        {"models": None},
+        {"measure": None},
+        {"data": None},
+    ],
+    ids=str,
+)
+def test_one_cause_draws_no_warning_beside_its_error(project, fault):
+    report = check_plan(project(fault))
+    assert (len(report.errors), report.warnings) == (1, []), render_text(report)
+
+
+def test_ignore_silences_a_warning_and_never_an_error(project):
+    silenced = {"models.review": None, "ignore.no-review": "I work alone."}
+    report = check_plan(project(silenced))
+    assert (report.diagnostics, report.ignored) == ((), 1)
+    kept = {"measure.metric.value": "corect", "ignore.unknown-column": "Later."}
+    assert rules(check_plan(project(kept)).errors) == ["unknown-column", "bad-ignore"]
+
+
+def test_errors_only_gives_no_warning_and_no_summary(project):
+    report = check_plan(project(SMALLEST), errors_only=True)
+    assert (report.diagnostics, report.summary) == ((), ())
+
+
+def test_cases_that_are_handed_in_are_not_read_again(project):
+    plan = project()
+    loaded = Subject(plan)
+    handed = {"cases": loaded.cases, "source": loaded.source}
+    (plan.parent / "cases.csv").unlink()
+    assert check_plan(plan, errors_only=True, **handed).diagnostics == ()
+
+
+def test_the_summary_counts_cases_calls_and_what_they_can_detect(project):
+    summary = "\n".join(check_plan(project(JUDGED | {"measure.repeats": "3"})).summary)
+    assert "routed right = correct where acted and not control; up to 200 cases" in summary
+    assert "250 dev; among them 50 controls" in summary
+    assert "1,500 to the app (250 cases x 2 arms x 3 repeats), and up to 1,500 to" in summary
+    assert "weighs 0.5 points" in summary
+    assert f"difference is {detectable_difference(200) * 100:.1f} points" in summary
+    assert f"10pp takes about {units_needed(0.1)} independent cases" in summary
+
+
+def test_the_summary_leaves_out_synthetic_and_withheld_cases(project):
+    files = {"cases.csv": cases(60, synthetic=lambda n: n >= 55, withheld=lambda n: 50 <= n < 55)}
+    summary = "\n".join(check_plan(project(files=files)).summary)
+    assert "one of the metric's 40 cases weighs 2.5 points" in summary
+    assert "110 to the app" in summary
+
+
+def test_the_findings_do_not_depend_on_the_shells_folder(project, tmp_path):
+    plan = project({"measure.metric.value": "corect"}, files={"cases.csv": cases(control=str)})
+
+    def seen_from(folder, path):
+        with chdir(folder):
+            found = check_plan(path).diagnostics
+            return [(d.message, d.span.at.file.resolve(), d.span.at.line) for d in found]
+
+    inside = seen_from(plan.parent, plan.relative_to(plan.parent))
+    assert len(inside) > 1
+    assert inside == seen_from(tmp_path, plan.relative_to(tmp_path)) == seen_from("/", plan)
+
+
+def test_a_case_is_not_quoted_from_a_file_that_holds_a_holdout(project):
+    files = {"cases.csv": cases() + "x,A sealed question,cards,maybe,savings\n"}
+    splits = {"data.splits": "{by: product, dev: [debit, credit], holdout: [savings]}"}
+    assert "A sealed question" in render_text(check_plan(project(files=files)))
+    assert "A sealed question" not in render_text(check_plan(project(splits, files=files)))
+
+
+def test_a_check_imports_neither_the_app_nor_a_heavy_library(project):
+    plan = project(COMPLETE, files=FILES)
+    script = (
+        "import pathlib, sys; from scaffolder.check.engine import check_plan;"
+        "assert check_plan(pathlib.Path('plan.yaml')).summary; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=plan.parent, text=True)
+    assert not {"router", "scorers", "numpy", "dspy", "jinja2", "rich"} & set(loaded.split())

@@ -1,0 +1,85 @@
+from check.harness import cases, fails, passes
+
+ACTED, CORRECT = "measure.columns.acted", "measure.columns.correct"
+VALUE, WHERE = "measure.metric.value", "measure.metric.where"
+COUNTS = {"cases.csv": cases(n=lambda n: n % 12, vip=lambda n: ("yes", "no")[n % 2])}
+YEARS = {"cases.csv": cases(year=lambda n: 2000 + n % 25)}
+
+
+def also(value):
+    return {"measure.also": f"[{{name: extra, value: '{value}'}}]"}
+
+
+TRIALS = [
+    fails("invalid-expression", "one =", {ACTED: 'output.route = "x"'}, says="`==`"),
+    fails("invalid-expression", "a mean in a sum", also("mean(tokens) + 1"), at="mean"),
+    fails("invalid-expression", "a broken flag", {"data.control": "case.route =="}),
+    passes("invalid-expression", "a loop", {ACTED: "any(r != 'none' for r in output.routes)"}),
+    fails("unsafe-expression", "an import", {ACTED: '__import__("os")'}, at="__import__"),
+    fails("unsafe-expression", "a dunder", {WHERE: "output.__class__"}, at="__class__"),
+    passes("unsafe-expression", "text methods", {ACTED: 'output.route.strip().lower() != "x"'}),
+    fails("name-out-of-reach", "a bare field", {"data.control": 'route == "a"'}, says="case.route"),
+    fails("name-out-of-reach", "a flag on output", {"data.control": "output.a == 1"}, at="output"),
+    fails("name-out-of-reach", "a column in expect", {"credentials.expect": "acted"}, at="acted"),
+    passes("name-out-of-reach", "a test of a case", {"data.control": 'case.route == "none"'}),
+    fails("unknown-column", "a typo", {VALUE: "corect"}, at="corect", says="mean `correct`?"),
+    fails("unknown-column", "one in where", {WHERE: "acted and not contrl"}, at="contrl"),
+    fails("unknown-column", "one in a sum", also("sum(acted) / sum(asked)"), at="asked"),
+    fails("unknown-column", "a bare field", {WHERE: 'product == "x"'}, says="`case.product`"),
+    fails("unknown-column", "unquoted text", {ACTED: "output.route != none"}, says='`"none"`'),
+    passes("unknown-column", "a built-in", also("mean(seconds)")),
+    passes("unknown-column", "a later column", {ACTED: "correct or output.sure"}),
+    fails("column-cycle", "two", {ACTED: "correct", CORRECT: "not acted"}, says="acted -> correct"),
+    fails("column-cycle", "one", {CORRECT: "not correct"}, says="correct -> correct"),
+    passes("column-cycle", "a diamond", {CORRECT: "acted and b", "measure.columns.b": "acted"}),
+    fails("unused-column", "a spare", {"measure.columns.long": "len(output.why) > 9"}, at="long"),
+    passes("unused-column", "an indirect use", {CORRECT: "b", "measure.columns.b": "output.ok"}),
+    fails(
+        "rate-over-non-boolean", "a count", {CORRECT: "len(output.routes)"}, says="mean(correct)"
+    ),
+    fails("rate-over-non-boolean", "a fraction", {CORRECT: "output.a / output.b"}),
+    fails("rate-over-non-boolean", "tokens", also("tokens")),
+    fails("rate-over-non-boolean", "a text field", also("case.product"), says="data.types"),
+    passes("rate-over-non-boolean", "an unknown type", {CORRECT: "output.ok"}),
+    passes("rate-over-non-boolean", "a mean", also("mean(tokens)")),
+    fails("condition-not-boolean", "a number", {WHERE: "tokens"}, says="tokens > 0"),
+    fails("condition-not-boolean", "text", {WHERE: "case.vip"}, files=COUNTS, says="{vip: bool}"),
+    passes(
+        "condition-not-boolean",
+        "a declared field",
+        {WHERE: "case.vip", "data.types.vip": "bool"},
+        files=COUNTS,
+    ),
+    fails("wrong-column-type", "a count", {CORRECT: "{expr: len(output), type: bool}"}, at="bool"),
+    passes("wrong-column-type", "a wider type", {"measure.columns.n": "{expr: '1', type: float}"}),
+    fails("text-as-number", "==", {CORRECT: "case.n == 3"}, files=COUNTS, says="{n: int}"),
+    fails(
+        "text-as-number", "a length", {CORRECT: "len(output) <= case.n"}, files=COUNTS, at="case.n"
+    ),
+    fails("text-as-number", "ordering", {CORRECT: "output.n < case.n"}, files=COUNTS),
+    fails("text-as-number", "in", {CORRECT: "case.n in [1, 2]"}, files=COUNTS),
+    fails("text-as-number", "arithmetic", {CORRECT: "case.n * 2 == output.n"}, files=COUNTS),
+    fails("text-as-number", "a mean", also("mean(case.n)"), files=COUNTS),
+    fails("text-as-number", "true", {CORRECT: "case.vip == true"}, files=COUNTS, says="vip: bool"),
+    fails("text-as-number", "`no` as a test", {CORRECT: "acted and case.vip"}, files=COUNTS),
+    fails(
+        "text-as-number",
+        "a number compared with text",
+        {CORRECT: 'case.n == "3"', "data.types.n": "int"},
+        files=COUNTS,
+        says="quotes",
+    ),
+    fails(
+        "text-as-number",
+        "a sum of text",
+        also("sum(n) / sum(acted)") | {"measure.columns.n": "case.n"},
+        files=COUNTS,
+    ),
+    passes(
+        "text-as-number", "a type", {CORRECT: "case.n > 3", "data.types.n": "int"}, files=COUNTS
+    ),
+    passes("text-as-number", "int()", {CORRECT: "int(case.n) == 3"}, files=COUNTS),
+    passes("text-as-number", "years as text", {CORRECT: 'case.year >= "2020"'}, files=YEARS),
+    passes("text-as-number", "a test for emptiness", {CORRECT: "acted and not case.product"}),
+    passes("text-as-number", "joined text", {CORRECT: 'case.route + "!" == output.route'}),
+]
