@@ -1,0 +1,95 @@
+import json
+import re
+
+import pytest
+
+from support.evals import cases, new_is_better, number_in, prompts_sent
+from support.repos import write
+
+DEV, HOLDOUT, TRAIN = range(20), range(100, 120), range(200, 205)
+
+
+def split_cases(holdout=HOLDOUT):
+    splits = {"dev": DEV, "holdout": holdout, "train": TRAIN}
+    rows = [f"c{n},q{n},a{n},{split}\n" for split, numbers in splits.items() for n in numbers]
+    return "id,question,answer,part\n" + "".join(rows)
+
+
+@pytest.fixture
+def shop(make_eval):
+    made = make_eval()
+    write(made.folder, {"cases.csv": split_cases()})
+    variants = "  variants: {short: {file: shop/prompt.txt, old: new, new: short}}"
+    made.replan(
+        ("  id: id", "  id: id\n  splits: {field: part}"),
+        ("  baseline: main", f"  baseline: main\n{variants}"),
+    )
+    return made
+
+
+def records(shop):
+    return [json.loads(line) for line in (shop.folder / "runs.jsonl").read_text().splitlines()]
+
+
+def test_only_dev_cases_are_sent_until_the_holdout_is_asked_for(shop, server):
+    shop.command("--check", "--split", "holdout", expect=0)
+    shop.command("--dry-run", "--split", "holdout", expect=0)
+    dev = shop.run(expect=0)["comparisons"]["candidate"]
+    assert {number_in(request) for request in server.requests} == set(DEV)
+    assert (dev["verdict"], dev["ship"]) == ("better", False)
+
+    sealed = shop.run("--split", "holdout", expect=0)
+    assert prompts_sent(sealed) == {"old": 20, "new": 20}
+    assert sealed["comparisons"]["candidate"]["ship"]
+    said = shop.command("--split", "holdout").stdout
+    assert not re.search(r"\b[cqa]1\d\d\b", said)
+
+
+def test_a_look_is_recorded_before_its_first_call(shop, server):
+    seen = []
+
+    def respond(request):
+        seen.append([record["kind"] for record in records(shop)])
+        return new_is_better(request)
+
+    server.respond = respond
+    shop.run("--split", "holdout")
+    assert seen[0] == ["look"]
+
+
+@pytest.mark.parametrize("further", [["--fresh"], ["--arm", "short"]])
+def test_a_further_look_needs_a_reason_and_is_counted_from_then_on(shop, server, further):
+    shop.run("--split", "holdout")
+    assert "--reason" in shop.command("--split", "holdout", *further, expect=2).stderr
+    assert shop.run("--split", "holdout")["sent"] == []
+
+    done = shop.command("--split", "holdout", *further, "--reason", "The grader was wrong.")
+    assert "2 looks" in done.stdout
+    assert records(shop)[-2]["reason"] == "The grader was wrong."
+
+
+def test_editing_a_few_holdout_cases_does_not_reset_the_looks(shop):
+    shop.run("--split", "holdout")
+    write(shop.root, {"shop/prompt.txt": "new again"})
+    write(shop.folder, {"cases.csv": split_cases(range(103, 123))})
+    shop.command("--split", "holdout", expect=2)
+    write(shop.folder, {"cases.csv": split_cases(range(300, 320))})
+    shop.command("--split", "holdout", expect=0)
+
+
+def test_a_file_of_recent_cases_is_no_way_around_the_seal(shop, server):
+    write(shop.folder, {"recent.csv": cases([*HOLDOUT, *TRAIN, 500, 501]).replace("id,", "ref,")})
+    result = shop.run("--cases", "recent.csv", "--arm", "candidate")
+    assert result["split"] == "recent"
+    assert {number_in(request) for request in server.requests} == {500, 501}
+
+
+def test_a_wiring_fault_on_the_holdout_quotes_no_case(make_eval):
+    shop = make_eval(app="def answer(question): raise ValueError(question)")
+    write(shop.folder, {"cases.csv": split_cases()})
+    shop.replan(("  id: id", "  id: id\n  splits: {field: part}"))
+    assert "q1" not in shop.command("--split", "holdout", expect=2).stderr
+
+
+def test_the_train_split_is_never_scored(shop):
+    assert "never scored" in shop.command("--split", "train", expect=2).stderr
