@@ -1,3 +1,4 @@
+# The change looks harmless, and with this model it is not: expect the verdict `worse`.
 name: sentiment
 
 goal:
