@@ -6,8 +6,8 @@ import typer
 
 from scaffolder.cli.commands.cases import cases
 from scaffolder.cli.commands.check import check
-from scaffolder.cli.commands.explain import explain
 from scaffolder.cli.commands.demo import demo
+from scaffolder.cli.commands.explain import explain
 from scaffolder.cli.commands.generate import generate
 from scaffolder.cli.commands.schema import schema
 from scaffolder.cli.console import launch, new_app

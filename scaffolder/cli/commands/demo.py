@@ -18,7 +18,7 @@ _PROGRAMS = {"scaffold": [sys.executable, "-m", "scaffolder"], "python": [sys.ex
 
 def demo(
     folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="A new or empty folder for the example.")
+        Path, typer.Argument(metavar="DIR", help="A new or empty folder for the example.")
     ] = Path("scaffold-demo"),
     example: Annotated[
         str,
