@@ -77,7 +77,7 @@ def open_session(experiment: Experiment, options: Options, listener: Listener) -
             f"the plan does not pass its check\n\n{render_text(report)}\n",
             help="fix these errors, then run this again",
         )
-    raise_first(found.problems)
+    raise_first(found.problems + found.deferred)
     vault = Vault(experiment, source.repository.root)
     with open_database(folder) as database:
         try:
