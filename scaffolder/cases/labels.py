@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ class Labelled:
     reason: str
     random: bool
     at: Location
+    picked: bool = False
+    """It is from a random sheet of which too many rows were passed over."""
 
 
 class MissingFieldError(ScaffoldError):
@@ -80,21 +82,29 @@ class _LabelFile:
             return
         names = _find_fields(self._human, self._fields)
         filled = [n for n, row in enumerate(rows) if _is_filled(get_field(row, names["label"]))]
-        # Stopping part of the way down leaves a random sample. Picking rows does not.
-        picked = bool(filled) and len(filled) < (1 - _MOST_SKIPPED) * (filled[-1] + 1)
+        picked = self._skipped(filled, names["output"]) > _MOST_SKIPPED * len(filled)
         for n in filled:
             row, at = rows[n], self._records.at(n)
             case = self._case(row, at)
             seen = seen_fields(case.fields if case else row, self._column.sees)
-            drawn = self._is_drawn(row, seen, at) and not picked
-            yield _labelled(row, names, at, case, seen, drawn or self._human.random_sample)
+            drawn = self._is_drawn(row, seen, at)
+            random = self._human.random_sample or (drawn and not picked)
+            label = _labelled(row, names, at, case, seen, random)
+            yield replace(label, picked=True) if drawn and not random else label
+
+    def _skipped(self, filled: list[int], output: str) -> int:
+        """The outputs left blank above the last label. Stopping early leaves a random sample."""
+        above = self._records.rows[: max(filled, default=-1) + 1]
+        keys = [(str(r.get(sheet.CASE_ID)), essence(as_text(get_field(r, output)))) for r in above]
+        return len(set(keys) - {keys[n] for n in filled})
 
     def _case(self, row: Row, at: Location) -> Case | None:
         id = self._records.as_typed(get_field(row, self._id)).strip() if self._id else ""
         if id and id not in self._by_id:
             raise ScaffoldError(
                 f"no case has the id {quoted(id)}",
-                help="correct the id, or delete the row if its case is gone or has other inputs",
+                help="correct it (a spreadsheet drops leading zeros), or delete the row if its "
+                "case is gone or has other inputs",
                 at=at,
             )
         if id:

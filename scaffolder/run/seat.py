@@ -84,10 +84,19 @@ class Seat:
                 else:
                     rows.errors.setdefault(row, []).append(self._error(key))
         table.labels += self._compared(table, docket, verdicts)
+        table.run.notes += self._notes(docket, verdicts)
+
+    def _notes(self, docket: Docket, verdicts: Verdicts) -> Iterator[str]:
+        name = self._column.name
         if unjudged := sum(entry.key not in verdicts for entry in docket.entries):
-            table.run.notes.append(
-                f"The judge of {name} gave no verdict on {unjudged:,} of the labelled "
-                "outputs, so its agreement with people leaves them out."
+            yield (
+                f"The judge of `{name}` gave no verdict on {unjudged:,} of the labelled outputs, "
+                "so its agreement with people leaves them out."
+            )
+        if any(entry.label.picked for entry in docket.entries):
+            yield (
+                f"Rows were passed over in the sheet for `{name}`, so its labels are no random "
+                "sample, and do not correct the judge. Fill in the gaps."
             )
 
     def _identity(self) -> dict[str, Any]:
@@ -133,6 +142,6 @@ class Seat:
                 reason=label.reason,
                 judge_passed=judge_passed,
                 judge_reason=judge_reason,
-                random=entry.in_table and (label.random or whole),
+                random=entry.in_table and (label.random or (whole and not label.picked)),
                 rows=entry.rows,
             )

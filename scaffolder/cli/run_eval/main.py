@@ -7,6 +7,7 @@ import typer
 
 from scaffolder.cli.console import launch, new_app, say
 from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
+from scaffolder.cli.run_eval.label import label
 from scaffolder.experiment.whole import Experiment
 from scaffolder.run.options import Options
 
@@ -86,6 +87,9 @@ def _run(
         say("Interrupted. The answers so far are kept: run again to go on from here.")
         code = INTERRUPTED
     raise typer.Exit(code)
+
+
+app.command()(label)
 
 
 def main(experiment: Experiment) -> NoReturn:
