@@ -4,19 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
-from scaffolder.cases.fields import Spelling, column, field_names
-from scaffolder.cases.records import read_records
+from scaffolder.cases.labels import Labelled, MissingFieldError, read_labels
 from scaffolder.check.phrases import counted
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.scales import field_values
 from scaffolder.check.subject import Subject
-from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
+from scaffolder.errors import Finding, KeyPath, ScaffoldError
+from scaffolder.experiment.columns import HumanLabels, Judged
 from scaffolder.files.text import read_text
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.sections.measure import Column, Human
+from scaffolder.plan.wiring import wire_cases
 
 _FEWEST_LABELS, _ENOUGH_LABELS = 50, 100
 _MOST_FIXED_LABELS = 30
@@ -29,16 +29,6 @@ _SCALE = re.compile(
 )
 _COMPARING = {"same", "equal", "equals", "identical", "match", "matches", "correct", "expected"}
 _KINDS_OF_LABEL = {"label", "category", "class"}
-
-
-@dataclass(frozen=True)
-class _Labels:
-    """What the file of labels holds. `absent` has the keys of `human` whose field is not in it."""
-
-    fields: list[str]
-    absent: list[str]
-    count: int
-    reasons: int
 
 
 @rule("rating-scale", Severity.WARNING)
@@ -80,18 +70,15 @@ def judge_for_fixed_labels(subject: Subject) -> Iterator[Finding]:
 @rule("unreadable-labels", Severity.ERROR)
 def unreadable_labels(subject: Subject) -> Iterator[Finding]:
     """People's labels test the judge only if each can be read together with the output that was
-    labelled.
+    labelled, and the case that it answered.
 
-    Under `human`, set `output`, `label` and `reason` to the names of those fields in the file.
+    Under `human`, set `output`, `label` and `reason` to the names of those fields in the file. Give
+    each row a `case_id` or the fields in `sees`, and a label that is pass, fail or empty.
     """
-    for at, human, labels in _labelled(subject):
+    for at, _, labels in _labelled(subject):
         if isinstance(labels, ScaffoldError):
-            yield Finding(labels.message, labels.at or (*at, "file"), labels.help)
-            continue
-        for key in labels.absent:
-            field = getattr(human, key)
-            said = f"`{human.file}` has no field" if human.file else "no case has the field"
-            yield Finding(f"{said} `{field}`", (*at, key), suggest(field, labels.fields, "fields"))
+            key = labels.key if isinstance(labels, MissingFieldError) else "file"
+            yield Finding(labels.message, labels.at or (*at, key), labels.help)
 
 
 @rule("unvalidated-judge", Severity.WARNING)
@@ -120,9 +107,9 @@ def few_labels(subject: Subject) -> Iterator[Finding]:
     Label about 100 outputs, with both passes and failures among them.
     """
     for at, _, labels in _labelled(subject):
-        if isinstance(labels, _Labels) and not labels.absent and labels.count < _FEWEST_LABELS:
+        if isinstance(labels, list) and len(labels) < _FEWEST_LABELS:
             yield Finding(
-                f"the judge of `{at[-2]}` is tested against {counted(labels.count, 'label')}",
+                f"the judge of `{at[-2]}` is tested against {counted(len(labels), 'label')}",
                 at=at,
                 help=f"label at least {_FEWEST_LABELS} outputs, and aim for {_ENOUGH_LABELS}",
             )
@@ -136,10 +123,12 @@ def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
     Give each label a sentence, and name that field as `reason` under `human`.
     """
     for at, human, labels in _labelled(subject):
-        if isinstance(labels, _Labels) and not labels.absent and labels.reasons < labels.count / 2:
+        if (
+            isinstance(labels, list)
+            and (bare := sum(not x.reason for x in labels)) > len(labels) / 2
+        ):
             yield Finding(
-                f"{labels.count - labels.reasons:,} of {counted(labels.count, 'label')} "
-                "come without a reason",
+                f"{bare:,} of {counted(len(labels), 'label')} come without a reason",
                 at=(*at, "reason"),
                 help="fill the reasons in" if human.reason else "name their field in `reason`",
             )
@@ -154,7 +143,8 @@ def _judged(subject: Subject) -> Iterator[tuple[KeyPath, Column]]:
 def _question(subject: Subject, judged: Column) -> str:
     question = judged.judge or ""
     if question.startswith("@") and os.path.isfile(path := subject.folder / question[1:]):
-        return read_text(path)
+        with suppress(ScaffoldError):
+            return read_text(path)
     return question
 
 
@@ -170,31 +160,21 @@ def _holds_fixed_labels(subject: Subject, field: str) -> bool:
     return few and not is_input and all(len(each.split()) <= 3 for each in distinct)
 
 
-def _labelled(subject: Subject) -> Iterator[tuple[KeyPath, Human, _Labels | ScaffoldError]]:
+def _labelled(subject: Subject) -> Iterator[tuple[KeyPath, Human, list[Labelled] | ScaffoldError]]:
     for at, each in _judged(subject):
         with suppress(UnreadableError):
             if human := each.human:
-                read = partial(_read_labels, subject, human)
+                read = partial(_read_labels, subject, str(at[-1]), each, human)
                 yield (*at, "human"), human, subject.outcome(at, read)
 
 
-def _read_labels(subject: Subject, human: Human) -> _Labels:
-    wanted = {"output": human.output, "label": human.label, "reason": human.reason}
-    named = {key: field for key, field in wanted.items() if field}
-    if human.file is None:
-        rows = [case.fields for case in subject.sound_cases.cases]
-    elif os.path.isfile(path := subject.folder / human.file) and path.stat().st_size:
-        rows = read_records(path, named.values()).rows
-    else:
+def _read_labels(subject: Subject, name: str, column: Column, human: Human) -> list[Labelled]:
+    path = subject.folder / (human.file or "")
+    if human.file and not (os.path.isfile(path) and path.stat().st_size):
         raise UnreadableError("the file is missing")
-    fields = list(field_names(rows))
-    found = {key: Spelling(fields).find(field) for key, field in named.items()}
-
-    def filled(key: str) -> list[bool]:
-        values = column(rows, found.get(key) or "")
-        return [value is not None and bool(str(value).strip()) for value in values]
-
-    labelled = filled("label")
-    reasons = sum(map(all, zip(labelled, filled("reason"), strict=True)))
-    absent = [key for key, field in found.items() if rows and field is None]
-    return _Labels(fields, absent, sum(labelled), reasons)
+    cases = subject.sound_cases
+    if not set(column.sees) <= set(cases.fields):
+        raise UnreadableError("a field in `sees` is missing")
+    wanted = HumanLabels(**{key: getattr(human, key) for key in Human.model_fields})
+    judged = Judged(name, "", sees=column.sees, human=wanted)
+    return read_labels(judged, wire_cases(subject.plan), cases.cases, subject.folder)

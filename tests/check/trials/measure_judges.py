@@ -10,7 +10,8 @@ def asking(question, sees="[message]"):
 
 
 def labels(count, reason="curt", header="Output,Label,Reason"):
-    return {"labels.csv": f"{header}\n" + f"Go away,fail,{reason}\n" * count + "Hello,,\n" * 60}
+    rows = "".join(f"c{n},Go away,fail,{reason}\n" for n in range(count))
+    return {"labels.csv": f"Case ID,{header}\n{rows}" + "c1,Hello,,\n" * 60}
 
 
 TRIALS = [
