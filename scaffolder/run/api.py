@@ -54,7 +54,7 @@ def run_selection(
         table = _table(session, selection, reason)
         save_table(session.database, table)
         result = decide(table, experiment.measure, columns=experiment.columns)
-        append_record(experiment.folder, run_record(session, result))
+        append_record(experiment.folder, run_record(session, table, result))
     return table, result
 
 

@@ -86,6 +86,10 @@ class Reader:
         self.units = _units(table)
         self._series = self._read(self._cells)
 
+    @property
+    def metric(self) -> Series:
+        return dict(self._series)["metric"]
+
     def evidence(self, cases: Indices) -> list[Evidence]:
         found = []
         for index, (role, whole) in enumerate(self._series):

@@ -1,0 +1,72 @@
+"""The kinds of case in a set, and the metric on each, in a form that may be committed."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from scaffolder.cases.case import Case
+from scaffolder.experiment.measure import NoGuardrail
+from scaffolder.experiment.whole import Experiment
+from scaffolder.store.answers import digest
+from scaffolder.table.table import Table
+from scaffolder.verdict.evidence import Reader
+from scaffolder.verdict.figures import figure_of
+from scaffolder.verdict.result import Figure
+
+MOST_CATEGORIES = 200
+_LONGEST_NAME = 60
+
+
+def count_categories(cases: Iterable[Case], field: str | None) -> Counter[str]:
+    return Counter(filter(None, (_category(case, field) for case in cases)) if field else ())
+
+
+def recorded_counts(counts: Counter[str]) -> dict[str, int]:
+    """The largest. A value that is long, or that one case has, may be case text: it is hashed."""
+    largest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:MOST_CATEGORIES]
+    return {
+        name if count > 1 and len(name) <= _LONGEST_NAME else _hashed(name): count
+        for name, count in largest
+    }
+
+
+def recorded_name(name: str, recorded: Mapping[str, object]) -> str | None:
+    """The key under which a record holds this category, if it does."""
+    return next((key for key in (name, _hashed(name)) if key in recorded), None)
+
+
+def category_scores(
+    table: Table, experiment: Experiment, recorded: Mapping[str, int]
+) -> dict[str, dict[str, Figure]]:
+    """By arm and recorded name, on the headline's cases. A judge's figures are not corrected."""
+    measure, groups = experiment.measure, dict[str, list[int]]()
+    for index, case in enumerate(table.cases if table.category else ()):
+        if measure.headline == "all" or not case.synthetic:
+            groups.setdefault(_category(case, table.category), []).append(index)
+    if not groups:
+        return {}
+    alone = replace(measure, coverage=None, guardrail=NoGuardrail(""), also=())
+    metric = Reader(table, alone, experiment.columns).metric
+    scores: dict[str, dict[str, Figure]] = {arm: {} for arm in table.arms}
+    for name, members in sorted(groups.items()):
+        key = recorded_name(name, recorded)
+        if key is None or (table.sealed and len(members) == 1):
+            continue
+        part = metric.take(np.array(members, dtype=np.intp))
+        for arm in table.arms:
+            # Only drift needs the intervals, and it never reads a dev run.
+            figure = figure_of(part, arm, with_interval=table.run.split != "dev")
+            if figure.value is not None:
+                scores[arm][key] = figure
+    return scores
+
+
+def _category(case: Case, field: str | None) -> str:
+    value = case.get(field) if field else None
+    return "" if value is None else str(value)
+
+
+def _hashed(name: str) -> str:
+    return f"#{digest(name)[:8]}"

@@ -1,0 +1,143 @@
+"""Fingerprints of what a score is measured with: the metric and the labels."""
+
+import ast
+import linecache
+import sys
+from functools import cache, cached_property, partial
+from types import FunctionType
+from typing import Any
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.labels import read_labels
+from scaffolder.check.code.modules import Codebase, Module
+from scaffolder.experiment.app import Arm
+from scaffolder.experiment.columns import Computed, Judged, RowFunction, Scored, reads
+from scaffolder.experiment.measure import Mean, Pooled, Statistic
+from scaffolder.experiment.whole import Experiment
+from scaffolder.history.syntax import definitions, mentions, outline
+from scaffolder.judge.question import question_text
+from scaffolder.plan import comparisons
+from scaffolder.repo.arms import AppSource
+from scaffolder.store.answers import digest
+
+_LENGTH = 16
+_LIBRARIES = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
+
+
+def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
+    """Changes with the metric's expressions, scorers and rubrics, and with the rows it counts.
+
+    Names, thresholds, layout and comments do not change it. Nor does a data file that a scorer
+    opens, which cannot be seen without running it.
+    """
+    measure, meanings = experiment.measure, _Meanings(experiment, source)
+    parts = [meanings.of(measure.metric.value), meanings.of(measure.metric.where)]
+    return digest([parts, measure.on_error, measure.headline])[:_LENGTH]
+
+
+def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
+    """Changes with the cases' reference answers, and with people's verdicts on outputs."""
+    spec = experiment.cases
+    references = [
+        sorted(f"{case.id}\0{value}" for case in cases if (value := case.get(field)) is not None)
+        for field in sorted(spec.labels or spec.reads)
+    ]
+    verdicts = sorted(
+        digest([label.seen, label.output, label.passed])
+        for column in experiment.columns
+        if isinstance(column, Judged)
+        for label in read_labels(column, spec, cases, experiment.folder)
+    )
+    return digest([references, verdicts])[:_LENGTH]
+
+
+class _Meanings:
+    def __init__(self, experiment: Experiment, source: AppSource) -> None:
+        self._folder, self._source = experiment.folder, source
+        self._columns = {column.name: column for column in experiment.columns}
+        self._column = cache(lambda name: digest(self._define(name)))
+
+    def of(self, value: str | RowFunction | Mean | Pooled | Statistic | None) -> object:
+        match value:
+            case None:
+                return None
+            case str():
+                return self._column(value) if value in self._columns else value
+            case Mean(of=inner):
+                return ["mean", self.of(inner)]
+            case Pooled(formula=function) | Statistic(function=function):
+                return [type(value).__name__, self._function(function)]
+        return digest(self._function(value))
+
+    def _define(self, name: str) -> object:
+        match self._columns[name]:
+            case Computed(function=function):
+                return self._function(function)
+            case Scored(function=reference):
+                path, _, attribute = reference.partition(":")
+                module = self._code.module(path, helpers_first=True)
+                return (module and definitions(module, {attribute}, self._find)) or reference
+            case Judged() as column:
+                return [question_text(column, self._folder), sorted(column.sees)]
+
+    def _function(self, function: Any) -> object:
+        """Its body, with each parameter replaced by the meaning of that column."""
+        given = {name: str(self.of(name)) for name in reads(function)}
+        return self._body(function, given)
+
+    def _body(self, function: Any, given: dict[str, str]) -> object:
+        if isinstance(function, partial):
+            bound = _constants([*function.args, *sorted(function.keywords.items())])
+            return [self._body(function.func, given), bound]
+        if not isinstance(function, FunctionType):
+            return [getattr(function, "__name__", type(function).__name__), [*given.values()]]
+        code = function.__code__
+        if code.co_filename.startswith(_LIBRARIES):
+            return [function.__module__, function.__qualname__, [*given.values()]]
+        module = _module_of(function)
+        bodies = _bodies(module, function)
+        if not bodies:  # Typed at a prompt, so only its bytecode is left.
+            return [code.co_code.hex(), code.co_names, _constants(code.co_consts), given]
+        # The helpers that a generated project copies may be reworded by a new release.
+        copied = vars(comparisons) if function.__module__ == "columns" else {}
+        outer = {n for n in mentions(bodies) if n.partition(".")[0] not in (*given, *copied)}
+        held = [cell.cell_contents for cell in function.__closure__ or ()]
+        return [
+            outline(bodies, given),
+            definitions(module, outer, self._find),
+            _constants([*held, *(function.__defaults__ or ())]),
+        ]
+
+    def _find(self, name: str) -> Module | None:
+        return self._code.module(name, helpers_first=True)
+
+    @cached_property
+    def _code(self) -> Codebase:
+        return Codebase(self._source, self._source.tree(Arm("working tree")))
+
+
+def _module_of(function: FunctionType) -> Module:
+    path = function.__code__.co_filename
+    try:
+        syntax = ast.parse("".join(linecache.getlines(path, function.__globals__)))
+    except SyntaxError:
+        syntax = ast.Module([], [])
+    return Module(function.__module__ or "", path, syntax, is_package=False)
+
+
+def _bodies(module: Module, function: FunctionType) -> list[object]:
+    """More than one if several lambdas share its line."""
+    line, found = function.__code__.co_firstlineno, list[object]()
+    for node in ast.walk(module.syntax) if module.syntax else ():
+        if isinstance(node, ast.Lambda) and function.__name__ == "<lambda>":
+            found += [[ast.Return(node.body)]] if node.lineno == line else []
+        elif isinstance(node, ast.FunctionDef) and node.name == function.__code__.co_name:
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+            found += [node.body] if first == line else []
+    return found
+
+
+def _constants(values: Any) -> list[str]:
+    """Those whose text is the same in every process."""
+    texts = (ascii(sorted(map(ascii, v)) if isinstance(v, set | frozenset) else v) for v in values)
+    return [text for text in texts if " at 0x" not in text]
