@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from scaffolder.cases.examples import to_examples
+    from scaffolder.cases.loader import load_cases
     from scaffolder.cli.run_eval.main import main
     from scaffolder.errors import ScaffoldError
     from scaffolder.experiment.app import App, Arm, Edit, Replacement
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from scaffolder.experiment.data import Cases, Splits
     from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled, Statistic
     from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
+    from scaffolder.report.html.page import render_html
+    from scaffolder.report.markdown import render_markdown
     from scaffolder.report.text import render_text
     from scaffolder.run.api import evaluate, load_table
     from scaffolder.run.options import Options
@@ -49,12 +53,18 @@ __all__ = [
     "Table",
     "decide",
     "evaluate",
+    "load_cases",
     "load_table",
     "main",
+    "render_html",
+    "render_markdown",
     "render_text",
+    "to_examples",
 ]
 
 _MODULES = {
+    "cases.examples": ("to_examples",),
+    "cases.loader": ("load_cases",),
     "cli.run_eval.main": ("main",),
     "errors": ("ScaffoldError",),
     "experiment.app": ("App", "Arm", "Edit", "Replacement"),
@@ -62,6 +72,8 @@ _MODULES = {
     "experiment.data": ("Cases", "Splits"),
     "experiment.measure": ("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
     "experiment.whole": ("Credentials", "Experiment", "Judge", "Search"),
+    "report.html.page": ("render_html",),
+    "report.markdown": ("render_markdown",),
     "report.text": ("render_text",),
     "run.api": ("evaluate", "load_table"),
     "run.options": ("Options",),

@@ -6,8 +6,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from scaffolder.cli.console import launch, new_app, say
+from scaffolder.cli.run_eval.export import export
 from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
 from scaffolder.cli.run_eval.label import label
+from scaffolder.cli.run_eval.report import report
 from scaffolder.experiment.whole import Experiment
 from scaffolder.run.options import Options
 
@@ -89,6 +91,8 @@ def _run(
     raise typer.Exit(code)
 
 
+app.command()(report)
+app.command()(export)
 app.command()(label)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from scaffolder.check.formats.text import printable
 from scaffolder.cli.console import say
+from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.run.pacing import CapReachedError
 from scaffolder.run.selection import Selection
@@ -59,12 +60,15 @@ def show_run(
     session: Session, selection: Selection, reason: str | None, *, as_json: bool, require_ship: bool
 ) -> int:
     """Returns the exit code."""
+    from scaffolder.report.files import Reports
     from scaffolder.report.json import as_json as to_json
     from scaffolder.report.text import render_text
     from scaffolder.run.api import run_selection
 
+    reports = Reports(session.experiment.folder)
+    reports.withdraw()
     try:
-        _, result = run_selection(session, selection, reason)
+        table, result = run_selection(session, selection, reason)
     except CapReachedError as error:
         session.listener.note(f"Stopped with no verdict: {error.message}. Next: {error.help}.")
         if as_json:
@@ -74,6 +78,11 @@ def show_run(
         print_json(to_json(result))
     else:
         print(render_text(result, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+    sys.stdout.flush()
+    try:
+        say(f"Report: {reports.publish(table, result)}")
+    except ScaffoldError as error:  # The verdict stands, and so does its exit code.
+        say(f"No report: {error.message}")
     return result.exit_code(require_ship)
 
 

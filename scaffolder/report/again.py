@@ -1,0 +1,64 @@
+"""A second verdict on a stored table, with the experiment as it is today."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.columns import BUILT_IN, Computed, reads
+from scaffolder.experiment.whole import Experiment
+from scaffolder.report.wording import VERDICTS
+from scaffolder.store.records import read_records
+from scaffolder.table.table import Table
+from scaffolder.verdict.decide import decide
+from scaffolder.verdict.result import Result
+from scaffolder.verdict.sources import Lineage
+
+_RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
+
+
+def decide_again(table: Table, experiment: Experiment) -> Result:
+    """Today's numbers are never worked out on a column that is missing, or that has changed."""
+    known = {"case", "output", *BUILT_IN, *next(iter(table.arms.values())).cells}
+    lineage = Lineage(table, experiment.columns)
+    needed = {name: x.name for x in experiment.measure.numbers for name in lineage.columns(x)}
+    if missing := next((name for name in needed if name not in known), None):
+        raise ScaffoldError(
+            f"`{needed[missing]}` needs the column `{missing}`, which run {table.run.id} lacks",
+            help=_RUN_AGAIN,
+        )
+    for column in experiment.columns:
+        if column.name in needed and isinstance(column, Computed) and _changed(table, column):
+            raise ScaffoldError(
+                f"the column `{column.name}` no longer gives what it gave in run {table.run.id}",
+                help=_RUN_AGAIN,
+            )
+    result = decide(table, experiment.measure, columns=experiment.columns)
+    return replace(result, notes=[*_overturned(experiment, result), *result.notes])
+
+
+def _changed(table: Table, column: Computed) -> bool:
+    """Text is left out, since it is stored with its secrets removed."""
+    for name, arm in table.arms.items():
+        inputs = (table.column(name, each) for each in reads(column.function))
+        for row, (cell, *arguments) in enumerate(zip(arm.cells[column.name], *inputs, strict=True)):
+            if row in arm.errors or cell is None or isinstance(cell, str) or cell != cell:
+                continue
+            try:
+                if column.function(*arguments) != cell:
+                    return True
+            except Exception:
+                return True
+    return False
+
+
+def _overturned(experiment: Experiment, result: Result) -> Iterator[str]:
+    """A threshold that was moved after the run must not pass for the one that was planned."""
+    records = read_records(experiment.folder)
+    own = [x for x in records if x.get("kind") == "run" and x.get("id") == result.run.id]
+    for arm, then in own[-1]["comparisons"].items() if own else ():
+        now = result.comparisons[arm]
+        if (then["verdict"], then["ship"]) != (now.verdict, now.ship):
+            yield (
+                f"The measure has changed since this run, which recorded {arm} as "
+                f"`{VERDICTS[then['verdict']]}` and {'' if then['ship'] else 'not '}fit to ship."
+            )

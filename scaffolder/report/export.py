@@ -1,0 +1,98 @@
+"""A table as flat rows: one for each case, arm and repeat."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from scaffolder.table.table import ArmRows, Table
+
+FEWEST_ALIKE = 5
+"""A sealed export has the flags only if this many cases share each combination of them."""
+
+_FLAGS = ("control", "synthetic")
+
+Row = dict[str, Any]
+
+
+def export_rows(table: Table) -> tuple[list[str], Iterator[Row]]:
+    """The column names, and rows that are read from disk as they are asked for."""
+    names, rows = _sealed(table) if table.sealed else _open(table)
+    return names, (dict(zip(names, row, strict=True)) for row in rows)
+
+
+def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
+    slices = list(dict.fromkeys(filter(None, (table.category, *table.slices))))
+    inputs = list(dict.fromkeys(name for case in table.cases for name in case.inputs))
+    first = next(iter(table.arms.values()))
+    columns, judged = list(first.cells), list(table.judged)
+    before = ["id", "arm", "repeat", *(f"slice.{name}" for name in slices), *_FLAGS]
+    before += [*(f"input.{name}" for name in inputs), "output"]
+    after = [*(f"reason.{name}" for name in judged), "error_kind", "error"]
+
+    def rows() -> Iterator[list[Any]]:
+        outputs = {name: iter(arm.outputs) for name, arm in table.arms.items()}
+        for index, case in enumerate(table.cases):
+            about = [*map(case.get, slices), case.control, case.synthetic]
+            about += map(case.inputs.get, inputs)
+            for arm, repeat, row in _rows_of(table, index):
+                yield [
+                    *(case.id, arm.name, repeat, *about, next(outputs[arm.name])),
+                    *(arm.cells[name][row] for name in columns),
+                    *(arm.reasons[name][row] if name in arm.reasons else None for name in judged),
+                    *(_error_kinds(arm, row), _error_messages(arm, row)),
+                ]
+
+    return _named(before, columns, after), rows()
+
+
+def _sealed(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
+    """Passes and fails only: a number, a slice or a place in the file could single out a case."""
+    arms = table.arms.values()
+    columns = [
+        name
+        for name in next(iter(arms)).cells
+        if {type(cell) for arm in arms for cell in arm.cells[name]} - {type(None)} == {bool}
+    ]
+    alike = Counter((case.control, case.synthetic) for case in table.cases)
+    flags = _FLAGS if min(alike.values()) >= FEWEST_ALIKE else ()
+    cases = [
+        [
+            [
+                *(arm.name, repeat, *(getattr(case, flag) for flag in flags)),
+                *(arm.cells[name][row] for name in columns),
+                _error_kinds(arm, row),
+            ]
+            for arm, repeat, row in _rows_of(table, index)
+        ]
+        for index, case in enumerate(table.cases)
+    ]
+    # Sorted by what is shown, so that the order adds nothing to it.
+    cases.sort(key=repr)
+    rows = ([number, *row] for number, own in enumerate(cases, 1) for row in own)
+    return _named(["case", "arm", "repeat", *flags], columns, ["error_kind"]), rows
+
+
+def _rows_of(table: Table, case: int) -> Iterator[tuple[ArmRows, int, int]]:
+    """Each arm and repeat, counted from 1, with its row."""
+    for arm in table.arms.values():
+        for repeat in range(table.repeats):
+            yield arm, repeat + 1, case * table.repeats + repeat
+
+
+def _named(before: Sequence[str], columns: Iterable[str], after: Sequence[str]) -> list[str]:
+    """A plan's column keeps its name unless that is taken: `arm` becomes `column.arm`."""
+    names = list(before)
+    for name in columns:
+        while name in names or name in after:
+            name = f"column.{name}"
+        names.append(name)
+    return [*names, *after]
+
+
+def _error_kinds(arm: ArmRows, row: int) -> str | None:
+    return ", ".join(sorted({error.kind for error in arm.errors.get(row, ())})) or None
+
+
+def _error_messages(arm: ArmRows, row: int) -> str | None:
+    errors = arm.errors.get(row, ())
+    return "\n".join(f"{x.column}: {x.message}" if x.column else x.message for x in errors) or None
