@@ -1,0 +1,86 @@
+"""Finding cases that say nearly the same thing."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from scaffolder.cases.case import Case
+from scaffolder.check.leaks.words import leaves, plain
+
+ALIKE = 0.8
+"""The share of their words that two inputs must have in common: nine words with one swapped."""
+COMPARED_IN_FULL = 300
+"""Up to this many cases, every pair is tried. Above it, hashing proposes the pairs."""
+
+_SAMPLE = 2000
+
+
+class Column:
+    """One input of every case. Words that most cases have are a template's, and do not count."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._texts = [_as_words(value) for value in values]
+        sample = self._texts[:: len(self._texts) // _SAMPLE + 1]
+        counts = Counter(chain.from_iterable(set(text.split()) for text in sample))
+        self._template = {word for word, n in counts.items() if n > max(5, len(sample) / 2)}
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def words(self, row: int) -> set[bytes]:
+        """Never empty."""
+        words = set(self._texts[row].split())
+        return words - self._template or words
+
+
+def near_duplicates(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
+    """Pairs that are alike in every input, but neither equal nor of one unit.
+
+    A case is second in at most two pairs: one within its split, and one across. In a large set, a
+    few pairs that are only just alike are missed.
+    """
+    distinct = list({case.key.partition("-")[0]: case for case in reversed(cases)}.values())[::-1]
+    if len(distinct) < 2:
+        return []
+    columns = [Column(case.inputs[name] for case in distinct) for name in distinct[0].inputs]
+    if len(distinct) <= COMPARED_IN_FULL:
+        pairs = _every_pair(distinct, columns)
+    else:
+        pairs = _proposed_pairs(distinct, columns)
+    return [(distinct[one], distinct[other]) for one, other in pairs]
+
+
+def _every_pair(cases: list[Case], columns: list[Column]) -> Iterator[tuple[int, int]]:
+    first, *others = ([column.words(row) for row in range(len(cases))] for column in columns)
+    for row, case in enumerate(cases):
+        partners = {
+            case.split == cases[earlier].split: earlier
+            for earlier in range(row)
+            if _are_alike(first[earlier], first[row])
+            and case.unit != cases[earlier].unit
+            and all(_are_alike(words[earlier], words[row]) for words in others)
+        }
+        yield from ((earlier, row) for earlier in partners.values())
+
+
+def _proposed_pairs(cases: list[Case], columns: list[Column]) -> Iterator[tuple[int, int]]:
+    # A small plan is checked in less time than numpy takes to import.
+    from scaffolder.check.leaks.sketches import likely_pairs
+
+    inputs = [map(column.words, range(len(column))) for column in columns]
+    for one, other in likely_pairs(inputs, [c.unit for c in cases], [c.split for c in cases]):
+        if all(_are_alike(column.words(one), column.words(other)) for column in columns):
+            yield one, other
+
+
+def _are_alike(one: set[bytes], other: set[bytes]) -> bool:
+    common = len(one & other)
+    return common / (len(one) + len(other) - common) >= ALIKE
+
+
+def _as_words(value: Any) -> bytes:
+    """A value with no words, such as `?!`, is one word."""
+    text = value if type(value) is str else " ".join(leaves(value))
+    words = plain(text)
+    return words if words.strip() else b"=" + text.encode(errors="replace").hex().encode()

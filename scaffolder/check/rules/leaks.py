@@ -1,0 +1,143 @@
+"""Cases that a prompt has already seen, and cases that repeat one another."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from scaffolder.cases.case import Case
+from scaffolder.check.code.references import arm_names
+from scaffolder.check.leaks.matching import Leak, find_leaks
+from scaffolder.check.leaks.prompt_text import readings
+from scaffolder.check.leaks.similarity import near_duplicates
+from scaffolder.check.phrases import counted
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.subject import Subject, shared
+from scaffolder.errors import Finding
+from scaffolder.plan.part import UnreadableError
+
+_MOST_SHOWN = 10
+_LEAVE_OTHER_CASES_SOUND = {"ragged-row", "duplicate-id"}
+
+
+@rule("case-in-prompt", Severity.ERROR)
+def case_in_prompt(subject: Subject) -> Iterator[Finding]:
+    """A prompt that quotes a case has been shown the test, and its score says nothing about new
+    inputs. Eight words in a row count, whatever the spacing, letter case, punctuation or escapes,
+    in the prompt files of any arm. Wording that many cases share does not, nor does a stock phrase
+    inside a longer input. Train and withheld cases may be quoted.
+
+    Take the text out of the prompt. Or mark the case in a `withheld` field, and no arm is scored on
+    it. A holdout case that shaped the prompt is spent: withhold it, and add a fresh one.
+    """
+    return _first_few([finding for leak, finding in _leaks(subject) if leak.is_certain])
+
+
+@rule("short-case-in-prompt", Severity.WARNING)
+def short_case_in_prompt(subject: Subject) -> Iterator[Finding]:
+    """A whole input of three to seven words is in a prompt. It may be chance, or it may have been
+    put there as an example, and then the case is easier than the ones that it stands for.
+
+    If it is an example, reword it or mark the case in a `withheld` field.
+    """
+    return _first_few([finding for leak, finding in _leaks(subject) if not leak.is_certain])
+
+
+@rule("near-duplicate-inputs", Severity.WARNING)
+def near_duplicate_inputs(subject: Subject) -> Iterator[Finding]:
+    """Two cases have four fifths of their words in common, in every input, not counting words that
+    most cases have. They tend to pass or fail together, so the set holds less evidence than its
+    size suggests, and intervals are too narrow.
+
+    Keep one of each. Or give them one value in a field, and name it in `measure.resample`: cases
+    that are resampled together are not reported.
+    """
+    pairs = [(a, b) for a, b in _near_duplicates(subject) if a.split == b.split != "train"]
+    for one, other in pairs[:1]:
+        yield Finding(
+            f"this case has nearly the same inputs as another{_more(len(pairs) - 1)}",
+            other.location,
+            "keep one of each, or group them by a field and name it in `measure.resample`",
+            related={one.location: "the other one"},
+        )
+
+
+@rule("near-duplicates-across-splits", Severity.WARNING)
+def near_duplicates_across_splits(subject: Subject) -> Iterator[Finding]:
+    """What is learned or chosen on one case carries over to its near copy in another split, so
+    that split is no longer an independent test.
+
+    Put both in one family, or remove one.
+    """
+    pairs = [(one, other) for one, other in _near_duplicates(subject) if one.split != other.split]
+    for one, other in pairs[:1]:
+        yield Finding(
+            f"this {other.split} case has nearly the same inputs as a {one.split} case"
+            + _more(len(pairs) - 1),
+            other.location,
+            "put both in one family, or remove one",
+            related={one.location: f"in {one.split}"},
+        )
+
+
+@shared
+def _near_duplicates(subject: Subject) -> list[tuple[Case, Case]]:
+    cases = [case for case in subject.sound_cases.cases if not case.withheld]
+    return near_duplicates(sorted(cases, key=lambda case: case.line))
+
+
+@shared
+def _leaks(subject: Subject) -> list[tuple[Leak, Finding]]:
+    """Holdout cases first."""
+    if {problem.rule for problem in subject.cases.problems} - _LEAVE_OTHER_CASES_SOUND:
+        raise UnreadableError("cases")
+    if subject.cases.deferred:
+        raise UnreadableError("withheld")
+    sources = [
+        (text, file, arms)
+        for (file, _), arms in _prompt_versions(subject).items()
+        for text in readings(file, subject.trees[arms[0]].read(file))
+    ]
+    leaks = find_leaks([text for text, _, _ in sources], subject.cases.cases)
+    leaks.sort(key=lambda leak: (leak.case.split != "holdout", leak.case.line))
+    return [(leak, _describe(leak, *sources[leak.text][1:])) for leak in leaks]
+
+
+def _prompt_versions(subject: Subject) -> dict[tuple[str, str], list[str]]:
+    """The arms that have each version of each prompt file, the candidate's versions first."""
+    versions: dict[tuple[str, str], list[str]] = {}
+    for arm in subject.arms:
+        tree = subject.trees.get(arm.name)
+        for file in _prompt_files(subject):
+            if tree and (found := tree.find(file)):
+                versions.setdefault((file, tree.files[found].blob), []).append(arm.name)
+    return dict(sorted(versions.items(), key=lambda item: "candidate" not in item[1]))
+
+
+def _prompt_files(subject: Subject) -> list[str]:
+    prompts = subject.plan.prompts
+    files = [*prompts.files, *(each.change.file for each in subject.arms if each.change)]
+    with suppress(UnreadableError):
+        files += [prompts.optimize.file] if prompts.optimize else []
+    return list(dict.fromkeys(files))
+
+
+def _describe(leak: Leak, file: str, arms: list[str]) -> Finding:
+    case = leak.case
+    part = "an input of" if leak.is_whole else f"a run of {leak.words} words from"
+    withhold = "set `withheld` to true for this case, so that no arm is scored on it"
+    if case.split == "holdout" or "baseline" in arms:
+        help = withhold + ", and add a fresh one to the holdout" * (case.split == "holdout")
+    else:
+        help = f"take it out of the prompt, or {withhold}"
+    message = f"{part} this {case.split} case is in {file}, line {leak.line}, in {arm_names(arms)}"
+    return Finding(message, case.location, help)
+
+
+def _first_few(findings: list[Finding]) -> Iterator[Finding]:
+    yield from findings[: _MOST_SHOWN - 1]
+    for last in findings[_MOST_SHOWN - 1 : _MOST_SHOWN]:
+        yield replace(last, message=last.message + _more(len(findings) - _MOST_SHOWN))
+
+
+def _more(count: int) -> str:
+    return f" (and {counted(count, 'more case')} like it)" if count else ""
