@@ -20,8 +20,8 @@ _PRIVATE_KEY = re.compile(
 _URL_PASSWORD = re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,200})@|://([\w-]{20,200})@")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) ((?=[A-Za-z._~+/-]{0,60}\d)[\w.~+/=-]{16,})")
 _ASSIGNED = re.compile(
-    r"""(?:key|secret|token|passw(?:or)?d|[?&]sig)
-    ["']?(?:[ ]{0,4}=[ ]{0,4}|:[ \t]{1,40}|[ ]is[ ])["']?([^\s"',&\]}]{6,})""",
+    r"""(?:key|secret|token|[?&]sig)["']?(?:\ ?=\ ?|:[ \t]{1,40}|\ is\ )["']?([^\s"',&\]}]{12,})
+    | passw(?:or)?d["']?(?:\ ?=\ ?|:[ \t]{1,40}|\ is\ )["']?([^\s"',&\]}]{6,})""",
     re.VERBOSE | re.IGNORECASE,
 )
 _SETTING = re.compile(

@@ -18,6 +18,9 @@ MAX_DEPTH = 32
 MAX_ALIASED = 1_000_000
 """Values and characters that aliases may add, so that a small file cannot stand for a huge one."""
 
+NO_BREAK_HELP = "a no-break space, as in text copied from a web page, is here: retype it as a space"
+
+_ODD_SPACE = re.compile("^[ -]*\xa0|:\xa0")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d+)?")
 _SYNTAX_HELP = {
@@ -72,10 +75,9 @@ def parse_yaml(text: str, path: Path) -> Yaml:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         said = " ".join(filter(None, (error.context, error.problem)))
-        usual = "check the indentation, quotes and brackets here and on the line above"
         raise ScaffoldError(
             f"this is not valid YAML: {said}",
-            help=next((help for sign, help in _SYNTAX_HELP.items() if sign in said), usual),
+            help=_syntax_help(said, text.split("\n")[max(0, mark.line - 1) : mark.line + 1]),
             at=Location(path, mark.line + 1, mark.column + 1),
         ) from error
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
@@ -84,6 +86,16 @@ def parse_yaml(text: str, path: Path) -> Yaml:
             help="remove control characters, odd escapes and directives, and save it as UTF-8",
             at=Location(path, text.count("\n", 0, getattr(error, "position", 0)) + 1),
         ) from error
+
+
+def _syntax_help(said: str, lines: list[str]) -> str:
+    """`lines` are the one at fault and the one above, where the cause often is."""
+    if any(_ODD_SPACE.search(line) for line in lines):
+        return NO_BREAK_HELP
+    if any(line.startswith("```") for line in lines):
+        return "remove the ``` lines, which belong to Markdown"
+    usual = "check the indentation, quotes and brackets here and on the line above"
+    return next((help for sign, help in _SYNTAX_HELP.items() if sign in said), usual)
 
 
 def native(value: Any) -> Any:

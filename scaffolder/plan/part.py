@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from scaffolder.errors import Finding, Problem, suggest
-from scaffolder.files.yaml import Entries
+from scaffolder.files.yaml import NO_BREAK_HELP, Entries
 from scaffolder.plan.values import refuse_placeholder
 
 _SPOILED = object()
@@ -53,6 +53,10 @@ class Part(BaseModel):
         part = cls.model_construct()
         vars(part).clear()
         return part
+
+    def values(self) -> dict[str, Any]:
+        """Every field by name. Unlike `vars`, this raises if one cannot be read."""
+        return {name: getattr(self, name) for name in type(self).model_fields}
 
     @model_validator(mode="before")
     @classmethod
@@ -124,6 +128,10 @@ def _take_unknown_key(data: Entries, key: str, known: dict[str, bool]) -> Proble
     if nearest and nearest[0] not in data and value is not None:
         data.put(nearest[0], value, at, data.values_at[key])
     help = suggest(key, known, "keys here")
-    if value is None and not nearest and at.line in {each.line for each in data.values_at.values()}:
+    if "\xa0" in key:
+        help = NO_BREAK_HELP
+    elif (
+        value is None and not nearest and at.line in {each.line for each in data.values_at.values()}
+    ):
         help = f"inside braces, put quotes around text that holds a comma. Otherwise, {help}"
     return Problem("unknown-key", Finding(f"unknown key `{key}`", at, help))

@@ -52,7 +52,7 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
             expect=link("expected", parse(credentials.expect)) if credentials.expect else None,
             access=" ".join(filter(None, (credentials.store, credentials.access))) or None,
         ),
-        optimize=Search(**vars(search)) if search else None,
+        optimize=Search(**search.values()) if search else None,
         known_gaps=[gap.gap for gap in plan.known_gaps],
     )
 
@@ -111,7 +111,7 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
         category=data.category,
         slices=data.slices,
         fixtures=data.fixtures,
-        splits=Splits(**vars(data.splits)) if data.splits else None,
+        splits=Splits(**data.splits.values()) if data.splits else None,
         resample=resample,
     )
 
@@ -146,12 +146,16 @@ def _change(variant: Variant) -> Edit | Replacement | None:
     return Edit(variant.file, old=variant.old or "", new=variant.new or "")
 
 
+def wire_judged(name: str, column: planned.Column) -> Judged:
+    human = HumanLabels(**column.human.values()) if column.human else None
+    return Judged(name, column.judge or "", sees=column.sees, human=human)
+
+
 def _column(name: str, column: planned.Column, link: Link) -> Column:
     if column.function:
         return Scored(name, column.function, TYPES[column.type])
     if column.judge:
-        human = HumanLabels(**vars(column.human)) if column.human else None
-        return Judged(name, column.judge, sees=column.sees, human=human)
+        return wire_judged(name, column)
     return Computed(name, link(name, parse(column.expr or "")), TYPES.get(column.type))
 
 

@@ -66,6 +66,7 @@ def test_a_secret_is_found_to_the_character(before, secret, after):
         "http://localhost:8080 http://127.0.0.1:1 http://0.0.0.0:80 http://host.docker.internal:1",
         "postgres://user:${PASSWORD}@db.example.com, git@example.com:a/b.git",
         "version 10.2.3.4",
+        "today: The cache key is sha256 of the text, and the token is base64url.",
         "sk-" + "x" * 24,
     ],
 )

@@ -11,6 +11,7 @@ from scaffolder.check.rule import Severity
 _EXCERPT = 110
 _LEAD = 30
 _MESSAGE = 1000
+_JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 _STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", "frame": "1;34", "strong": "1"}
 
 
@@ -27,7 +28,8 @@ def printable(text: str) -> str:
     """One line that cannot move the cursor, recolour the terminal or turn text around."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+    kept = (c if c.isprintable() or c in _JOINERS else " " if c.isspace() else "?" for c in text)
+    return "".join(kept)
 
 
 def _tally(report: Report) -> str:
@@ -44,7 +46,7 @@ def _sentence(text: str) -> str:
 
 def _cells(text: str) -> int:
     """How many columns of a terminal the text takes."""
-    visible = (c for c in text if not unicodedata.combining(c))
+    visible = (c for c in text if not unicodedata.combining(c) and c not in _JOINERS)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
 
 

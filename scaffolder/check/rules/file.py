@@ -7,7 +7,8 @@ from functools import reduce
 
 from scaffolder.check.rule import Severity, all_rules, found_by_reading, rule
 from scaffolder.check.subject import Subject
-from scaffolder.errors import Finding, KeyPath, suggest
+from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
+from scaffolder.files.text import read_text
 from scaffolder.plan.document import dotted
 from scaffolder.plan.part import Part, UnreadableError
 
@@ -142,8 +143,12 @@ def missing_file(subject: Subject) -> Iterator[Finding]:
             beside = suggest(path.name, siblings, "files in that folder")
             help = f"the path starts at the plan's folder; {beside}"
             yield Finding(f"`{dotted(at)}` names `{name}`, and there is no such file", at, help)
-        elif not path.stat().st_size:
-            yield Finding(f"`{name}` is empty", at, "write it, or name another file")
+            continue
+        try:
+            if not (read_text(path).strip() if at[-1] == "judge" else path.stat().st_size):
+                yield Finding(f"`{name}` is empty", at, "write it, or name another file")
+        except ScaffoldError as error:
+            yield Finding(error.message, at, error.help)
 
 
 def _named_files(subject: Subject) -> Iterator[tuple[KeyPath, str]]:

@@ -12,11 +12,10 @@ from scaffolder.check.rule import Severity, rule
 from scaffolder.check.scales import field_values
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
-from scaffolder.experiment.columns import HumanLabels, Judged
 from scaffolder.files.text import read_text
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.sections.measure import Column, Human
-from scaffolder.plan.wiring import wire_cases
+from scaffolder.plan.wiring import wire_cases, wire_judged
 
 _FEWEST_LABELS, _ENOUGH_LABELS = 50, 100
 _MOST_FIXED_LABELS = 30
@@ -175,6 +174,5 @@ def _read_labels(subject: Subject, name: str, column: Column, human: Human) -> l
     cases = subject.sound_cases
     if not set(column.sees) <= set(cases.fields):
         raise UnreadableError("a field in `sees` is missing")
-    wanted = HumanLabels(**{key: getattr(human, key) for key in Human.model_fields})
-    judged = Judged(name, "", sees=column.sees, human=wanted)
+    judged = wire_judged(name, column)
     return read_labels(judged, wire_cases(subject.plan), cases.cases, subject.folder)

@@ -101,6 +101,36 @@ def guardrail_not_on_controls(subject: Subject) -> Iterator[Finding]:
         )
 
 
+@rule("constant-number", Severity.WARNING)
+def constant_number(subject: Subject) -> Iterator[Finding]:
+    """A number that reads nothing of the app's answer, or whose filter already settles its value,
+    is the same in every arm. As a metric it never wins, and as a gate it never stops anything.
+
+    Make its value depend on the output, and keep that test out of its `where`.
+    """
+    for at, number in subject.plan.measure.numbers().items():
+        with suppress(UnreadableError, ExpressionError):
+            if at[1] == "also" and not number.is_gate:
+                continue
+            if why := _why_constant(subject, number):
+                help = "measure something that the app's answer can change"
+                yield Finding(f"`{number.name}` cannot change: {why}", (*at, "value"), help)
+
+
+def _why_constant(subject: Subject, number: Number) -> str | None:
+    value, where = formula(number), row_filter(number)
+    if not needs_a_run(subject, value.expression) and not needs_a_run(subject, where):
+        return "it reads nothing of the app's answer"
+    if value.kind != "rate":
+        return None
+    meanings = Meanings(subject)
+    rows = meanings.truth(where)
+    passing = meanings.truth(value.expression) & rows
+    if rows and passing in (0, rows):
+        return f"it is {'true' if passing else 'false'} on every row that it counts"
+    return None
+
+
 def _relation(subject: Subject, metric: Number, guardrail: Number) -> str | None:
     meanings = Meanings(subject)
     rows, guarded = (meanings.truth(row_filter(each)) for each in (metric, guardrail))

@@ -148,7 +148,9 @@ def _emptiness(subject: Subject, number: Number) -> tuple[str, str] | None:
         tests = [where, *(parsed[n] for n in dependencies(subject, where) if n in parsed)]
         help = _about_literals(subject, tests) or "correct the filter, or add such cases"
         return f"the filter of `{number.name}` selects no case", help
-    for split in scored_splits(subject):
+    measure = subject.plan.measure
+    decides = number is measure.metric or number is measure.coverage or number.is_gate
+    for split in scored_splits(subject) if decides else ():
         if scored(subject, subject.cases.cases, split) and not scored(subject, selected, split):
             there = any(case.split == split for case in selected)
             why = "those that it selects are synthetic or withheld" if there else "it has none"

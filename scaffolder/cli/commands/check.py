@@ -1,5 +1,7 @@
 """`scaffold check`."""
 
+import atexit
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -32,6 +34,11 @@ def check(
 
     Exits with 0 if there is no error, 1 if there is, and 2 if there is no such plan.
     """
+    # Nearly all that a check allocates lives until it exits, so looking for garbage is wasted time.
+    gc.disable()
+    atexit.register(gc.freeze)
+    # Finding pydantic's plugins is slow, and one that logs would be shown the plan's secrets.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     from scaffolder.check.engine import check_plan
     from scaffolder.check.formats.machine import render_github, render_json, render_sarif
     from scaffolder.check.formats.text import render_text

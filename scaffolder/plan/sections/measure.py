@@ -82,6 +82,10 @@ class Number(Part):
         """Whether a higher value is the better one."""
         return self.at_most is None if self.higher_is_better is None else self.higher_is_better
 
+    @property
+    def is_gate(self) -> bool:
+        return self.at_most is not None or self.at_least is not None
+
 
 class Guardrail(Number):
     """The number that stops a degenerate strategy from winning."""
