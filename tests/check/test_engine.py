@@ -70,6 +70,7 @@ def test_a_broken_column_or_number_hides_nothing_about_the_others(project):
         {"measure.columns.correct": "{function: scorers:f}"},
         {"measure.columns.acted": "output.route = 1"},
         {"measure.guardrail.where": "contrl"},
+        {"measure.guardrail.where": "acted and not control", "measure.guardrail.value": "correct"},
         {"measure.min_effect": "10"},
         {"measure.also": "[TODO]", "measure.columns.spare": "output.a"},
         {"data.cases": "lost.csv"},

@@ -89,6 +89,9 @@ def guardrail_not_on_controls(subject: Subject) -> Iterator[Finding]:
     guardrail = subject.plan.measure.guardrail
     if not isinstance(guardrail, Guardrail):
         return
+    with suppress(UnreadableError):
+        if any(guardrail_restates_metric(subject)):
+            return
     if not all(case.control for case in may_count(subject, guardrail)):
         marked = any(case.control for case in subject.cases.cases)
         if not marked and "control" in row_filter(guardrail).names:
