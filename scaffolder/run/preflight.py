@@ -67,6 +67,10 @@ def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[Step]:
         [version] = find_versions(rehearsal, [arm])
         rows = measure(rehearsal, [version], [case], repeats=1).arms[version.arm.name]
         [output], [answer] = rows.outputs, version.lane.answers.values()
+        if judge := session.experiment.judge:
+            for snapshot in rehearsal.cache.snapshots(judge.model):
+                session.cache.saw(judge.model, snapshot)
+            session.cache.commit()
     yield Step("answer", _shown(output))
     with _step("model"):
         yield Step("model", _model(session, version.lane.model, answer))
