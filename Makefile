@@ -24,7 +24,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # Pins what pyproject.toml newly needs. Delete constraints.txt's lines to upgrade them.
 constraints: .venv/.dev

@@ -67,7 +67,7 @@ def _named(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
             yield ("prompts", "variants", name, "from"), "", [variant.source]
     for name, column in plan.measure.columns.items():
         if column.judge and column.judge.startswith("@"):
-            yield ("measure", "columns", name, "judge"), "@", [column.judge[1:].strip()]
+            yield ("measure", "columns", name, "judge"), "@", [column.judge[1:]]
         if column.human and column.human.file:
             yield ("measure", "columns", name, "human", "file"), "", [column.human.file]
 
