@@ -56,6 +56,9 @@ def _search(rule: Rule, subject: Subject) -> Iterator[Finding]:
         return
     except ScaffoldError as error:
         yield Finding(f"this could not be checked: {error.message}", error.at or (), error.help)
+    except OSError as error:
+        said = f"this could not be checked: {error.strerror}: {error.filename}"
+        yield Finding(said, (), "check the path and its permissions")
 
 
 def _diagnose(subject: Subject, problems: list[Problem]) -> Iterator[Diagnostic]:

@@ -96,6 +96,11 @@ def test_ignore_silences_a_warning_and_never_an_error(project):
     assert rules(check_plan(project(kept)).errors) == ["unknown-column", "bad-ignore"]
 
 
+@pytest.mark.parametrize("key", ["prompts.python", "prompts.import_roots"])
+def test_a_path_that_the_system_refuses_is_an_error_and_no_traceback(project, key):
+    assert check_plan(project({key: "x" * 300})).errors
+
+
 def test_errors_only_gives_no_warning_and_no_summary(project):
     report = check_plan(project(SMALLEST), errors_only=True)
     assert (report.diagnostics, report.summary) == ((), ())
