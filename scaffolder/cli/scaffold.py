@@ -9,10 +9,12 @@ from scaffolder.cli.commands.check import check
 from scaffolder.cli.commands.demo import demo
 from scaffolder.cli.commands.explain import explain
 from scaffolder.cli.commands.generate import generate
+from scaffolder.cli.commands.init import init
 from scaffolder.cli.commands.schema import schema
 from scaffolder.cli.console import launch, new_app
 
 app = new_app("Turn a YAML plan into a prompt eval whose verdict can be trusted.")
+app.command()(init)
 app.command()(check)
 app.command()(explain)
 app.command()(generate)

@@ -31,6 +31,11 @@ def texts(tree: Tree, paths: list[str]) -> Iterator[str]:
             yield tree.read(path).decode(errors="replace")
 
 
+def names_in(text: str) -> set[str]:
+    """Whatever has the shape of an id."""
+    return set(_NAME.findall(text))
+
+
 def names_model(text: str, id: str) -> bool:
     """Whether `text` has this id, or its alias or snapshot, under any host."""
     name, text = bare_name(id).lower().rpartition("/")[2], text.lower()
@@ -41,5 +46,5 @@ def names_model(text: str, id: str) -> bool:
         return True
     longest = max(re.findall("[a-z]+", name.removesuffix("latest")) or [name], key=len)
     return longest in text and any(
-        same_model(each, id) for each in set(_NAME.findall(text)) if longest in each
+        same_model(each, id) for each in names_in(text) if longest in each
     )

@@ -1,0 +1,185 @@
+import csv
+import json
+import runpy
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scaffolder.check.engine import check_plan
+from scaffolder.errors import ScaffoldError
+from scaffolder.plan.document import read_plan
+from scaffolder.plan.expressions import parse
+from scaffolder.starter.start import start_eval
+from support.commands import scaffold
+from support.repos import commit, git, write
+
+ENTRY = "desk.triage:route"
+TRIAGE = """
+    from dataclasses import dataclass
+    from . import llm
+
+    @dataclass
+    class Routed:
+        team: str
+
+    def route(message: str, age: int, verbose=False) -> Routed:
+        return llm.ask(open("desk/teams.md").read())
+"""
+APP = {
+    "desk/__init__.py": "",
+    "desk/triage.py": TRIAGE,
+    "desk/llm.py": 'import os\nMODEL = "claude-haiku-4-5-20251001"\nos.getenv("MAX_TOKENS")\n',
+    "desk/teams.md": "cards\n",
+    "scripts/other.py": 'import os\nos.environ["OTHER_KEY"]\nMODEL = "gpt-4o"\n',
+    "README.md": "",
+}
+CHANGE = {"desk/teams.md": "cards\nloans\n", "README.md": "New teams.", "notes.txt": "x"}
+CASES = "Export\n\nCase ID;Message;age;expected_team\n" + "".join(
+    f"{n};text {n};{n};{'ab'[n % 2]}\n" for n in range(20)
+)
+
+
+@pytest.fixture
+def app(tmp_path):
+    commit(tmp_path, APP)
+    git(tmp_path, "checkout", "--quiet", "-b", "change")
+    write(tmp_path, CHANGE | {"cases.csv": CASES})
+    return tmp_path
+
+
+def start(app, entry_point=ENTRY, cases="cases.csv"):
+    return start_eval(app, "trial", entry_point, cases and app / cases)
+
+
+def to_do(plan):
+    errors = check_plan(plan).errors
+    assert {each.rule for each in errors} <= {"placeholder"}, errors
+    return [each.message.split("`")[1] for each in errors]
+
+
+def test_what_can_be_read_is_filled_in(app):
+    [path] = start(app)
+    plan = read_plan(path).plan
+    assert plan.models.under_test.id == "anthropic/claude-haiku-4-5-20251001"
+    assert (plan.prompts.files, plan.prompts.baseline) == (["desk/teams.md"], "main")
+    assert plan.measure.columns["correct"].expr == "output.team == case.expected_team"
+    assert plan.data.inputs == {"message": "message", "age": "age"}
+    assert (plan.data.id, plan.data.types) == ("Case ID", {"age": "int"})
+    assert plan.credentials.env == ["ANTHROPIC_API_KEY"]
+
+
+def test_answering_the_questions_gives_a_plan_without_errors(app):
+    [plan] = start(app)
+    answers = {
+        "goal.decision": "Ship it if it wins.",
+        "measure.guardrail": "{none: Every message has a team.}",
+        "measure.act_at": "80%",
+        "measure.min_effect": "10pp",
+        "data.source.sampled.from": "The inbox.",
+    }
+    assert to_do(plan) == list(answers)
+    replies = iter(answers.values())
+    parts = [line.partition("'TODO") for line in plan.read_text().splitlines()]
+    plan.write_text("".join(f"{key}{asked and next(replies)}\n" for key, asked, _ in parts))
+    assert to_do(plan) == []
+
+
+def test_with_nothing_to_read_every_gap_is_a_question(tmp_path):
+    [plan] = start_eval(tmp_path)
+    assert {"prompts.entry_point", "data.cases", "credentials.env"} <= set(to_do(plan))
+
+
+def test_what_is_in_doubt_is_asked_and_not_guessed(app):
+    write(app, {"desk/llm.py": 'A, B = "gpt-4o", "o3-mini"', "cases.csv": "body,age\nx,1\n"})
+    commit(app, {})
+    git(app, "branch", "--force", "main")
+    [plan] = start(app)
+    asked = {"models.under_test.id", "prompts.files", "prompts.baseline", "data.inputs.message"}
+    assert asked <= set(to_do(plan))
+    assert "openai/gpt-4o, openai/o3-mini" in plan.read_text()
+
+
+def test_a_prompt_in_code_is_found_but_a_change_of_logic_is_not_one(app):
+    write(app, {"desk/llm.py": "RETRIES = 3", "desk/text.py": 'P = "Pick one of these teams."'})
+    assert read_plan(start(app)[0]).plan.prompts.files == ["desk/teams.md", "desk/text.py"]
+
+
+def test_nested_records_are_used_as_they_are(app):
+    record = {"input": {"message": "hi", "age": 3}, "expected": {"team": "a"}}
+    write(app, {"cases.jsonl": f"{json.dumps(record)}\n" * 2})
+    data = read_plan(start(app, cases="cases.jsonl")[0]).plan.data
+    assert data.inputs == {"message": "input.message", "age": "input.age"}
+    assert (data.labels, data.types) == (["expected.team"], {})
+
+
+def test_a_method_gets_an_adapter_that_works(app):
+    source = "class Desk:\n    def route(self, message, /, age): return message * age\n"
+    commit(app, {"desk/triage.py": source})
+    plan, adapter = start(app, "desk.triage:Desk.route")
+    prompts = read_plan(plan).plan.prompts
+    assert (prompts.entry_point, prompts.adapter) == ("desk.triage:Desk", "adapter:call")
+    entry = runpy.run_path(str(app / "desk/triage.py"))["Desk"]
+    assert runpy.run_path(str(adapter))["call"](entry, message="ab", age=2) == "abab"
+
+
+def test_an_argument_that_no_case_holds_is_left_to_the_adapter(app):
+    write(app, {"desk/triage.py": "def route(client, message): ..."})
+    plan, adapter = start(app)
+    assert "prompts.adapter" in to_do(plan)
+    assert "client = ...  # TODO" in adapter.read_text()
+
+
+def test_nothing_is_overwritten(app):
+    write(app, {"desk/triage.py": "def route(client): ...", "evals/trial/adapter.py": "mine"})
+    [plan] = start(app)
+    plan.write_text("edited")
+    with pytest.raises(ScaffoldError, match="already a plan"):
+        start(app)
+    assert (plan.read_text(), plan.with_name("adapter.py").read_text()) == ("edited", "mine")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        (["../up"], "cannot name a folder"),
+        (["--entry-point", "desk/triage.py:route"], "`desk.triage:route`"),
+        (["--entry-point", "desk.triage:rout"], "did you mean `route`"),
+        (["--cases", "absent.csv"], "no file"),
+    ],
+)
+def test_a_mistaken_argument_is_explained_and_nothing_is_written(app, arguments, says):
+    assert says in scaffold("init", *arguments, cwd=app, expect=2).stderr
+    assert not (app / "evals").exists()
+
+
+def test_the_command_writes_at_the_root_from_any_folder(app):
+    done = scaffold("init", "--entry-point", ENTRY, "--cases", "../cases.csv", cwd=app / "desk")
+    assert "scaffold check ../evals/route/plan.yaml" in done.stdout
+    assert read_plan(app / "evals/route/plan.yaml").plan.data.cases == ["../../cases.csv"]
+
+
+@pytest.mark.parametrize(
+    "name", ["a\nname: x #", "{{ 7 * 7 }}", "'] or open(\"x\") or ['", "\u2028: ]"]
+)
+def test_a_hostile_field_name_stays_text(app, name):
+    record = {name: {"message": "hi", "age": 1, "team": "a"}}
+    write(app, {"cases.jsonl": f"{json.dumps(record)}\n" * 2})
+    [path] = start(app, cases="cases.jsonl")
+    plan = read_plan(path).plan
+    assert len(to_do(path)) == 5
+    assert plan.data.inputs["message"] == f"{name}.message"
+    assert parse(plan.measure.columns["correct"].expr).fields("case") == [f"{name}.team"]
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=20))
+def test_no_header_breaks_the_plan(name):
+    with tempfile.TemporaryDirectory() as scratch:
+        cases = Path(scratch, "cases.csv")
+        with cases.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([["control", name], ["no", "x"]])
+        [plan] = start_eval(Path(scratch), "trial", cases=cases)
+        assert {problem.rule for problem in read_plan(plan).problems} == {"placeholder"}
