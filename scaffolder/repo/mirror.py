@@ -7,7 +7,9 @@ time, which no program can set, tells whether it has been touched since.
 
 import os
 import posixpath
+import shutil
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.repo.ignored import Extras
@@ -15,6 +17,7 @@ from scaffolder.repo.slots import remove
 from scaffolder.repo.tree import EXECUTABLE, SYMLINK, File, Tree, parents
 
 _FOLDER_MODE = 0o755
+_ALIKE = ("mode", "size", "mtime_ns")
 _EARLIEST, _SPAN = 500_000_000 * 10**6, 10**15  # In microseconds: the years 1985 to 2017.
 
 
@@ -33,6 +36,9 @@ def mirror(folder: Path, tree: Tree, extras: Extras, untouched_before: int) -> N
         _write(f"{folder}/{path}", file, tree.stored(path))
     for path, target in missing.links.items():
         os.symlink(target, f"{folder}/{path}")
+    for path, original in missing.copies.items():
+        with suppress(FileNotFoundError):  # A journal comes and goes.
+            shutil.copy2(original, f"{folder}/{path}")
 
 
 class _Missing:
@@ -52,6 +58,9 @@ class _Missing:
             {path.rpartition("/")[0] for path in links}
             | {path for path in extras.folders if _is_free(path, tree)}
         )
+        self.copies = {
+            path: links.pop(path) for path in extras.copied & (links.keys() - tree.files.keys())
+        }
         self.links = {path: _as_seen_from(path, target) for path, target in links.items()}
 
     def sweep(self, folder: str, prefix: str, untouched_before: int) -> None:
@@ -64,6 +73,8 @@ class _Missing:
             if _holds(status, self.files.get(path)) and status.st_ctime_ns < untouched_before:
                 del self.files[path]
                 intact.add(entry.name)
+            elif path in self.copies and _is_copy(status, self.copies[path], untouched_before):
+                del self.copies[path]
             elif stat.S_ISDIR(status.st_mode) and path in self.folders:
                 self.folders.remove(path)
                 if stat.S_IMODE(status.st_mode) != _FOLDER_MODE:
@@ -114,6 +125,16 @@ def _holds(status: os.stat_result, file: File | None) -> bool:
         and status.st_mode == stat.S_IFREG | _permissions(file)
         and status.st_mtime_ns == _stamp(file, status.st_size)
     )
+
+
+def _is_copy(status: os.stat_result, original: str, untouched_before: int) -> bool:
+    """Whether it was made after the original last changed, and has not been touched since."""
+    try:
+        source = os.stat(original)
+    except OSError:
+        return False
+    same = all(getattr(status, f"st_{of}") == getattr(source, f"st_{of}") for of in _ALIKE)
+    return same and source.st_ctime_ns < status.st_ctime_ns < untouched_before
 
 
 def _write(path: str, file: File, data: bytes) -> None:

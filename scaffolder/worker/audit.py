@@ -9,9 +9,11 @@ from functools import lru_cache, update_wrapper
 from typing import Any
 
 from .file_reads import FileReads
-from .places import source_of
+from .own_copies import OwnCopies
+from .places import absolute, database_file, source_of
 from .variables import Variables
 
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _remembered = lru_cache(maxsize=10_000)
 """An app opens the same prompt on every call, and only the first time tells us anything."""
 
@@ -20,8 +22,13 @@ class Audit:
     """`check` gets each absolute path before it is opened."""
 
     def __init__(
-        self, check: Callable[[str], object], files: FileReads, variables: Variables
+        self,
+        check: Callable[[str], object],
+        files: FileReads,
+        variables: Variables,
+        copies: OwnCopies | None,
     ) -> None:
+        self._copies = copies
         self._check = check
         self._files = files
         self._variables = variables
@@ -37,6 +44,14 @@ class Audit:
             "os.scandir": self._list,
             "os.mkdir": self._make_folder,
             "os.rename": self._rename,
+            "os.remove": self._change_entry,
+            "os.rmdir": self._change_entry,
+            "os.link": lambda _, name, _from, within: self._change_entry(name, within),
+            "os.symlink": lambda _, name, within: self._change_entry(name, within),
+            "os.truncate": self._alter,
+            "os.chmod": self._alter,
+            "os.utime": self._alter,
+            "shutil.rmtree": self._empty,
             "os.system": lambda command: self._run(None, [command]),
             "os.exec": self._run,
             "os.posix_spawn": self._run,
@@ -44,7 +59,7 @@ class Audit:
         }
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in handlers:
+            if event in handlers and not (self._copies and self._copies.is_copying):
                 handlers[event](*arguments)
 
         sys.addaudithook(hook)
@@ -52,8 +67,14 @@ class Audit:
             setattr(os, name, _Probe(getattr(os, name), self._look))
 
     def _open(self, path: object, _mode: object, flags: int) -> None:
-        if absolute := _absolute(path):
-            self._use(source_of(absolute), flags)
+        if not (place := absolute(path)):
+            return
+        self._use(source_of(place), flags)
+        if self._copies and flags & _WRITES and "/__pycache__/" not in place:
+            if flags & os.O_EXCL:
+                self._copies.before_entry(place)
+            else:
+                self._copies.before_change(place, keep_content=not flags & os.O_TRUNC)
 
     def _read(self, path: object) -> None:
         self._open(path, None, os.O_RDONLY)
@@ -62,31 +83,45 @@ class Audit:
         self._check(path)
         self._files.opened(path, flags)
 
-    def _connect(self, database: Any) -> None:
-        name = os.fsdecode(database) if isinstance(database, (str, bytes, os.PathLike)) else ""
-        if name.startswith("file:") and "mode=memory" not in name:
-            from urllib.parse import unquote, urlsplit
-
-            name = unquote(urlsplit(name).path)
-        if name != ":memory:" and not name.startswith("file:") and (path := _absolute(name)):
+    def _connect(self, database: object) -> None:
+        path, writable = database_file(database)
+        if path:
             self._use(path, os.O_RDWR | os.O_CREAT)
             self._look(f"{path}-wal")  # Recent changes may be there alone.
+            if writable and self._copies:
+                self._copies.before_connecting(path)
 
     def _list(self, folder: object) -> None:
         # The import system lists every folder that it searches, whatever else they hold.
         searcher = sys._getframe(2).f_globals.get("__name__", "")
         if "importlib" in searcher and "resources" not in searcher:
             return
-        if path := _absolute("." if folder is None else folder):
+        if path := absolute("." if folder is None else folder):
             self._files.listed(path)
 
     def _make_folder(self, folder: object, *_: object) -> None:
-        if path := _absolute(folder):
+        if path := absolute(folder):
+            if self._copies and not os.path.lexists(path):
+                self._copies.before_entry(path)
             self._files.made_folder(path)
 
     def _rename(self, source: object, destination: object, *_: object) -> None:
-        if (old := _absolute(source)) and (new := _absolute(destination)):
+        if (old := absolute(source)) and (new := absolute(destination)):
+            self._change_entry(old)
+            self._change_entry(new)
             self._files.renamed(old, new)
+
+    def _change_entry(self, name: object, within: int = -1) -> None:
+        if self._copies and within == -1 and (path := absolute(name)):
+            self._copies.before_entry(path)
+
+    def _alter(self, file: object, *_: object) -> None:
+        if self._copies and (path := absolute(file)):
+            self._copies.before_change(path)
+
+    def _empty(self, folder: object, *_: object) -> None:
+        if self._copies and (path := absolute(folder)):
+            self._copies.before_emptying(path)
 
     def _run(self, _program: object, command: Any, *_: object) -> None:
         """What another process opens cannot be seen, but the files that it is told of can."""
@@ -95,7 +130,7 @@ class Audit:
             if isinstance(argument, (str, bytes, os.PathLike)):
                 text = os.fsdecode(argument)
                 for word in {text, *text[:4096].replace("=", " ").split()}:
-                    if (path := _absolute(word.strip("'\""))) and os.path.lexists(path):
+                    if (path := absolute(word.strip("'\""))) and os.path.lexists(path):
                         self._read(path)
 
 
@@ -114,17 +149,6 @@ class _Probe:
                 able.add(self)
 
     def __call__(self, path: object, *arguments: object, **keywords: object) -> object:
-        if keywords.get("dir_fd") is None and (absolute := _absolute(path)):
-            self._look(absolute)
+        if keywords.get("dir_fd") is None and (place := absolute(path)):
+            self._look(place)
         return self._original(path, *arguments, **keywords)
-
-
-def _absolute(path: object) -> str | None:
-    """Not normalised: `..` after a link leads out of the snapshot. None if it names no file."""
-    try:
-        name = os.fsdecode(path)  # type: ignore[arg-type]
-        if not name or name[0] == "<" or "\0" in name or len(name) > 4096:
-            return None
-        return name if name[0] == "/" else f"{os.getcwd()}/{name}"
-    except (TypeError, OSError):
-        return None

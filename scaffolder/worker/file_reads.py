@@ -23,13 +23,20 @@ class FileReads:
         self._created_folders: set[str] = set()
 
     def opened(self, path: str, flags: int) -> None:
-        if flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.lexists(path)):
-            self._created.add(spellings(path)[-1])
-        elif not flags & os.O_WRONLY:
+        creates = flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.lexists(path))
+        # A database that starts out empty here would not, once the checkout has one.
+        may_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+        if may_read and (not creates or self._is_in_snapshot(path)):
             self.looked_for(path)
+        if creates:
+            self._created.add(spellings(path)[-1])
+
+    def was_read(self, place: str) -> bool:
+        return ("file", place) in self._reported
 
     def made_folder(self, path: str) -> None:
-        if not os.path.lexists(path):
+        """Not in the snapshot, where the next run starts from the checkout's folder, if any."""
+        if not os.path.lexists(path) and not self._is_in_snapshot(path):
             self._created_folders.add(spellings(path)[-1])
 
     def renamed(self, source: str, destination: str) -> None:
@@ -72,6 +79,9 @@ class FileReads:
                     return None
                 return os.path.join(layout.live_root, name).rstrip("/")
         return None if is_systems(place) else place
+
+    def _is_in_snapshot(self, path: str) -> bool:
+        return bool(self._layout and below(spellings(path)[-1], self._layout.snapshot))
 
     def _is_own(self, place: str) -> bool:
         if place in self._created:

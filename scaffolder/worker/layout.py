@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from .installs import Installs
-from .places import below, is_installed, spellings
+from .places import below, is_installed, real, spellings
 
 
 class Layout:
@@ -38,7 +38,7 @@ class Layout:
         names = [below(entry, snapshot) for entry in self.path]
         self._roots = list(dict.fromkeys([*(n for n in names if n is not None), *installs.roots]))
         self._libraries = [
-            os.path.realpath(entry)
+            real(entry)
             for entry, name in zip(self.path, names)
             if name is None and entry != os.path.dirname(os.__file__)
         ]
@@ -59,19 +59,20 @@ class Layout:
 
     def redirect_folder(self, folder: str) -> str:
         """The snapshot's version of a checkout's folder. Any other is returned as it is."""
-        place = os.path.realpath(folder)
+        place = real(folder)
         name = self._in_checkout(place, self._folders)
-        return folder if name is None or self._is_excused(place) else self.in_snapshot(name)
+        return folder if name is None or self.is_excused(place) else self.in_snapshot(name)
 
     def stray(self, path: str) -> tuple[str, str] | None:
         """The name and place of the app's file outside the snapshot that `path` leads to."""
         for place in spellings(path):
             name = self._in_checkout(place, self._files) or self._in_copy(place)
-            if name and not self._is_excused(place):
+            if name and not self.is_excused(place):
                 return name, place
         return None
 
-    def _is_excused(self, place: str) -> bool:
+    def is_excused(self, place: str) -> bool:
+        """Whether it is the snapshot's or the eval's."""
         return any(
             folder and below(place, folder) is not None
             for folder in (self.snapshot, self._eval_folder)

@@ -22,7 +22,35 @@ _NEVER_THE_APP = tuple(
     for file in (os.path.realpath(os.__file__), __file__)
 )
 
-_real_folder = lru_cache(maxsize=4096)(os.path.realpath)
+real = os.path.realpath
+"""The real one. The app's own stops at the links to its ignored files."""
+_real_folder = lru_cache(maxsize=4096)(real)
+forget_links = _real_folder.cache_clear
+
+
+def absolute(path: object) -> str | None:
+    """Not normalised: `..` after a link leads out of the snapshot. None if it names no file."""
+    try:
+        name = os.fsdecode(path)  # type: ignore[arg-type]
+        if not name or name[0] == "<" or "\0" in name or len(name) > 4096:
+            return None
+        return name if name[0] == "/" else f"{os.getcwd()}/{name}"
+    except (TypeError, OSError):
+        return None
+
+
+def database_file(database: object) -> tuple[str | None, bool]:
+    """The file that `sqlite3.connect` would open, if any, and whether it could write to it."""
+    name = os.fsdecode(database) if isinstance(database, (str, bytes, os.PathLike)) else ""
+    options = ""
+    if name.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
+        address = urlsplit(name)
+        name, options = unquote(address.path), address.query
+    if name == ":memory:" or "mode=memory" in options:
+        return None, False
+    return absolute(name), "mode=ro" not in options and "immutable=1" not in options
 
 
 def below(path: str, folder: str) -> str | None:
@@ -36,9 +64,9 @@ def spellings(path: str) -> list[str]:
     """An absolute path with the links in its folders followed, and then with its own."""
     folder, name = os.path.split(path)
     if name in ("", ".", ".."):
-        return [os.path.realpath(path)]
+        return [real(path)]
     direct = os.path.join(_real_folder(folder), name)
-    return [direct, os.path.realpath(direct)] if os.path.islink(direct) else [direct]
+    return [direct, real(direct)] if os.path.islink(direct) else [direct]
 
 
 def source_of(path: str) -> str:

@@ -10,11 +10,13 @@ from typing import Any
 from . import affinity, dspy_cache, runners, search_path
 from .audit import Audit
 from .channel import Channel
+from .dspy_program import Tracer
 from .failures import StartError
 from .file_reads import FileReads
 from .isolation import Isolation
 from .layout import Layout
 from .ledger import Ledger
+from .own_copies import OwnCopies
 from .targets import Loader
 from .traffic import observer
 from .variables import Variables
@@ -25,6 +27,7 @@ def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> 
     arrivals = channel.receive()
     [settings] = next(arrivals)
     _prepare(channel)
+    tracer = Tracer()
     _enclose(settings, channel, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
@@ -40,6 +43,7 @@ def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> 
     except StartError as error:
         channel.quit(fault=error.args)
     faulthandler.cancel_dump_traceback_later()
+    target = tracer.wrap(target)
 
     ledger = Ledger(channel, settings["timeout"], settings["serial"])
     channel.send(ready=True)
@@ -71,10 +75,15 @@ def _enclose(
     layout = Layout(folder, roots, path, **guard) if guard else None
     search_path.hand_over(layout.path if layout else [*roots, *path], preloaded)
     files, variables = FileReads(layout, channel.report_read), Variables(channel.report_read)
-    isolation = layout and Isolation(
-        layout, lambda *fault: channel.quit(fault=fault), files.looked_for
-    )
-    if isolation:
+    isolation = copies = None
+    if layout:
+
+        def stop(*fault: str) -> None:
+            channel.quit(fault=fault)
+
+        isolation = Isolation(layout, stop, files.looked_for)
         isolation.install()
+        copies = OwnCopies(layout, files.was_read, stop)
+        copies.install()
     variables.install()
-    Audit(isolation.check if isolation else lambda _: None, files, variables).install()
+    Audit(isolation.check if isolation else lambda _: None, files, variables, copies).install()

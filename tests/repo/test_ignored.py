@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from scaffolder.experiment.whole import MANIFEST
@@ -100,3 +102,27 @@ def test_the_part_of_a_huge_folder_that_does_not_fit_is_linked_whole(
         assert (folder / "data/huge").is_symlink()
         assert not (folder / "data/small").is_symlink()
         assert (folder / "data/huge/4").read_text() == "data/huge/4"
+
+
+def test_a_database_is_copied_and_is_copied_again_once_either_side_changes(
+    root, ignoring, snapshot_of
+):
+    ignoring("data/a.duckdb", "data/b.db", "data/b.db-wal", "data/b.db-shm")
+    with snapshot_of(root) as folder:
+        assert sorted(os.listdir(folder / "data")) == ["a.duckdb", "b.db", "b.db-wal"]
+        (folder / "data/a.duckdb").write_text("the arm's")
+    write(root, {"data/b.db": "the user's"})
+    with snapshot_of(root) as folder:
+        assert (folder / "data/a.duckdb").read_text() == "data/a.duckdb"
+        assert (folder / "data/b.db").read_text() == "the user's"
+        copied = (folder / "data/b.db-wal").lstat().st_ctime_ns
+    with snapshot_of(root) as folder:
+        assert (folder / "data/b.db-wal").lstat().st_ctime_ns == copied
+
+
+def test_the_databases_that_do_not_fit_are_linked(root, ignoring, snapshot_of, monkeypatch):
+    monkeypatch.setattr(ignored, "MOST_COPIED", 10)
+    ignoring("a-large-one.db", "small.db")
+    with snapshot_of(root) as folder:
+        assert (folder / "a-large-one.db").is_symlink()
+        assert not (folder / "small.db").is_symlink()

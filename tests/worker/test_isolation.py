@@ -217,7 +217,7 @@ def test_a_live_file_stops_the_run_even_if_the_app_hides_errors(tmp_path, read):
     assert worker.inbox.empty()
 
 
-def test_an_ignored_module_that_resolves_its_own_path_is_a_leak(tmp_path):
+def test_an_ignored_module_that_resolves_its_own_path_stays_in_the_snapshot(tmp_path):
     checkout = with_prompt(tmp_path, "from local import PROMPT\ndef run(x): return PROMPT")
     local = """
         from pathlib import Path
@@ -225,8 +225,8 @@ def test_an_ignored_module_that_resolves_its_own_path_is_a_leak(tmp_path):
     """
     checkout.ignore({"local.py": local})
     assert naive(checkout) == "new"
-    with checkout.session() as worker, pytest.raises(ScaffoldError, match=r"prompt\.md"):
-        worker.wait_ready()
+    with checkout.session() as worker:
+        assert worker.outputs(1) == ["old"]
 
 
 def test_a_live_module_loaded_by_path_is_caught_through_its_bytecode(tmp_path):
