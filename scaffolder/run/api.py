@@ -1,25 +1,23 @@
 """Running an experiment from start to verdict, and reading a stored one."""
 
-import os
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.whole import Experiment
+from scaffolder.history.entries import read_entries
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener, Options
-from scaffolder.run.recording import run_record
+from scaffolder.run.recording import conclude
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
 from scaffolder.run.stopping import CallsFailedError
 from scaffolder.run.versions import find_versions
 from scaffolder.store.database import sole_run
-from scaffolder.store.records import append_record, read_records
+from scaffolder.store.records import append_record, new_stamp
 from scaffolder.store.tables import save_table, stored_table
 from scaffolder.table.table import RunFacts, Table
-from scaffolder.verdict.decide import decide
 from scaffolder.verdict.result import Result
 
 
@@ -50,11 +48,11 @@ def run_selection(
     experiment = session.experiment
     with sole_run(experiment.folder, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
-        read_records(experiment.folder)
+        earlier = read_entries(experiment.folder)
         table = _table(session, selection, reason)
+        result, record = conclude(session, table, earlier)
         save_table(session.database, table)
-        result = decide(table, experiment.measure, columns=experiment.columns)
-        append_record(experiment.folder, run_record(session, table, result))
+        append_record(experiment.folder, record)
     return table, result
 
 
@@ -91,12 +89,12 @@ def _table(session: Session, selection: Selection, reason: str | None) -> Table:
 
 
 def _facts(session: Session, selection: Selection) -> RunFacts:
-    experiment, now = session.experiment, datetime.now(UTC)
+    experiment, (id, started) = session.experiment, new_stamp()
     return RunFacts(
-        id=f"{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}",
+        id=id,
         name=experiment.name,
         decision=experiment.decision,
-        started=now.isoformat(timespec="seconds"),
+        started=started,
         split=selection.split,
         has_holdout=any(case.split == "holdout" for case in session.cases),
         withheld=selection.withheld,

@@ -25,6 +25,7 @@ class CallsFailedError(ScaffoldError):
         said = "\n".join(filter(None, (failed.stored.error, failed.stored.detail)))
         super().__init__(f"{summary}: {said}".rstrip(), help=_FIXES[failed.outcome.kind])
         self.summary = summary
+        self.kind = failed.outcome.kind
 
 
 class Health:

@@ -1,6 +1,8 @@
 """`runs.jsonl`: the eval's history, one JSON object on each line, meant to be committed."""
 
 import json
+import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,21 @@ from scaffolder.files.text import read_text
 
 VERSION = 1
 FILE = "runs.jsonl"
+RESTORE = "restore it from git. After a merge, keep both sides' lines and no markers"
 
 Record = dict[str, Any]
 
 
+def new_stamp() -> tuple[str, str]:
+    """An id for a record, and the date and time."""
+    now = datetime.now(UTC)
+    return f"{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}", now.isoformat(timespec="seconds")
+
+
 def append_record(folder: Path, record: Record) -> None:
     path = folder / FILE
-    line = json.dumps({"version": VERSION, **record}, allow_nan=False).encode() + b"\n"
+    text = json.dumps({"version": VERSION, **record}, allow_nan=False, separators=(",", ":"))
+    line = text.encode() + b"\n"
     try:
         with path.open("a+b") as file:
             # An editor may have dropped the last line's ending.
@@ -29,9 +39,14 @@ def append_record(folder: Path, record: Record) -> None:
 
 def read_records(folder: Path) -> list[Record]:
     """Oldest first. A damaged line is an error, because it may record a look at the holdout."""
+    return [record for _, record in located_records(folder)]
+
+
+def located_records(folder: Path) -> list[tuple[Location, Record]]:
     path = folder / FILE
     lines = read_text(path).split("\n") if path.exists() else []
-    return [_parse(line, Location(path, n)) for n, line in enumerate(lines, 1) if line.strip()]
+    places = ((Location(path, n), line) for n, line in enumerate(lines, 1) if line.strip())
+    return [(at, _parse(line, at)) for at, line in places]
 
 
 def _parse(line: str, at: Location) -> Record:
@@ -39,11 +54,7 @@ def _parse(line: str, at: Location) -> Record:
         record: Record = json.loads(line)
         newer = record["version"] > VERSION
     except (ValueError, TypeError, KeyError, RecursionError):
-        raise ScaffoldError(
-            "this line is not the record of a run",
-            help="restore it from git. After a merge, keep both sides' lines and no markers",
-            at=at,
-        ) from None
+        raise ScaffoldError("this line is not the record of a run", help=RESTORE, at=at) from None
     if newer:
         raise ScaffoldError("a newer release wrote this record", help="upgrade plan-to-eval", at=at)
     return record

@@ -8,8 +8,11 @@ import typer
 from scaffolder.cli.console import launch, new_app, say
 from scaffolder.cli.run_eval.export import export
 from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
+from scaffolder.cli.run_eval.history import history
 from scaffolder.cli.run_eval.label import label
+from scaffolder.cli.run_eval.optimize import optimize
 from scaffolder.cli.run_eval.report import report
+from scaffolder.cli.run_eval.status import status
 from scaffolder.experiment.whole import Experiment
 from scaffolder.run.options import Options
 
@@ -94,6 +97,9 @@ def _run(
 app.command()(report)
 app.command()(export)
 app.command()(label)
+app.command()(optimize)
+app.command()(history)
+app.command()(status)
 
 
 def main(experiment: Experiment) -> NoReturn:

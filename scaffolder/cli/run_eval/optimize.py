@@ -1,0 +1,93 @@
+"""`run_eval.py optimize`."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import typer
+
+from scaffolder.cli.console import say
+from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.whole import Experiment, Search
+from scaffolder.run.options import Options
+
+_INTERRUPTED = 130
+
+
+def optimize(
+    context: typer.Context,
+    optimizer: Annotated[
+        Literal["gepa", "mipro", "bootstrap"] | None,
+        typer.Option(case_sensitive=False, help="In place of the plan's."),
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most calls, in place of the plan's.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how the budget is divided, and stop.")
+    ] = False,
+    as_json: Json = False,
+    concurrency: Concurrency = None,
+    timeout: Timeout = Options.timeout,
+    max_cost: MaxCost = None,
+) -> None:
+    """Search for a better prompt on train and dev, and save it beside the plan.
+
+    The app is never edited, and the holdout is never opened.
+    """
+    experiment: Experiment = context.obj
+    if (search := experiment.optimize) is None:
+        raise ScaffoldError(
+            "the plan does not say what to optimise",
+            help="add `optimize: {file: THE_PROMPT}` under `prompts`, and run `scaffold generate`",
+        )
+    search = replace(
+        search, optimizer=optimizer or search.optimizer, budget=budget or search.budget
+    )
+    options = Options(concurrency=concurrency, timeout=timeout, max_cost=max_cost)
+    try:
+        interrupted = _search(experiment, search, options, dry_run=dry_run, as_json=as_json)
+    except KeyboardInterrupt:
+        say("Interrupted before any proposal had won. Nothing was saved.")
+        interrupted = True
+    raise typer.Exit(_INTERRUPTED if interrupted else 0)
+
+
+def _search(
+    experiment: Experiment, search: Search, options: Options, *, dry_run: bool, as_json: bool
+) -> bool:
+    """Returns whether it was interrupted."""
+    from scaffolder.cli.run_eval.progress import Display
+    from scaffolder.cli.run_eval.running import print_json
+    from scaffolder.optimize import account
+    from scaffolder.optimize.keeping import keep
+    from scaffolder.optimize.preparing import prepare
+    from scaffolder.optimize.searching import INTERRUPTED, run_search
+    from scaffolder.run.session import open_session
+    from scaffolder.store.database import sole_run
+    from scaffolder.store.records import read_records
+
+    with (
+        Display() as display,
+        open_session(experiment, options, display) as session,
+        sole_run(experiment.folder, display.waiting),
+    ):
+        # A damaged record should stop a search before it spends, not after.
+        read_records(experiment.folder)
+        prepared = prepare(session, search)
+        if dry_run:
+            print_json(account.budget_json(prepared)) if as_json else print(
+                account.budget_text(prepared)
+            )
+            return False
+        say(account.budget_text(prepared))
+        found = run_search(session, prepared)
+        kept = keep(session, prepared, found)
+        display.__exit__()
+        if as_json:
+            print_json(account.outcome_json(prepared, found, kept))
+        else:
+            print(account.outcome_text(prepared, found, kept))
+        if found.failure:
+            raise found.failure
+    return found.stopped == INTERRUPTED

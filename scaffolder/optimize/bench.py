@@ -1,0 +1,107 @@
+"""Where every version of the file is tried: in a snapshot, through the app's real entry point."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scaffolder.cases.case import Case
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.app import Arm, Replacement
+from scaffolder.optimize.open_cases import OpenCases
+from scaffolder.optimize.readings import unknown_rows
+from scaffolder.run.calling import row_keys
+from scaffolder.run.measuring import measure
+from scaffolder.run.session import Session
+from scaffolder.run.stopping import CallsFailedError
+from scaffolder.run.versions import find_versions
+from scaffolder.table.table import Table
+from scaffolder.worker.dspy_program import TRACES
+
+_ARM = "proposal"
+_MOST_UNKNOWN = 0.2
+
+
+class BrokenAppError(ScaffoldError):
+    """With this version of the file the app does not start, or all its first calls fail."""
+
+
+@dataclass
+class Bench:
+    session: Session
+    cases: OpenCases
+    path: str
+    original: bytes
+    scratch: Path
+    _sent: dict[bytes, dict[str, str]] = field(default_factory=dict)
+    """By version and case, a digest of the app's requests, where they were observed."""
+
+    def run(
+        self, data: bytes, cases: Sequence[Case], *, repeats: int = 1, traced: bool = False
+    ) -> Table:
+        self.cases.verify(cases)
+        arm = self._arm(data, traced)
+        [version] = find_versions(self.session, [arm])
+        try:
+            table = measure(self.session, [version], cases, repeats=repeats)
+        except ScaffoldError as error:
+            if _is_apps_fault(error, arm.name):
+                raise BrokenAppError(error.message, help=error.help) from error
+            raise
+        answers = zip(cases, map(version.lane.answers.get, row_keys(cases, 1)), strict=True)
+        sent = {case.key: answer.sent for case, answer in answers if answer and answer.sent}
+        self._sent.setdefault(data, {}).update(sent)
+        return table
+
+    def traces(self, data: bytes) -> str:
+        """What the predictors said in every traced run of this version."""
+        file = self._file(data, "jsonl")
+        text = file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""
+        return self.session.vault.redact_output(text)
+
+    def changes_requests(self, data: bytes) -> bool | None:
+        """Whether a version made the app send anything else. None if that was not observed."""
+        old, new = (self._sent.get(each, {}) for each in (self.original, data))
+        shared = old.keys() & new.keys()
+        return any(old[key] != new[key] for key in shared) if shared else None
+
+    def require_file_read(self, after: int) -> None:
+        """Raise if that many versions were observed, and none of them changed a request."""
+        seen = [self.changes_requests(data) for data in self._sent if data != self.original]
+        if True not in seen and seen.count(False) >= after:
+            raise ScaffoldError(
+                f"the app sent identical requests whatever {self.path} held, so it does not use it",
+                help="have the entry point load that file, or correct `prompts.optimize.file`",
+            )
+
+    def _arm(self, data: bytes, traced: bool) -> Arm:
+        """Untraced, it has the cache entries of a variant with this file, which then runs free."""
+        candidate = self.session.experiment.arms[1]
+        if data == self.original and not traced:
+            return Arm(candidate.name, ref=candidate.ref)
+        source = self._file(data, "txt")
+        source.write_bytes(data)
+        env = {TRACES: str(self._file(data, "jsonl"))} if traced else {}
+        change = Replacement(self.path, source=str(source))
+        return Arm(_ARM, ref=candidate.ref, change=change, env=env)
+
+    def _file(self, data: bytes, suffix: str) -> Path:
+        return self.scratch / f"{hashlib.sha256(data).hexdigest()[:16]}.{suffix}"
+
+
+def require_known(table: Table) -> None:
+    """A few unknown rows are left out of a comparison. Too many would leave nothing to compare."""
+    [rows] = table.arms.values()
+    unknown, size = unknown_rows(rows), len(table.cases) * table.repeats
+    if len(unknown) > max(_MOST_UNKNOWN * size, 2) or len(unknown) == size:
+        error = rows.errors[unknown[0]][0]
+        raise ScaffoldError(
+            f"{len(unknown):,} of {size:,} rows have a {error.kind} error: {error.message}",
+            help="mend that and run this again. The answers so far are kept",
+        )
+
+
+def _is_apps_fault(error: ScaffoldError, arm: str) -> bool:
+    if isinstance(error, CallsFailedError):
+        return error.kind not in ("transient", "refused")
+    return error.message.startswith(f"{arm}: ")

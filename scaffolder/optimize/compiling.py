@@ -1,0 +1,140 @@
+"""BootstrapFewShot and MIPROv2, run on a stand-in for the app's program.
+
+The stand-in has the same predictors. Where DSPy would run it, its state is written as the saved
+file and the real app runs with that. So the plan's columns score the entry point's output, and the
+app's interpreter needs no optimiser's dependencies.
+"""
+
+import io
+import logging
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from statistics import fmean
+from typing import Any
+
+import dspy
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.examples import to_examples
+from scaffolder.errors import ScaffoldError
+from scaffolder.optimize.allowance import BATCH, INSTRUCTIONS, SUMMARY_BATCH
+from scaffolder.optimize.halt import halting
+from scaffolder.optimize.program_file import ProgramFile
+from scaffolder.optimize.proposer import Proposer
+from scaffolder.optimize.trials import Lesson, Trials
+from scaffolder.store.answers import digest
+
+_DEMOS = 4
+_DEMO_SETS = 4
+_MOST_TRIALS = 40
+
+
+def bootstrap(trials: Trials, file: ProgramFile) -> None:
+    """Several draws of demonstrations from the train cases that the app passes."""
+    stand_in, examples = _StandIn(trials, file), to_examples(trials.train)
+    for seed in range(_DEMO_SETS):
+        random.Random(seed).shuffle(examples)
+        # A case's fields are what the columns read, which need not be what a predictor should say.
+        optimizer = dspy.BootstrapFewShot(
+            _score, max_bootstrapped_demos=_DEMOS, max_labeled_demos=0
+        )
+        with _quiet():
+            compiled = optimizer.compile(stand_in.program, trainset=examples)
+        if not any(step.demos for step in compiled.steps):
+            raise ScaffoldError(
+                "no train case passed by way of the saved program, so there is nothing to show",
+                help="check that the entry point loads `prompts.optimize.file`. If every case "
+                "fails, use `--optimizer gepa`, which learns from failures",
+            )
+        trials.examine(stand_in.written(compiled))
+
+
+def mipro(trials: Trials, file: ProgramFile, proposer: Proposer) -> None:
+    """Its dev set is one empty example that stands for the split, which DSPy thus never sees."""
+    optimizer = dspy.MIPROv2(
+        _score,
+        prompt_model=proposer.lm,
+        task_model=proposer.lm,  # Required, and never called: the app calls its own.
+        auto=None,
+        num_candidates=INSTRUCTIONS,
+        max_bootstrapped_demos=_DEMOS,
+        max_labeled_demos=0,
+        num_threads=1,
+    )
+    with _quiet():
+        optimizer.compile(
+            _StandIn(trials, file).program,
+            trainset=to_examples(trials.train),
+            valset=[dspy.Example().with_inputs()],
+            num_trials=_MOST_TRIALS,
+            minibatch=False,
+            program_aware_proposer=False,
+            view_data_batch_size=SUMMARY_BATCH,
+        )
+
+
+def _score(example: Any, prediction: Any, trace: Any = None) -> Any:
+    """A boolean for a train case: DSPy would keep any score but 0 as a demonstration."""
+    return prediction.result
+
+
+class _StandIn:
+    def __init__(self, trials: Trials, file: ProgramFile) -> None:
+        self._trials, self._file = trials, file
+        self._cases = {digest(case.inputs): case for case in trials.train}
+        forward, stderr = self._forward, sys.stderr
+
+        class Program(dspy.Module):  # type: ignore[misc]
+            # A closure, because DSPy makes deep copies of a program's attributes.
+            def forward(self, **inputs: Any) -> Any:
+                with halting(), redirect_stderr(stderr):
+                    return dspy.Prediction(result=forward(self, inputs))
+
+        self.program = Program()
+        self.program.steps = [self._predictor(name) for name in file.predictors]
+
+    def written(self, program: Any) -> bytes:
+        texts, demos = dict(self._file.texts), {}
+        for name, step in zip(texts, program.steps, strict=True):
+            demos[name] = [dict(demo) for demo in step.demos]
+            if step.signature.instructions.split() != texts[name].split():
+                texts[name] = step.signature.instructions
+        return self._file.written(texts, demos)
+
+    def _predictor(self, name: str) -> Any:
+        described = self._file.predictors[name]
+        fields = {field: (str, dspy.InputField()) for field in described.inputs}
+        fields |= {field: (str, dspy.OutputField()) for field in described.outputs}
+        predictor = dspy.Predict(dspy.Signature(fields, self._file.texts[name]))
+        predictor.demos = self._file.demos[name]
+        return predictor
+
+    def _forward(self, program: Any, inputs: dict[str, Any]) -> bool | float:
+        data = self.written(program)
+        if not inputs:
+            return fmean(self._trials.examine(data))
+        lesson = self._lesson(data, self._cases[digest(inputs)])
+        steps = dict(zip(self._file.predictors, program.steps, strict=True))
+        dspy.settings.trace.extend((steps[s.predictor], s.inputs, s.outputs) for s in lesson.steps)
+        return lesson.mark.passed and bool(lesson.steps)
+
+    def _lesson(self, data: bytes, case: Case) -> Lesson:
+        """DSPy asks case by case. Others are run with each, since starting the app takes time."""
+        trials = self._trials
+        if trials.is_taught(data, case):
+            return trials.teach(data, [case])[0]
+        others = [c for c in trials.train if c is not case and not trials.is_taught(data, c)]
+        return trials.teach(data, [case, *others[: BATCH - 1]])[0]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """DSPy prints, logs and draws progress bars, and has no switch for the first or the last."""
+    logging.disable(logging.CRITICAL)
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,140 @@
+"""A score and feedback for each case. They steer a search; `standing` picks its winner."""
+
+from dataclasses import dataclass
+from math import isnan, tanh
+from typing import Self
+
+import numpy as np
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.measure import Number, Statistic
+from scaffolder.experiment.whole import Experiment
+from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
+from scaffolder.table.table import Table
+from scaffolder.verdict.figures import reaches, why_missing, within_budget
+from scaffolder.verdict.formats import plain
+
+COVERAGE_WEIGHT = 0.25
+"""Enough that silence scores below a wrong answer. A right one is worth 1, and a gate costs 1."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    score: float | None
+    """None where the provider or the judge failed."""
+    faults: tuple[str, ...] = ()
+    perfect: bool = False
+    """No output could have scored more."""
+
+    @property
+    def passed(self) -> bool:
+        return self.score is not None and not self.faults
+
+
+def require_scorable(experiment: Experiment) -> None:
+    for number in (experiment.measure.metric, experiment.measure.coverage):
+        if number and isinstance(number.value, Statistic):
+            raise ScaffoldError(
+                f"`{number.name}` has no value on a single case, so no optimiser can learn from it",
+                help="optimise on a rate, a mean or a pooled number, and keep this one in `also`",
+            )
+
+
+@dataclass(frozen=True)
+class Marker:
+    experiment: Experiment
+    share: bool
+    """The metric lies between 0 and 1. Any other is scaled by `centre` and `spread`."""
+    centre: float
+    spread: float
+
+    @classmethod
+    def fitted(cls, experiment: Experiment, start: Table) -> Self:
+        """Scaled to the start's rows, which must show that the numbers can be measured."""
+        readings, [arm], measure = Readings(experiment, start), start.arms, experiment.measure
+        for number in measure.numbers:
+            series = readings.series(number)
+            seen = series.arms[arm]
+            unbounded = any((rows & seen.rows.selected).any() for rows in seen.unbounded.values())
+            why = why_missing(series, arm)
+            # A prompt that is silent on every case has no metric yet, and can only get better.
+            silent = number is measure.metric and measure.coverage and not unbounded
+            if (
+                why
+                and not silent
+                and (number.is_gate or number in (measure.metric, measure.coverage))
+            ):
+                raise ScaffoldError(
+                    f"`{number.name}` is not measured on dev: {why}",
+                    help="a search could not tell what it does to that number. "
+                    "Run `python run_eval.py` and mend what it reports",
+                )
+        values = readings.by_case(measure.metric, arm)
+        values = values[np.isfinite(values)]
+        centre, spread = (float(values.mean()), float(values.std())) if len(values) else (0, 0)
+        share = readings.series(measure.metric).percent
+        return cls(experiment, share, centre, spread or abs(centre) or 1)
+
+    @property
+    def gates(self) -> list[Number]:
+        measure = self.experiment.measure
+        others = (n for n in measure.numbers if n not in (measure.metric, measure.coverage))
+        return [number for number in others if number.is_gate]
+
+    def broken(self, why: str) -> Mark:
+        """Below any case that was answered."""
+        return Mark(-1.0 - len(self.gates), (why,))
+
+    def marks(self, table: Table) -> list[Mark]:
+        """For a table of one arm and one repeat."""
+        [(arm, rows)], readings = table.arms.items(), Readings(self.experiment, table)
+        measure = self.experiment.measure
+        numbers = filter(None, (measure.metric, measure.coverage, *self.gates))
+        values = {number: readings.by_case(number, arm).tolist() for number in numbers}
+        marks = [
+            self._mark({n: cells[row] for n, cells in values.items() if not isnan(cells[row])})
+            for row in range(len(table.cases))
+        ]
+        for row in broken_rows(rows):
+            marks[row] = self.broken(f"It ended in an error: {rows.errors[row][0].message}")
+        for row in unknown_rows(rows):
+            marks[row] = Mark(None)
+        return marks
+
+    def _mark(self, values: dict[Number, float]) -> Mark:
+        measure, score, faults = self.experiment.measure, 0.0, []
+        if (value := values.get(measure.metric)) is not None:
+            score += self._merit(value)
+            if not self._is_enough(value):
+                faults.append(_fault(measure.metric, value))
+        if measure.coverage and (value := values.get(measure.coverage)) is not None:
+            covered = min(max(value if measure.coverage.rises else 1 - value, 0), 1)
+            score += COVERAGE_WEIGHT * covered
+            if not covered:
+                faults.append(_fault(measure.coverage, value))
+        for gate in self.gates:
+            if gate in values and not within_budget(gate, values[gate]):
+                score -= 1
+                faults.append(_fault(gate, values[gate]))
+        top = measure.metric not in values or self._merit(values[measure.metric]) == 1
+        return Mark(score, tuple(faults), perfect=self.share and top and not faults)
+
+    def _merit(self, value: float) -> float:
+        """From 0 to 1, so that no answer scores below silence."""
+        scaled = value if self.share else (1 + tanh((value - self.centre) / self.spread / 2)) / 2
+        scaled = min(max(scaled, 0), 1)
+        return scaled if self.experiment.measure.metric.rises else 1 - scaled
+
+    def _is_enough(self, value: float) -> bool:
+        measure = self.experiment.measure
+        return (
+            reaches(value, measure.act_at)
+            if measure.metric.rises
+            else reaches(measure.act_at, value)
+        )
+
+
+def _fault(number: Number, value: float) -> str:
+    wanted = "higher" if number.rises else "lower"
+    purpose = f" It guards against this: {number.blocks}" if number.blocks else ""
+    return f"`{number.name}` is {plain(value)} on this case, and should be {wanted}.{purpose}"

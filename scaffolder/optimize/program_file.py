@@ -1,0 +1,124 @@
+"""A DSPy program's saved state. The program itself only ever runs in the app's own snapshot."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.optimize.prompt_file import decoded
+from scaffolder.process.messages import Call
+from scaffolder.run.crew import Crew
+from scaffolder.run.session import Session
+from scaffolder.run.versions import Version, hire
+from scaffolder.store.answers import digest
+from scaffolder.worker.__main__ import PACKAGE
+
+SAVE_IT = 'write it with `program.save("….json")`, and have the app load it with `program.load`'
+
+Demos = Mapping[str, Sequence[Mapping[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Step(NamedTuple):
+    """One call of one predictor, inside one call of the app."""
+
+    predictor: str
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+
+
+class ProgramFile:
+    """One text for each predictor. All but instructions and demonstrations stays as it was."""
+
+    def __init__(self, path: str, original: bytes, predictors: dict[str, Predictor]) -> None:
+        self.original, self.predictors, self._path = original, predictors, path
+        states = self._saved(self._state(original))
+        for name, saved in states.items():
+            fields = len(predictors[name].inputs) + len(predictors[name].outputs)
+            # DSPy pairs them by position, and says nothing when the counts differ.
+            if len(saved["signature"]["fields"]) != fields:
+                raise ScaffoldError(
+                    f"{path} was saved for other fields than the predictor `{name}` has now",
+                    help=SAVE_IT,
+                )
+        self.texts = self._texts(original)
+        self.demos = {name: saved.get("demos", []) for name, saved in states.items()}
+
+    def written(self, texts: Mapping[str, str], demos: Demos | None = None) -> bytes:
+        state = self._state(self.original)
+        for name, saved in self._saved(state).items():
+            saved["signature"]["instructions"] = texts[name]
+            if demos is not None:
+                saved["demos"] = [dict(demo) for demo in demos[name]]
+        if state == self._state(self.original):
+            return self.original
+        return (json.dumps(state, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
+
+    def why_unfit(self, data: bytes) -> str | None:
+        return None if all(map(str.strip, self._texts(data).values())) else "it is empty"
+
+    def instructions(self, data: bytes) -> str:
+        return "\n\n".join(self._texts(data).values())
+
+    def steps(self, data: bytes, traces: str) -> dict[str, list[Step]]:
+        """By the digest of the app's inputs, the steps of the last call that had them."""
+        texts, calls, last = self._texts(data), dict[str, list[Step]](), {}
+        # A worker that was killed may have left half a line.
+        for line in map(json.loads, traces.split("\n")[:-1]):
+            last[digest(json.loads(line["given"]))] = steps = calls.setdefault(line["call"], [])
+            if name := self._speaker(line, texts):
+                steps.append(Step(name, line["inputs"], line["outputs"]))
+        return last
+
+    def _speaker(self, line: Mapping[str, Any], texts: Mapping[str, str]) -> str | None:
+        """By fields and instructions, since the app may run a copy of the program."""
+        for name, each in self.predictors.items():
+            fits = list(line["outputs"]) == each.outputs and set(line["inputs"]) <= set(each.inputs)
+            if fits and line["instructions"].split() == texts[name].split():
+                return name
+        return None
+
+    def _state(self, data: bytes) -> Any:
+        return json.loads(decoded(self._path, data))
+
+    def _saved(self, state: Any) -> dict[str, Any]:
+        """A program that is one bare predictor is called `self`, and is saved without a name."""
+        return {name: state if name == "self" else state[name] for name in self.predictors}
+
+    def _texts(self, data: bytes) -> dict[str, str]:
+        saved = self._saved(self._state(data))
+        return {name: each["signature"]["instructions"] for name, each in saved.items()}
+
+
+def read_program(session: Session, version: Version, program: str, path: str) -> ProgramFile:
+    """Loads the file into the program, in the app's interpreter. No model is called."""
+    if Path(path).suffix != ".json":
+        raise ScaffoldError(f"{path} is not a DSPy program saved as JSON", help=SAVE_IT)
+    experiment = session.experiment
+    app = replace(experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_program:describe")
+    asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
+    with Crew() as crew:
+        hire(crew, replace(session, experiment=asking), version)
+        crew.wait_ready()
+        crew.workers[version.arm.name].submit([Call(0, {"file": path})])
+        while not (batch := crew.inbox.get()).answers:
+            if batch.fault:
+                raise batch.fault
+    [answer] = batch.answers
+    found = json.loads(answer.output or "{}")
+    if not found:
+        why = answer.failure.message if answer.failure else "it has no predictor"
+        raise ScaffoldError(
+            f"cannot load {path} into `{program}`: {why}",
+            help="`prompts.optimize.program` names a `dspy.Module`, or what makes one without "
+            f"arguments. If the file does not fit it, {SAVE_IT}",
+        )
+    predictors = {name: Predictor(**fields) for name, fields in found.items()}
+    return ProgramFile(path, version.tree.read(path), predictors)

@@ -1,0 +1,132 @@
+"""A search from its first call to its winner."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.optimize.bench import Bench, BrokenAppError, require_known
+from scaffolder.optimize.halt import Halt
+from scaffolder.optimize.preparing import Prepared, reference_fields
+from scaffolder.optimize.program_file import ProgramFile
+from scaffolder.optimize.proposer import Proposer
+from scaffolder.optimize.standing import paired
+from scaffolder.optimize.trials import Trials
+from scaffolder.run.options import Listener, Progress
+from scaffolder.run.session import Session
+from scaffolder.table.table import Table
+
+INTERRUPTED = "it was interrupted"
+
+
+@dataclass(frozen=True)
+class Found:
+    best: bytes | None
+    """None if no proposal beat the start."""
+    table: Table
+    """Dev, with the arms `before` and, if there is a best, `after`."""
+    proposals: list[str]
+    """What became of each."""
+    stopped: str
+    failure: ScaffoldError | None
+    """What cut the search short after it had found its best. Any earlier one is raised."""
+    calls: int
+    proposer_calls: int
+    cost: float | None
+
+
+def run_search(session: Session, prepared: Prepared) -> Found:
+    search, listener = prepared.search, session.listener
+    options = replace(session.options, max_calls=search.budget)
+    session = replace(session, options=options, listener=Listener())
+    progress = Progress("search", search.budget)
+
+    def tell(news: str | None) -> None:
+        progress.done, progress.cost = session.budget.calls, session.budget.cost
+        listener.note(news) if news else listener.progress(progress)
+
+    proposer = _probed_proposer(session, prepared)
+    with TemporaryDirectory(prefix="scaffold-optimize-") as scratch:
+        bench = Bench(session, prepared.cases, search.file, prepared.file.original, Path(scratch))
+        before, once = _score_start(bench)
+        trials = Trials(bench, prepared.file, prepared.allowance, once, tell)
+        halt = _drive(session, prepared, trials, proposer)
+        if halt.failure and trials.best is None:
+            raise halt.failure
+        bench.require_file_read(after=1)
+        table, halt = _score_best(bench, trials, (before, once), halt)
+    return Found(
+        best=trials.best,
+        table=table,
+        proposals=list(trials.proposals.values()),
+        stopped=halt.reason,
+        failure=halt.failure,
+        calls=session.budget.calls,
+        proposer_calls=proposer.calls if proposer else 0,
+        cost=session.budget.cost,
+    )
+
+
+def _probed_proposer(session: Session, prepared: Prepared) -> Proposer | None:
+    """One call shows a refused key before the app has cost anything."""
+    search = prepared.search
+    if prepared.model is None:
+        session.vault.require()
+        return None
+    session.vault.require(filter(None, (search.base_url_env, search.key_env)))
+    proposer = Proposer(session, search, prepared.model)
+    try:
+        proposer.ask("Reply with the word OK.")
+    except Halt as halt:
+        raise halt.failure or session.budget.reached(1) from None
+    return proposer
+
+
+def _score_start(bench: Bench) -> tuple[Table, Table]:
+    """With the plan's repeats, and with one. A first case goes alone, in case a key is refused."""
+    dev, repeats = bench.cases.dev, bench.session.experiment.repeats
+    with suppress(BrokenAppError):
+        bench.run(bench.original, dev[:1])
+    before = bench.run(bench.original, dev, repeats=repeats)
+    require_known(before)
+    return before, before if repeats == 1 else bench.run(bench.original, dev)
+
+
+def _drive(session: Session, prepared: Prepared, trials: Trials, proposer: Proposer | None) -> Halt:
+    from scaffolder.optimize.compiling import bootstrap, mipro
+    from scaffolder.optimize.reflecting import reflect
+
+    file = prepared.file
+    try:
+        trials.examine(file.original)
+        if proposer and prepared.search.optimizer == "gepa":
+            reflect(trials, proposer, reference_fields(session.experiment))
+        elif isinstance(file, ProgramFile):
+            mipro(trials, file, proposer) if proposer else bootstrap(trials, file)
+    except Halt as halt:
+        return halt
+    except KeyboardInterrupt:
+        if trials.best is None:
+            raise
+        return Halt(INTERRUPTED)
+    except Exception as error:
+        return Halt.of(error)
+    return Halt("the optimiser had nothing more to try")
+
+
+def _score_best(
+    bench: Bench, trials: Trials, start: tuple[Table, Table], halt: Halt
+) -> tuple[Table, Halt]:
+    """With the plan's repeats. If those cannot be had, the first repeat of each is compared."""
+    before, once = start
+    if trials.best is None or trials.best_table is None:
+        return paired(before), halt
+    if before.repeats > 1 and not halt.failure and halt.reason != INTERRUPTED:
+        try:
+            after = bench.run(trials.best, bench.cases.dev, repeats=before.repeats)
+        except ScaffoldError as error:
+            halt = Halt.of(error)
+        else:
+            return paired(before, after), halt
+    return paired(once, trials.best_table), halt

@@ -1,0 +1,107 @@
+"""Whether a proposal beats the starting prompt on dev, by the plan's own numbers.
+
+Gates and coverage are conditions, not weights, so no gain in the metric can buy a breach.
+"""
+
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from scaffolder.experiment.measure import Number
+from scaffolder.experiment.whole import Experiment
+from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
+from scaffolder.table.table import Table
+from scaffolder.verdict.figures import within_budget
+from scaffolder.verdict.formats import amount, counted
+from scaffolder.verdict.rows import Indices
+from scaffolder.verdict.rule import COVERAGE_MARGIN
+
+BEFORE, AFTER = "before", "after"
+
+
+@dataclass(frozen=True)
+class Standing:
+    summary: str
+    """The proposal's metric, or why it is out."""
+    rank: tuple[float, ...] | None = None
+    """None unless it beats the start: gates held, the metric's gain, then lesser gains."""
+
+
+def paired(*tables: Table) -> Table:
+    """The start's table and a proposal's, if there is one, as the arms of one table."""
+    arms = zip(
+        (BEFORE, AFTER), (rows for each in tables for rows in each.arms.values()), strict=False
+    )
+    return replace(tables[0], arms={name: replace(rows, name=name) for name, rows in arms})
+
+
+def standing(experiment: Experiment, start: Table, proposal: Table) -> Standing:
+    """Of one repeat each. A case that is unknown for either is left out for both."""
+    table = paired(start, proposal)
+    unknown = [row for rows in table.arms.values() for row in unknown_rows(rows)]
+    cases = np.setdiff1d(np.arange(len(table.cases)), np.array(unknown, dtype=np.intp))
+    broken = [len(np.intersect1d(broken_rows(rows), cases)) for rows in table.arms.values()]
+    if broken[1] > broken[0]:
+        return Standing(f"out, as {counted(broken[1], 'case')} ended in an error")
+    return _Contest(experiment, Readings(experiment, table), cases).result(broken[0] - broken[1])
+
+
+@dataclass(frozen=True)
+class _Contest:
+    experiment: Experiment
+    readings: Readings
+    cases: Indices
+
+    def result(self, mended: int) -> Standing:
+        measure = self.experiment.measure
+        gates = [n for n in measure.numbers if n.is_gate and n is not measure.metric]
+        excess = {gate: [self._excess(gate, arm) for arm in (BEFORE, AFTER)] for gate in gates}
+        for gate, (old, new) in excess.items():
+            if new > old or new == inf:
+                return Standing(f"out, as {self._said(gate)}")
+        gain, covered = self._gain(measure.metric, self.cases), 0.0
+        if (coverage := measure.coverage) and not coverage.is_gate:
+            covered = self._gain(coverage, self.cases)
+            if covered < 0:
+                # What is won by staying silent does not count.
+                gain = min(gain, self._gain(measure.metric, self._still_covered(coverage)))
+                if gain <= 0 or covered <= -self._allowed_fall(coverage):
+                    return Standing(f"out, as coverage fell: {self._said(coverage)}")
+        eased = sum(new < old for old, new in excess.values())
+        gains = (gain, eased, covered, mended)
+        held = all(new == 0 for _, new in excess.values())
+        rank = (held, *gains) if gains > (0, 0, 0, 0) else None
+        return Standing(f"{self._said(measure.metric)} on dev", rank)
+
+    def _gain(self, number: Number, cases: Indices) -> float:
+        old, new = (self.readings.value(number, arm, cases) for arm in (BEFORE, AFTER))
+        if new is None:
+            return -inf
+        if old is None:
+            # The start was silent throughout, so any answers gain, and better ones gain more.
+            return float(np.logaddexp(0, new if number.rises else -new))
+        return round(new - old if number.rises else old - new, 12)
+
+    def _excess(self, gate: Number, arm: str) -> float:
+        value = self.readings.value(gate, arm, self.cases)
+        if value is None:
+            return inf
+        limits = [limit for limit in (gate.at_most, gate.at_least) if limit is not None]
+        return 0 if within_budget(gate, value) else min(abs(value - limit) for limit in limits)
+
+    def _still_covered(self, coverage: Number) -> Indices:
+        old, new = (self.readings.by_case(coverage, arm)[self.cases] for arm in (BEFORE, AFTER))
+        kept: Indices = self.cases[~(new < old if coverage.rises else new > old)]
+        return kept
+
+    def _allowed_fall(self, coverage: Number) -> float:
+        measure = self.experiment.measure
+        same_unit = (
+            self.readings.series(coverage).percent == self.readings.series(measure.metric).percent
+        )
+        return measure.min_effect if same_unit else COVERAGE_MARGIN
+
+    def _said(self, number: Number) -> str:
+        value = self.readings.value(number, AFTER, self.cases)
+        return f"`{number.name}` is {amount(value, self.readings.series(number).percent)}"

@@ -1,0 +1,152 @@
+"""What an optimiser may ask for: lessons on train, and a score on dev. It keeps the best so far."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from scaffolder.cases.case import Case
+from scaffolder.optimize.allowance import Allowance
+from scaffolder.optimize.bench import Bench, BrokenAppError, require_known
+from scaffolder.optimize.halt import Halt, halting
+from scaffolder.optimize.marks import Mark, Marker
+from scaffolder.optimize.program_file import ProgramFile, Step
+from scaffolder.optimize.prompt_file import Rewritable
+from scaffolder.optimize.standing import standing
+from scaffolder.store.answers import digest
+from scaffolder.table.table import Table
+
+_UNREAD_VERSIONS = 3
+_NEUTRAL = 0.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """How one version did on one train case."""
+
+    case: Case
+    mark: Mark
+    output: Any = None
+    columns: dict[str, Any] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    steps: Sequence[Step] = ()
+
+
+class Trials:
+    """Nothing is run twice. Of a dev case, an optimiser gets a number and no more."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        file: Rewritable,
+        allowance: Allowance,
+        start: Table,
+        tell: Callable[[str | None], None],
+    ) -> None:
+        """`start` is the original on dev. `tell` is called after each run, with any news."""
+        self.file, self.allowance, self.train = file, allowance, bench.cases.train
+        self.dev_size = len(bench.cases.dev)
+        self.best: bytes | None = None
+        self.best_table: Table | None = None
+        self.runs = 0
+        self.proposals: dict[bytes, str] = {}
+        """What became of each."""
+        self._bench, self._start, self._tell = bench, start, tell
+        self._session = bench.session
+        self._marker = Marker.fitted(self._session.experiment, start)
+        self._rank: tuple[float, ...] = ()
+        self._lessons: dict[tuple[bytes, str], Lesson] = {}
+        self._dev = {file.original: self._marker.marks(start)}
+        self._last_known: dict[str, float] = {}
+
+    def require_room(self, calls: int) -> None:
+        """Halt unless these calls leave enough to score a proposal on dev, and then the winner."""
+        allowance = self.allowance
+        left = allowance.budget - self._session.budget.calls - allowance.after
+        if calls + allowance.trial > left:
+            raise Halt("the budget has no room for another proposal")
+
+    def is_taught(self, data: bytes, case: Case) -> bool:
+        return (data, case.key) in self._lessons
+
+    def teach(self, data: bytes, cases: Sequence[Case]) -> list[Lesson]:
+        new = {case.key: case for case in cases if not self.is_taught(data, case)}
+        if new:
+            with halting():
+                lessons = self._run_lessons(data, list(new.values()))
+            self._lessons |= {(data, each.case.key): each for each in lessons}
+            if data != self.file.original:
+                self.proposals.setdefault(data, "no better on train")
+            self._tell(None)
+        return [self._lessons[data, case.key] for case in cases]
+
+    def examine(self, data: bytes) -> list[float]:
+        """A score for each dev case."""
+        if data not in self._dev:
+            with halting():
+                self._dev[data] = self._run_dev(data)
+            number, leads = list(self.proposals).index(data) + 1, data == self.best
+            self._tell(f"Proposal {number}: {self.proposals[data]}{', the best so far' * leads}.")
+        marks = self._dev[data]
+        if data == (self.best or self.file.original) and all(mark.perfect for mark in marks):
+            raise Halt("no dev case is left to gain")
+        return self.scores(self._bench.cases.dev, marks)
+
+    def scores(self, cases: Sequence[Case], marks: Sequence[Mark]) -> list[float]:
+        """An unknown case keeps the score that it last had, so that it favours no version."""
+        for case, mark in zip(cases, marks, strict=True):
+            if mark.score is not None:
+                self._last_known[case.key] = mark.score
+        return [self._last_known.get(case.key, _NEUTRAL) for case in cases]
+
+    def _run_lessons(self, data: bytes, cases: list[Case]) -> list[Lesson]:
+        table = self._run(data, cases, teaching=True)
+        if isinstance(table, str):
+            return [Lesson(case, self._marker.broken(table)) for case in cases]
+        self._bench.require_file_read(after=_UNREAD_VERSIONS)
+        [rows], file = table.arms.values(), self.file
+        steps = file.steps(data, self._bench.traces(data)) if isinstance(file, ProgramFile) else {}
+        names = [column.name for column in self._session.experiment.columns]
+        found = zip(cases, self._marker.marks(table), rows.outputs, strict=True)
+        return [
+            Lesson(
+                case,
+                mark,
+                output,
+                columns={name: rows.cells[name][row] for name in names},
+                reasons={name: said for name, all in rows.reasons.items() if (said := all[row])},
+                steps=steps.get(digest(case.inputs), ()),
+            )
+            for row, (case, mark, output) in enumerate(found)
+        ]
+
+    def _run_dev(self, data: bytes) -> list[Mark]:
+        dev = self._bench.cases.dev
+        table = self._run(data, dev, teaching=False)
+        if isinstance(table, str):
+            return [self._marker.broken(table)] * len(dev)
+        self._bench.require_file_read(after=1)
+        if self._bench.changes_requests(data) is False:
+            self.proposals[data] = "out, as it changed no request"
+            return self._dev[self.file.original]
+        found = standing(self._session.experiment, self._start, table)
+        self.proposals[data] = found.summary
+        if found.rank and found.rank > self._rank:
+            self.best, self.best_table, self._rank = data, table, found.rank
+        return self._marker.marks(table)
+
+    def _run(self, data: bytes, cases: list[Case], *, teaching: bool) -> Table | str:
+        """The rows, or why there are none."""
+        if data != self.file.original and (why := self.file.why_unfit(data)):
+            self.proposals[data] = f"out, as {why}"
+            return f"The instructions were refused: {why}."
+        self.require_room(len(cases) * self.allowance.row if teaching else 0)
+        self.runs += 1
+        traced = teaching and isinstance(self.file, ProgramFile)
+        try:
+            table = self._bench.run(data, cases, traced=traced)
+        except BrokenAppError as error:
+            if data != self.file.original:
+                self.proposals[data] = "out, as it breaks the app"
+            return f"It ended in an error: {error.message:.500}"
+        require_known(table)
+        return table
