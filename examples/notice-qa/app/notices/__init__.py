@@ -1,0 +1,1 @@
+"""Answers questions about a town's public notices."""
