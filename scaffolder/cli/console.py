@@ -1,5 +1,6 @@
 """What both command lines share: their settings, their streams and how an error ends them."""
 
+import gc
 import io
 import sys
 from typing import Any, NoReturn
@@ -33,6 +34,9 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # Imports and tables make many objects and little garbage. Looking for it as often as Python
+    # does by default, and again on the way out, takes a fifth of a command's time.
+    gc.set_threshold(200_000)
     try:
         app(obj=obj)
     except ScaffoldError as error:
@@ -41,4 +45,6 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
             say(f"  --> {error.at}")
         say(f"   = help: {error.help}")
         sys.exit(CANNOT_START)
+    finally:
+        gc.freeze()
     sys.exit(0)
