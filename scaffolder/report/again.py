@@ -6,8 +6,8 @@ from dataclasses import replace
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import BUILT_IN, Computed, reads
 from scaffolder.experiment.whole import Experiment
+from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.report.wording import VERDICTS
-from scaffolder.store.records import read_records
 from scaffolder.table.table import Table
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.result import Result
@@ -37,11 +37,10 @@ def decide_again(table: Table, experiment: Experiment) -> Result:
 
 
 def _changed(table: Table, column: Computed) -> bool:
-    """Text is left out, since it is stored with its secrets removed."""
     for name, arm in table.arms.items():
         inputs = (table.column(name, each) for each in reads(column.function))
         for row, (cell, *arguments) in enumerate(zip(arm.cells[column.name], *inputs, strict=True)):
-            if row in arm.errors or cell is None or isinstance(cell, str) or cell != cell:
+            if row in arm.errors or cell is None:
                 continue
             try:
                 if column.function(*arguments) != cell:
@@ -53,12 +52,11 @@ def _changed(table: Table, column: Computed) -> bool:
 
 def _overturned(experiment: Experiment, result: Result) -> Iterator[str]:
     """A threshold that was moved after the run must not pass for the one that was planned."""
-    records = read_records(experiment.folder)
-    own = [x for x in records if x.get("kind") == "run" and x.get("id") == result.run.id]
-    for arm, then in own[-1]["comparisons"].items() if own else ():
-        now = result.comparisons[arm]
-        if (then["verdict"], then["ship"]) != (now.verdict, now.ship):
+    own = [run for run in runs_among(read_entries(experiment.folder)) if run.id == result.run.id]
+    for arm, then in own[-1].comparisons.items() if own else ():
+        now = result.comparisons.get(arm)
+        if now and (then.verdict, then.ship) != (now.verdict, now.ship):
             yield (
                 f"The measure has changed since this run, which recorded {arm} as "
-                f"`{VERDICTS[then['verdict']]}` and {'' if then['ship'] else 'not '}fit to ship."
+                f"`{VERDICTS[then.verdict]}` and {'' if then.ship else 'not '}fit to ship."
             )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from types import NoneType
 from typing import Any
 
 from scaffolder.table.table import ArmRows, Table
@@ -18,6 +19,16 @@ def export_rows(table: Table) -> tuple[list[str], Iterator[Row]]:
     """The column names, and rows that are read from disk as they are asked for."""
     names, rows = _sealed(table) if table.sealed else _open(table)
     return names, (dict(zip(names, row, strict=True)) for row in rows)
+
+
+def boolean_columns(table: Table) -> list[str]:
+    """Those in which every known cell is true or false."""
+    arms = table.arms.values()
+    return [
+        name
+        for name in next(iter(arms)).cells
+        if {kind for arm in arms for kind in set(map(type, arm.cells[name]))} - {NoneType} == {bool}
+    ]
 
 
 def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
@@ -47,12 +58,7 @@ def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
 
 def _sealed(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
     """Passes and fails only: a number, a slice or a place in the file could single out a case."""
-    arms = table.arms.values()
-    columns = [
-        name
-        for name in next(iter(arms)).cells
-        if {type(cell) for arm in arms for cell in arm.cells[name]} - {type(None)} == {bool}
-    ]
+    columns = boolean_columns(table)
     alike = Counter((case.control, case.synthetic) for case in table.cases)
     flags = _FLAGS if min(alike.values()) >= FEWEST_ALIKE else ()
     cases = [

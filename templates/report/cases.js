@@ -4,7 +4,7 @@ const ROW_HEIGHT = 36;
 const SPARE_ROWS = 6;
 const PREVIEW_LENGTH = 200;
 const FILTERS = { all: "All", flip: "Flips", worse: "Worse", better: "Better", error: "Errors", varies: "Varies" };
-const TONES = { worse: "bad", better: "good", error: "unsure", varies: "plain" };
+const TONES = { worse: "bad", better: "good", error: "unsure", changed: "plain", varies: "plain" };
 // What would hide or reorder its neighbours, as in `markup.py`.
 const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
 
@@ -35,7 +35,7 @@ function readCases(source) {
   const { head, cases } = parse(source);
   const read = cases.map(([id, marks, inputs, fields, ...rows]) => {
     const kinds = new Set(["all", ...marks.map(([kind]) => kind)]);
-    if (kinds.has("worse") || kinds.has("better")) kinds.add("flip");
+    if (["worse", "better", "changed"].some((kind) => kinds.has(kind))) kinds.add("flip");
     const rank = [...head.kinds, "all"].findIndex((kind) => kinds.has(kind));
     return { id, marks, kinds, rank, inputs, fields, rows };
   });
@@ -66,7 +66,7 @@ function pairs(entries) {
 
 function cell(name, value) {
   if (value === null) return element("span.chip.unsure", `${name} unknown`);
-  if (typeof value === "boolean") return element(`span.chip.${value}`, `${value ? "✓" : "✗"} ${name}`);
+  if (typeof value === "boolean") return element(`span.chip.${value}`, `${value ? "\u2713" : "\u2717"} ${name}`);
   const rounded = typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(4)) : value;
   return element("span.chip", `${name} ${asText(rounded)}`);
 }
@@ -100,7 +100,8 @@ class Browser {
     byId("browser").hidden = false;
     byId("browser").style.setProperty("--arms", arms.length);
     byId("browser").style.setProperty("--row", `${ROW_HEIGHT}px`);
-    byId("heading").append(...["", "input", ...arms].map((name) => element("span", name)));
+    const repeat = cases[0].rows.length > arms.length ? ", repeat 1" : "";
+    byId("heading").append(...["", "input", ...arms.map((arm) => arm + repeat)].map((name) => element("span", name)));
     byId("filters").append(...Object.keys(FILTERS).map((kind) => this.choice(kind)));
     byId("filters").addEventListener("change", () => this.filter());
     this.search.addEventListener("input", () => this.filter());
@@ -160,9 +161,9 @@ class Browser {
       const error = output === null && fatal(errors);
       return error ? element("span.unsure", preview(error[2])) : element("span", preview(output));
     });
-    const kinds = [...new Set(item.marks.map(([kind]) => kind))];
+    const kinds = Object.keys(TONES).filter((kind) => item.kinds.has(kind)).slice(0, 2);
     const marks = element("span", kinds.map((kind) => element(`span.chip.${TONES[kind]}`, kind)));
-    const input = Object.values(item.inputs).map(preview).join(" · ");
+    const input = Object.values(item.inputs).map(preview).join(" \u00b7 ");
     const row = element("div.row", marks, element("span", input), outputs);
     Object.assign(row, { id: `case-${index}`, role: "option", ariaSelected: index === this.selected });
     Object.assign(row, { ariaPosInSet: index + 1, ariaSetSize: this.shown.length });

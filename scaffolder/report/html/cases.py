@@ -1,7 +1,7 @@
 """The cases and outputs that a page carries, within a budget, as data for `cases.js`."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, repeat, zip_longest
@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from scaffolder.cases.sheets import to_json
+from scaffolder.report.export import boolean_columns
 from scaffolder.report.html.markup import shortened
 from scaffolder.store.answers import Outputs
 from scaffolder.table.table import ArmRows, Table
@@ -19,8 +20,11 @@ MOST_OUTPUTS = 30_000
 MOST_BYTES = 10_000_000
 LONGEST_TEXT = 10_000
 
-KINDS = ("worse", "error", "better", "varies")
-"""What makes a case worth reading, the most pressing first."""
+KINDS = ("worse", "error", "better", "changed", "varies")
+"""What makes a case worth reading, the most pressing first.
+
+`changed` is a flip that the metric does not see, such as one that breaks the guardrail.
+"""
 
 Marks = dict[int, list[tuple[str, str]]]
 """By case, its kinds, each with the arm that it is about."""
@@ -39,19 +43,19 @@ def list_cases(table: Table, result: Result) -> Listing:
     marks, columns = _marks(table, result), _columns(table)
     most = max(MOST_OUTPUTS // (len(table.arms) * table.repeats), 1)
     chosen = list(islice(_by_interest(marks, len(table.cases)), most))
-    entries, size, cut = [], 0, False
+    entries, listed, cut = bytearray(), 0, False
     for entry in _entries(table, chosen, marks, columns):
         encoded = _encode(entry)
         if len(encoded) > LONGEST_TEXT:
             short = _encode(_shortened(entry))
             encoded, cut = short, cut or short != encoded
-        entries.append(encoded)
-        size += len(encoded)
-        if size >= MOST_BYTES:
+        entries += b"," + encoded if listed else encoded
+        listed += 1
+        if len(entries) >= MOST_BYTES:
             break
     head = {"arms": list(table.arms), "columns": columns, "kinds": KINDS}
-    data = b'{"head":%b,"cases":[%b]}' % (_encode(head), b",".join(entries))
-    return Listing(data.decode(), _caveats(len(entries), len(table.cases), len(marks), cut))
+    data = b"".join([b'{"head":', _encode(head), b',"cases":[', entries, b"]}"])
+    return Listing(data.decode(), _caveats(listed, len(table.cases), len(marks), cut))
 
 
 def _caveats(listed: int, total: int, marked: int, cut: bool) -> list[str]:
@@ -81,7 +85,24 @@ def _marks(table: Table, result: Result) -> Marks:
     for arm, rows in table.arms.items():
         for index in {row // table.repeats for row, errors in rows.errors.items() if errors}:
             marks[index].append(("error", arm))
+    for arm, comparison in result.comparisons.items():
+        flipped = {places[id] for id in (*comparison.flips.lost_ids, *comparison.flips.gained_ids)}
+        for index in _changed(table, arm) - flipped:
+            marks[index].append(("changed", arm))
     return dict(marks)
+
+
+def _changed(table: Table, arm: str) -> set[int]:
+    """The cases on which a boolean column is true more or less often than in the baseline."""
+    baseline, found = next(iter(table.arms.values())), set()
+    for name in boolean_columns(table):
+        gains: Counter[int] = Counter()
+        pairs = zip(baseline.cells[name], table.arms[arm].cells[name], strict=True)
+        for row, (old, new) in enumerate(pairs):
+            if old != new and old is not None and new is not None:
+                gains[row // table.repeats] += 1 if new else -1
+        found |= {index for index, gain in gains.items() if gain}
+    return found
 
 
 def _by_interest(marks: Marks, total: int) -> Iterator[int]:
@@ -115,9 +136,9 @@ def _entries(
         case = table.cases[index]
         fields = {name: value for name, value in case.fields.items() if name not in case.inputs}
         if case.control:
-            fields["control"] = True
+            fields.setdefault("control", True)
         if case.synthetic:
-            fields["synthetic"] = True
+            fields.setdefault("synthetic", True)
         yield case.id, marks.get(index, ()), case.inputs, fields, *answers
 
 

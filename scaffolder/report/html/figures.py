@@ -105,7 +105,11 @@ def _number_rows(result: Result, number: NumberResult) -> Iterator[list[str]]:
     for figure, (*cells, change, remark) in zip(figures, grids.number_grid(number), strict=True):
         drawn = strip(scale, figure, figure_value(figure, number.percent), limits=limits)
         tone = _GATE_TONES.get(figure.gate or "", "")
-        yield [*cells, drawn, change, tag(f"span.remark.{tone}", prose(remark))]
+        remark = tag(f"span.remark.{tone}", prose(remark))
+        if figure.value is None:
+            yield [*cells, "", remark, ""]
+        else:
+            yield [*cells, drawn, change, remark]
 
 
 def _slice_table(result: Result, chosen: Sequence[Slice], scale: Scale) -> Html:

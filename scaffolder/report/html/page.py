@@ -48,6 +48,8 @@ def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, H
     errors = (line for arm in result.arms.values() for line in wording.error_lines(arm))
     numbers = figures.numbers_table(result, result.numbers), figures.numbers_caption(result)
     synthetic = figures.numbers_table(result, grids.synthetic_numbers(result))
+    yield "Gains", grids.GAINS_HEADING, _gains(result)
+    yield "Drift", grids.DRIFT_HEADING, bullets(wording.drift_lines(result))
     yield "Differences", None, figures.differences(result)
     yield "Numbers", None, join(numbers)
     yield "Errors", None, bullets(errors)
@@ -58,6 +60,11 @@ def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, H
     yield "Judges", None, join(part for judge in result.judges for part in _judge(judge))
     yield "Cases", None, _cases(table, result)
     yield "Run", None, _run(result)
+
+
+def _gains(result: Result) -> Html:
+    grid = grids.gains_grid(result)
+    return table("gains", grid[0], grid[1:]) if grid else join([])
 
 
 def _decision(result: Result, comparison: Comparison) -> Html:

@@ -25,11 +25,13 @@ class Scale:
         return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
 
     def ticks(self) -> list[float]:
-        """At most six round values."""
-        rough = (self.high - self.low) / 5.5
+        """At most seven round values, clear of the edges."""
+        room = (self.high - self.low) / 20
+        low, high = self.low + room, self.high - room
+        rough = (high - low) / 6.5
         power = 10.0 ** floor(log10(rough))
         step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
-        return [n * step for n in range(ceil(self.low / step), floor(self.high / step) + 1)]
+        return [n * step for n in range(ceil(low / step), floor(high / step) + 1)]
 
 
 def strip(
@@ -39,6 +41,8 @@ def strip(
     marks = [_upright("limit", scale.x(limit)) for limit in limits]
     if isinstance(span, Change):
         marks.append(_upright("zero", scale.x(0)))
+    else:
+        marks.append(_level("track", "0%", "100%"))
     if span.low is not None and span.high is not None:
         marks.append(_level("interval", scale.x(span.low), scale.x(span.high)))
     least, most = _core(span)
