@@ -1,22 +1,27 @@
 """The kinds of case in a set, and the metric on each, in a form that may be committed."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment.measure import NoGuardrail
+from scaffolder.experiment.measure import Measure, NoGuardrail
 from scaffolder.experiment.whole import Experiment
 from scaffolder.store.answers import digest
 from scaffolder.table.table import Table
 from scaffolder.verdict.evidence import Reader
 from scaffolder.verdict.figures import figure_of
+from scaffolder.verdict.formats import counted, excerpt
 from scaffolder.verdict.result import Figure
 
 MOST_CATEGORIES = 200
 _LONGEST_NAME = 60
+_MOST_NAMED = 5
+_HASHED = re.compile("#[0-9a-f]{8}")
 
 
 def count_categories(cases: Iterable[Case], field: str | None) -> Counter[str]:
@@ -37,6 +42,29 @@ def recorded_name(name: str, recorded: Mapping[str, object]) -> str | None:
     return next((key for key in (name, _hashed(name)) if key in recorded), None)
 
 
+def named(counts: Mapping[str, int]) -> str:
+    """`refunds` (12 cases), and so on, the largest first. Hashed ones are only counted."""
+    names = sorted((n for n in counts if not _HASHED.fullmatch(n)), key=lambda n: (-counts[n], n))
+    parts = [f"`{excerpt(n, 40)}` ({counted(counts[n], 'case')})" for n in names[:_MOST_NAMED]]
+    if rest := len(counts) - len(parts):
+        parts.append(f"and {rest:,} more" if parts else f"{rest:,} with no name on record")
+    return ", ".join(parts)
+
+
+def metric_alone(measure: Measure) -> Measure:
+    """With no other number and no threshold, so that only a change in the metric decides."""
+    metric, rises = measure.metric, measure.metric.rises
+    return replace(
+        measure,
+        metric=replace(metric, at_most=None, at_least=None, higher_is_better=rises),
+        coverage=None,
+        guardrail=NoGuardrail(""),
+        also=(),
+        aim="better",
+        act_at=-inf if rises else inf,
+    )
+
+
 def category_scores(
     table: Table, experiment: Experiment, recorded: Mapping[str, int]
 ) -> dict[str, dict[str, Figure]]:
@@ -47,8 +75,7 @@ def category_scores(
             groups.setdefault(_category(case, table.category), []).append(index)
     if not groups:
         return {}
-    alone = replace(measure, coverage=None, guardrail=NoGuardrail(""), also=())
-    metric = Reader(table, alone, experiment.columns).metric
+    metric = Reader(table, metric_alone(measure), experiment.columns).metric
     scores: dict[str, dict[str, Figure]] = {arm: {} for arm in table.arms}
     for name, members in sorted(groups.items()):
         key = recorded_name(name, recorded)

@@ -13,6 +13,8 @@ from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult,
 
 MOST_SLICES = 8
 NUMBER_HEADER = ["arm", "value", "cases", "95% interval", "change", ""]
+GAINS_HEADING = "On dev and on the holdout"
+DRIFT_HEADING = "Against the holdout"
 
 Grid = list[list[str]]
 
@@ -47,6 +49,24 @@ def slices_heading(result: Result) -> str:
     which = "worst first" if shown == total else f"the worst {shown} of {total:,}"
     judged = any(figure.raw for figure in result.metric.figures.values())
     return f"Slices of {result.metric.name}{' by the judge alone' if judged else ''}, {which}"
+
+
+def gains_grid(result: Result) -> Grid:
+    """The dev gain beside the holdout's, under a header row. Empty unless both are known."""
+    gains, percent = result.subject and result.subject.gains, result.metric.percent
+    if not gains:
+        return []
+    both, dev = (
+        (gains.dev, gains.holdout),
+        ", ".join(filter(None, ("optimistic", gains.dev.caveat))),
+    )
+    return [
+        ["", f"dev ({dev})", "holdout (the figure to report)"],
+        ["before", *(figure_value(each.before, percent) for each in both)],
+        ["after", *(figure_value(each.after, percent) for each in both)],
+        ["change", *(change_text(each.change, percent) for each in both)],
+        ["from", *(each.source for each in both)],
+    ]
 
 
 def synthetic_heading(result: Result) -> str:

@@ -25,6 +25,8 @@ def _blocks(result: Result) -> Iterator[str]:
     for comparison in result.comparisons.values():
         yield f"### {_text(wording.headline(comparison))}"
         yield _list(wording.reasons(result, comparison))
+    yield _section(grids.GAINS_HEADING, _table(grids.gains_grid(result)))
+    yield _section(grids.DRIFT_HEADING, _list(wording.drift_lines(result)))
     yield _numbers(result.numbers)
     errors = (line for arm in result.arms.values() for line in wording.error_lines(arm))
     yield _section("Errors", _list(errors))

@@ -20,33 +20,40 @@ Line = tuple[str, str | None]
 
 def render_text(result: Result, *, colour: bool = False) -> str:
     """The whole verdict, without a final newline. Only users' own text can be other than ASCII."""
-    blocks = ([_paint(*line, colour) for line in block] for block in _blocks(result))
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return join_blocks(_blocks(result), colour=colour)
+
+
+def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:
+    painted = ([_paint(*line, colour) for line in block] for block in blocks)
+    return "\n\n".join("\n".join(block) for block in painted if block)
 
 
 def _blocks(result: Result) -> Iterator[list[Line]]:
     sources = [list(source) for source in wording.sources(result).items()]
-    yield [_heading(wording.title(result)), *_aligned(sources)]
+    yield [_heading(wording.title(result)), *aligned(sources)]
     yield _numbers(result.numbers)
     for comparison in result.comparisons.values():
         headline = (_clean(wording.headline(comparison)), wording.tone(comparison))
         yield [headline, *_wrapped(wording.reasons(result, comparison))]
+    if gains := grids.gains_grid(result):
+        yield [_heading(grids.GAINS_HEADING), *aligned(gains)]
+    yield section(grids.DRIFT_HEADING, wording.drift_lines(result))
     if result.slices:
-        yield [_heading(grids.slices_heading(result)), *_aligned(grids.slice_grid(result))]
-    yield _section("Cases", wording.case_lines(result))
+        yield [_heading(grids.slices_heading(result)), *aligned(grids.slice_grid(result))]
+    yield section("Cases", wording.case_lines(result))
     if synthetic := grids.synthetic_numbers(result):
         lines: list[Line] = [(f"  {text}", None) for text, _ in _numbers(synthetic)]
         yield [_heading(grids.synthetic_heading(result)), *lines]
     yield from map(_judge, result.judges)
-    yield _section("Errors", (x for arm in result.arms.values() for x in wording.error_lines(arm)))
-    yield _section("Notes", wording.note_lines(result))
+    yield section("Errors", (x for arm in result.arms.values() for x in wording.error_lines(arm)))
+    yield section("Notes", wording.note_lines(result))
     yield [(wording.calls_line(result), None)]
 
 
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
     """Aligned as one table, though each number has its own heading."""
     tables = [grids.number_grid(number) for number in numbers]
-    rows = iter(_aligned([row for table in tables for row in table], right=(1, 2)))
+    rows = iter(aligned([row for table in tables for row in table], right=(1, 2)))
     lines = []
     for number, table in zip(numbers, tables, strict=True):
         lines += [_heading(wording.number_heading(number)), *(next(rows) for _ in table)]
@@ -54,14 +61,14 @@ def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
 
 
 def _judge(judge: JudgeResult) -> list[Line]:
-    lines = [_heading(wording.judge_heading(judge)), *_aligned(grids.judge_grid(judge))]
+    lines = [_heading(wording.judge_heading(judge)), *aligned(grids.judge_grid(judge))]
     shown = judge.disagreements[:MOST_DISAGREEMENTS]
     if shown:
         lines.append((f"  Disagreements ({len(shown)} of {judge.disagreed:,}):", None))
     return lines + _wrapped(f"  {wording.disagreement_line(each)}" for each in shown)
 
 
-def _section(heading: str, sentences: Iterable[str]) -> list[Line]:
+def section(heading: str, sentences: Iterable[str]) -> list[Line]:
     lines = _wrapped(sentences)
     return [_heading(heading), *lines] if lines else []
 
@@ -85,7 +92,7 @@ def _wrapped(sentences: Iterable[str]) -> list[Line]:
     ]
 
 
-def _aligned(grid: Grid, right: Sequence[int] = ()) -> list[Line]:
+def aligned(grid: Grid, right: Sequence[int] = ()) -> list[Line]:
     """A row that ends in a remark after empty cells does not pad them."""
     grid = [[_clean(cell) for cell in row] for row in grid]
     widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]

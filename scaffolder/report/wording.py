@@ -75,6 +75,8 @@ def headline(comparison: Comparison) -> str:
         return f"{arm} is ready for the holdout: {verdict}"
     if comparison.verdict == "no_verdict":
         return f"No verdict on {arm}"
+    if comparison.overfitted:
+        return f"Do not ship {arm}: overfitted"
     if comparison.verdict in ("better", "no_worse"):
         return f"Do not ship {arm}, although it is {verdict}"
     return f"Do not ship {arm}: {verdict}"
@@ -84,7 +86,7 @@ def tone(comparison: Comparison) -> str:
     """`good`, `bad` or `unsure`, for choosing a colour."""
     if comparison.ship or comparison.ready_for_holdout:
         return "good"
-    return "bad" if comparison.verdict in HARMS else "unsure"
+    return "bad" if comparison.verdict in HARMS or comparison.overfitted else "unsure"
 
 
 def difference(result: Result, comparison: Comparison) -> str:
@@ -172,6 +174,10 @@ def disagreement_line(each: Disagreement) -> str:
     person += f" ({excerpt(each.person_reason, 80)})" if each.person_reason else ""
     judge += f" ({excerpt(each.judge_reason, 80)})" if each.judge_reason else ""
     return f"{excerpt(each.case_id, 40)}: a person {person}, the judge {judge}"
+
+
+def drift_lines(result: Result) -> list[str]:
+    return list(result.run.drift["lines"]) if result.run.drift else []
 
 
 def note_lines(result: Result) -> list[str]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
+from scaffolder.history.entries import Look, read_entries
 from scaffolder.run.session import Session
 from scaffolder.run.versions import Version
 from scaffolder.store.answers import digest
-from scaffolder.store.records import Record, append_record, read_records
+from scaffolder.store.records import append_record
 from scaffolder.table.table import RunFacts
 
 _SKETCH = 32
@@ -21,18 +22,17 @@ class Seal:
 
     session: Session
     sketch: list[str]
-    earlier: list[Record]
+    earlier: list[Look]
 
     @classmethod
     def of(cls, session: Session, cases: Sequence[Case]) -> "Seal":
         """It is the same holdout until half its cases are new, so one edit does not reset it."""
         keys = {case.key[:12] for case in cases}
-        records = read_records(session.experiment.folder)
-        looks = [each for each in records if each.get("kind") == "look"]
+        looks = [each for each in read_entries(session.experiment.folder) if isinstance(each, Look)]
         same = [
             look
             for look in looks
-            if 2 * len(keys.intersection(look["sample"])) >= min(len(look["sample"]), len(keys))
+            if 2 * len(keys.intersection(look.sample)) >= min(len(look.sample), len(keys))
         ]
         return cls(session, heapq.nsmallest(_SKETCH, keys), same)
 
@@ -40,7 +40,7 @@ class Seal:
         """Repeating a look, to finish it or to read it again, needs none."""
         if not self.earlier or (reason and reason.strip()):
             return
-        same = {look["draw"] for look in self.earlier if look["candidate"] == _name(candidate)}
+        same = {look.draw for look in self.earlier if look.candidate == _name(candidate)}
         generation = candidate.lane.generation
         here = {each.token for each in self.session.cache.generations(generation.parts)}
         # Its answers are here, and do not fit: a variable or an ignored file makes it another.
@@ -49,7 +49,7 @@ class Seal:
             return
         what = "fresh answers" if same and not altered else "another candidate"
         raise ScaffoldError(
-            f"this holdout was first opened on {self.earlier[0]['date'][:10]}, and {what} would "
+            f"this holdout was first opened on {self.earlier[0].date:%Y-%m-%d}, and {what} would "
             "be a further look. Each look makes it more like a dev set",
             help='choose on dev. If you must look again, add --reason "why", which is recorded',
         )
@@ -69,7 +69,7 @@ class Seal:
             "sample": self.sketch,
         }
         append_record(self.session.experiment.folder, look)
-        return len({draw, *(each["draw"] for each in self.earlier)})
+        return len({draw, *(each.draw for each in self.earlier)})
 
 
 def _name(candidate: Version) -> str:

@@ -1,15 +1,22 @@
 """The line that a finished run adds to `runs.jsonl`. It holds no case text and no output."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
 
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
+from scaffolder.experiment.app import Arm
 from scaffolder.history.categories import category_scores, count_categories, recorded_counts
+from scaffolder.history.drift import find_drift
+from scaffolder.history.entries import AppVersion, Entry, Provenance, Run, runs_among
+from scaffolder.history.hindsight import dev_gain, notes_from
+from scaffolder.history.status import Present
 from scaffolder.history.yardstick import labels_fingerprint, metric_fingerprint
 from scaffolder.run.session import Session
 from scaffolder.store.answers import digest
 from scaffolder.store.records import Record
 from scaffolder.table.table import RunFacts, Table
+from scaffolder.verdict.decide import decide
 from scaffolder.verdict.result import Change, Figure, Result
 
 _DIGITS = 6
@@ -21,8 +28,10 @@ def provenance(session: Session, run: RunFacts | None = None) -> Record:
     A `run` lends its fingerprints of the cases, which for recent inputs are the sample's.
     """
     experiment, cases, judge = session.experiment, session.cases, session.experiment.judge
+    candidate = session.source.tree(experiment.arms[1])
     return {
-        "commit": session.source.tree(experiment.arms[1]).commit,
+        "commit": candidate.commit,
+        "tree": candidate.fingerprint,
         "under_test": experiment.app.model,
         "answered_by": session.cache.snapshots(experiment.app.model),
         "judge": judge and judge.model,
@@ -40,24 +49,57 @@ def provenance(session: Session, run: RunFacts | None = None) -> Record:
     }
 
 
-def run_record(session: Session, table: Table, result: Result) -> Record:
-    run, metric, common = result.run, result.metric, provenance(session, result.run)
+def present(session: Session) -> Present:
+    """What a run would record about itself if it were made now."""
+    experiment = session.experiment
+    return Present(
+        Provenance(**provenance(session)),
+        {arm.name: AppVersion(**_version(session, arm)) for arm in experiment.arms},
+        count_categories(session.cases, experiment.cases.category),
+    )
+
+
+def conclude(session: Session, table: Table, earlier: list[Entry]) -> tuple[Result, Record]:
+    """Decide in the light of earlier runs. What they add goes into `table.run`, to be stored."""
+    experiment, run, common = session.experiment, table.run, provenance(session, table.run)
+    arms = {arm.name: _version(session, arm) for arm in experiment.arms if arm.name in table.arms}
+    if table.sealed:
+        versions = {name: AppVersion(**arm) for name, arm in arms.items()}
+        run.dev_gain = dev_gain(earlier, Provenance(**common), versions)
+    result = decide(table, experiment.measure, columns=experiment.columns)
+    unseen = _unseen_categories(session, table)
+    record = _run_record(session, table, result, common, arms)
+    record["new_categories"] = recorded_counts(unseen)
+    entry = Run(**record)
+    if run.split == "recent":
+        run.drift = asdict(find_drift(entry, runs_among(earlier), unseen))
+    notes = list(notes_from(earlier, entry))
+    run.notes += notes
+    return replace(result, notes=[*result.notes, *notes]), record
+
+
+def _run_record(
+    session: Session, table: Table, result: Result, common: Record, arms: dict[str, Record]
+) -> Record:
+    run, metric = result.run, result.metric
     by_category = category_scores(table, session.experiment, common["categories"])
+    oldest = datetime.now(UTC) - timedelta(seconds=run.calls.oldest_reused or 0)
     return {
         "kind": "run",
         "id": run.id,
         "date": run.started,
+        "oldest_answer": oldest.isoformat(timespec="seconds"),
         "split": run.split,
         "cases": result.cases,
         **common,
         "percent": metric.percent,
         "rises": metric.rises,
+        "diagnostic": session.experiment.measure.diagnostic,
         "arms": {
             name: {
                 "commit": arm.commit,
                 "dirty": arm.dirty,
-                "fingerprint": arm.fingerprint,
-                "model": arm.model,
+                **arms[name],
                 "answered_by": arm.answered_by,
                 "errors": arm.errors,
                 "score": compact(metric.figures[name]),
@@ -66,10 +108,34 @@ def run_record(session: Session, table: Table, result: Result) -> Record:
             for name, arm in result.arms.items()
         },
         "comparisons": {
-            name: {"change": compact(each.change), "verdict": each.verdict, "ship": each.ship}
+            name: {
+                "change": compact(each.change),
+                "verdict": each.verdict,
+                "ship": each.ship,
+                "overfitted": each.overfitted,
+            }
             for name, each in result.comparisons.items()
         },
     }
+
+
+def _version(session: Session, arm: Arm) -> Record:
+    app, tree = session.experiment.app, session.source.tree(arm)
+    prompts = {path: tree.files[found].blob for path in app.files if (found := tree.find(path))}
+    return {
+        "fingerprint": tree.fingerprint,
+        "prompts": digest(prompts)[:16] if prompts else None,
+        "model": arm.model or app.model,
+        "variables": digest({**app.env, **arm.env})[:8],
+    }
+
+
+def _unseen_categories(session: Session, table: Table) -> Counter[str]:
+    if table.run.split != "recent":
+        return Counter()
+    known = count_categories(session.cases, session.experiment.cases.category)
+    sampled = count_categories(table.cases, table.category)
+    return Counter({name: count for name, count in sampled.items() if name not in known})
 
 
 def compact(measured: Figure | Change) -> Record:

@@ -93,6 +93,10 @@ class RunFacts:
     split_fingerprint: str = ""
     judge: str | None = None
     calls: Calls = field(default_factory=Calls)
+    dev_gain: dict[str, Any] | None = None
+    """For a holdout run, what its candidate had gained on dev, if that is on record."""
+    drift: dict[str, Any] | None = None
+    """For recent inputs, how they compare with the holdout. Its `lines` say it in words."""
     known_gaps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

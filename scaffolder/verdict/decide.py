@@ -15,6 +15,7 @@ from scaffolder.verdict import advice
 from scaffolder.verdict.arms import describe_arm
 from scaffolder.verdict.breakdown import flips_of, slices_of
 from scaffolder.verdict.evidence import Evidence, Reader
+from scaffolder.verdict.gains import OVERFITTED, gains_of
 from scaffolder.verdict.judges import assess_judges
 from scaffolder.verdict.notes import notes_on
 from scaffolder.verdict.result import Comparison, JudgeResult, Result, Slice
@@ -84,7 +85,10 @@ class _Findings:
         next_steps, settle = [], None
         if ruling.verdict == "no_verdict":
             next_steps += advice.remedies(table, arm)
-        if ruling.verdict == "inside_noise":
+        gains = gains_of(table, metric.result, arm, ruling.verdict)
+        if gains and gains.overfitted:
+            next_steps.append(OVERFITTED)
+        elif ruling.verdict == "inside_noise":
             settle = advice.settle_of(metric, arm, measure)
             next_steps.append(advice.settle_advice(metric, arm, measure, settle))
         if table.sealed:
@@ -110,12 +114,13 @@ class _Findings:
             advice=next_steps,
             flips=flips_of(self.by_case, arm, self.cases, table.sealed),
             settle=settle,
+            gains=gains,
         )
 
 
 def _split_blockers(table: Table) -> list[str]:
     if table.run.split == "recent":
-        return ["A sample of recent inputs shows drift, and never ships a change."]
+        return ["A sample of recent inputs measures drift, and never ships a change."]
     if table.run.split == "dev" and table.run.has_holdout:
         return ["It passes on dev, but only the holdout can ship it."]
     return []

@@ -95,6 +95,27 @@ class Settle:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Gain:
+    """The metric before and after a change, on one split."""
+
+    source: str
+    before: Figure
+    after: Figure
+    change: Change
+    caveat: str | None = None
+    """How it was measured differently from the holdout, such as `with another judge`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gains:
+    """Dev chose the candidate, so its gain is optimistic. The holdout's is the one to report."""
+
+    dev: Gain
+    holdout: Gain
+    overfitted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """The decision about one arm. Its lists hold whole sentences."""
 
@@ -110,6 +131,11 @@ class Comparison:
     advice: list[str]
     flips: Flips
     settle: Settle | None = None
+    gains: Gains | None = None
+
+    @property
+    def overfitted(self) -> bool:
+        return self.gains is not None and self.gains.overfitted
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,112 @@
+"""Whether a later score is worse than an earlier one by more than chance."""
+
+from dataclasses import dataclass, replace
+from math import hypot
+from typing import Literal
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.whole import Experiment
+from scaffolder.history.categories import metric_alone
+from scaffolder.history.shipped import Scoring
+from scaffolder.stats.estimate import critical_z
+from scaffolder.store.tables import stored_ids, stored_table
+from scaffolder.table.table import RunFacts, Table
+from scaffolder.verdict.decide import decide
+from scaffolder.verdict.figures import possible
+from scaffolder.verdict.result import Change, Figure
+
+Outcome = Literal["worse", "inside_noise", "better", "unknown"]
+
+
+@dataclass(frozen=True)
+class Shift:
+    before: Figure
+    after: Figure
+    change: Change
+    outcome: Outcome
+    test: Literal["paired", "two_standard_errors", "two_samples"]
+
+
+def rescored(experiment: Experiment, then: Scoring, now: Scoring, *, same_metric: bool) -> Shift:
+    """Paired if both runs' rows are here and of the same cases, and the metric is still theirs."""
+    before, after, rises = then.arm.score, now.arm.score, now.run.rises
+    loose = _shift(before, after, rises, 2, "two_standard_errors")
+    table = _paired(experiment, then, now) if same_metric else None
+    if table is None:
+        return loose
+    try:
+        found = decide(table, metric_alone(experiment.measure), columns=experiment.columns)
+    except ScaffoldError:  # A column has been renamed since.
+        return loose
+    comparison = found.comparisons["after"]
+    outcome: Outcome = "inside_noise"
+    if comparison.verdict in ("worse", "better"):
+        outcome = "worse" if comparison.verdict == "worse" else "better"
+    elif comparison.verdict == "no_verdict":
+        outcome = "unknown"
+    return Shift(before, after, comparison.change, outcome, "paired")
+
+
+def between_samples(before: Figure, after: Figure, rises: bool, comparisons: int = 1) -> Shift:
+    """For different cases, where both scores are noisy. The error rate holds over `comparisons`."""
+    return _shift(before, after, rises, critical_z(comparisons), "two_samples")
+
+
+def blend(parts: list[tuple[float, Figure]]) -> Figure:
+    """The weighted mean of independent figures, each of which has an interval."""
+    total = sum(weight for weight, _ in parts)
+    shares = [(weight / total, figure) for weight, figure in parts]
+    least, most = (sum(w * possible(f)[end] for w, f in shares) for end in (0, 1))
+    below, above = (hypot(*(w * _margins(f)[end] for w, f in shares)) for end in (0, 1))
+    unknown = sum(figure.unknown for _, figure in parts)
+    figure = Figure(value=(least + most) / 2, low=least - below, high=most + above)
+    return replace(figure, unknown=unknown, least=least, most=most) if unknown else figure
+
+
+def _shift(
+    before: Figure,
+    after: Figure,
+    rises: bool,
+    errors: float,
+    test: Literal["two_standard_errors", "two_samples"],
+) -> Shift:
+    """A standard error is read from a figure's interval, so it allows for families and repeats."""
+    noisy = (before, after) if test == "two_samples" else (after,)
+    if before.value is None or after.value is None or any(f.low is None for f in noisy):
+        return Shift(before, after, Change(), "unknown", test)
+    (old_least, old_most), (new_least, new_most) = possible(before), possible(after)
+    least, most = new_least - old_most, new_most - old_least
+    old = _margins(before) if test == "two_samples" else (0.0, 0.0)
+    scale = errors / critical_z()
+    below, above = (scale * hypot(_margins(after)[end], old[1 - end]) for end in (0, 1))
+    change = Change(delta=after.value - before.value, low=least - below, high=most + above)
+    if before.unknown or after.unknown:
+        change = replace(change, least=least, most=most)
+    outcome: Outcome = "inside_noise"
+    if most + above < 0 or least - below > 0:
+        outcome = "better" if (least > 0) == rises else "worse"
+    elif least + above < 0 if rises else most - below > 0:
+        outcome = "unknown"
+    return Shift(before, after, change, outcome, test)
+
+
+def _margins(figure: Figure) -> tuple[float, float]:
+    """How far its interval reaches below and above all that unknown rows allow."""
+    least, most = possible(figure)
+    if figure.low is None or figure.high is None:
+        return 0.0, 0.0
+    return least - figure.low, figure.high - most
+
+
+def _paired(experiment: Experiment, then: Scoring, now: Scoring) -> Table | None:
+    if not {then.run.id, now.run.id} <= set(stored_ids(experiment.folder)):
+        return None
+    old, new = (stored_table(experiment.folder, each.run.id) for each in (then, now))
+    # The recorded scores are corrected by people's labels, and these rows are not.
+    corrected = any(label.random for table in (old, new) for label in table.labels)
+    cases = [[(c.id, c.key, c.fields, c.control) for c in table.cases] for table in (old, new)]
+    if corrected or old.repeats != new.repeats or cases[0] != cases[1]:
+        return None
+    rows = {"before": old.arms[then.name], "after": new.arms[now.name]}
+    arms = {name: replace(each, name=name) for name, each in rows.items()}
+    return replace(new, arms=arms, labels=[], slices=(), category=None, run=RunFacts())

@@ -1,0 +1,178 @@
+"""What has changed since the shipped result, and what to do about it."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from scaffolder.experiment.whole import Experiment
+from scaffolder.history import differences as found
+from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
+from scaffolder.history.differences import Difference
+from scaffolder.history.entries import AppVersion, Entry, Look, Provenance, runs_among
+from scaffolder.history.noise import Shift, rescored
+from scaffolder.history.shipped import Scoring, last_shipped, scorings_since, successor
+from scaffolder.verdict.formats import change_text, counted, figure_value
+
+MONTH = timedelta(days=30)
+
+Action = Literal["none", "reevaluate", "reoptimize"]
+
+_RUN = "python run_eval.py"
+_TESTS = {"paired": "paired on the same cases", "two_standard_errors": "by two standard errors"}
+_OUTCOMES = {
+    "worse": "a drop beyond noise",
+    "inside_noise": "inside noise",
+    "better": "a gain beyond noise",
+    "unknown": "which errors or too few cases leave open",
+}
+
+
+@dataclass(frozen=True)
+class Present:
+    """The eval as it stands."""
+
+    provenance: Provenance
+    arms: Mapping[str, AppVersion]
+    categories: Mapping[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    shipped: Scoring | None = None
+    latest: Scoring | None = None
+    """The last time that the shipped version was scored again."""
+    changes: list[Difference] = field(default_factory=list)
+    """Since the shipped result."""
+    unmeasured: list[Difference] = field(default_factory=list)
+    """Since the shipped version was last scored."""
+    shift: Shift | None = None
+    findings: list[str] = field(default_factory=list)
+    action: Action = "none"
+    advice: list[str]
+    command: str | None = None
+
+
+def find_status(experiment: Experiment, entries: list[Entry], present: Present) -> Status:
+    runs = runs_among(entries)
+    shipped = last_shipped(runs)
+    if shipped is None:
+        return Status(advice=["No result has shipped yet, so there is nothing to keep up."])
+    present = _with_last_snapshots(present, entries)
+    scorings, arm = scorings_since(shipped, runs), successor(shipped, present.arms)
+    latest = scorings[-1]
+    reference = next(s for s in scorings if not any(found.of_yardstick(s.run, latest.run)))
+    shift = None
+    if reference is not latest:
+        same_metric = latest.run.metric_fingerprint == present.provenance.metric_fingerprint
+        shift = rescored(experiment, reference, latest, same_metric=same_metric)
+    unmeasured = list(_changes(latest, present, arm))
+    action: Action = "none"
+    command, advice = None, ["Nothing to do."]
+    if unmeasured or (shift and shift.outcome == "unknown"):
+        action, command = "reevaluate", _reevaluation(shipped, arm, unmeasured)
+        advice = list(_before_reevaluating(shipped, present, arm, unmeasured))
+    elif shift and shift.outcome == "worse":
+        action, command = "reoptimize", f"{_RUN} optimize" if experiment.optimize else _RUN
+        how = "" if experiment.optimize else ": revise the prompt, or add `prompts.optimize`"
+        advice = [f"Re-optimise{how}. Choose on dev, and let the holdout judge the result."]
+    return Status(
+        shipped=shipped,
+        latest=None if latest is shipped else latest,
+        changes=list(_changes(shipped, present, arm)),
+        unmeasured=unmeasured,
+        shift=shift,
+        findings=list(_findings(shipped, reference, latest, shift)),
+        action=action,
+        advice=advice,
+        command=command,
+    )
+
+
+def _with_last_snapshots(present: Present, entries: list[Entry]) -> Present:
+    now, scored = present.provenance, [each for each in entries if not isinstance(each, Look)]
+    app = [each.answered_by for each in scored if each.under_test == now.under_test]
+    judge = [each.judge_answered_by for each in scored if each.judge == now.judge]
+    seen = {
+        "answered_by": _newest(now.answered_by, app),
+        "judge_answered_by": _newest(now.judge_answered_by, judge),
+    }
+    return replace(present, provenance=now.model_copy(update=seen))
+
+
+def _newest(cached: list[str], recorded: list[list[str]]) -> list[str]:
+    """A preflight may be ahead of the record, and another machine's run ahead of this cache."""
+    if cached and cached not in recorded:
+        return cached
+    return next(filter(None, reversed(recorded)), [])
+
+
+def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[Difference]:
+    """The optimiser's reflection model shapes no answer of the app's, so it is not looked at."""
+    old, now, version = then.run, present.provenance, present.arms.get(arm or "")
+    models = (then.arm.model, version.model) if version else None
+    yield from found.of_model(old, now, models)
+    yield from found.of_dspy(old, now)
+    yield from found.of_yardstick(old, now)
+    if old.labels_fingerprint != now.labels_fingerprint:
+        yield Difference("labels", "there are new or changed labels")
+    new = {n: c for n, c in present.categories.items() if not recorded_name(n, old.categories)}
+    if new and len(old.categories) < MOST_CATEGORIES:
+        yield Difference("categories", f"there are new categories: {named(new)}")
+    if version and version.prompts != then.arm.prompts:
+        yield Difference("prompt", "the prompt files changed")
+    if (age := datetime.now(UTC) - old.oldest_answer) >= MONTH:
+        yield Difference("age", f"a month has gone by: its answers are {age.days:,} days old")
+
+
+def _reevaluation(shipped: Scoring, arm: str | None, changes: list[Difference]) -> str:
+    kinds, flags = list(dict.fromkeys(each.what for each in changes)), []
+    if shipped.run.split == "holdout":
+        flags += ["--split", "holdout"]
+    if arm not in (None, "baseline", "candidate"):
+        flags += ["--arm", str(arm)]
+    if "age" in kinds:
+        flags += ["--fresh"]  # Stored answers would only repeat the old score.
+    if shipped.run.split == "holdout":
+        flags += ["--reason", f"re-evaluating: {', '.join(kinds) or 'errors'}"]
+    return shlex.join([*_RUN.split(), *flags])
+
+
+def _before_reevaluating(
+    shipped: Scoring, present: Present, arm: str | None, changes: list[Difference]
+) -> Iterator[str]:
+    if not changes:
+        yield "Mend the errors of the last run, and re-evaluate."
+    elif any(each.what in ("judge", "metric") for each in changes):
+        yield "Score the baseline again first: earlier scores were measured another way."
+    else:
+        yield "Re-evaluate first. Re-optimise only if that shows a drop beyond noise."
+    if arm is None:
+        yield "No arm is the shipped version. Point `prompts.baseline` at a ref that has it."
+        return
+    baseline, candidate = list(present.arms.values())[:2]
+    if shipped.run.split == "holdout" and arm == "baseline" and not candidate.same_prompt(baseline):
+        yield "That run would show the holdout to the candidate too. Set unfinished work aside."
+
+
+def _findings(
+    shipped: Scoring, reference: Scoring, latest: Scoring, shift: Shift | None
+) -> Iterator[str]:
+    run = latest.run
+    if reference is not shipped:
+        why = found.clauses(list(found.of_yardstick(shipped.run, reference.run)))
+        score = figure_value(reference.arm.score, run.percent)
+        yield (
+            f"Scored again {reference}: {score}. That cannot be set against the shipped score, as "
+            f"{why}. Later scores are compared with it."
+        )
+    if shift:
+        before, after = (figure_value(each, run.percent) for each in (shift.before, shift.after))
+        yield (
+            f"Scored again {latest}, on {counted(run.cases, 'case')}: from {before} to {after}, "
+            f"{change_text(shift.change, run.percent)} {_TESTS[shift.test]}, "
+            f"{_OUTCOMES[shift.outcome]}."
+        )
+        if shift.test != "paired" and (other := list(found.of_cases(reference.run, run))):
+            yield f"Some of that may be the cases' doing: {found.clauses(other)}."
