@@ -42,6 +42,8 @@ class Child:
         self.complaint: Frame = {}
         """The frame in which it said why it should be replaced."""
         self.in_flight: dict[int, bytes] = {}
+        self.observed: dict[int, list[dict[str, Any]]] = {}
+        """The requests of each running call, when it last showed that it was alive."""
         self.ready = False
         self.step = f"starting {launch.python}"
         self.heard = time.monotonic()

@@ -60,9 +60,12 @@ class Reads:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a call has no output. `message` is one line; `detail` a traceback or last prints."""
+    """Why a call has no output. `message` is one line; `detail` a traceback or last prints.
 
-    kind: Literal["raised", "crashed", "timeout"]
+    A `futile` call was ended because it kept repeating a request that cannot succeed.
+    """
+
+    kind: Literal["raised", "crashed", "timeout", "futile"]
     message: str
     detail: str = ""
     types: Sequence[str] = field(default=())
@@ -89,3 +92,5 @@ class Batch(NamedTuple):
     answers: Sequence[Answer]
     reads: Reads | None = None
     fault: ScaffoldError | None = None
+    lost: Sequence[Request] = ()
+    """The requests of calls that will be sent again, because their process was ended."""

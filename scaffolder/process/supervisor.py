@@ -140,7 +140,9 @@ class Worker:
         if rows or reads:
             self._inbox.put(Batch(self.launch.name, list(map(wire.answer_from, rows)), reads))
         child.step = frame.get("step", child.step)
-        if "fault" in frame:
+        if "alive" in frame:
+            child.observed = dict(frame["alive"])
+        elif "fault" in frame:
             self._stop(*frame["fault"])
         elif "ready" in frame:
             child.ready = True
@@ -178,13 +180,17 @@ class Worker:
             guilty = next(iter(child.in_flight))
             del child.in_flight[guilty]
             seconds = self.launch.timeout if failure.kind == "timeout" else 0.0
-            self._inbox.put(Batch(self.launch.name, [Answer(guilty, None, failure, seconds, ())]))
+            requests = wire.requests_from(child.observed.get(guilty, ()))
+            answer = Answer(guilty, None, failure, seconds, requests)
+            self._inbox.put(Batch(self.launch.name, [answer]))
             self._discard(child, self._waiting)
         else:
             self.reruns += len(child.in_flight)
             self._discard(child, self._suspects)
 
     def _discard(self, child: Child, queue: deque[tuple[int, bytes]]) -> None:
+        if lost := [each for call in child.in_flight for each in child.observed.get(call, ())]:
+            self._inbox.put(Batch(self.launch.name, (), lost=wire.requests_from(lost)))
         queue.extendleft(reversed(child.in_flight.items()))
         self._children.remove(child)
         if child is self._current:

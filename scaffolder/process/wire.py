@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from scaffolder.process.messages import Answer, Call, Failure, Launch, Reads
@@ -40,8 +41,12 @@ def call_line(call: Call) -> bytes:
 
 def answer_from(row: list[Any]) -> Answer:
     call, output, failure, seconds, requests = row
-    observed = [Request(**request) for request in requests] if requests else ()
+    observed = requests_from(requests) if requests else ()
     return Answer(call, output, failure and Failure(**failure), seconds, observed)
+
+
+def requests_from(records: Iterable[dict[str, Any]]) -> list[Request]:
+    return [Request(**record) for record in records]
 
 
 def reads_from(pairs: list[list[str]]) -> Reads:

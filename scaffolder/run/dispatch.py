@@ -11,6 +11,7 @@ from typing import Any
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.process.messages import Batch, Call
+from scaffolder.providers.prices import cost
 from scaffolder.run.crew import Crew
 from scaffolder.run.lanes import Lane
 from scaffolder.run.options import Progress
@@ -121,6 +122,9 @@ class Stage:
         if batch.reads and lane.surroundings:
             known = lane.generation.reads
             cache.add_reads(lane.generation, lane.surroundings.newly_read(batch.reads, known))
+        if batch.lost:
+            spent = cost(batch.lost, lane.model)
+            self._session.budget.charge(spent, unpriced=spent is None)
         kept = []
         for answer in batch.answers:
             job = self._flying.pop(answer.id)

@@ -30,8 +30,10 @@ def settle(answer: Answer, model: str, vault: Vault) -> Settled:
     if outcome.kind == "fine":
         output = vault.redact_output(answer.output or "null")
     else:
-        said = [] if outcome.kind == "app" or timed_out else [outcome.message]
-        error = _clean(": ".join([*said, failure.message] if failure else said), vault)
+        said = [] if outcome.kind == "app" else [outcome.message]
+        error = _clean(
+            ": ".join(dict.fromkeys([*said, failure.message] if failure else said)), vault
+        )
         error, detail = error[:_LONGEST_MESSAGE], _clean(failure.detail, vault) if failure else ""
     stored = Stored(None, time.time(), answer.seconds, error=error, detail=detail)
     if requests:
@@ -48,9 +50,13 @@ def settle(answer: Answer, model: str, vault: Vault) -> Settled:
 
 def _blame(answer: Answer, model: str) -> Outcome:
     failure = answer.failure
-    if failure is None or failure.kind == "raised":
-        return classify(model, answer.requests, failure.types if failure else None)
-    return Outcome("transient" if failure.kind == "timeout" else "app", failure.message)
+    if failure and failure.kind == "crashed":
+        return Outcome("app", failure.message)
+    outcome = classify(model, answer.requests, failure.types if failure else None)
+    if failure and failure.kind == "timeout" and outcome.kind != "refused":
+        # A request that failed tells why the call took so long, yet with time it might have ended.
+        return Outcome("transient", failure.message if outcome.kind == "app" else outcome.message)
+    return outcome
 
 
 def _clean(text: str, vault: Vault) -> str:

@@ -10,6 +10,9 @@ from .channel import Channel, in_background
 from .failures import describe
 from .traffic.observer import watch
 
+_FUTILE_ATTEMPTS, _FUTILE_SECONDS = 4, 5.0
+_FINAL_STATUSES = (401, 404)
+
 
 class Entry:
     """One running call. Make it inside the call's own context, which its requests are tied to."""
@@ -21,6 +24,19 @@ class Entry:
         self.stalled_before = stalled_before
         self.requests = watch()
         self.started = monotonic()
+
+    def observed(self) -> list[dict[str, Any]]:
+        return [dict(request) for request in self.requests]
+
+    def is_futile(self) -> bool:
+        """Whether it keeps sending a bad key or an unknown model, as some apps do for minutes.
+
+        One that renews a token, or tries its keys in turn, is done sooner than this.
+        """
+        if len(self.requests) < _FUTILE_ATTEMPTS or monotonic() - self.started < _FUTILE_SECONDS:
+            return False
+        attempts = {(request["digest"], request["status"]) for request in self.observed()}
+        return len(attempts) == 1 and attempts.pop()[1] in _FINAL_STATUSES
 
 
 class Ledger:
@@ -56,8 +72,8 @@ class Ledger:
     def _answer(
         self, entry: Entry, output: str | None, failure: dict[str, Any] | None, seconds: float
     ) -> None:
-        requests = entry.requests and [dict(request) for request in entry.requests]
-        self._channel.answer((entry.id, output, failure, seconds, requests or ()))
+        requests = entry.observed() if entry.requests else ()
+        self._channel.answer((entry.id, output, failure, seconds, requests))
 
     def _keep_time(self) -> None:
         tick = min(0.1, self._timeout / 10)
@@ -70,10 +86,14 @@ class Ledger:
             if took > 2 * tick or not self._responsive:
                 self._stalled += took
             running = list(self._running.values())
+            if running:
+                # What has been billed so far would otherwise be lost with the process.
+                self._channel.send(alive=[(e.id, e.observed()) for e in running if e.requests])
             if overdue := [each for each in running if monotonic() - each.started > self._timeout]:
                 self._expire(overdue)
-            elif running:
-                self._channel.send(alive=True)
+            elif futile := [each for each in running if each.is_futile()]:
+                message = "the app kept sending it, so the call was ended"
+                self._give_up(futile, {"kind": "futile", "message": message})
 
     def _respond(self) -> None:
         self._responsive = True
@@ -82,8 +102,11 @@ class Ledger:
         # While the loop or the GIL was held, a call may have been waiting for another one.
         if not self._serial and self._stalled - overdue[0].stalled_before > self._timeout / 4:
             self._channel.quit(stuck=True)
-        failure = {"kind": "timeout", "message": f"no answer within {self._timeout:g} s"}
-        expired = [entry for entry in overdue if self._running.pop(entry.id, None)]
+        message = f"no answer within {self._timeout:g} s"
+        self._give_up(overdue, {"kind": "timeout", "message": message})
+
+    def _give_up(self, entries: list[Entry], failure: dict[str, Any]) -> None:
+        expired = [entry for entry in entries if self._running.pop(entry.id, None)]
         if expired:
             # One frame for both, or the host could send a retry to this process.
             with self._channel.lock:
