@@ -50,6 +50,7 @@ def measure(
             score(session, table, rows, scorers)
     table.run.calls.cost = session.budget.cost
     table.run.notes += [*_unsteady_reads(session, versions), *_same_requests(table, versions, keys)]
+    table.run.notes += _answers_without_requests(versions, keys)
     return table
 
 
@@ -94,6 +95,17 @@ def _unsteady_reads(session: Session, versions: Sequence[Version]) -> Iterator[s
             yield (
                 f"While {lane.name} ran, {changed} changed, and it reads that. "
                 "Its answers may mix two states, and will not be reused."
+            )
+
+
+def _answers_without_requests(versions: Sequence[Version], keys: list[str]) -> Iterator[str]:
+    for lane in (version.lane for version in versions):
+        answers = [each for each in map(lane.answers.get, keys) if each and each.error is None]
+        if 0 < (unasked := sum(not each.sent for each in answers)) < len(answers):
+            yield (
+                f"{lane.name} gave {unasked:,} of its {len(answers):,} answers without asking a "
+                "model. If the app has a cache of its own, turn it off: it merges repeats, and "
+                "may hold another prompt's answers."
             )
 
 

@@ -86,3 +86,10 @@ def test_a_database_that_the_checkout_gains_makes_answers_stale(make_eval):
     result = shop.run()
     assert "the file local/known.db changed" in result["said"]
     assert prompts_sent(result) == {"old": 3, "new": 3}
+
+
+def test_answers_from_the_apps_own_cache_are_pointed_out(make_eval):
+    shop = make_eval(app=IN_JSON.format(path='Path("local/known.json")'), count=4)
+    write(shop.root, {"local/known.json": '{"q1": "from production"}'})
+    said = " ".join(shop.command().stdout.split())
+    assert "candidate gave 1 of its 4 answers without asking a model" in said
