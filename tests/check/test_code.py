@@ -39,6 +39,7 @@ FOLLOWED = [
     "try:\n    from .named import x\nexcept ImportError:\n    pass",
     "if True:\n    async def x(message): ...",
     "x = lambda message: 1",
+    "def x(message): ...\nclass P:\n    def __init__(self): self.x = 1",
     "def x(old): ...\ndef x(message): ...",
     "def f(message): ...\nx = f\ndef f(other): ...",
     "import functools\n@functools.lru_cache(3)\ndef x(message): ...",
@@ -49,7 +50,7 @@ FOLLOWED = [
     "class x:\n    def __init__(self, message): ...",
 ]
 UNDECIDED = [
-    "def __getattr__(name):\n    if name == 'x': return lambda message: 1\n    raise AttributeError",
+    "def __getattr__(name):\n    if name == 'x': return dict\n    raise AttributeError",
     "globals().update(x=lambda message: 1)",
     "def f():\n    global x\n    x = lambda message: 1\nx = 3\nf()",
     "import sys\nsetattr(sys.modules[__name__], 'x', lambda message: 1)",
@@ -146,6 +147,7 @@ def app(tmp_path_factory):
     files = {"returns.py": RETURNS, "newer.py": "def x[T](message: T) -> t'': ..."}
     files |= {"ring/__init__.py": "from .a import *", "ring/a.py": "from . import *"}
     files |= {"starred.py": "from os.path import *", "fast.cpython-311-x86_64-linux-gnu.so": ""}
+    files |= {"lazy.py": "__getattr__ = loader()"}
     for source, name in PACKAGES.items():
         files[f"{name}/__init__.py"] = source.replace("PACKAGE", name)
         files[f"{name}/impl.py"] = IMPL
@@ -176,7 +178,13 @@ def test_a_name_is_followed_to_its_parameters(find, source):
 
 @pytest.mark.parametrize(
     "reference",
-    [*(f"{PACKAGES[source]}:x" for source in UNDECIDED), "newer:x", "starred:x", "fast:x"],
+    [
+        *(f"{PACKAGES[source]}:x" for source in UNDECIDED),
+        "newer:x",
+        "lazy:filter",
+        "starred:x",
+        "fast:x",
+    ],
 )
 def test_what_reading_cannot_decide_is_no_fault(find, reference):
     target = find(reference)

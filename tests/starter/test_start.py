@@ -129,7 +129,8 @@ def test_an_argument_that_no_case_holds_is_left_to_the_adapter(app):
     write(app, {"desk/triage.py": "def route(client, message): ..."})
     plan, adapter = start(app)
     assert "prompts.adapter" in to_do(plan)
-    assert "client = ...  # TODO" in adapter.read_text()
+    with pytest.raises(NotImplementedError, match="`client`"):
+        runpy.run_path(str(adapter))["call"](print, message="hi")
 
 
 def test_nothing_is_overwritten(app):

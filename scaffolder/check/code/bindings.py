@@ -46,14 +46,15 @@ class Scope:
 
     @cached_property
     def rebound(self) -> set[str]:
-        """Names that are set from afar: through `global`, or as an attribute of something."""
-        names = set()
-        for node in self._nodes():
-            if isinstance(node, ast.Global):
-                names.update(node.names)
-            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                names.add(node.attr)
-        return names
+        """The names that a function sets through `global`."""
+        statements = (node for node in self._nodes if isinstance(node, ast.Global))
+        return {name for statement in statements for name in statement.names}
+
+    @cached_property
+    def attributes_set(self) -> set[str]:
+        """The attributes that it assigns, on any object."""
+        attributes = (node for node in self._nodes if isinstance(node, ast.Attribute))
+        return {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
 
     @cached_property
     def is_open(self) -> bool:
@@ -62,7 +63,7 @@ class Scope:
             (isinstance(node, ast.Name) and node.id in _REFLECTION)
             or (isinstance(node, ast.Attribute) and node.attr in _REFLECTIVE_ATTRIBUTES)
             or (isinstance(node, ast.Call) and _asks_for_namespace(node))
-            for node in self._nodes()
+            for node in self._nodes
         )
 
     def exports(self, name: str) -> bool | None:
@@ -70,15 +71,15 @@ class Scope:
         if not self.of("__all__"):
             return not name.startswith("_")
         listed = self.of("__all__")[0].origin
-        uses = sum(isinstance(node, ast.Name) and node.id == "__all__" for node in self._nodes())
+        uses = sum(isinstance(node, ast.Name) and node.id == "__all__" for node in self._nodes)
         if uses > 1 or not isinstance(listed, ast.List | ast.Tuple):
             return None
         names = [each.value for each in listed.elts if isinstance(each, ast.Constant)]
         return name in names if len(names) == len(listed.elts) else None
 
-    def _nodes(self) -> Iterator[ast.AST]:
-        for statement in self._body:
-            yield from ast.walk(statement)
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return [node for statement in self._body for node in ast.walk(statement)]
 
 
 def _asks_for_namespace(call: ast.Call) -> bool:

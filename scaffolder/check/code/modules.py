@@ -2,12 +2,12 @@
 
 import ast
 import posixpath
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 from scaffolder.check.code.bindings import Scope
 from scaffolder.errors import ScaffoldError
@@ -43,6 +43,7 @@ class Module:
     is_package: bool = False
     is_helper: bool = False
     """It lies in the eval's folder."""
+    is_namespace: bool = False
 
     @cached_property
     def scope(self) -> Scope:
@@ -71,7 +72,7 @@ class Codebase:
             if helpers_first:
                 found = self._helper(name) or self.module(name)
             else:
-                found = self._in_app(name) or self._helper(name) or self._sourceless(name)
+                found = self._in_app(name) or self._outside_app(name)
             self._found[name, helpers_first] = found
         return self._found[name, helpers_first]
 
@@ -87,24 +88,19 @@ class Codebase:
             return None
         return Module(name, path, parse_source(self.tree.read(path)), path.endswith("/__init__.py"))
 
+    def _outside_app(self, name: str) -> Module | None:
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        # With the plan at an import root, a live file must not stand in for one that an arm lacks.
+        is_shared = self.source.folder in [self.tree.root / root for root in self.roots]
+        return (None if is_shared else self._helper(name)) or self._sourceless(name)
+
     def _helper(self, name: str) -> Module | None:
         for path in module_paths(".", name):
-            file = self.source.folder / path
-            if not self._is_the_apps(file):
-                with suppress(OSError):
-                    syntax = parse_source(file.read_bytes())
-                    return Module(name, path, syntax, file.stem == "__init__", is_helper=True)
+            with suppress(OSError):
+                syntax = parse_source((self.source.folder / path).read_bytes())
+                return Module(name, path, syntax, path.endswith("/__init__.py"), is_helper=True)
         return None
-
-    def _is_the_apps(self, file: Path) -> bool:
-        """With the plan inside the app, a live file must not stand in for an arm's."""
-        root = self.tree.root
-        return (
-            file.is_relative_to(root)
-            and file.exists()
-            and file.relative_to(root).as_posix() in self.source.app_files
-            and self.source.folder in [root / each for each in self.roots]
-        )
 
     def _sourceless(self, name: str) -> Module | None:
         """A namespace package, or a module that is compiled, linked from outside or generated."""
@@ -114,7 +110,7 @@ class Codebase:
             if any(way in self._opaque for way in ways) or stem in self._compiled:
                 return Module(name, stem, None, is_package=True)
             if stem in self._folders:
-                return Module(name, stem, ast.Module([], []), is_package=True)
+                return Module(name, stem, ast.Module([], []), is_package=True, is_namespace=True)
         return None
 
     @cached_property

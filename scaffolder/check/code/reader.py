@@ -51,10 +51,11 @@ class Reader:
         """An expression at the top level of `module`, as it would be just above line `before`."""
         match node:
             case ast.Name(id=name):
+                is_own = bool(module.scope.of(name))
+                if not is_own and hasattr(builtins, name):
+                    return External(name)
                 value = self._name(module, name, before)
-                if not isinstance(value, Absent) or module.scope.of(name):
-                    return value
-                return External(name) if hasattr(builtins, name) else None
+                return None if isinstance(value, Absent) and not is_own else value
             case ast.Attribute(value=owner, attr=name):
                 return self.attribute(self.evaluate(owner, module, before), name)
             case ast.Call(func=called):
@@ -119,7 +120,8 @@ class Reader:
             return module
         above = name
         while above := above.rpartition(".")[0]:
-            if package := self.code.module(above):
+            # The rest of a namespace package may be installed.
+            if (package := self.code.module(above)) and not package.is_namespace:
                 return None if package.syntax is None or package.scope.is_open else Absent(name)
         return External(name)
 
@@ -155,8 +157,7 @@ class Reader:
                 break
         if possible:
             return _agreed(possible)
-        is_open = not hasattr(builtins, name) and scope.is_open
-        return None if is_open else Absent(name, module.path, tuple(scope.public_names))
+        return None if scope.is_open else Absent(name, module.path, tuple(scope.public_names))
 
     def _starred(self, binding: Binding, module: Module, name: str) -> Value:
         assert isinstance(binding.origin, ast.ImportFrom)
@@ -192,7 +193,7 @@ class Reader:
     def _member(self, kind: Class, name: str, *, on_instance: bool) -> Value:
         lineage = self.lineage(kind)
         classes = [each for each in lineage if isinstance(each, Class)]
-        if any(name in each.module.scope.rebound for each in classes):
+        if any(name in each.module.scope.attributes_set for each in classes):
             return None
         for each in lineage:
             if not isinstance(each, Class):

@@ -21,7 +21,7 @@ _PLAIN = {"str", "int", "float", "bool", "list", "typing.List", "typing.Literal"
 _WRAPPERS = {"typing.Annotated", "typing.Required", "typing.NotRequired", "typing.Optional"}
 _NO_FIELD = re.compile(r"""['"]?(\w+\.)?(ClassVar|InitVar|KW_ONLY)\b""")
 _RESHAPES = re.compile(
-    r"""extra'?(=|: | = )('allow'|\w+\.)|extra_items|serialize_by_alias|model_serializer"""
+    r"""extra'?(=|: | = )('allow'|\w+\.)|extra_items|serialize_by_alias|[sS]erializer"""
     r"|def (model_dump|dict)\(|__root__|model_config = (?!\{|(\w+\.)?ConfigDict\()"
 )
 

@@ -53,7 +53,9 @@ def called(reader: Reader, value: Value) -> Function | None:
     elif isinstance(value, Class) and not reader.defines(value, "__new__"):
         # A dataclass's own `__init__` would hide one that it inherits.
         is_generated = value.node.decorator_list and not value.scope.of("__init__")
-        value = None if is_generated else reader.attribute(Instance(value), "__init__")
+        # A base that cannot be read may bring a metaclass.
+        is_unknown = is_generated or None in reader.lineage(value)
+        value = None if is_unknown else reader.attribute(Instance(value), "__init__")
     return value if isinstance(value, Function) else None
 
 

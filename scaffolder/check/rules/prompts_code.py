@@ -151,6 +151,8 @@ def _complaint(misfit: Misfit) -> str:
 
 
 def _remedy(misfit: Misfit, taken: Parameters, inputs: dict[str, str]) -> str:
+    if not taken.by_keyword:
+        return f"name the function that takes the inputs, or {_USE_AN_ADAPTER}"
     if not misfit.unknown:
         return f"add a field for each to `data.inputs`; or, to supply a value, {_USE_AN_ADAPTER}"
     if len(misfit.unknown) == len(misfit.unfilled) == 1:

@@ -32,6 +32,13 @@ def optimized(program):
 TRIALS = [
     fails(
         "entry-point-missing",
+        "a typo in a namespace package",
+        entry("acme.bto:run"),
+        committed={"acme/bot.py": ""},
+        says="`acme.bot`",
+    ),
+    fails(
+        "entry-point-missing",
         "a typo, once",
         entry("router.triage:rout"),
         says="`route`",
