@@ -118,6 +118,7 @@ class _Meanings:
 
 def _module_of(function: FunctionType) -> Module:
     path = function.__code__.co_filename
+    linecache.checkcache(path)
     try:
         syntax = ast.parse("".join(linecache.getlines(path, function.__globals__)))
     except SyntaxError:

@@ -51,7 +51,8 @@ def located_records(folder: Path) -> list[tuple[Location, Record]]:
 
 def _parse(line: str, at: Location) -> Record:
     try:
-        record: Record = json.loads(line)
+        # `int` refuses NaN and Infinity, which are not JSON.
+        record: Record = json.loads(line, parse_constant=int)
         newer = record["version"] > VERSION
     except (ValueError, TypeError, KeyError, RecursionError):
         raise ScaffoldError("this line is not the record of a run", help=RESTORE, at=at) from None
