@@ -72,6 +72,8 @@ def cases_from(
             _apply_test(cases, name, flag, deferred if lacks_field else problems)
         elif flag in fields:
             _apply_field(cases, name, flag)
+    for case in cases if spec.generated else ():
+        case.synthetic = True
     if spec.splits:
         complete = all_read and all(case.family for case in cases)
         assign_splits(cases, spec.splits, problems, complete=complete)

@@ -57,6 +57,7 @@ class Refresh:
         types = {name: kind for name in self.fields if (kind := _type_of(self._values[name]))}
         spec = replace(
             self.spec,
+            generated=False,
             id=None,
             labels=(),
             slices=(),

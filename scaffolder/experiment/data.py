@@ -38,6 +38,8 @@ class Cases:
     types: Mapping[str, FieldType] = field(default_factory=dict)
     control: Flag | None = None
     synthetic: Flag | None = None
+    generated: bool = False
+    """A model wrote every case, so all are synthetic, marked or not."""
     withheld: Flag | None = None
     category: str | None = None
     slices: Sequence[str] = ()

@@ -89,9 +89,11 @@ def wire_arms(plan: Plan) -> list[Arm]:
 
 
 def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
-    data, resample = plan.data, None
+    data, resample, generated = plan.data, None, False
     with suppress(UnreadableError):
         resample = plan.measure.resample
+    with suppress(UnreadableError):
+        generated = data.source.sampled is None
 
     def flag(name: str, text: str | None) -> Flag | None:
         parsed = parse_flag(text) if text else None
@@ -107,6 +109,7 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
         types=data.types,
         control=flag("control", data.control),
         synthetic=flag("synthetic", data.synthetic),
+        generated=generated,
         withheld=flag("withheld", data.withheld),
         category=data.category,
         slices=data.slices,

@@ -79,6 +79,7 @@ def _recent_spec(spec: Cases, file: Path, folder: Path) -> Cases:
     return replace(
         spec,
         id=kept(spec.id),
+        generated=False,
         category=kept(spec.category),
         resample=kept(group),
         slices=[field for field in spec.slices if field in present],

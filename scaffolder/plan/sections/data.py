@@ -32,7 +32,9 @@ class Source(Part):
     """Where the cases came from. Give one key, or both."""
 
     sampled: Sampled | None = Field(None, description="Cases taken from real use.")
-    generated: Generated | None = Field(None, description="Cases written by a model.")
+    generated: Generated | None = Field(
+        None, description="Cases written by a model. Alone, it makes all synthetic."
+    )
 
     @model_validator(mode="after")
     def _is_given(self) -> Self:
