@@ -18,7 +18,8 @@ _STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", "frame": "1;34", "s
 def render_text(report: Report, *, colour: bool = False) -> str:
     """Each diagnostic with its source, then the summary and the tally. No final newline."""
     painter = _Painter(colour)
-    blocks = ["\n".join(painter.diagnostic(each)) for each in report.diagnostics]
+    # Errors come last, where a long list leaves them on the screen.
+    blocks = ["\n".join(painter.diagnostic(each)) for each in (*report.warnings, *report.errors)]
     if report.summary:
         blocks.append("\n".join(map(printable, report.summary)))
     return "\n\n".join([*blocks, painter.paint("strong", _tally(report))])
