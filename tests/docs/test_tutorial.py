@@ -1,0 +1,43 @@
+"""The tutorial, followed block by block against a scripted server."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from support.repos import write
+from support.server import ModelServer
+
+PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', PAGE, re.M | re.S)
+[CASES] = [list(csv.DictReader(text.splitlines())) for kind, _, text in BLOCKS if kind == "csv"]
+RETURNS = {case["message"] for case in CASES[11:19]}
+
+
+def help_desk(request):
+    prompt, message = (each["content"] for each in request.body["messages"])
+    if message in RETURNS and "Returns" not in prompt:
+        return "Billing"
+    return next(case["team"] for case in CASES if case["message"] == message)
+
+
+def test_it_leads_to_the_verdict_that_it_shows(tmp_path):
+    printed = ""
+    with ModelServer(help_desk) as server:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | server.env() | {"PATH": path}
+        for kind, file, text in BLOCKS:
+            if file:
+                write(tmp_path, {file: text})
+            elif kind == "sh":
+                done = subprocess.run(
+                    ["sh", "-ec", text], cwd=tmp_path, env=env, capture_output=True, text=True
+                )
+                assert done.returncode == 0, done.stdout + done.stderr
+                printed = done.stdout
+            else:
+                assert text in printed
+    assert "synthetic cases (24 of 24 cases)" in printed
+    assert f"make {len(server.requests)} small calls" in PAGE
