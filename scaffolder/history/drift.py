@@ -8,9 +8,10 @@ from scaffolder.history.differences import of_model, of_yardstick
 from scaffolder.history.entries import Run
 from scaffolder.history.noise import Shift, between_samples, blend
 from scaffolder.history.shipped import Scoring, last_shipped, successor
-from scaffolder.verdict.formats import change_text, counted, excerpt, figure_value
+from scaffolder.verdict.formats import change_text, counted, excerpt, figure_counts, figure_value
+from scaffolder.verdict.result import Figure
 
-_MOST_LINES = 12
+_MOST_LINES = 8
 _OUTCOMES = {
     "worse": "worse beyond noise",
     "inside_noise": "inside noise",
@@ -104,8 +105,8 @@ def _no_reference(recent: Scoring) -> str:
     choice = "" if recent.name in ("baseline", "candidate") else f" --arm {recent.name}"
     return (
         f"Drift is not measured: {recent.name} has no holdout score with this prompt, model, judge "
-        f'and metric. Run `python run_eval.py --split holdout{choice} --reason "to measure '
-        'drift"`, then `python run_eval.py status`.'
+        f"and metric. When the candidate is final, run `python run_eval.py --split holdout{choice} "
+        '--reason "to measure drift"`, then `python run_eval.py status`.'
     )
 
 
@@ -122,7 +123,8 @@ def _finding(drift: Drift, recent: Scoring) -> str:
         )
     text = f"{subject}, on {cases} {recent}, category by category, as the set is diagnostic."
     if drift.overall:
-        text += f" With both in the sample's mix, it is {_against(drift.overall, run.percent)}."
+        shared = "On those that they share, in the sample's mix"
+        text += f" {shared}, it is {_against(drift.overall, run.percent)}."
     return text
 
 
@@ -141,11 +143,16 @@ def _details(drift: Drift, holdout: Scoring, recent: Scoring) -> Iterator[str]:
 
 
 def _against(shift: Shift, percent: bool) -> str:
-    before, after = (figure_value(each, percent) for each in (shift.before, shift.after))
+    before, after = (_score(each, percent) for each in (shift.before, shift.after))
     return (
         f"{after} against {before} on the holdout: {change_text(shift.change, percent)}, "
         f"{_OUTCOMES[shift.outcome]}"
     )
+
+
+def _score(figure: Figure, percent: bool) -> str:
+    value, counts = figure_value(figure, percent), figure_counts(figure)
+    return f"{value} ({counts})" if counts and not figure.unknown else value
 
 
 def _advice(drift: Drift) -> Iterator[str]:

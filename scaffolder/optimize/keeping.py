@@ -14,7 +14,7 @@ from scaffolder.optimize.preparing import Prepared, reference_fields
 from scaffolder.optimize.searching import Found
 from scaffolder.optimize.standing import AFTER, BEFORE
 from scaffolder.repo.changes import replaced
-from scaffolder.run.recording import provenance
+from scaffolder.run.recording import compact, provenance
 from scaffolder.run.session import Session
 from scaffolder.store.records import Record, append_record, new_stamp
 from scaffolder.verdict.decide import decide
@@ -64,7 +64,9 @@ def keep(session: Session, prepared: Prepared, found: Found) -> Kept:
         "before": scores[BEFORE],
         "after": scores.get(AFTER),
     }
-    append_record(experiment.folder, record)
+    # With unknown rows, a value alone would flatter the gain that a holdout verdict quotes.
+    whole = {arm: compact(figure) for arm, figure in dev.metric.figures.items() if figure.unknown}
+    append_record(experiment.folder, record | whole)
     return Kept(dev, saved, record)
 
 

@@ -4,6 +4,7 @@ from scaffolder.report.wording import GATES, accuracy_cells
 from scaffolder.verdict.formats import (
     bounds,
     change_text,
+    change_value,
     counted,
     excerpt,
     figure_counts,
@@ -64,7 +65,7 @@ def gains_grid(result: Result) -> Grid:
         ["", f"dev ({dev})", "holdout (the figure to report)"],
         ["before", *(figure_value(each.before, percent) for each in both)],
         ["after", *(figure_value(each.after, percent) for each in both)],
-        ["change", *(change_text(each.change, percent) for each in both)],
+        ["change", *(_gain(each.change, percent) for each in both)],
         ["from", *(each.source for each in both)],
     ]
 
@@ -105,6 +106,11 @@ def _row(name: str, figure: Figure, change: Change | None, percent: bool) -> lis
         change_text(change, percent) if change else "",
         ", ".join(filter(None, (GATES[figure.gate], unknown))),
     ]
+
+
+def _gain(change: Change, percent: bool) -> str:
+    """An optimisation records no interval."""
+    return change_value(change, percent) if change.low is None else change_text(change, percent)
 
 
 def _short(figure: Figure, percent: bool) -> str:

@@ -98,7 +98,7 @@ def test_a_recent_sample_far_below_the_holdout_is_drift(tmp_path, server):
         ["status", "--cases", "recent.csv"],
     ):
         said = shop.says(*command)
-        assert "55.0% against 71.0% on the holdout" in said
+        assert "55.0% (33 of 60) against 71.0% (142 of 200)" in said
         assert re.search("`refunds`.* all three splits", said)
 
     write(shop.folder, {"recent.csv": case_file(rows(RECENT[:30]))})
