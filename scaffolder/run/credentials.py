@@ -15,9 +15,12 @@ from scaffolder.files.text import read_text
 _SHORTEST_SECRET = 8
 _ALWAYS_SECRET = re.compile(
     r"(API_?KEY|ACCESS_KEY(_ID)?|SECRET(_KEY)?|PASSWORD|PASSWD"
-    r"|(API|AUTH|ACCESS|SESSION|BEARER|HF|HUB|GH)_TOKEN)$"
+    r"|(API|AUTH|ACCESS|SESSION|BEARER|HF|HUB|GH|GITLAB)_TOKEN)$"
 )
-_SECRET_IF_DECLARED = re.compile(r"(^|_)(KEYS?|TOKEN|SECRET|PASS\w*|PAT|AUTH|CREDENTIALS?)(_|$)")
+# The last word says what a name holds: TOKEN_LIMIT and AUTH_MODE are settings.
+_SECRET_IF_DECLARED = re.compile(
+    r"(^|_)(KEYS?|TOKEN|SECRET|PASS(PHRASE)?|PAT|AUTH|CREDENTIALS?)(_\d+)?$|API_?KEY_"
+)
 _SETTING = re.compile(r"(^|_)(MODEL|REGION|VERSION|DEPLOYMENT|LOCATION)(_|$)")
 _USER_IN_URL = re.compile(r"(?<=://)[^/@\s:]*:([^/@\s]+)@")
 

@@ -27,9 +27,16 @@ _SESSION = re.compile(
     | DISPLAY | WINDOWID | STY | WINDOW | GPG_TTY | TTY | MAIL | HOSTNAME | INVOCATION_ID
     | JOURNAL_STREAM | SECURITYSESSIONID | LaunchInstanceID | SESSION_MANAGER | XAUTHORITY
     | GIT_ASKPASS | PYTHONUNBUFFERED | PYTHONDONTWRITEBYTECODE | PYTHONIOENCODING | JPY_\w+
-    | (TERM|ITERM|LC_TERMINAL|TMUX|ZELLIJ|KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|GNOME|VTE|WT
-      |VSCODE|SSH|XDG_SESSION|XPC|__CF|DBUS|WAYLAND|SYSTEMD|STARSHIP|ATUIN|DIRENV|VIRTUAL_ENV|UV
-      |PYTEST|GITHUB|RUNNER|ACTIONS|CI_(JOB|PIPELINE|COMMIT|RUNNER)|SCAFFOLD)(_\w*)?""",
+    | (TERM_(PROGRAM|SESSION|FEATURES)|ITERM|LC_TERMINAL|TMUX|ZELLIJ|KITTY|WEZTERM|ALACRITTY
+      |GHOSTTY|KONSOLE|GNOME|VTE|WT_(SESSION|PROFILE)|VSCODE|SSH_(AUTH|AGENT|CLIENT|CONNECTION|TTY)
+      |XDG_SESSION|XPC|__CF|DBUS|WAYLAND|SYSTEMD|STARSHIP|ATUIN|DIRENV|VIRTUAL_ENV|UV|PYTEST
+      |SCAFFOLD)(_\w*)?
+    # An app may have a GITHUB_REPO or a RUNNER_MODE of its own, so these go by their real names.
+    | GITHUB_(ACTIONS?|ACTOR|TRIGGERING_ACTOR|EVENT|RUN|REF|HEAD_REF|BASE_REF|SHA|JOB|WORKFLOW
+      |WORKSPACE|ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)(_\w*)?
+    | RUNNER_(NAME|TEMP|DEBUG|TRACKING_ID|PERFLOG|WORKSPACE|TOOL_CACHE)
+    | ACTIONS_(RUNTIME|RUNNER|CACHE|RESULTS|ID_TOKEN|ORCHESTRATION|STEP)_\w+
+    | CI_(JOB|PIPELINE|COMMIT|RUNNER)_\w+""",
     re.VERBOSE,
 )
 
@@ -69,7 +76,8 @@ class Surroundings:
         if kind == "variable":
             return self._variable(subject, self._environment.get(subject))
         if kind == "environment":
-            return self._variables(self._environment)
+            lasting = {n: v for n, v in self._environment.items() if not _SESSION.fullmatch(n)}
+            return self._variables(lasting)
         path = self._root / subject
         try:
             if kind == "folder":
@@ -87,8 +95,7 @@ class Surroundings:
         return _ABSENT if value is None else digest(self._vault.without_secret(name, value))[:16]
 
     def _variables(self, values: Mapping[str, str]) -> str:
-        lasting = (name for name in sorted(values) if not _SESSION.fullmatch(name))
-        return json.dumps({name: self._variable(name, values[name]) for name in lasting})
+        return json.dumps({name: self._variable(name, values[name]) for name in sorted(values)})
 
 
 @cache

@@ -234,3 +234,19 @@ def test_a_dry_run_calls_nothing_needs_no_key_and_says_why_an_arm_is_stale(make_
     said = shop.command("--dry-run", expect=0).stdout
     assert "5 needed, 0 cached (the file shop/prompt.txt changed)" in said
     assert "0 needed, 5 cached" in said
+
+
+def test_a_setting_is_not_taken_for_a_key_or_a_terminals_variable_by_its_name(make_eval):
+    names = ["PASSAGE_INDEX", "TOKEN_LIMIT", "GITHUB_REPO", "RUNNER_MODE"]
+    app = f"""
+    SETTINGS = [os.environ[name] for name in {names}], Path(".env").read_text()
+    def answer(question): return ask(f"{{PROMPT}} {{question}}")
+    """
+    declared = ("[OPENAI_API_KEY]", "[OPENAI_API_KEY, PASSAGE_INDEX, TOKEN_LIMIT]")
+    shop = make_eval(app=app, count=1, plan=[declared])
+    write(shop.root, {".env": "LINES=3\n"})
+    shop.run(env=dict.fromkeys(names, "1"))
+    write(shop.root, {".env": "LINES=4\n"})
+    said = shop.run(env=dict.fromkeys(names, "2"))["said"]
+    assert all(f"the variable {name}" in said for name in names)
+    assert "the file .env" in said
