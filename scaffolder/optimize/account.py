@@ -19,6 +19,7 @@ VERSION = 1
 _NAMES = {"gepa": "GEPA", "mipro": "MIPROv2", "bootstrap": "BootstrapFewShot"}
 _MOST_DIFF_LINES = 80
 _MOST_COPIES = 10
+_UNOBSERVED = "  The app's requests could not be observed, so nothing shows that it uses the file."
 
 
 def budget_text(prepared: Prepared) -> str:
@@ -64,6 +65,7 @@ def outcome_json(prepared: Prepared, found: Found, kept: Kept) -> dict[str, Any]
         "stopped": found.stopped,
         "proposals": found.proposals,
         "optimistic": True,
+        "requests_changed": found.observed or None,
         "numbers": {arm: each["numbers"] for arm, each in as_json(kept.dev)["arms"].items()},
         "diff": saved and saved.diff,
         "copied": [asdict(each) for each in saved.copied] if saved else [],
@@ -92,6 +94,7 @@ def outcome_text(prepared: Prepared, found: Found, kept: Kept) -> str:
         "",
         "On dev. These scores are optimistic, because dev chose the winner:",
         *_scores(kept.dev),
+        *([] if found.observed else [_UNOBSERVED]),
         *_copies(saved),
         "",
         f"Saved as {saved.path}, with its diff beside it. The app is unchanged.",
@@ -114,7 +117,8 @@ def _scores(dev: Result) -> Iterator[str]:
         values = (f"{figure_value(each, number.percent):>7}" for each in number.figures.values())
         gate = list(number.figures.values())[-1].gate
         held = f"  {budget(number)}: {GATES[gate]}" if gate else ""
-        yield f"  {number.name:<{width}} {' -> '.join(values)}{held}"
+        judged = "  by the judge alone" if number.judged_by else ""
+        yield f"  {number.name:<{width}} {' -> '.join(values)}{held}{judged}"
     for name, arm in dev.arms.items():
         if arm.errors:
             yield f"  {name.capitalize()}, {arm.errors:,} of {arm.rows:,} rows had an error."

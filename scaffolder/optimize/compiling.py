@@ -53,6 +53,7 @@ def bootstrap(trials: Trials, file: ProgramFile) -> None:
 
 def mipro(trials: Trials, file: ProgramFile, proposer: Proposer) -> None:
     """Its dev set is one empty example that stands for the split, which DSPy thus never sees."""
+    program = _StandIn(trials, file).program
     optimizer = dspy.MIPROv2(
         _score,
         prompt_model=proposer.lm,
@@ -65,7 +66,7 @@ def mipro(trials: Trials, file: ProgramFile, proposer: Proposer) -> None:
     )
     with _quiet():
         optimizer.compile(
-            _StandIn(trials, file).program,
+            program,
             trainset=to_examples(trials.train),
             valset=[dspy.Example().with_inputs()],
             num_trials=_MOST_TRIALS,
@@ -81,6 +82,8 @@ def _score(example: Any, prediction: Any, trace: Any = None) -> Any:
 
 
 class _StandIn:
+    """Make it outside `_quiet`: it keeps the real stream for the search's own progress."""
+
     def __init__(self, trials: Trials, file: ProgramFile) -> None:
         self._trials, self._file = trials, file
         self._cases = {digest(case.inputs): case for case in trials.train}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import shorten
 from typing import Self
 
 from scaffolder.errors import ScaffoldError
@@ -23,7 +24,7 @@ class Halt(BaseException):
             return cls(error.message)
         if not isinstance(error, ScaffoldError):
             error = ScaffoldError(
-                f"the search failed with {type(error).__name__}: {error!s:.500}",
+                f"the search failed with {type(error).__name__}: {shorten(str(error), 500)}",
                 help="if the proposing model's reply could not be read, name a stronger one in "
                 "`prompts.optimize.model`",
             )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from textwrap import shorten
 from typing import Any
 
 from scaffolder.errors import ScaffoldError
@@ -77,7 +78,7 @@ class Proposer:
         if delay is None or self._budget.room(0) < 1:
             raise ScaffoldError(
                 f"the proposing model `{self.model}` failed: {type(error).__name__}: "
-                f"{error!s:.500}",
+                f"{shorten(str(error), 500)}",
                 help=_HELP,
             ) from error
         return delay

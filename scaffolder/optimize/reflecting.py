@@ -8,7 +8,7 @@ import gepa
 
 from scaffolder.cases.case import Case
 from scaffolder.optimize.allowance import BATCH
-from scaffolder.optimize.halt import halting
+from scaffolder.optimize.halt import Halt, halting
 from scaffolder.optimize.prompt_file import PromptFile, placeholders
 from scaffolder.optimize.proposer import Proposer
 from scaffolder.optimize.trials import Lesson, Trials
@@ -55,6 +55,8 @@ def reflect(trials: Trials, proposer: Proposer, references: Sequence[str]) -> No
         stop_callbacks=_Stalled(trials, max(_LEAST_PATIENCE, 2 * len(trials.train) // batch)),
         logger=_Silence(),
     )
+    if not trials.proposals and not trials.has_failed_on_train:
+        raise Halt("no train case fails, so there is nothing to learn from. Add harder ones")
 
 
 class _Adapter:

@@ -31,6 +31,8 @@ class Found:
     stopped: str
     failure: ScaffoldError | None
     """What cut the search short after it had found its best. Any earlier one is raised."""
+    observed: bool
+    """Whether the best was seen to change the app's requests."""
     calls: int
     proposer_calls: int
     cost: float | None
@@ -62,6 +64,7 @@ def run_search(session: Session, prepared: Prepared) -> Found:
         proposals=list(trials.proposals.values()),
         stopped=halt.reason,
         failure=halt.failure,
+        observed=bool(trials.best and bench.changes_requests(trials.best)),
         calls=session.budget.calls,
         proposer_calls=proposer.calls if proposer else 0,
         cost=session.budget.cost,
@@ -127,6 +130,8 @@ def _score_best(
             after = bench.run(trials.best, bench.cases.dev, repeats=before.repeats)
         except ScaffoldError as error:
             halt = Halt.of(error)
+        except KeyboardInterrupt:
+            halt = Halt(INTERRUPTED)
         else:
             return paired(before, after), halt
     return paired(once, trials.best_table), halt

@@ -65,6 +65,10 @@ class Trials:
         if calls + allowance.trial > left:
             raise Halt("the budget has no room for another proposal")
 
+    @property
+    def has_failed_on_train(self) -> bool:
+        return any(lesson.mark.faults for lesson in self._lessons.values())
+
     def is_taught(self, data: bytes, case: Case) -> bool:
         return (data, case.key) in self._lessons
 
@@ -147,6 +151,6 @@ class Trials:
         except BrokenAppError as error:
             if data != self.file.original:
                 self.proposals[data] = "out, as it breaks the app"
-            return f"It ended in an error: {error.message:.500}"
+            return f"It ended in an error: {self._session.vault.redact(error.message):.500}"
         require_known(table)
         return table

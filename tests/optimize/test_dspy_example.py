@@ -68,6 +68,7 @@ def test_each_optimiser_goes_from_plan_to_a_holdout_verdict(optimizer, tmp_path)
     assert verdict["arms"]["optimized"]["fingerprint"] == found["fingerprint"]
     assert git(tmp_path, "status", "--short", "--", "notices") == ""
     assert len(searched) == found["calls"]["made"] <= 160
+    assert "100.0% on dev, the best so far" in done.stderr
     assert all(line.startswith(("Proposal", "search")) for line in done.stderr.splitlines()[5:])
 
     saved = json.loads((folder / found["saved"]).read_text())["read"]

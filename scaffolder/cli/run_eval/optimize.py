@@ -59,13 +59,13 @@ def _search(
     """Returns whether it was interrupted."""
     from scaffolder.cli.run_eval.progress import Display
     from scaffolder.cli.run_eval.running import print_json
+    from scaffolder.history.entries import read_entries
     from scaffolder.optimize import account
     from scaffolder.optimize.keeping import keep
     from scaffolder.optimize.preparing import prepare
     from scaffolder.optimize.searching import INTERRUPTED, run_search
     from scaffolder.run.session import open_session
     from scaffolder.store.database import sole_run
-    from scaffolder.store.records import read_records
 
     with (
         Display() as display,
@@ -73,7 +73,7 @@ def _search(
         sole_run(experiment.folder, display.waiting),
     ):
         # A damaged record should stop a search before it spends, not after.
-        read_records(experiment.folder)
+        read_entries(experiment.folder)
         prepared = prepare(session, search)
         if dry_run:
             print_json(account.budget_json(prepared)) if as_json else print(
