@@ -65,6 +65,8 @@ def show_run(
     from scaffolder.report.text import render_text
     from scaffolder.run.api import run_selection
 
+    # NumPy starts a third sooner without its threads. Workers' environments are fixed by now.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     reports = Reports(session.experiment.folder)
     reports.withdraw()
     try:
