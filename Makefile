@@ -10,7 +10,7 @@ JOBS ?= auto
 # Most tests start Python processes, and without bytecode each takes about three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint benchmark constraints
 
 demo: .venv/.demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" scaffold demo
@@ -26,6 +26,11 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
+# The peers get an environment of their own, so that tests do not depend on them.
+benchmark: .venv-bench/.ready
+	.venv-bench/bin/python benchmarks/commands.py
+	.venv-bench/bin/python benchmarks/side_by_side.py
+
 # Pins what pyproject.toml newly needs. Delete constraints.txt's lines to upgrade them.
 constraints: .venv/.dev
 	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
@@ -33,6 +38,11 @@ constraints: .venv/.dev
 
 $(BIN)/pip:
 	$(or $(PYTHON),$(error Python 3.11 or later was not found: run `make PYTHON=PATH`)) -m venv .venv
+
+.venv-bench/.ready: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	@touch $@
 
 .venv/.demo: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[demo]'
