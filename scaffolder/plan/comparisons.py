@@ -9,10 +9,24 @@ _FIX = "if a case's field is not text, declare it under `data.types`; or use int
 
 
 def _equal(left: Any, right: Any) -> bool:
-    """`==`, except that text against a number, a boolean or a list is an error, not false."""
-    if isinstance(left, str) != isinstance(right, str) and None not in (left, right):
+    """`==`, except that it is an error, not false, where the types alone would decide."""
+    if left == right or None in (left, right):
+        return bool(left == right)
+    unlike = any(isinstance(left, kind) != isinstance(right, kind) for kind in (str, set))
+    if unlike or _spelled(left) == _spelled(right):
         raise TypeError(f"cannot compare {left!r:.40} with {right!r:.40}: {_FIX}")
-    return bool(left == right)
+    return False
+
+
+def _spelled(value: Any) -> Any:
+    """With every number and boolean in it as text, which makes `[1]` and `["1"]` alike."""
+    if isinstance(value, dict):
+        return {key: _spelled(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spelled(item) for item in value]
+    if isinstance(value, set):
+        return {str(_spelled(item)) for item in value}
+    return str(value).lower() if isinstance(value, int | float) else value
 
 
 def _among(item: Any, group: Any) -> bool:
@@ -22,6 +36,15 @@ def _among(item: Any, group: Any) -> bool:
     if isinstance(group, str) or any(isinstance(x, str) == isinstance(item, str) for x in group):
         return False
     return any(_equal(item, each) for each in group)
+
+
+def _items(value: Any) -> Any:
+    """A field used as a list, where the text of one would be searched letter by letter."""
+    if isinstance(value, str) and value[:1] + value[-1:] == "[]":
+        first = value[1:].lstrip()[0]
+        if first in "\"']" or not value.strip("[]0123456789,.- "):
+            raise TypeError(f"{value!r:.40} is text, not a list: {_FIX}")
+    return value
 
 
 def _number(value: Any) -> Any:

@@ -44,7 +44,13 @@ def _operand(node: ast.expr) -> ast.expr:
     return node if literal else _call("_number", node)
 
 
+def _collection(node: ast.expr) -> ast.expr:
+    return _call("_items", node) if case_field(node) else node
+
+
 def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:
+    if isinstance(operator, ast.In | ast.NotIn):
+        right = _collection(right)
     helper = {ast.Eq: "_equal", ast.NotEq: "_equal", ast.In: "_among", ast.NotIn: "_among"}
     if type(operator) not in helper:
         return ast.Compare(left, [operator], [right])
@@ -62,6 +68,13 @@ class _Translator(ast.NodeTransformer):
         node.args = [self.visit(argument) for argument in node.args]
         if isinstance(node.func, ast.Name) and node.func.id == "bool":
             node.args = [_condition(argument) for argument in node.args]
+        if isinstance(node.func, ast.Name) and node.func.id in ("len", "set", "sorted"):
+            node.args = [_collection(argument) for argument in node.args]
+        return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
+        self.generic_visit(node)
+        node.iter, node.ifs = _collection(node.iter), [_condition(test) for test in node.ifs]
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:

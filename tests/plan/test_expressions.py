@@ -50,6 +50,30 @@ def test_text_used_as_something_else_raises_and_names_the_fix(text):
 @pytest.mark.parametrize(
     "text",
     [
+        "output.items == case.ids.split(';')",
+        "set(output.items) == set(case.ids.split(';'))",
+        "set(output.items) == output.items",
+        "'1' in case.answers",
+        "any(each in output.route for each in case.answers)",
+        "len(case.numbers)",
+        "[each for each in [case] if each.vip]",
+    ],
+)
+def test_a_list_that_is_text_or_holds_text_never_gives_a_silent_answer(text):
+    case = ROW["case"] | {"ids": "1;2", "answers": '["12", "a"]', "numbers": "[1, 2]"}
+    expression, row = parse(text), ROW | {"case": case}
+    with pytest.raises(TypeError, match=r"data\.types"):
+        expression.function(*(row[name] for name in expression.names))
+
+
+def test_text_in_brackets_is_still_text_and_unequal_lists_are_just_unequal():
+    assert parse("'b' in case.text").function({"text": "[1] a b [2]"})
+    assert run("output.items == [1, 3]") is False
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
         *("__import__('os')", "output.__class__", "eval('1')", "(lambda: 1)()", "9 ** 9 ** 9"),
         *("'{0.__class__}'.format(case)", "f'{case}'", "(x := 1)", "sorted(case, key=len)"),
         *("[len('a') for len in [1]]", "output.items.append(1)", "_equal(1, 1)", "[*case]"),
