@@ -77,7 +77,8 @@ def _on_unknown_rows(evidence: Evidence, table: Table, measure: Measure) -> Iter
     bounded = any(figure.least is not None for figure in figures.values())
     failed = measure.on_error == "fail" and _has_app_errors(table)
     if (bounded or failed) and not evidence.series.boolean:
-        yield f"For `{name}`, an errored row is taken to lie within the range seen on the others."
+        floor = ", or as low as 0" if evidence.series.score else ""
+        yield f"For `{name}`, an errored row is taken to lie in the range seen on others{floor}."
 
 
 def _has_app_errors(table: Table) -> bool:

@@ -30,6 +30,8 @@ class Series:
     percent: bool
     boolean: bool
     """Its values are true or false, so its bounds need no observed range."""
+    score: bool
+    """It is a mean of marks that are never negative, where more is better and a failure gets 0."""
     faults: dict[str, str]
     """By arm, what the number's own functions did wrong."""
 
@@ -72,7 +74,10 @@ def read_series(
     across_arms = list(zip(*columns.values(), strict=True))
     boolean = _is_rate(number) or all(map(_is_boolean, across_arms))
     gauge = _gauge(number, boolean, next(iter(arms.values())))
-    ranges = _ranges(number, across_arms)
+    ranges, measured = _ranges(number, across_arms), bool(usage) or "seconds" in behind
+    score = isinstance(number.value, Mean) and number.rises and ranges[0].least >= 0
+    if score := score and not measured and not boolean:
+        ranges = [replace(ranges[0], least=0.0)]
     observed, faults = {}, {}
     for arm, cells in arms.items():
         own = columns[arm]
@@ -85,8 +90,8 @@ def read_series(
         readings = [] if isinstance(number.value, Statistic) else [each.reading for each in own]
         if fault := _commonest_fault([*readings, *([where] if where else [])], rows.selected):
             faults[arm] = fault
-    percent = _is_percent(gauge, observed, measured=bool(usage) or "seconds" in behind)
-    return Series(number, gauge, observed, percent, boolean, faults)
+    percent = _is_percent(gauge, observed, measured)
+    return Series(number, gauge, observed, percent, boolean, score, faults)
 
 
 def _is_rate(number: Number) -> bool:

@@ -198,3 +198,13 @@ def test_no_gate_passes_on_a_number_that_a_scorer_failed_to_give():
     result = decide(table, measure_of(guardrail=Number("n", Mean("score"), at_most=5)))
     figure = result.numbers[1].figures["b"]
     assert (figure.gate, figure.reason) == ("not_measured", "`score` could not be scored on 1 row")
+
+
+@pytest.mark.parametrize(("on_error", "verdict"), [("fail", "worse"), ("unknown", "no_verdict")])
+def test_a_crash_may_score_zero_although_no_answer_did(on_error, verdict):
+    table = table_of({"baseline": {"score": [0.8] * 40}, "candidate": {"score": [0.9] * 40}})
+    spoil(table, "candidate", range(16))
+    result = decide(table, measure_of(metric=Number("n", Mean("score")), on_error=on_error))
+    figure = result.metric.figures["candidate"]
+    assert (figure.least or figure.value) == pytest.approx(0.9 * 24 / 40)
+    assert result.comparisons["candidate"].verdict == verdict
