@@ -81,7 +81,8 @@ class _Findings:
         table, measure = self.table, self.measure
         untrusted = [judge.column for judge in self.judges if judge.standing == "chance"]
         unit = "cases" if table.resampled_by == "case" else f"`{table.resampled_by}` families"
-        ruling = Rule(measure, self.evidence, arm, unit, untrusted).apply()
+        rule = Rule(measure, self.evidence, arm, unit, untrusted)
+        ruling = rule.apply()
         next_steps, settle = [], None
         if ruling.verdict == "no_verdict":
             next_steps += advice.remedies(table, arm)
@@ -108,6 +109,7 @@ class _Findings:
             cautions=[
                 *advice.judge_cautions(self.evidence, self.judges),
                 *advice.correction_cautions(self.evidence, arm),
+                *rule.cautions(),
                 *advice.gate_cautions(self.evidence, arm),
                 *advice.synthetic_cautions(self.synthetic, arm),
             ],

@@ -7,6 +7,8 @@ best case stands. Anything else stands only if both cases agree.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from scaffolder.experiment.measure import Measure
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR, Difference
 from scaffolder.verdict.evidence import Evidence
@@ -19,6 +21,7 @@ from scaffolder.verdict.formats import (
     signed,
     threshold,
 )
+from scaffolder.verdict.gauges import SumGauge
 from scaffolder.verdict.result import HARMS, Verdict
 
 COVERAGE_MARGIN = 0.05
@@ -64,6 +67,14 @@ class Rule:
         certain = [text for text in best.blockers if text in worst.blockers]
         return Ruling("no_verdict", [doubt, *certain])
 
+    def cautions(self) -> Iterator[str]:
+        """The doubt about coverage that does not block, since no case shows a loss."""
+        for each in self.evidence:
+            if each.role == "coverage" and not each.number.is_gate and self.arm in each.swings:
+                doubt = self._doubt(each, self._gain(each, hopeful=False))
+                if doubt and self._loses_none(each, hopeful=False):
+                    yield f"No case lost coverage, but they are few. {doubt}"
+
     @property
     def _metric(self) -> Evidence:
         return next(each for each in self.evidence if each.role == "metric")
@@ -92,7 +103,7 @@ class Rule:
             yield from self._level(evidence, hopeful)
             yield from self._silence(evidence)
         elif compared:
-            yield from self._coverage(evidence, self._gain(evidence, hopeful))
+            yield from self._coverage(evidence, hopeful)
 
     def _why_unmeasured(self, evidence: Evidence, compared: bool) -> str | None:
         name, baseline = evidence.number.name, next(iter(evidence.figures))
@@ -168,19 +179,35 @@ class Rule:
                 "so silence may flatter it. Add a coverage number."
             )
 
-    def _coverage(self, coverage: Evidence, gain: Difference) -> Iterator[Objection]:
-        name, percent = coverage.number.name, coverage.series.percent
-        same_unit = percent == self._metric.series.percent
-        allowed = self.measure.min_effect if same_unit else COVERAGE_MARGIN
+    def _coverage(self, coverage: Evidence, hopeful: bool) -> Iterator[Objection]:
+        name, gain = coverage.number.name, self._gain(coverage, hopeful)
         if gain.direction < 0:
             text = f"Coverage (`{name}`) fell beyond noise: {self._change(coverage)}."
             yield Objection(text, "coverage_fell")
-        elif gain.low is None or gain.low <= -allowed:
-            reach = "" if gain.low is None else f" (it may be {signed(gain.low, percent)})"
-            yield Objection(
-                f"A fall of {margin(allowed, percent)} in coverage (`{name}`) is not ruled "
-                f"out{reach}. Add cases, or give coverage an `at_least`."
-            )
+        elif (doubt := self._doubt(coverage, gain)) and not self._loses_none(coverage, hopeful):
+            yield Objection(f"{doubt} Add cases, or give coverage an `at_least`.")
+
+    def _doubt(self, coverage: Evidence, gain: Difference) -> str | None:
+        metric, percent = self._metric.series, coverage.series.percent
+        is_fraction = metric.percent or (metric.score and metric.baseline.ranges[0].most <= 1)
+        allowed = self.measure.min_effect if percent == is_fraction else COVERAGE_MARGIN
+        if gain.low is not None and gain.low > -allowed:
+            return None
+        reach = "" if gain.low is None else f" (it may be {signed(gain.low, percent)})"
+        name = coverage.number.name
+        return (
+            f"A fall of {margin(allowed, percent)} in coverage (`{name}`) is not ruled out{reach}."
+        )
+
+    def _loses_none(self, coverage: Evidence, hopeful: bool) -> bool:
+        """If the arm covers every case that the baseline does, silence has not raised its score."""
+        series, rises = coverage.series, coverage.number.rises
+        if not isinstance(series.gauge, SumGauge) or coverage.corrected_by:
+            return False
+        old, new = series.baseline.scenarios, series.arms[self.arm].scenarios
+        pair = (old.least, new.most) if hopeful == rises else (old.most, new.least)
+        before, after = ((1 if rises else -1) * series.gauge.case_values(rows) for rows in pair)
+        return bool(((after >= before) | np.isnan(before)).all())
 
     def _change(self, evidence: Evidence) -> str:
         return change_text(evidence.swings[self.arm].change, evidence.series.percent)

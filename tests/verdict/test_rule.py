@@ -228,3 +228,21 @@ def test_without_a_coverage_number_silence_still_does_not_ship():
     table = router_table(BASELINE, "r" * 28 + "s" * 12 + CONTROLS)
     assert "Add a coverage number" in candidate(table, router_measure(coverage=None)).blockers[0]
     assert candidate(router_table(BASELINE, WINNER + CONTROLS), router_measure(coverage=None)).ship
+
+
+@pytest.mark.parametrize(("letters", "ships"), [("r" * 20, True), ("r" * 19 + "s", False)])
+def test_few_cases_block_a_win_only_if_one_of_them_loses_coverage(letters, ships):
+    table = router_table("r" * 6 + "w" * 14 + CONTROLS, letters + CONTROLS)
+    found = candidate(table, router_measure())
+    assert (found.verdict, found.ship) == ("better", ships)
+    assert "A fall of 10 points in coverage" in (found.cautions if ships else found.blockers)[0]
+
+
+def test_min_effect_is_coverages_margin_under_a_mean_of_fractions():
+    arms = {
+        "baseline": {"f1": [0.5] * 400, "acted": passing(400, 400)},
+        "candidate": {"f1": [0.9] * 400, "acted": passing(395, 400)},
+    }
+    metric = Number("f1", Mean("f1"), where="acted")
+    measure = measure_of(metric=metric, coverage=Number("c", "acted"), min_effect=0.02)
+    assert "A fall of 2 points in coverage" in candidate(table_of(arms), measure).blockers[0]
