@@ -20,6 +20,16 @@ DRIFT_HEADING = "Against the holdout"
 Grid = list[list[str]]
 
 
+def headline_numbers(result: Result) -> list[NumberResult]:
+    """Without an unfiltered rate that only repeats the metric."""
+    rows = [row[:-1] for row in number_grid(result.metric)]
+    return [
+        number
+        for number in result.numbers
+        if number.role != "unfiltered" or [row[:-1] for row in number_grid(number)] != rows
+    ]
+
+
 def number_grid(number: NumberResult) -> Grid:
     """A row for each arm, under `NUMBER_HEADER`. A corrected one is followed by the judge's own."""
     grid = []

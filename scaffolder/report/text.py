@@ -31,7 +31,7 @@ def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:
 def _blocks(result: Result) -> Iterator[list[Line]]:
     sources = [list(source) for source in wording.sources(result).items()]
     yield [_heading(wording.title(result)), *aligned(sources)]
-    yield _numbers(result.numbers)
+    yield _numbers(grids.headline_numbers(result))
     for comparison in result.comparisons.values():
         headline = (_clean(wording.headline(comparison)), wording.tone(comparison))
         yield [headline, *_wrapped(wording.reasons(result, comparison))]

@@ -18,7 +18,7 @@ NO_OUTPUT = ("app", "provider", "timeout")
 NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)
-_MOST_ENUMERATED = 8
+MOST_ENUMERATED = 8
 _SPENT = ("seconds", "tokens", "cost")
 """Unknown on a failed call, or an arm that crashes at once would look fast and cheap."""
 
@@ -114,18 +114,18 @@ class Cells:
             return {}
         names = reads(function)
         gaps = {name: set(self.gaps(name)) for name in names}
-        flags = {name for name in names if gaps[name] and self._is_boolean(name)}
+        flags = {name for name in names if gaps[name] and self.is_boolean(name)}
         results: dict[int, Any] = {}
         for row in rows:
             unknown = {name for name in names if row in gaps[name]}
-            if unknown - flags or len(unknown) > _MOST_ENUMERATED:
+            if unknown - flags or len(unknown) > MOST_ENUMERATED:
                 results[row] = None
                 continue
             choices = [(False, True) if n in unknown else (self.column(n)[row],) for n in names]
             results[row] = _common_result(function, product(*choices))
         return results
 
-    def _is_boolean(self, name: str) -> bool:
+    def is_boolean(self, name: str) -> bool:
         if name == "output":
             return False
         stored = (cell for arm in self.table.arms for cell in self.table.column(arm, name))

@@ -114,7 +114,8 @@ class Reader:
             for role, number in roles
             if isinstance(number, Number)
         ]
-        if measure.coverage and (whole := unfiltered(found[1][1], found[0][1])):
+        any_arm, lineage = next(iter(cells.values())), self._lineage
+        if measure.coverage and (whole := unfiltered(found[1][1], found[0][1], any_arm, lineage)):
             found.insert(2, ("unfiltered", whole))
         if measure.on_error == "fail":
             return [(role, series.failing(cells)) for role, series in found]

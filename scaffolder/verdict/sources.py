@@ -36,6 +36,11 @@ class Lineage:
         """The judged columns that a number rests on."""
         return [name for name in self.columns(number) if name in self._judged]
 
+    def rests_on_answers(self, source: Source) -> bool:
+        """Whether it reads more than the case, so that it can differ between arms."""
+        of_the_case = {"case", "control", "synthetic", *self._reads}
+        return not of_the_case.issuperset(self._behind([source]))
+
     def not_recomputable(self, number: Number) -> list[str]:
         """The columns between a number and the judge whose functions were not given."""
         return [

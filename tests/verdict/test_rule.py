@@ -246,3 +246,16 @@ def test_min_effect_is_coverages_margin_under_a_mean_of_fractions():
     metric = Number("f1", Mean("f1"), where="acted")
     measure = measure_of(metric=metric, coverage=Number("c", "acted"), min_effect=0.02)
     assert "A fall of 2 points in coverage" in candidate(table_of(arms), measure).blockers[0]
+
+
+def test_the_unfiltered_rate_keeps_a_filter_on_the_case():
+    metric = Number("right", "correct", where=lambda acted, case: acted and case["english"])
+    table = router_table("rrws" + "wwww", "rrrs" + "wwww", fields={"english": "1111 0000"})
+    lifted = decide(table, router_measure(metric=metric)).numbers[2]
+    assert (lifted.role, lifted.figures["candidate"].value) == ("unfiltered", 3 / 4)
+
+
+def test_a_filter_that_no_answer_moves_has_no_unfiltered_rate():
+    metric = Number("right", "correct", where=lambda control: not control)
+    result = decide(router_table(BASELINE, WINNER + CONTROLS), router_measure(metric=metric))
+    assert [number.role for number in result.numbers] == ["coverage", "metric", "guardrail"]
