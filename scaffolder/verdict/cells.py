@@ -38,6 +38,19 @@ class _Raised:
     error: Exception
 
 
+class _Unread:
+    """Stands in for an unknown number or text. A function that uses it fails."""
+
+    def _fail(self, *_: object) -> Any:
+        raise TypeError
+
+    __bool__ = __eq__ = __ne__ = __hash__ = __repr__ = _fail
+
+
+_STAND_INS = (_Unread(), None, 0.0, True)
+"""`is` and `isinstance` cannot be made to fail, but they tell these apart."""
+
+
 class Cells:
     """`labels` puts people's passes and fails, by column and row, in place of the judge's."""
 
@@ -109,20 +122,22 @@ class Cells:
         return results
 
     def _apply_to(self, function: RowFunction, rows: set[int]) -> dict[int, Any]:
-        """The result on each row if it is the same whatever the unknown booleans are, else None."""
+        """The result on each row if it is the same whatever the unknown cells are, else None."""
         if not rows:
             return {}
         names = reads(function)
         gaps = {name: set(self.gaps(name)) for name in names}
         flags = {name for name in names if gaps[name] and self.is_boolean(name)}
+        tried = {name: (False, True) if name in flags else _STAND_INS for name in names}
         results: dict[int, Any] = {}
         for row in rows:
             unknown = {name for name in names if row in gaps[name]}
-            if unknown - flags or len(unknown) > MOST_ENUMERATED:
+            if "output" in unknown or len(unknown) > MOST_ENUMERATED:
                 results[row] = None
                 continue
-            choices = [(False, True) if n in unknown else (self.column(n)[row],) for n in names]
-            results[row] = _common_result(function, product(*choices))
+            choices = [tried[n] if n in unknown else (self.column(n)[row],) for n in names]
+            result = _common_result(function, product(*choices))
+            results[row] = None if unknown - flags and isinstance(result, _Raised) else result
         return results
 
     def is_boolean(self, name: str) -> bool:

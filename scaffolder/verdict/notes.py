@@ -17,6 +17,10 @@ def notes_on(
             notes += _on_baseline(each, measure)
         if each.role != "unfiltered":
             notes += [*_on_correction(each), *_on_unknown_rows(each, table, measure)]
+    kinds = {e.kind for arm in table.arms.values() for row in arm.errors.values() for e in row}
+    figures = [figure for each in evidence for figure in each.figures.values()]
+    if kinds == {"scorer"} and not synthetic and not any(x.unknown or x.reason for x in figures):
+        notes.append("The errors are in cells that no number needs, so they change nothing.")
     return [*notes, *table.run.notes]
 
 

@@ -208,3 +208,23 @@ def test_a_crash_may_score_zero_although_no_answer_did(on_error, verdict):
     figure = result.metric.figures["candidate"]
     assert (figure.least or figure.value) == pytest.approx(0.9 * 24 / 40)
     assert result.comparisons["candidate"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("function", "unknown"),
+    [
+        (lambda acted, score: acted and score > 0.5, 0),
+        (lambda acted, score: score > 0.5 or acted, 2),
+        (lambda score: score != 0.25, 2),
+        (lambda score: score is None, 2),
+    ],
+)
+def test_an_unknown_number_matters_only_where_it_is_read(function, unknown):
+    cells = {"acted": "1100", "score": [0.9, 0.1, 0, 0], "sure": "10??"}
+    table = table_of({"baseline": cells, "candidate": cells})
+    spoil(table, "candidate", [2, 3], "scorer", column="score")
+    spoil(table, "baseline", [2, 3], "scorer", column="score")
+    measure = measure_of(metric=Number("sure", "sure"))
+    result = decide(table, measure, columns=[Computed("sure", function)])
+    assert result.metric.figures["candidate"].unknown == unknown
+    assert any("change nothing" in note for note in result.notes) == (not unknown)
