@@ -1,5 +1,6 @@
 """A worker that answers every call, whatever the app does to the process that runs it."""
 
+import math
 import os
 import selectors
 import threading
@@ -19,6 +20,7 @@ IMPORT_LIMIT = 600.0
 """Seconds to start in. An import may download a model."""
 _GRACE = 1.0
 _TICK = 0.1
+_MOST_TRIED_ALONE = 16
 
 
 class Worker:
@@ -36,7 +38,8 @@ class Worker:
         self.serial_reason: str | None = None
         self._inbox = inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
-        self._suspects: deque[tuple[int, bytes]] = deque()
+        self._suspects: deque[list[tuple[int, bytes]]] = deque()
+        """Groups of calls that were running when a child failed. Each group is tried by itself."""
         self._on_trial = False
         self._children: list[Child] = []
         self._current: Child | None = None
@@ -124,7 +127,7 @@ class Worker:
             return
         self._on_trial = bool(self._suspects)
         if self._on_trial:
-            calls = [self._suspects.popleft()]
+            calls = self._suspects.popleft()
         else:
             calls = [self._waiting.popleft() for _ in range(len(self._waiting))]
         if not child.in_flight:
@@ -165,9 +168,9 @@ class Worker:
         elif "serial" in complaint:
             self.serial_reason = complaint["serial"]
             self.reruns += len(child.in_flight)
-            self._discard(child, self._waiting)
+            self._discard(child)
         elif "hung" in complaint and (child.serial or not child.in_flight):
-            self._discard(child, self._waiting)
+            self._discard(child)
         elif "stuck" in complaint or (child.in_flight and silence > self.launch.timeout + _GRACE):
             message = f"no answer within {self.launch.timeout:g} s, and it blocked its process"
             self._blame(child, Failure("timeout", message, child.last_prints()))
@@ -175,7 +178,7 @@ class Worker:
             self._blame(child, Failure("crashed", f"Python {ending}", child.last_prints()))
 
     def _blame(self, child: Child, failure: Failure) -> None:
-        """Charge a call only if no other can have been running; else try each one alone."""
+        """Charge a call only if no other can have been running; else narrow it down."""
         if len(child.in_flight) == 1 or (child.serial and child.in_flight):
             guilty = next(iter(child.in_flight))
             del child.in_flight[guilty]
@@ -183,15 +186,19 @@ class Worker:
             requests = wire.requests_from(child.observed.get(guilty, ()))
             answer = Answer(guilty, None, failure, seconds, requests)
             self._inbox.put(Batch(self.launch.name, [answer]))
-            self._discard(child, self._waiting)
+            self._discard(child)
         else:
             self.reruns += len(child.in_flight)
-            self._discard(child, self._suspects)
+            self._suspects.extendleft(reversed(_groups(list(child.in_flight.items()))))
+            self._end(child)
 
-    def _discard(self, child: Child, queue: deque[tuple[int, bytes]]) -> None:
+    def _discard(self, child: Child) -> None:
+        self._waiting.extendleft(reversed(child.in_flight.items()))
+        self._end(child)
+
+    def _end(self, child: Child) -> None:
         if lost := [each for call in child.in_flight for each in child.observed.get(call, ())]:
             self._inbox.put(Batch(self.launch.name, (), lost=wire.requests_from(lost)))
-        queue.extendleft(reversed(child.in_flight.items()))
         self._children.remove(child)
         if child is self._current:
             self._current = None
@@ -208,3 +215,9 @@ class Worker:
     def _stop(self, message: str, fix: str) -> None:
         self._fault = ScaffoldError(f"{self.launch.name}: {message}", help=fix)
         self._inbox.put(Batch(self.launch.name, (), fault=self._fault))
+
+
+def _groups(suspects: list[tuple[int, bytes]]) -> list[list[tuple[int, bytes]]]:
+    """Groups of the square root find one culprit in few rounds, and send few calls a third time."""
+    size = 1 if len(suspects) <= _MOST_TRIED_ALONE else math.isqrt(len(suspects))
+    return [suspects[start : start + size] for start in range(0, len(suspects), size)]

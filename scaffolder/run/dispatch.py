@@ -129,6 +129,8 @@ class Stage:
         for answer in batch.answers:
             job = self._flying.pop(answer.id)
             settled = settle(answer, lane.model, self._session.vault)
+            if answer.failure and answer.failure.kind == "crashed":
+                self._throttle.pushed_back(job.cuts)  # A crash wastes every call in flight.
             self._account(job, settled, billed=any(each.billed for each in answer.requests))
             if settled.outcome.kind == "refused":
                 fault = fault or CallsFailedError(f"a call to {lane.name} failed", settled)

@@ -84,6 +84,11 @@ def _worker_notes(crew: Crew) -> Iterator[str]:
     for name, worker in crew.workers.items():
         if worker.serial_reason:
             yield f"Calls to {name} ran one at a time, as it works on its main thread only."
+        if worker.reruns:
+            yield (
+                f"The process of {name} had to be replaced, so calls were sent again "
+                f"({worker.reruns:,}). The cost may leave out what they had spent."
+            )
 
 
 def _unsteady_reads(session: Session, versions: Sequence[Version]) -> Iterator[str]:

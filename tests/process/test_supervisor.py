@@ -75,6 +75,26 @@ def test_only_the_call_that_crashes_the_interpreter_is_charged(tmp_path, crash):
         assert kinds(worker.ask(0, 1)) == [None, None]
 
 
+def test_a_crash_among_many_calls_is_narrowed_down_in_groups(tmp_path):
+    source = """
+        import os, time
+        running = set()
+        def run(x):
+            running.add(x)
+            time.sleep(0.02 if x == 40 else 0.1)
+            if x == 40:
+                os._exit(1)
+            company = len(running)
+            running.remove(x)
+            return company
+    """
+    with app(tmp_path, source) as worker:
+        answers = worker.ask(*range(64))
+    assert [answer.id for answer in answers if answer.failure] == [40]
+    assert sum(answer.output == "1" for answer in answers) <= 32
+    assert worker.reruns <= 64 + 16
+
+
 def test_calls_that_crash_only_together_are_rerun_and_counted(tmp_path):
     source = """
         import os, time
