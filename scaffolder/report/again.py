@@ -38,9 +38,10 @@ def decide_again(table: Table, experiment: Experiment) -> Result:
 
 def _changed(table: Table, column: Computed) -> bool:
     for name, arm in table.arms.items():
+        passed_over = {*arm.errors, *arm.redacted}
         inputs = (table.column(name, each) for each in reads(column.function))
         for row, (cell, *arguments) in enumerate(zip(arm.cells[column.name], *inputs, strict=True)):
-            if row in arm.errors or cell is None:
+            if row in passed_over or cell is None:
                 continue
             try:
                 if column.function(*arguments) != cell:

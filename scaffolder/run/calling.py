@@ -70,6 +70,7 @@ def arm_rows(session: Session, version: Version, keys: list[str]) -> ArmRows:
     }
     models = {(answer.snapshot or "", answer.others or "") for answer in answers}
     prompts = {path: tree.read(path) for path in session.experiment.app.files if tree.find(path)}
+    redacted = session.cache.redacted(lane.generation)
     return ArmRows(
         name=lane.name,
         cells={
@@ -77,6 +78,7 @@ def arm_rows(session: Session, version: Version, keys: list[str]) -> ArmRows:
         },
         outputs=Outputs(session.store, [answer.id for answer in answers]),
         errors=errors,
+        redacted=[row for row, answer in enumerate(answers) if answer.id in redacted],
         commit=tree.commit,
         dirty=tree.dirty,
         fingerprint=tree.fingerprint,

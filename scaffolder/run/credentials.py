@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import Experiment
 from scaffolder.files.text import read_text
+from scaffolder.store.answers import REMOVED
 
 _SHORTEST_SECRET = 8
 _ALWAYS_SECRET = re.compile(
@@ -50,6 +52,7 @@ class Vault:
         search = experiment.optimize
         self._declared = {*self._required, search.key_env if search else None}
         self._secrets: dict[str, str] = {}
+        self._values: dict[str, str] = {}
         # The app may load its own .env, whatever the plan says.
         for values in (_dotenv_if_there(app_root / ".env"), stored, self.environment):
             self._learn(values)
@@ -77,11 +80,19 @@ class Vault:
         return text
 
     def redact_output(self, text: str) -> str:
-        """Leaves a stand-in key such as `anything` alone: removing a word would alter a score."""
+        """Leaves alone a stand-in key such as `anything`, and digits, which may be JSON's."""
         for secret, name in self._secrets.items():
-            if secret in text and not (secret.isalpha() and secret.islower() and len(secret) < 16):
-                text = text.replace(secret, f"[{name}]")
+            is_word = secret.isalpha() and secret.islower() and len(secret) < 16
+            if secret in text and not (is_word or secret.isdigit()):
+                text = text.replace(secret, f"{REMOVED}{name}]")
         return text
+
+    def restore(self, output: Any) -> Any:
+        """A stored output as the app gave it, so that removing a value never alters a score."""
+        text = json.dumps(output)
+        for name, secret in self._values.items():
+            text = text.replace(f"{REMOVED}{name}]", json.dumps(secret)[1:-1])
+        return json.loads(text)
 
     def _is_key(self, name: str) -> bool:
         pattern = _SECRET_IF_DECLARED if name in self._declared else _ALWAYS_SECRET
@@ -89,12 +100,17 @@ class Vault:
 
     def _learn(self, values: Mapping[str, str]) -> None:
         for name, value in values.items():
-            found = _USER_IN_URL.findall(value)
+            found = {
+                f"{name} password {n}": each
+                for n, each in enumerate(_USER_IN_URL.findall(value), 1)
+            }
             if self._is_key(name) or (name in self._declared and not _SETTING.search(name.upper())):
-                found.append(value.strip())
-            for secret in (each for each in found if len(each) >= _SHORTEST_SECRET):
-                spellings = (secret, json.dumps(secret)[1:-1], quote(os.fsencode(secret), safe=""))
-                self._secrets |= dict.fromkeys(spellings, name)
+                found[name] = value.strip()
+            for label, secret in found.items():
+                if len(secret) >= _SHORTEST_SECRET:
+                    spellings = (json.dumps(secret)[1:-1], quote(os.fsencode(secret), safe=""))
+                    self._secrets |= dict.fromkeys((secret, *spellings), label)
+                    self._values[label] = secret
         self._secrets = dict(sorted(self._secrets.items(), key=lambda item: -len(item[0])))
 
 

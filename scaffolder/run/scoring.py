@@ -66,6 +66,9 @@ def score(session: Session, table: Table, rows: ArmRows, crew: Crew) -> None:
     whole = {name: table.column(rows.name, name) for name in ("case", "control", "synthetic")}
     rows.cells |= {column.name: [] for column in columns}
     stream = iter(rows.outputs)
+    if redacted := set(rows.redacted):
+        restore = session.vault.restore
+        stream = (restore(x) if row in redacted else x for row, x in enumerate(rows.outputs))
     for start in range(0, len(rows.outputs), _CHUNK):
         span = slice(start, start + _CHUNK)
         outputs = enumerate(islice(stream, _CHUNK), start)
@@ -135,7 +138,7 @@ def _record(
     for result in results:
         kind = type(result)
         if kind in accepted and (kind is not float or math.isfinite(result)):
-            cells.append(result)
+            cells.append(redact(result) if kind is str and rows.redacted else result)
             continue
         if result is not _UNKNOWN:
             error = result if kind is RowError else _wrong_type(column, result)

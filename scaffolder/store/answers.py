@@ -17,6 +17,8 @@ from typing import Any, NamedTuple, overload
 
 from scaffolder.store.database import open_database
 
+REMOVED = "[value of "
+"""Opens the mark that a stored output has in place of a credential."""
 _CHUNK = 100
 
 
@@ -106,6 +108,11 @@ class AnswerCache:
         query = f"SELECT key, {columns} FROM answers WHERE generation = ? ORDER BY id"
         rows = self._database.execute(query, (generation.id,))
         return {row[0]: Stored._make(row[1:]) for row in rows}
+
+    def redacted(self, generation: Generation) -> set[int]:
+        """The ids of the answers whose outputs held a credential."""
+        query = "SELECT id FROM answers WHERE generation = ? AND instr(output, ?)"
+        return {id for (id,) in self._database.execute(query, (generation.id, REMOVED))}
 
     def snapshots(self, model: str) -> list[str]:
         """The names under which this id answered, when it last did."""

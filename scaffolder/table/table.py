@@ -37,6 +37,8 @@ class ArmRows:
     errors: dict[int, list[RowError]] = field(default_factory=dict)
     reasons: dict[str, list[str | None]] = field(default_factory=dict)
     """The judge's reasons, by judged column."""
+    redacted: list[int] = field(default_factory=list)
+    """The rows whose output lacks a credential's value that it had when it was scored."""
     commit: str = ""
     dirty: bool = False
     fingerprint: str = ""

@@ -81,7 +81,7 @@ class Cells:
     def gaps(self, name: str) -> list[int]:
         """The rows on which a column is unknown."""
         if name == "output":
-            return self.rows_with(*NO_OUTPUT)
+            return [*self.rows_with(*NO_OUTPUT), *self.table.arms[self.arm].redacted]
         cells = self.column(name)
         return [row for row, cell in enumerate(cells) if cell is None] if None in cells else []
 
@@ -104,6 +104,8 @@ class Cells:
                 for row, errors in self.errors.items()
                 if all(error.column != name for error in errors)
             }
+            if "output" in reads(computed.function):  # The run saw more of it than is stored.
+                stale -= set(self.table.arms[self.arm].redacted)
             settled = self._apply_to(computed.function, stale)
             changes = {row: None if isinstance(v, _Raised) else v for row, v in settled.items()}
         return [changes.get(row, cell) for row, cell in enumerate(cells)] if changes else cells

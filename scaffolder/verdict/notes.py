@@ -36,6 +36,12 @@ def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
         yield f"The headline leaves out {counted(synthetic, 'synthetic case')}."
     if measure.diagnostic:
         yield "This is a diagnostic set that over-samples failures: its rates are not production's."
+    for name, arm in table.arms.items():
+        if arm.redacted:
+            yield (
+                f"A credential's value is in {counted(len(arm.redacted), 'output')} of {name}. "
+                "Computed and scored columns saw it; the judge and the reports do not."
+            )
     if run.withheld:
         yield f"Not scored, for being quoted in a prompt: {counted(run.withheld, 'withheld case')}."
 

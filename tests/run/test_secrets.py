@@ -51,3 +51,17 @@ def test_a_stand_in_key_does_not_alter_outputs(make_eval, key):
     shop = make_eval(app="def answer(question): return 'anything in a box'", count=1)
     shop.run(env={"OPENAI_API_KEY": key})
     assert list(stored_table(shop.folder).arms["candidate"].outputs) == ["anything in a box"]
+
+
+def test_removing_a_value_from_an_output_does_not_alter_its_score(make_eval, tmp_path):
+    app = 'def answer(question): return {"key": os.environ["OPENAI_API_KEY"], "id": 123456789}'
+    plan = [
+        ("output == case.answer", 'output.key.startswith("sk-")\n    said: str(output.key)'),
+        ("[OPENAI_API_KEY]", "[OPENAI_API_KEY, ACCOUNT]"),
+    ]
+    shop = make_eval(app=app, count=2, plan=plan)
+    for _ in range(2):
+        result = shop.run(env={"OPENAI_API_KEY": MARKER, "ACCOUNT": "123456789"})
+        assert result["arms"]["candidate"]["numbers"]["right"]["value"] == 1
+    assert "credential's value is in 2 outputs" in shop.command("report", "--format=text").stdout
+    assert not any(MARKER.encode() in content for content in everything_written(tmp_path))
