@@ -42,14 +42,21 @@ def resampled_difference(
     function: Function[Unit],
     *,
     comparisons: int = 1,
+    part_of: int = 0,
 ) -> Difference:
-    """Candidate minus baseline, with the same units drawn for both."""
+    """Candidate minus baseline, with the same units drawn for both.
+
+    A slice that is `part_of` so many units gets the draws of that whole, so that all slices
+    together cost no more than it does.
+    """
     differing = sum(old != new for old, new in zip(baseline, candidate, strict=True))
-    ends = _estimate([baseline, candidate], function, critical_z(comparisons))
+    ends = _estimate([baseline, candidate], function, critical_z(comparisons), part_of)
     return Difference(*ends, units=len(baseline), differing=int(differing))
 
 
-def _estimate(arms: Sequence[Sequence[Unit]], function: Function[Unit], z: float) -> Ends:
+def _estimate(
+    arms: Sequence[Sequence[Unit]], function: Function[Unit], z: float, part_of: int = 0
+) -> Ends:
     ordered = sorted(zip(*arms, strict=True), key=repr)
     columns = [np.fromiter(arm, dtype=object) for arm in zip(*ordered, strict=True)]
     units = len(ordered)
@@ -60,7 +67,8 @@ def _estimate(arms: Sequence[Sequence[Unit]], function: Function[Unit], z: float
     if units < FEWEST_UNITS:
         return value, None, None
     random = np.random.default_rng(0)
-    draws = np.empty((len(arms), min(max(_UNITS_DRAWN // units, _FEWEST_DRAWS), _MOST_DRAWS)))
+    count = min(max(_UNITS_DRAWN // max(units, part_of), _FEWEST_DRAWS), _MOST_DRAWS)
+    draws = np.empty((len(arms), count))
     for draw in draws.T:
         rows = random.integers(units, size=units)
         draw[:] = [_call(function, column[rows].tolist()) for column in columns]
@@ -70,7 +78,7 @@ def _estimate(arms: Sequence[Sequence[Unit]], function: Function[Unit], z: float
         for column, each in zip(columns, defined, strict=True)
     ):
         return value, None, None
-    low, high = _ends(value, _contrast(defined), units, z)
+    low, high = _ends(value, _contrast(defined), units, z, tails=count == _MOST_DRAWS)
     if low == high and missed_share(units, z) > ALPHA:
         return value, None, None
     return value, low, high
@@ -103,10 +111,10 @@ def _rests_on_one_unit(units: list[Unit], function: Function[Unit], draws: Float
     return any(np.count_nonzero(alone == end) == 1 for end in piles)
 
 
-def _ends(value: float, draws: Floats, units: int, z: float) -> tuple[float, float]:
+def _ends(value: float, draws: Floats, units: int, z: float, *, tails: bool) -> tuple[float, float]:
     """Percentiles, widened for a small sample. A large one gets too few draws to have tails."""
-    if units * _MOST_DRAWS > _UNITS_DRAWN:
-        margin = student(z, len(draws)) * float(draws.std(ddof=1))
+    if not tails:
+        margin = student(z, min(units, len(draws))) * float(draws.std(ddof=1))
         return value - margin, value + margin
     tail = NormalDist().cdf(-student(z, units) * sqrt(units / (units - 1)))
     low, high = np.quantile(draws, [tail, 1 - tail]).tolist()

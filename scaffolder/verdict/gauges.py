@@ -71,8 +71,8 @@ class SumGauge:
 class StatisticGauge:
     """Any function of whole columns. Where it raises or gives no number, it is undefined."""
 
-    def __init__(self, function: Callable[..., Any], sealed: bool) -> None:
-        self._function, self._sealed = function, sealed
+    def __init__(self, function: Callable[..., Any], sealed: bool, units: int) -> None:
+        self._function, self._sealed, self._units = function, sealed, units
         self.why_undefined = "its function gave no finite number"
 
     def value(self, rows: Rows) -> float | None:
@@ -84,7 +84,9 @@ class StatisticGauge:
     def difference(self, baseline: Rows, arm: Rows, comparisons: int) -> Difference:
         pairs = [pair for pair in zip(_units(baseline), _units(arm), strict=True) if any(pair)]
         old, new = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-        return resampled_difference(old, new, self._of_units, comparisons=comparisons)
+        return resampled_difference(
+            old, new, self._of_units, comparisons=comparisons, part_of=self._units
+        )
 
     def counts(self, rows: Rows) -> None:
         return None

@@ -106,7 +106,9 @@ def _is_boolean(across_arms: Sequence[_Column]) -> bool:
 def _gauge(number: Number, boolean: bool, cells: Cells) -> Gauge:
     match number.value:
         case Statistic(function=function):
-            return StatisticGauge(function, cells.table.sealed)
+            return StatisticGauge(
+                function, cells.table.sealed, len({x.unit for x in cells.table.cases})
+            )
         case Pooled(formula=formula):
             return SumGauge(_pooled(number, Quantity.pooled(formula)))
     return SumGauge(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())

@@ -1,9 +1,9 @@
 import pytest
 
-from scaffolder.experiment.measure import Number
+from scaffolder.experiment.measure import Number, Statistic
 from scaffolder.verdict.breakdown import MOST_SLICES
 from scaffolder.verdict.decide import decide
-from support.tables import measure_of, passing, router_measure, router_table, two_arms
+from support.tables import measure_of, passing, router_measure, router_table, table_of, two_arms
 
 HALF_SYNTHETIC = {"synthetic": [False] * 20 + [True] * 20}
 
@@ -101,3 +101,17 @@ def test_a_holdout_gives_its_looks_and_asks_for_dev_cases_of_a_failing_category(
     )
     assert result.subject.advice[-1].startswith("The holdout falls short on `b`. Write new dev")
     assert any("looks" in note for note in result.notes) == (looks > 1)
+
+
+def test_the_slices_of_a_statistic_share_one_budget_of_draws():
+    read = []
+
+    def mean(score):
+        read.append(len(score))
+        return sum(score) / len(score)
+
+    arms = {"baseline": {"score": range(4000)}, "candidate": {"score": range(1, 8001, 2)}}
+    table = table_of(arms, fields={"kind": [n % 10 for n in range(4000)]}, slices=["kind"])
+    result = decide(table, measure_of(metric=Number("n", Statistic(mean))))
+    assert all(each.changes["candidate"].low > 0 for each in result.slices)
+    assert sum(n for n in read if n < 4000) <= sum(n for n in read if n == 4000)
