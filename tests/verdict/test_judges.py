@@ -156,3 +156,22 @@ def test_families_widen_a_corrected_interval():
     apart, grouped = (decide(labelled(t), measure_of()).subject for t in (misjudged(), families))
     assert grouped.change.delta == pytest.approx(apart.change.delta)
     assert grouped.change.high - grouped.change.low > 1.5 * (apart.change.high - apart.change.low)
+
+
+def test_corrected_intervals_hold_the_truth_when_families_and_their_misjudgings_are_alike():
+    random, family, held = np.random.default_rng(0), np.repeat(np.arange(15), 8), []
+    for _ in range(150):
+        truth, judged = {}, {}
+        for arm, rate in (("baseline", 0.6), ("candidate", 0.75)):
+            truth[arm] = random.random(120) < random.beta(rate, 1 - rate, 15)[family]
+            wrong = random.random(120) < random.beta(0.5, 2.5, 15)[family]
+            judged[arm] = (truth[arm] ^ wrong).tolist()
+        table = two_arms(*judged.values(), fields={"unit": family.tolist()})
+        drawn = random.choice(120, 60, replace=False).tolist()
+        for arm in truth:
+            label(table, arm, truth[arm], drawn)
+        metric = decide(table, measure_of()).metric
+        figure, change = metric.figures["baseline"], metric.changes["candidate"]
+        assert change.raw
+        held.append((figure.low <= 0.6 <= figure.high, change.low <= 0.15 <= change.high))
+    assert np.mean(held, axis=0).min() >= 0.92
