@@ -8,6 +8,7 @@ from pathlib import Path
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.whole import Experiment
 from scaffolder.history.entries import read_entries
+from scaffolder.run.calling import row_keys
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener, Options
@@ -66,8 +67,11 @@ def _table(session: Session, selection: Selection, reason: str | None) -> Table:
     run = _facts(session, selection)
     seal = Seal.of(session, selection.cases) if selection.split == "holdout" else None
     versions = find_versions(session, selection.arms)
+    redrawn = False
     if seal:
-        seal.require_reason(versions[1], reason)
+        keys = row_keys(selection.cases, session.experiment.repeats)
+        redrawn = any(version.lane.retries(keys) for version in versions)
+        seal.require_reason(versions[1], reason, redrawn)
     if session.options.fresh:
         # Whatever has changed out of sight has made every stored answer stale, not only these.
         session.vault.require()
@@ -75,7 +79,7 @@ def _table(session: Session, selection: Selection, reason: str | None) -> Table:
         versions = find_versions(session, selection.arms)
 
     def record_look() -> None:
-        run.looks = seal.record_look(versions[1], run, reason) if seal else 0
+        run.looks = seal.record_look(versions[1], run, reason, redrawn) if seal else 0
 
     try:
         table = measure(

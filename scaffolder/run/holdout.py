@@ -36,8 +36,11 @@ class Seal:
         ]
         return cls(session, heapq.nsmallest(_SKETCH, keys), same)
 
-    def require_reason(self, candidate: Version, reason: str | None) -> None:
-        """Repeating a look, to finish it or to read it again, needs none."""
+    def require_reason(self, candidate: Version, reason: str | None, redrawn: bool) -> None:
+        """Repeating a look, to finish it or to read it again, needs none.
+
+        `redrawn` says that errors which were results are about to be tried again.
+        """
         if not self.earlier or (reason and reason.strip()):
             return
         same = {look.draw for look in self.earlier if look.candidate == _name(candidate)}
@@ -45,7 +48,7 @@ class Seal:
         here = {each.token for each in self.session.cache.generations(generation.parts)}
         # Its answers are here, and do not fit: a variable or an ignored file makes it another.
         altered = generation.token not in same and same & here
-        if same and not altered and not self.session.options.fresh:
+        if same and not altered and not (self.session.options.fresh or redrawn):
             return
         what = "fresh answers" if same and not altered else "another candidate"
         raise ScaffoldError(
@@ -54,9 +57,11 @@ class Seal:
             help='choose on dev. If you must look again, add --reason "why", which is recorded',
         )
 
-    def record_look(self, candidate: Version, run: RunFacts, reason: str | None) -> int:
+    def record_look(
+        self, candidate: Version, run: RunFacts, reason: str | None, redrawn: bool
+    ) -> int:
         """Returns how many different looks there have been."""
-        draw = candidate.lane.generation.token
+        draw = candidate.lane.generation.token + (f"/{run.id}" if redrawn else "")
         look = {
             "kind": "look",
             "id": run.id,

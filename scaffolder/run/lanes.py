@@ -66,6 +66,10 @@ class Lane:
         answers = self.answers
         return [key for key in keys if key not in answers and key not in self.unanswered]
 
+    def retries(self, keys: Iterable[str]) -> bool:
+        """Whether `--retry-errors` is to replace a stored error under one of these keys."""
+        return self.retry_errors and RETRIED in map(self.expired.get, self.missing(keys))
+
     def reused(self, keys: Iterable[str]) -> list[Stored]:
         """The answers to these keys that an earlier run paid for."""
         found = filter(None, map(self.answers.get, keys))

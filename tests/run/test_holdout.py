@@ -93,3 +93,14 @@ def test_a_wiring_fault_on_the_holdout_quotes_no_case(make_eval):
 
 def test_the_train_split_is_never_scored(shop):
     assert "never scored" in shop.command("--split", "train", expect=2).stderr
+
+
+def test_drawing_the_apps_errors_again_is_a_further_look(make_eval):
+    shop = make_eval(app="def answer(question): return str(1 / (question != 'q100'))")
+    write(shop.folder, {"cases.csv": split_cases()})
+    shop.replan(("  id: id", "  id: id\n  splits: {field: part}"))
+    shop.run("--split", "holdout", "--retry-errors")
+    again = ("--split", "holdout", "--retry-errors")
+    assert "--reason" in shop.command(*again, expect=2).stderr
+    assert shop.run(*again, "--reason", "The database was down.")["looks"] == 2
+    assert shop.run("--split", "holdout")["looks"] == 2
