@@ -1,0 +1,22 @@
+import sys
+
+import pytest
+
+from support.commands import python
+
+PEAK = """
+import resource, runpy, sys
+sys.argv = ["run_eval.py"]
+try:
+    runpy.run_path("run_eval.py", run_name="__main__")
+finally:
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
+def test_a_run_never_holds_all_its_outputs_at_once(make_eval):
+    shop = make_eval(app="def answer(question): return question.ljust(100_000, '.')", count=1500)
+    done = python("-c", PEAK, cwd=shop.folder, env=shop.env, expect=0)
+    assert "Report:" in done.stderr
+    assert int(done.stdout.split()[-1]) < 220, "the outputs come to 300 MB"
