@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from scaffolder.cases.fingerprints import dataset_fingerprint
+from scaffolder.cases.loader import read_cases
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import BUILT_IN, Computed, reads
 from scaffolder.experiment.whole import Experiment
 from scaffolder.history.entries import read_entries, runs_among
+from scaffolder.repo.arms import AppSource
+from scaffolder.report.graders import grader_fingerprints
 from scaffolder.report.wording import VERDICTS
 from scaffolder.table.table import Table
 from scaffolder.verdict.decide import decide
@@ -26,14 +30,29 @@ def decide_again(table: Table, experiment: Experiment) -> Result:
             f"`{needed[missing]}` needs the column `{missing}`, which run {table.run.id} lacks",
             help=_RUN_AGAIN,
         )
-    for column in experiment.columns:
-        if column.name in needed and isinstance(column, Computed) and _changed(table, column):
+    graders = grader_fingerprints(experiment, AppSource(experiment.app, experiment.folder))
+    for column in (each for each in experiment.columns if each.name in needed):
+        if column.name in graders and graders[column.name] != table.graders.get(column.name):
+            raise ScaffoldError(
+                f"the scorer or judge of `{column.name}` has changed since run {table.run.id}",
+                help=_RUN_AGAIN,
+            )
+        if isinstance(column, Computed) and _changed(table, column):
             raise ScaffoldError(
                 f"the column `{column.name}` no longer gives what it gave in run {table.run.id}",
                 help=_RUN_AGAIN,
             )
     result = decide(table, experiment.measure, columns=experiment.columns)
-    return replace(result, notes=[*_overturned(experiment, result), *result.notes])
+    changes = [*_edited_cases(table, experiment), *_overturned(experiment, result)]
+    return replace(result, notes=[*changes, *result.notes])
+
+
+def _edited_cases(table: Table, experiment: Experiment) -> Iterator[str]:
+    if table.run.split == "recent":
+        return
+    cases = read_cases(experiment.cases, experiment.folder).cases
+    if dataset_fingerprint(cases) != table.run.dataset_fingerprint:
+        yield f"The cases have changed, and these figures are for the old ones: {_RUN_AGAIN}."
 
 
 def _changed(table: Table, column: Computed) -> bool:

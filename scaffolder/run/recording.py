@@ -12,6 +12,7 @@ from scaffolder.history.entries import AppVersion, Entry, Provenance, Run, runs_
 from scaffolder.history.hindsight import dev_gain, notes_from
 from scaffolder.history.status import Present
 from scaffolder.history.yardstick import labels_fingerprint, metric_fingerprint
+from scaffolder.report.graders import grader_fingerprints
 from scaffolder.run.session import Session
 from scaffolder.store.answers import digest
 from scaffolder.store.records import Record
@@ -63,6 +64,7 @@ def conclude(session: Session, table: Table, earlier: list[Entry]) -> tuple[Resu
     """Decide in the light of earlier runs. What they add goes into `table.run`, to be stored."""
     experiment, run, common = session.experiment, table.run, provenance(session, table.run)
     arms = {arm.name: _version(session, arm) for arm in experiment.arms if arm.name in table.arms}
+    table.graders = grader_fingerprints(experiment, session.source)
     if table.sealed:
         versions = {name: AppVersion(**arm) for name, arm in arms.items()}
         run.dev_gain = dev_gain(earlier, Provenance(**common), versions)

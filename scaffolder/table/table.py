@@ -117,6 +117,8 @@ class Table:
     """Each judged column, with the fields that the judge saw."""
     reads: dict[str, list[str]] = field(default_factory=dict)
     """Each computed column, with its function's parameters."""
+    graders: dict[str, str] = field(default_factory=dict)
+    """Each scored or judged column, with a fingerprint of what graded it."""
     labels: list[Label] = field(default_factory=list)
     run: RunFacts = field(default_factory=RunFacts)
 

@@ -250,3 +250,18 @@ def test_a_setting_is_not_taken_for_a_key_or_a_terminals_variable_by_its_name(ma
     said = shop.run(env=dict.fromkeys(names, "2"))["said"]
     assert all(f"the variable {name}" in said for name in names)
     assert "the file .env" in said
+
+
+def test_report_does_not_pass_old_grades_off_as_todays(make_eval):
+    shop = make_eval(count=4)
+    scorer = "def same(case, output):\n    return output == case['answer']\n"
+    write(shop.folder, {"scorers.py": scorer})
+    shop.replan(("output == case.answer", '{function: "scorers:same", type: bool}'))
+    shop.run()
+    report = ("report", "--format=text")
+    assert "changed" not in shop.command(*report, expect=0).stdout
+    write(shop.folder, {"cases.csv": cases(range(4)).replace("a1", "b1")})
+    assert "The cases have changed" in shop.command(*report, expect=0).stdout
+    write(shop.folder, {"scorers.py": scorer.replace("==", "!=")})
+    assert "scorer or judge of `correct` has changed" in shop.command(*report, expect=2).stderr
+    assert shop.run()["sent"] == []
