@@ -26,7 +26,6 @@ def test_coverage_metric_guardrail_decision_and_slices_come_in_that_order():
         "router: dev split, 60 cases",
         "routed (coverage)",
         "right (metric)",
-        "right, unfiltered",
         "off-topic (guardrail, at most 5%)",
         "Ship candidate: better",
         "Slices of right, worst first",
@@ -102,3 +101,28 @@ def test_wide_characters_keep_the_columns_aligned():
     text = render_text(decide(table, measure_of()))
     assert "kind: 日本  1 of 1" in text
     assert "kind: abcd  1 of 1" in text
+
+
+def test_a_case_whose_id_is_a_hash_is_shown_by_the_input_that_tells_it_apart():
+    def report(**options):
+        table = two_arms("1000", "0110", **options)
+        for n, case in enumerate(table.cases):
+            case.id = f"c{n:014x}"
+            case.inputs = {"policy": "The same long text. " * 9, "message": f"Where is\nbox {n}?"}
+        return render_text(decide(table, measure_of()))
+
+    assert 'did better on 2 cases: "Where is box 1?", "Where is box 2?"' in report()
+    assert "box" not in report(run={"split": "holdout"})
+
+
+def test_a_model_that_answered_under_its_own_name_is_named_once():
+    table = win()
+    table.arms["candidate"].model, table.arms["candidate"].answered_by = "acme/mini", ["mini"]
+    text = render_text(decide(table, router_measure()))
+    assert "answered by acme/mini" in text
+    assert text.count("mini") == 1
+
+
+def test_the_unfiltered_rate_is_printed_where_it_differs_from_the_metric():
+    table = router_table("rrwwSS", "rrrsSS")
+    assert "right, unfiltered" in render_text(decide(table, router_measure()))
