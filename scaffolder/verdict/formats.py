@@ -59,6 +59,15 @@ def figure_value(figure: Figure, percent: bool) -> str:
     return amount(figure.value if figure.least is None else figure.least, percent)
 
 
+def figure_beside(figure: Figure, percent: bool, *limits: float | None) -> str:
+    """With more digits if rounding would make it look equal to a limit that it misses."""
+    text = figure_value(figure, percent)
+    alike = any(limit is not None and amount(limit, percent) == text for limit in limits)
+    if not alike or figure.value is None or figure.least is not None:
+        return text
+    return threshold(float(f"{figure.value:.6g}"), percent)
+
+
 def figure_counts(figure: Figure) -> str:
     """`28 of 40`, or nothing for a number that is not a ratio."""
     if figure.numerator is None or figure.denominator is None:

@@ -16,7 +16,7 @@ from scaffolder.verdict.figures import gate_of, possible, reaches
 from scaffolder.verdict.formats import (
     budget,
     change_text,
-    figure_value,
+    figure_beside,
     margin,
     signed,
     threshold,
@@ -128,7 +128,7 @@ class Rule:
         number, figure = evidence.number, evidence.figures[self.arm]
         gate = gate_of(number, figure)
         if gate == "broken" or (gate == "in_doubt" and not hopeful):
-            value = figure_value(figure, evidence.series.percent)
+            value = figure_beside(figure, evidence.series.percent, number.at_least, number.at_most)
             purpose = f" What it guards against: {number.blocks}" if number.blocks else ""
             yield Objection(
                 f"`{number.name}` is {value}, and must be {budget(evidence.result)}.{purpose}",
@@ -165,8 +165,8 @@ class Rule:
         if not (reaches(value, level) if rises else reaches(level, value)):
             percent = metric.series.percent
             yield Objection(
-                f"`{metric.number.name}` is {figure_value(figure, percent)}, and `act_at` asks "
-                f"for {threshold(level, percent)} or {'more' if rises else 'less'}."
+                f"`{metric.number.name}` is {figure_beside(figure, percent, level)}, and `act_at` "
+                f"asks for {threshold(level, percent)} or {'more' if rises else 'less'}."
             )
 
     def _silence(self, metric: Evidence) -> Iterator[Objection]:

@@ -259,3 +259,8 @@ def test_a_filter_that_no_answer_moves_has_no_unfiltered_rate():
     metric = Number("right", "correct", where=lambda control: not control)
     result = decide(router_table(BASELINE, WINNER + CONTROLS), router_measure(metric=metric))
     assert [number.role for number in result.numbers] == ["coverage", "metric", "guardrail"]
+
+
+def test_a_narrow_miss_is_not_rounded_onto_its_limit():
+    table = two_arms(passing(1000, 2499), passing(1999, 2499))
+    assert "is 79.992%, and `act_at` asks for 80%" in candidate(table).blockers[0]
