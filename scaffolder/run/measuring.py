@@ -48,6 +48,7 @@ def measure(
         panel.judge(table)
         for rows in table.arms.values():
             score(session, table, rows, scorers)
+    _settle_short_circuits(session, table)
     table.run.calls.cost = session.budget.cost
     table.run.notes += [*_unsteady_reads(session, versions), *_same_requests(table, versions, keys)]
     table.run.notes += _answers_without_requests(versions, keys)
@@ -66,6 +67,17 @@ def _empty_table(session: Session, cases: Sequence[Case], repeats: int) -> Table
         judged={each.name: list(each.sees) for each in columns if isinstance(each, Judged)},
         reads={c.name: list(reads(c.function)) for c in columns if isinstance(c, Computed)},
     )
+
+
+def _settle_short_circuits(session: Session, table: Table) -> None:
+    """`acted and correct` is false on a silent row, even where `correct` failed."""
+    from scaffolder.verdict.cells import Cells  # numpy is slow to import.
+
+    columns = session.experiment.columns
+    for name, rows in table.arms.items():
+        if rows.errors:
+            cells = Cells(table, name, columns)
+            rows.cells |= {computed: list(cells.column(computed)) for computed in table.reads}
 
 
 def _calls(session: Session, versions: Sequence[Version], keys: list[str], crew: Crew) -> Calls:
