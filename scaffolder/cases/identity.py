@@ -1,5 +1,6 @@
 """Each case's id, cache key and resampling unit. None depends on the order of the rows."""
 
+import re
 from collections import defaultdict
 from hashlib import blake2b
 
@@ -32,6 +33,11 @@ def identify(cases: list[Case], problems: Problems) -> None:
             case.unit = case.unit or case.id
     cases.sort(key=lambda case: case.id)
     _report_duplicates(cases, problems)
+
+
+def is_made_up(id: str) -> bool:
+    """Whether `identify` gave this id, which then means nothing to a reader."""
+    return bool(re.fullmatch(r"c[0-9a-f]{14}(-\d+)?", id))
 
 
 def _hash(data: bytes) -> str:

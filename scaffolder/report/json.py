@@ -13,7 +13,7 @@ _COUNTS = ("numerator", "denominator")
 
 def as_json(result: Result) -> dict[str, Any]:
     """An undefined number is None. Numbers are keyed by their names, under each arm."""
-    rest = _plain(result)
+    rest = _without(_plain(result), "case_names")
     run = _without(rest.pop("run"), "dev_gain")
     figures, changes = _by_arm(result.numbers)
     synthetic_figures, synthetic_changes = _by_arm(result.synthetic)

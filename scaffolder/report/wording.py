@@ -14,6 +14,7 @@ from scaffolder.verdict.formats import (
     margin,
     plain,
 )
+from scaffolder.verdict.naming import MOST_NAMED
 from scaffolder.verdict.result import (
     HARMS,
     ArmResult,
@@ -27,8 +28,6 @@ from scaffolder.verdict.result import (
     Standing,
     Verdict,
 )
-
-MOST_IDS = 5
 
 VERDICTS: dict[Verdict, str] = {
     "better": "better",
@@ -120,7 +119,9 @@ def number_heading(number: NumberResult) -> str:
 def arm_source(arm: ArmResult) -> str:
     """The code and the model behind an arm's answers."""
     parts = [arm.commit[:10] + (" with uncommitted changes" if arm.dirty else ""), arm.model]
-    if arm.answered_by:
+    if arm.answered_by in ([arm.model], [arm.model.partition("/")[2]]):
+        parts[1] = f"answered by {arm.model}"
+    elif arm.answered_by:
         parts.append(f"answered by {' and '.join(arm.answered_by)}")
     return ", ".join(filter(None, parts)).strip()
 
@@ -136,12 +137,13 @@ def case_lines(result: Result) -> Iterator[str]:
     for arm, comparison in result.comparisons.items():
         flips = comparison.flips
         if flips.lost:
-            yield f"{arm} did worse on {_cases(flips.lost, flips.lost_ids)}"
+            yield f"{arm} did worse on {_cases(result, flips.lost, flips.lost_ids)}"
         if flips.gained:
-            yield f"{arm} did better on {_cases(flips.gained, flips.gained_ids)}"
+            yield f"{arm} did better on {_cases(result, flips.gained, flips.gained_ids)}"
     for arm, facts in result.arms.items():
         if facts.varying:
-            yield f"{arm} varies between repeats on {_cases(facts.varying, facts.varying_ids)}"
+            varying = _cases(result, facts.varying, facts.varying_ids)
+            yield f"{arm} varies between repeats on {varying}"
 
 
 def error_lines(arm: ArmResult) -> Iterator[str]:
@@ -202,9 +204,9 @@ def calls_line(result: Result) -> str:
     return f"{text}."
 
 
-def _cases(count: int, ids: Sequence[str]) -> str:
-    named = ", ".join(excerpt(each, 40) for each in ids[:MOST_IDS])
-    more = ", ..." if len(ids) > MOST_IDS else ""
+def _cases(result: Result, count: int, ids: Sequence[str]) -> str:
+    named = ", ".join(result.case_names.get(id) or excerpt(id, 40) for id in ids[:MOST_NAMED])
+    more = ", ..." if len(ids) > MOST_NAMED else ""
     return counted(count, "case") + (f": {named}{more}" if ids else "")
 
 

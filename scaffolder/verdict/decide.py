@@ -17,6 +17,7 @@ from scaffolder.verdict.breakdown import flips_of, slices_of
 from scaffolder.verdict.evidence import Evidence, Reader
 from scaffolder.verdict.gains import OVERFITTED, gains_of
 from scaffolder.verdict.judges import assess_judges
+from scaffolder.verdict.naming import names_of
 from scaffolder.verdict.notes import notes_on
 from scaffolder.verdict.result import Comparison, JudgeResult, Result, Slice
 from scaffolder.verdict.rule import Rule
@@ -45,6 +46,11 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     subject = "candidate" if "candidate" in others else next(iter(others), baseline)
     slices, omitted = slices_of(table, cases, metric.series, subject)
     findings = _Findings(table, measure, cases, evidence, synthetic, by_case, slices, judges)
+    arms = {arm: describe_arm(table, arm, by_case, cases) for arm in table.arms}
+    comparisons = {arm: findings.comparison(arm, metric) for arm in others}
+    listed = [each.varying_ids for each in arms.values()]
+    for each in comparisons.values():
+        listed += [each.flips.lost_ids, each.flips.gained_ids]
     return Result(
         run=table.run,
         cases=len(cases),
@@ -54,15 +60,16 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
         aim=measure.aim,
         act_at=measure.act_at,
         min_effect=measure.min_effect,
-        arms={arm: describe_arm(table, arm, by_case, cases) for arm in table.arms},
+        arms=arms,
         numbers=[each.result for each in evidence],
-        comparisons={arm: findings.comparison(arm, metric) for arm in others},
+        comparisons=comparisons,
         slices=slices,
         slices_omitted=omitted,
         synthetic_cases=int(is_synthetic.sum()),
         synthetic=[each.result for each in synthetic],
         judges=judges,
         notes=notes_on(table, measure, evidence, int(is_synthetic.sum())),
+        case_names=names_of(cases, listed),
     )
 
 

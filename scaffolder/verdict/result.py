@@ -232,6 +232,8 @@ class Result:
     judges: list[JudgeResult]
     notes: list[str]
     """What a reader must know to believe the figures, the run's own notes included."""
+    case_names: dict[str, str] = field(default_factory=dict)
+    """What to show in place of an id that is only a hash. A sealed result lists no id."""
 
     @property
     def sealed(self) -> bool:
