@@ -13,7 +13,10 @@ from scaffolder.cli.commands.init import init
 from scaffolder.cli.commands.schema import schema
 from scaffolder.cli.console import launch, new_app
 
-app = new_app("Turn a YAML plan into a prompt eval whose verdict can be trusted.")
+app = new_app(
+    "Turn a YAML plan into a prompt eval whose verdict can be trusted.\n\n"
+    "The steps are init, check and generate. Then `python evals/NAME/run_eval.py` runs the eval."
+)
 app.command()(init)
 app.command()(check)
 app.command()(explain)

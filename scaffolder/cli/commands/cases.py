@@ -11,7 +11,7 @@ from scaffolder.cli.commands.check import find_plans
 from scaffolder.cli.console import new_app
 from scaffolder.errors import ScaffoldError
 
-cases = new_app("Sample cases from real traces, divide them into splits, and keep them fresh.")
+cases = new_app("Sample cases from traces, split them, and keep them fresh.")
 
 Traces = Annotated[
     Path, typer.Argument(help="Records of real use: CSV, TSV, JSON Lines, JSON, YAML or xlsx.")

@@ -30,7 +30,7 @@ def check(
     format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
-    """Find the gaps in a plan, without calling a model or running the app.
+    """Find the gaps in a plan, before anything is run or billed.
 
     Exits with 0 if there is no error, 1 if there is, and 2 if there is no such plan.
     """

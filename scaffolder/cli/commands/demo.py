@@ -29,7 +29,7 @@ def demo(
         ),
     ] = LOCAL_EXAMPLE,
 ) -> None:
-    """Build a small app with a changed prompt, then check, generate, preflight and run its eval.
+    """Take a small app with a changed prompt to a verdict.
 
     The app routes bank customers' messages with a local model (a 23 MB download) and no key.
     """

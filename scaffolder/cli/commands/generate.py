@@ -28,9 +28,10 @@ def generate(
         typer.Option(metavar="URL", help="Where the project gets plan-to-eval. Remembered."),
     ] = None,
 ) -> None:
-    """Check a plan, then write the project that runs it, beside the plan unless --out is given.
+    """Check a plan, then write the project that runs it.
 
-    Safe to run again: your own files are never rewritten, and a failure changes nothing.
+    The project goes beside the plan unless --out is given. Safe to run again: your own files are
+    never rewritten, and a failure changes nothing.
     """
     from scaffolder.check.engine import check_plan
     from scaffolder.check.formats.text import render_text

@@ -17,7 +17,7 @@ def init(
     ] = None,
     cases: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of cases.")] = None,
 ) -> None:
-    """Start a plan in evals/NAME, filled in from the app's code and its cases.
+    """Start a plan in evals/NAME from the app's code and cases.
 
     What only you can know is left as a TODO, which `scaffold check` lists. Nothing is replaced.
     """

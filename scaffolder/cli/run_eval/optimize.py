@@ -31,7 +31,7 @@ def optimize(
     timeout: Timeout = Options.timeout,
     max_cost: MaxCost = None,
 ) -> None:
-    """Search for a better prompt on train and dev, and save it beside the plan.
+    """Search train and dev for a better prompt, and save it.
 
     The app is never edited, and the holdout is never opened.
     """
