@@ -59,15 +59,15 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
 
 def wire_app(plan: Plan) -> App:
     prompts, model = plan.prompts, ""
-    # The repository can be checked even if the `models` section cannot.
+    # The repository can be checked even if the model, the files or the adapter cannot.
     with suppress(UnreadableError):
         model = plan.models.under_test.id
     return App(
         entry_point=prompts.entry_point,
         model=model,
-        files=prompts.files,
+        files=vars(prompts).get("files", []),
         repo=prompts.repo or ".",
-        adapter=prompts.adapter,
+        adapter=vars(prompts).get("adapter"),
         python=prompts.python,
         import_roots=prompts.import_roots,
         paths=prompts.paths,

@@ -68,7 +68,7 @@ def _may_use(subject: Subject, arm: Arm, id: str) -> bool:
     source, tree = subject.source, subject.tree(arm)
     if any(map(_CHOOSES_A_MODEL.search, subject.plan.credentials.env)):
         return True
-    paths = searched_files(tree, near=next(iter(source.app.files)))
+    paths = searched_files(tree, near=subject.plan.prompts.files[0])
     variables = {**source.app.env, **arm.env}.values()
     everywhere = chain(variables, texts(tree, paths), _env_files(subject))
     return any(names_model(text, id) for text in everywhere) or len(paths) > MAX_FILES
