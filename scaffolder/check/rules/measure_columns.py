@@ -121,4 +121,6 @@ def _other_reading(subject: Subject, name: str, tree: ast.expr, known: list[str]
     compared = (n.comparators for n in ast.walk(tree) if isinstance(n, ast.Compare))
     if any(ast.unparse(each) == name for operands in compared for each in operands):
         return f'for text, write `"{name}"` in quotes. Otherwise: {help}'
-    return help
+    if help.startswith("did you mean"):
+        return help
+    return f"add `{name}: EXPRESSION` under `measure.columns`; so far {help}"
