@@ -8,6 +8,7 @@ from scaffolder.check.phrases import counted
 from scaffolder.check.report import Diagnostic, Report, Span, shown_path
 from scaffolder.check.rule import Severity
 
+_QUESTION = "unanswered-question"
 _EXCERPT = 110
 _LEAD = 30
 _MESSAGE = 1000
@@ -18,8 +19,11 @@ _STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", "frame": "1;34", "s
 def render_text(report: Report, *, colour: bool = False) -> str:
     """Each diagnostic with its source, then the summary and the tally. No final newline."""
     painter = _Painter(colour)
+    questions = [each for each in report.warnings if each.rule == _QUESTION]
+    blocks = ["\n".join(painter.questions(questions))] if questions[1:] else []
+    warnings = [each for each in report.warnings if not (blocks and each.rule == _QUESTION)]
     # Errors come last, where a long list leaves them on the screen.
-    blocks = ["\n".join(painter.diagnostic(each)) for each in (*report.warnings, *report.errors)]
+    blocks += ["\n".join(painter.diagnostic(each)) for each in (*warnings, *report.errors)]
     if report.summary:
         blocks.append("\n".join(map(printable, report.summary)))
     return "\n\n".join([*blocks, painter.paint("strong", _tally(report))])
@@ -68,6 +72,14 @@ class _Painter:
 
     def paint(self, style: str, text: str) -> str:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour else text
+
+    def questions(self, asked: list[Diagnostic]) -> Iterator[str]:
+        """A line each, since a key that is absent has no source to quote."""
+        title = self.paint(Severity.WARNING, f"{Severity.WARNING}[{_QUESTION}]")
+        yield title + self.paint("strong", f": a reviewer would ask {len(asked)} questions")
+        yield f" {self.paint('frame', '-->')} {printable(shown_path(asked[0].span.at.file))}"
+        for each in asked:
+            yield f"  line {each.span.at.line}: {_sentence(each.message)}. {_sentence(each.help)}"
 
     def diagnostic(self, found: Diagnostic) -> Iterator[str]:
         main = found.span
