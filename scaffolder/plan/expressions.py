@@ -14,6 +14,7 @@ from scaffolder.plan.translation import field_path, translate
 
 MAX_LENGTH = 5000
 MAX_DEPTH = 50
+MAX_MULTIPLIERS = 3
 
 FUNCTIONS = (
     *("abs", "all", "any", "bool", "float", "int", "len"),
@@ -89,6 +90,12 @@ def parse(text: str) -> Expression:
     tree = syntax_tree(text)
     for node in ast.walk(tree):
         _check(node)
+    if _multipliers(tree) > MAX_MULTIPLIERS:
+        raise UnsafeExpressionError(
+            f"this nests more than {MAX_MULTIPLIERS} loops, or calls that lengthen text, "
+            "and each multiplies the work",
+            help=_USE_A_FUNCTION,
+        )
     return Expression(text, tree)
 
 
@@ -157,6 +164,25 @@ def _check_comparison(node: ast.Compare) -> None:
         singleton = isinstance(right, ast.Constant) and isinstance(right.value, bool | None)
         if isinstance(operator, ast.Is | ast.IsNot) and not singleton:
             raise ExpressionError("`is` does not compare values", help="use `==`", word="is")
+
+
+def _multipliers(node: ast.AST) -> int:
+    """The most steps, one within another, that can each multiply time or memory."""
+    match node:
+        case ast.GeneratorExp() | ast.ListComp() | ast.SetComp():
+            own = len(node.generators)
+        case ast.Call(
+            func=ast.Attribute(attr="replace"),
+            args=[ast.Constant(value=str(old)), ast.Constant(value=str(new)), *_],
+        ):
+            own = len(new) > len(old)
+        case ast.Call(func=ast.Attribute(attr="join", value=ast.Constant(value=str(between)))):
+            own = len(between) > 2
+        case ast.Call(func=ast.Attribute(attr="replace" | "join")):
+            own = 1
+        case _:
+            own = 0
+    return own + max(map(_multipliers, ast.iter_child_nodes(node)), default=0)
 
 
 def _free_names(node: ast.AST, bound: frozenset[str]) -> Iterator[str]:

@@ -159,3 +159,45 @@ def test_a_check_imports_neither_the_app_nor_a_heavy_library(project):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=plan.parent, text=True)
     assert not {"router", "scorers", "numpy", "dspy", "jinja2", "rich"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("key", ["prompts.files", "prompts.adapter"])
+def test_a_todo_among_the_prompts_hides_no_fault_of_the_repository(project, key):
+    report = check_plan(project({key: "TODO", "prompts.baseline": "mian"}))
+    assert sorted(rules(report.diagnostics)) == ["placeholder", "unknown-ref"]
+
+
+def test_inputs_are_not_held_against_the_entry_point_while_the_adapter_is_a_todo(project):
+    report = check_plan(project({"prompts.adapter": "TODO", "data.inputs": "{text: message}"}))
+    assert rules(report.errors) == ["placeholder"]
+
+
+def test_a_column_like_no_other_is_to_be_added(project):
+    [error] = check_plan(project({"measure.also": "[{name: a, value: polite}]"})).errors
+    assert error.help.startswith("add `polite: EXPRESSION` under `measure.columns`")
+
+
+def test_open_questions_take_a_line_each(project):
+    text = render_text(check_plan(project(SMALLEST)))
+    assert text.count("warning[unanswered-question]") == 1
+    assert ": `goal.today` is not given. How does the app handle this today?\n" in text
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "len(case.message" + '.replace("", "xxxxxxxxx")' * 12 + ") > 0",
+        "len(case.message" + '.replace("w", case.message)' * 12 + ") > 0",
+        "len(" + "case.message.join(" * 12 + "case.message" + ")" * 12 + ") > 0",
+        "all(true" + "".join(f" for {name} in case.message" for name in "abcdefgh") + ")",
+        "all(" * 8 + "true" + " for a in case.message)" * 8,
+    ],
+)
+def test_a_filter_whose_work_multiplies_is_refused_and_never_run(project, where):
+    report = check_plan(project({"measure.guardrail.where": f"'{where}'"}))
+    assert rules(report.errors) == ["unsafe-expression"]
+
+
+def test_a_long_chain_that_only_shortens_text_is_allowed(project):
+    where = "control and case.message" + '.replace("-", " ")' * 9 + ' != ""'
+    assert not check_plan(project({"measure.guardrail.where": where})).errors
