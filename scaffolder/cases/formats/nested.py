@@ -27,7 +27,8 @@ def find_list(root: Row, path: Path, spelling: Spelling) -> str | None:
     usual = [key for key in _USUAL_KEYS if key in best or root.get(key) == []]
     if len(chosen := usual or best) == 1:
         return chosen[0]
-    if not chosen and not any(isinstance(value, dict | list) for value in root.values()):
+    is_flat = not any(isinstance(value, dict | list) for value in root.values())
+    if not chosen and (is_flat or path.suffix.lower() in (".jsonl", ".ndjson")):
         return None
     raise UnreadableFileError(
         f"`{chosen[0]}` and `{chosen[1]}` could both be the list of records"
