@@ -45,9 +45,15 @@ def start_eval(
 
 def _root(here: Path) -> Path:
     try:
-        return Repository.find(here).root
+        repository = Repository.find(here)
     except ScaffoldError:
         return here.resolve()
+    if not repository.git.attempt("rev-parse", "--quiet", "--verify", "HEAD").ok:
+        raise ScaffoldError(
+            f"{repository.root} has no commit yet, so there is no baseline to compare with",
+            help="commit the app with its old prompt, change the prompt, then run this again",
+        )
+    return repository.root
 
 
 def _name_from(text: str) -> str:

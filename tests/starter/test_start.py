@@ -184,3 +184,17 @@ def test_no_header_breaks_the_plan(name):
             csv.writer(file).writerows([["control", name], ["no", "x"]])
         [plan] = start_eval(Path(scratch), "trial", cases=cases)
         assert {problem.rule for problem in read_plan(plan).problems} == {"placeholder"}
+
+
+def test_one_line_of_json_whose_fields_are_all_nested_is_a_case(app):
+    write(app, {"one.jsonl": '{"input": {"message": "Hi", "age": 3}, "gold": {"team": "a"}}\n'})
+    [plan] = start(app, cases="one.jsonl")
+    assert "message: input.message" in plan.read_text()
+
+
+def test_a_repository_without_a_commit_gets_advice_and_not_a_plan_full_of_todos(tmp_path):
+    git(tmp_path, "init", "--quiet")
+    write(tmp_path, APP)
+    with pytest.raises(ScaffoldError, match="no commit yet"):
+        start(tmp_path, cases=None)
+    assert not (tmp_path / "evals").exists()
