@@ -57,6 +57,11 @@ class Vault:
         for values in (_dotenv_if_there(app_root / ".env"), stored, self.environment):
             self._learn(values)
 
+    @property
+    def required(self) -> list[str]:
+        """The app's variables, then the judge's."""
+        return list(dict.fromkeys(self._required))
+
     def require(self, more: Iterable[str] = ()) -> None:
         """Raise unless every declared variable has a value."""
         credentials = self._experiment.credentials

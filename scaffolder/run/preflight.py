@@ -23,6 +23,7 @@ from scaffolder.store.answers import Stored
 from scaffolder.table.table import ArmRows
 
 _LONGEST_SHOWN = 600
+_LONGEST_CASE = 150
 _JUDGE_FIX = (
     "check the id, the address and the options (is `max_tokens` enough?) under `models.judge`; "
     "if the model cannot keep to the reply's format, choose a stronger one"
@@ -42,7 +43,7 @@ def preflight(session: Session, arm: Arm) -> Iterator[Step]:
     yield Step("plan", f"{len(session.cases):,} cases, no errors")
     with _step("variables"):
         session.vault.require()
-    yield Step("variables", ", ".join(experiment.credentials.env) or "none are needed")
+    yield Step("variables", ", ".join(session.vault.required) or "none are needed")
     with _step("imports"), Crew() as crew:
         versions = find_versions(session, experiment.arms)
         for version in versions:
@@ -53,7 +54,7 @@ def preflight(session: Session, arm: Arm) -> Iterator[Step]:
         changes = " with changes" if version.tree.dirty else ""
         yield Step(version.arm.name, f"{version.tree.commit[:12]}{changes} imports its entry point")
     case = min(session.scored("dev"), key=lambda case: (case.control, case.synthetic))
-    yield Step("case", f"{case.id} {_shown(case.inputs)}")
+    yield Step("case", f"{case.id} {_shown(case.inputs, _LONGEST_CASE)}")
     yield from _live_call(session, arm, case)
 
 
@@ -123,6 +124,6 @@ def _require_every_column(rows: ArmRows, output: Any) -> None:
         raise ScaffoldError("\n".join(said), help=_JUDGE_FIX if errors[0].kind == "judge" else fix)
 
 
-def _shown(value: Any) -> str:
+def _shown(value: Any, longest: int = _LONGEST_SHOWN) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+    return text if len(text) <= longest else f"{text[:longest]}..."

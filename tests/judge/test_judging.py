@@ -129,7 +129,9 @@ def test_the_judge_is_retried_and_capped_as_the_app_is(project, server):
 def test_the_preflight_makes_one_live_call_for_each_column_and_names_the_fix(project, server):
     project.create(BRIEF).run()
     server.requests.clear()
-    assert '"polite": true, "brief": true' in project.command("--check", expect=0).stdout
+    passed = project.command("--check", expect=0).stdout
+    assert '"polite": true, "brief": true' in passed
+    assert "JUDGE_KEY" in passed
     asked = sorted(shown(request, "criterion") for request in server.requests)
     assert asked == ["Is it brief", "Is the reply polite?"]
 
