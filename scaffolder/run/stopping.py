@@ -22,7 +22,9 @@ class CallsFailedError(ScaffoldError):
     """A fault in the wiring. Its message may quote a case; `summary` never does."""
 
     def __init__(self, summary: str, failed: Settled) -> None:
-        said = "\n".join(filter(None, (failed.stored.error, failed.stored.detail)))
+        # No line of the app is to blame for a refused key.
+        trace = None if failed.outcome.kind == "refused" else failed.stored.detail
+        said = "\n".join(filter(None, (failed.stored.error, trace)))
         super().__init__(f"{summary}: {said}".rstrip(), help=_FIXES[failed.outcome.kind])
         self.summary = summary
         self.kind = failed.outcome.kind

@@ -63,3 +63,11 @@ def test_variables_come_from_the_env_file(make_eval, server):
     server.key = "from-the-file"
     write(shop.folder, {".env": "OPENAI_API_KEY=from-the-file\n"})
     shop.command("--check", env={"OPENAI_API_KEY": ""}, expect=0)
+
+
+def test_a_refused_key_is_reported_without_a_traceback(make_eval, server):
+    shop = make_eval()
+    server.key = "the-right-key"
+    said = shop.command("--check", env={"OPENAI_API_KEY": "a-wrong-key"}, expect=2).stderr
+    assert "refused the key" in said
+    assert 'File "' not in said
