@@ -129,6 +129,12 @@ def _answers_without_requests(versions: Sequence[Version], keys: list[str]) -> I
 def _same_requests(table: Table, versions: Sequence[Version], keys: list[str]) -> Iterator[str]:
     baseline, *others = versions
     for version in others:
+        is_the_baseline = version.tree.fingerprint == baseline.tree.fingerprint
+        if is_the_baseline and version.arm.name == "candidate":
+            yield (
+                "Warning: baseline and candidate have the same files, so this run tests no change. "
+                "If yours is committed already, set `prompts.baseline` to a commit from before it."
+            )
         if table.arms[version.arm.name].prompts == table.arms[baseline.arm.name].prompts:
             continue
         pairs = zip(*(map(v.lane.answers.get, keys) for v in (baseline, version)), strict=True)

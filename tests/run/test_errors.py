@@ -8,7 +8,7 @@ from threading import Lock
 import pytest
 
 from support.evals import new_is_better, number_in
-from support.repos import write
+from support.repos import git, write
 from support.server import Reply
 
 SWALLOWS = """
@@ -181,6 +181,13 @@ def test_a_number_in_the_output_is_not_compared_with_text_in_the_case(make_eval)
 def test_arms_that_send_identical_requests_draw_a_warning(make_eval):
     shop = make_eval(app="def answer(question): return ask(f'fixed {question}')", count=3)
     assert "sent identical requests" in shop.command().stdout
+
+
+def test_a_change_that_is_already_in_the_baseline_draws_a_warning(make_eval):
+    shop = make_eval(count=3)
+    assert "tests no change" not in shop.command().stdout
+    git(shop.folder, "commit", "--all", "--message", "Change the prompt")
+    assert "tests no change" in " ".join(shop.command().stdout.split())
 
 
 def test_a_missing_variable_stops_the_run_before_any_call(make_eval, server):
