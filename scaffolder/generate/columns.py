@@ -5,7 +5,7 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
-from scaffolder.generate.layout import INDENT, Group, Item, escape, fits, lay_out, literal
+from scaffolder.generate.layout import INDENT, Group, Item, escape, lay_out, literal
 from scaffolder.generate.unparse import return_statement
 from scaffolder.plan import comparisons
 from scaffolder.plan.expressions import Expression
@@ -85,6 +85,4 @@ def _helpers(sources: list[str]) -> list[str]:
 def _source(name: str, value: Any) -> str:
     if isinstance(value, str):
         return f"{name} = {literal(value)}"
-    source = inspect.getsource(value).rstrip()
-    # The original may have longer lines than the formatter allows by default.
-    return source if all(map(fits, source.splitlines())) else f"# fmt: off\n{source}\n# fmt: on"
+    return inspect.getsource(value).rstrip()

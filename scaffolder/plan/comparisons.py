@@ -1,6 +1,7 @@
 """Operators that refuse to treat text as a number or a boolean, where Python would stay silent.
 
 Compiled expressions call these, and a generated `columns.py` gets a copy of those that it needs.
+So functions keep to 88 columns, where a formatter with default settings leaves them alone.
 """
 
 from typing import Any
@@ -9,17 +10,17 @@ _FIX = "if a case's field is not text, declare it under `data.types`; or use int
 
 
 def _equal(left: Any, right: Any) -> bool:
-    """`==`, except that it is an error, not false, where the types alone would decide."""
+    """`==`, but an error, not false, where the types alone would decide."""
     if left == right or None in (left, right):
         return bool(left == right)
-    unlike = any(isinstance(left, kind) != isinstance(right, kind) for kind in (str, set))
+    unlike = any(isinstance(left, t) != isinstance(right, t) for t in (str, set))
     if unlike or _spelled(left) == _spelled(right):
         raise TypeError(f"cannot compare {left!r:.40} with {right!r:.40}: {_FIX}")
     return False
 
 
 def _spelled(value: Any) -> Any:
-    """With every number and boolean in it as text, which makes `[1]` and `["1"]` alike."""
+    """With its numbers and booleans as text, which makes `[1]` and `["1"]` alike."""
     if isinstance(value, dict):
         return {key: _spelled(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -33,13 +34,14 @@ def _among(item: Any, group: Any) -> bool:
     """`in`, with the same care as `==`."""
     if item in group:
         return True
-    if isinstance(group, str) or any(isinstance(x, str) == isinstance(item, str) for x in group):
+    is_text = isinstance(item, str)
+    if isinstance(group, str) or any(isinstance(x, str) == is_text for x in group):
         return False
     return any(_equal(item, each) for each in group)
 
 
 def _items(value: Any) -> Any:
-    """A field used as a list, where the text of one would be searched letter by letter."""
+    """A field used as a list. The text of one would be searched letter by letter."""
     if isinstance(value, str) and value[:1] + value[-1:] == "[]":
         first = value[1:].lstrip()[0]
         if first in "\"']" or not value.strip("[]0123456789,.- "):
@@ -56,6 +58,7 @@ def _number(value: Any) -> Any:
 
 def _flag(value: Any) -> Any:
     """A field used as a condition, where the text "false" would count as true."""
-    if isinstance(value, str) and value.strip().lower() in {"false", "f", "no", "n", "off", "0"}:
+    denials = {"false", "f", "no", "n", "off", "0"}
+    if isinstance(value, str) and value.strip().lower() in denials:
         raise TypeError(f"the text {value!r} would count as true: compare it; {_FIX}")
     return value

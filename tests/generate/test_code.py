@@ -14,6 +14,7 @@ from scaffolder.experiment.columns import reads
 from scaffolder.generate.layout import Text, lay_out
 from scaffolder.generate.project import generate_project
 from scaffolder.generate.unparse import return_statement
+from scaffolder.plan import comparisons
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.expressions import parse
 from scaffolder.plan.wiring import wire
@@ -130,3 +131,7 @@ def test_laying_out_an_expression_keeps_its_meaning(text):
     translated = parse(text).python
     [statement] = ast.parse("\n".join(return_statement(translated)).strip()).body
     assert ast.unparse(statement.value) == translated
+
+
+def test_the_helpers_that_projects_copy_suit_a_formatter_with_default_settings():
+    python("-m", "ruff", "format", "--isolated", "--check", comparisons.__file__, cwd=".", expect=0)
