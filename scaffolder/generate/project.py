@@ -10,6 +10,7 @@ from scaffolder.experiment.whole import MANIFEST, STATE
 from scaffolder.generate.changes import Change, State, compare
 from scaffolder.generate.manifest import Manifest, digest, read_manifest
 from scaffolder.generate.relocate import Source, relocate
+from scaffolder.generate.renaming import Renaming
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
 from scaffolder.generate.site import Site, relative
@@ -33,12 +34,19 @@ class Project:
     changes: list[Change]
     requirement: str | None
     is_new_repository: bool
+    is_copy: bool
+    """The project reads its own copies of the plan and the cases, and never the originals."""
+    renamings: list[Renaming]
 
     def notes(self) -> Iterator[str]:
         """What the user should know, one sentence or two at a time."""
         for change in self.changes:
             if change.state is State.FOREIGN:
                 yield f"Kept your own {change.name}. {_WITHOUT.get(change.name, '')}".strip()
+        for renaming in self.renamings:
+            yield from renaming.notes()
+        if self.is_copy:
+            yield "A run reads these copies. After a change to the originals, generate again."
         if self.requirement is None:
             yield f"pyproject.toml cannot say where plan-to-eval came from. {_GIVE_AN_ADDRESS}"
         elif is_local(self.requirement):
@@ -94,6 +102,9 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
 
     ours = [each for each in changes if each.state in (State.WRITTEN, State.UNCHANGED)]
     hashes = before.files | {each.name: digest(each.wanted) for each in ours}
+    renamings = Renaming.find(site.folder, before.files, wanted)
+    for renaming in renamings:
+        del hashes[renaming.workflow]
     # Someone who did not ask for copies will go on editing the originals.
     watched = source.originals if out is None or before.originals else []
     originals = {relative(path, site.folder): digest(path.read_bytes()) for path in watched}
@@ -109,7 +120,10 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
             _check_copy(site.folder / name)
         if is_new_repository:
             Git(site.folder).run("init", "--quiet")
-    return Project(site, changes, requirement, is_new_repository)
+        for renaming in renamings:
+            renaming.tidy()
+    is_copy = not (is_in_place or watched)
+    return Project(site, changes, requirement, is_new_repository, is_copy, renamings)
 
 
 def _site(document: Document, out: Path | None) -> Site:

@@ -142,3 +142,9 @@ def test_a_fixture_that_cannot_move_is_refused(tmp_path):
     with pytest.raises(ScaffoldError, match="outside the plan's folder"):
         generate(plan, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_user_is_told_that_a_run_will_not_see_changes_to_the_originals(tmp_path):
+    plan = app_with_plan(tmp_path / "app")
+    assert "reads these copies" in " ".join(generate(plan, tmp_path / "out").notes())
+    assert "reads these copies" not in " ".join(generate(plan, None).notes())

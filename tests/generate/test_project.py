@@ -171,3 +171,31 @@ def test_the_generated_tests_pass_in_an_app_with_two_evals(plan, tmp_path):
     generate(other)
     done = python("-m", "pytest", "-q", cwd=tmp_path / "app", expect=0)
     assert "4 passed, 2 skipped" in done.stdout
+
+
+def test_no_summary_in_the_help_is_cut_short(plan):
+    generate(plan)
+    for command in (["-m", "scaffolder"], ["-m", "scaffolder", "cases"], ["run_eval.py"]):
+        shown = python(*command, "--help", cwd=plan.parent, env={"COLUMNS": "80"}, expect=0).stdout
+        assert "..." not in shown.partition("Commands:")[2]
+
+
+def test_a_python_without_the_runtime_cannot_be_taken_for_a_verdict_of_harm(plan):
+    generate(plan)
+    done = python("-S", "run_eval.py", cwd=plan.parent, env={"PYTHONPATH": ""}, expect=2)
+    assert "the Python that has plan-to-eval" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_new_name_takes_away_the_old_workflow_unless_it_was_edited(plan, is_edited):
+    generate(plan)
+    [old] = plan.parent.glob(".github/workflows/*")
+    append(old, "# Mine\n" * is_edited)
+    write(plan.parent, {"runs.jsonl": ""})
+    plan.write_text(PLAN.replace(f"name: {read_plan(plan).plan.name}", "name: other", 1))
+    notes = " ".join(generate(plan).notes())
+    assert (old.exists(), old.with_name("eval-other.yml").exists()) == (is_edited, True)
+    assert old.name in notes
+    assert "this eval's history" in notes
+    assert "history" not in " ".join(generate(plan).notes())
