@@ -28,13 +28,14 @@ def _number(subject: Subject, number: Number) -> str:
     where = row_filter(number)
     names = dependencies(subject, formula(number).expression, where)
     columns = [name for name in names if name not in ("case", "output")]
+    is_one_column = columns == [number.value]
     count = counted(len(scored(subject, may_count(subject, number), "dev")), "case")
     budgets = {"at least": number.at_least, "at most": number.at_most}
     parts = [
         f"{number.name} = {number.value}" + (f" where {number.where}" if number.where else ""),
         *(f"{words} {amount.text}" for words, amount in budgets.items() if amount is not None),
         f"up to {count}" if needs_a_run(subject, where) else count,
-        *([f"from {', '.join(columns)}"] if columns else []),
+        *([f"from {', '.join(columns)}"] if columns and not is_one_column else []),
     ]
     return "; ".join(parts)
 

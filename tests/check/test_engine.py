@@ -201,3 +201,8 @@ def test_a_filter_whose_work_multiplies_is_refused_and_never_run(project, where)
 def test_a_long_chain_that_only_shortens_text_is_allowed(project):
     where = "control and case.message" + '.replace("-", " ")' * 9 + ' != ""'
     assert not check_plan(project({"measure.guardrail.where": where})).errors
+
+
+def test_the_summary_lists_a_numbers_columns_only_if_it_has_not_named_them_all(project):
+    summary = check_plan(project({"measure.also": "[{name: any, value: acted}]"})).summary
+    assert "  also       any = acted; 250 cases" in summary
