@@ -94,3 +94,5 @@ class Batch(NamedTuple):
     fault: ScaffoldError | None = None
     lost: Sequence[Request] = ()
     """The requests of calls that will be sent again, because their process was ended."""
+    returned: Sequence[int] = ()
+    """The ids of such calls that the budget had no room for. They get no answer."""

@@ -6,7 +6,7 @@ import selectors
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Self
@@ -26,7 +26,8 @@ _MOST_TRIED_ALONE = 16
 class Worker:
     """Starts at once, without blocking. Answers arrive on `inbox` from a background thread.
 
-    Every call gets one answer, unless a batch carries a fault: nothing follows that batch.
+    Every call gets one answer, unless it is returned or a batch carries a fault: nothing follows
+    that batch. `claim` is asked how many of some interrupted calls may be sent again.
 
     `reruns` counts the calls that may have begun and were sent again. `serial_reason` is set once
     the app has shown that it works on its main thread only, so that calls run one at a time.
@@ -35,6 +36,7 @@ class Worker:
     def __init__(self, launch: Launch, inbox: SimpleQueue[Batch]) -> None:
         self.launch = launch
         self.reruns = 0
+        self.claim: Callable[[int], int] = lambda wanted: wanted
         self.serial_reason: str | None = None
         self._inbox = inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -167,8 +169,8 @@ class Worker:
                 self._fail_to_start(child, ending)
         elif "serial" in complaint:
             self.serial_reason = complaint["serial"]
-            self.reruns += len(child.in_flight)
-            self._discard(child)
+            self._waiting.extendleft(reversed(self._repeatable(child)))
+            self._end(child)
         elif "hung" in complaint and (child.serial or not child.in_flight):
             self._discard(child)
         elif "stuck" in complaint or (child.in_flight and silence > self.launch.timeout + _GRACE):
@@ -188,9 +190,17 @@ class Worker:
             self._inbox.put(Batch(self.launch.name, [answer]))
             self._discard(child)
         else:
-            self.reruns += len(child.in_flight)
-            self._suspects.extendleft(reversed(_groups(list(child.in_flight.items()))))
+            self._suspects.extendleft(reversed(_groups(self._repeatable(child))))
             self._end(child)
+
+    def _repeatable(self, child: Child) -> list[tuple[int, bytes]]:
+        """Any of these calls may have been billed, so each is claimed anew or else returned."""
+        calls = list(child.in_flight.items())
+        granted = self.claim(len(calls))
+        self.reruns += granted
+        if returned := [id for id, _ in calls[granted:]]:
+            self._inbox.put(Batch(self.launch.name, (), returned=returned))
+        return calls[:granted]
 
     def _discard(self, child: Child) -> None:
         self._waiting.extendleft(reversed(child.in_flight.items()))

@@ -75,14 +75,21 @@ class Stage:
         for _ in range(int(min(self._throttle.limit - flying, budget.room(flying)))):
             if (job := self._next_job()) is None:
                 break
+            if not budget.claim(1):  # A worker has just taken the last, to repeat a call.
+                self._rest(job, 0)
+                break
             job.attempts += 1
             job.cuts = self._throttle.cuts
             job.lane.calls += 1
-            budget.calls += 1
             self._flying[id := next(self._ids)] = job
             calls[job.lane.name].append(Call(id, job.inputs))
         for name, batch in calls.items():
-            self._crew.workers[name].submit(batch)
+            worker = self._crew.workers[name]
+            worker.claim = budget.claim
+            worker.submit(batch)
+
+    def _rest(self, job: Job, seconds: float) -> None:
+        heapq.heappush(self._resting, (time.monotonic() + seconds, next(self._ids), job))
 
     def _next_job(self) -> Job | None:
         if self._resting and self._resting[0][0] <= time.monotonic():
@@ -125,6 +132,8 @@ class Stage:
         if batch.lost:
             spent = cost(batch.lost, lane.model)
             self._session.budget.charge(spent, unpriced=spent is None)
+        for id in batch.returned:
+            self._rest(self._flying.pop(id), 0)
         kept = []
         for answer in batch.answers:
             job = self._flying.pop(answer.id)
@@ -160,7 +169,7 @@ class Stage:
             and may_retry
             and (delay := retry_delay(outcome, job.attempts)) is not None
         ):
-            heapq.heappush(self._resting, (time.monotonic() + delay, next(self._ids), job))
+            self._rest(job, delay)
             return False
         health.hear(job.number, settled)
         # If the app's own errors were tried again, an arm that crashes would come to look sound.

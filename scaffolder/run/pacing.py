@@ -2,6 +2,7 @@
 
 import math
 import random
+import threading
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.providers.outcome import Outcome
@@ -64,6 +65,7 @@ class Budget:
         self._spent = 0.0
         self._dearest: float | None = None
         self._unpriced = False
+        self._lock = threading.Lock()
 
     @property
     def cost(self) -> float | None:
@@ -75,6 +77,14 @@ class Budget:
         if cost:
             self._spent += cost
             self._dearest = max(cost, self._dearest or 0)
+
+    def claim(self, wanted: int) -> int:
+        """Count as many of these calls as the cap allows, and say how many. For any thread."""
+        with self._lock:
+            cap = self._options.max_calls
+            granted = wanted if cap is None else max(min(wanted, cap - self.calls), 0)
+            self.calls += granted
+        return granted
 
     def room(self, in_flight: int) -> float:
         """How many more calls may start now. Each is assumed to cost as much as the dearest."""
