@@ -55,6 +55,8 @@ class Provenance(_Part):
     metric_fingerprint: str
     labels_fingerprint: str
     categories: dict[str, int]
+    open_sample: list[str] = []
+    """A sketch of the cases outside the holdout, by which another checkout can know them."""
 
 
 class AppVersion(_Part):

@@ -94,7 +94,8 @@ def _table(session: Session, selection: Selection, reason: str | None) -> Table:
         if seal:
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
-    table.run = replace(run, calls=table.run.calls, notes=[*selection.notes, *table.run.notes])
+    notes = [*selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
+    table.run = replace(run, calls=table.run.calls, notes=notes)
     return table
 
 

@@ -1,7 +1,7 @@
 """The seal on the holdout: every look is recorded, and a second one needs a reason."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from scaffolder.cases.case import Case
@@ -11,9 +11,16 @@ from scaffolder.run.session import Session
 from scaffolder.run.versions import Version
 from scaffolder.store.answers import digest
 from scaffolder.store.records import append_record
+from scaffolder.store.tables import shown_keys
 from scaffolder.table.table import RunFacts
 
 _SKETCH = 32
+_KEY_LENGTH = 12
+
+
+def sketch(cases: Iterable[Case]) -> list[str]:
+    """A few hashes, chosen so that sets which share many cases share some of them."""
+    return heapq.nsmallest(_SKETCH, {case.key[:_KEY_LENGTH] for case in cases})
 
 
 @dataclass(frozen=True)
@@ -23,25 +30,46 @@ class Seal:
     session: Session
     sketch: list[str]
     earlier: list[Look]
+    exposed: int
+    """How many of its cases are known to have been outside the holdout in an earlier run."""
 
     @classmethod
     def of(cls, session: Session, cases: Sequence[Case]) -> "Seal":
         """It is the same holdout until half its cases are new, so one edit does not reset it."""
-        keys = {case.key[:12] for case in cases}
-        looks = [each for each in read_entries(session.experiment.folder) if isinstance(each, Look)]
+        folder, keys = session.experiment.folder, {case.key[:_KEY_LENGTH] for case in cases}
+        entries = read_entries(folder)
+        looks = [each for each in entries if isinstance(each, Look)]
+        shown = {key[:_KEY_LENGTH] for key in shown_keys(folder)}
+        shown.update(*(each.open_sample for each in entries if not isinstance(each, Look)))
         same = [
             look
             for look in looks
             if 2 * len(keys.intersection(look.sample)) >= min(len(look.sample), len(keys))
         ]
-        return cls(session, heapq.nsmallest(_SKETCH, keys), same)
+        return cls(session, sketch(cases), same, len(keys & shown))
+
+    def notes(self) -> Iterator[str]:
+        if self.exposed:
+            yield f"This holdout's figures may be optimistic: {self._exposure}."
+
+    @property
+    def _exposure(self) -> str:
+        return f"earlier runs had at least {self.exposed:,} of its cases in the open"
 
     def require_reason(self, candidate: Version, reason: str | None, redrawn: bool) -> None:
         """Repeating a look, to finish it or to read it again, needs none.
 
         `redrawn` says that errors which were results are about to be tried again.
         """
-        if not self.earlier or (reason and reason.strip()):
+        if reason and reason.strip():
+            return
+        if self.exposed and not self.earlier:
+            raise ScaffoldError(
+                f"this holdout is not sealed: {self._exposure}, as dev, train or recent cases",
+                help="move those to dev, and seal cases that no run has shown. If nothing was "
+                'chosen on them, add --reason "why", which is recorded',
+            )
+        if not self.earlier:
             return
         same = {look.draw for look in self.earlier if look.candidate == _name(candidate)}
         generation = candidate.lane.generation

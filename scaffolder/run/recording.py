@@ -13,6 +13,7 @@ from scaffolder.history.hindsight import dev_gain, notes_from
 from scaffolder.history.status import Present
 from scaffolder.history.yardstick import labels_fingerprint, metric_fingerprint
 from scaffolder.report.graders import grader_fingerprints
+from scaffolder.run.holdout import sketch
 from scaffolder.run.session import Session
 from scaffolder.store.answers import digest
 from scaffolder.store.records import Record
@@ -47,6 +48,7 @@ def provenance(session: Session, run: RunFacts | None = None) -> Record:
         "metric_fingerprint": metric_fingerprint(experiment, session.source),
         "labels_fingerprint": labels_fingerprint(experiment, cases),
         "categories": recorded_counts(count_categories(cases, experiment.cases.category)),
+        "open_sample": sketch(case for case in cases if case.split != "holdout"),
     }
 
 

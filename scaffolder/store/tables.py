@@ -6,7 +6,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from dataclasses import asdict
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,20 @@ def stored_ids(folder: Path, split: str | None = None) -> list[str]:
 def stored_tables(folder: Path, split: str | None = None) -> Iterator[Table]:
     """Every stored table, oldest first."""
     return (stored_table(folder, id) for id in stored_ids(folder, split))
+
+
+def shown_keys(folder: Path) -> set[str]:
+    """The keys of the cases that a stored run has shown: those of every run that is not sealed."""
+    query = (
+        "SELECT body FROM case_lists "
+        "WHERE digest IN (SELECT cases FROM runs WHERE split != 'holdout')"
+    )
+    keys: set[str] = set()
+    with open_database(folder) as database:
+        for (packed,) in database.execute(query):
+            names, cases = json.loads(zlib.decompress(packed))
+            keys.update(map(itemgetter(names.index("key")), cases))
+    return keys
 
 
 def stored_table(folder: Path, run_id: str | None = None) -> Table:

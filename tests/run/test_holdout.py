@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import pytest
 
@@ -104,3 +105,20 @@ def test_drawing_the_apps_errors_again_is_a_further_look(make_eval):
     assert "--reason" in shop.command(*again, expect=2).stderr
     assert shop.run(*again, "--reason", "The database was down.")["looks"] == 2
     assert shop.run("--split", "holdout")["looks"] == 2
+
+
+@pytest.mark.parametrize("another_checkout", [False, True])
+def test_cases_that_were_studied_in_dev_do_not_pass_for_a_holdout(shop, server, another_checkout):
+    write(shop.folder, {"cases.csv": split_cases().replace("holdout", "dev", 15)})
+    shop.run()
+    write(shop.folder, {"cases.csv": split_cases()})
+    if another_checkout:
+        shutil.rmtree(shop.folder / ".scaffold")
+    sent = len(server.requests)
+    assert "is not sealed" in shop.command("--split", "holdout", expect=2).stderr
+    assert len(server.requests) == sent
+
+    shop.run("--split", "holdout", "--reason", "nobody read them", expect=0)
+    notes = " ".join(shop.run("--split", "holdout", expect=0)["notes"])
+    known = int(re.search(r"at least (\d+) of its cases in the open", notes)[1])
+    assert 0 < known <= 15 if another_checkout else known == 15
