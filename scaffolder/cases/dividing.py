@@ -51,6 +51,32 @@ def divide(
     return chosen
 
 
+def keep_sides(
+    cases: Sequence[Case],
+    shares: Mapping[Split, float],
+    field: str,
+    *,
+    placed: Mapping[str, Split],
+    category: str | None = None,
+    seed: int = 0,
+) -> dict[str, Split]:
+    """Place the families that `field` has on one side of the seal, and keep them on that side.
+
+    People read the rows that say `dev`, so a family with any such row cannot be sealed.
+    """
+    chosen, open_cases = dict(placed), []
+    for group in inseparable(cases):
+        sides = {placed.get(case.family or "") or case.get(field) for case in group} - {"", None}
+        if sides == {"holdout"}:
+            chosen |= {case.family or "": "holdout" for case in group}
+        elif sides:
+            open_cases += group
+    if not open_cases:
+        return chosen
+    rest = {**shares, "holdout": 0}
+    return divide(open_cases, rest, placed=chosen, category=category, seed=seed)
+
+
 def _tally(cases: Sequence[Case], category: str | None) -> Tally:
     tally: Tally = Counter(stratum(case, category) for case in cases if not case.withheld)
     tally[None] = tally.total()

@@ -10,6 +10,7 @@ from scaffolder.cases.drawing import content_key, lot
 from scaffolder.cases.fields import Row, column, fold
 from scaffolder.cases.fixtures import escape_fixtures
 from scaffolder.cases.groups import stratum
+from scaffolder.cases.splits import SPLITS
 from scaffolder.cases.traces import as_cases, read_traces
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Cases, Split
@@ -46,6 +47,15 @@ def sample_traces(
     counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}
     cases = [c for side in SIDES for name in counts for c in drawn[name] if c.split == side]
     return Sample(*_rows(cases, spec), counts, total - len(traces.rows))
+
+
+def side_field(cases: Sequence[Case]) -> str | None:
+    """The column in which a sample was divided, whether or not the plan names it."""
+    for name in ("case_split", "split"):
+        values = {str(case.get(name) or "") for case in cases} - {""}
+        if "holdout" in values and values <= set(SPLITS):
+            return name
+    return None
 
 
 def _draw(pools: dict[str, list[Case]], each: int) -> dict[str, list[Case]]:

@@ -164,3 +164,13 @@ def test_public_intents_divide_near_the_shares_in_every_domain(tmp_path, public_
     scaffold("cases", "split", "--by", "intent", cwd=tmp_path, expect=0)
     counts = Counter((case.get("kind"), case.split) for case in cases_of(tmp_path))
     assert {counts[name, "holdout"] for name in domains} == {180}
+
+
+def test_splitting_a_sample_seals_no_row_that_says_dev(tmp_path):
+    rows = [(n, "ab"[n % 2], n // 2) for n in range(200)]
+    (tmp_path / "traces.csv").write_text(table("message,kind,user", rows))
+    scaffold(*SAMPLE, "--family", "user", "--each", 15, cwd=tmp_path, expect=0)
+    (tmp_path / "plan.yaml").write_text(PLAN + DATA)
+    scaffold("cases", "split", "--by", "user", cwd=tmp_path, expect=0)
+    moves = Counter((case.get("split"), case.split) for case in cases_of(tmp_path))
+    assert moves == {("dev", "train"): 10, ("dev", "dev"): 20, ("holdout", "holdout"): 30}

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.dividing import divide
+from scaffolder.cases.dividing import divide, keep_sides
 from scaffolder.cases.groups import stratum
 from scaffolder.cases.loader import read_cases
+from scaffolder.cases.sampling import side_field
 from scaffolder.cases.splits import SPLITS
 from scaffolder.cli.cases.shared import (
     REGENERATE,
@@ -18,7 +19,7 @@ from scaffolder.cli.cases.shared import (
     typed_family_field,
 )
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.data import Splits
+from scaffolder.experiment.data import Split, Splits
 from scaffolder.files.text import write_text
 from scaffolder.plan.document import Document
 from scaffolder.plan.editing import Keys, Value, edit_plan
@@ -32,9 +33,7 @@ def write_splits(plan: Path, by: str | None, shares: Sequence[float], seed: int)
     raise_at(document, found.deferred)
     placed = {family.strip(): split for split in SPLITS for family in getattr(splits, split)}
     wanted = dict(zip(SPLITS, shares, strict=True))
-    chosen = placed
-    if any(case.family not in placed for case in found.cases):
-        chosen = divide(found.cases, wanted, placed=placed, category=spec.category, seed=seed)
+    chosen = _choose(found.cases, wanted, placed, spec.category, seed)
     new = sorted(chosen.keys() - placed.keys())
     values: dict[Keys, Value] = {("data", "splits", "by"): splits.by or ""}
     for split in SPLITS:
@@ -48,6 +47,26 @@ def write_splits(plan: Path, by: str | None, shares: Sequence[float], seed: int)
     _print_counts(found.cases, spec.category)
     if new:
         print(REGENERATE)
+
+
+def _choose(
+    cases: Sequence[Case],
+    shares: dict[Split, float],
+    placed: dict[str, Split],
+    category: str | None,
+    seed: int,
+) -> dict[str, Split]:
+    def unfinished() -> bool:
+        return any(case.family not in placed for case in cases)
+
+    if unfinished() and shares["holdout"] and (field := side_field(cases)):
+        placed = keep_sides(cases, shares, field, placed=placed, category=category, seed=seed)
+        print(
+            f"The column `{field}` says which cases are sealed, and that comes before the shares."
+        )
+    if unfinished():
+        placed = divide(cases, shares, placed=placed, category=category, seed=seed)
+    return placed
 
 
 def _starting_point(document: Document, splits: Splits | None, by: str | None) -> Splits:
