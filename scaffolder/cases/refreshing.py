@@ -15,6 +15,7 @@ from scaffolder.cases.moving import moved_to_dev
 from scaffolder.cases.records import Records, is_table
 from scaffolder.cases.roles import flags
 from scaffolder.cases.rotation import Rotation
+from scaffolder.cases.sampling import side_field
 from scaffolder.cases.traces import as_cases, read_traces
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Cases, FieldType, Splits
@@ -39,7 +40,8 @@ class Refresh:
         self._values = {name: column(rows, name) for name in self.fields}
         marks = (flags(spec)["synthetic"], flags(spec)["withheld"])
         self._marks = [mark for mark in marks if isinstance(mark, str)]
-        supplied = (spec.id, self.splits.field, *self._marks)
+        self._side = self.splits.field or side_field(cases)
+        supplied = (spec.id, self._side, *self._marks)
         self.required = [
             name
             for name, values in self._values.items()
@@ -88,8 +90,8 @@ class Refresh:
                 own = str(case.get(self.spec.id) or "").strip()
                 ids.add(id := own if own and own not in ids else case.id)
                 put_field(row, self.spec.id, id)
-            if self.splits.field:
-                put_field(row, self.splits.field, "holdout")
+            if self._side:
+                put_field(row, self._side, "holdout")
             rows.append(row)
         return rows
 

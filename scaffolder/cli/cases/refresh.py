@@ -17,7 +17,7 @@ from scaffolder.cli.cases.shared import REGENERATE, listing, print_table, raise_
 from scaffolder.errors import ScaffoldError
 from scaffolder.generate.transaction import writing
 from scaffolder.plan.editing import Keys, Value, edit_plan
-from scaffolder.store.tables import stored_tables
+from scaffolder.store.tables import shown_keys, stored_tables
 from scaffolder.table.table import Table
 
 _ALWAYS_CHANGING = ("seconds", "tokens", "cost")
@@ -34,12 +34,16 @@ def refresh_holdout(plan: Path, traces: Path, count: int | None, seed: int) -> N
             "no holdout run is stored here, so no case has gone stale",
             help="refresh on the machine where `python run_eval.py --split holdout` ran",
         )
-    fresh, incomplete = refresh.read(traces)
+    complete, incomplete = refresh.read(traces)
+    shown = shown_keys(document.folder)
+    fresh = [case for case in complete if case.key not in shown]
     count = count or max(1, len(refresh.sealed) // 4)
     since = unchanged_since(runs)
     rotation = rotate(found.cases, fresh, since, count=count, category=spec.category, seed=seed)
     if incomplete:
         print(f"Traces left out for a blank in {listing(refresh.required)}: {incomplete:,}.")
+    if seen := len(complete) - len(fresh):
+        print(f"Traces left out because a run has shown them, so they cannot be sealed: {seen:,}.")
     if rotation.arriving:
         name = _new_name(document.folder, refresh.suffix)
         _write(plan, document.folder, name, refresh, rotation)
