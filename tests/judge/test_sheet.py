@@ -81,8 +81,9 @@ def test_a_holdout_case_is_neither_judged_in_a_dev_run_nor_put_on_a_sheet(projec
 
     project.run("--split", "holdout")
     assert len(project.table.labels) == 3
-    assert "is sealed" in project.command("label", "--out", "new.csv", expect=2).stderr
-    project.command("label", "--run", dev, "--out", "new.csv", expect=0)
+    refused = project.command("label", "--run", project.table.run.id, "--out", "new.csv", expect=2)
+    assert "is sealed" in refused.stderr
+    assert dev in project.command("label", "--out", "new.csv", expect=0).stdout
     project.command("label", "--run", dev, "--out", "new.csv", "--seed", 1, expect=0)
     assert {row["message"] for row in read_sheet(project.folder / "new.csv")} == set(MESSAGES[:8])
 

@@ -24,7 +24,7 @@ def label(
         typer.Option(metavar="FILE", help="A .csv, .tsv or .jsonl file. Default: beside the plan."),
     ] = None,
     run: Annotated[
-        str | None, typer.Option(metavar="ID", help="A stored dev run. Default: the latest run.")
+        str | None, typer.Option(metavar="ID", help="A stored dev run. Default: the latest.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed draws other cases.")] = 0,
 ) -> None:
@@ -32,14 +32,14 @@ def label(
     from scaffolder.cases.label_sheet import CASE_ID, LABEL, REASON
     from scaffolder.judge.question import question_text
     from scaffolder.judge.sheet import draw, write_sheet
-    from scaffolder.store.tables import stored_table
+    from scaffolder.store.tables import stored_ids, stored_table
 
     experiment: Experiment = context.obj
     folder = experiment.folder
     judged = {each.name: each for each in experiment.columns if isinstance(each, Judged)}
     chosen = _choose(judged, column)
     path = out or folder / ("labels.csv" if len(judged) == 1 else f"labels-{chosen.name}.csv")
-    table = stored_table(folder, run)
+    table = stored_table(folder, run or next(reversed(stored_ids(folder, "dev")), None))
     rows = draw(table, chosen, question_text(chosen, folder), cases=cases, seed=seed)
     write_sheet(path, rows)
     drawn = len({row[CASE_ID] for row in rows})
