@@ -77,6 +77,8 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
         action, command = "reoptimize", f"{_RUN} optimize" if experiment.optimize else _RUN
         how = "" if experiment.optimize else ": revise the prompt, or add `prompts.optimize`"
         advice = [f"Re-optimise{how}. Choose on dev, and let the holdout judge the result."]
+    elif arm != "baseline":
+        advice = ["The baseline does not have this version. Merge it, or move `prompts.baseline`."]
     return Status(
         shipped=shipped,
         latest=None if latest is shipped else latest,

@@ -33,8 +33,9 @@ def test_a_real_gain_ships_and_a_fall_under_a_new_model_calls_for_optimising(tmp
     assert scores(verdict["gains"]["dev"]) == (0.58, 0.78)
     assert scores(verdict["gains"]["holdout"]) == (0.57, 0.70)
     assert not verdict["gains"]["overfitted"]
+    assert "Merge it" in shop.says("status")
     shop.merge()
-    assert shop.status()["action"] == "none"
+    assert (shop.status()["action"], shop.status()["advice"]) == ("none", ["Nothing to do."])
 
     shop.change_model()
     status = shop.status()
