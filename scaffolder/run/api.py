@@ -1,8 +1,6 @@
 """Running an experiment from start to verdict, and reading a stored one."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
@@ -12,6 +10,7 @@ from scaffolder.run.calling import row_keys
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener, Options
+from scaffolder.run.recording import conclude
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
 from scaffolder.run.stopping import CallsFailedError
@@ -51,12 +50,7 @@ def run_selection(
     with sole_run(experiment.folder, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
         earlier = read_entries(experiment.folder)
-        # The statistics take 0.1 s to import, which can pass while workers start and models answer.
-        with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(import_module, "scaffolder.run.recording")
-            table = _table(session, selection, reason)
-        from scaffolder.run.recording import conclude
-
+        table = _table(session, selection, reason)
         result, record = conclude(session, table, earlier)
         save_table(session.database, table)
         append_record(experiment.folder, record)
