@@ -87,6 +87,14 @@ def current_plan(folder: Path) -> Path | None:
     return plan
 
 
+def edited_code(folder: Path) -> list[str]:
+    """The generated files that decide what is measured, and have been changed by hand."""
+    written = manifest.files if (manifest := read_manifest(folder)) else {}
+    names = (name for name in ("experiment.py", "columns.py") if name in written)
+    present = (name for name in names if (folder / name).is_file())
+    return [name for name in present if digest((folder / name).read_bytes()) != written[name]]
+
+
 def _refuse_changed_originals(folder: Path, manifest: Manifest) -> None:
     # The project of a plan at the app's root is always evals/NAME.
     plan = (folder / "../.." / manifest.plan).resolve()

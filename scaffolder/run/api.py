@@ -5,6 +5,7 @@ from pathlib import Path
 
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.whole import Experiment
+from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import read_entries
 from scaffolder.run.calling import row_keys
 from scaffolder.run.holdout import Seal
@@ -88,7 +89,7 @@ def _table(session: Session, selection: Selection, reason: str | None) -> Table:
         if seal:
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
-    notes = [*selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
+    notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
     table.run = replace(run, calls=table.run.calls, notes=notes)
     return table
 
@@ -107,4 +108,8 @@ def _facts(session: Session, selection: Selection) -> RunFacts:
         split_fingerprint=split_fingerprint(selection.source),
         judge=experiment.judge.model if experiment.judge else None,
         known_gaps=list(experiment.known_gaps),
+        notes=[
+            f"{name} has been edited by hand, so this run may not measure what the plan says."
+            for name in edited_code(experiment.folder)
+        ],
     )
