@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+import traceback
 from typing import Any, NoReturn
 
 import typer
@@ -44,6 +45,10 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
         if error.at:
             say(f"  --> {error.at}")
         say(f"   = help: {error.help}")
+        sys.exit(CANNOT_START)
+    except Exception:
+        # Python's own exit code would be 1, which a script reads as a verdict.
+        traceback.print_exc()
         sys.exit(CANNOT_START)
     finally:
         gc.freeze()

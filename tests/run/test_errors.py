@@ -1,6 +1,8 @@
 """No error is hidden, and none that was paid for is paid for again."""
 
 import random
+import subprocess
+import sys
 import time
 from collections import Counter
 from threading import Lock
@@ -41,6 +43,8 @@ def test_an_arm_that_raises_on_the_hardest_cases_does_not_win(make_eval, server)
 def test_the_apps_own_errors_are_kept_until_asked_for_again(make_eval):
     app = """
     import random
+import subprocess
+import sys
     def answer(question):
         text = ask(f"{PROMPT} {question}")
         if random.random() < 1 / 3:
@@ -207,3 +211,16 @@ def test_a_plan_that_changed_since_generation_stops_the_run(make_eval):
     plan = shop.folder / "plan.yaml"
     plan.write_text(plan.read_text().replace("60%", "70%"))
     assert "scaffold generate" in shop.command(expect=2).stderr
+
+
+def test_a_verdict_says_when_the_generated_code_has_left_the_plan(make_eval):
+    shop = make_eval(count=3)
+    assert "edited by hand" not in shop.command().stdout
+    code = shop.folder / "experiment.py"
+    code.write_text(code.read_text().replace("act_at=0.6", "act_at=0.1"))
+    assert "experiment.py has been edited by hand" in shop.command().stdout
+
+
+def test_a_crash_of_the_eval_itself_is_not_the_exit_code_for_harm():
+    script = "from scaffolder import main; main(None)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 2
