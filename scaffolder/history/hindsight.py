@@ -88,6 +88,6 @@ def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
         is_the_point = all(arm.same_prompt(run.arms[name]) for arm in run.arms.values())
         if is_the_point or incomparable(shipped.run, run):
             yield (
-                f"This run scores the version that shipped {shipped} again, as {name}. "
+                f"This run scores again, as {name}, the version cleared to ship {shipped}. "
                 "`python run_eval.py status` says whether it has held."
             )

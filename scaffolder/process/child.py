@@ -60,8 +60,6 @@ class Child:
     def _spawn(self, launch: Launch) -> None:
         self._watchdog = subprocess.Popen(
             _WATCHDOG,
-            # Never inherited, since importing NumPy on another thread changes the environment.
-            env=os.environ,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -35,8 +35,6 @@ def _describe(python: Path) -> tuple[str, list[str]]:
     try:
         done = subprocess.run(
             [python.absolute(), "-c", _DESCRIBE],
-            # An inherited one can move under the new process while another thread imports NumPy.
-            env=os.environ,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,

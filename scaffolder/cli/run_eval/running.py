@@ -60,13 +60,13 @@ def show_run(
     session: Session, selection: Selection, reason: str | None, *, as_json: bool, require_ship: bool
 ) -> int:
     """Returns the exit code."""
+    # NumPy starts a third sooner without its threads. Workers' environments are fixed by now.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from scaffolder.report.files import Reports
     from scaffolder.report.json import as_json as to_json
     from scaffolder.report.text import render_text
     from scaffolder.run.api import run_selection
 
-    # NumPy starts a third sooner without its threads. Workers' environments are fixed by now.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     reports = Reports(session.experiment.folder)
     reports.withdraw()
     try:
