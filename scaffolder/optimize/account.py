@@ -37,7 +37,7 @@ def budget_text(prepared: Prepared) -> str:
     return _text(
         f"{_NAMES[search.optimizer]} on {search.file}: {counted(len(cases.train), 'train case')} "
         f"teach, and {counted(len(cases.dev), 'dev case')} choose.",
-        f"At most {search.budget:,} calls, to the app, the judge and the proposing model together:",
+        f"At most {search.budget:,} calls to models: the app's, the judge's and the proposer's.",
         *(f"{calls:>7,} {purpose}" for calls, purpose in parts if calls),
     )
 

@@ -14,9 +14,11 @@ _MOST_SUMMARIES = 11
 
 @dataclass(frozen=True)
 class Allowance:
-    """A call is one call of the entry point, the judge or the proposing model, retries included."""
+    """A call is one request by the app, the judge or the proposing model, retries included."""
 
     budget: int
+    requests: int
+    """What one call of the entry point is expected to make: one for each predictor."""
     probe: int
     before: int
     """Scoring the starting file on dev, less the app's answers that are cached."""

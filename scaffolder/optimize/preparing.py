@@ -46,14 +46,17 @@ def prepare(session: Session, search: Search) -> Prepared:
     file = _read(session, search, version)
     model = None if search.optimizer == "bootstrap" else search.model or experiment.app.model
     judged = sum(isinstance(column, Judged) for column in experiment.columns)
-    keys, trial = row_keys(cases.dev, experiment.repeats), len(cases.dev) * (1 + judged)
-    lead_in = calls_to_propose(search.optimizer, len(cases.train), len(file.texts), 1 + judged)
+    predictors = len(file.texts)
+    row = predictors + judged
+    keys, trial = row_keys(cases.dev, experiment.repeats), len(cases.dev) * row
+    lead_in = calls_to_propose(search.optimizer, len(cases.train), predictors, row)
     allowance = Allowance(
         budget=search.budget,
+        requests=predictors,
         probe=int(model is not None),
-        before=len(version.lane.missing(keys)) + judged * len(keys),
+        before=predictors * len(version.lane.missing(keys)) + judged * len(keys),
         after=trial * (experiment.repeats - 1),
-        row=1 + judged,
+        row=row,
         trial=trial,
         least=lead_in + trial,
     )

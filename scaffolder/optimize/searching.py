@@ -14,6 +14,7 @@ from scaffolder.optimize.proposer import Proposer
 from scaffolder.optimize.standing import paired
 from scaffolder.optimize.trials import Trials
 from scaffolder.run.options import Listener, Progress
+from scaffolder.run.pacing import Budget
 from scaffolder.run.session import Session
 from scaffolder.table.table import Table
 
@@ -42,6 +43,7 @@ def run_search(session: Session, prepared: Prepared) -> Found:
     search, listener = prepared.search, session.listener
     options = replace(session.options, max_calls=search.budget)
     session = replace(session, options=options, listener=Listener())
+    session.budget = Budget(options, requests=prepared.allowance.requests)
     progress = Progress("search", search.budget)
 
     def tell(news: str | None) -> None:

@@ -60,9 +60,10 @@ class Trials:
 
     def require_room(self, calls: int) -> None:
         """Halt unless these calls leave enough to score a proposal on dev, and then the winner."""
-        allowance = self.allowance
-        left = allowance.budget - self._session.budget.calls - allowance.after
-        if calls + allowance.trial > left:
+        allowance, budget = self.allowance, self._session.budget
+        # The app may have been seen to make more requests than the allowance expected.
+        dearer = (allowance.row + budget.width - allowance.requests) / allowance.row
+        if (calls + allowance.trial + allowance.after) * dearer > allowance.budget - budget.calls:
             raise Halt("the budget has no room for another proposal")
 
     @property

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from queue import Empty
 from typing import Any
@@ -32,6 +33,8 @@ class Job:
     attempts: int = 0
     cuts: int = 0
     """How often the throttle had been cut when it was last sent."""
+    claimed: int = 1
+    """What its last attempt took from the budget."""
 
 
 class Stage:
@@ -59,7 +62,7 @@ class Stage:
         while progress.done < progress.total:
             self._session.listener.progress(progress)
             self._send()
-            if self._flying or (self._resting and budget.room(0) >= 1):
+            if self._flying or (self._resting and budget.room(0, self._width) >= 1):
                 self._collect()
             elif progress.done < progress.total:
                 self._require_health(finished=False)
@@ -69,23 +72,27 @@ class Stage:
         for lane in self._lanes.values():
             lane.refresh()
 
+    @property
+    def _width(self) -> int:
+        return self._session.budget.width if any(lane.is_arm for lane in self._health) else 1
+
     def _send(self) -> None:
         calls: defaultdict[str, list[Call]] = defaultdict(list)
-        flying, budget = len(self._flying), self._session.budget
-        for _ in range(int(min(self._throttle.limit - flying, budget.room(flying)))):
+        flying, budget, width = len(self._flying), self._session.budget, self._width
+        for _ in range(int(min(self._throttle.limit - flying, budget.room(flying, width)))):
             if (job := self._next_job()) is None:
                 break
-            if not budget.claim(1):  # A worker has just taken the last, to repeat a call.
+            if not budget.claim(1, width):  # A worker has just taken the last, to repeat a call.
                 self._rest(job, 0)
                 break
             job.attempts += 1
-            job.cuts = self._throttle.cuts
+            job.cuts, job.claimed = self._throttle.cuts, width
             job.lane.calls += 1
             self._flying[id := next(self._ids)] = job
             calls[job.lane.name].append(Call(id, job.inputs))
         for name, batch in calls.items():
             worker = self._crew.workers[name]
-            worker.claim = budget.claim
+            worker.claim = partial(budget.claim, width=width)
             worker.submit(batch)
 
     def _rest(self, job: Job, seconds: float) -> None:
@@ -137,6 +144,8 @@ class Stage:
         kept = []
         for answer in batch.answers:
             job = self._flying.pop(answer.id)
+            if lane.is_arm:
+                self._session.budget.correct(job.claimed, answer.requests)
             settled = settle(answer, lane.model, self._session.vault)
             if answer.failure and answer.failure.kind == "crashed":
                 self._throttle.pushed_back(job.cuts)  # A crash wastes every call in flight.

@@ -65,6 +65,12 @@ def test_gepa_rewrites_the_predictor_that_makes_the_difference(program):
     assert after == before
 
 
+def test_the_budget_counts_the_request_of_each_predictor(program):
+    found = program.optimize("--optimizer", "bootstrap", "--budget", 90)
+    assert found["shares"]["before"] == 2 * found["dev"]
+    assert len(program.server.requests) == found["calls"]["made"] <= 90
+
+
 def test_a_proposer_that_fails_inside_mipro_is_an_error(program):
     program.model.propose = lambda r: "OK" if "word OK" in r.text else Reply("No.", status=401)
     with pytest.raises(ScaffoldError, match="the proposing model"):

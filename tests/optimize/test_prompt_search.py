@@ -15,6 +15,7 @@ from support.repos import git
 from support.server import Reply
 
 GOOD = "Mind loans. {message}"
+ASKS_AGAIN = "    urllib.request.urlopen(request).read()\n"
 JUDGED = """\
     correct: {judge: "Is the route right?", sees: [route]}
 """
@@ -259,3 +260,14 @@ def test_an_interrupt_keeps_the_best_so_far(project):
         found = json.load(search.stdout)
     assert search.returncode == 130
     assert project.saved(found) == "Mind hard. {message}\n"
+
+
+def test_an_app_that_asks_three_times_a_case_stays_within_the_budget(project):
+    project.edit("router.py", "    with urllib", f"{ASKS_AGAIN * 2}    with urllib")
+    with pytest.raises(ScaffoldError, match="the cap of 47 calls"):
+        project.optimize("--budget", 47)
+    assert len(project.server.requests) == 46
+    project.server.requests.clear()
+    found = project.optimize("--budget", 100)
+    assert found["saved"]
+    assert len(project.server.requests) == found["calls"]["made"] <= 100
