@@ -43,8 +43,6 @@ def test_an_arm_that_raises_on_the_hardest_cases_does_not_win(make_eval, server)
 def test_the_apps_own_errors_are_kept_until_asked_for_again(make_eval):
     app = """
     import random
-import subprocess
-import sys
     def answer(question):
         text = ask(f"{PROMPT} {question}")
         if random.random() < 1 / 3:
