@@ -109,7 +109,9 @@ class Bench:
     def cold(self) -> Iterator[Row]:
         project = self.project("light", 1)
         ours, peers = seconds([project.run_eval], project.forget, 5), self.peers(project, "light")
-        ratio = peers["DSPy"] / ours
+        predict = self.peer("DSPy", project, "native")
+        peers["DSPy with `Predict`"] = seconds(predict, self.forget_dspy)
+        ratio = min(peers.values()) / ours
         yield Row(
             "One case, cold", _s(ours), _listed(peers), _faster(ratio), "DSPy's time", ratio >= 1
         )

@@ -60,6 +60,8 @@ class Child:
     def _spawn(self, launch: Launch) -> None:
         self._watchdog = subprocess.Popen(
             _WATCHDOG,
+            # Not inherited: NumPy changes the C environment while the main thread imports it.
+            env=os.environ,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -6,8 +6,6 @@ from pathlib import Path
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import STATE
 from scaffolder.files.text import read_text, write_text
-from scaffolder.report.html.page import render_html
-from scaffolder.report.markdown import render_markdown
 from scaffolder.store.tables import stored_ids
 from scaffolder.table.table import Table
 from scaffolder.verdict.result import Result
@@ -41,6 +39,9 @@ class Reports:
 
     def publish(self, table: Table, result: Result) -> Path:
         """Keep the run's page, and make it and its summary the latest."""
+        from scaffolder.report.html.page import render_html
+        from scaffolder.report.markdown import render_markdown
+
         page = render_html(table, result)
         write_text(self.page, page)
         write_text(self.summary, render_markdown(result))

@@ -1,17 +1,19 @@
 """Running an experiment from start to verdict, and reading a stored one."""
 
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.whole import Experiment
 from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import read_entries
+from scaffolder.providers.prices import rates
 from scaffolder.run.calling import row_keys
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener, Options
-from scaffolder.run.recording import conclude
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
 from scaffolder.run.stopping import CallsFailedError
@@ -51,7 +53,11 @@ def run_selection(
     with sole_run(experiment.folder, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
         earlier = read_entries(experiment.folder)
+        session.chores.append(partial(import_module, "scaffolder.run.recording"))
+        session.chores.append(partial(rates, experiment.app.model))
         table = _table(session, selection, reason)
+        from scaffolder.run.recording import conclude
+
         result, record = conclude(session, table, earlier)
         save_table(session.database, table)
         append_record(experiment.folder, record)

@@ -62,6 +62,8 @@ class Stage:
         while progress.done < progress.total:
             self._session.listener.progress(progress)
             self._send()
+            while self._session.chores:
+                self._session.chores.pop()()
             if self._flying or (self._resting and budget.room(0, self._width) >= 1):
                 self._collect()
             elif progress.done < progress.total:

@@ -1,9 +1,9 @@
 """What every command that may call a model starts with: a checked plan, its cases and its cache."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Session:
     store: Path
     """The folder whose state folder holds the cache."""
     database: sqlite3.Connection
+    chores: list[Callable[[], object]] = field(default_factory=list)
+    """Slow loading that will be needed later, and is free while the first calls are in flight."""
 
     @cached_property
     def cache(self) -> AnswerCache:

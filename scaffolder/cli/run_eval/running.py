@@ -4,6 +4,8 @@ import json
 import os
 import sys
 from dataclasses import asdict
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from scaffolder.check.formats.text import printable
@@ -63,10 +65,9 @@ def show_run(
     # NumPy starts a third sooner without its threads. Workers' environments are fixed by now.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from scaffolder.report.files import Reports
-    from scaffolder.report.json import as_json as to_json
-    from scaffolder.report.text import render_text
     from scaffolder.run.api import run_selection
 
+    session.chores.append(partial(import_module, "scaffolder.report.html.page"))
     reports = Reports(session.experiment.folder)
     reports.withdraw()
     try:
@@ -76,6 +77,9 @@ def show_run(
         if as_json:
             print_json(_stopped(session, selection, error))
         return NO_VERDICT
+    from scaffolder.report.json import as_json as to_json
+    from scaffolder.report.text import render_text
+
     if as_json:
         print_json(to_json(result))
     else:
