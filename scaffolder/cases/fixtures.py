@@ -5,12 +5,13 @@ import re
 from pathlib import Path
 
 from scaffolder.cases.fields import Row, map_text
-from scaffolder.cases.problems import Problems, UnreadableFileError, quoted
+from scaffolder.cases.problems import Problems, UnreadableFileError
 from scaffolder.cases.records import refuse_lfs_pointer
 from scaffolder.cases.roles import naming_fields
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment.data import Cases
 from scaffolder.files.text import read_text
+from scaffolder.phrases import quoted
 
 MAX_CASE_BYTES = 16 * 2**20
 

@@ -7,7 +7,8 @@ from hashlib import blake2b
 import orjson
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.problems import Problems, quoted
+from scaffolder.cases.problems import Problems
+from scaffolder.phrases import quoted
 
 
 def identify(cases: list[Case], problems: Problems) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 from scaffolder.cases import label_sheet as sheet
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import Row, Spelling, field_names, get_field
-from scaffolder.cases.problems import quoted
 from scaffolder.cases.records import Records, read_records
 from scaffolder.cases.shown import as_text, essence, seen_fields
 from scaffolder.cases.values import parse_boolean
 from scaffolder.errors import Location, ScaffoldError, suggest
 from scaffolder.experiment.columns import HumanLabels, Judged
 from scaffolder.experiment.data import Cases
+from scaffolder.phrases import quoted
 
 _VERDICTS = {"pass": True, "passed": True, "fail": False, "failed": False}
 _MOST_SKIPPED = 0.1

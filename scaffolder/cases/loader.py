@@ -12,12 +12,13 @@ from scaffolder.cases.fixtures import Fixtures
 from scaffolder.cases.identity import identify
 from scaffolder.cases.preparing import prepare
 from scaffolder.cases.presence import check_presence, drop_remarks
-from scaffolder.cases.problems import Problems, UnreadableFileError, quoted, raise_first
+from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.cases.records import Records, read_records
 from scaffolder.cases.roles import flags, known_fields
 from scaffolder.cases.splits import assign_splits
 from scaffolder.errors import Problem, suggest
 from scaffolder.experiment.data import Cases
+from scaffolder.phrases import quoted
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import orjson
 
 from scaffolder.cases.fields import ABSENT, column, put_field
 from scaffolder.cases.fixtures import MAX_CASE_BYTES, Fixtures
-from scaffolder.cases.problems import Problems, quoted
+from scaffolder.cases.problems import Problems
 from scaffolder.cases.records import Records
 from scaffolder.cases.roles import flags, naming_fields
 from scaffolder.cases.values import PARSERS
 from scaffolder.experiment.data import Cases, FieldType
+from scaffolder.phrases import quoted
 
 MAX_DEPTH = 64
 

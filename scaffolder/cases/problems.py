@@ -64,9 +64,3 @@ def raise_first(problems: list[Problem]) -> None:
         finding = problems[0].finding
         at = finding.at if isinstance(finding.at, Location) else None
         raise ScaffoldError(finding.message, help=finding.help, at=at)
-
-
-def quoted(value: object) -> str:
-    """A value for a message: short, and on one line."""
-    text = " ".join(str(value)[:200].split())
-    return f"`{text}`" if len(text) <= 60 else f"`{text[:57]}...`"

@@ -3,9 +3,10 @@
 from typing import get_args
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.problems import Problems, quoted
+from scaffolder.cases.problems import Problems
 from scaffolder.errors import KeyPath, suggest
 from scaffolder.experiment.data import Split, Splits
+from scaffolder.phrases import quoted
 
 SPLITS: tuple[Split, ...] = get_args(Split)
 _KEEP_WHOLE = "keep a family in one split, or what is learned from it leaks into the score"

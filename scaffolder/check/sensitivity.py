@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from math import sqrt
 
 from scaffolder.cases.case import Case
-from scaffolder.check.phrases import counted
 from scaffolder.check.scales import scale
 from scaffolder.check.selection import may_count, scored, scored_splits
 from scaffolder.check.subject import Subject, shared
 from scaffolder.experiment.data import Split
+from scaffolder.phrases import counted
 from scaffolder.stats import power
 from scaffolder.stats.estimate import FEWEST_UNITS
 

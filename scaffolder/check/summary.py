@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from scaffolder.cases.splits import SPLITS
-from scaffolder.check.phrases import counted
 from scaffolder.check.selection import may_count, scored
 from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points
 from scaffolder.check.sites import dependencies, formula, needs_a_run, row_filter
 from scaffolder.check.subject import Subject
+from scaffolder.phrases import counted
 from scaffolder.plan.sections.measure import NoGuardrail, Number
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR
 

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 import traceback
 from typing import Any, NoReturn
@@ -28,6 +29,10 @@ def new_app(help: str, *, no_args_is_help: bool = True) -> typer.Typer:
 def say(text: str = "") -> None:
     """Write to standard error, which leaves standard output to the result."""
     print(text, file=sys.stderr, flush=True)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 def launch(app: typer.Typer, obj: Any = None) -> NoReturn:

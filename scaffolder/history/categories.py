@@ -11,11 +11,11 @@ import numpy as np
 from scaffolder.cases.case import Case
 from scaffolder.experiment.measure import Measure, NoGuardrail
 from scaffolder.experiment.whole import Experiment
+from scaffolder.phrases import counted, excerpt
 from scaffolder.store.answers import digest
 from scaffolder.table.table import Table
 from scaffolder.verdict.evidence import Reader
 from scaffolder.verdict.figures import figure_of
-from scaffolder.verdict.formats import counted, excerpt
 from scaffolder.verdict.result import Figure
 
 MOST_CATEGORIES = 200

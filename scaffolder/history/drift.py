@@ -8,7 +8,8 @@ from scaffolder.history.differences import of_model, of_yardstick
 from scaffolder.history.entries import Run
 from scaffolder.history.noise import Shift, between_samples, blend
 from scaffolder.history.shipped import Scoring, last_shipped, successor
-from scaffolder.verdict.formats import change_text, counted, excerpt, figure_counts, figure_value
+from scaffolder.phrases import counted, excerpt
+from scaffolder.verdict.formats import change_text, figure_counts, figure_value
 from scaffolder.verdict.result import Figure
 
 _MOST_LINES = 8

@@ -13,7 +13,8 @@ from scaffolder.history.differences import Difference
 from scaffolder.history.entries import AppVersion, Entry, Look, Provenance, runs_among
 from scaffolder.history.noise import Shift, rescored
 from scaffolder.history.shipped import Scoring, last_shipped, scorings_since, successor
-from scaffolder.verdict.formats import change_text, counted, figure_value
+from scaffolder.phrases import counted
+from scaffolder.verdict.formats import change_text, figure_value
 
 MONTH = timedelta(days=30)
 

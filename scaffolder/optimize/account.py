@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from scaffolder.check.formats.text import printable
 from scaffolder.optimize.keeping import Kept, Saved
 from scaffolder.optimize.preparing import Prepared
 from scaffolder.optimize.searching import Found
+from scaffolder.phrases import counted, printable
 from scaffolder.plan.editing import as_yaml
 from scaffolder.report.json import as_json
 from scaffolder.report.wording import GATES
-from scaffolder.verdict.formats import budget, counted, figure_value
+from scaffolder.verdict.formats import budget, figure_value
 from scaffolder.verdict.result import Result
 
 VERSION = 1

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Protocol
 
-from scaffolder.check.phrases import listed
 from scaffolder.errors import ScaffoldError
+from scaffolder.phrases import listed
 
 _PLACEHOLDER = re.compile(
     r"""\{\{[-~]?\s*[#/>]?\w[^{}\n"':]{0,80}\}\}   # Jinja, Mustache

@@ -11,9 +11,10 @@ import numpy as np
 from scaffolder.experiment.measure import Number
 from scaffolder.experiment.whole import Experiment
 from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
+from scaffolder.phrases import counted
 from scaffolder.table.table import Table
 from scaffolder.verdict.figures import within_budget
-from scaffolder.verdict.formats import amount, counted
+from scaffolder.verdict.formats import amount
 from scaffolder.verdict.rows import Indices
 from scaffolder.verdict.rule import COVERAGE_MARGIN
 

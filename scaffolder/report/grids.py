@@ -1,12 +1,11 @@
 """The tables of a report as rows of text, before any layout."""
 
+from scaffolder.phrases import counted, excerpt
 from scaffolder.report.wording import GATES, accuracy_cells
 from scaffolder.verdict.formats import (
     bounds,
     change_text,
     change_value,
-    counted,
-    excerpt,
     figure_counts,
     figure_value,
 )

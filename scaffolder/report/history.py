@@ -6,11 +6,12 @@ from typing import Any
 
 from scaffolder.history.differences import Difference, clauses, incomparable, predecessors
 from scaffolder.history.entries import Entry, Look, Optimisation, Run
+from scaffolder.phrases import counted, excerpt
 from scaffolder.report.grids import Grid
 from scaffolder.report.text import aligned, join_blocks, section
 from scaffolder.report.wording import VERDICTS
 from scaffolder.store.records import Record
-from scaffolder.verdict.formats import change_text, counted, excerpt, figure_value
+from scaffolder.verdict.formats import change_text, figure_value
 
 VERSION = 1
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from scaffolder.phrases import excerpt
 from scaffolder.report import grids, wording
 from scaffolder.report.grids import Grid
-from scaffolder.verdict.formats import excerpt
 from scaffolder.verdict.result import NumberResult, Result
 
 # GitHub makes links, mentions and emoji of these even when they are escaped, but never in code.

@@ -8,8 +8,9 @@ from typing import Any
 from scaffolder.history.drift import Drift
 from scaffolder.history.shipped import Scoring
 from scaffolder.history.status import Status
+from scaffolder.phrases import counted, excerpt
 from scaffolder.report.text import Line, join_blocks, section
-from scaffolder.verdict.formats import counted, excerpt, figure_value
+from scaffolder.verdict.formats import figure_value
 
 VERSION = 1
 

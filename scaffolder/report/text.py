@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
 from unicodedata import combining, east_asian_width
 
+from scaffolder.phrases import excerpt
 from scaffolder.report import grids, wording
 from scaffolder.report.grids import Grid
-from scaffolder.verdict.formats import excerpt
 from scaffolder.verdict.result import JudgeResult, NumberResult, Result
 
 WIDTH = 100

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from scaffolder.phrases import counted, excerpt
 from scaffolder.stats.estimate import Estimate
 from scaffolder.verdict.formats import (
     NOT_AVAILABLE,
@@ -9,8 +10,6 @@ from scaffolder.verdict.formats import (
     bounds,
     budget,
     change_text,
-    counted,
-    excerpt,
     margin,
     plain,
 )

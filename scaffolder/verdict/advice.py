@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from scaffolder.experiment.measure import Measure
+from scaffolder.phrases import counted, excerpt
 from scaffolder.stats.power import MOST_UNITS
 from scaffolder.stats.settle import what_would_settle
 from scaffolder.table.table import Table
 from scaffolder.verdict.evidence import Evidence
 from scaffolder.verdict.figures import gate_of, possible, reaches, within_budget
-from scaffolder.verdict.formats import budget, counted, excerpt, figure_value, margin
+from scaffolder.verdict.formats import budget, figure_value, margin
 from scaffolder.verdict.gauges import SumGauge
 from scaffolder.verdict.result import JudgeResult, Settle, Slice
 

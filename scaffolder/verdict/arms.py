@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from scaffolder.cases.case import Case
+from scaffolder.phrases import excerpt
 from scaffolder.table.table import ArmRows, Table
 from scaffolder.verdict.breakdown import ids_of, varying_cases
-from scaffolder.verdict.formats import excerpt
 from scaffolder.verdict.result import ArmResult, ErrorGroup
 from scaffolder.verdict.series import Series
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from scaffolder.experiment.columns import Column, Computed, RowFunction, reads
+from scaffolder.phrases import excerpt
 from scaffolder.stats.quantity import Floats
 from scaffolder.table.table import Table
-from scaffolder.verdict.formats import excerpt
 
 Source = str | RowFunction
 NO_OUTPUT = ("app", "provider", "timeout")

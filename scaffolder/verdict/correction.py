@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
+from scaffolder.phrases import counted
 from scaffolder.stats.corrected import corrected_difference, corrected_interval
 from scaffolder.stats.estimate import Difference, Estimate
 from scaffolder.stats.quantity import Floats
 from scaffolder.table.table import Table
 from scaffolder.verdict.cells import NO_OUTPUT, Cells
-from scaffolder.verdict.formats import counted
 from scaffolder.verdict.gauges import SumGauge
 from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
 from scaffolder.verdict.unknowns import Observed, Scenarios

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import isclose
 
 from scaffolder.experiment.measure import Number
+from scaffolder.phrases import counted
 from scaffolder.stats.estimate import Difference, Estimate
-from scaffolder.verdict.formats import counted
 from scaffolder.verdict.gauges import Gauge
 from scaffolder.verdict.result import Change, Figure, Gate
 from scaffolder.verdict.series import Series

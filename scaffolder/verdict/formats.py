@@ -2,6 +2,7 @@
 
 from math import floor, log10
 
+from scaffolder.phrases import counted
 from scaffolder.verdict.result import Change, Figure, NumberResult
 
 NOT_AVAILABLE = "n/a"
@@ -45,11 +46,6 @@ def plain(value: float) -> str:
         return f"{round(value):,}"
     decimals = max(2 - floor(log10(abs(value))), 0)
     return f"{value:,.{decimals}f}" if decimals < 10 else f"{value:.3g}"
-
-
-def counted(count: float, noun: str) -> str:
-    """`1 case`, `1,200 cases`."""
-    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
 
 
 def figure_value(figure: Figure, percent: bool) -> str:
@@ -118,10 +114,3 @@ def budget(number: NumberResult) -> str:
         for side, limit in limits.items()
         if limit is not None
     )
-
-
-def excerpt(text: str, length: int = 120) -> str:
-    """Users' text on one bounded line, with nothing that a terminal would obey."""
-    line = " ".join(text[: 4 * length].split())
-    line = "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
-    return line if len(line) <= length and len(text) <= 4 * length else line[: length - 3] + "..."

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from scaffolder.cases.case import Case
 from scaffolder.cases.identity import is_made_up
 from scaffolder.cases.shown import as_text
-from scaffolder.verdict.formats import excerpt
+from scaffolder.phrases import excerpt
 
 MOST_NAMED = 5
 """Of one list of cases."""

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
+from scaffolder.phrases import counted
 from scaffolder.stats.quantity import Quantity
 from scaffolder.verdict.cells import Cells, Reading, Source
-from scaffolder.verdict.formats import counted
 from scaffolder.verdict.gauges import Gauge, StatisticGauge, SumGauge
 from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
 from scaffolder.verdict.sources import value_sources

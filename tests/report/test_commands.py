@@ -130,7 +130,7 @@ def test_nothing_written_for_a_holdout_run_names_a_case(folder):
     families = "  splits: {by: message, dev: [%s], holdout: [%s]}\n  source:"
     messages = [f"{x} question {n}" for n in range(10) for x in ("card", "loan", "weather")]
     replan(folder, "  source:", families % (", ".join(messages[:15]), ", ".join(messages[15:])))
-    run_eval(folder, "--split", "holdout", expect=0)
+    run_eval(folder, "--split", "holdout", "--reason", "They were dev cases.", expect=0)
     page = (folder / ".scaffold/latest/report.html").read_text()
     rows = run_eval(folder, "export", expect=0).stdout
     assert "holdout split, 15 cases" in page

@@ -19,6 +19,7 @@ from scaffolder.cases.formats.grid import (
 from scaffolder.cases.formulas import MAY_BE_GUARDED, unguard
 from scaffolder.cases.problems import Problems, UnreadableFileError
 from scaffolder.errors import Location
+from scaffolder.phrases import counted
 
 _QUOTING = 'put "double quotes" around a cell that holds {}, and write a quote inside it twice'
 _SEPARATORS = {",": "a comma", "\t": "a tab", ";": "a semicolon", "|": "a `|`"}
@@ -104,5 +105,5 @@ def _report_ragged(count: int, width: int, separator: str, at: Location, found: 
     help = _QUOTING.format(_SEPARATORS[separator])
     if count < width:
         help = "give every column a cell, even an empty one; " + _QUOTING.format("a line break")
-    message = f"this row has {count} cell{'s' * (count != 1)}, but the header has {width}"
+    message = f"this row has {counted(count, 'cell')}, but the header has {width}"
     found.add("ragged-row", message, at, help, cause=at.file)

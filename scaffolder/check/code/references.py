@@ -10,9 +10,9 @@ from scaffolder.check.code.modules import Codebase, Module
 from scaffolder.check.code.reader import Reader
 from scaffolder.check.code.signatures import called
 from scaffolder.check.code.values import Absent, External, Function, Instance, Literal, Value
-from scaffolder.check.phrases import listed
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.phrases import listed
 from scaffolder.repo.layout import AmbiguousRootsError, locate_module
 from scaffolder.repo.tree import Tree, parents
 

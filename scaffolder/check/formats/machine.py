@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from scaffolder.check.formats.text import printable
 from scaffolder.check.report import Diagnostic, Report, Span, shown_path
 from scaffolder.check.rule import Rule, all_rules
+from scaffolder.phrases import printable
 
 JSON_VERSION = 1
 

@@ -4,15 +4,14 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 
-from scaffolder.check.phrases import counted
 from scaffolder.check.report import Diagnostic, Report, Span, shown_path
 from scaffolder.check.rule import Severity
+from scaffolder.phrases import JOINERS, counted, printable
 
 _QUESTION = "unanswered-question"
 _EXCERPT = 110
 _LEAD = 30
 _MESSAGE = 1000
-_JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 _STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", "frame": "1;34", "strong": "1"}
 
 
@@ -29,14 +28,6 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     return "\n\n".join([*blocks, painter.paint("strong", _tally(report))])
 
 
-def printable(text: str) -> str:
-    """One line that cannot move the cursor, recolour the terminal or turn text around."""
-    if text.isprintable():
-        return text
-    kept = (c if c.isprintable() or c in _JOINERS else " " if c.isspace() else "?" for c in text)
-    return "".join(kept)
-
-
 def _tally(report: Report) -> str:
     errors, warnings = len(report.errors), len(report.warnings)
     parts = [counted(errors, "error") if errors else "no errors"]
@@ -51,7 +42,7 @@ def _sentence(text: str) -> str:
 
 def _cells(text: str) -> int:
     """How many columns of a terminal the text takes."""
-    visible = (c for c in text if not unicodedata.combining(c) and c not in _JOINERS)
+    visible = (c for c in text if not unicodedata.combining(c) and c not in JOINERS)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
 
 

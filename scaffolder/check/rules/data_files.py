@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.cases.fields import ABSENT, column
-from scaffolder.check.phrases import counted, listed
 from scaffolder.check.rule import Severity, found_by_reading, rule
 from scaffolder.check.sites import sites
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, suggest
+from scaffolder.phrases import counted, listed
 from scaffolder.plan.part import UnreadableError
 
 found_by_reading(

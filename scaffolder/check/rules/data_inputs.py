@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import fold
-from scaffolder.check.phrases import counted
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.sites import dependencies, expressions, formula
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
+from scaffolder.phrases import counted
 from scaffolder.plan.expressions import Expression
 from scaffolder.plan.part import UnreadableError
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scaffolder.check.phrases import counted, listed
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.selection import scored
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath
+from scaffolder.phrases import counted, listed
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR
 
 _CONTROL_SHARE = (0.1, 0.4)

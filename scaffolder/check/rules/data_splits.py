@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from scaffolder.cases.splits import SPLITS
-from scaffolder.check.phrases import counted, listed
 from scaffolder.check.rule import Severity, found_by_reading, rule
 from scaffolder.check.selection import scored, scored_splits
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding
+from scaffolder.phrases import counted, listed
 
 found_by_reading(
     __name__,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from scaffolder.check.phrases import counted
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding
+from scaffolder.phrases import counted
 
 _FREQUENCY = ("goal", "failure", "frequency")
 _FEWEST_REVIEWED = 20

@@ -9,10 +9,10 @@ from scaffolder.check.code.references import arm_names
 from scaffolder.check.leaks.matching import Leak, find_leaks
 from scaffolder.check.leaks.prompt_text import readings
 from scaffolder.check.leaks.similarity import near_duplicates
-from scaffolder.check.phrases import counted
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
+from scaffolder.phrases import counted
 from scaffolder.plan.part import UnreadableError
 
 _MOST_SHOWN = 10

@@ -7,11 +7,11 @@ from functools import partial
 from scaffolder.check.code.references import Target, first_fault, reader_for, targets
 from scaffolder.check.code.returns import AbsentField, absent_field
 from scaffolder.check.code.signatures import parameters
-from scaffolder.check.phrases import listed
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.experiment.app import Arm
+from scaffolder.phrases import listed
 from scaffolder.plan.expressions import ExpressionError
 from scaffolder.plan.formulas import parse_value
 from scaffolder.plan.part import UnreadableError

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 
 from scaffolder.cases.labels import Labelled, MissingFieldError, read_labels
-from scaffolder.check.phrases import counted
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.scales import field_values
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.files.text import read_text
+from scaffolder.phrases import counted
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.sections.measure import Column, Human
 from scaffolder.plan.wiring import wire_cases, wire_judged

@@ -6,7 +6,6 @@ from contextlib import suppress
 from difflib import get_close_matches
 from math import ceil
 
-from scaffolder.check.phrases import counted, listed
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.rules.measure_thresholds import sound_threshold
 from scaffolder.check.scales import field_values, scale
@@ -15,6 +14,7 @@ from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points
 from scaffolder.check.sites import dependencies, expressions, formula, row_filter, sites
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, suggest
+from scaffolder.phrases import counted, listed
 from scaffolder.plan.expressions import Expression
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.sections.measure import Guardrail, Number

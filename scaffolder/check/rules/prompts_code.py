@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 
 from scaffolder.check.code.references import Fault, Target, first_fault, targets
 from scaffolder.check.code.signatures import Misfit, Parameters, parameters
-from scaffolder.check.phrases import listed
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, suggest
+from scaffolder.phrases import listed
 
 _ENTRY_POINT, _ADAPTER = ("prompts", "entry_point"), ("prompts", "adapter")
 _USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adapter: adapter:call`"

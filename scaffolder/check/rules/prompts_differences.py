@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from scaffolder.check.phrases import listed
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, Location
 from scaffolder.experiment.app import Replacement
+from scaffolder.phrases import listed
 from scaffolder.repo.tree import Tree
 
 _DEPENDENCY_FILE = re.compile(

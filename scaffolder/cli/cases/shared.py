@@ -5,6 +5,7 @@ from pathlib import Path
 
 from scaffolder.errors import Problem, ScaffoldError
 from scaffolder.experiment.data import Cases
+from scaffolder.phrases import excerpt
 from scaffolder.plan.document import Document, read_plan
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.wiring import wire_cases
@@ -39,20 +40,15 @@ def typed_family_field(document: Document) -> str | None:
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[excerpt(str(cell), 60) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for name, *counts in cells:
         print("  ".join(["", name.ljust(first), *map(str.rjust, counts, widths)]))
 
 
-def printable(value: object) -> str:
-    """A name from a user's file, with nothing in it that a terminal would act on."""
-    return "".join(each if each.isprintable() else " " for each in str(value)[:60])
-
-
 def listing(names: Sequence[str]) -> str:
     more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    return ", ".join(map(printable, names[:10])) + more
+    return ", ".join(excerpt(name, 60) for name in names[:10]) + more
 
 
 def _has_no_lists(document: Document) -> bool:

@@ -3,13 +3,13 @@
 import atexit
 import gc
 import os
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from scaffolder.cli.console import wants_colour
 from scaffolder.errors import ScaffoldError
 
 FOUND_FAULTS = 1
@@ -46,7 +46,7 @@ def check(
     paths = dict.fromkeys(path for given in plans or [Path()] for path in find_plans(given))
     reports = [check_plan(path) for path in paths]
     if format is Format.TEXT:
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        colour = wants_colour()
         print("\n\n".join(render_text(report, colour=colour) for report in reports))
     else:
         render = {"json": render_json, "github": render_github, "sarif": render_sarif}[format]

@@ -5,8 +5,8 @@ import time
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from scaffolder.check.formats.text import printable
 from scaffolder.cli.console import say
+from scaffolder.phrases import counted, printable
 from scaffolder.run.options import Listener, Progress
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Display(Listener, AbstractContextManager["Display"]):
 
 def _counts(progress: Progress) -> str:
     spend = f", ${progress.cost:,.4f}" if progress.cost else ""
-    errors = f"{progress.errors:,} error{'' if progress.errors == 1 else 's'}"
+    errors = counted(progress.errors, "error")
     return f"{progress.stage}: {progress.done:,} of {progress.total:,} calls, {errors}{spend}"
 
 

@@ -8,10 +8,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from scaffolder.check.formats.text import printable
-from scaffolder.cli.console import say
+from scaffolder.cli.console import say, wants_colour
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
+from scaffolder.phrases import printable
 from scaffolder.run.pacing import CapReachedError
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
@@ -83,7 +83,7 @@ def show_run(
     if as_json:
         print_json(to_json(result))
     else:
-        print(render_text(result, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+        print(render_text(result, colour=wants_colour()))
     sys.stdout.flush()
     try:
         say(f"Report: {reports.publish(table, result)}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from scaffolder.phrases import counted
 from scaffolder.report import grids, wording
 from scaffolder.report.html.markup import Html, join, prose, table, tag
 from scaffolder.report.html.plot import Scale, axis, strip
@@ -11,7 +12,6 @@ from scaffolder.verdict.formats import (
     change_bounds,
     change_text,
     change_value,
-    counted,
     figure_value,
     margin,
     threshold,
