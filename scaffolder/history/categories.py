@@ -14,8 +14,8 @@ from scaffolder.experiment.whole import Experiment
 from scaffolder.phrases import counted, excerpt
 from scaffolder.store.answers import digest
 from scaffolder.table.table import Table
-from scaffolder.verdict.evidence import Reader
-from scaffolder.verdict.figures import figure_of
+from scaffolder.verdict.estimation.evidence import Reader
+from scaffolder.verdict.estimation.figures import figure_of
 from scaffolder.verdict.result import Figure
 
 MOST_CATEGORIES = 200

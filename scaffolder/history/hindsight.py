@@ -14,7 +14,7 @@ from scaffolder.history.entries import (
 )
 from scaffolder.history.shipped import last_shipped, successor
 from scaffolder.store.records import Record
-from scaffolder.verdict.figures import possible
+from scaffolder.verdict.estimation.figures import possible
 from scaffolder.verdict.result import Change, Figure, Gain
 
 

@@ -12,7 +12,7 @@ from scaffolder.stats.estimate import critical_z
 from scaffolder.store.tables import stored_ids, stored_table
 from scaffolder.table.table import RunFacts, Table
 from scaffolder.verdict.decide import decide
-from scaffolder.verdict.figures import possible
+from scaffolder.verdict.estimation.figures import possible
 from scaffolder.verdict.result import Change, Figure
 
 Outcome = Literal["worse", "inside_noise", "better", "unknown"]

@@ -11,7 +11,7 @@ from scaffolder.experiment.measure import Number, Statistic
 from scaffolder.experiment.whole import Experiment
 from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
 from scaffolder.table.table import Table
-from scaffolder.verdict.figures import reaches, why_missing, within_budget
+from scaffolder.verdict.estimation.figures import reaches, why_missing, within_budget
 from scaffolder.verdict.formats import plain
 
 COVERAGE_WEIGHT = 0.25

@@ -8,12 +8,12 @@ from scaffolder.experiment.measure import Number
 from scaffolder.experiment.whole import Experiment
 from scaffolder.stats.quantity import Floats
 from scaffolder.table.table import ArmRows, Table
-from scaffolder.verdict.cells import Cells
-from scaffolder.verdict.figures import why_missing
-from scaffolder.verdict.gauges import SumGauge
-from scaffolder.verdict.rows import Indices, mask_of
-from scaffolder.verdict.series import Series, read_series
-from scaffolder.verdict.sources import Lineage
+from scaffolder.verdict.estimation.cells import Cells
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.figures import why_missing
+from scaffolder.verdict.estimation.lineage import Lineage
+from scaffolder.verdict.estimation.rows import Indices, mask_of
+from scaffolder.verdict.estimation.series import Series, read_series
 
 _PROMPTS_FAULT = ("app", "scorer")
 
@@ -53,11 +53,11 @@ class Readings:
         if not len(cases):
             return None
         series = self.series(number).take(cases)
-        return None if why_missing(series, arm) else series.gauge.value(series.arms[arm].known)
+        return None if why_missing(series, arm) else series.estimator.value(series.arms[arm].known)
 
     def by_case(self, number: Number, arm: str) -> Floats:
         """Each case's own value. NaN where it has none, as under a filter."""
         series = self.series(number)
-        if not isinstance(series.gauge, SumGauge):
+        if not isinstance(series.estimator, SumEstimator):
             return np.full(len(self._table.cases), np.nan)
-        return series.gauge.case_values(series.arms[arm].known)
+        return series.estimator.case_values(series.arms[arm].known)

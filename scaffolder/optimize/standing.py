@@ -13,9 +13,9 @@ from scaffolder.experiment.whole import Experiment
 from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
 from scaffolder.phrases import counted
 from scaffolder.table.table import Table
-from scaffolder.verdict.figures import within_budget
+from scaffolder.verdict.estimation.figures import within_budget
+from scaffolder.verdict.estimation.rows import Indices
 from scaffolder.verdict.formats import amount
-from scaffolder.verdict.rows import Indices
 from scaffolder.verdict.rule import COVERAGE_MARGIN
 
 BEFORE, AFTER = "before", "after"

@@ -14,8 +14,8 @@ from scaffolder.report.graders import grader_fingerprints
 from scaffolder.report.wording import VERDICTS
 from scaffolder.table.table import Table
 from scaffolder.verdict.decide import decide
+from scaffolder.verdict.estimation.lineage import Lineage
 from scaffolder.verdict.result import Result
-from scaffolder.verdict.sources import Lineage
 
 _RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from scaffolder.phrases import counted, excerpt
 from scaffolder.stats.estimate import Estimate
+from scaffolder.verdict.case_names import MOST_NAMED
 from scaffolder.verdict.formats import (
     NOT_AVAILABLE,
     amount,
@@ -13,7 +14,6 @@ from scaffolder.verdict.formats import (
     margin,
     plain,
 )
-from scaffolder.verdict.naming import MOST_NAMED
 from scaffolder.verdict.result import (
     HARMS,
     ArmResult,

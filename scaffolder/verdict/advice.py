@@ -8,10 +8,10 @@ from scaffolder.phrases import counted, excerpt
 from scaffolder.stats.power import MOST_UNITS
 from scaffolder.stats.settle import what_would_settle
 from scaffolder.table.table import Table
-from scaffolder.verdict.evidence import Evidence
-from scaffolder.verdict.figures import gate_of, possible, reaches, within_budget
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.evidence import Evidence
+from scaffolder.verdict.estimation.figures import gate_of, possible, reaches, within_budget
 from scaffolder.verdict.formats import budget, figure_value, margin
-from scaffolder.verdict.gauges import SumGauge
 from scaffolder.verdict.result import JudgeResult, Settle, Slice
 
 _REMEDIES = {
@@ -77,9 +77,9 @@ def remedies(table: Table, arm: str) -> list[str]:
 
 def settle_of(metric: Evidence, arm: str, measure: Measure) -> Settle | None:
     """For the difference seen, or for `min_effect` if that is larger."""
-    series, change = metric.series, metric.swings[arm].change
-    gauge, pair = series.gauge, (series.baseline.known, series.arms[arm].known)
-    if not isinstance(gauge, SumGauge) or change.delta is None or change.raw:
+    series, change = metric.series, metric.contrasts[arm].change
+    estimator, pair = series.estimator, (series.baseline.known, series.arms[arm].known)
+    if not isinstance(estimator, SumEstimator) or change.delta is None or change.raw:
         return None
     effect = max(abs(change.delta), measure.min_effect)
     if measure.aim == "no_worse":
@@ -87,24 +87,24 @@ def settle_of(metric: Evidence, arm: str, measure: Measure) -> Settle | None:
         effect = abs(measure.min_effect + gain)
     repeats = range(pair[0].repeats) if pair[0].repeats > 1 else ()
     found = what_would_settle(
-        gauge.totals(pair[0]),
-        gauge.totals(pair[1]),
-        gauge.quantity,
+        estimator.totals(pair[0]),
+        estimator.totals(pair[1]),
+        estimator.quantity,
         effect=effect,
         comparisons=len(series.arms) - 1,
         by_repeat=[
-            (gauge.totals(pair[0].of_repeat(n)), gauge.totals(pair[1].of_repeat(n)))
+            (estimator.totals(pair[0].of_repeat(n)), estimator.totals(pair[1].of_repeat(n)))
             for n in repeats
         ],
     )
     if found is None or found.units >= MOST_UNITS or effect < 1e-12:
         return None
-    cases = round(found.units * pair[0].cases / len(gauge.totals(pair[0])))
+    cases = round(found.units * pair[0].cases / len(estimator.totals(pair[0])))
     return Settle(effect=effect, cases=cases, repeats=found.repeats)
 
 
 def settle_advice(metric: Evidence, arm: str, measure: Measure, settle: Settle | None) -> str:
-    change, percent = metric.swings[arm].change, metric.series.percent
+    change, percent = metric.contrasts[arm].change, metric.series.percent
     ends = [abs(end) for end in (change.low, change.high) if end is not None]
     if ends and max(ends) < measure.min_effect:
         return f"Any real difference is under {margin(measure.min_effect, percent)} (`min_effect`)."

@@ -7,8 +7,8 @@ from scaffolder.cases.case import Case
 from scaffolder.phrases import excerpt
 from scaffolder.table.table import ArmRows, Table
 from scaffolder.verdict.breakdown import ids_of, varying_cases
+from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import ArmResult, ErrorGroup
-from scaffolder.verdict.series import Series
 
 MOST_MESSAGES = 3
 

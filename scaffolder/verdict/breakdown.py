@@ -7,12 +7,12 @@ import numpy as np
 
 from scaffolder.cases.case import Case
 from scaffolder.table.table import Table
-from scaffolder.verdict.evidence import changes_of, swings_of
-from scaffolder.verdict.figures import figure_of
-from scaffolder.verdict.gauges import SumGauge
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.evidence import changes_of, contrasts_of
+from scaffolder.verdict.estimation.figures import figure_of
+from scaffolder.verdict.estimation.rows import Indices, Mask
+from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import Flips, Slice
-from scaffolder.verdict.rows import Indices, Mask
-from scaffolder.verdict.series import Series
 
 MOST_SLICES = 50
 MOST_VALUES = 1000
@@ -43,11 +43,11 @@ def slices_of(
 
 def flips_of(series: Series, arm: str, cases: Sequence[Case], sealed: bool) -> Flips:
     """Among the rows that are known in both arms."""
-    gauge, pair = series.gauge, (series.baseline, series.arms[arm])
-    if not isinstance(gauge, SumGauge):
+    estimator, pair = series.estimator, (series.baseline, series.arms[arm])
+    if not isinstance(estimator, SumEstimator):
         return Flips()
     known = ~(pair[0].unknown | pair[1].unknown)
-    old, new = (gauge.case_values(seen.known.only(known)) for seen in pair)
+    old, new = (estimator.case_values(seen.known.only(known)) for seen in pair)
     gain = np.where(np.isclose(old, new, atol=0), 0, new - old) * (1 if series.number.rises else -1)
     return Flips(
         gained=int((gain > 0).sum()),
@@ -59,7 +59,7 @@ def flips_of(series: Series, arm: str, cases: Sequence[Case], sealed: bool) -> F
 
 def varying_cases(series: Series, arm: str) -> Mask:
     rows = series.arms[arm].known
-    values = rows.by_case(np.where(rows.selected, series.gauge.row_values(rows), np.nan))
+    values = rows.by_case(np.where(rows.selected, series.estimator.row_values(rows), np.nan))
     varies: Mask = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     return varies
 
@@ -80,8 +80,8 @@ def _groups(cases: Sequence[Case], indices: Sequence[int], field: str) -> dict[s
 def _rank(part: Series, arm: str) -> tuple[float, float]:
     """By the arm's change at its worst, then by its level. Going silent is the worst of all."""
     sign, own = 1 if part.number.rises else -1, part.arms[arm].scenarios
-    old = part.gauge.value(part.baseline.known)
-    new = part.gauge.value(own.least if part.number.rises else own.most)
+    old = part.estimator.value(part.baseline.known)
+    new = part.estimator.value(own.least if part.number.rises else own.most)
     if new is None or old is None:
         return (np.inf if old is None else -np.inf), 0.0
     return round(sign * (new - old), 12), sign * new
@@ -94,5 +94,5 @@ def _slice(field: str, value: str, part: Series) -> Slice:
         value=value,
         cases=part.baseline.rows.cases,
         figures=figures,
-        changes=changes_of(figures, swings_of(part, figures)),
+        changes=changes_of(figures, contrasts_of(part, figures)),
     )

@@ -14,14 +14,14 @@ from scaffolder.table.table import Table
 from scaffolder.verdict import advice
 from scaffolder.verdict.arms import describe_arm
 from scaffolder.verdict.breakdown import flips_of, slices_of
-from scaffolder.verdict.evidence import Evidence, Reader
+from scaffolder.verdict.case_names import names_of
+from scaffolder.verdict.estimation.evidence import Evidence, Reader
+from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.gains import OVERFITTED, gains_of
 from scaffolder.verdict.judges import assess_judges
-from scaffolder.verdict.naming import names_of
 from scaffolder.verdict.notes import notes_on
 from scaffolder.verdict.result import Comparison, JudgeResult, Result, Slice
 from scaffolder.verdict.rule import Rule
-from scaffolder.verdict.series import Series
 
 
 def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) -> Result:

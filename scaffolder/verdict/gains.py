@@ -1,7 +1,7 @@
 """The gain on dev, which chose the candidate, beside the gain on the holdout, which did not."""
 
 from scaffolder.table.table import Table
-from scaffolder.verdict.figures import reaches
+from scaffolder.verdict.estimation.figures import reaches
 from scaffolder.verdict.result import Change, Figure, Gain, Gains, NumberResult, Verdict
 
 OVERFITTED = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from scaffolder.experiment.measure import Measure, NoGuardrail
 from scaffolder.phrases import counted
 from scaffolder.table.table import Table
-from scaffolder.verdict.evidence import Evidence
+from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.formats import figure_value, threshold
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from scaffolder.experiment.measure import Measure
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR, Difference
-from scaffolder.verdict.evidence import Evidence
-from scaffolder.verdict.figures import gate_of, possible, reaches
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.evidence import Evidence
+from scaffolder.verdict.estimation.figures import gate_of, possible, reaches
 from scaffolder.verdict.formats import (
     budget,
     change_text,
@@ -21,7 +22,6 @@ from scaffolder.verdict.formats import (
     signed,
     threshold,
 )
-from scaffolder.verdict.gauges import SumGauge
 from scaffolder.verdict.result import HARMS, Verdict
 
 COVERAGE_MARGIN = 0.05
@@ -70,7 +70,7 @@ class Rule:
     def cautions(self) -> Iterator[str]:
         """The doubt about coverage that does not block, since no case shows a loss."""
         for each in self.evidence:
-            if each.role == "coverage" and not each.number.is_gate and self.arm in each.swings:
+            if each.role == "coverage" and not each.number.is_gate and self.arm in each.contrasts:
                 doubt = self._doubt(each, self._gain(each, hopeful=False))
                 if doubt and self._loses_none(each, hopeful=False):
                     yield f"No case lost coverage, but they are few. {doubt}"
@@ -117,8 +117,8 @@ class Rule:
 
     def _gain(self, evidence: Evidence, hopeful: bool) -> Difference:
         """The change in the best or the worst case, turned so that more is better."""
-        swing, rises = evidence.swings[self.arm], evidence.number.rises
-        found = swing.most if hopeful == rises else swing.least
+        contrast, rises = evidence.contrasts[self.arm], evidence.number.rises
+        found = contrast.most if hopeful == rises else contrast.least
         if rises:
             return found
         value, low, high = (x if x is None else -x for x in (found.value, found.high, found.low))
@@ -202,15 +202,15 @@ class Rule:
     def _loses_none(self, coverage: Evidence, hopeful: bool) -> bool:
         """If the arm covers every case that the baseline does, silence has not raised its score."""
         series, rises = coverage.series, coverage.number.rises
-        if not isinstance(series.gauge, SumGauge) or coverage.corrected_by:
+        if not isinstance(series.estimator, SumEstimator) or coverage.corrected_by:
             return False
         old, new = series.baseline.scenarios, series.arms[self.arm].scenarios
         pair = (old.least, new.most) if hopeful == rises else (old.most, new.least)
-        before, after = ((1 if rises else -1) * series.gauge.case_values(rows) for rows in pair)
+        before, after = ((1 if rises else -1) * series.estimator.case_values(rows) for rows in pair)
         return bool(((after >= before) | np.isnan(before)).all())
 
     def _change(self, evidence: Evidence) -> str:
-        return change_text(evidence.swings[self.arm].change, evidence.series.percent)
+        return change_text(evidence.contrasts[self.arm].change, evidence.series.percent)
 
 
 def _outcome(ruling: Ruling) -> str:

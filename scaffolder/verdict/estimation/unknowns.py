@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from scaffolder.verdict.gauges import Gauge
-from scaffolder.verdict.rows import Indices, Mask, Rows, rows_of
+from scaffolder.verdict.estimation.estimators import Estimator
+from scaffolder.verdict.estimation.rows import Indices, Mask, Rows, rows_of
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Observed:
     unbounded: dict[str, Mask]
     """Rows whose value could be anything, by the reason. One of them voids the number."""
     ranges: list[Range]
-    gauge: Gauge
+    estimator: Estimator
 
     def take(self, cases: Indices) -> Self:
         if len(cases) == self.rows.cases:
@@ -89,7 +89,7 @@ class Observed:
     def scenarios(self) -> Scenarios:
         valued = []
         if self.unknown.any():
-            valued = [(self.gauge.value(rows), rows) for rows in self._completions()]
+            valued = [(self.estimator.value(rows), rows) for rows in self._completions()]
         defined = [(value, rows) for value, rows in valued if value is not None]
         if not defined:
             return Scenarios(self.known, self.known, self.known, self.unknown)
@@ -107,7 +107,7 @@ class Observed:
             yield rows
             if self.unsure.any():
                 yield rows.only(~self.unsure)
-                own, centre = self.gauge.row_values(rows), self.gauge.value(rows) or 0.0
+                own, centre = self.estimator.row_values(rows), self.estimator.value(rows) or 0.0
                 yield rows.only(~self.unsure | (own < centre))
                 yield rows.only(~self.unsure | (own > centre))
 

@@ -12,11 +12,11 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
 from scaffolder.phrases import counted
 from scaffolder.stats.quantity import Quantity
-from scaffolder.verdict.cells import Cells, Reading, Source
-from scaffolder.verdict.gauges import Gauge, StatisticGauge, SumGauge
-from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
-from scaffolder.verdict.sources import value_sources
-from scaffolder.verdict.unknowns import Observed, Range
+from scaffolder.verdict.estimation.cells import Cells, Reading, Source
+from scaffolder.verdict.estimation.estimators import Estimator, StatisticEstimator, SumEstimator
+from scaffolder.verdict.estimation.lineage import value_sources
+from scaffolder.verdict.estimation.rows import Indices, Mask, Rows, mask_of
+from scaffolder.verdict.estimation.unknowns import Observed, Range
 
 _USAGE = ("cost", "tokens")
 
@@ -24,7 +24,7 @@ _USAGE = ("cost", "tokens")
 @dataclass(frozen=True)
 class Series:
     number: Number
-    gauge: Gauge
+    estimator: Estimator
     arms: dict[str, Observed]
     """The baseline is first."""
     percent: bool
@@ -73,7 +73,7 @@ def read_series(
     columns = {a: [_column(number, s, cells, usage) for s in sources] for a, cells in arms.items()}
     across_arms = list(zip(*columns.values(), strict=True))
     boolean = _is_rate(number) or all(map(_is_boolean, across_arms))
-    gauge = _gauge(number, boolean, next(iter(arms.values())))
+    estimator = _estimator(number, boolean, next(iter(arms.values())))
     ranges, measured = _ranges(number, across_arms), bool(usage) or "seconds" in behind
     score = isinstance(number.value, Mean) and number.rises and ranges[0].least >= 0
     if score := score and not measured and not boolean:
@@ -86,12 +86,12 @@ def read_series(
         rows = Rows([each.cells for each in own], chosen != 0, cells.table.repeats, units)
         unbounded = {reason: mask for each in own for reason, mask in each.unbounded.items()}
         gaps = [each.gaps for each in own]
-        observed[arm] = Observed(rows, np.isnan(chosen), gaps, unbounded, ranges, gauge)
+        observed[arm] = Observed(rows, np.isnan(chosen), gaps, unbounded, ranges, estimator)
         readings = [] if isinstance(number.value, Statistic) else [each.reading for each in own]
         if fault := _commonest_fault([*readings, *([where] if where else [])], rows.selected):
             faults[arm] = fault
-    percent = _is_percent(gauge, observed, measured)
-    return Series(number, gauge, observed, percent, boolean, score, faults)
+    percent = _is_percent(estimator, observed, measured)
+    return Series(number, estimator, observed, percent, boolean, score, faults)
 
 
 def _is_rate(number: Number) -> bool:
@@ -103,15 +103,15 @@ def _is_boolean(across_arms: Sequence[_Column]) -> bool:
     return bool(known) and all(reading.boolean for reading in known)
 
 
-def _gauge(number: Number, boolean: bool, cells: Cells) -> Gauge:
+def _estimator(number: Number, boolean: bool, cells: Cells) -> Estimator:
     match number.value:
         case Statistic(function=function):
-            return StatisticGauge(
+            return StatisticEstimator(
                 function, cells.table.sealed, len({x.unit for x in cells.table.cases})
             )
         case Pooled(formula=formula):
-            return SumGauge(_pooled(number, Quantity.pooled(formula)))
-    return SumGauge(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())
+            return SumEstimator(_pooled(number, Quantity.pooled(formula)))
+    return SumEstimator(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())
 
 
 def _pooled(number: Number, quantity: Quantity) -> Quantity:
@@ -168,11 +168,11 @@ def _commonest_fault(readings: Sequence[Reading], selected: Mask) -> str | None:
     return f"{Counter(faults.values()).most_common(1)[0][0]} ({counted(len(faults), 'row')})"
 
 
-def _is_percent(gauge: Gauge, arms: Mapping[str, Observed], measured: bool) -> bool:
+def _is_percent(estimator: Estimator, arms: Mapping[str, Observed], measured: bool) -> bool:
     """A ratio of `measured` amounts, such as cost per token, is no share however small it is."""
-    if not isinstance(gauge, SumGauge):
+    if not isinstance(estimator, SumEstimator):
         return False
-    if measured or gauge.quantity.kind != "pooled":
-        return gauge.quantity.kind == "rate"
-    telling = [seen.known for seen in arms.values() if gauge.value(seen.known)]
-    return bool(telling) and all(map(gauge.is_share, telling))
+    if measured or estimator.quantity.kind != "pooled":
+        return estimator.quantity.kind == "rate"
+    telling = [seen.known for seen in arms.values() if estimator.value(seen.known)]
+    return bool(telling) and all(map(estimator.is_share, telling))

@@ -11,13 +11,13 @@ from scaffolder.stats.estimate import Difference, Estimate
 from scaffolder.stats.intervals import interval, limits_of, paired_interval
 from scaffolder.stats.quantity import Floats, Quantity
 from scaffolder.stats.resample import resampled_difference, resampled_interval
-from scaffolder.verdict.cells import NUMERIC, describe_error
-from scaffolder.verdict.rows import Rows
+from scaffolder.verdict.estimation.cells import NUMERIC, describe_error
+from scaffolder.verdict.estimation.rows import Rows
 
 Record = tuple[Any, ...]
 
 
-class SumGauge:
+class SumEstimator:
     """A rate, a mean or a pooled number: a formula over sums."""
 
     def __init__(self, quantity: Quantity) -> None:
@@ -68,7 +68,7 @@ class SumGauge:
         return limits_of([self.case_totals(rows)], self.quantity) == (0.0, 1.0)
 
 
-class StatisticGauge:
+class StatisticEstimator:
     """Any function of whole columns. Where it raises or gives no number, it is undefined."""
 
     def __init__(self, function: Callable[..., Any], sealed: bool, units: int) -> None:
@@ -110,7 +110,7 @@ class StatisticGauge:
         return float(value) if isinstance(value, NUMERIC) and isfinite(value) else None
 
 
-Gauge = SumGauge | StatisticGauge
+Estimator = SumEstimator | StatisticEstimator
 
 
 def _units(rows: Rows) -> list[list[Record]]:

@@ -8,32 +8,38 @@ import numpy as np
 from scaffolder.experiment.columns import Column
 from scaffolder.experiment.measure import Measure, Number
 from scaffolder.table.table import Table
-from scaffolder.verdict.cells import Cells
-from scaffolder.verdict.correction import (
-    CorrectedGauge,
+from scaffolder.verdict.estimation.cells import Cells
+from scaffolder.verdict.estimation.correction import (
+    CorrectedEstimator,
     Sample,
     random_labels,
     why_too_few,
     with_people,
 )
-from scaffolder.verdict.figures import Swing, figure_of, gate_of, spanning_figure, swing_of
-from scaffolder.verdict.gauges import SumGauge
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.figures import (
+    Contrast,
+    contrast_of,
+    figure_of,
+    gate_of,
+    spanning_figure,
+)
+from scaffolder.verdict.estimation.lineage import Lineage
+from scaffolder.verdict.estimation.rows import Indices
+from scaffolder.verdict.estimation.series import Series, read_series
+from scaffolder.verdict.estimation.unfiltered import unfiltered
 from scaffolder.verdict.result import Change, Figure, NumberResult, Role
-from scaffolder.verdict.rows import Indices
-from scaffolder.verdict.series import Series, read_series
-from scaffolder.verdict.sources import Lineage
-from scaffolder.verdict.unfiltered import unfiltered
 
 
 @dataclass
 class Evidence:
-    """One number on one set of cases. An arm has no swing if it or the baseline has no value."""
+    """One number on one set of cases. An arm has no contrast if it or the baseline has no value."""
 
     series: Series
     role: Role
     judged_by: list[str]
     figures: dict[str, Figure]
-    swings: dict[str, Swing]
+    contrasts: dict[str, Contrast]
     corrected_by: int = 0
     """How many randomly drawn cases correct the judge."""
     uncorrected: dict[str, str] = field(default_factory=dict)
@@ -56,20 +62,24 @@ class Evidence:
             blocks=number.blocks,
             judged_by=self.judged_by,
             figures={a: replace(f, gate=gate_of(number, f)) for a, f in self.figures.items()},
-            changes=changes_of(self.figures, self.swings),
+            changes=changes_of(self.figures, self.contrasts),
         )
 
 
-def changes_of(figures: Mapping[str, Figure], swings: Mapping[str, Swing]) -> dict[str, Change]:
-    return {arm: swings[arm].change if arm in swings else Change() for arm in list(figures)[1:]}
+def changes_of(
+    figures: Mapping[str, Figure], contrasts: Mapping[str, Contrast]
+) -> dict[str, Change]:
+    return {
+        arm: contrasts[arm].change if arm in contrasts else Change() for arm in list(figures)[1:]
+    }
 
 
-def swings_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Swing]:
+def contrasts_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Contrast]:
     """The arms share one error rate."""
     baseline, *others = figures
     return {
-        arm: swing_of(
-            series.gauge, series.baseline.scenarios, series.arms[arm].scenarios, len(others)
+        arm: contrast_of(
+            series.estimator, series.baseline.scenarios, series.arms[arm].scenarios, len(others)
         )
         for arm in others
         if figures[baseline].value is not None and figures[arm].value is not None
@@ -96,7 +106,7 @@ class Reader:
             series = whole.take(cases)
             figures = {arm: figure_of(series, arm) for arm in series.arms}
             judged_by = self._lineage.judged(series.number)
-            found.append(Evidence(series, role, judged_by, figures, swings_of(series, figures)))
+            found.append(Evidence(series, role, judged_by, figures, contrasts_of(series, figures)))
             if any(each.random and each.column in judged_by for each in self._table.labels):
                 self._correct(found[-1], index, cases)
         return found
@@ -124,12 +134,12 @@ class Reader:
     def _correct(self, evidence: Evidence, index: int, cases: Indices) -> None:
         """Put corrected figures in place of the judge's, for each arm whose labels allow it."""
         sample = Sample.of(self._cells, evidence.judged_by)
-        gauge, drawn = evidence.series.gauge, sample.drawn[cases]
+        estimator, drawn = evidence.series.estimator, sample.drawn[cases]
         baseline, *others = evidence.figures
-        reasons = {arm: self._why_not(evidence, sample, arm, cases) for arm in evidence.swings}
+        reasons = {arm: self._why_not(evidence, sample, arm, cases) for arm in evidence.contrasts}
         evidence.uncorrected = {arm: reason for arm, reason in reasons.items() if reason}
         arms = [arm for arm, reason in reasons.items() if not reason]
-        if not arms or not isinstance(gauge, SumGauge):
+        if not arms or not isinstance(estimator, SumEstimator):
             return
         judged, people = self._series[index][1], self._by_people(evidence.judged_by)[index][1]
         rows = {
@@ -138,20 +148,20 @@ class Reader:
             )
             for arm in (baseline, *arms)
         }
-        corrected = CorrectedGauge(gauge, drawn)
+        corrected = CorrectedEstimator(estimator, drawn)
         for arm, scenarios in rows.items():
             figure, raw = spanning_figure(corrected, scenarios), evidence.figures[arm]
             reason = raw.reason if figure.value is not None else "people's labels leave no case"
             evidence.figures[arm] = replace(figure, raw=raw, reason=reason)
         for arm in arms:
-            swing = swing_of(corrected, rows[baseline], rows[arm], len(others))
-            change = replace(swing.change, raw=evidence.swings[arm].change)
-            evidence.swings[arm] = replace(swing, change=change)
+            contrast = contrast_of(corrected, rows[baseline], rows[arm], len(others))
+            change = replace(contrast.change, raw=evidence.contrasts[arm].change)
+            evidence.contrasts[arm] = replace(contrast, change=change)
         evidence.corrected_by = int(drawn.sum())
 
     def _why_not(self, evidence: Evidence, sample: Sample, arm: str, cases: Indices) -> str | None:
         series, baseline = evidence.series, next(iter(evidence.figures))
-        if not isinstance(series.gauge, SumGauge):
+        if not isinstance(series.estimator, SumEstimator):
             return "only rates, means and pooled numbers can be"
         if lost := self._lineage.not_recomputable(series.number):
             return f"`{lost[0]}` cannot be computed again. Pass the columns to `decide`"

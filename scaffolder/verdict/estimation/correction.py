@@ -12,10 +12,10 @@ from scaffolder.stats.corrected import corrected_difference, corrected_interval
 from scaffolder.stats.estimate import Difference, Estimate
 from scaffolder.stats.quantity import Floats
 from scaffolder.table.table import Table
-from scaffolder.verdict.cells import NO_OUTPUT, Cells
-from scaffolder.verdict.gauges import SumGauge
-from scaffolder.verdict.rows import Indices, Mask, Rows, mask_of
-from scaffolder.verdict.unknowns import Observed, Scenarios
+from scaffolder.verdict.estimation.cells import NO_OUTPUT, Cells
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.rows import Indices, Mask, Rows, mask_of
+from scaffolder.verdict.estimation.unknowns import Observed, Scenarios
 
 FEWEST_LABELLED = 10
 
@@ -100,10 +100,10 @@ def with_people(judged: Observed, people: Observed) -> Scenarios:
     )
 
 
-class CorrectedGauge(SumGauge):
+class CorrectedEstimator(SumEstimator):
     """For rows that carry `people`. Labels are drawn by case, so the correction is made by case."""
 
-    def __init__(self, judged: SumGauge, drawn: Mask) -> None:
+    def __init__(self, judged: SumEstimator, drawn: Mask) -> None:
         super().__init__(judged.quantity)
         self._judged, self._drawn = judged, np.flatnonzero(drawn)
 

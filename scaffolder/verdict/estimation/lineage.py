@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scaffolder.experiment.columns import Column, Computed, reads
 from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
 from scaffolder.table.table import Table
-from scaffolder.verdict.cells import Source
+from scaffolder.verdict.estimation.cells import Source
 
 
 def value_sources(number: Number) -> Sequence[Source]:

@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 
 from scaffolder.experiment.columns import reads
-from scaffolder.verdict.cells import MOST_ENUMERATED, Cells, Source
-from scaffolder.verdict.gauges import SumGauge
-from scaffolder.verdict.rows import Mask
-from scaffolder.verdict.series import Series
-from scaffolder.verdict.sources import Lineage
-from scaffolder.verdict.unknowns import Observed
+from scaffolder.verdict.estimation.cells import MOST_ENUMERATED, Cells, Source
+from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.lineage import Lineage
+from scaffolder.verdict.estimation.rows import Mask
+from scaffolder.verdict.estimation.series import Series
+from scaffolder.verdict.estimation.unknowns import Observed
 
 
 def unfiltered(metric: Series, coverage: Series, cells: Cells, lineage: Lineage) -> Series | None:
@@ -20,8 +20,10 @@ def unfiltered(metric: Series, coverage: Series, cells: Cells, lineage: Lineage)
 
     None unless the metric is a rate whose filter depends on the answer. `cells` are any arm's.
     """
-    gauge, number = metric.gauge, metric.number
-    if not (number.where and isinstance(gauge, SumGauge) and gauge.quantity.kind == "rate"):
+    estimator, number = metric.estimator, metric.number
+    if not (
+        number.where and isinstance(estimator, SumEstimator) and estimator.quantity.kind == "rate"
+    ):
         return None
     if not lineage.rests_on_answers(number.where):
         return None

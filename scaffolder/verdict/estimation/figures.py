@@ -7,14 +7,14 @@ from math import isclose
 from scaffolder.experiment.measure import Number
 from scaffolder.phrases import counted
 from scaffolder.stats.estimate import Difference, Estimate
-from scaffolder.verdict.gauges import Gauge
+from scaffolder.verdict.estimation.estimators import Estimator
+from scaffolder.verdict.estimation.series import Series
+from scaffolder.verdict.estimation.unknowns import Scenarios
 from scaffolder.verdict.result import Change, Figure, Gate
-from scaffolder.verdict.series import Series
-from scaffolder.verdict.unknowns import Scenarios
 
 
 @dataclass(frozen=True)
-class Swing:
+class Contrast:
     """A change, with its interval at each extreme of the unknown rows."""
 
     change: Change
@@ -35,43 +35,45 @@ def why_missing(series: Series, arm: str) -> str | None:
         return series.faults.get(arm, "every row that it selects is unknown")
     if unknown > known and not series.boolean:
         return series.faults.get(arm, "most rows are unknown, so the rest cannot bound them")
-    return series.gauge.why_undefined if series.gauge.value(seen.known) is None else None
+    return series.estimator.why_undefined if series.estimator.value(seen.known) is None else None
 
 
 def figure_of(series: Series, arm: str, *, with_interval: bool = True) -> Figure:
     seen = series.arms[arm]
     if reason := why_missing(series, arm):
         return Figure(reason=reason, unknown=int(seen.unknown.sum()))
-    figure = spanning_figure(series.gauge, seen.scenarios, with_interval=with_interval)
-    numerator, denominator = series.gauge.counts(seen.known) or (None, None)
+    figure = spanning_figure(series.estimator, seen.scenarios, with_interval=with_interval)
+    numerator, denominator = series.estimator.counts(seen.known) or (None, None)
     return replace(
         figure, numerator=numerator, denominator=denominator, reason=series.faults.get(arm)
     )
 
 
-def spanning_figure(gauge: Gauge, rows: Scenarios, *, with_interval: bool = True) -> Figure:
+def spanning_figure(estimator: Estimator, rows: Scenarios, *, with_interval: bool = True) -> Figure:
     unknown = int(rows.unknown.sum())
     extremes = (rows.least, rows.most) if unknown else (rows.known,)
     if with_interval:
-        ends = [gauge.estimate(each) for each in extremes]
+        ends = [estimator.estimate(each) for each in extremes]
     else:
-        ends = [Estimate(gauge.value(each), None, None, 0) for each in extremes]
+        ends = [Estimate(estimator.value(each), None, None, 0) for each in extremes]
     low, high = _widest(ends)
     least, most = _extent(ends) if unknown else (None, None)
-    value = gauge.value(rows.known) if unknown else ends[0].value
+    value = estimator.value(rows.known) if unknown else ends[0].value
     return Figure(value=value, low=low, high=high, unknown=unknown, least=least, most=most)
 
 
-def swing_of(gauge: Gauge, baseline: Scenarios, arm: Scenarios, comparisons: int) -> Swing:
-    least = gauge.difference(baseline.most, arm.least, comparisons)
+def contrast_of(
+    estimator: Estimator, baseline: Scenarios, arm: Scenarios, comparisons: int
+) -> Contrast:
+    least = estimator.difference(baseline.most, arm.least, comparisons)
     unknown = baseline.unknown | arm.unknown
     if not unknown.any():
         change = Change(
             delta=least.value, low=least.low, high=least.high, differing=least.differing
         )
-        return Swing(change, least, least)
-    most = gauge.difference(baseline.least, arm.most, comparisons)
-    old, new = (gauge.value(rows.known.only(~unknown)) for rows in (baseline, arm))
+        return Contrast(change, least, least)
+    most = estimator.difference(baseline.least, arm.most, comparisons)
+    old, new = (estimator.value(rows.known.only(~unknown)) for rows in (baseline, arm))
     (low, high), extent = _widest([least, most]), _extent([least, most])
     change = Change(
         delta=None if old is None or new is None else new - old,
@@ -81,7 +83,7 @@ def swing_of(gauge: Gauge, baseline: Scenarios, arm: Scenarios, comparisons: int
         most=extent[1],
         differing=min(least.differing, most.differing),
     )
-    return Swing(change, least, most)
+    return Contrast(change, least, most)
 
 
 def gate_of(number: Number, figure: Figure) -> Gate | None:
