@@ -36,7 +36,7 @@ def predecessors(entries: list[Entry]) -> Iterator[tuple[Entry, Run | Optimisati
 def incomparable(then: Provenance, now: Provenance) -> list[Difference]:
     """Why a change in the score would not be the prompt's doing."""
     cases = list(of_cases(then, now))
-    return [*cases, *of_yardstick(then, now), *of_model(then, now)]
+    return [*cases, *of_grading(then, now), *of_model(then, now)]
 
 
 def of_cases(then: Provenance, now: Provenance) -> Iterator[Difference]:
@@ -48,7 +48,7 @@ def of_cases(then: Provenance, now: Provenance) -> Iterator[Difference]:
         yield _fingerprint("split", then.split_fingerprint, now.split_fingerprint)
 
 
-def of_yardstick(then: Provenance, now: Provenance) -> Iterator[Difference]:
+def of_grading(then: Provenance, now: Provenance) -> Iterator[Difference]:
     """After any of these, scores are on another scale."""
     if then.judge != now.judge:
         yield Difference("judge", f"the judge changed {_from(then.judge, now.judge)}")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from scaffolder.history.categories import named
-from scaffolder.history.differences import of_model, of_yardstick
+from scaffolder.history.differences import of_grading, of_model
 from scaffolder.history.entries import Run
-from scaffolder.history.noise import Shift, between_samples, blend
+from scaffolder.history.shifts import Shift, between_samples, blend
 from scaffolder.history.shipped import Scoring, last_shipped, successor
 from scaffolder.phrases import counted, excerpt
 from scaffolder.verdict.formats import change_text, figure_counts, figure_value
@@ -70,7 +70,7 @@ def _on_holdout(recent: Scoring, runs: list[Run]) -> Scoring | None:
     fitting = [
         Scoring(run, name)
         for run in reversed(runs)
-        if run.split == "holdout" and not any(of_yardstick(run, recent.run))
+        if run.split == "holdout" and not any(of_grading(run, recent.run))
         for name, arm in run.arms.items()
         if arm.same_prompt(recent.arm) and arm.same_settings(recent.arm)
     ]

@@ -11,7 +11,7 @@ from scaffolder.history import differences as found
 from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
 from scaffolder.history.differences import Difference
 from scaffolder.history.entries import AppVersion, Entry, Look, Provenance, runs_among
-from scaffolder.history.noise import Shift, rescored
+from scaffolder.history.shifts import Shift, rescored
 from scaffolder.history.shipped import Scoring, last_shipped, scorings_since, successor
 from scaffolder.phrases import counted
 from scaffolder.verdict.formats import change_text, figure_value
@@ -63,7 +63,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     present = _with_last_snapshots(present, entries)
     scorings, arm = scorings_since(shipped, runs), successor(shipped, present.arms)
     latest = scorings[-1]
-    reference = next(s for s in scorings if not any(found.of_yardstick(s.run, latest.run)))
+    reference = next(s for s in scorings if not any(found.of_grading(s.run, latest.run)))
     shift = None
     if reference is not latest:
         same_metric = latest.run.metric_fingerprint == present.provenance.metric_fingerprint
@@ -117,7 +117,7 @@ def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[Diffe
     models = (then.arm.model, version.model) if version else None
     yield from found.of_model(old, now, models)
     yield from found.of_dspy(old, now)
-    yield from found.of_yardstick(old, now)
+    yield from found.of_grading(old, now)
     if old.labels_fingerprint != now.labels_fingerprint:
         yield Difference("labels", "there are new or changed labels")
     new = {n: c for n, c in present.categories.items() if not recorded_name(n, old.categories)}
@@ -164,7 +164,7 @@ def _findings(
 ) -> Iterator[str]:
     run = latest.run
     if reference is not shipped:
-        why = found.clauses(list(found.of_yardstick(shipped.run, reference.run)))
+        why = found.clauses(list(found.of_grading(shipped.run, reference.run)))
         score = figure_value(reference.arm.score, run.percent)
         yield (
             f"Scored again {reference}: {score}. That cannot be set against the shipped score, as "

@@ -5,7 +5,7 @@ from dataclasses import replace
 from scaffolder.experiment.columns import Computed, Judged
 from scaffolder.experiment.measure import Number
 from scaffolder.experiment.whole import Experiment
-from scaffolder.history.yardstick import metric_fingerprint
+from scaffolder.history.fingerprints import metric_fingerprint
 from scaffolder.repo.arms import AppSource
 from scaffolder.store.answers import digest
 

@@ -8,10 +8,10 @@ from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.app import Arm
 from scaffolder.history.categories import category_scores, count_categories, recorded_counts
 from scaffolder.history.drift import find_drift
+from scaffolder.history.earlier_runs import dev_gain, notes_from
 from scaffolder.history.entries import AppVersion, Entry, Provenance, Run, runs_among
-from scaffolder.history.hindsight import dev_gain, notes_from
+from scaffolder.history.fingerprints import labels_fingerprint, metric_fingerprint
 from scaffolder.history.status import Present
-from scaffolder.history.yardstick import labels_fingerprint, metric_fingerprint
 from scaffolder.report.graders import grader_fingerprints
 from scaffolder.run.holdout import sketch
 from scaffolder.run.session import Session

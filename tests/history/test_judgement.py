@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from scaffolder.history.drift import find_drift
+from scaffolder.history.earlier_runs import dev_gain
 from scaffolder.history.entries import AppVersion, Optimisation, Provenance
-from scaffolder.history.hindsight import dev_gain
-from scaffolder.history.noise import between_samples
+from scaffolder.history.shifts import between_samples
 from scaffolder.history.status import Present, find_status
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.result import Figure

@@ -49,8 +49,8 @@ def report(
     """
     from scaffolder.files.text import write_text
     from scaffolder.generate.manifest import current_plan
-    from scaffolder.report.again import decide_again
     from scaffolder.report.files import Reports
+    from scaffolder.report.second_verdict import decide_again
     from scaffolder.store.tables import stored_table
 
     experiment: Experiment = context.obj

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
-from scaffolder.history.differences import clauses, incomparable, of_yardstick
+from scaffolder.history.differences import clauses, incomparable, of_grading
 from scaffolder.history.entries import (
     AppVersion,
     Entry,
@@ -54,7 +54,7 @@ def _gains(
         is_own = (entry.fingerprint, entry.under_test) == (candidate.fingerprint, candidate.model)
         figures = [(entry.before, entry.after, _change(entry.before, entry.after))] * is_own
     caveat = None if same_start else "against another baseline"
-    if any(of_yardstick(entry, now)):
+    if any(of_grading(entry, now)):
         caveat = "with another judge"
     for before, after, change in figures:
         if before.value is not None and after.value is not None:

@@ -10,7 +10,7 @@ import pytest
 
 from scaffolder.experiment.columns import Computed
 from scaffolder.history import syntax
-from scaffolder.history.yardstick import metric_fingerprint
+from scaffolder.history.fingerprints import metric_fingerprint
 from scaffolder.repo.arms import AppSource
 from support.evals import Eval
 from support.repos import write
