@@ -8,14 +8,14 @@ from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import Judged
 from scaffolder.experiment.whole import Experiment, Search
 from scaffolder.optimize.allowance import Allowance, calls_to_propose
-from scaffolder.optimize.marks import require_scorable
+from scaffolder.optimize.case_scores import require_scorable
 from scaffolder.optimize.open_cases import OpenCases
 from scaffolder.optimize.program_file import SAVE_IT, ProgramFile, read_program
 from scaffolder.optimize.prompt_file import PromptFile
 from scaffolder.repo.tree import Tree
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms.calling import row_keys
+from scaffolder.run.arms.versions import Version, find_versions
 from scaffolder.run.session import Session
-from scaffolder.run.versions import Version, find_versions
 
 _LIBRARIES = {"gepa": ("gepa", "gepa"), "mipro": ("optuna", '"dspy[optuna]"')}
 """What an optimiser needs beside DSPy, and how to install it."""
@@ -54,7 +54,7 @@ def prepare(session: Session, search: Search) -> Prepared:
         budget=search.budget,
         requests=predictors,
         probe=int(model is not None),
-        before=predictors * len(version.lane.missing(keys)) + judged * len(keys),
+        before=predictors * len(version.caller.missing(keys)) + judged * len(keys),
         after=trial * (experiment.repeats - 1),
         row=row,
         trial=trial,

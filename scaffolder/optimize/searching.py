@@ -6,15 +6,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.optimize.bench import Bench, BrokenAppError, require_known
 from scaffolder.optimize.halt import Halt
 from scaffolder.optimize.preparing import Prepared, reference_fields
 from scaffolder.optimize.program_file import ProgramFile
 from scaffolder.optimize.proposer import Proposer
-from scaffolder.optimize.standing import paired
+from scaffolder.optimize.ranking import paired
+from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
 from scaffolder.optimize.trials import Trials
+from scaffolder.run.budget import Budget
 from scaffolder.run.options import Listener, Progress
-from scaffolder.run.pacing import Budget
 from scaffolder.run.session import Session
 from scaffolder.table.table import Table
 
@@ -22,7 +22,7 @@ INTERRUPTED = "it was interrupted"
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     best: bytes | None
     """None if no proposal beat the start."""
     table: Table
@@ -39,7 +39,7 @@ class Found:
     cost: float | None
 
 
-def run_search(session: Session, prepared: Prepared) -> Found:
+def run_search(session: Session, prepared: Prepared) -> SearchResult:
     search, listener = prepared.search, session.listener
     options = replace(session.options, max_calls=search.budget)
     session = replace(session, options=options, listener=Listener())
@@ -52,21 +52,21 @@ def run_search(session: Session, prepared: Prepared) -> Found:
 
     proposer = _probed_proposer(session, prepared)
     with TemporaryDirectory(prefix="scaffold-optimize-") as scratch:
-        bench = Bench(session, prepared.cases, search.file, prepared.file.original, Path(scratch))
-        before, once = _score_start(bench)
-        trials = Trials(bench, prepared.file, prepared.allowance, once, tell)
+        runner = Runner(session, prepared.cases, search.file, prepared.file.original, Path(scratch))
+        before, once = _score_start(runner)
+        trials = Trials(runner, prepared.file, prepared.allowance, once, tell)
         halt = _drive(session, prepared, trials, proposer)
         if halt.failure and trials.best is None:
             raise halt.failure
-        bench.require_file_read(after=1)
-        table, halt = _score_best(bench, trials, (before, once), halt)
-    return Found(
+        runner.require_file_read(after=1)
+        table, halt = _score_best(runner, trials, (before, once), halt)
+    return SearchResult(
         best=trials.best,
         table=table,
         proposals=list(trials.proposals.values()),
         stopped=halt.reason,
         failure=halt.failure,
-        observed=bool(trials.best and bench.changes_requests(trials.best)),
+        observed=bool(trials.best and runner.changes_requests(trials.best)),
         calls=session.budget.calls,
         proposer_calls=proposer.calls if proposer else 0,
         cost=session.budget.cost,
@@ -77,9 +77,9 @@ def _probed_proposer(session: Session, prepared: Prepared) -> Proposer | None:
     """One call shows a refused key before the app has cost anything."""
     search = prepared.search
     if prepared.model is None:
-        session.vault.require()
+        session.secrets.require()
         return None
-    session.vault.require(filter(None, (search.base_url_env, search.key_env)))
+    session.secrets.require(filter(None, (search.base_url_env, search.key_env)))
     proposer = Proposer(session, search, prepared.model)
     try:
         proposer.ask("Reply with the word OK.")
@@ -88,25 +88,25 @@ def _probed_proposer(session: Session, prepared: Prepared) -> Proposer | None:
     return proposer
 
 
-def _score_start(bench: Bench) -> tuple[Table, Table]:
+def _score_start(runner: Runner) -> tuple[Table, Table]:
     """With the plan's repeats, and with one. A first case goes alone, in case a key is refused."""
-    dev, repeats = bench.cases.dev, bench.session.experiment.repeats
+    dev, repeats = runner.cases.dev, runner.session.experiment.repeats
     with suppress(BrokenAppError):
-        bench.run(bench.original, dev[:1])
-    before = bench.run(bench.original, dev, repeats=repeats)
+        runner.run(runner.original, dev[:1])
+    before = runner.run(runner.original, dev, repeats=repeats)
     require_known(before)
-    return before, before if repeats == 1 else bench.run(bench.original, dev)
+    return before, before if repeats == 1 else runner.run(runner.original, dev)
 
 
 def _drive(session: Session, prepared: Prepared, trials: Trials, proposer: Proposer | None) -> Halt:
-    from scaffolder.optimize.compiling import bootstrap, mipro
-    from scaffolder.optimize.reflecting import reflect
+    from scaffolder.optimize.dspy_optimizers import bootstrap, mipro
+    from scaffolder.optimize.gepa_optimizer import run_gepa
 
     file = prepared.file
     try:
-        trials.examine(file.original)
+        trials.on_dev(file.original)
         if proposer and prepared.search.optimizer == "gepa":
-            reflect(trials, proposer, reference_fields(session.experiment))
+            run_gepa(trials, proposer, reference_fields(session.experiment))
         elif isinstance(file, ProgramFile):
             mipro(trials, file, proposer) if proposer else bootstrap(trials, file)
     except Halt as halt:
@@ -121,7 +121,7 @@ def _drive(session: Session, prepared: Prepared, trials: Trials, proposer: Propo
 
 
 def _score_best(
-    bench: Bench, trials: Trials, start: tuple[Table, Table], halt: Halt
+    runner: Runner, trials: Trials, start: tuple[Table, Table], halt: Halt
 ) -> tuple[Table, Halt]:
     """With the plan's repeats. If those cannot be had, the first repeat of each is compared."""
     before, once = start
@@ -129,7 +129,7 @@ def _score_best(
         return paired(before), halt
     if before.repeats > 1 and not halt.failure and halt.reason != INTERRUPTED:
         try:
-            after = bench.run(trials.best, bench.cases.dev, repeats=before.repeats)
+            after = runner.run(trials.best, runner.cases.dev, repeats=before.repeats)
         except ScaffoldError as error:
             halt = Halt.of(error)
         except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""What an optimiser may ask for: lessons on train, and a score on dev. It keeps the best so far."""
+"""What an optimiser may ask for: results on train, and a score on dev. It keeps the best so far."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,12 +6,12 @@ from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.optimize.allowance import Allowance
-from scaffolder.optimize.bench import Bench, BrokenAppError, require_known
+from scaffolder.optimize.case_scores import CaseScore, CaseScorer
 from scaffolder.optimize.halt import Halt, halting
-from scaffolder.optimize.marks import Mark, Marker
 from scaffolder.optimize.program_file import ProgramFile, Step
 from scaffolder.optimize.prompt_file import Rewritable
-from scaffolder.optimize.standing import standing
+from scaffolder.optimize.ranking import rank_proposal
+from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
 from scaffolder.store.answers import digest
 from scaffolder.table.table import Table
 
@@ -20,11 +20,11 @@ _NEUTRAL = 0.5
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainResult:
     """How one version did on one train case."""
 
     case: Case
-    mark: Mark
+    scored: CaseScore
     output: Any = None
     columns: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
@@ -36,26 +36,26 @@ class Trials:
 
     def __init__(
         self,
-        bench: Bench,
+        runner: Runner,
         file: Rewritable,
         allowance: Allowance,
         start: Table,
         tell: Callable[[str | None], None],
     ) -> None:
         """`start` is the original on dev. `tell` is called after each run, with any news."""
-        self.file, self.allowance, self.train = file, allowance, bench.cases.train
-        self.dev_size = len(bench.cases.dev)
+        self.file, self.allowance, self.train = file, allowance, runner.cases.train
+        self.dev_size = len(runner.cases.dev)
         self.best: bytes | None = None
         self.best_table: Table | None = None
         self.runs = 0
         self.proposals: dict[bytes, str] = {}
         """What became of each."""
-        self._bench, self._start, self._tell = bench, start, tell
-        self._session = bench.session
-        self._marker = Marker.fitted(self._session.experiment, start)
+        self._runner, self._start, self._tell = runner, start, tell
+        self._session = runner.session
+        self._scorer = CaseScorer.fitted(self._session.experiment, start)
         self._rank: tuple[float, ...] = ()
-        self._lessons: dict[tuple[bytes, str], Lesson] = {}
-        self._dev = {file.original: self._marker.marks(start)}
+        self._train: dict[tuple[bytes, str], TrainResult] = {}
+        self._dev = {file.original: self._scorer.score_cases(start)}
         self._last_known: dict[str, float] = {}
 
     def require_room(self, calls: int) -> None:
@@ -68,90 +68,90 @@ class Trials:
 
     @property
     def has_failed_on_train(self) -> bool:
-        return any(lesson.mark.faults for lesson in self._lessons.values())
+        return any(result.scored.faults for result in self._train.values())
 
-    def is_taught(self, data: bytes, case: Case) -> bool:
-        return (data, case.key) in self._lessons
+    def has_run(self, data: bytes, case: Case) -> bool:
+        return (data, case.key) in self._train
 
-    def teach(self, data: bytes, cases: Sequence[Case]) -> list[Lesson]:
-        new = {case.key: case for case in cases if not self.is_taught(data, case)}
+    def on_train(self, data: bytes, cases: Sequence[Case]) -> list[TrainResult]:
+        new = {case.key: case for case in cases if not self.has_run(data, case)}
         if new:
             with halting():
-                lessons = self._run_lessons(data, list(new.values()))
-            self._lessons |= {(data, each.case.key): each for each in lessons}
+                results = self._run_train(data, list(new.values()))
+            self._train |= {(data, each.case.key): each for each in results}
             if data != self.file.original:
                 self.proposals.setdefault(data, "no better on train")
             self._tell(None)
-        return [self._lessons[data, case.key] for case in cases]
+        return [self._train[data, case.key] for case in cases]
 
-    def examine(self, data: bytes) -> list[float]:
+    def on_dev(self, data: bytes) -> list[float]:
         """A score for each dev case."""
         if data not in self._dev:
             with halting():
                 self._dev[data] = self._run_dev(data)
             number, leads = list(self.proposals).index(data) + 1, data == self.best
             self._tell(f"Proposal {number}: {self.proposals[data]}{', the best so far' * leads}.")
-        marks = self._dev[data]
-        if data == (self.best or self.file.original) and all(mark.perfect for mark in marks):
+        scored = self._dev[data]
+        if data == (self.best or self.file.original) and all(each.perfect for each in scored):
             raise Halt("no dev case is left to gain")
-        return self.scores(self._bench.cases.dev, marks)
+        return self.scores(self._runner.cases.dev, scored)
 
-    def scores(self, cases: Sequence[Case], marks: Sequence[Mark]) -> list[float]:
+    def scores(self, cases: Sequence[Case], scored: Sequence[CaseScore]) -> list[float]:
         """An unknown case keeps the score that it last had, so that it favours no version."""
-        for case, mark in zip(cases, marks, strict=True):
-            if mark.score is not None:
-                self._last_known[case.key] = mark.score
+        for case, each in zip(cases, scored, strict=True):
+            if each.score is not None:
+                self._last_known[case.key] = each.score
         return [self._last_known.get(case.key, _NEUTRAL) for case in cases]
 
-    def _run_lessons(self, data: bytes, cases: list[Case]) -> list[Lesson]:
-        table = self._run(data, cases, teaching=True)
+    def _run_train(self, data: bytes, cases: list[Case]) -> list[TrainResult]:
+        table = self._run(data, cases, train=True)
         if isinstance(table, str):
-            return [Lesson(case, self._marker.broken(table)) for case in cases]
-        self._bench.require_file_read(after=_UNREAD_VERSIONS)
+            return [TrainResult(case, self._scorer.broken(table)) for case in cases]
+        self._runner.require_file_read(after=_UNREAD_VERSIONS)
         [rows], file = table.arms.values(), self.file
-        steps = file.steps(data, self._bench.traces(data)) if isinstance(file, ProgramFile) else {}
+        steps = file.steps(data, self._runner.traces(data)) if isinstance(file, ProgramFile) else {}
         names = [column.name for column in self._session.experiment.columns]
-        found = zip(cases, self._marker.marks(table), rows.outputs, strict=True)
+        found = zip(cases, self._scorer.score_cases(table), rows.outputs, strict=True)
         return [
-            Lesson(
+            TrainResult(
                 case,
-                mark,
+                each,
                 output,
                 columns={name: rows.cells[name][row] for name in names},
                 reasons={name: said for name, all in rows.reasons.items() if (said := all[row])},
                 steps=steps.get(digest(case.inputs), ()),
             )
-            for row, (case, mark, output) in enumerate(found)
+            for row, (case, each, output) in enumerate(found)
         ]
 
-    def _run_dev(self, data: bytes) -> list[Mark]:
-        dev = self._bench.cases.dev
-        table = self._run(data, dev, teaching=False)
+    def _run_dev(self, data: bytes) -> list[CaseScore]:
+        dev = self._runner.cases.dev
+        table = self._run(data, dev, train=False)
         if isinstance(table, str):
-            return [self._marker.broken(table)] * len(dev)
-        self._bench.require_file_read(after=1)
-        if self._bench.changes_requests(data) is False:
+            return [self._scorer.broken(table)] * len(dev)
+        self._runner.require_file_read(after=1)
+        if self._runner.changes_requests(data) is False:
             self.proposals[data] = "out, as it changed no request"
             return self._dev[self.file.original]
-        found = standing(self._session.experiment, self._start, table)
+        found = rank_proposal(self._session.experiment, self._start, table)
         self.proposals[data] = found.summary
         if found.rank and found.rank > self._rank:
             self.best, self.best_table, self._rank = data, table, found.rank
-        return self._marker.marks(table)
+        return self._scorer.score_cases(table)
 
-    def _run(self, data: bytes, cases: list[Case], *, teaching: bool) -> Table | str:
+    def _run(self, data: bytes, cases: list[Case], *, train: bool) -> Table | str:
         """The rows, or why there are none."""
         if data != self.file.original and (why := self.file.why_unfit(data)):
             self.proposals[data] = f"out, as {why}"
             return f"The instructions were refused: {why}."
-        self.require_room(len(cases) * self.allowance.row if teaching else 0)
+        self.require_room(len(cases) * self.allowance.row if train else 0)
         self.runs += 1
-        traced = teaching and isinstance(self.file, ProgramFile)
+        traced = train and isinstance(self.file, ProgramFile)
         try:
-            table = self._bench.run(data, cases, traced=traced)
+            table = self._runner.run(data, cases, traced=traced)
         except BrokenAppError as error:
             if data != self.file.original:
                 self.proposals[data] = "out, as it breaks the app"
-            return f"It ended in an error: {self._session.vault.redact(error.message):.500}"
+            return f"It ended in an error: {self._session.secrets.redact(error.message):.500}"
         require_known(table)
         return table

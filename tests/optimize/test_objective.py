@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from scaffolder import App, Cases, Experiment, Mean, Measure, Number, Pooled, Statistic
 from scaffolder.errors import ScaffoldError
-from scaffolder.optimize.marks import Marker, require_scorable
-from scaffolder.optimize.standing import standing
+from scaffolder.optimize.case_scores import CaseScorer, require_scorable
+from scaffolder.optimize.ranking import rank_proposal
 from support.tables import spoil, table_of
 
 CONTROLS = 4
@@ -58,7 +58,7 @@ def table(answers, controls="...."):
 
 
 def rank(old, new, **changes):
-    return standing(experiment(**changes), old, new).rank
+    return rank_proposal(experiment(**changes), old, new).rank
 
 
 START = table("+++++xxxxx")
@@ -82,7 +82,7 @@ def test_going_silent_on_any_cases_never_wins(metric, silenced):
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 def test_each_case_scores_right_above_wrong_above_silent_above_broken(metric):
     own = experiment(metric=metric, act_at={"wrong": 0.1, "slips": 5}.get(metric.name, 0.8))
-    marks = Marker.fitted(own, START).marks(spoil(table("+x.+", "x..."), "arm", [3]))
+    marks = CaseScorer.fitted(own, START).score_cases(spoil(table("+x.+", "x..."), "arm", [3]))
     right, wrong, silent, broken, off_topic, left_alone = marks[:6]
     assert right.score > wrong.score > silent.score > broken.score
     assert left_alone.score > off_topic.score > broken.score
@@ -101,7 +101,7 @@ def test_a_floor_on_coverage_allows_the_trade_down_to_that_floor():
 
 
 def test_acting_on_everything_loses_however_well_it_answers():
-    found = standing(experiment(), START, table("++++++++++", "xxxx"))
+    found = rank_proposal(experiment(), START, table("++++++++++", "xxxx"))
     assert (found.rank, found.summary) == (None, "out, as `off-topic` is 100.0%")
 
 
@@ -113,7 +113,7 @@ def test_mending_a_broken_guardrail_comes_first_but_not_by_silence():
 
 def test_a_prompt_that_was_always_silent_can_be_beaten():
     start = table("..........")
-    Marker.fitted(experiment(), start)
+    CaseScorer.fitted(experiment(), start)
     assert rank(start, table("++++++++++")) > rank(start, table("+++++xxxxx"))
 
 
@@ -126,7 +126,7 @@ def test_a_row_that_the_provider_or_the_judge_failed_counts_for_neither_side(err
     spoilt = spoil(table("+++++xxxxx"), "arm", [0, 1], **error)
     assert rank(spoilt, START) is None
     assert rank(START, spoil(table("++++++xxxx"), "arm", [0, 1], **error))
-    assert Marker.fitted(experiment(), START).marks(spoilt)[0].score is None
+    assert CaseScorer.fitted(experiment(), START).score_cases(spoilt)[0].score is None
 
 
 def test_a_guardrail_that_is_not_measured_is_not_held():
@@ -139,4 +139,4 @@ def test_a_number_that_cannot_be_optimised_is_refused():
             experiment(metric=Number("median", Statistic(lambda slips: median(slips))))
         )
     with pytest.raises(ScaffoldError, match="`cost` was not observed"):
-        Marker.fitted(experiment(metric=Number("spend", Mean("cost"))), START)
+        CaseScorer.fitted(experiment(metric=Number("spend", Mean("cost"))), START)

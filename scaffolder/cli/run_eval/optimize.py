@@ -60,9 +60,9 @@ def _search(
     from scaffolder.cli.run_eval.progress import Display
     from scaffolder.cli.run_eval.running import print_json
     from scaffolder.history.entries import read_entries
-    from scaffolder.optimize import account
-    from scaffolder.optimize.keeping import keep
+    from scaffolder.optimize import summary
     from scaffolder.optimize.preparing import prepare
+    from scaffolder.optimize.saving import save_result
     from scaffolder.optimize.searching import INTERRUPTED, run_search
     from scaffolder.run.session import open_session
     from scaffolder.store.database import sole_run
@@ -76,18 +76,18 @@ def _search(
         read_entries(experiment.folder)
         prepared = prepare(session, search)
         if dry_run:
-            print_json(account.budget_json(prepared)) if as_json else print(
-                account.budget_text(prepared)
+            print_json(summary.budget_json(prepared)) if as_json else print(
+                summary.budget_text(prepared)
             )
             return False
-        say(account.budget_text(prepared))
+        say(summary.budget_text(prepared))
         found = run_search(session, prepared)
-        kept = keep(session, prepared, found)
+        kept = save_result(session, prepared, found)
         display.__exit__()
         if as_json:
-            print_json(account.outcome_json(prepared, found, kept))
+            print_json(summary.outcome_json(prepared, found, kept))
         else:
-            print(account.outcome_text(prepared, found, kept))
+            print(summary.outcome_text(prepared, found, kept))
         if found.failure:
             raise found.failure
     return found.stopped == INTERRUPTED

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from scaffolder.optimize.keeping import Kept, Saved
 from scaffolder.optimize.preparing import Prepared
-from scaffolder.optimize.searching import Found
+from scaffolder.optimize.saving import Recorded, Saved
+from scaffolder.optimize.searching import SearchResult
 from scaffolder.phrases import counted, printable
 from scaffolder.plan.editing import as_yaml
 from scaffolder.report.json import as_json
@@ -57,16 +57,19 @@ def budget_json(prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def outcome_json(prepared: Prepared, found: Found, kept: Kept) -> dict[str, Any]:
-    saved = kept.saved
+def outcome_json(prepared: Prepared, found: SearchResult, recorded: Recorded) -> dict[str, Any]:
+    saved = recorded.saved
     return budget_json(prepared) | {
-        **{name: kept.record[name] for name in ("id", "saved", "fingerprint", "before", "after")},
+        **{
+            name: recorded.record[name]
+            for name in ("id", "saved", "fingerprint", "before", "after")
+        },
         "calls": {"made": found.calls, "proposer": found.proposer_calls, "cost": found.cost},
         "stopped": found.stopped,
         "proposals": found.proposals,
         "optimistic": True,
         "requests_changed": found.observed or None,
-        "numbers": {arm: each["numbers"] for arm, each in as_json(kept.dev)["arms"].items()},
+        "numbers": {arm: each["numbers"] for arm, each in as_json(recorded.dev)["arms"].items()},
         "diff": saved and saved.diff,
         "copied": [asdict(each) for each in saved.copied] if saved else [],
         "variant": saved and _variant(prepared, saved),
@@ -74,16 +77,16 @@ def outcome_json(prepared: Prepared, found: Found, kept: Kept) -> dict[str, Any]
     }
 
 
-def outcome_text(prepared: Prepared, found: Found, kept: Kept) -> str:
+def outcome_text(prepared: Prepared, found: SearchResult, recorded: Recorded) -> str:
     cost = f" (${found.cost:,.4f})" if found.cost else ""
     ending = (
         f"The search tried {counted(len(found.proposals), 'proposal')} in {found.calls:,} of "
         f"{prepared.search.budget:,} calls{cost}, and stopped because {found.stopped}."
     )
-    if (saved := kept.saved) is None:
+    if (saved := recorded.saved) is None:
         fates = [f"  {count:,} x {fate}" for fate, count in Counter(found.proposals).most_common(8)]
         verdict = "None beat the file as it is, so nothing was saved. It scores, on dev:"
-        return _text(ending, *fates, "", verdict, *_scores(kept.dev))
+        return _text(ending, *fates, "", verdict, *_scores(recorded.dev))
     lines = saved.diff.splitlines()
     more = len(lines) - _MOST_DIFF_LINES
     return _text(
@@ -93,7 +96,7 @@ def outcome_text(prepared: Prepared, found: Found, kept: Kept) -> str:
         ending,
         "",
         "On dev. These scores are optimistic, because dev chose the winner:",
-        *_scores(kept.dev),
+        *_scores(recorded.dev),
         *([] if found.observed else [_UNOBSERVED]),
         *_copies(saved),
         "",

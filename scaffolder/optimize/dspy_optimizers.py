@@ -23,7 +23,7 @@ from scaffolder.optimize.allowance import BATCH, INSTRUCTIONS, SUMMARY_BATCH
 from scaffolder.optimize.halt import halting
 from scaffolder.optimize.program_file import ProgramFile
 from scaffolder.optimize.proposer import Proposer
-from scaffolder.optimize.trials import Lesson, Trials
+from scaffolder.optimize.trials import TrainResult, Trials
 from scaffolder.store.answers import digest
 
 _DEMOS = 4
@@ -48,7 +48,7 @@ def bootstrap(trials: Trials, file: ProgramFile) -> None:
                 help="check that the entry point loads `prompts.optimize.file`. If every case "
                 "fails, use `--optimizer gepa`, which learns from failures",
             )
-        trials.examine(stand_in.written(compiled))
+        trials.on_dev(stand_in.written(compiled))
 
 
 def mipro(trials: Trials, file: ProgramFile, proposer: Proposer) -> None:
@@ -117,19 +117,19 @@ class _StandIn:
     def _forward(self, program: Any, inputs: dict[str, Any]) -> bool | float:
         data = self.written(program)
         if not inputs:
-            return fmean(self._trials.examine(data))
-        lesson = self._lesson(data, self._cases[digest(inputs)])
+            return fmean(self._trials.on_dev(data))
+        result = self._train_result(data, self._cases[digest(inputs)])
         steps = dict(zip(self._file.predictors, program.steps, strict=True))
-        dspy.settings.trace.extend((steps[s.predictor], s.inputs, s.outputs) for s in lesson.steps)
-        return lesson.mark.passed and bool(lesson.steps)
+        dspy.settings.trace.extend((steps[s.predictor], s.inputs, s.outputs) for s in result.steps)
+        return result.scored.passed and bool(result.steps)
 
-    def _lesson(self, data: bytes, case: Case) -> Lesson:
+    def _train_result(self, data: bytes, case: Case) -> TrainResult:
         """DSPy asks case by case. Others are run with each, since starting the app takes time."""
         trials = self._trials
-        if trials.is_taught(data, case):
-            return trials.teach(data, [case])[0]
-        others = [c for c in trials.train if c is not case and not trials.is_taught(data, c)]
-        return trials.teach(data, [case, *others[: BATCH - 1]])[0]
+        if trials.has_run(data, case):
+            return trials.on_train(data, [case])[0]
+        others = [c for c in trials.train if c is not case and not trials.has_run(data, c)]
+        return trials.on_train(data, [case, *others[: BATCH - 1]])[0]
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from scaffolder.experiment.whole import Experiment
 from scaffolder.files.text import replacing, write_text
 from scaffolder.optimize.copied import Copied, find_copied
 from scaffolder.optimize.preparing import Prepared, reference_fields
-from scaffolder.optimize.searching import Found
-from scaffolder.optimize.standing import AFTER, BEFORE
+from scaffolder.optimize.ranking import AFTER, BEFORE
+from scaffolder.optimize.searching import SearchResult
 from scaffolder.repo.changes import replaced
 from scaffolder.run.recording import compact, provenance
 from scaffolder.run.session import Session
@@ -35,13 +35,13 @@ class Saved:
 
 
 @dataclass(frozen=True)
-class Kept:
+class Recorded:
     dev: Result
     saved: Saved | None
     record: Record
 
 
-def keep(session: Session, prepared: Prepared, found: Found) -> Kept:
+def save_result(session: Session, prepared: Prepared, found: SearchResult) -> Recorded:
     experiment, search = session.experiment, prepared.search
     dev = decide(found.table, experiment.measure, columns=experiment.columns)
     saved = None if found.best is None else _save(session, prepared, found.best)
@@ -67,7 +67,7 @@ def keep(session: Session, prepared: Prepared, found: Found) -> Kept:
     # With unknown rows, a value alone would flatter the gain that a holdout verdict quotes.
     whole = {arm: compact(figure) for arm, figure in dev.metric.figures.items() if figure.unknown}
     append_record(experiment.folder, record | whole)
-    return Kept(dev, saved, record)
+    return Recorded(dev, saved, record)
 
 
 def _save(session: Session, prepared: Prepared, data: bytes) -> Saved:
@@ -75,7 +75,7 @@ def _save(session: Session, prepared: Prepared, data: bytes) -> Saved:
     experiment, search, file = session.experiment, prepared.search, prepared.file
     stem = f"{FOLDER}/{search.optimizer}-{hashlib.sha256(data).hexdigest()[:8]}"
     path = stem + PurePosixPath(search.file).suffix
-    diff = session.vault.redact(_diff(search.file, file.original, data))
+    diff = session.secrets.redact(_diff(search.file, file.original, data))
     with replacing(experiment.folder / path) as scratch:
         scratch.write_bytes(data)
     write_text(experiment.folder / f"{stem}.diff", diff)

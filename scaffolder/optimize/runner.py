@@ -10,11 +10,11 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm, Replacement
 from scaffolder.optimize.open_cases import OpenCases
 from scaffolder.optimize.readings import unknown_rows
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms.calling import row_keys
+from scaffolder.run.arms.versions import find_versions
+from scaffolder.run.calls.health import CallsFailedError
 from scaffolder.run.measuring import measure
 from scaffolder.run.session import Session
-from scaffolder.run.stopping import CallsFailedError
-from scaffolder.run.versions import find_versions
 from scaffolder.table.table import Table
 from scaffolder.worker.dspy_program import TRACES
 
@@ -27,7 +27,7 @@ class BrokenAppError(ScaffoldError):
 
 
 @dataclass
-class Bench:
+class Runner:
     session: Session
     cases: OpenCases
     path: str
@@ -48,7 +48,7 @@ class Bench:
             if _is_apps_fault(error, arm.name):
                 raise BrokenAppError(error.message, help=error.help) from error
             raise
-        answers = zip(cases, map(version.lane.answers.get, row_keys(cases, 1)), strict=True)
+        answers = zip(cases, map(version.caller.answers.get, row_keys(cases, 1)), strict=True)
         sent = {case.key: answer.sent for case, answer in answers if answer and answer.sent}
         self._sent.setdefault(data, {}).update(sent)
         return table
@@ -57,7 +57,7 @@ class Bench:
         """What the predictors said in every traced run of this version."""
         file = self._file(data, "jsonl")
         text = file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""
-        return self.session.vault.redact_output(text)
+        return self.session.secrets.redact_output(text)
 
     def changes_requests(self, data: bytes) -> bool | None:
         """Whether a version made the app send anything else. None if that was not observed."""

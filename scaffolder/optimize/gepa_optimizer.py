@@ -11,7 +11,7 @@ from scaffolder.optimize.allowance import BATCH
 from scaffolder.optimize.halt import Halt, halting
 from scaffolder.optimize.prompt_file import PromptFile, placeholders
 from scaffolder.optimize.proposer import Proposer
-from scaffolder.optimize.trials import Lesson, Trials
+from scaffolder.optimize.trials import TrainResult, Trials
 
 _LONGEST_VALUE = 4000
 _LEAST_PATIENCE = 8
@@ -33,7 +33,7 @@ reads the model's reply, so keep the reply's format, and the format of the instr
 Give the whole of the new instructions in one ``` block."""
 
 
-def reflect(trials: Trials, proposer: Proposer, references: Sequence[str]) -> None:
+def run_gepa(trials: Trials, proposer: Proposer, references: Sequence[str]) -> None:
     """GEPA's dev set is a list of row numbers, so no dev case can reach the proposing model."""
     batch, texts = min(BATCH, len(trials.train)), trials.file.texts
 
@@ -71,34 +71,34 @@ class _Adapter:
         trials, nothing = self._trials, [None] * len(batch)
         data = trials.file.written(candidate)
         if not isinstance(batch[0], Case):
-            scores = trials.examine(data)
+            scores = trials.on_dev(data)
             return gepa.EvaluationBatch(nothing, [scores[row] for row in batch])
-        lessons = trials.teach(data, batch)
-        marks = [lesson.mark for lesson in lessons]
-        # Given no lessons, GEPA moves on without asking the model.
-        lessons = lessons if any(mark.faults for mark in marks) else []
-        return gepa.EvaluationBatch(nothing, trials.scores(batch, marks), lessons)
+        results = trials.on_train(data, batch)
+        scored = [result.scored for result in results]
+        # Given no results, GEPA moves on without asking the model.
+        results = results if any(each.faults for each in scored) else []
+        return gepa.EvaluationBatch(nothing, trials.scores(batch, scored), results)
 
     def make_reflective_dataset(
         self, candidate: dict[str, str], batch: Any, names: list[str]
     ) -> dict[str, list[dict[str, str]]]:
-        known = [lesson for lesson in batch.trajectories if lesson.mark.score is not None]
+        known = [result for result in batch.trajectories if result.scored.score is not None]
         with halting():
-            return {name: [self._record(lesson, name) for lesson in known] for name in names}
+            return {name: [self._record(result, name) for result in known] for name in names}
 
-    def _record(self, lesson: Lesson, name: str) -> dict[str, str]:
-        case = lesson.case
+    def _record(self, result: TrainResult, name: str) -> dict[str, str]:
+        case = result.case
         steps = [
-            {"given": s.inputs, "said": s.outputs} for s in lesson.steps if s.predictor == name
+            {"given": s.inputs, "said": s.outputs} for s in result.steps if s.predictor == name
         ]
         parts: Mapping[str, Any] = {
             "The app's inputs": case.inputs,
-            "The step that has these instructions": steps if len(lesson.steps) > 1 else None,
-            "The app's output": lesson.output,
+            "The step that has these instructions": steps if len(result.steps) > 1 else None,
+            "The app's output": result.output,
             "Reference": {field: case.get(field) for field in self._references},
-            "Checks": lesson.columns,
-            "The judge's reasons": lesson.reasons,
-            "Feedback": " ".join(lesson.mark.faults) or "No fault.",
+            "Checks": result.columns,
+            "The judge's reasons": result.reasons,
+            "Feedback": " ".join(result.scored.faults) or "No fault.",
         }
         return {
             title: _shown(value) for title, value in parts.items() if value not in (None, {}, [])

@@ -19,7 +19,7 @@ COVERAGE_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
-class Mark:
+class CaseScore:
     score: float | None
     """None where the provider or the judge failed."""
     faults: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ def require_scorable(experiment: Experiment) -> None:
 
 
 @dataclass(frozen=True)
-class Marker:
+class CaseScorer:
     experiment: Experiment
     share: bool
     """The metric lies between 0 and 1. Any other is scaled by `centre` and `spread`."""
@@ -81,27 +81,27 @@ class Marker:
         others = (n for n in measure.numbers if n not in (measure.metric, measure.coverage))
         return [number for number in others if number.is_gate]
 
-    def broken(self, why: str) -> Mark:
+    def broken(self, why: str) -> CaseScore:
         """Below any case that was answered."""
-        return Mark(-1.0 - len(self.gates), (why,))
+        return CaseScore(-1.0 - len(self.gates), (why,))
 
-    def marks(self, table: Table) -> list[Mark]:
+    def score_cases(self, table: Table) -> list[CaseScore]:
         """For a table of one arm and one repeat."""
         [(arm, rows)], readings = table.arms.items(), Readings(self.experiment, table)
         measure = self.experiment.measure
         numbers = filter(None, (measure.metric, measure.coverage, *self.gates))
         values = {number: readings.by_case(number, arm).tolist() for number in numbers}
-        marks = [
-            self._mark({n: cells[row] for n, cells in values.items() if not isnan(cells[row])})
+        scored = [
+            self._score({n: cells[row] for n, cells in values.items() if not isnan(cells[row])})
             for row in range(len(table.cases))
         ]
         for row in broken_rows(rows):
-            marks[row] = self.broken(f"It ended in an error: {rows.errors[row][0].message}")
+            scored[row] = self.broken(f"It ended in an error: {rows.errors[row][0].message}")
         for row in unknown_rows(rows):
-            marks[row] = Mark(None)
-        return marks
+            scored[row] = CaseScore(None)
+        return scored
 
-    def _mark(self, values: dict[Number, float]) -> Mark:
+    def _score(self, values: dict[Number, float]) -> CaseScore:
         measure, score, faults = self.experiment.measure, 0.0, []
         if (value := values.get(measure.metric)) is not None:
             score += self._merit(value)
@@ -117,7 +117,7 @@ class Marker:
                 score -= 1
                 faults.append(_fault(gate, values[gate]))
         top = measure.metric not in values or self._merit(values[measure.metric]) == 1
-        return Mark(score, tuple(faults), perfect=self.share and top and not faults)
+        return CaseScore(score, tuple(faults), perfect=self.share and top and not faults)
 
     def _merit(self, value: float) -> float:
         """From 0 to 1, so that no answer scores below silence."""

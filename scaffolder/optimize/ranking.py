@@ -22,7 +22,7 @@ BEFORE, AFTER = "before", "after"
 
 
 @dataclass(frozen=True)
-class Standing:
+class Ranking:
     summary: str
     """The proposal's metric, or why it is out."""
     rank: tuple[float, ...] | None = None
@@ -37,30 +37,30 @@ def paired(*tables: Table) -> Table:
     return replace(tables[0], arms={name: replace(rows, name=name) for name, rows in arms})
 
 
-def standing(experiment: Experiment, start: Table, proposal: Table) -> Standing:
+def rank_proposal(experiment: Experiment, start: Table, proposal: Table) -> Ranking:
     """Of one repeat each. A case that is unknown for either is left out for both."""
     table = paired(start, proposal)
     unknown = [row for rows in table.arms.values() for row in unknown_rows(rows)]
     cases = np.setdiff1d(np.arange(len(table.cases)), np.array(unknown, dtype=np.intp))
     broken = [len(np.intersect1d(broken_rows(rows), cases)) for rows in table.arms.values()]
     if broken[1] > broken[0]:
-        return Standing(f"out, as {counted(broken[1], 'case')} ended in an error")
-    return _Contest(experiment, Readings(experiment, table), cases).result(broken[0] - broken[1])
+        return Ranking(f"out, as {counted(broken[1], 'case')} ended in an error")
+    return _Comparison(experiment, Readings(experiment, table), cases).result(broken[0] - broken[1])
 
 
 @dataclass(frozen=True)
-class _Contest:
+class _Comparison:
     experiment: Experiment
     readings: Readings
     cases: Indices
 
-    def result(self, mended: int) -> Standing:
+    def result(self, mended: int) -> Ranking:
         measure = self.experiment.measure
         gates = [n for n in measure.numbers if n.is_gate and n is not measure.metric]
         excess = {gate: [self._excess(gate, arm) for arm in (BEFORE, AFTER)] for gate in gates}
         for gate, (old, new) in excess.items():
             if new > old or new == inf:
-                return Standing(f"out, as {self._said(gate)}")
+                return Ranking(f"out, as {self._said(gate)}")
         gain, covered = self._gain(measure.metric, self.cases), 0.0
         if (coverage := measure.coverage) and not coverage.is_gate:
             covered = self._gain(coverage, self.cases)
@@ -68,12 +68,12 @@ class _Contest:
                 # What is won by staying silent does not count.
                 gain = min(gain, self._gain(measure.metric, self._still_covered(coverage)))
                 if gain <= 0 or covered <= -self._allowed_fall(coverage):
-                    return Standing(f"out, as coverage fell: {self._said(coverage)}")
+                    return Ranking(f"out, as coverage fell: {self._said(coverage)}")
         eased = sum(new < old for old, new in excess.values())
         gains = (gain, eased, covered, mended)
         held = all(new == 0 for _, new in excess.values())
         rank = (held, *gains) if gains > (0, 0, 0, 0) else None
-        return Standing(f"{self._said(measure.metric)} on dev", rank)
+        return Ranking(f"{self._said(measure.metric)} on dev", rank)
 
     def _gain(self, number: Number, cases: Indices) -> float:
         old, new = (self.readings.value(number, arm, cases) for arm in (BEFORE, AFTER))
