@@ -10,14 +10,14 @@ from scaffolder.experiment.whole import Experiment
 from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import read_entries
 from scaffolder.providers.prices import rates
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms.calling import row_keys
+from scaffolder.run.arms.versions import find_versions
+from scaffolder.run.calls.health import CallsFailedError
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener, Options
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
-from scaffolder.run.stopping import CallsFailedError
-from scaffolder.run.versions import find_versions
 from scaffolder.store.database import sole_run
 from scaffolder.store.records import append_record, new_stamp
 from scaffolder.store.tables import save_table, stored_table
@@ -53,8 +53,8 @@ def run_selection(
     with sole_run(experiment.folder, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
         earlier = read_entries(experiment.folder)
-        session.chores.append(partial(import_module, "scaffolder.run.recording"))
-        session.chores.append(partial(rates, experiment.app.model))
+        session.preloads.append(partial(import_module, "scaffolder.run.recording"))
+        session.preloads.append(partial(rates, experiment.app.model))
         table = _table(session, selection, reason)
         from scaffolder.run.recording import conclude
 
@@ -71,11 +71,11 @@ def _table(session: Session, selection: Selection, reason: str | None) -> Table:
     redrawn = False
     if seal:
         keys = row_keys(selection.cases, session.experiment.repeats)
-        redrawn = any(version.lane.retries(keys) for version in versions)
+        redrawn = any(version.caller.retries(keys) for version in versions)
         seal.require_reason(versions[1], reason, redrawn)
     if session.options.fresh:
         # Whatever has changed out of sight has made every stored answer stale, not only these.
-        session.vault.require()
+        session.secrets.require()
         session.cache.retire()
         versions = find_versions(session, selection.arms)
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from scaffolder.run.calling import arm_rows, row_keys
-from scaffolder.run.crew import Crew
-from scaffolder.run.judging import Panel
+from scaffolder.process.group import WorkerGroup
+from scaffolder.run.arms.calling import arm_rows, row_keys
+from scaffolder.run.arms.versions import Version, find_versions
+from scaffolder.run.columns.judging import Judging
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
-from scaffolder.run.versions import Version, find_versions
 from scaffolder.store.answers import Generation
 from scaffolder.table.table import RowError, Table
 
@@ -41,13 +41,13 @@ def forecast(session: Session, selection: Selection) -> Forecast:
     table = Table(cases=selection.cases, arms={}, repeats=repeats)
     arms = {}
     for version in find_versions(session, selection.arms):
-        lane = version.lane
+        caller = version.caller
         if session.options.fresh:
-            lane.generation = Generation(lane.generation.parts)
-        arms[lane.name] = _arm_forecast(session, version, keys)
-        lane.unanswered = dict.fromkeys(lane.missing(keys), _NOT_CALLED)
-        table.arms[lane.name] = arm_rows(session, version, keys)
-    needed, cached = Panel(session, Crew(), with_labels=True).forecast(table)
+            caller.generation = Generation(caller.generation.parts)
+        arms[caller.name] = _arm_forecast(session, version, keys)
+        caller.unanswered = dict.fromkeys(caller.missing(keys), _NOT_CALLED)
+        table.arms[caller.name] = arm_rows(session, version, keys)
+    needed, cached = Judging(session, WorkerGroup(), with_labels=True).forecast(table)
     if session.options.fresh:
         needed, cached = needed + cached, 0
         arms = {name: replace(arm, why="--fresh was given") for name, arm in arms.items()}
@@ -55,12 +55,14 @@ def forecast(session: Session, selection: Selection) -> Forecast:
 
 
 def _arm_forecast(session: Session, version: Version, keys: list[str]) -> ArmForecast:
-    lane, cache = version.lane, session.cache
-    needed = len(lane.missing(keys))
-    last = cache.last_used(lane.name)
-    earlier = cache.answers(last) if last and last.parts["model"] == lane.model else lane.answers
+    caller, cache = version.caller, session.cache
+    needed = len(caller.missing(keys))
+    last = cache.last_used(caller.name)
+    earlier = (
+        cache.answers(last) if last and last.parts["model"] == caller.model else caller.answers
+    )
     costs = [answer.cost for answer in earlier.values() if answer.cost is not None]
-    unseen = "these rows have not been answered" if lane.answers else "nothing is cached for it"
+    unseen = "these rows have not been answered" if caller.answers else "nothing is cached for it"
     return ArmForecast(
         commit=version.tree.commit,
         needed=needed,

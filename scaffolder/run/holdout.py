@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.history.entries import Look, read_entries
+from scaffolder.run.arms.versions import Version
 from scaffolder.run.session import Session
-from scaffolder.run.versions import Version
 from scaffolder.store.answers import digest
 from scaffolder.store.records import append_record
 from scaffolder.store.tables import shown_keys
@@ -72,7 +72,7 @@ class Seal:
         if not self.earlier:
             return
         same = {look.draw for look in self.earlier if look.candidate == _name(candidate)}
-        generation = candidate.lane.generation
+        generation = candidate.caller.generation
         here = {each.token for each in self.session.cache.generations(generation.parts)}
         # Its answers are here, and do not fit: a variable or an ignored file makes it another.
         altered = generation.token not in same and same & here
@@ -89,7 +89,7 @@ class Seal:
         self, candidate: Version, run: RunFacts, reason: str | None, redrawn: bool
     ) -> int:
         """Returns how many different looks there have been."""
-        draw = candidate.lane.generation.token + (f"/{run.id}" if redrawn else "")
+        draw = candidate.caller.generation.token + (f"/{run.id}" if redrawn else "")
         look = {
             "kind": "look",
             "id": run.id,
@@ -98,7 +98,7 @@ class Seal:
             "commit": candidate.tree.commit,
             "candidate": _name(candidate),
             "draw": draw,
-            "reason": reason and self.session.vault.redact(reason),
+            "reason": reason and self.session.secrets.redact(reason),
             "sample": self.sketch,
         }
         append_record(self.session.experiment.folder, look)
@@ -107,5 +107,5 @@ class Seal:
 
 def _name(candidate: Version) -> str:
     """The same on another machine, whose packages may differ."""
-    parts = candidate.lane.generation.parts
+    parts = candidate.caller.generation.parts
     return digest([parts["code"], parts["model"], parts["entry point"], dict(candidate.arm.env)])

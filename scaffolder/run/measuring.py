@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from scaffolder.cases.case import Case
 from scaffolder.experiment.columns import Computed, Judged, reads
-from scaffolder.run.calling import arm_rows, call_arms, hire_needed, row_keys
-from scaffolder.run.crew import Crew
-from scaffolder.run.judging import Panel
-from scaffolder.run.lanes import RETRIED
-from scaffolder.run.scoring import hire_scorer, require_known_columns, score
+from scaffolder.process.group import WorkerGroup
+from scaffolder.run.arms.calling import arm_rows, call_arms, row_keys, start_needed_arms
+from scaffolder.run.arms.versions import Version
+from scaffolder.run.calls.caller import RETRIED
+from scaffolder.run.columns.judging import Judging
+from scaffolder.run.columns.scoring import require_known_columns, score, start_scorer
 from scaffolder.run.session import Session
-from scaffolder.run.versions import Version
 from scaffolder.table.table import Calls, Table
 
 
@@ -30,22 +30,22 @@ def measure(
     """
     require_known_columns(session.experiment.columns)
     keys, table = row_keys(cases, repeats), _empty_table(session, cases, repeats)
-    with Crew() as scorers, Crew() as judges:
-        panel = Panel(session, judges, with_labels=with_labels)
-        with Crew() as arms:
-            if hire_needed(arms, session, versions, keys):
-                panel.hire()
-            hire_scorer(scorers, session)
-            for crew in (arms, scorers, judges):
-                crew.wait_ready()
+    with WorkerGroup() as scorers, WorkerGroup() as judges:
+        judging = Judging(session, judges, with_labels=with_labels)
+        with WorkerGroup() as arms:
+            if start_needed_arms(arms, session, versions, keys):
+                judging.start()
+            start_scorer(scorers, session)
+            for group in (arms, scorers, judges):
+                group.wait_ready()
             for version in versions:
-                session.cache.use(version.arm.name, version.lane.generation)
+                session.cache.use(version.arm.name, version.caller.generation)
             before_calls()
             call_arms(arms, session, versions, cases, repeats)
             table.run.notes += _worker_notes(arms)
             table.run.calls = _calls(session, versions, keys, arms)
         table.arms = {version.arm.name: arm_rows(session, version, keys) for version in versions}
-        panel.judge(table)
+        judging.judge(table)
         for rows in table.arms.values():
             score(session, table, rows, scorers)
     _settle_short_circuits(session, table)
@@ -71,7 +71,7 @@ def _empty_table(session: Session, cases: Sequence[Case], repeats: int) -> Table
 
 def _settle_short_circuits(session: Session, table: Table) -> None:
     """`acted and correct` is false on a silent row, even where `correct` failed."""
-    from scaffolder.verdict.cells import Cells  # numpy is slow to import.
+    from scaffolder.verdict.estimation.cells import Cells  # numpy is slow to import.
 
     columns = session.experiment.columns
     for name, rows in table.arms.items():
@@ -80,20 +80,23 @@ def _settle_short_circuits(session: Session, table: Table) -> None:
             rows.cells |= {computed: list(cells.column(computed)) for computed in table.reads}
 
 
-def _calls(session: Session, versions: Sequence[Version], keys: list[str], crew: Crew) -> Calls:
-    lanes = [version.lane for version in versions]
-    reused = [answer.created for lane in lanes for answer in lane.reused(keys)]
-    retried = [lane.expired.get(key) for lane in lanes if lane.retry_errors for key in keys]
+def _calls(
+    session: Session, versions: Sequence[Version], keys: list[str], group: WorkerGroup
+) -> Calls:
+    callers = [version.caller for version in versions]
+    reused = [answer.created for caller in callers for answer in caller.reused(keys)]
+    retried = [caller.expired.get(key) for caller in callers if caller.retry_errors for key in keys]
     return Calls(
-        made=sum(lane.calls for lane in lanes) + sum(w.reruns for w in crew.workers.values()),
+        made=sum(caller.calls for caller in callers)
+        + sum(w.reruns for w in group.workers.values()),
         cached=len(reused),
         errors_replaced=retried.count(RETRIED),
         oldest_reused=time.time() - min(reused) if reused else None,
     )
 
 
-def _worker_notes(crew: Crew) -> Iterator[str]:
-    for name, worker in crew.workers.items():
+def _worker_notes(group: WorkerGroup) -> Iterator[str]:
+    for name, worker in group.workers.items():
         if worker.serial_reason:
             yield f"Calls to {name} ran one at a time, as it works on its main thread only."
         if worker.reruns:
@@ -105,22 +108,22 @@ def _worker_notes(crew: Crew) -> Iterator[str]:
 
 def _unsteady_reads(session: Session, versions: Sequence[Version]) -> Iterator[str]:
     """An arm's snapshot cannot change during a run, but an ignored file that it reads can."""
-    for lane in (version.lane for version in versions):
-        changes = lane.surroundings.changes(lane.generation.reads) if lane.surroundings else ()
-        if lane.calls and (changed := next(iter(changes), None)):
-            session.cache.retire(lane.generation)
+    for caller in (version.caller for version in versions):
+        changes = caller.outside.changes(caller.generation.reads) if caller.outside else ()
+        if caller.calls and (changed := next(iter(changes), None)):
+            session.cache.retire(caller.generation)
             yield (
-                f"While {lane.name} ran, {changed} changed, and it reads that. "
+                f"While {caller.name} ran, {changed} changed, and it reads that. "
                 "Its answers may mix two states, and will not be reused."
             )
 
 
 def _answers_without_requests(versions: Sequence[Version], keys: list[str]) -> Iterator[str]:
-    for lane in (version.lane for version in versions):
-        answers = [each for each in map(lane.answers.get, keys) if each and each.error is None]
+    for caller in (version.caller for version in versions):
+        answers = [each for each in map(caller.answers.get, keys) if each and each.error is None]
         if 0 < (unasked := sum(not each.sent for each in answers)) < len(answers):
             yield (
-                f"{lane.name} gave {unasked:,} of its {len(answers):,} answers without asking a "
+                f"{caller.name} gave {unasked:,} of its {len(answers):,} answers without asking a "
                 "model. If the app has a cache of its own, turn it off: it merges repeats, and "
                 "may hold another prompt's answers."
             )
@@ -137,7 +140,7 @@ def _same_requests(table: Table, versions: Sequence[Version], keys: list[str]) -
             )
         if table.arms[version.arm.name].prompts == table.arms[baseline.arm.name].prompts:
             continue
-        pairs = zip(*(map(v.lane.answers.get, keys) for v in (baseline, version)), strict=True)
+        pairs = zip(*(map(v.caller.answers.get, keys) for v in (baseline, version)), strict=True)
         same = {one.sent == two.sent for one, two in pairs if one and two and one.sent and two.sent}
         if same == {True}:
             yield (

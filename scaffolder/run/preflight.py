@@ -12,13 +12,13 @@ from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import RowFunction
-from scaffolder.run.crew import Crew
-from scaffolder.run.judging import Panel
+from scaffolder.process.group import WorkerGroup
+from scaffolder.run.arms.versions import find_versions, start_arm
+from scaffolder.run.columns.judging import Judging
+from scaffolder.run.columns.scoring import describe_failure
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener
-from scaffolder.run.scoring import describe_failure
 from scaffolder.run.session import Session
-from scaffolder.run.versions import find_versions, hire
 from scaffolder.store.answers import Stored
 from scaffolder.table.table import ArmRows
 
@@ -42,14 +42,14 @@ def preflight(session: Session, arm: Arm) -> Iterator[Step]:
     experiment = session.experiment
     yield Step("plan", f"{len(session.cases):,} cases, no errors")
     with _step("variables"):
-        session.vault.require()
-    yield Step("variables", ", ".join(session.vault.required) or "none are needed")
-    with _step("imports"), Crew() as crew:
+        session.secrets.require()
+    yield Step("variables", ", ".join(session.secrets.required) or "none are needed")
+    with _step("imports"), WorkerGroup() as group:
         versions = find_versions(session, experiment.arms)
         for version in versions:
-            hire(crew, session, version)
-        Panel(session, crew, with_labels=True)
-        crew.wait_ready()
+            start_arm(group, session, version)
+        Judging(session, group, with_labels=True)
+        group.wait_ready()
     for version in versions:
         changes = " with changes" if version.tree.dirty else ""
         yield Step(version.arm.name, f"{version.tree.commit[:12]}{changes} imports its entry point")
@@ -67,14 +67,14 @@ def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[Step]:
     ):
         [version] = find_versions(rehearsal, [arm])
         rows = measure(rehearsal, [version], [case], repeats=1).arms[version.arm.name]
-        [output], [answer] = rows.outputs, version.lane.answers.values()
+        [output], [answer] = rows.outputs, version.caller.answers.values()
         if judge := session.experiment.judge:
             for snapshot in rehearsal.cache.snapshots(judge.model):
                 session.cache.saw(judge.model, snapshot)
             session.cache.commit()
     yield Step("answer", _shown(output))
     with _step("model"):
-        yield Step("model", _model(session, version.lane.model, answer))
+        yield Step("model", _model(session, version.caller.model, answer))
     with _step("expectation"):
         _require_expected(session.experiment.credentials.expect, output)
     with _step("columns"):

@@ -17,9 +17,9 @@ from scaffolder.experiment.whole import Experiment
 from scaffolder.generate.manifest import current_plan
 from scaffolder.process.environment import installed
 from scaffolder.repo.arms import AppSource
-from scaffolder.run.credentials import Vault
+from scaffolder.run.budget import Budget
 from scaffolder.run.options import Listener, Options
-from scaffolder.run.pacing import Budget
+from scaffolder.run.secrets import Secrets
 from scaffolder.store.answers import AnswerCache
 from scaffolder.store.database import open_database
 
@@ -30,13 +30,13 @@ class Session:
     options: Options
     listener: Listener
     source: AppSource
-    vault: Vault
+    secrets: Secrets
     cases: list[Case]
     """All of them, in every split."""
     store: Path
     """The folder whose state folder holds the cache."""
     database: sqlite3.Connection
-    chores: list[Callable[[], object]] = field(default_factory=list)
+    preloads: list[Callable[[], object]] = field(default_factory=list)
     """Slow loading that will be needed later, and is free while the first calls are in flight."""
 
     @cached_property
@@ -80,13 +80,13 @@ def open_session(experiment: Experiment, options: Options, listener: Listener) -
             help="fix these errors, then run this again",
         )
     raise_first(found.problems + found.deferred)
-    vault = Vault(experiment, source.repository.root)
+    secrets = Secrets(experiment, source.repository.root)
     with open_database(folder) as database:
         try:
             yield Session(
-                experiment, options, listener, source, vault, found.cases, folder, database
+                experiment, options, listener, source, secrets, found.cases, folder, database
             )
         except ScaffoldError as error:
-            error.message, error.help = vault.redact(error.message), vault.redact(error.help)
+            error.message, error.help = secrets.redact(error.message), secrets.redact(error.help)
             error.args = (error.message,)
             raise

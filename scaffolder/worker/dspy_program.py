@@ -9,9 +9,9 @@ from itertools import count
 from typing import Any
 
 from .imports import when_imported
-from .outputs import UnusableOutputError, to_json
 from .traffic.ownership import owner
 from .traffic.patching import around
+from .values.outputs import UnusableOutputError, to_json
 
 TRACES = "SCAFFOLD_TRACES"
 """The variable that names a file, to which each call of a predictor adds a line of JSON."""

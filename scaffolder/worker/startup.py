@@ -7,19 +7,21 @@ import os
 import sys
 from typing import Any
 
-from . import affinity, dspy_cache, runners, search_path
-from .audit import Audit
+from . import dspy_cache
+from .calls import main_thread, runners
+from .calls.running import RunningCalls
 from .channel import Channel
 from .dspy_program import Tracer
 from .failures import StartError
-from .file_reads import FileReads
-from .isolation import Isolation
-from .layout import Layout
-from .ledger import Ledger
-from .own_copies import OwnCopies
-from .targets import Loader
+from .isolation.guard import Isolation
+from .isolation.layout import Layout
+from .isolation.own_copies import OwnCopies
+from .loading import search_path
+from .loading.targets import Loader
+from .reads.audit import Audit
+from .reads.files import FileReads
+from .reads.variables import Variables
 from .traffic import observer
-from .variables import Variables
 
 
 def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> None:
@@ -45,14 +47,14 @@ def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> 
     faulthandler.cancel_dump_traceback_later()
     target = tracer.wrap(target)
 
-    ledger = Ledger(channel, settings["timeout"], settings["serial"])
+    running = RunningCalls(channel, settings["timeout"], settings["serial"])
     channel.send(ready=True)
     if settings["serial"]:
-        runners.run_in_turn(target, arrivals, ledger)
+        runners.run_in_turn(target, arrivals, running)
     elif is_async:
-        runners.run_on_loop(target, arrivals, ledger)
+        runners.run_on_loop(target, arrivals, running)
     else:
-        runners.run_in_threads(target, arrivals, ledger)
+        runners.run_in_threads(target, arrivals, running)
 
 
 def _prepare(channel: Channel) -> None:
@@ -63,7 +65,7 @@ def _prepare(channel: Channel) -> None:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     observer.install()
     dspy_cache.disable()
-    affinity.install(lambda reason: channel.quit(serial=reason))
+    main_thread.install(lambda reason: channel.quit(serial=reason))
 
 
 def _enclose(

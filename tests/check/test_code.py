@@ -199,7 +199,7 @@ def test_a_name_that_is_certainly_absent_is_reported(find, reference):
 def test_declared_fields_are_those_that_the_worker_returns(app, find):
     names = ["inherited", "model", "keys", "pair"]
     script = (
-        "import returns, sys; from scaffolder.worker.outputs import to_json\n"
+        "import returns, sys; from scaffolder.worker.values.outputs import to_json\n"
         "for name in sys.argv[1:]: print(to_json(getattr(returns, name)()))"
     )
     outputs = python("-c", script, *names, cwd=app, expect=0).stdout.splitlines()

@@ -55,10 +55,10 @@ def test_only_a_change_to_the_judge_or_its_rubric_is_judged_again(project, serve
 
 def test_the_host_never_imports_dspy_and_a_cached_run_starts_no_worker(project):
     script = (
-        "import sys, scaffolder, experiment, scaffolder.run.crew as crew\n"
+        "import sys, scaffolder, experiment, scaffolder.process.group as group\n"
         "[found] = [e for e in vars(experiment).values() if type(e) is scaffolder.Experiment]\n"
         "scaffolder.evaluate(found)\n"
-        "del crew.Crew.hire\n"
+        "del group.WorkerGroup.start\n"
         "print(scaffolder.evaluate(found).run.calls.judge_cached, 'dspy' in sys.modules)"
     )
     done = python("-c", script, cwd=project.create().folder, env=project.env, expect=0)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.worker.records import CaseRecord, Record, wrap
+from scaffolder.worker.values.records import CaseRecord, Record, wrap
 from support.repos import write
 from support.workers import Session
 

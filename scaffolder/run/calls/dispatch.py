@@ -1,0 +1,205 @@
+"""Sending calls to workers, and storing each answer before another call takes its place."""
+
+import heapq
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from queue import Empty
+from typing import Any
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.process.group import WorkerGroup
+from scaffolder.process.messages import Batch, Call
+from scaffolder.providers.prices import cost
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.health import CallsFailedError, Health
+from scaffolder.run.calls.result import CallResult, call_result
+from scaffolder.run.calls.throttle import Throttle, retry_delay
+from scaffolder.run.options import Progress
+from scaffolder.run.session import Session
+from scaffolder.table.table import RowError
+
+
+@dataclass(slots=True)
+class Job:
+    caller: Caller
+    key: str
+    inputs: Mapping[str, Any]
+    number: int = 0
+    """Its place among its caller's calls."""
+    attempts: int = 0
+    cuts: int = 0
+    """How often the throttle had been cut when it was last sent."""
+    claimed: int = 1
+    """What its last attempt took from the budget."""
+
+
+class Dispatcher:
+    """One pass over some jobs, which are drawn as they are needed. `progress.total` counts them."""
+
+    def __init__(
+        self,
+        session: Session,
+        group: WorkerGroup,
+        callers: Sequence[Caller],
+        jobs: Iterator[Job],
+        progress: Progress,
+    ) -> None:
+        self._session, self._group, self._jobs, self._progress = session, group, jobs, progress
+        self._callers = {caller.name: caller for caller in callers}
+        self._health = {caller: Health(caller) for caller in callers}
+        self._throttle = Throttle(session.options)
+        self._flying: dict[int, Job] = {}
+        self._resting: list[tuple[float, int, Job]] = []
+        self._ids = count()
+
+    def run(self) -> None:
+        """Return once every job is in the cache or in its caller's `unanswered`."""
+        progress, budget = self._progress, self._session.budget
+        while progress.done < progress.total:
+            self._session.listener.progress(progress)
+            self._send()
+            while self._session.preloads:
+                self._session.preloads.pop()()
+            if self._flying or (self._resting and budget.room(0, self._width) >= 1):
+                self._collect()
+            elif progress.done < progress.total:
+                self._require_health(finished=False)
+                raise budget.reached(progress.total - progress.done)
+        self._session.listener.progress(progress)
+        self._require_health(finished=True)
+        for caller in self._callers.values():
+            caller.refresh()
+
+    @property
+    def _width(self) -> int:
+        return self._session.budget.width if any(caller.is_arm for caller in self._health) else 1
+
+    def _send(self) -> None:
+        calls: defaultdict[str, list[Call]] = defaultdict(list)
+        flying, budget, width = len(self._flying), self._session.budget, self._width
+        for _ in range(int(min(self._throttle.limit - flying, budget.room(flying, width)))):
+            if (job := self._next_job()) is None:
+                break
+            if not budget.claim(1, width):  # A worker has just taken the last, to repeat a call.
+                self._rest(job, 0)
+                break
+            job.attempts += 1
+            job.cuts, job.claimed = self._throttle.cuts, width
+            job.caller.calls += 1
+            self._flying[id := next(self._ids)] = job
+            calls[job.caller.name].append(Call(id, job.inputs))
+        for name, batch in calls.items():
+            worker = self._group.workers[name]
+            worker.claim = partial(budget.claim, width=width)
+            worker.submit(batch)
+
+    def _rest(self, job: Job, seconds: float) -> None:
+        heapq.heappush(self._resting, (time.monotonic() + seconds, next(self._ids), job))
+
+    def _next_job(self) -> Job | None:
+        if self._resting and self._resting[0][0] <= time.monotonic():
+            return heapq.heappop(self._resting)[2]
+        # A call that waits to be retried keeps its place, so waiting slows the run down.
+        if self._resting and len(self._flying) + len(self._resting) >= self._throttle.limit:
+            return None
+        for job in self._jobs:
+            health = self._health[job.caller]
+            if health.given_up is None:
+                job.number = health.sent
+                health.sent += 1
+                return job
+            self._leave_unanswered(job, health.given_up)
+        return None
+
+    def _collect(self) -> None:
+        inbox = self._group.inbox
+        due = self._resting[0][0] - time.monotonic() if self._resting else 1
+        try:
+            batches = [inbox.get(timeout=min(max(due, 0.01), 1))]
+        except Empty:
+            return
+        batches += [inbox.get() for _ in range(inbox.qsize())]
+        try:
+            faults = [self._receive(batch) for batch in batches]
+        finally:
+            self._session.cache.commit()
+        self._progress.cost = self._session.budget.cost
+        if fault := next(filter(None, faults), None):
+            raise fault
+        self._require_health(finished=False)
+
+    def _receive(self, batch: Batch) -> ScaffoldError | None:
+        """Store a batch. What must end the run is returned, so that no paid answer is dropped."""
+        caller, cache, fault = self._callers[batch.worker], self._session.cache, batch.fault
+        if batch.reads and caller.outside:
+            known = caller.generation.reads
+            cache.add_reads(caller.generation, caller.outside.newly_read(batch.reads, known))
+        if batch.lost:
+            spent = cost(batch.lost, caller.model)
+            self._session.budget.charge(spent, unpriced=spent is None)
+        for id in batch.returned:
+            self._rest(self._flying.pop(id), 0)
+        kept = []
+        for answer in batch.answers:
+            job = self._flying.pop(answer.id)
+            if caller.is_arm:
+                self._session.budget.correct(job.claimed, answer.requests)
+            result = call_result(answer, caller.model, self._session.secrets)
+            if answer.failure and answer.failure.kind == "crashed":
+                self._throttle.pushed_back(job.cuts)  # A crash wastes every call in flight.
+            self._account(job, result, billed=any(each.billed for each in answer.requests))
+            if result.outcome.kind == "refused":
+                fault = fault or CallsFailedError(f"a call to {caller.name} failed", result)
+            elif self._is_kept(job, result):
+                kept.append((job.key, result.stored, result.output))
+        cache.add(caller.generation, kept)
+        return fault
+
+    def _account(self, job: Job, result: CallResult, *, billed: bool) -> None:
+        outcome, stored, output, timed_out = result
+        unpriced = stored.cost is None and (billed or output is not None)
+        self._session.budget.charge(stored.cost, unpriced=unpriced)
+        if stored.snapshot:
+            self._session.cache.saw(job.caller.model, stored.snapshot)
+        if outcome.rate_limited or timed_out:
+            self._throttle.pushed_back(job.cuts)
+        elif output is not None:
+            self._throttle.answered(stored.seconds or 0)
+
+    def _is_kept(self, job: Job, result: CallResult) -> bool:
+        """Whether this is the job's result. If not, it is set to be retried, now or next run."""
+        outcome, stored, output, timed_out = result
+        health = self._health[job.caller]
+        may_retry = self._session.options.patient and not timed_out and not health.given_up
+        if (
+            output is None
+            and may_retry
+            and (delay := retry_delay(outcome, job.attempts)) is not None
+        ):
+            self._rest(job, delay)
+            return False
+        health.hear(job.number, result)
+        # If the app's own errors were tried again, an arm that crashes would come to look sound.
+        if output is not None or (job.caller.is_arm and outcome.kind in ("app", "rejected")):
+            self._progress.done += 1
+            self._progress.errors += output is None
+            return True
+        error = RowError(
+            "timeout" if timed_out else "provider", stored.error or "", detail=stored.detail or ""
+        )
+        self._leave_unanswered(job, error)
+        return False
+
+    def _leave_unanswered(self, job: Job, error: RowError) -> None:
+        job.caller.unanswered[job.key] = error
+        self._progress.done += 1
+        self._progress.errors += 1
+
+    def _require_health(self, *, finished: bool) -> None:
+        for health in self._health.values():
+            if fault := health.fault(finished=finished):
+                raise fault

@@ -1,0 +1,64 @@
+"""When going on would only waste money: a refused key, broken wiring, an outage."""
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.result import CallResult
+from scaffolder.table.table import RowError
+
+FIRST_CALLS = 10
+OUTAGE = 20
+"""Calls in a row that the provider failed, each after all its retries."""
+
+_FIXES = {
+    "app": "fix the app, or the plan's entry point, inputs or adapter",
+    "transient": "check the provider's address and status, and --timeout",
+    "refused": "check the key that `credentials.env` names, and the account's quota",
+    "rejected": "check the model's id, and the parameters that are sent with it",
+    "wrong_model": "set `models.under_test.id` to the model that the app calls",
+}
+
+
+class CallsFailedError(ScaffoldError):
+    """A fault in the wiring. Its message may quote a case; `summary` never does."""
+
+    def __init__(self, summary: str, failed: CallResult) -> None:
+        # No line of the app is to blame for a refused key.
+        trace = None if failed.outcome.kind == "refused" else failed.stored.detail
+        said = "\n".join(filter(None, (failed.stored.error, trace)))
+        super().__init__(f"{summary}: {said}".rstrip(), help=_FIXES[failed.outcome.kind])
+        self.summary = summary
+        self.kind = failed.outcome.kind
+
+
+class Health:
+    """How one caller's calls have been going in one stage."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._lane = caller
+        self._works = any(answer.error is None for answer in caller.answers.values())
+        self._first_failures: list[CallResult] = []
+        self._streak = 0
+        self.sent = 0
+        self.given_up: RowError | None = None
+        """Once set, the error that the caller's remaining jobs get in place of a call."""
+
+    def hear(self, number: int, result: CallResult) -> None:
+        """`number` is the order of sending. Failures come back sooner, so arrival would mislead."""
+        self._works |= result.output is not None
+        if not self._works and number < FIRST_CALLS:
+            self._first_failures.append(result)
+        self._streak = self._streak + 1 if result.outcome.kind == "transient" else 0
+        hopeless = not self._works and len(self._first_failures) == FIRST_CALLS
+        if self._streak == OUTAGE or hopeless:
+            why = f"not called, after other calls failed one after another: {result.stored.error}"
+            self.given_up = RowError("provider", why)
+
+    def fault(self, *, finished: bool) -> CallsFailedError | None:
+        """An arm none of whose first calls worked. A judge like that only spoils its column."""
+        failures = self._first_failures
+        if self._works or not self._lane.is_arm or not failures:
+            return None
+        if not finished and len(failures) < FIRST_CALLS:
+            return None
+        which = "the call" if self.sent == 1 else f"each of the first {len(failures)} calls"
+        return CallsFailedError(f"{which} to {self._lane.name} failed", failures[0])

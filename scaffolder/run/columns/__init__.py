@@ -1,0 +1,1 @@
+"""Filling in the judged, computed and scored columns from the arms' outputs."""

@@ -1,0 +1,1 @@
+"""Running calls side by side, each within its time limit."""

@@ -1,0 +1,1 @@
+"""Keeping an arm's imports and writes inside its snapshot."""

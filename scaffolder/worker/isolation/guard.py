@@ -1,0 +1,101 @@
+"""Steers the app's imports into the snapshot, and stops a run that leaves it anyway."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
+from types import ModuleType
+
+from ..paths import below
+from .layout import Layout
+
+
+class Isolation:
+    """`on_fault` gets a message and a fix, and must not return.
+
+    `on_absent` gets each file that would have satisfied an import that failed.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        on_fault: Callable[[str, str], object],
+        on_absent: Callable[[str], object],
+    ) -> None:
+        self._layout = layout
+        self._on_fault = on_fault
+        self._on_absent = on_absent
+
+    def install(self) -> None:
+        for module in list(sys.modules.values()):  # A .pth file may have imported the app.
+            if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
+                self.check(file)
+        sys.meta_path.insert(0, self)
+        inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        for_children = [*self._layout.roots, *map(self._layout.redirect_folder, inherited)]
+        os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(for_children))
+
+    def check(self, path: str) -> None:
+        """For every absolute path that is about to be opened."""
+        stray = self._layout.stray(path)
+        if stray is None:
+            return
+        name, place = stray
+        live = place == os.path.join(self._layout.live_root, name)
+        where = "the live checkout" if live else "an installed copy of the app"
+        self._on_fault(
+            f"opened {name} from {where} ({place}) and not from its own snapshot,"
+            " so its answers would mix two versions",
+            "find the file from the `__file__` of a tracked module or from the working folder, not"
+            " by a fixed path, a link or the `__file__` of an ignored module; if it belongs to a"
+            " package, add the folder that holds the package to `prompts.import_roots`",
+        )
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        """What the other finders find, but the snapshot's version if that is the app's."""
+        behind = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        finders = (finder for finder in behind if hasattr(finder, "find_spec"))
+        spec = next(
+            filter(None, (finder.find_spec(name, path, target) for finder in finders)), None
+        )
+        if spec is None:
+            self._note_absence(name, path)
+            return None
+        if spec.has_location and spec.origin:
+            stray = self._layout.stray(os.path.abspath(spec.origin))
+            return self._from_snapshot(name, stray[0], path) if stray else spec
+        return self._with_snapshot_portions(spec)
+
+    def _own_folders(self, path: Sequence[str] | None) -> list[str]:
+        folders = map(str, sys.path if path is None else path)
+        return [folder for folder in folders if below(folder, self._layout.snapshot) is not None]
+
+    def _note_absence(self, name: str, path: Sequence[str] | None) -> None:
+        for folder in self._own_folders(path):
+            for ending in (".py", "/__init__.py"):
+                self._on_absent(f"{folder}/{name.rpartition('.')[2]}{ending}")
+
+    def _from_snapshot(self, name: str, file: str, path: Sequence[str] | None) -> ModuleSpec:
+        own = self._layout.in_snapshot(file)
+        if os.path.isfile(own):
+            spec = spec_from_file_location(name, own)
+        else:  # In this version the package may be a module, or lack its __init__.py.
+            parent = os.path.dirname(own.removesuffix("/__init__.py"))
+            spec = PathFinder.find_spec(name, self._own_folders([*(path or sys.path), parent]))
+        if spec is None:
+            # None would let the other finders load it after all.
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return spec
+
+    def _with_snapshot_portions(self, spec: ModuleSpec) -> ModuleSpec:
+        """For a namespace package, whose data files are found through these folders."""
+        portions = list(spec.submodule_search_locations or ())
+        redirected = [self._layout.redirect_folder(portion) for portion in portions]
+        if redirected != portions:
+            spec.submodule_search_locations = list(dict.fromkeys(redirected))
+        return spec

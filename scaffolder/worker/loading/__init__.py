@@ -1,0 +1,1 @@
+"""Importing the entry point, the adapter or the scorers."""

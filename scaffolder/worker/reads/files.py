@@ -1,0 +1,100 @@
+"""Decides which of the files that the app touches could change its answers unseen."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from stat import S_ISDIR
+
+from ..isolation.layout import Layout
+from ..paths import below, is_interpreters, is_systems, spellings
+
+_stat = os.stat  # The real one: ours would come back here.
+
+
+class FileReads:
+    """All paths are absolute. Without a layout, no file is known to be tracked."""
+
+    def __init__(self, layout: Layout | None, report: Callable[[str, str], object]) -> None:
+        self._layout = layout
+        self._report = report
+        self._reported: set[tuple[str, str]] = set()
+        self._created: set[str] = set()
+        self._created_folders: set[str] = set()
+
+    def opened(self, path: str, flags: int) -> None:
+        creates = flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.lexists(path))
+        # A database that starts out empty here would not, once the checkout has one.
+        may_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+        if may_read and (not creates or self._is_in_snapshot(path)):
+            self.looked_for(path)
+        if creates:
+            self._created.add(spellings(path)[-1])
+
+    def was_read(self, place: str) -> bool:
+        return ("file", place) in self._reported
+
+    def made_folder(self, path: str) -> None:
+        """Not in the snapshot, where the next run starts from the checkout's folder, if any."""
+        if not os.path.lexists(path) and not self._is_in_snapshot(path):
+            self._created_folders.add(spellings(path)[-1])
+
+    def renamed(self, source: str, destination: str) -> None:
+        if self._is_own(spellings(source)[-1]):
+            self._created.add(spellings(destination)[-1])
+
+    def looked_for(self, path: str) -> None:
+        for place in self._places(path):
+            if not _is_folder(place):
+                self._note("file", place)
+
+    def listed(self, path: str) -> None:
+        for place in self._places(path):
+            self._note("folder", place)
+
+    def _note(self, kind: str, place: str) -> None:
+        if (kind, place) not in self._reported:
+            self._report(kind, place)  # First: another thread may answer as soon as it is added.
+            self._reported.add((kind, place))
+
+    def _places(self, path: str) -> list[str]:
+        """The paths to watch. A link is one of them, because it may be pointed elsewhere."""
+        places = spellings(path)
+        if "/__pycache__/" in path or self._is_own(places[-1]) or is_interpreters(places[-1]):
+            return []
+        if "/../" not in path:
+            places.insert(0, os.path.normpath(path))
+        return [place for place in map(self._lasting, places) if place]
+
+    def _lasting(self, place: str) -> str | None:
+        """Where the next run should look, or None if it need not."""
+        if is_interpreters(place):
+            return None
+        if layout := self._layout:
+            for tree in (layout.snapshot, layout.live_root):
+                name = below(place, tree)
+                if name is None:
+                    continue
+                if tree == layout.snapshot and layout.is_tracked(name):
+                    return None
+                return os.path.join(layout.live_root, name).rstrip("/")
+        return None if is_systems(place) else place
+
+    def _is_in_snapshot(self, path: str) -> bool:
+        return bool(self._layout and below(spellings(path)[-1], self._layout.snapshot))
+
+    def _is_own(self, place: str) -> bool:
+        if place in self._created:
+            return True
+        while place and self._created_folders:
+            if place in self._created_folders:
+                return True
+            place = place.rpartition("/")[0]
+        return False
+
+
+def _is_folder(path: str) -> bool:
+    try:
+        return S_ISDIR(_stat(path).st_mode)
+    except OSError:
+        return False

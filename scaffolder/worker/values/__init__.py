@@ -1,0 +1,1 @@
+"""The app's outputs as JSON, and JSON as what a scorer is given."""
