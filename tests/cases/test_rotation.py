@@ -1,5 +1,5 @@
 from scaffolder.cases.case import Case
-from scaffolder.cases.rotation import rotate, unchanged_since
+from scaffolder.curation.rotation import rotate, unchanged_since
 
 PASS, FAIL, ERROR = {"ok": 1.0}, {"ok": 0.0}, {}
 

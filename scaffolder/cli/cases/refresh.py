@@ -8,12 +8,12 @@ from itertools import count as counting
 from pathlib import Path
 from statistics import fmean
 
-from scaffolder.cases.groups import stratum
 from scaffolder.cases.loader import load_cases, read_cases
-from scaffolder.cases.refreshing import Refresh
-from scaffolder.cases.rotation import Result, Rotation, rotate, unchanged_since
 from scaffolder.cases.sheets import write_records
 from scaffolder.cli.cases.shared import REGENERATE, listing, print_table, raise_at, read_spec
+from scaffolder.curation.groups import stratum
+from scaffolder.curation.rotation import Result, Rotation, rotate, unchanged_since
+from scaffolder.curation.successors import Refresh
 from scaffolder.errors import ScaffoldError
 from scaffolder.generate.transaction import writing
 from scaffolder.plan.editing import Keys, Value, edit_plan

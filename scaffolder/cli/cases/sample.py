@@ -6,9 +6,9 @@ from pathlib import Path
 
 from scaffolder.cases.fields import flatten
 from scaffolder.cases.records import is_table
-from scaffolder.cases.sampling import SIDES, Sample, sample_traces
 from scaffolder.cases.sheets import separator_for, write_records
 from scaffolder.cli.cases.shared import listing, print_table
+from scaffolder.curation.sampling import SIDES, Sample, sample_traces
 from scaffolder.errors import ScaffoldError
 from scaffolder.plan.editing import as_yaml
 

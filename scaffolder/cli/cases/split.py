@@ -5,10 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.dividing import divide, keep_sides
-from scaffolder.cases.groups import stratum
 from scaffolder.cases.loader import read_cases
-from scaffolder.cases.sampling import side_field
 from scaffolder.cases.splits import SPLITS
 from scaffolder.cli.cases.shared import (
     REGENERATE,
@@ -18,6 +15,9 @@ from scaffolder.cli.cases.shared import (
     read_spec,
     typed_family_field,
 )
+from scaffolder.curation.dividing import divide, keep_sides
+from scaffolder.curation.groups import stratum
+from scaffolder.curation.sampling import side_field
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Split, Splits
 from scaffolder.files.text import write_text

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.drawing import lot
-from scaffolder.cases.groups import Stratum, inseparable, stratum
+from scaffolder.curation.groups import Stratum, inseparable, stratum
+from scaffolder.curation.shuffling import lot
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Split
 

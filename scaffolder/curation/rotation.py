@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.drawing import content_key, lot
-from scaffolder.cases.groups import Stratum, inseparable, stratum
+from scaffolder.curation.groups import Stratum, inseparable, stratum
+from scaffolder.curation.shuffling import content_key, lot
 
 Result = Mapping[str, float]
 """One arm's known results for one case, by column."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.drawing import content_key
+from scaffolder.curation.shuffling import content_key
 
 Stratum = tuple[str, bool]
 """A category, and whether its cases are controls: what every split should have its share of."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.drawing import content_key, lot
 from scaffolder.cases.fields import Row, column, fold
 from scaffolder.cases.fixtures import escape_fixtures
-from scaffolder.cases.groups import stratum
 from scaffolder.cases.splits import SPLITS
-from scaffolder.cases.traces import as_cases, read_traces
+from scaffolder.curation.groups import stratum
+from scaffolder.curation.shuffling import content_key, lot
+from scaffolder.curation.traces import as_cases, read_traces
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Cases, Split
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.drawing import content_key
 from scaffolder.cases.fields import ABSENT, Row, column, flatten, get_field, put_field
 from scaffolder.cases.fixtures import escape_fixtures
-from scaffolder.cases.moving import moved_to_dev
 from scaffolder.cases.records import Records, is_table
 from scaffolder.cases.roles import flags
-from scaffolder.cases.rotation import Rotation
-from scaffolder.cases.sampling import side_field
-from scaffolder.cases.traces import as_cases, read_traces
+from scaffolder.curation.rotation import Rotation
+from scaffolder.curation.sampling import side_field
+from scaffolder.curation.shuffling import content_key
+from scaffolder.curation.traces import as_cases, read_traces
+from scaffolder.curation.unsealing import moved_to_dev
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Cases, FieldType, Splits
 

@@ -1,0 +1,1 @@
+"""Choosing cases: sampling them from traces, splitting them, and refreshing the holdout."""
