@@ -10,7 +10,7 @@ from typing import Any
 from scaffolder.cases import label_sheet as sheet
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import Row, Spelling, field_names, get_field
-from scaffolder.cases.records import Records, read_records
+from scaffolder.cases.formats.reading import Records, read_records
 from scaffolder.cases.shown import as_text, essence, seen_fields
 from scaffolder.cases.values import parse_boolean
 from scaffolder.errors import Location, ScaffoldError, suggest

@@ -8,13 +8,13 @@ from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import ABSENT, column, put_field
-from scaffolder.cases.fixtures import Fixtures
-from scaffolder.cases.identity import identify
-from scaffolder.cases.preparing import prepare
-from scaffolder.cases.presence import check_presence, drop_remarks
+from scaffolder.cases.formats.reading import Records, read_records
+from scaffolder.cases.loading.fixtures import Fixtures
+from scaffolder.cases.loading.identity import identify
+from scaffolder.cases.loading.preparing import prepare
+from scaffolder.cases.loading.presence import check_presence, drop_remarks
+from scaffolder.cases.loading.roles import flags, known_fields
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
-from scaffolder.cases.records import Records, read_records
-from scaffolder.cases.roles import flags, known_fields
 from scaffolder.cases.splits import assign_splits
 from scaffolder.errors import Problem, suggest
 from scaffolder.experiment.data import Cases

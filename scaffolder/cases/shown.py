@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from scaffolder.cases.fields import Row, get_field
-from scaffolder.cases.formulas import unguard
+from scaffolder.cases.formats.formula_guard import unguard
 
 
 def as_text(value: Any) -> str:

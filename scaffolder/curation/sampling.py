@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import Row, column, fold
-from scaffolder.cases.fixtures import escape_fixtures
+from scaffolder.cases.loading.fixtures import escape_fixtures
 from scaffolder.cases.splits import SPLITS
 from scaffolder.curation.groups import stratum
 from scaffolder.curation.shuffling import content_key, lot

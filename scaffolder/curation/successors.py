@@ -9,9 +9,9 @@ from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import ABSENT, Row, column, flatten, get_field, put_field
-from scaffolder.cases.fixtures import escape_fixtures
-from scaffolder.cases.records import Records, is_table
-from scaffolder.cases.roles import flags
+from scaffolder.cases.formats.reading import Records, is_table
+from scaffolder.cases.loading.fixtures import escape_fixtures
+from scaffolder.cases.loading.roles import flags
 from scaffolder.curation.rotation import Rotation
 from scaffolder.curation.sampling import side_field
 from scaffolder.curation.shuffling import content_key

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import field_names
+from scaffolder.cases.formats.reading import Records, read_records
 from scaffolder.cases.loader import cases_from
+from scaffolder.cases.loading.roles import known_fields
 from scaffolder.cases.problems import Problems, raise_first
-from scaffolder.cases.records import Records, read_records
-from scaffolder.cases.roles import known_fields
 from scaffolder.errors import Location, ScaffoldError, suggest
 from scaffolder.experiment.data import Cases
 

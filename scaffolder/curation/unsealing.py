@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from scaffolder.cases.fields import column
-from scaffolder.cases.records import format_of, read_records
-from scaffolder.cases.roles import known_fields
+from scaffolder.cases.formats.reading import format_of, read_records
+from scaffolder.cases.loading.roles import known_fields
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment.data import Cases
 from scaffolder.files.text import read_text, write_text

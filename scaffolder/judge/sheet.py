@@ -7,8 +7,8 @@ from pathlib import Path
 
 from scaffolder.cases import label_sheet as sheet
 from scaffolder.cases.fields import Row
-from scaffolder.cases.records import read_records
-from scaffolder.cases.sheets import separator_for, write_records
+from scaffolder.cases.formats.reading import read_records
+from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.shown import as_text, essence, seen_fields
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import Judged

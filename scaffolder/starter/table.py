@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from scaffolder.cases.fields import column, field_names, fold
+from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.problems import Problems
-from scaffolder.cases.records import read_records
 
 _ID = ("id", "case_id", "uid", "uuid")
 _EXPECTED = ("expected", "gold", "correct", "true", "reference", "target", "ideal")

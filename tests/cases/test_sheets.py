@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from scaffolder.cases.records import read_records
-from scaffolder.cases.sheets import write_records
+from scaffolder.cases.formats.reading import read_records
+from scaffolder.cases.formats.writing import write_records
 from scaffolder.errors import ScaffoldError
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judge.project import CASES
-from scaffolder.cases.formulas import guard
+from scaffolder.cases.formats.formula_guard import guard
 from scaffolder.cases.label_sheet import stamp
 from scaffolder.cases.labels import read_labels
 from scaffolder.cases.loader import load_cases

@@ -1,7 +1,7 @@
 import csv
 from random import Random
 
-from scaffolder.cases.sheets import write_records
+from scaffolder.cases.formats.writing import write_records
 from scaffolder.report.export import export_rows
 from support.tables import spoil, table_of, two_arms
 

@@ -1,1 +1,1 @@
-"""One reader for each kind of file. `records.read_records` chooses among them."""
+"""Files of records. `reading` chooses among the readers, one for each format."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.fields import Spelling
-from scaffolder.cases.formats.found import Records
+from scaffolder.cases.formats.formula_guard import MAY_BE_GUARDED, unguard
 from scaffolder.cases.formats.grid import (
     HEADER_SEARCH,
     Header,
@@ -16,7 +16,7 @@ from scaffolder.cases.formats.grid import (
     has_text,
     start_records,
 )
-from scaffolder.cases.formulas import MAY_BE_GUARDED, unguard
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import Problems, UnreadableFileError
 from scaffolder.errors import Location
 from scaffolder.phrases import counted

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.fields import Spelling
-from scaffolder.cases.formats.found import Records
 from scaffolder.cases.formats.nested import add_records, apply_defaults, find_list
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.fields import Row, Spelling, mappings_under
-from scaffolder.cases.formats.found import Records
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
 

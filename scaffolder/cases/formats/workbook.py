@@ -15,10 +15,10 @@ from python_calamine import (
 )
 
 from scaffolder.cases.fields import Spelling
-from scaffolder.cases.formats.found import Records
+from scaffolder.cases.formats.formula_guard import unguard
 from scaffolder.cases.formats.grid import HEADER_SEARCH, find_header, has_text, start_records
-from scaffolder.cases.formats.screening import screen_workbook
-from scaffolder.cases.formulas import unguard
+from scaffolder.cases.formats.records import Records
+from scaffolder.cases.formats.workbook_checks import screen_workbook
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
 

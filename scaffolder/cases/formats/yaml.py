@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.fields import Row, Spelling
-from scaffolder.cases.formats.found import Records
 from scaffolder.cases.formats.nested import add_records, apply_defaults, find_list
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files.yaml import Entries, Items, YamlLimitError, native, parse_yaml

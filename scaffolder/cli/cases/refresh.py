@@ -8,8 +8,8 @@ from itertools import count as counting
 from pathlib import Path
 from statistics import fmean
 
+from scaffolder.cases.formats.writing import write_records
 from scaffolder.cases.loader import load_cases, read_cases
-from scaffolder.cases.sheets import write_records
 from scaffolder.cli.cases.shared import REGENERATE, listing, print_table, raise_at, read_spec
 from scaffolder.curation.groups import stratum
 from scaffolder.curation.rotation import Result, Rotation, rotate, unchanged_since

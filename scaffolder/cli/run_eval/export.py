@@ -25,7 +25,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a stored run's table: a row for each case, arm and repeat."""
-    from scaffolder.cases.sheets import to_json, write_records
+    from scaffolder.cases.formats.writing import to_json, write_records
     from scaffolder.report.export import export_rows
     from scaffolder.store.tables import stored_table
 

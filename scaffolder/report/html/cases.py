@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from scaffolder.cases.sheets import to_json
+from scaffolder.cases.formats.writing import to_json
 from scaffolder.report.export import boolean_columns
 from scaffolder.report.html.markup import shortened
 from scaffolder.store.answers import Outputs

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from scaffolder.cases.fields import ABSENT, column, field_names, flatten, get_field
+from scaffolder.cases.formats.reading import Records
+from scaffolder.cases.loading.roles import Role, naming_roles, roles
 from scaffolder.cases.problems import Problems
-from scaffolder.cases.records import Records
-from scaffolder.cases.roles import Role, naming_roles, roles
 from scaffolder.errors import Location, suggest
 from scaffolder.experiment.data import Cases
 

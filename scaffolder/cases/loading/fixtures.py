@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from scaffolder.cases.fields import Row, map_text
+from scaffolder.cases.formats.reading import refuse_lfs_pointer
+from scaffolder.cases.loading.roles import naming_fields
 from scaffolder.cases.problems import Problems, UnreadableFileError
-from scaffolder.cases.records import refuse_lfs_pointer
-from scaffolder.cases.roles import naming_fields
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment.data import Cases
 from scaffolder.files.text import read_text

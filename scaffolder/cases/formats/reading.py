@@ -6,10 +6,10 @@ from pathlib import Path
 
 from scaffolder.cases.fields import Spelling
 from scaffolder.cases.formats.delimited import read_delimited
-from scaffolder.cases.formats.found import Records
 from scaffolder.cases.formats.grid import nest
 from scaffolder.cases.formats.json import read_json
 from scaffolder.cases.formats.nested import respell_keys
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files.text import read_text

@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 
 from scaffolder.cases.fields import ABSENT, column, put_field
-from scaffolder.cases.fixtures import MAX_CASE_BYTES, Fixtures
+from scaffolder.cases.formats.reading import Records
+from scaffolder.cases.loading.fixtures import MAX_CASE_BYTES, Fixtures
+from scaffolder.cases.loading.roles import flags, naming_fields
 from scaffolder.cases.problems import Problems
-from scaffolder.cases.records import Records
-from scaffolder.cases.roles import flags, naming_fields
 from scaffolder.cases.values import PARSERS
 from scaffolder.experiment.data import Cases, FieldType
 from scaffolder.phrases import quoted

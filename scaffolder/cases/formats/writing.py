@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import orjson
 
 from scaffolder.cases.fields import get_field
-from scaffolder.cases.formulas import guard
+from scaffolder.cases.formats.formula_guard import guard
 from scaffolder.errors import ScaffoldError
 from scaffolder.files.text import replacing
 

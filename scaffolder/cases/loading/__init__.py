@@ -1,0 +1,1 @@
+"""The steps by which `loader` turns a file's records into cases."""
