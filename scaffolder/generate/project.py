@@ -7,6 +7,7 @@ from pathlib import Path
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import MANIFEST, STATE
+from scaffolder.files.transaction import writing
 from scaffolder.generate.changes import Change, State, compare
 from scaffolder.generate.manifest import Manifest, digest, read_manifest
 from scaffolder.generate.relocate import Source, relocate
@@ -14,7 +15,6 @@ from scaffolder.generate.renaming import Renaming
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
 from scaffolder.generate.site import Site, relative
-from scaffolder.generate.transaction import writing
 from scaffolder.plan.document import Document
 from scaffolder.repo.command import Git
 from scaffolder.repo.repository import Repository

@@ -8,7 +8,7 @@ from pathlib import Path
 from scaffolder.cases.loader import read_cases
 from scaffolder.errors import ScaffoldError
 from scaffolder.files.yaml import parse_yaml
-from scaffolder.generate.modules import local_modules
+from scaffolder.generate.local_modules import local_modules
 from scaffolder.generate.site import Site, relative
 from scaffolder.plan.document import Document
 from scaffolder.plan.editing import Keys, Value, edit_plan

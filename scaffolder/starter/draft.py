@@ -15,7 +15,7 @@ from scaffolder.plan.values import is_identifier
 from scaffolder.repo.arms import AppSource
 from scaffolder.starter import clues
 from scaffolder.starter.call import Call, Parameter, read_call
-from scaffolder.starter.table import CaseFile
+from scaffolder.starter.case_file import CaseFile
 
 
 @dataclass

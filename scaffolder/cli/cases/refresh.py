@@ -15,7 +15,7 @@ from scaffolder.curation.groups import stratum
 from scaffolder.curation.rotation import Result, Rotation, rotate, unchanged_since
 from scaffolder.curation.successors import Refresh
 from scaffolder.errors import ScaffoldError
-from scaffolder.generate.transaction import writing
+from scaffolder.files.transaction import writing
 from scaffolder.plan.editing import Keys, Value, edit_plan
 from scaffolder.store.tables import shown_keys, stored_tables
 from scaffolder.table.table import Table

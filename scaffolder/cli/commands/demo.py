@@ -34,7 +34,7 @@ def demo(
     The app routes bank customers' messages with a local model (a 23 MB download) and no key.
     """
     from scaffolder.check.report import shown_path
-    from scaffolder.generate.examples import build_example
+    from scaffolder.starter.examples import build_example
 
     if example == LOCAL_EXAMPLE:
         _require_demo_extra()
