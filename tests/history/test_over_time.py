@@ -106,6 +106,27 @@ def test_a_recent_sample_far_below_the_holdout_is_drift(tmp_path, server):
     assert "python run_eval.py --cases recent.csv" in shop.says("status", "--cases", "recent.csv")
 
 
+def test_a_diagnostic_set_drifts_by_category_and_not_by_its_mix(tmp_path, server):
+    easy = {n for n in (*HOLDOUT, *range(5000, 5400)) if n % 2 == 0}
+    plan = [("  category: kind", "  category: kind\n  diagnostic: true"), ("60%", "40%")]
+    shop = Shop(tmp_path / "app", server, {"old": set(), "new": easy}, plan=plan)
+    shop.run("--split", "holdout")
+
+    def drift(*samples):
+        write(shop.folder, {"recent.csv": case_file(*map(rows, samples))})
+        return shop.run("--cases", "recent.csv")["drift"]
+
+    mostly_hard = drift(range(5000, 5020, 2), range(5001, 5101, 2))
+    assert mostly_hard["drifted"] is False
+    assert scores(mostly_hard["overall"]) == (1 / 6, 1 / 6)
+
+    easy_ones_fail = drift(range(5380, 5440, 2), range(5001, 5021, 2))
+    outcomes = {name: shift["outcome"] for name, shift in easy_ones_fail["categories"].items()}
+    assert easy_ones_fail["drifted"]
+    assert outcomes == {"k0": "worse", "k1": "inside_noise"}
+    assert "`k0`: 33.3% (10 of 30) against 100.0% (100 of 100)" in shop.says("status")
+
+
 @pytest.fixture
 def shipped(tmp_path, server):
     knows = {"old": set(), "new": {*DEV, *HOLDOUT}}
