@@ -72,7 +72,9 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     action: Action = "none"
     command, advice = None, ["Nothing to do."]
     if unmeasured or (shift and shift.outcome == "unknown"):
-        action, command = "reevaluate", _reevaluation(shipped, arm, unmeasured)
+        action = "reevaluate"
+        # With no such arm, a run would spend a look and still not score the shipped version.
+        command = _reevaluation(shipped, arm, unmeasured) if arm else None
         advice = list(_before_reevaluating(shipped, present, arm, unmeasured))
     elif shift and shift.outcome == "worse":
         action, command = "reoptimize", f"{_RUN} optimize" if experiment.optimize else _RUN
@@ -129,12 +131,12 @@ def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[Diffe
         yield Difference("age", f"a month has gone by: its answers are {age.days:,} days old")
 
 
-def _reevaluation(shipped: Scoring, arm: str | None, changes: list[Difference]) -> str:
+def _reevaluation(shipped: Scoring, arm: str, changes: list[Difference]) -> str:
     kinds, flags = list(dict.fromkeys(each.what for each in changes)), []
     if shipped.run.split == "holdout":
         flags += ["--split", "holdout"]
-    if arm not in (None, "baseline", "candidate"):
-        flags += ["--arm", str(arm)]
+    if arm not in ("baseline", "candidate"):
+        flags += ["--arm", arm]
     if "age" in kinds:
         flags += ["--fresh"]  # Stored answers would only repeat the old score.
     if shipped.run.split == "holdout":

@@ -139,3 +139,8 @@ def test_a_gain_that_the_holdout_only_fails_to_confirm_is_not_called_overfitted(
 def test_a_gain_over_another_baseline_is_labelled_and_proves_nothing():
     found = gains([search(tree="draft")])
     assert (found.dev.caveat, found.overfitted) == ("against another baseline", False)
+
+
+def test_no_look_is_offered_while_no_arm_is_the_shipped_version(status):
+    found = status(baseline="old", candidate="x", model="m2")
+    assert (found.action, found.command) == ("reevaluate", None)
