@@ -16,7 +16,7 @@ from scaffolder.table.table import Table
 from scaffolder.verdict.estimation.figures import within_budget
 from scaffolder.verdict.estimation.rows import Indices
 from scaffolder.verdict.formats import amount
-from scaffolder.verdict.rule import COVERAGE_MARGIN
+from scaffolder.verdict.rule import allowed_fall
 
 BEFORE, AFTER = "before", "after"
 
@@ -97,11 +97,8 @@ class _Comparison:
         return kept
 
     def _allowed_fall(self, coverage: Number) -> float:
-        measure = self.experiment.measure
-        same_unit = (
-            self.readings.series(coverage).percent == self.readings.series(measure.metric).percent
-        )
-        return measure.min_effect if same_unit else COVERAGE_MARGIN
+        measure, series = self.experiment.measure, self.readings.series
+        return allowed_fall(measure, series(measure.metric), series(coverage))
 
     def _said(self, number: Number) -> str:
         value = self.readings.value(number, AFTER, self.cases)

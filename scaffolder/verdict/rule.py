@@ -14,6 +14,7 @@ from scaffolder.stats.estimate import SIGN_TEST_FLOOR, Difference
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import gate_of, possible, reaches
+from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.formats import (
     budget,
     change_text,
@@ -24,8 +25,13 @@ from scaffolder.verdict.formats import (
 )
 from scaffolder.verdict.result import HARMS, Verdict
 
-COVERAGE_MARGIN = 0.05
-"""How far coverage may fall where `min_effect` is in the metric's own unit, such as seconds."""
+_COVERAGE_MARGIN = 0.05
+
+
+def allowed_fall(measure: Measure, metric: Series, coverage: Series) -> float:
+    """How far coverage may fall: `min_effect`, unless that is in another unit, such as seconds."""
+    is_fraction = metric.percent or (metric.score and metric.baseline.ranges[0].most <= 1)
+    return measure.min_effect if coverage.percent == is_fraction else _COVERAGE_MARGIN
 
 
 @dataclass(frozen=True)
@@ -188,9 +194,8 @@ class Rule:
             yield Objection(f"{doubt} Add cases, or give coverage an `at_least`.")
 
     def _doubt(self, coverage: Evidence, gain: Difference) -> str | None:
-        metric, percent = self._metric.series, coverage.series.percent
-        is_fraction = metric.percent or (metric.score and metric.baseline.ranges[0].most <= 1)
-        allowed = self.measure.min_effect if percent == is_fraction else COVERAGE_MARGIN
+        percent = coverage.series.percent
+        allowed = allowed_fall(self.measure, self._metric.series, coverage.series)
         if gain.low is not None and gain.low > -allowed:
             return None
         reach = "" if gain.low is None else f" (it may be {signed(gain.low, percent)})"

@@ -140,3 +140,16 @@ def test_a_number_that_cannot_be_optimised_is_refused():
         )
     with pytest.raises(ScaffoldError, match="`cost` was not observed"):
         CaseScorer.fitted(experiment(metric=Number("spend", Mean("cost"))), START)
+
+
+def test_a_score_from_0_to_1_lets_coverage_fall_no_further_than_the_verdict_does():
+    def graded(answers):
+        made = table(answers)
+        cells = made.arms["arm"].cells
+        cells["grade"] = [0.9 if right else 0.1 for right in cells["right"]]
+        return made
+
+    metric = Number("grade", Mean("grade"), where=MEASURE.metric.where)
+    start, three_points_quieter = graded("+" * 50 + "x" * 50), graded("+" * 97 + "...")
+    assert rank(start, three_points_quieter, metric=metric, min_effect=0.04)
+    assert rank(start, three_points_quieter, metric=metric, min_effect=0.02) is None
