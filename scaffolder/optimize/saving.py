@@ -45,7 +45,11 @@ def save_result(session: Session, prepared: Prepared, found: SearchResult) -> Re
     experiment, search = session.experiment, prepared.search
     dev = decide(found.table, experiment.measure, columns=experiment.columns)
     saved = None if found.best is None else _save(session, prepared, found.best)
-    scores = {arm: figure.value for arm, figure in dev.metric.figures.items()}
+    # With unknown rows a bare value would flatter, so the whole figure is given, with its range.
+    scores = {
+        arm: compact(figure) if figure.unknown else figure.value
+        for arm, figure in dev.metric.figures.items()
+    }
     id, date = new_stamp()
     record = {
         "kind": "optimize",
@@ -64,9 +68,7 @@ def save_result(session: Session, prepared: Prepared, found: SearchResult) -> Re
         "before": scores[BEFORE],
         "after": scores.get(AFTER),
     }
-    # With unknown rows, a value alone would flatter the gain that a holdout verdict quotes.
-    whole = {arm: compact(figure) for arm, figure in dev.metric.figures.items() if figure.unknown}
-    append_record(experiment.folder, record | whole)
+    append_record(experiment.folder, record)
     return Recorded(dev, saved, record)
 
 

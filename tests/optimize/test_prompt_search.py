@@ -271,3 +271,17 @@ def test_an_app_that_asks_three_times_a_case_stays_within_the_budget(project):
     found = project.optimize("--budget", 100)
     assert found["saved"]
     assert len(project.server.requests) == found["calls"]["made"] <= 100
+
+
+def test_a_score_with_unknown_rows_comes_with_its_range(project):
+    route, refused = project.model.route, project.message("dev", "tough", 0)
+    busy = Reply("Busy.", status=429, headers={"Retry-After": "0"})
+    project.model.route = lambda text: (
+        busy if GOOD[:10] in text and refused in text else route(text)
+    )
+    found = project.optimize()
+    [record] = read_records(project.folder)
+    assert found["before"] == pytest.approx(1 / 3)
+    assert found["after"] == record["after"]
+    assert (found["after"]["unknown"], found["after"]["most"]) == (1, 1)
+    assert found["after"]["least"] == pytest.approx(11 / 12)
