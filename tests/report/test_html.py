@@ -199,3 +199,8 @@ def test_a_diff_marks_the_words_that_changed_and_numbers_its_lines():
 )
 def test_a_diff_says_what_happened_to_a_file(old, new, said):
     assert said in diff_of(old, new)
+
+
+def test_the_unfiltered_rate_is_drawn_only_where_it_differs_from_the_metric():
+    assert "right, unfiltered" in page_of(router_table("rrwwSS", "rrrsSS"), router_measure())
+    assert "right, unfiltered" not in page_of(router_table("rrwwSS", "rrrwSS"), router_measure())

@@ -25,7 +25,7 @@ def differences(result: Result) -> Html:
     """The metric first. Shares have one axis between them, and any other number has its own."""
     if not result.comparisons:
         return Html()
-    numbers = sorted(result.numbers, key=lambda number: number.role != "metric")
+    numbers = sorted(grids.headline_numbers(result), key=lambda number: number.role != "metric")
     panels: dict[str | None, list[NumberResult]] = {}
     for number in numbers:
         panels.setdefault(None if number.percent else number.name, []).append(number)

@@ -46,12 +46,12 @@ def render_html(table: Table, result: Result) -> str:
 def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, Html]]:
     """Each one's name, its heading if that says more, and its body if it has any."""
     errors = (line for arm in result.arms.values() for line in wording.error_lines(arm))
-    numbers = figures.numbers_table(result, result.numbers), figures.numbers_caption(result)
+    numbers = figures.numbers_table(result, grids.headline_numbers(result))
     synthetic = figures.numbers_table(result, grids.synthetic_numbers(result))
     yield "Gains", grids.GAINS_HEADING, _gains(result)
     yield "Drift", grids.DRIFT_HEADING, bullets(wording.drift_lines(result))
     yield "Differences", None, figures.differences(result)
-    yield "Numbers", None, join(numbers)
+    yield "Numbers", None, join([numbers, figures.numbers_caption(result)])
     yield "Errors", None, bullets(errors)
     yield "Notes", "Notes and known gaps", bullets(wording.note_lines(result))
     yield "Slices", grids.slices_heading(result), figures.slices(result)
