@@ -19,7 +19,7 @@ from scaffolder.verdict.estimation.evidence import Evidence, Reader
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.gains import OVERFITTED, gains_of
 from scaffolder.verdict.judges import assess_judges
-from scaffolder.verdict.notes import notes_on
+from scaffolder.verdict.notes import notes_on, ranking_note
 from scaffolder.verdict.result import Comparison, JudgeResult, Result, Slice
 from scaffolder.verdict.rule import Rule
 
@@ -33,6 +33,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     _refuse_repeated_names(measure)
     reader = Reader(table, measure, columns)
     is_synthetic = np.array([case.synthetic for case in table.cases], dtype=np.bool_)
+    synthetic_cases = int(is_synthetic.sum())
     aside = is_synthetic & (measure.headline == "real")
     headline = np.flatnonzero(~aside)
     cases = [table.cases[index] for index in headline.tolist()]
@@ -65,10 +66,13 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
         comparisons=comparisons,
         slices=slices,
         slices_omitted=omitted,
-        synthetic_cases=int(is_synthetic.sum()),
+        synthetic_cases=synthetic_cases,
         synthetic=[each.result for each in synthetic],
         judges=judges,
-        notes=notes_on(table, measure, evidence, int(is_synthetic.sum())),
+        notes=[
+            *ranking_note(comparisons.values()),
+            *notes_on(table, measure, evidence, synthetic_cases),
+        ],
         case_names=names_of(cases, listed),
     )
 

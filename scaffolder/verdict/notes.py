@@ -1,12 +1,13 @@
 """What a reader must know about the whole run to believe its figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.experiment.measure import Measure, NoGuardrail
-from scaffolder.phrases import counted
+from scaffolder.phrases import counted, listed
 from scaffolder.table.table import Table
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.formats import figure_value, threshold
+from scaffolder.verdict.result import Comparison
 
 
 def notes_on(
@@ -23,6 +24,16 @@ def notes_on(
     if kinds == {"scorer"} and not synthetic and not any(x.unknown or x.reason for x in figures):
         notes.append("The errors are in cells that no number needs, so they change nothing.")
     return [*notes, *table.run.notes]
+
+
+def ranking_note(comparisons: Iterable[Comparison]) -> Iterator[str]:
+    """Each arm is tested against the baseline alone, so the higher figure may be chance."""
+    passing = [each.arm for each in comparisons if each.ship or each.ready_for_holdout]
+    if len(passing) > 1:
+        yield (
+            f"{listed(passing)} each pass against the baseline. "
+            "This run does not rank them against each other."
+        )
 
 
 def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
