@@ -44,7 +44,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
     if synthetic := grids.synthetic_numbers(result):
         lines: list[Line] = [(f"  {text}", None) for text, _ in _numbers(synthetic)]
         yield [_heading(grids.synthetic_heading(result)), *lines]
-    yield from map(_judge, result.judges)
+    yield from (_judge(result, judge) for judge in result.judges)
     yield section("Errors", (x for arm in result.arms.values() for x in wording.error_lines(arm)))
     yield section("Notes", wording.note_lines(result))
     yield [(wording.calls_line(result), None)]
@@ -60,12 +60,12 @@ def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
     return lines
 
 
-def _judge(judge: JudgeResult) -> list[Line]:
+def _judge(result: Result, judge: JudgeResult) -> list[Line]:
     lines = [_heading(wording.judge_heading(judge)), *aligned(grids.judge_grid(judge))]
     shown = judge.disagreements[:MOST_DISAGREEMENTS]
     if shown:
         lines.append((f"  Disagreements ({len(shown)} of {judge.disagreed:,}):", None))
-    return lines + _wrapped(f"  {wording.disagreement_line(each)}" for each in shown)
+    return lines + _wrapped(f"  {wording.disagreement_line(result, each)}" for each in shown)
 
 
 def section(heading: str, sentences: Iterable[str]) -> list[Line]:

@@ -117,7 +117,9 @@ def number_heading(number: NumberResult) -> str:
 
 def arm_source(arm: ArmResult) -> str:
     """The code and the model behind an arm's answers."""
-    parts = [arm.commit[:10] + (" with uncommitted changes" if arm.dirty else ""), arm.model]
+    # A variant's own edit makes it differ from its commit, even in a clean checkout.
+    changes = "uncommitted changes" if arm.name in ("baseline", "candidate") else "changes"
+    parts = [arm.commit[:10] + (f" with {changes}" if arm.dirty else ""), arm.model]
     if arm.answered_by in ([arm.model], [arm.model.partition("/")[2]]):
         parts[1] = f"answered by {arm.model}"
     elif arm.answered_by:
@@ -170,11 +172,11 @@ def accuracy_cells(accuracy: JudgeAccuracy) -> dict[str, str]:
     }
 
 
-def disagreement_line(each: Disagreement) -> str:
+def disagreement_line(result: Result, each: Disagreement) -> str:
     person, judge = ("passed", "failed") if each.person_passed else ("failed", "passed")
     person += f" ({excerpt(each.person_reason, 80)})" if each.person_reason else ""
     judge += f" ({excerpt(each.judge_reason, 80)})" if each.judge_reason else ""
-    return f"{excerpt(each.case_id, 40)}: a person {person}, the judge {judge}"
+    return f"{_case_name(result, each.case_id)}: a person {person}, the judge {judge}"
 
 
 def drift_lines(result: Result) -> list[str]:
@@ -204,9 +206,13 @@ def calls_line(result: Result) -> str:
 
 
 def _cases(result: Result, count: int, ids: Sequence[str]) -> str:
-    named = ", ".join(result.case_names.get(id) or excerpt(id, 40) for id in ids[:MOST_NAMED])
+    named = ", ".join(_case_name(result, id) for id in ids[:MOST_NAMED])
     more = ", ..." if len(ids) > MOST_NAMED else ""
     return counted(count, "case") + (f": {named}{more}" if ids else "")
+
+
+def _case_name(result: Result, id: str) -> str:
+    return result.case_names.get(id) or excerpt(id, 40)
 
 
 def _share(estimate: Estimate) -> str:

@@ -14,7 +14,7 @@ from scaffolder.table.table import Table
 from scaffolder.verdict import advice
 from scaffolder.verdict.arms import describe_arm
 from scaffolder.verdict.breakdown import flips_of, slices_of
-from scaffolder.verdict.case_names import names_of
+from scaffolder.verdict.case_names import names_of, shown_ids
 from scaffolder.verdict.estimation.evidence import Evidence, Reader
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.gains import OVERFITTED, gains_of
@@ -49,9 +49,6 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     findings = _Findings(table, measure, cases, evidence, synthetic, by_case, slices, judges)
     arms = {arm: describe_arm(table, arm, by_case, cases) for arm in table.arms}
     comparisons = {arm: findings.comparison(arm, metric) for arm in others}
-    listed = [each.varying_ids for each in arms.values()]
-    for each in comparisons.values():
-        listed += [each.flips.lost_ids, each.flips.gained_ids]
     return Result(
         run=table.run,
         cases=len(cases),
@@ -73,7 +70,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
             *ranking_note(comparisons.values()),
             *notes_on(table, measure, evidence, synthetic_cases),
         ],
-        case_names=names_of(cases, listed),
+        case_names=names_of(table.cases, shown_ids(arms.values(), comparisons.values(), judges)),
     )
 
 

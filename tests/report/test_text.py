@@ -1,6 +1,7 @@
 import re
 
 from scaffolder.experiment.measure import Mean, Number
+from scaffolder.report.html.page import render_html
 from scaffolder.report.text import render_text
 from scaffolder.table.table import Calls
 from scaffolder.verdict.decide import decide
@@ -11,6 +12,7 @@ from support.tables import (
     router_measure,
     router_table,
     spoil,
+    table_of,
     two_arms,
 )
 
@@ -126,3 +128,18 @@ def test_a_model_that_answered_under_its_own_name_is_named_once():
 def test_the_unfiltered_rate_is_printed_where_it_differs_from_the_metric():
     table = router_table("rrwwSS", "rrrsSS")
     assert "right, unfiltered" in render_text(decide(table, router_measure()))
+
+
+def test_a_disagreement_on_a_hashed_id_is_shown_by_its_input_too():
+    table = two_arms("1111", "1111")
+    for n, case in enumerate(table.cases):
+        case.id = f"c{n:014x}"
+    result = decide(label(table, "candidate", [1, 1, 0, 1], range(4)), measure_of())
+    assert '"message 2": a person failed' in render_text(result)
+    assert '<th scope="row">&quot;message 2&quot;</th>' in render_html(table, result)
+
+
+def test_a_variants_own_edit_is_not_called_uncommitted():
+    table = table_of({arm: {"correct": "10"} for arm in ("baseline", "candidate", "short")})
+    table.arms["short"].dirty = True
+    assert re.search(r"short +3{10} with changes\n", render_text(decide(table, measure_of())))

@@ -12,9 +12,9 @@ from scaffolder.report.html.cases import list_cases
 from scaffolder.report.html.markup import Html, bullets, join, prose, shortened, table, tag, text
 from scaffolder.report.html.prompts import prompt_diffs
 from scaffolder.table.table import Table
+from scaffolder.verdict.case_names import MOST_DISAGREEMENTS
 from scaffolder.verdict.result import Comparison, Disagreement, JudgeResult, Result
 
-MOST_DISAGREEMENTS = 100
 _LONGEST_QUOTE = 2000
 _TEMPLATES = Path(__file__).parents[2] / "templates" / "report"
 
@@ -57,7 +57,7 @@ def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, H
     yield "Slices", grids.slices_heading(result), figures.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
     yield "Prompts", None, prompt_diffs(table)
-    yield "Judges", None, join(part for judge in result.judges for part in _judge(judge))
+    yield "Judges", None, join(part for judge in result.judges for part in _judge(result, judge))
     yield "Cases", None, _cases(table, result)
     yield "Run", None, _run(result)
 
@@ -73,23 +73,25 @@ def _decision(result: Result, comparison: Comparison) -> Html:
     return tag(f"section.decision.{wording.tone(comparison)}", headline, reasons)
 
 
-def _judge(judge: JudgeResult) -> Iterator[Html]:
+def _judge(result: Result, judge: JudgeResult) -> Iterator[Html]:
     yield tag("h3", prose(wording.judge_heading(judge)))
     if grid := grids.judge_grid(judge):
         yield table("judge", grid[0], grid[1:])
     if shown := judge.disagreements[:MOST_DISAGREEMENTS]:
         summary = tag("summary", f"Disagreements ({len(shown)} of {judge.disagreed:,})")
-        rows = table("disputes", ["case", "output", "person", "judge"], map(_dispute, shown))
-        yield tag("details", summary, rows)
+        rows = (_dispute(result, each) for each in shown)
+        yield tag(
+            "details", summary, table("disputes", ["case", "output", "person", "judge"], rows)
+        )
 
 
-def _dispute(each: Disagreement) -> list[str]:
+def _dispute(result: Result, each: Disagreement) -> list[str]:
     def ruling(passed: bool, reason: str) -> Html:
         word = tag("b.good", "pass") if passed else tag("b.bad", "fail")
         return join([word, " ", shortened(reason, _LONGEST_QUOTE)])
 
     return [
-        each.case_id,
+        result.case_names.get(each.case_id, each.case_id),
         shortened(each.output, _LONGEST_QUOTE),
         ruling(each.person_passed, each.person_reason),
         ruling(not each.person_passed, each.judge_reason),
