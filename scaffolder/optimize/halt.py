@@ -6,7 +6,7 @@ from textwrap import shorten
 from typing import Self
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.run.pacing import CapReachedError
+from scaffolder.run.budget import CapReachedError
 
 
 class Halt(BaseException):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.optimize.prompt_file import decoded
+from scaffolder.process.group import WorkerGroup
 from scaffolder.process.messages import Call
-from scaffolder.run.crew import Crew
+from scaffolder.run.arms.versions import Version, start_arm
 from scaffolder.run.session import Session
-from scaffolder.run.versions import Version, hire
 from scaffolder.store.answers import digest
 from scaffolder.worker.__main__ import PACKAGE
 
@@ -104,11 +104,11 @@ def read_program(session: Session, version: Version, program: str, path: str) ->
     experiment = session.experiment
     app = replace(experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_program:describe")
     asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
-    with Crew() as crew:
-        hire(crew, replace(session, experiment=asking), version)
-        crew.wait_ready()
-        crew.workers[version.arm.name].submit([Call(0, {"file": path})])
-        while not (batch := crew.inbox.get()).answers:
+    with WorkerGroup() as group:
+        start_arm(group, replace(session, experiment=asking), version)
+        group.wait_ready()
+        group.workers[version.arm.name].submit([Call(0, {"file": path})])
+        while not (batch := group.inbox.get()).answers:
             if batch.fault:
                 raise batch.fault
     [answer] = batch.answers

@@ -13,7 +13,7 @@ from scaffolder.experiment.whole import Search
 from scaffolder.judge.lm import build_lm
 from scaffolder.optimize.halt import halting
 from scaffolder.providers.outcome import classify
-from scaffolder.run.pacing import retry_delay
+from scaffolder.run.calls.throttle import retry_delay
 from scaffolder.run.session import Session
 
 _HELP = "check `model`, `options`, `base_url_env` and `key_env` under `prompts.optimize`"
@@ -29,7 +29,7 @@ class Proposer:
             {"timeout": session.options.timeout, **search.options},
             search.base_url_env,
             search.key_env,
-            environment={**session.vault.environment, **session.experiment.app.env},
+            environment={**session.secrets.environment, **session.experiment.app.env},
         )
         self._meter(self.lm)
 

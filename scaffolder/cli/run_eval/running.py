@@ -12,7 +12,7 @@ from scaffolder.cli.console import say, wants_colour
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.phrases import printable
-from scaffolder.run.pacing import CapReachedError
+from scaffolder.run.budget import CapReachedError
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
 
@@ -28,7 +28,7 @@ def show_preflight(session: Session, arm: Arm, *, as_json: bool) -> None:
 
     show, steps = say if as_json else print, {}
     for name, found in preflight(session, arm):
-        steps[name] = session.vault.redact(found)
+        steps[name] = session.secrets.redact(found)
         show(f"ok  {name:<10} {printable(steps[name])}")
     show(f"{session.experiment.name}: preflight OK.")
     if as_json:
@@ -67,7 +67,7 @@ def show_run(
     from scaffolder.report.files import Reports
     from scaffolder.run.api import run_selection
 
-    session.chores.append(partial(import_module, "scaffolder.report.html.page"))
+    session.preloads.append(partial(import_module, "scaffolder.report.html.page"))
     reports = Reports(session.experiment.folder)
     reports.withdraw()
     try:
