@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -71,13 +72,23 @@ def app(folder, source, **settings):
     return Session(folder, **settings)
 
 
+@cache
 def oldest_python():
     """A working Python 3.9, or a skipped test."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
-    for python in (*sorted(pyenv.glob("versions/3.9*/bin/python3.9")), shutil.which("python3.9")):
-        if python and subprocess.run([python, "-c", ""], capture_output=True).returncode == 0:
+    for python in filter(None, _pythons_named_3_9()):
+        # A pyenv shim is on the PATH even where it leads to nothing.
+        if subprocess.run([python, "-c", ""], capture_output=True).returncode == 0:
             return Path(python)
-    pytest.skip("there is no Python 3.9")
+    pytest.skip("there is no Python 3.9 in pyenv, on the PATH or known to uv")
+
+
+def _pythons_named_3_9():
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    yield from sorted(pyenv.glob("versions/3.9*/bin/python3.9"))
+    yield shutil.which("python3.9")
+    if uv := shutil.which("uv") or shutil.which("uv", path=Path(sys.executable).parent):
+        find = [uv, "python", "find", "--offline", "--no-project", "3.9"]
+        yield subprocess.run(find, capture_output=True, text=True).stdout.strip()
 
 
 def virtual_environment(folder):
