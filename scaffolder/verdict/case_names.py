@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.identity import is_made_up
+from scaffolder.cases.loading.identity import is_made_up
 from scaffolder.cases.shown import as_text
 from scaffolder.phrases import excerpt
 from scaffolder.verdict.result import ArmResult, Comparison, JudgeResult
