@@ -206,3 +206,12 @@ def test_a_long_chain_that_only_shortens_text_is_allowed(project):
 def test_the_summary_lists_a_numbers_columns_only_if_it_has_not_named_them_all(project):
     summary = check_plan(project({"measure.also": "[{name: any, value: acted}]"})).summary
     assert "  also       any = acted; 250 cases" in summary
+
+
+@pytest.mark.parametrize("text", ["a sealed answr 2", "something else"])
+def test_a_value_that_only_the_holdout_has_is_never_suggested(project, text):
+    files = {"cases.csv": cases(answer=lambda n: f"a sealed answer {n}" if n % 3 == 2 else "open")}
+    splits = {"data.splits": "{by: product, dev: [debit, credit], holdout: [savings]}"}
+    for test in ("data.control", "measure.columns.correct"):
+        report = check_plan(project(splits | {test: f'case.answer == "{text}"'}, files=files))
+        assert "sealed answer" not in render_text(report)

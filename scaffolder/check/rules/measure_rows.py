@@ -181,8 +181,15 @@ def _absent_literals(subject: Subject, test: Expression) -> Iterator[tuple[str, 
             case _:
                 continue
         values = field_values(subject, field) if field else []
-        held = dict.fromkeys(each for each in values if isinstance(each, str))
+        held = {each for each in values if isinstance(each, str)}
         for each in literals:
             text = each.value if isinstance(each, ast.Constant) else None
             if field and held and isinstance(text, str) and text and text not in held:
-                yield field, text, [value[:60] for value in held][:_MOST_VALUES_SEARCHED]
+                yield field, text, _values_to_suggest(subject, field)
+
+
+def _values_to_suggest(subject: Subject, field: str) -> list[str]:
+    """They are printed, so none comes from the holdout."""
+    values = (case.get(field) for case in subject.sound_cases.cases if case.split != "holdout")
+    texts = dict.fromkeys(value[:60] for value in values if value and isinstance(value, str))
+    return list(texts)[:_MOST_VALUES_SEARCHED]
