@@ -90,6 +90,12 @@ def parse(text: str) -> Expression:
     tree = syntax_tree(text)
     for node in ast.walk(tree):
         _check(node)
+    # Python counts both as true, whatever they hold.
+    if isinstance(tree, ast.Tuple | ast.GeneratorExp):
+        raise ExpressionError(
+            "this gives several values, not one",
+            help="join tests with `and` or `or`, and put a loop inside `any(...)` or `all(...)`",
+        )
     if _multipliers(tree) > MAX_MULTIPLIERS:
         raise UnsafeExpressionError(
             f"this nests more than {MAX_MULTIPLIERS} loops, or calls that lengthen text, "

@@ -14,6 +14,8 @@ TRIALS = [
     fails("invalid-expression", "one =", {ACTED: 'output.route = "x"'}, says="`==`"),
     fails("invalid-expression", "a mean in a sum", also("mean(tokens) + 1"), at="mean"),
     fails("invalid-expression", "a broken flag", {"data.control": "case.route =="}),
+    fails("invalid-expression", "a comma for and", {WHERE: "acted, not control"}, says="`and`"),
+    fails("invalid-expression", "a bare loop", {"credentials.expect": "r for r in output.routes"}),
     passes("invalid-expression", "a loop", {ACTED: "any(r != 'none' for r in output.routes)"}),
     fails("unsafe-expression", "an import", {ACTED: '__import__("os")'}, at="__import__"),
     fails("unsafe-expression", "a dunder", {WHERE: "output.__class__"}, at="__class__"),
