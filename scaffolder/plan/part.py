@@ -5,6 +5,7 @@ touching one raises `UnreadableError`. So each rule of the checker runs as far a
 and none has to ask what is there.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, Self
@@ -65,8 +66,10 @@ class Part(BaseModel):
         if not isinstance(data, Entries) or not isinstance(info.context, Reading):
             return data
         keys = cls.keys()
+        keys_on_line = Counter(at.line for at in data.keys_at.values())
         for key in [key for key in data if key not in keys]:
-            info.context.problems.append(_take_unknown_key(data, key, keys))
+            in_braces = keys_on_line[data.keys_at[key].line] > 1
+            info.context.problems.append(_take_unknown_key(data, key, keys, in_braces))
         # An optional key with nothing after it is as good as absent.
         given = {key: value for key, value in data.items() if value is not None or keys[key]}
         if info.context.tolerant:
@@ -121,7 +124,7 @@ def _is_tolerant(info: ValidationInfo) -> bool:
     return isinstance(info.context, Reading) and info.context.tolerant
 
 
-def _take_unknown_key(data: Entries, key: str, known: dict[str, bool]) -> Problem:
+def _take_unknown_key(data: Entries, key: str, known: dict[str, bool], in_braces: bool) -> Problem:
     """Remove the key. A misspelt one is renamed, so that it is not also reported as missing."""
     at, value = data.keys_at[key], data.pop(key)
     nearest = get_close_matches(key[:100].lower(), known, n=1)
@@ -130,8 +133,6 @@ def _take_unknown_key(data: Entries, key: str, known: dict[str, bool]) -> Proble
     help = suggest(key, known, "keys here")
     if "\xa0" in key:
         help = NO_BREAK_HELP
-    elif (
-        value is None and not nearest and at.line in {each.line for each in data.values_at.values()}
-    ):
+    elif in_braces and value is None and not nearest:
         help = f"inside braces, put quotes around text that holds a comma. Otherwise, {help}"
     return Problem("unknown-key", Finding(f"unknown key `{key}`", at, help))

@@ -17,7 +17,7 @@ from scaffolder.experiment.data import Cases, Flag, Splits
 from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled
 from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
 from scaffolder.plan.columns import TYPES, in_reading_order
-from scaffolder.plan.expressions import Expression, ExpressionError, parse
+from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
 from scaffolder.plan.formulas import parse_flag, parse_value
 from scaffolder.plan.model import Plan
 from scaffolder.plan.part import UnreadableError
@@ -130,7 +130,7 @@ def _fields_read(plan: Plan) -> Iterator[str]:
             yield from vars(column).get("sees", [])
     for text in filter(None, texts):
         with suppress(ExpressionError):
-            yield from parse_value(text).expression.fields("case")
+            yield from Expression(text, syntax_tree(text)).fields("case")
 
 
 def _judge(plan: Plan) -> Judge | None:

@@ -89,3 +89,15 @@ def test_column_types_are_stated_or_inferred():
     changes = {f"measure.columns.{name}": text for name, text in columns.items()}
     types = column_types(read(changes | {"data.types.limit": "int"}).plan)
     assert [types[name] for name in columns] == [float, int, int, None, str, float, None]
+
+
+def test_a_comma_is_blamed_for_an_unknown_key_only_on_a_line_with_other_keys():
+    [braces] = read({"goal": "{decision: Ship it, or wait}"}).problems
+    [block] = read({"goal.zzz": ""}).problems
+    assert "holds a comma" in braces.finding.help
+    assert "holds a comma" not in block.finding.help
+
+
+def test_a_field_is_read_by_a_column_that_sums_inside_a_loop():
+    plan = read({"measure.columns.fits": "all(sum(row) < case.limit for row in output.rows)"}).plan
+    assert "limit" in wire(plan, Path()).cases.reads
