@@ -3,6 +3,7 @@
 What a scalar means is for its reader to say, so `0123456` stays a git ref and `no` a label.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ _SYNTAX_HELP = {
 
 
 class YamlLimitError(ScaffoldError):
-    """The file nests too deeply, or its aliases expand too far."""
+    """The file is too large or nests too deeply, or its aliases expand too far."""
 
 
 class Unquoted(str):
@@ -68,10 +69,13 @@ class Yaml:
     duplicates: list[Finding] = field(default_factory=list)
 
 
-def parse_yaml(text: str, path: Path) -> Yaml:
-    """Read one document into `Entries`, `Items`, text and None."""
+def parse_yaml(text: str, path: Path, *, max_values: float = math.inf) -> Yaml:
+    """Read one document into `Entries`, `Items`, text and None.
+
+    `max_values` counts keys, scalars, lists and mappings, whose number sets the time that it takes.
+    """
     try:
-        return _Builder(YAML(typ="safe", pure=True).parse(text), path).document()
+        return _Builder(YAML(typ="safe", pure=True).parse(text), path, max_values).document()
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         said = " ".join(filter(None, (error.context, error.problem)))
@@ -112,12 +116,18 @@ def native(value: Any) -> Any:
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[Any], path: Path) -> None:
+    """Turns the parser's events into values, and holds them to the limits as it goes."""
+
+    def __init__(self, stream: Iterator[Any], path: Path, max_values: float) -> None:
         self.stream = stream
         self.path = path
+        self.max_values = max_values
         self.parsed = Yaml()
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
-        self.size = self.aliased = self.deepest = 0
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # The value, its size and its height.
+        self.values = 0
+        self.size = 0  # Values and characters so far, with aliases written out.
+        self.aliased = 0  # The part of `size` that aliases added.
+        self.deepest = 0  # The greatest depth reached inside the value being read.
 
     def document(self) -> Yaml:
         starts = (event for event in self.stream if isinstance(event, events.DocumentStartEvent))
@@ -137,6 +147,13 @@ class _Builder:
         return Location(self.path, start.line + 1, start.column + 1, width)
 
     def value(self, event: Any, depth: int) -> Any:
+        self.values += 1
+        if self.values > self.max_values:
+            raise YamlLimitError(
+                f"this file holds more than {self.max_values:,} keys and values",
+                help="keep long lists in files of their own",
+                at=self.at(event),
+            )
         if isinstance(event, events.AliasEvent):
             return self.alias(event, depth)
         size_before, deepest_before, self.deepest = self.size, self.deepest, 0

@@ -16,6 +16,7 @@ from scaffolder.plan.model import Plan
 from scaffolder.plan.part import Reading
 
 MAX_BYTES = 1024 * 1024
+MAX_VALUES = 50_000
 
 _EXPECTED = {
     "string": ("must be text", "put quotes around it if it holds `: ` or starts with `[` or `{`"),
@@ -113,7 +114,7 @@ def parse_plan(text: str, path: Path) -> Document:
     """The same for `text`, as if it were the file at `path`."""
     document = Document(path, text)
     try:
-        parsed = parse_yaml(text, path)
+        parsed = parse_yaml(text, path, max_values=MAX_VALUES)
     except ScaffoldError as error:
         return _unreadable(document, error)
     if not isinstance(parsed.root, Entries):

@@ -13,8 +13,8 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files.text import read_text
-from scaffolder.files.yaml import parse_yaml
-from scaffolder.plan.document import MAX_BYTES
+from scaffolder.files.yaml import YamlLimitError, parse_yaml
+from scaffolder.plan.document import MAX_BYTES, MAX_VALUES
 
 Keys = tuple[str, ...]
 Value = str | Sequence[str]
@@ -35,11 +35,14 @@ def edit_plan(path: Path, values: Mapping[Keys, Value]) -> str:
     mark = whole.removesuffix(text)
     for keys, value in values.items():
         text = _set_and_verify(text, path, keys, value)
+    help = "with this many families, keep each case's split in a field: `data.splits.field`"
     if len((mark + text).encode()) > MAX_BYTES:
-        raise ScaffoldError(
-            "the plan would be larger than 1 MiB",
-            help="with this many families, keep each case's split in a field: `data.splits.field`",
-        )
+        raise ScaffoldError("the plan would be larger than 1 MiB", help=help)
+    try:
+        parse_yaml(text, path, max_values=MAX_VALUES)
+    except YamlLimitError as error:
+        said = f"the plan would hold more than {MAX_VALUES:,} keys and values"
+        raise ScaffoldError(said, help=help) from error
     return mark + text
 
 

@@ -49,3 +49,11 @@ def test_a_list_that_is_shared_through_an_alias_is_refused(tmp_path):
     (path := tmp_path / "plan.yaml").write_text("a: &shared [x]\nd: {l: *shared}\n")
     with pytest.raises(ScaffoldError, match="alias"):
         edit_plan(path, {("d", "l"): ["x", "y"]})
+
+
+def test_a_list_that_would_take_the_plan_past_its_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("scaffolder.plan.editing.MAX_VALUES", 10)
+    path = tmp_path / "plan.yaml"
+    path.write_text("l: [a]\n")
+    with pytest.raises(ScaffoldError, match="more than 10 keys"):
+        edit_plan(path, {("l",): list("abcdefgh")})

@@ -20,8 +20,9 @@ found_by_reading(
 
         Indent with spaces. Put quotes around text that holds `: ` or ` #`, or that starts with `@`,
         `*`, `!`, `%`, `[` or `{`.""",
-        "limit-exceeded": """A plan may be 1 MiB long and nested 32 deep, and its aliases may add
-        1,000,000 characters. Past that, a small file could exhaust the machine that reads it.
+        "limit-exceeded": """A plan may be 1 MiB long, hold 50,000 keys and values, and be nested 32
+        deep. Its aliases may add 1,000,000 characters. Past that, a small file could exhaust the
+        machine that reads it.
 
         Keep cases, rubrics and long lists in files of their own.""",
         "duplicate-key": """Most YAML readers keep the last of two equal keys and drop the first

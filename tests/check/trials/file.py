@@ -13,6 +13,7 @@ TRIALS = [
     passes("invalid-yaml", "a mark and CRLF", ("\ufeff" + plan_text()).replace("\n", "\r\n")),
     fails("limit-exceeded", "deep nesting", {"goal.today": "[" * 40 + "]" * 40}, says="32 deep"),
     fails("limit-exceeded", "a huge file", "#" * 2**21, says="1 MiB"),
+    fails("limit-exceeded", "a huge list", "a: [" + "b," * 50_000 + "]", says="50,000 keys"),
     passes("limit-exceeded", "an alias", {"goal.today": "&a Lines.", "goal.unlocks": "*a"}),
     fails("duplicate-key", "a second name", plan_text() + "name: other\n", at="name"),
     passes("duplicate-key", "a merge", {"models.review": "{<<: {by: a, answer: b}, by: c}"}),
