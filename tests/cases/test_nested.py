@@ -86,3 +86,17 @@ def test_deep_nesting_is_refused(fault, name, depth):
 @pytest.mark.parametrize("value", ['"\\ud83d"', "9" * 30])
 def test_a_value_that_cannot_be_stored_is_reported(fault, value):
     assert fault(f'{{"message": {value}}}', "a.jsonl")[:2] == ("bad-value", 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"message": "a"}\n{"message": "b", "route": 1, "route": 2}\n{"message": "c"}',
+        '[{"message": "a"},\n{"message": {"route": 1, "route": 2}}]',
+        '{"cases": [{"message": "a"},\n{"message": "b", "route": 1, "route": 2}],\n"more": {}}',
+    ],
+)
+def test_a_key_that_a_json_record_has_twice_is_refused(fault, text):
+    rule, line, said = fault(text, "a.json")
+    assert (rule, line) == ("case-file-unreadable", 2)
+    assert "`route` twice" in said

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from scaffolder.cases.formats.nested import add_records, apply_defaults, find_li
 from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
+from scaffolder.phrases import quoted
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _GAP = re.compile(r"[\s\ufeff]*[,:]?\s*")
@@ -30,6 +32,7 @@ def read_json(text: str, path: Path, spelling: Spelling) -> Records:
             add_records(records, _by_line(text, found))
     except (ValueError, RecursionError) as error:
         raise scanner.explain(error) from error
+    scanner.refuse_repeated_key()
     return records
 
 
@@ -49,9 +52,12 @@ class _Scanner:
         self.text = text
         self.records = records
         self.start = 0
-        # A data frame writes NaN for a missing value.
-        decoder = json.JSONDecoder(parse_float=self._number, parse_constant=lambda _: None)
-        self.decode = decoder.raw_decode
+        self._repeated: tuple[str, int] | None = None
+        self.decode = json.JSONDecoder(
+            object_pairs_hook=self._mapping,
+            parse_float=self._number,
+            parse_constant=lambda _: None,  # A data frame writes NaN for a missing value.
+        ).raw_decode
 
     def values(self) -> list[tuple[int, Any]]:
         """Each value at the top of the file, or in a list at the top."""
@@ -77,12 +83,23 @@ class _Scanner:
             if key == wanted and self.text[offset] == "[":
                 offset = self._items(offset, found)
             else:
+                self.start = offset
                 offset = self.decode(self.text, offset)[1]
             offset = self._past(_GAP, offset)
         return found
 
+    def refuse_repeated_key(self) -> None:
+        """Called last, since only `items_under` can tell which record of a list has the key."""
+        if self._repeated:
+            key, start = self._repeated
+            raise UnreadableFileError(
+                f"this record has the key {quoted(key)} twice",
+                help="keep one of them",
+                at=Location(self.records.path, self._line(start)),
+            )
+
     def explain(self, error: Exception) -> UnreadableFileError:
-        path, first = self.records.path, self.text.count("\n", 0, self.start) + 1
+        path, first = self.records.path, self._line(self.start)
         if not isinstance(error, json.JSONDecodeError):
             return UnreadableFileError(
                 "this record is nested too deeply, or has a number with thousands of digits",
@@ -110,6 +127,16 @@ class _Scanner:
     def _past(self, pattern: re.Pattern[str], offset: int) -> int:
         match = pattern.match(self.text, offset)
         return match.end() if match else offset
+
+    def _line(self, offset: int) -> int:
+        return self.text.count("\n", 0, offset) + 1
+
+    def _mapping(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            self._repeated = key, self.start
+        return mapping
 
     def _number(self, text: str) -> float:
         value = float(text)
