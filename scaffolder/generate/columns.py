@@ -13,7 +13,8 @@ from scaffolder.plan.formulas import parse_value
 from scaffolder.plan.inference import Inferred, Typing, typing_of
 from scaffolder.plan.model import Plan
 
-_TAKEN = frozenset({"Any", "isinstance", "TypeError"})
+_TAKEN = frozenset({"Any", "TypeError", "dict", "isinstance", "list", "tuple"})
+"""Names that `columns.py` needs, and that a plan allows for a column."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """The generated Python: what it means, and that the usual tools accept it."""
 
 import ast
+import builtins
+import inspect
 import json
 import runpy
 import sys
@@ -11,12 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scaffolder.experiment.columns import reads
+from scaffolder.generate.columns import Functions
 from scaffolder.generate.layout import Text, lay_out
 from scaffolder.generate.project import generate_project
 from scaffolder.generate.unparse import return_statement
 from scaffolder.plan import comparisons
 from scaffolder.plan.document import read_plan
-from scaffolder.plan.expressions import parse
+from scaffolder.plan.expressions import RESERVED, parse
 from scaffolder.plan.wiring import wire
 from support.commands import python
 from support.projects import HOSTILE, PLAN, app_with_plan
@@ -26,6 +29,7 @@ EXPRESSIONS = {
     "correct": "output.route == case.route",
     "is_control": "acted and\n  not control",
     "isinstance": 'output.route in ["card", "loan"]',
+    "tuple": "not acted",
     "quoted": f"output.route != {HOSTILE!r}",
     "tail": "output.route[len(case.route) - 1:] + output.route[::-1] + output.route[1:-1]",
     "size": "-(len(output.route) - 1) * 2 % 7 / 1e20",
@@ -123,7 +127,7 @@ expressions = st.recursive(
     st.sampled_from(["output.some_long_field", "acted", "1", "1e22", "'it\\'s'", "'\"'"]),
     lambda inner: st.builds(str.format, st.sampled_from(_FORMS), inner, inner),
     max_leaves=8,
-)
+).filter(lambda text: not text.endswith(",)"))  # A plan refuses a bare tuple.
 
 
 @given(expressions)
@@ -135,3 +139,10 @@ def test_laying_out_an_expression_keeps_its_meaning(text):
 
 def test_the_helpers_that_projects_copy_suit_a_formatter_with_default_settings():
     python("-m", "ruff", "format", "--isolated", "--check", comparisons.__file__, cwd=".", expect=0)
+
+
+def test_no_column_can_hide_a_name_that_the_helpers_use():
+    nodes = ast.walk(ast.parse(inspect.getsource(comparisons)))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)} & vars(builtins).keys()
+    for name in used - RESERVED:
+        assert Functions().link(name, parse("true")).name != name
