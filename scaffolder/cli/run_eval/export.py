@@ -7,13 +7,8 @@ from typing import Annotated
 import typer
 
 from scaffolder.cli.console import say
-from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.columns import Judged
+from scaffolder.cli.run_eval.flags import RunId
 from scaffolder.experiment.whole import Experiment
-
-RunId = Annotated[
-    str | None, typer.Option("--run", metavar="ID", help="A stored run. Default: the latest.")
-]
 
 
 def export(
@@ -26,6 +21,7 @@ def export(
 ) -> None:
     """Write a stored run's table: a row for each case, arm and repeat."""
     from scaffolder.cases.formats.writing import to_json, write_records
+    from scaffolder.cli.run_eval.own_files import refuse_own_file
     from scaffolder.report.export import export_rows
     from scaffolder.store.tables import stored_table
 
@@ -42,18 +38,3 @@ def export(
     say(f"Wrote {count:,} rows of run {table.run.id}{f' to {out}' if out else ''}.")
     if table.sealed:
         say("The holdout is sealed, so they hold only passes and fails, under no case's name.")
-
-
-def refuse_own_file(experiment: Experiment, out: Path) -> None:
-    """`--out cases.csv` is one slip of the tab key away."""
-    from scaffolder.generate.manifest import read_manifest
-    from scaffolder.store.records import FILE
-
-    judged = [column for column in experiment.columns if isinstance(column, Judged)]
-    names = [FILE, *experiment.cases.files, *experiment.cases.fixtures]
-    names += [each.human.file for each in judged if each.human and each.human.file]
-    names += [each.question[1:] for each in judged if each.question.startswith("@")]
-    if manifest := read_manifest(experiment.folder):
-        names += [manifest.plan, *manifest.files]
-    if out.resolve() in {(experiment.folder / name).resolve() for name in names}:
-        raise ScaffoldError(f"{out} is one of the eval's own files", help="choose another name")

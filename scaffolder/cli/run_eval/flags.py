@@ -15,3 +15,6 @@ Timeout = Annotated[
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="X", help="Stop before spending X US dollars.")
 ]
+RunId = Annotated[
+    str | None, typer.Option("--run", metavar="ID", help="A stored run. Default: the latest.")
+]

@@ -13,6 +13,7 @@ from scaffolder.cli.run_eval.label import label
 from scaffolder.cli.run_eval.optimize import optimize
 from scaffolder.cli.run_eval.report import report
 from scaffolder.cli.run_eval.status import status
+from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import Experiment
 from scaffolder.run.options import Options
 
@@ -60,6 +61,7 @@ def _run(
     require_ship: Annotated[bool, _flag("--require-ship", "Exit with 1 unless it ships.")] = False,
 ) -> None:
     if context.invoked_subcommand:
+        _refuse_options_before_command(context)
         return
     from scaffolder.cli.run_eval.progress import Display
     from scaffolder.cli.run_eval.running import show_forecast, show_preflight, show_run
@@ -92,6 +94,18 @@ def _run(
         say("Interrupted. The answers so far are kept: run again to go on from here.")
         code = INTERRUPTED
     raise typer.Exit(code)
+
+
+def _refuse_options_before_command(context: typer.Context) -> None:
+    """The command would not see them, so `--dry-run optimize` would search and spend."""
+    for option in context.command.params:
+        source = context.get_parameter_source(option.name or "")
+        if source and source.name == "COMMANDLINE":
+            command = context.invoked_subcommand
+            raise ScaffoldError(
+                f"`{option.opts[0]}` comes before `{command}`, where it has no effect",
+                help=f"put options after the command; `{command} --help` lists those that it takes",
+            )
 
 
 app.command()(report)

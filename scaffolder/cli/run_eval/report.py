@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scaffolder.cli.console import say
-from scaffolder.cli.run_eval.export import RunId, refuse_own_file
+from scaffolder.cli.run_eval.flags import RunId
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import Experiment
 
@@ -47,6 +47,7 @@ def report(
 
     With no options, writes report.html and summary.md to .scaffold/latest.
     """
+    from scaffolder.cli.run_eval.own_files import refuse_own_file
     from scaffolder.files.text import write_text
     from scaffolder.generate.manifest import current_plan
     from scaffolder.report.files import Reports

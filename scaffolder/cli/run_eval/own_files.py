@@ -1,0 +1,37 @@
+"""Keeping `--out` away from the files that an eval is made of."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.app import Replacement
+from scaffolder.experiment.columns import Judged
+from scaffolder.experiment.whole import Experiment
+from scaffolder.generate.manifest import read_manifest
+from scaffolder.store.records import FILE
+
+
+def refuse_own_file(experiment: Experiment, out: Path) -> None:
+    """`--out cases.csv` is one slip of the tab key away."""
+    if out.resolve() in {(experiment.folder / name).resolve() for name in _names(experiment)}:
+        raise ScaffoldError(f"{out} is one of the eval's own files", help="choose another name")
+
+
+def _names(experiment: Experiment) -> Iterator[str]:
+    yield FILE
+    yield from experiment.cases.files
+    yield from experiment.cases.fixtures
+    if experiment.credentials.env_file:
+        yield experiment.credentials.env_file
+    for arm in experiment.arms:
+        if isinstance(arm.change, Replacement):
+            yield arm.change.source
+    for column in experiment.columns:
+        if isinstance(column, Judged):
+            if column.human and column.human.file:
+                yield column.human.file
+            if column.question.startswith("@"):
+                yield column.question[1:]
+    if manifest := read_manifest(experiment.folder):
+        yield manifest.plan
+        yield from manifest.files

@@ -1,0 +1,32 @@
+"""Slips on the command line of a generated project."""
+
+import pytest
+
+from scaffolder.generate.project import generate_project
+from scaffolder.plan.document import read_plan
+from support.commands import run_eval
+from support.projects import PLAN, app_with_plan
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    variant = "  variants: {wide: {file: router/routes.txt, from: wide.txt}}\n  baseline:"
+    text = PLAN.replace("  baseline:", variant).replace("[]}", "[], env_file: keys.txt}")
+    files = {"wide.txt": "card loan weather", "keys.txt": "NAME=value"}
+    plan = app_with_plan(tmp_path_factory.mktemp("app"), text, files)
+    generate_project(read_plan(plan))
+    run_eval(plan.parent)
+    return plan.parent
+
+
+@pytest.mark.parametrize("option", [("--dry-run",), ("--max-cost", "0"), ("--split", "dev")])
+def test_an_option_before_a_command_is_refused_and_not_ignored(folder, option):
+    said = run_eval(folder, *option, "optimize", expect=2).stderr
+    assert f"`{option[0]}` comes before `optimize`" in said
+
+
+@pytest.mark.parametrize("name", ["wide.txt", "keys.txt"])
+def test_a_report_never_replaces_a_file_that_the_plan_names(folder, name):
+    before = (folder / name).read_bytes()
+    assert "own files" in run_eval(folder, "report", "--out", name, expect=2).stderr
+    assert (folder / name).read_bytes() == before
