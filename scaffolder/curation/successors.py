@@ -1,4 +1,4 @@
-"""What a rotation of the holdout reads and writes."""
+"""The traces that can succeed holdout cases, and the rows and edits that put them in place."""
 
 import codecs
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Cases, FieldType, Splits
 
 
-class Refresh:
+class Successors:
     """New cases get a file of their own, with the fields and types of the holdout's cases."""
 
     def __init__(self, spec: Cases, cases: Sequence[Case]) -> None:

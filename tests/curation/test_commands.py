@@ -81,6 +81,7 @@ def test_split_meets_the_shares_and_later_moves_no_family(tmp_path, splits):
         ((), "--by"),
         (("--by", "usr"), "did you mean `user`"),
         (("--by", "user"), "too few families"),
+        (("--by", "message", "--shares", "0/50/50"), "`message` is an input"),
         (("--by", "user", "--shares", "50/60/70"), "add up to 100"),
     ],
 )
@@ -151,6 +152,16 @@ def test_a_refresh_that_cannot_be_made_changes_nothing(tmp_path):
     assert "no field `route`" in refused()
     (tmp_path / "new.csv").write_text("message,kind,user,route\nhi,a,p,cards\n")
     assert "too few fresh traces of b" in refused()
+
+
+def test_refresh_lists_no_input_in_the_plan(tmp_path):
+    holdout = [f"private holdout {n}" for n in range(1, 5)]
+    project(tmp_path, "cases.csv", f"{{by: message, dev: private holdout 0, holdout: {holdout}}}")
+    store_holdout_run(tmp_path, failing="")
+    files = contents(tmp_path)
+    said = scaffold("cases", "refresh", "new.csv", cwd=tmp_path, expect=2).stderr
+    assert "`message` is an input" in said
+    assert contents(tmp_path) == files
 
 
 def test_public_intents_divide_near_the_shares_in_every_domain(tmp_path, public_data):

@@ -1,1 +1,1 @@
-"""The work of `scaffold cases`, and what it prints. No case's text is ever printed."""
+"""What `scaffold cases` prints. No case's text is ever printed."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from scaffolder.cases.fields import flatten
 from scaffolder.cases.formats.reading import is_table
 from scaffolder.cases.formats.writing import separator_for, write_records
-from scaffolder.cli.cases.shared import listing, print_table
+from scaffolder.cli.cases.printing import listing, print_table
 from scaffolder.curation.sampling import SIDES, Sample, sample_traces
 from scaffolder.errors import ScaffoldError
 from scaffolder.plan.editing import as_yaml

@@ -106,9 +106,10 @@ def refresh(
     \b
     scaffold cases refresh march.csv evals/router
     """
-    from scaffolder.cli.cases.refresh import refresh_holdout
+    from scaffolder.cli.cases.refresh import print_refresh
+    from scaffolder.curation.refreshing import refresh_holdout
 
-    refresh_holdout(_one_plan(plan), traces, count, seed)
+    print_refresh(refresh_holdout(_one_plan(plan), traces, count, seed))
 
 
 def _one_plan(given: Path) -> Path:

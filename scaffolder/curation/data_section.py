@@ -1,24 +1,22 @@
-"""Reading a plan's `data` section, and printing counts."""
+"""Reading a plan's `data` section, while its other sections may be unfinished."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from scaffolder.errors import Problem, ScaffoldError
 from scaffolder.experiment.data import Cases
-from scaffolder.phrases import excerpt
 from scaffolder.plan.document import Document, read_plan
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.wiring import wire_cases
 
-REGENERATE = "The plan has changed: run `scaffold generate` before the next run."
-
 
 def read_spec(path: Path, *, lists_optional: bool = False) -> tuple[Document, Cases]:
-    """The plan's cases. Its other sections may still be unfinished."""
+    """With `lists_optional`, a `splits` that has only `by` is no error, and counts as absent."""
     document = read_plan(path)
     problems = [each for each in document.problems if _is_about_cases(document, each)]
     if lists_optional and _has_no_lists(document):
         problems = [each for each in problems if each.finding.at != ("data", "splits")]
+        # The model marks these splits as bad, so that wiring them would raise.
         vars(document.plan.data)["splits"] = None
     raise_at(document, problems)
     try:
@@ -35,20 +33,20 @@ def raise_at(document: Document, problems: Sequence[Problem]) -> None:
         raise ScaffoldError(finding.message, help=finding.help, at=document.locate(finding.at))
 
 
+def refuse_input_as_family(document: Document, spec: Cases, by: str) -> None:
+    """The plan lists families by name, and anyone who edits a prompt reads the plan."""
+    if any(f"{by}.".startswith(f"{field}.") for field in spec.inputs.values()):
+        raise ScaffoldError(
+            f"`{by}` is an input, so the plan would list what the holdout's cases say",
+            help="name the families in a field that the app does not see; or keep each case's "
+            "split in a column, and name that in `data.splits.field`",
+            at=document.locate(("data", "splits")),
+        )
+
+
 def typed_family_field(document: Document) -> str | None:
+    """The `by` of a `splits` that has nothing else."""
     return str(document.root["data"]["splits"]["by"]) if _has_no_lists(document) else None
-
-
-def print_table(rows: Sequence[Sequence[object]]) -> None:
-    cells = [[excerpt(str(cell), 60) for cell in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    for name, *counts in cells:
-        print("  ".join(["", name.ljust(first), *map(str.rjust, counts, widths)]))
-
-
-def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    return ", ".join(excerpt(name, 60) for name in names[:10]) + more
 
 
 def _has_no_lists(document: Document) -> bool:

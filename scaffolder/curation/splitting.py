@@ -1,0 +1,87 @@
+"""Giving every family a split, and listing it in the plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.loader import read_cases
+from scaffolder.cases.splits import SPLITS
+from scaffolder.curation.data_section import (
+    raise_at,
+    read_spec,
+    refuse_input_as_family,
+    typed_family_field,
+)
+from scaffolder.curation.dividing import divide, keep_sides
+from scaffolder.curation.sampling import side_field
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.data import Split, Splits
+from scaffolder.files.text import write_text
+from scaffolder.plan.document import Document
+from scaffolder.plan.editing import Keys, Value, edit_plan
+
+
+@dataclass(frozen=True)
+class Division:
+    cases: list[Case]
+    """Each with the split that the plan now gives it."""
+    category: str | None
+    new_families: int
+    sealed_by: str | None
+    """The column of a sample that said which of the new families are in the holdout."""
+
+
+def split_plan(plan: Path, by: str | None, shares: Mapping[Split, float], seed: int) -> Division:
+    """List the families that the plan lacks. Those that it has never move."""
+    document, spec = read_spec(plan, lists_optional=True)
+    splits = _starting_point(document, spec.splits, by)
+    refuse_input_as_family(document, spec, splits.by or "")
+    found = read_cases(replace(spec, splits=splits), document.folder)
+    raise_at(document, [p for p in found.problems if p.rule != "family-in-no-split"])
+    raise_at(document, found.deferred)
+    cases, category = found.cases, spec.category
+
+    listed = {family.strip(): split for split in SPLITS for family in getattr(splits, split)}
+    placed, sealed_by = listed, None
+    if _any_unplaced(cases, placed) and shares["holdout"] and (sealed_by := side_field(cases)):
+        placed = keep_sides(cases, shares, sealed_by, placed=placed, category=category, seed=seed)
+    if _any_unplaced(cases, placed):
+        placed = divide(cases, shares, placed=placed, category=category, seed=seed)
+
+    new = {family: placed[family] for family in sorted(placed.keys() - listed.keys())}
+    if new:
+        write_text(plan, edit_plan(plan, _plan_values(splits, new)))
+    for case in cases:
+        case.split = placed[case.family or ""]
+    return Division(cases, category, len(new), sealed_by)
+
+
+def _any_unplaced(cases: Sequence[Case], placed: Mapping[str, Split]) -> bool:
+    return any(case.family not in placed for case in cases)
+
+
+def _plan_values(splits: Splits, new: Mapping[str, Split]) -> dict[Keys, Value]:
+    values: dict[Keys, Value] = {("data", "splits", "by"): splits.by or ""}
+    for split in SPLITS:
+        if added := [family for family in new if new[family] == split]:
+            values["data", "splits", split] = [*getattr(splits, split), *added]
+    return values
+
+
+def _starting_point(document: Document, splits: Splits | None, by: str | None) -> Splits:
+    at = document.locate(("data", "splits"))
+    if splits and (splits.field or by not in (None, splits.by)):
+        raise ScaffoldError(
+            f"the plan divides its cases by `{splits.field or splits.by}` already",
+            help="to start afresh, remove `data.splits`; cases that you have studied in dev may "
+            "then land in the holdout",
+            at=at,
+        )
+    if not (splits or (by := by or typed_family_field(document))):
+        raise ScaffoldError(
+            "the plan does not say what a family is",
+            help="name the field that related cases share, as in `--by customer`",
+            at=at,
+        )
+    return splits or Splits(by=by)
