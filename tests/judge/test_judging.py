@@ -53,6 +53,20 @@ def test_only_a_change_to_the_judge_or_its_rubric_is_judged_again(project, serve
     assert len(server.requests) == 60
 
 
+def test_one_column_may_need_the_judge_while_another_is_all_cached(project, server):
+    project.create(BRIEF).run()
+    write(project.root, {"unrelated.txt": "The candidate runs again, and gives the same replies."})
+    result = project.edit(("Is it brief", "Is it short")).run()
+    assert (result["calls"]["made"], judge_calls(result)) == (12, (2, 20))
+
+
+def test_a_new_snapshot_seen_for_one_column_expires_the_others_verdicts(project, server):
+    server.respond = lambda request: Reply(fair(request), model="judge-1-2026-01-01")
+    project.create(BRIEF).run()
+    server.respond = lambda request: Reply(fair(request), model="judge-1-2026-06-01")
+    assert judge_calls(project.edit(("Is it brief", "Is it short")).run()) == (22, 0)
+
+
 def test_the_host_never_imports_dspy_and_a_cached_run_starts_no_worker(project):
     script = (
         "import sys, scaffolder, experiment, scaffolder.process.group as group\n"

@@ -67,10 +67,10 @@ class Judging:
             for key, item in items[judge].with_keys(keys)
         )
         progress = Progress("judge", sum(map(len, needed.values())))
+        # All of them: an idle worker still reports, and a new snapshot expires every column.
+        callers = [judge.caller for judge in self._judges]
         try:
-            Dispatcher(
-                self._session, self._group, [judge.caller for judge in needed], jobs, progress
-            ).run()
+            Dispatcher(self._session, self._group, callers, jobs, progress).run()
         except CallsFailedError as error:
             # The lines after the first are a traceback through DSPy.
             error.message = error.message.partition("\n")[0]
