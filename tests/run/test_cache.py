@@ -136,6 +136,22 @@ def test_an_ignored_file_that_the_app_reads_is_part_of_the_arm_but_its_keys_are_
         assert f"the file {next(iter(change))} changed" in result["said"]
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [(".env.yaml", b"TONE: %s"), (".env.json", b'{"tone":"%s"}'), (".env.enc", b"\xff\x00%s")],
+)
+def test_a_file_that_is_only_named_like_an_env_file_counts_whole(make_eval, name, content):
+    app = f"""
+    SETTINGS = Path("local/{name}").read_bytes()
+    def answer(question): return ask(f"{{PROMPT}} {{question}}")
+    """
+    shop = make_eval(app=app, count=1)
+    write(shop.root, {f"local/{name}": content % b"warm"})
+    shop.run()
+    write(shop.root, {f"local/{name}": content % b"cold"})
+    assert len(shop.run()["sent"]) == 2
+
+
 def test_the_apps_installed_packages_are_part_of_the_arm(make_eval):
     shop = make_eval(count=3)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", shop.root / ".venv"], check=True)

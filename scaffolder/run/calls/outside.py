@@ -4,6 +4,7 @@ A read is named `kind:subject`. Only digests are stored, never values.
 """
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.files.text import read_text
 from scaffolder.process.messages import Reads
 from scaffolder.run.secrets import Secrets, read_dotenv
 from scaffolder.store.answers import digest
@@ -84,7 +86,7 @@ class OutsideState:
                 return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
             if not path.is_file():
                 return "other" if path.exists() else _ABSENT
-            if path.name.startswith(".env") or path.suffix == ".env":
+            if _is_dotenv(path):  # By its variables, so that a key in it may be rotated.
                 return digest(self._variables(read_dotenv(path)))
         except (OSError, ScaffoldError):
             return _ABSENT
@@ -96,6 +98,19 @@ class OutsideState:
 
     def _variables(self, values: Mapping[str, str]) -> str:
         return json.dumps({name: self._variable(name, values[name]) for name in sorted(values)})
+
+
+def _is_dotenv(path: Path) -> bool:
+    """The name is not enough: read as variables, every `.env.yaml` would be empty, and alike."""
+    if not (path.name.startswith(".env") or path.suffix == ".env"):
+        return False
+    from dotenv.parser import parse_stream
+
+    try:
+        lines = parse_stream(io.StringIO(read_text(path)))
+    except ScaffoldError:
+        return False
+    return not any(line.error or (line.key and line.value is None) for line in lines)
 
 
 @cache
