@@ -11,6 +11,11 @@ def counted(count: float, noun: str, plural: str | None = None) -> str:
     return f"{count:,.12g} {noun if count == 1 else plural or noun + 's'}"
 
 
+def more_cases(count: int) -> str:
+    """` (and 2 more cases like it)`, or nothing for none."""
+    return f" (and {counted(count, 'more case')} like it)" if count else ""
+
+
 def listed(names: Iterable[object]) -> str:
     """The first few names in backticks, and how many more there are."""
     quoted = [f"`{name!s:.60}`" for name in names]

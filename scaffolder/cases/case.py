@@ -36,6 +36,11 @@ class Case:
     def location(self) -> Location:
         return Location(self.file, self.line)
 
+    @property
+    def inputs_hash(self) -> str:
+        """`key` without its number, so cases with equal inputs share it."""
+        return self.key.partition("-")[0]
+
     def get(self, field: str) -> Any:
         """A field by its dotted name, or None if this case does not have it."""
         return get_field(self.fields, field)

@@ -42,7 +42,7 @@ def apply_rules(subject: Subject, rules: Iterable[Rule]) -> Report:
     for rule in rules:
         problems += (Problem(rule.name, finding) for finding in _search(rule, subject))
     found = list(_diagnose(subject, problems))
-    silenced = vars(subject.plan).get("ignore", {})
+    silenced = subject.plan.readable("ignore", {})
     kept = [each for each in found if each.severity is Severity.ERROR or each.rule not in silenced]
     path = subject.document.path
     kept.sort(key=lambda each: _order(each.span.at, path))
@@ -74,9 +74,11 @@ def _diagnose(subject: Subject, problems: list[Problem]) -> Iterator[Diagnostic]
         finding = problem.finding
         span = excerpts.span(finding.at, finding.word)
         places = hidden.get(finding.at, [span.at]) if secret else []
-        # Whatever else is wrong with a secret goes away with it.
-        is_echo = any(not secret.isdisjoint(_characters(at)) for at in places)
-        if (is_echo and problem.rule != "secret-in-plan") or (finding.message, span.at) in said:
+        # A secret is reported once: removing it mends whatever else is wrong with that value.
+        is_on_a_secret = any(not secret.isdisjoint(_characters(at)) for at in places)
+        if is_on_a_secret and problem.rule != "secret-in-plan":
+            continue
+        if (finding.message, span.at) in said:
             continue
         said.add((finding.message, span.at))
         known = all_rules().get(problem.rule)

@@ -12,13 +12,13 @@ from itertools import pairwise
 
 from scaffolder.check.sites import dependencies, expressions
 from scaffolder.check.subject import Subject
-from scaffolder.plan.expressions import Expression
+from scaffolder.plan.expressions import Expression, ExpressionError
 from scaffolder.plan.formulas import parse_flag
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.translation import field_path
 
 _MOST_ATOMS = 16
-ALWAYS: int = (1 << 2**_MOST_ATOMS) - 1
+_ALWAYS: int = (1 << 2**_MOST_ATOMS) - 1
 
 _OPPOSITES: dict[type, ast.cmpop] = {
     ast.NotEq: ast.Eq(),
@@ -38,6 +38,7 @@ class Meanings:
         self._columns: dict[str, tuple[int, int | None]] = {}
 
     def truth(self, test: Expression) -> int:
+        """Its truth table."""
         self._learn(test)
         return self._truth(test.tree)
 
@@ -47,6 +48,7 @@ class Meanings:
         return self._term(value.tree)
 
     def _learn(self, reader: Expression) -> None:
+        """Note the term and the truth table of each column that it depends on."""
         parsed = expressions(self._subject)
         for name in dependencies(self._subject, reader):
             if name in self._columns:
@@ -57,10 +59,13 @@ class Meanings:
                 self._columns[name] = self._intern(self._identity(name)), None
 
     def _control(self, name: str) -> ast.expr | None:
-        text = vars(self._subject.plan.data).get("control") if name == "control" else None
+        text = self._subject.plan.data.readable("control") if name == "control" else None
         if not text:
             return None
-        flag = parse_flag(text)
+        try:
+            flag = parse_flag(text)
+        except ExpressionError as error:
+            raise UnreadableError("control") from error
         if isinstance(flag, Expression):
             return flag.tree
         start: ast.expr = ast.Name("case")
@@ -80,11 +85,11 @@ class Meanings:
         """The truth table of a node that is made of tests. None for any other."""
         match node:
             case ast.Constant(value=bool(value)):
-                return ALWAYS if value else 0
+                return _ALWAYS if value else 0
             case ast.Name(id=name) if name in self._columns:
                 return self._columns[name][1]
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                return ALWAYS ^ self._truth(operand)
+                return _ALWAYS ^ self._truth(operand)
             case ast.Call(func=ast.Name(id="bool"), args=[operand]):
                 return self._truth(operand)
             case ast.BoolOp(op=operator, values=operands):
@@ -92,7 +97,7 @@ class Meanings:
                 return reduce(join, map(self._truth, operands))
             case ast.IfExp(test=test, body=one, orelse=other):
                 chosen = self._truth(test)
-                return chosen & self._truth(one) | (ALWAYS ^ chosen) & self._truth(other)
+                return chosen & self._truth(one) | (_ALWAYS ^ chosen) & self._truth(other)
             case ast.Compare(left=first, ops=operators, comparators=rest):
                 pairs = zip(operators, pairwise([first, *rest]), strict=True)
                 return reduce(int.__and__, (self._compare(a, op, b) for op, (a, b) in pairs))
@@ -100,12 +105,12 @@ class Meanings:
 
     def _compare(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> int:
         if type(operator) in _OPPOSITES:
-            return ALWAYS ^ self._compare(left, _OPPOSITES[type(operator)], right)
+            return _ALWAYS ^ self._compare(left, _OPPOSITES[type(operator)], right)
         match left, operator, right:
             case _, ast.Gt(), _:
                 return self._compare(right, ast.Lt(), left)
             case _, ast.LtE(), _:
-                return ALWAYS ^ self._compare(right, ast.Lt(), left)
+                return _ALWAYS ^ self._compare(right, ast.Lt(), left)
             case _, ast.In(), ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
                 return reduce(
                     int.__or__, (self._compare(left, ast.Eq(), item) for item in items), 0
@@ -115,7 +120,7 @@ class Meanings:
                 ast.Eq(),
                 test,
             ):
-                return self._truth(test) ^ (0 if wanted else ALWAYS)
+                return self._truth(test) ^ (0 if wanted else _ALWAYS)
             case _, ast.Eq() | ast.Is(), _:
                 return self._atom(self._intern(frozenset(map(self._term, (left, right)))))
         return self._atom(self._intern((ast.dump(operator), self._term(left), self._term(right))))
@@ -139,6 +144,7 @@ class Meanings:
         return self._terms.setdefault(key, len(self._terms))
 
     def _atom(self, term: int) -> int:
+        """The nth atom's table alternates runs of 2**n ones and zeros."""
         if term not in self._atoms:
             if len(self._atoms) == _MOST_ATOMS:
                 raise UnreadableError("too many atoms to compare")

@@ -43,7 +43,7 @@ def typing(subject: Subject) -> Typing:
 
 def scale(subject: Subject, number: Number) -> Scale:
     value, types = formula(number), typing(subject)
-    dependencies(subject, value.expression)
+    dependencies(subject, value.expression)  # Raises if one of its columns is broken.
     kind = types.of(value.expression.tree)
     names = value.expression.names
     if value.kind == "rate" and kind not in (bool, None):

@@ -84,11 +84,8 @@ class _Table:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return [None if each is None else not each for each in self.evaluate(operand)]
             case ast.BoolOp(op=operator, values=operands):
-                settles = isinstance(operator, ast.Or)
-                rows = zip(*map(self.evaluate, operands), strict=True)
-                return [
-                    settles if settles in r else None if None in r else not settles for r in rows
-                ]
+                join = _any if isinstance(operator, ast.Or) else _all
+                return list(map(join, zip(*map(self.evaluate, operands), strict=True)))
         test = Expression("", ast.Call(ast.Name("bool"), [node], []))
         return self._compute(test) or [None] * self.size
 
@@ -103,6 +100,18 @@ class _Table:
             return [expression.function(*row) for row in rows]
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return None
+
+
+def _any(row: tuple[bool | None, ...]) -> bool | None:
+    if True in row:
+        return True
+    return None if None in row else False
+
+
+def _all(row: tuple[bool | None, ...]) -> bool | None:
+    if False in row:
+        return False
+    return None if None in row else True
 
 
 @shared

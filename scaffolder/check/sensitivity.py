@@ -62,7 +62,7 @@ def metric_sample(subject: Subject) -> Sample:
     metric, split = subject.plan.measure.metric, scored_splits(subject)[-1]
     cases = scored(subject, may_count(subject, metric), split)
     # A holdout run scores one candidate, however many variants there are.
-    variants = 0 if split == "holdout" else len(vars(subject.plan.prompts).get("variants", {}))
+    variants = 0 if split == "holdout" else len(subject.plan.prompts.readable("variants", {}))
     is_rate = scale(subject, metric) == "rate"
     return Sample(split, len(cases), _units(cases), 1 + variants, is_rate)
 

@@ -17,8 +17,8 @@ from scaffolder.plan.sections.measure import Number
 
 Role = Literal["column", "value", "where", "flag", "expect"]
 
-FLAGS = ("control", "synthetic", "withheld")
-KNOWN_BEFORE_A_RUN = frozenset({"case", "control", "synthetic"})
+_FLAGS = ("control", "synthetic", "withheld")
+_KNOWN_BEFORE_A_RUN = frozenset({"case", "control", "synthetic"})
 
 _PARSERS: dict[Role, Callable[[str], Expression | str]] = {
     "column": parse,
@@ -31,6 +31,8 @@ _PARSERS: dict[Role, Callable[[str], Expression | str]] = {
 
 @dataclass(frozen=True)
 class Site:
+    """One expression, and its place in the plan."""
+
     at: KeyPath
     role: Role
     text: str
@@ -43,13 +45,13 @@ def sites(subject: Subject) -> list[Site]:
 
 
 def faults(subject: Subject) -> dict[KeyPath, ExpressionError]:
-    """Those that do not."""
+    """What is wrong with each expression that does not parse."""
     return _parsed(subject)[1]
 
 
 @shared
 def expressions(subject: Subject) -> dict[str, Expression]:
-    """By column."""
+    """The columns that are expressions, by name."""
     return column_expressions(subject.plan.measure.columns)
 
 
@@ -87,9 +89,15 @@ def dependencies(subject: Subject, *readers: Expression) -> list[str]:
     return names
 
 
+def with_its_columns(subject: Subject, reader: Expression) -> list[Expression]:
+    """The expression, then those of the columns that it depends on."""
+    parsed = expressions(subject)
+    return [reader, *(parsed[name] for name in dependencies(subject, reader) if name in parsed)]
+
+
 def needs_a_run(subject: Subject, reader: Expression) -> list[str]:
     """What it reads that only a run can give: the output, a scored column, a time or a cost."""
-    known = KNOWN_BEFORE_A_RUN | expressions(subject).keys()
+    known = _KNOWN_BEFORE_A_RUN | expressions(subject).keys()
     return [name for name in dependencies(subject, reader) if name not in known]
 
 
@@ -109,13 +117,13 @@ def _texts(subject: Subject) -> Iterator[tuple[KeyPath, Role, str | None]]:
     plan = subject.plan
     with suppress(UnreadableError):
         for name, column in plan.measure.columns.items():
-            yield ("measure", "columns", name, "expr"), "column", vars(column).get("expr")
+            yield ("measure", "columns", name, "expr"), "column", column.readable("expr")
     with suppress(UnreadableError):
         for at, number in plan.measure.numbers().items():
-            yield (*at, "value"), "value", vars(number).get("value")
-            yield (*at, "where"), "where", vars(number).get("where")
+            yield (*at, "value"), "value", number.readable("value")
+            yield (*at, "where"), "where", number.readable("where")
     with suppress(UnreadableError):
-        for flag in FLAGS:
-            yield ("data", flag), "flag", vars(plan.data).get(flag)
+        for flag in _FLAGS:
+            yield ("data", flag), "flag", plan.data.readable(flag)
     with suppress(UnreadableError):
         yield ("credentials", "expect"), "expect", plan.credentials.expect

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from scaffolder.cases.loader import CaseSet, read_cases
-from scaffolder.check.secrets import Secret, read_concealed
+from scaffolder.check.secrets import read_concealed
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
-from scaffolder.plan.document import Document
 from scaffolder.plan.expressions import ExpressionError
-from scaffolder.plan.model import Plan
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.wiring import wire_app, wire_arms, wire_cases
 from scaffolder.repo.arms import AppSource
@@ -26,10 +24,8 @@ class Subject:
     def __init__(
         self, path: Path, *, cases: CaseSet | None = None, source: AppSource | None = None
     ) -> None:
-        self.document: Document
-        self.secrets: list[Secret]
         self.document, self.secrets = read_concealed(path)
-        self.plan: Plan = self.document.plan
+        self.plan = self.document.plan
         self.folder = self.document.folder
         self._outcomes: dict[Hashable, Any] = {}
         if cases is not None:

@@ -65,7 +65,7 @@ def _calls(subject: Subject) -> str:
         f"{len(subject.arms)} arms",
         counted(measure.repeats, "repeat"),
     )
-    judged = sum(bool(column.judge) for column in measure.columns.values())
+    judged = len(measure.judged())
     judge = f", and up to {calls * judged:,} to the judge" if judged else ""
     return f"{calls:,} to the app ({' x '.join(factors)}){judge}"
 

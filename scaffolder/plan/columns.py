@@ -14,7 +14,7 @@ def column_expressions(columns: Mapping[str, Column]) -> dict[str, Expression]:
     """The columns that are sound expressions."""
     expressions = {}
     for name, column in columns.items():
-        if text := vars(column).get("expr"):
+        if text := column.readable("expr"):
             with suppress(ExpressionError):
                 expressions[name] = parse(text)
     return expressions

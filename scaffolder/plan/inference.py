@@ -21,21 +21,16 @@ _RETURNS: dict[str, ColumnType] = {
 }
 
 
-def column_types(plan: Plan, fields: FieldTypes | None = None) -> dict[str, Inferred]:
-    """The type of each column, built-in ones included: as stated, or else as inferred.
+def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
+    """Infers the type of any expression over this plan's columns.
 
     `fields` gives the type of a case's field. By default only `data.types` is known.
     """
-    return typing_of(plan, fields).columns
-
-
-def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
-    """Infers the type of any expression over this plan's columns."""
     typing = Typing(fields or (lambda name: TYPES.get(plan.data.types.get(name))), dict(BUILT_IN))
     expressions = column_expressions(plan.measure.columns)
     for name in in_reading_order(plan.measure.columns):
-        column = vars(plan.measure.columns[name])
-        stated = bool if column.get("judge") else TYPES.get(column.get("type"))
+        column = plan.measure.columns[name]
+        stated = bool if column.readable("judge") else TYPES.get(column.readable("type"))
         inferred = typing.of(expressions[name].tree) if name in expressions else None
         typing.columns[name] = stated or inferred
     return typing
@@ -43,6 +38,8 @@ def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
 
 @dataclass(frozen=True)
 class Typing:
+    """`columns` has each column's type, built-in ones included: as stated, or else as inferred."""
+
     fields: FieldTypes
     columns: dict[str, Inferred] = field(default_factory=dict)
 

@@ -55,8 +55,16 @@ class Part(BaseModel):
         vars(part).clear()
         return part
 
+    def readable(self, name: str, default: Any = None) -> Any:
+        """The field's value, or `default` if it cannot be read."""
+        return vars(self).get(name, default)
+
+    def is_left_out(self, name: str) -> bool:
+        """False for a key that is there but wrong, and for one that this part does not have."""
+        return name in vars(self) and name not in self.model_fields_set
+
     def values(self) -> dict[str, Any]:
-        """Every field by name. Unlike `vars`, this raises if one cannot be read."""
+        """Every field by name. This raises if one cannot be read."""
         return {name: getattr(self, name) for name in type(self).model_fields}
 
     @model_validator(mode="before")

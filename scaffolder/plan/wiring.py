@@ -65,9 +65,9 @@ def wire_app(plan: Plan) -> App:
     return App(
         entry_point=prompts.entry_point,
         model=model,
-        files=vars(prompts).get("files", []),
+        files=prompts.readable("files", []),
         repo=prompts.repo or ".",
-        adapter=vars(prompts).get("adapter"),
+        adapter=prompts.readable("adapter"),
         python=prompts.python,
         import_roots=prompts.import_roots,
         paths=prompts.paths,
@@ -78,7 +78,7 @@ def wire_app(plan: Plan) -> App:
 def wire_arms(plan: Plan) -> list[Arm]:
     prompts = plan.prompts
     arms = [Arm("baseline", ref=prompts.baseline), Arm("candidate", ref=prompts.candidate)]
-    for name, each in vars(prompts).get("variants", {}).items():
+    for name, each in prompts.readable("variants", {}).items():
         # The other arms can be checked even if this one cannot.
         with suppress(UnreadableError):
             change = _change(each)
@@ -124,10 +124,10 @@ def _fields_read(plan: Plan) -> Iterator[str]:
     texts = [plan.data.control, plan.data.synthetic, plan.data.withheld]
     with suppress(UnreadableError):
         for number in plan.measure.numbers().values():
-            texts += [vars(number).get("value"), vars(number).get("where")]
+            texts += [number.readable("value"), number.readable("where")]
         for column in plan.measure.columns.values():
-            texts.append(vars(column).get("expr"))
-            yield from vars(column).get("sees", [])
+            texts.append(column.readable("expr"))
+            yield from column.readable("sees", [])
     for text in filter(None, texts):
         with suppress(ExpressionError):
             yield from Expression(text, syntax_tree(text)).fields("case")

@@ -7,7 +7,7 @@ from check.sample_plans import COMPLETE
 from scaffolder.experiment.app import Arm, Edit
 from scaffolder.experiment.columns import Judged, Scored
 from scaffolder.plan.document import parse_plan
-from scaffolder.plan.inference import column_types
+from scaffolder.plan.inference import typing_of
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.wiring import wire, wire_arms
 
@@ -73,7 +73,7 @@ def test_a_column_follows_those_that_it_reads_however_long_the_chain():
     plan = read(chain | {"measure.columns.c1200": "acted"}).plan
     names = [column.name for column in wire(plan, Path()).columns]
     assert names == ["acted", "correct", *(f"c{n}" for n in range(1200, -1, -1))]
-    assert column_types(plan)["c0"] is bool
+    assert typing_of(plan).columns["c0"] is bool
 
 
 def test_column_types_are_stated_or_inferred():
@@ -87,7 +87,7 @@ def test_column_types_are_stated_or_inferred():
         "loop": "loop",
     }
     changes = {f"measure.columns.{name}": text for name, text in columns.items()}
-    types = column_types(read(changes | {"data.types.limit": "int"}).plan)
+    types = typing_of(read(changes | {"data.types.limit": "int"}).plan).columns
     assert [types[name] for name in columns] == [float, int, int, None, str, float, None]
 
 

@@ -199,7 +199,7 @@ class Reader:
             if not isinstance(each, Class):
                 return None
             if bindings := each.scope.of(name):
-                # With several bases, the order in which Python searches them is not ours.
+                # With several bases, Python may search them in another order than `lineage`.
                 rivals = sum(bool(other.scope.of(name)) for other in classes[1:])
                 forks = any(len(self.bases(other)) > 1 for other in classes)
                 if not bindings[-1].is_certain or (each != kind and forks and rivals > 1):

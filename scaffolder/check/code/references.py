@@ -122,11 +122,10 @@ def absent_roots(subject: Subject) -> list[int]:
         return []
     folders = {".", *(folder for path in source.app_files for folder in parents(path))}
     roots = source.import_roots(next(iter(trees.values())))
-    is_live = (source.repository.root / root for root in roots)
     return [
         n
-        for n, (root, live) in enumerate(zip(roots, is_live, strict=True))
-        if root not in folders and not live.is_dir()
+        for n, root in enumerate(roots)
+        if root not in folders and not (source.repository.root / root).is_dir()
     ]
 
 
@@ -137,7 +136,10 @@ def targets(subject: Subject, reference: str, *, is_helper: bool = False) -> dic
 def first_fault(
     arms: dict[str, Target], examine: Callable[[Target], T | None]
 ) -> Iterator[tuple[T, str]]:
-    """At most one: the candidate's by choice, with ` in the baseline` unless every arm has one."""
+    """At most one fault, the candidate's if it has one, and words for where it is.
+
+    The words are like ` in the baseline`, and empty if every arm has a fault.
+    """
     faults = {arm: fault for arm, target in arms.items() if (fault := examine(target))}
     if faults:
         fault = faults.get("candidate") or next(iter(faults.values()))

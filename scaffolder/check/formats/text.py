@@ -19,7 +19,7 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     """Each diagnostic with its source, then the summary and the tally. No final newline."""
     painter = _Painter(colour)
     questions = [each for each in report.warnings if each.rule == _QUESTION]
-    blocks = ["\n".join(painter.questions(questions))] if questions[1:] else []
+    blocks = ["\n".join(painter.questions(questions))] if len(questions) > 1 else []
     warnings = [each for each in report.warnings if not (blocks and each.rule == _QUESTION)]
     # Errors come last, where a long list leaves them on the screen.
     blocks += ["\n".join(painter.diagnostic(each)) for each in (*warnings, *report.errors)]
@@ -82,7 +82,8 @@ class _Painter:
         yield from self.frame(main, "-->", beside, found, margin)
         for span in found.related:
             if span not in beside:
-                yield from self.frame(span, ":::", [span] * (span.text is not None), found, margin)
+                quoted = [] if span.text is None else [span]
+                yield from self.frame(span, ":::", quoted, found, margin)
         yield f"{margin} {self.paint('frame', '=')} help: {_sentence(found.help)}"
 
     def frame(

@@ -57,13 +57,13 @@ def find_leaks(texts: Sequence[str], cases: Sequence[Case]) -> list[Leak]:
         is_whole = words in quoted
         if not is_whole and suspect.runs <= explained:
             continue
-        if suspect.cases[1:] and _is_widespread(
-            len(set(map(_identity, suspect.cases))), len(cases)
-        ):
+        if _is_common_input(suspect, len(cases)):
             continue
         if found := words if is_whole else _own_passage(words, suspect.runs, explained):
-            place, size = prompts.place(found[:LONG] if not is_whole else found), length(found)
-            for case in filter(_is_scored, suspect.cases if size >= SHORTEST else ()):
+            place, size = prompts.place(found if is_whole else found[:LONG]), length(found)
+            if size < SHORTEST:
+                continue
+            for case in filter(_is_scored, suspect.cases):
                 leak = Leak(case, *place, int(size), is_whole, is_certain=size >= LONG)
                 leaks[id(case)] = max(leaks.get(id(case), leak), leak, key=lambda each: each.words)
     return list(leaks.values())
@@ -112,7 +112,7 @@ class _Suspect:
 def _suspects(prompts: _Prompts, cases: Sequence[Case]) -> dict[Words, _Suspect]:
     """The inputs that have anything in common with a prompt. Every run waits for this loop."""
     found: dict[Words, _Suspect] = {}
-    kinds: dict[frozenset[Words], frozenset[Words]] = {}
+    interned: dict[frozenset[Words], frozenset[Words]] = {}  # Saves memory under a template.
     is_clear = prompts.openings.isdisjoint
     for case in cases:
         for value in case.inputs.values():
@@ -124,7 +124,7 @@ def _suspects(prompts: _Prompts, cases: Sequence[Case]) -> dict[Words, _Suspect]
                     continue
                 runs = frozenset(prompts.long_runs.intersection(_runs(words, LONG)))
                 if runs or len(words) < LONG:
-                    suspect = _Suspect(kinds.setdefault(runs, runs), [])
+                    suspect = _Suspect(interned.setdefault(runs, runs), [])
                     found.setdefault(tuple(words), suspect).cases.append(case)
     return found
 
@@ -136,6 +136,13 @@ def _shared_runs(suspects: dict[Words, _Suspect], cases: Sequence[Case]) -> set[
         for run in runs:
             counts[run] += inputs
     return {run for run, count in counts.items() if _is_widespread(count, len(cases))}
+
+
+def _is_common_input(suspect: _Suspect, cases: int) -> bool:
+    """Whether many different cases have this very text, as they do a shared document."""
+    if len(suspect.cases) == 1:
+        return False
+    return _is_widespread(len(set(map(_identity, suspect.cases))), cases)
 
 
 def _is_widespread(count: int, cases: int) -> bool:

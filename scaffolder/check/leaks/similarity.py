@@ -40,7 +40,10 @@ def near_duplicates(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
     A case is second in at most two pairs: one within its split, and one across. In a large set, a
     few pairs that are only just alike are missed.
     """
-    distinct = list({case.key.partition("-")[0]: case for case in reversed(cases)}.values())[::-1]
+    by_inputs: dict[str, Case] = {}
+    for case in cases:
+        by_inputs.setdefault(case.inputs_hash, case)
+    distinct = list(by_inputs.values())
     if len(distinct) < 2:
         return []
     columns = [Column(case.inputs[name] for case in distinct) for name in distinct[0].inputs]

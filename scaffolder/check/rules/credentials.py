@@ -103,7 +103,7 @@ def env_file_tracked(subject: Subject) -> Iterator[Finding]:
     name = subject.plan.credentials.env_file
     if not name:
         return
-    path = (subject.folder / os.path.expanduser(name)).resolve()
+    path = (subject.folder / name).resolve()
     with suppress(ScaffoldError):
         if os.path.isfile(path) and Repository.find(path.parent).is_tracked(path):
             yield Finding(
@@ -126,5 +126,5 @@ def _variables(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
             yield ("credentials", "env", index), name
     for at, endpoint in _endpoints(subject):
         for key in ("key_env", "base_url_env"):
-            if variable := vars(endpoint).get(key):
+            if variable := endpoint.readable(key):
                 yield (*at, key), variable

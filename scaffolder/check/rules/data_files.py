@@ -96,10 +96,11 @@ def field_in_some_cases(subject: Subject) -> Iterator[Finding]:
     """
     cases = subject.sound_cases.cases
     for site in sites(subject):
+        # Behind `and`, `or` or `if`, a field may be read only where it is present.
         guarded = any(isinstance(n, ast.BoolOp | ast.IfExp) for n in ast.walk(site.expression.tree))
-        for field in (
-            site.expression.fields("case") if site.role == "column" and not guarded else ()
-        ):
+        if site.role != "column" or guarded:
+            continue
+        for field in site.expression.fields("case"):
             values = column([case.fields for case in cases], field, ABSENT)
             lacking = [case for case, value in zip(cases, values, strict=True) if value is ABSENT]
             if 0 < len(lacking) < len(cases):
@@ -143,5 +144,5 @@ def _fields_named(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
         yield from ((site.at, field) for field in site.expression.fields("case"))
     with suppress(UnreadableError):
         for name, each in subject.plan.measure.columns.items():
-            for index, field in enumerate(vars(each).get("sees", [])):
+            for index, field in enumerate(each.readable("sees", [])):
                 yield ("measure", "columns", name, "sees", index), field

@@ -8,10 +8,10 @@ from contextlib import suppress
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import fold
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.sites import dependencies, expressions, formula
+from scaffolder.check.sites import formula, with_its_columns
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
-from scaffolder.phrases import counted
+from scaffolder.phrases import more_cases
 from scaffolder.plan.expressions import Expression
 from scaffolder.plan.part import UnreadableError
 
@@ -71,7 +71,8 @@ def inputs_in_two_splits(subject: Subject) -> Iterator[Finding]:
         pairs = [(first, copy) for first, copy in _copies(subject) if first.split != copy.split]
         for first, copy in pairs[:1]:
             yield Finding(
-                f"this {copy.split} case has the same inputs as a {first.split} case{_more(pairs)}",
+                f"this {copy.split} case has the same inputs as a {first.split} case"
+                + more_cases(len(pairs) - 1),
                 at=copy.location,
                 related={first.location: f"in {first.split}"},
                 help="remove one of the two, or put both in one family",
@@ -88,26 +89,22 @@ def duplicate_inputs(subject: Subject) -> Iterator[Finding]:
     pairs = [(first, copy) for first, copy in _copies(subject) if first.split == copy.split]
     for first, copy in pairs[:1]:
         yield Finding(
-            f"this case has the same inputs as an earlier one{_more(pairs)}",
+            f"this case has the same inputs as an earlier one{more_cases(len(pairs) - 1)}",
             at=copy.location,
             related={first.location: "the earlier one"},
             help="keep one of each; `measure.repeats` asks a case several times",
         )
 
 
-def _more(pairs: list[tuple[Case, Case]]) -> str:
-    return f" (and {counted(len(pairs) - 1, 'more case')} like it)" if len(pairs) > 1 else ""
-
-
 @shared
 def _copies(subject: Subject) -> list[tuple[Case, Case]]:
-    """Each case whose inputs an earlier case has, after that one. Withheld cases are not scored."""
+    """Pairs of the first case with some inputs and a later one. Withheld cases are left out."""
     cases = subject.sound_cases.cases
-    repeated = {case.key.partition("-")[0] for case in cases if "-" in case.key}
-    equal = [c for c in cases if c.key.partition("-")[0] in repeated and not c.withheld]
+    repeated = {case.inputs_hash for case in cases if case.key != case.inputs_hash}
+    equal = [case for case in cases if case.inputs_hash in repeated and not case.withheld]
     first: dict[str, Case] = {}
     in_order = sorted(equal, key=lambda case: (case.file, case.line))
-    pairs = ((first.setdefault(case.key.partition("-")[0], case), case) for case in in_order)
+    pairs = ((first.setdefault(case.inputs_hash, case), case) for case in in_order)
     return [(earlier, case) for earlier, case in pairs if earlier is not case]
 
 
@@ -120,9 +117,8 @@ def _sign_of_a_label(subject: Subject, field: str) -> str | None:
     if _LABEL_NAME.fullmatch(fold(field.rpartition(".")[2])):
         return "it is named like one"
     with suppress(UnreadableError):
-        metric, parsed = subject.plan.measure.metric, expressions(subject)
-        value = formula(metric).expression
-        tests = [value, *(parsed[name] for name in dependencies(subject, value) if name in parsed)]
+        metric = subject.plan.measure.metric
+        tests = with_its_columns(subject, formula(metric).expression)
         if metric.rises and any(_expects_an_echo(test, field) for test in tests):
             return "the metric expects the output to equal it"
     with suppress(UnreadableError):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import reduce
 
 from scaffolder.check.rule import Severity, all_rules, found_by_reading, rule
 from scaffolder.check.subject import Subject
@@ -81,8 +80,10 @@ def unanswered_question(subject: Subject) -> Iterator[Finding]:
         with suppress(UnreadableError):
             if name == "credentials.access" and not subject.plan.credentials.env:
                 continue
-            part = reduce(lambda part, step: part and getattr(part, step), parents, subject.plan)
-            if _is_left_out(part, key):
+            part: Part | None = subject.plan
+            for step in parents:
+                part = getattr(part, step) if part else None
+            if part and part.is_left_out(key):
                 yield Finding(f"`{name}` is not given", tuple(parents), question)
 
 
@@ -108,7 +109,7 @@ def gap_never_closes(subject: Subject) -> Iterator[Finding]:
     Say under `closes` what would close it, or why nothing will.
     """
     for index, gap in enumerate(subject.plan.known_gaps):
-        if _is_left_out(gap, "closes"):
+        if gap.is_left_out("closes"):
             yield Finding("nothing closes this gap", ("known_gaps", index, "gap"), "add `closes`")
 
 
@@ -163,8 +164,3 @@ def _named_files(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
                 yield ("measure", "columns", name, "judge"), column.judge[1:]
             if column.human and column.human.file:
                 yield ("measure", "columns", name, "human", "file"), column.human.file
-
-
-def _is_left_out(part: Part | None, key: str) -> bool:
-    """Not so for a key that is there but wrong, nor for one that this part does not have."""
-    return part is not None and key in vars(part) and key not in part.model_fields_set

@@ -12,7 +12,7 @@ from scaffolder.check.leaks.similarity import near_duplicates
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
-from scaffolder.phrases import counted
+from scaffolder.phrases import more_cases
 from scaffolder.plan.part import UnreadableError
 
 _MOST_SHOWN = 10
@@ -54,7 +54,7 @@ def near_duplicate_inputs(subject: Subject) -> Iterator[Finding]:
     pairs = [(a, b) for a, b in _near_duplicates(subject) if a.split == b.split != "train"]
     for one, other in pairs[:1]:
         yield Finding(
-            f"this case has nearly the same inputs as another{_more(len(pairs) - 1)}",
+            f"this case has nearly the same inputs as another{more_cases(len(pairs) - 1)}",
             other.location,
             "keep one of each, or group them by a field and name it in `measure.resample`",
             related={one.location: "the other one"},
@@ -72,7 +72,7 @@ def near_duplicates_across_splits(subject: Subject) -> Iterator[Finding]:
     for one, other in pairs[:1]:
         yield Finding(
             f"this {other.split} case has nearly the same inputs as a {one.split} case"
-            + _more(len(pairs) - 1),
+            + more_cases(len(pairs) - 1),
             other.location,
             "put both in one family, or remove one",
             related={one.location: f"in {one.split}"},
@@ -125,8 +125,10 @@ def _describe(leak: Leak, file: str, arms: list[str]) -> Finding:
     case = leak.case
     part = "an input of" if leak.is_whole else f"a run of {leak.words} words from"
     withhold = "set `withheld` to true for this case, so that no arm is scored on it"
-    if case.split == "holdout" or "baseline" in arms:
-        help = withhold + ", and add a fresh one to the holdout" * (case.split == "holdout")
+    if case.split == "holdout":
+        help = f"{withhold}, and add a fresh one to the holdout"
+    elif "baseline" in arms:
+        help = withhold
     else:
         help = f"take it out of the prompt, or {withhold}"
     message = f"{part} this {case.split} case is in {file}, line {leak.line}, in {arm_names(arms)}"
@@ -134,10 +136,8 @@ def _describe(leak: Leak, file: str, arms: list[str]) -> Finding:
 
 
 def _first_few(findings: list[Finding]) -> Iterator[Finding]:
-    yield from findings[: _MOST_SHOWN - 1]
-    for last in findings[_MOST_SHOWN - 1 : _MOST_SHOWN]:
-        yield replace(last, message=last.message + _more(len(findings) - _MOST_SHOWN))
-
-
-def _more(count: int) -> str:
-    return f" (and {counted(count, 'more case')} like it)" if count else ""
+    """The last one shown says how many more there are."""
+    shown = findings[:_MOST_SHOWN]
+    if hidden := len(findings) - len(shown):
+        shown[-1] = replace(shown[-1], message=shown[-1].message + more_cases(hidden))
+    return iter(shown)

@@ -1,20 +1,17 @@
 """The scorers that columns name, and the fields that expressions expect of the output."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 from scaffolder.check.code.references import Target, first_fault, reader_for, targets
 from scaffolder.check.code.returns import AbsentField, absent_field
 from scaffolder.check.code.signatures import parameters
 from scaffolder.check.rule import Severity, rule
+from scaffolder.check.sites import sites
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.experiment.app import Arm
 from scaffolder.phrases import listed
-from scaffolder.plan.expressions import ExpressionError
-from scaffolder.plan.formulas import parse_value
-from scaffolder.plan.part import UnreadableError
 
 
 @rule("scorer-missing", Severity.ERROR)
@@ -76,10 +73,11 @@ def _scorers(subject: Subject) -> dict[KeyPath, Target]:
     """Each function once, at the first column that names it."""
     places: dict[str, KeyPath] = {}
     for name, column in subject.plan.measure.columns.items():
-        if reference := vars(column).get("function"):
+        if reference := column.readable("function"):
             places.setdefault(reference, ("measure", "columns", name, "function"))
-    reader = reader_for(subject, subject.tree(Arm("working tree"))) if places else None
-    return {at: Target(reader, each, is_helper=True) for each, at in places.items() if reader}
+    if not places or not (reader := reader_for(subject, subject.tree(Arm("working tree")))):
+        return {}
+    return {at: Target(reader, reference, is_helper=True) for reference, at in places.items()}
 
 
 def _absent_field(dotted: str, target: Target) -> AbsentField | None:
@@ -98,16 +96,5 @@ def _remedy(absent: AbsentField, in_some_arms: str) -> str:
 
 
 def _output_fields(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
-    texts: dict[KeyPath, str | None] = {}
-    with suppress(UnreadableError):
-        for name, column in subject.plan.measure.columns.items():
-            texts["measure", "columns", name, "expr"] = vars(column).get("expr")
-    with suppress(UnreadableError):
-        for at, number in subject.plan.measure.numbers().items():
-            texts |= {(*at, key): vars(number).get(key) for key in ("value", "where")}
-    with suppress(UnreadableError):
-        texts["credentials", "expect"] = subject.plan.credentials.expect
-    for at, text in texts.items():
-        with suppress(ExpressionError):
-            for dotted in parse_value(text).expression.fields("output") if text else ():
-                yield at, dotted
+    for site in sites(subject):
+        yield from ((site.at, dotted) for dotted in site.expression.fields("output"))

@@ -55,7 +55,7 @@ def judge_for_fixed_labels(subject: Subject) -> Iterator[Finding]:
     """
     for at, each in _judged(subject):
         words = set(_words(_question(subject, each)))
-        for field in vars(each).get("sees", []):
+        for field in each.readable("sees", []):
             asks = words & _COMPARING and words & {*_words(field)[-1:], *_KINDS_OF_LABEL}
             if asks and _holds_fixed_labels(subject, field):
                 yield Finding(
@@ -89,7 +89,7 @@ def unvalidated_judge(subject: Subject) -> Iterator[Finding]:
     the column's `human`.
     """
     for at, each in _judged(subject):
-        if vars(each).get("human", "unreadable") is None:
+        if each.is_left_out("human"):
             yield Finding(
                 f"nobody's labels test the judge of `{at[-1]}`",
                 at=at,
@@ -122,10 +122,10 @@ def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
     Give each label a sentence, and name that field as `reason` under `human`.
     """
     for at, human, labels in _labelled(subject):
-        if (
-            isinstance(labels, list)
-            and (bare := sum(not x.reason for x in labels)) > len(labels) / 2
-        ):
+        if isinstance(labels, ScaffoldError):
+            continue
+        bare = sum(not label.reason for label in labels)
+        if bare > len(labels) / 2:
             yield Finding(
                 f"{bare:,} of {counted(len(labels), 'label')} come without a reason",
                 at=(*at, "reason"),
@@ -134,9 +134,8 @@ def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
 
 
 def _judged(subject: Subject) -> Iterator[tuple[KeyPath, Column]]:
-    for name, each in subject.plan.measure.columns.items():
-        if vars(each).get("judge"):
-            yield ("measure", "columns", name), each
+    for name, each in subject.plan.measure.judged().items():
+        yield ("measure", "columns", name), each
 
 
 def _question(subject: Subject, judged: Column) -> str:

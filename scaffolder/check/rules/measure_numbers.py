@@ -10,7 +10,6 @@ from scaffolder.check.selection import may_count, truths
 from scaffolder.check.sites import formula, needs_a_run, row_filter
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath
-from scaffolder.plan.expressions import ExpressionError
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.sections.measure import Guardrail, Number
 
@@ -26,7 +25,7 @@ def duplicate_number_name(subject: Subject) -> Iterator[Finding]:
     """
     first: dict[str, KeyPath] = {}
     for at, number in subject.plan.measure.numbers().items():
-        name = vars(number).get("name")
+        name = number.readable("name")
         if name and first.setdefault(name, at) != at:
             yield Finding(
                 f"two numbers are called `{name}`",
@@ -64,11 +63,7 @@ def guardrail_restates_metric(subject: Subject) -> Iterator[Finding]:
     metric, guardrail = subject.plan.measure.metric, subject.plan.measure.guardrail
     if not isinstance(guardrail, Guardrail):
         return
-    try:
-        relation = _relation(subject, metric, guardrail)
-    except ExpressionError:
-        return
-    if relation:
+    if relation := _relation(subject, metric, guardrail):
         yield Finding(
             f"the guardrail is {relation} the metric, on the same rows",
             at=(*_GUARDRAIL, "value"),
@@ -112,7 +107,7 @@ def constant_number(subject: Subject) -> Iterator[Finding]:
     Make its value depend on the output, and keep that test out of its `where`.
     """
     for at, number in subject.plan.measure.numbers().items():
-        with suppress(UnreadableError, ExpressionError):
+        with suppress(UnreadableError):
             if at[1] == "also" and not number.is_gate:
                 continue
             if why := _why_constant(subject, number):

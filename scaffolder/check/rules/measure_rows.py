@@ -11,7 +11,13 @@ from scaffolder.check.rules.measure_thresholds import sound_threshold
 from scaffolder.check.scales import field_values, scale
 from scaffolder.check.selection import may_count, scored, scored_splits
 from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points
-from scaffolder.check.sites import dependencies, expressions, formula, row_filter, sites
+from scaffolder.check.sites import (
+    dependencies,
+    formula,
+    row_filter,
+    sites,
+    with_its_columns,
+)
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, suggest
 from scaffolder.phrases import counted, listed
@@ -144,8 +150,7 @@ def _emptiness(subject: Subject, number: Number) -> tuple[str, str] | None:
     """The message and the help, if a run would have no case for this number."""
     selected = may_count(subject, number)
     if not selected:
-        where, parsed = row_filter(number), expressions(subject)
-        tests = [where, *(parsed[n] for n in dependencies(subject, where) if n in parsed)]
+        tests = with_its_columns(subject, row_filter(number))
         help = _about_literals(subject, tests) or "correct the filter, or add such cases"
         return f"the filter of `{number.name}` selects no case", help
     measure = subject.plan.measure
@@ -154,17 +159,19 @@ def _emptiness(subject: Subject, number: Number) -> tuple[str, str] | None:
         if scored(subject, subject.cases.cases, split) and not scored(subject, selected, split):
             there = any(case.split == split for case in selected)
             why = "those that it selects are synthetic or withheld" if there else "it has none"
-            where_ = f"the {split} split" if subject.plan.data.splits else "the headline"
+            place = f"the {split} split" if subject.plan.data.splits else "the headline"
             return (
-                f"the filter of `{number.name}` selects no case of {where_}: {why}",
-                f"add real cases that it selects to {where_}",
+                f"the filter of `{number.name}` selects no case of {place}: {why}",
+                f"add real cases that it selects to {place}",
             )
     return None
 
 
 def _about_literals(subject: Subject, tests: list[Expression]) -> str | None:
-    for field, text, held in (each for t in tests for each in _absent_literals(subject, t)):
-        return f"no case has {listed([text])} in `{field}`; {suggest(text, held, 'values')}"
+    """Help that names the first text in these tests that no case has."""
+    for test in tests:
+        for field, text, held in _absent_literals(subject, test):
+            return f"no case has {listed([text])} in `{field}`; {suggest(text, held, 'values')}"
     return None
 
 

@@ -137,9 +137,9 @@ def _sign_of_a_quantity(subject: Subject, threshold: _Threshold) -> str | None:
 def _thresholds(subject: Subject) -> list[_Threshold]:
     measure, found = subject.plan.measure, []
     for at, number in measure.numbers().items():
-        amounts = {(*at, key): vars(number).get(key) for key in ("at_most", "at_least")}
+        amounts = {(*at, key): number.readable(key) for key in ("at_most", "at_least")}
         if at == ("measure", "metric"):
-            amounts |= {("measure", key): vars(measure).get(key) for key in _OF_THE_METRIC}
+            amounts |= {("measure", key): measure.readable(key) for key in _OF_THE_METRIC}
         with suppress(UnreadableError):
             on = scale(subject, number)
             found += [_Threshold(p, a, number, on) for p, a in amounts.items() if a is not None]

@@ -68,7 +68,7 @@ def wrong_column_type(subject: Subject) -> Iterator[Finding]:
     """
     for site, kind in _typed(subject, "column"):
         name = str(site.at[2])
-        stated = TYPES.get(vars(subject.plan.measure.columns[name]).get("type"))
+        stated = TYPES.get(subject.plan.measure.columns[name].readable("type"))
         widened = kind in _NUMERIC and stated in _NUMERIC[_NUMERIC.index(kind) :]
         if stated and kind and stated is not kind and not widened:
             yield Finding(

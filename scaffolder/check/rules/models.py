@@ -22,7 +22,7 @@ def named_models(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
                 yield ("models", role, "id"), model.id
     with suppress(UnreadableError):
         for name, variant in plan.prompts.variants.items():
-            if id := vars(variant).get("model"):
+            if id := variant.readable("model"):
                 yield ("prompts", "variants", name, "model"), id
     with suppress(UnreadableError):
         if plan.prompts.optimize and plan.prompts.optimize.model:
@@ -68,7 +68,7 @@ def no_judge(subject: Subject) -> Iterator[Finding]:
 
     Add `models.judge`, or compute the column with an expression or a function.
     """
-    judged = [n for n, each in subject.plan.measure.columns.items() if vars(each).get("judge")]
+    judged = list(subject.plan.measure.judged())
     if judged and subject.plan.models.judge is None:
         yield Finding(
             f"`{judged[0]}` is judged, but the plan names no judge",
@@ -101,7 +101,7 @@ def judge_same_family(subject: Subject) -> Iterator[Finding]:
     Choose a judge from another maker. Where an id does not show the family, set `family`.
     """
     judge = subject.plan.models.judge
-    if not judge or not any(vars(c).get("judge") for c in subject.plan.measure.columns.values()):
+    if not judge or not subject.plan.measure.judged():
         return
     for at, id in named_models(subject):
         if at[1] not in ("under_test", "variants"):

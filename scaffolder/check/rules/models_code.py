@@ -32,14 +32,14 @@ def factory_missing(subject: Subject) -> Iterator[Finding]:
     if not factory or not (target := targets(subject, factory).get("candidate")):
         return
     module, source = factory.partition(":")[0], subject.source
-    # Nothing calls the factory, so it may lie in a part of the app that arms do not get.
-    is_out_of_sight = not target.reader.code.module(module) and locate_module(
-        source.app_files, module
-    )
-    is_the_entry_points = module == entry_module(source.app) and not target.reader.code.module(
-        module
-    )
-    if not (is_out_of_sight or is_the_entry_points) and (fault := target.absence):
+    if not target.reader.code.module(module):
+        # Nothing calls the factory, so it may lie in a part of the app that arms do not get.
+        if locate_module(source.app_files, module):
+            return
+        # `entry-point-missing` reports this module already.
+        if module == entry_module(source.app):
+            return
+    if fault := target.absence:
         at = ("models", "under_test", "factory")
         yield Finding(f"the factory is missing: {fault.what}", at, fault.help)
 

@@ -24,9 +24,11 @@ def entry_point_missing(subject: Subject) -> Iterator[Finding]:
     """
     arms = targets(subject, subject.plan.prompts.entry_point)
     for fault, where in first_fault(arms, lambda target: target.absence):
-        both = "; every arm needs the entry point, so name one that they share" if where else ""
-        message = f"the entry point is missing{where}: {fault.what}"
-        yield Finding(message, _ENTRY_POINT, fault.help.removesuffix("." * bool(both)) + both)
+        help = fault.help
+        if where:
+            share = "every arm needs the entry point, so name one that they share"
+            help = f"{help.removesuffix('.')}; {share}"
+        yield Finding(f"the entry point is missing{where}: {fault.what}", _ENTRY_POINT, help)
 
 
 @rule("adapter-needed", Severity.ERROR)
@@ -108,9 +110,9 @@ def program_missing(subject: Subject) -> Iterator[Finding]:
     Correct `prompts.optimize.program`, or leave it out and let GEPA rewrite the prompt file.
     """
     search = subject.plan.prompts.optimize
-    target = (
-        targets(subject, search.program).get("candidate") if search and search.program else None
-    )
+    if not search or not search.program:
+        return
+    target = targets(subject, search.program).get("candidate")
     if target and (fault := target.absence):
         at = ("prompts", "optimize", "program")
         yield Finding(f"the program is missing: {fault.what}", at, fault.help)

@@ -59,11 +59,11 @@ def find_plans(given: Path) -> list[Path]:
     """The file itself; or a folder's own plan; or else the plans of the evals under it."""
     if os.path.isfile(given):
         return [given]
-    for pattern in ("", "evals/*/", "*/") if os.path.isdir(given) else ():
+    help = "give the path of a plan.yaml, or write one with `scaffold init`"
+    if not os.path.isdir(given):
+        raise ScaffoldError(f"there is no plan at {given.absolute()}", help=help)
+    for pattern in ("", "evals/*/", "*/"):
         found = [path for end in ("yaml", "yml") for path in given.glob(f"{pattern}plan.{end}")]
         if found:
             return sorted(found)
-    raise ScaffoldError(
-        f"there is no plan {'in' if os.path.isdir(given) else 'at'} {given.absolute()}",
-        help="give the path of a plan.yaml, or write one with `scaffold init`",
-    )
+    raise ScaffoldError(f"there is no plan in {given.absolute()}", help=help)

@@ -159,11 +159,14 @@ class Measure(Part):
         "unknown", description="Whether a call that raises is in doubt, or is a failed case."
     )
 
+    def judged(self) -> dict[str, Column]:
+        """The columns whose question can be read, by name."""
+        return {name: each for name, each in self.columns.items() if each.readable("judge")}
+
     def numbers(self) -> dict[KeyPath, Number]:
         """Every readable number, by its place in the plan."""
-        readable = vars(self)
         found: dict[KeyPath, Any] = {
-            ("measure", key): readable.get(key) for key in ("coverage", "metric", "guardrail")
+            ("measure", key): self.readable(key) for key in ("coverage", "metric", "guardrail")
         }
-        found |= {("measure", "also", n): each for n, each in enumerate(readable.get("also", []))}
+        found |= {("measure", "also", n): each for n, each in enumerate(self.readable("also", []))}
         return {path: number for path, number in found.items() if isinstance(number, Number)}

@@ -73,7 +73,7 @@ class Optimize(Endpoint):
 
     @model_validator(mode="after")
     def _has_a_program(self) -> Self:
-        if "program" not in self.model_fields_set and vars(self).get("optimizer", "gepa") != "gepa":
+        if "program" not in self.model_fields_set and self.readable("optimizer", "gepa") != "gepa":
             raise invalid(
                 "needs a DSPy program for this optimizer",
                 "name one in `program`, or use `gepa`, which rewrites any prompt file",
