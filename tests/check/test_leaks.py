@@ -12,7 +12,12 @@ from scaffolder.check.formats.machine import render_github, render_json, render_
 from scaffolder.check.formats.text import render_text
 from scaffolder.check.leaks.matching import find_leaks
 from scaffolder.check.leaks.prompt_text import readings
-from scaffolder.check.leaks.similarity import COMPARED_IN_FULL, near_duplicates
+from scaffolder.check.leaks.similarity import (
+    COMPARED_IN_FULL,
+    _are_alike,
+    _earlier_candidates,
+    near_duplicates,
+)
 
 STOLEN = "My card wasn't returned by the café's machine,\nso cancel it today"
 TEMPLATE = "Read the following customer review and decide how its writer feels:"
@@ -153,3 +158,9 @@ def test_real_queries_draw_no_error_from_a_prompt_that_teaches_with_the_train_sp
     scored = make([text for text, _ in data["test"] + data["oos_test"]])
     leaks = find_leaks(["\n".join(shown)], scored + make(shown, split="train"))
     assert all(leak.is_whole for leak in leaks)
+
+
+@given(st.lists(st.sets(st.sampled_from(b"a b c d e f".split()), min_size=1)))
+def test_narrowing_the_pairs_loses_none_that_is_alike(rows):
+    for row, candidates in enumerate(_earlier_candidates(rows)):
+        assert {n for n in range(row) if _are_alike(rows[n], rows[row])} <= set(candidates)

@@ -1,6 +1,6 @@
 """Finding cases that say nearly the same thing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -11,7 +11,7 @@ from scaffolder.check.leaks.words import leaves, plain
 ALIKE = 0.8
 """The share of their words that two inputs must have in common: nine words with one swapped."""
 COMPARED_IN_FULL = 300
-"""Up to this many cases, every pair is tried. Above it, hashing proposes the pairs."""
+"""Up to this many cases, every alike pair is found. Above it, hashing proposes the pairs."""
 
 _SAMPLE = 2000
 
@@ -56,15 +56,30 @@ def near_duplicates(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
 
 def _every_pair(cases: list[Case], columns: list[Column]) -> Iterator[tuple[int, int]]:
     first, *others = ([column.words(row) for row in range(len(cases))] for column in columns)
-    for row, case in enumerate(cases):
+    for row, candidates in enumerate(_earlier_candidates(first)):
+        case = cases[row]
         partners = {
             case.split == cases[earlier].split: earlier
-            for earlier in range(row)
+            for earlier in candidates
             if _are_alike(first[earlier], first[row])
             and case.unit != cases[earlier].unit
             and all(_are_alike(words[earlier], words[row]) for words in others)
         }
         yield from ((earlier, row) for earlier in partners.values())
+
+
+def _earlier_candidates(rows: list[set[bytes]]) -> Iterator[list[int]]:
+    """For each row, some earlier ones in order, among them all that are alike to it.
+
+    An alike row lacks at most a fifth of its words, so it has one of any more than that.
+    """
+    rows_with: dict[bytes, list[int]] = defaultdict(list)
+    for row, words in enumerate(rows):
+        enough = len(words) - int(ALIKE * len(words)) + 1
+        rarest = sorted((rows_with[word] for word in words), key=len)[:enough]
+        yield sorted(set(chain.from_iterable(rarest)))
+        for word in words:
+            rows_with[word].append(row)
 
 
 def _proposed_pairs(cases: list[Case], columns: list[Column]) -> Iterator[tuple[int, int]]:

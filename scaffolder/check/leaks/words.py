@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 _APOSTROPHES = "'\u2018\u2019\u02bc"
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 """Scripts that put no space between words. Each character is taken for half a word."""
 
 _ASCII = bytes(
@@ -25,7 +25,7 @@ class _Characters(dict[int, str]):
         if char in _APOSTROPHES or kind == "Cf":
             self[code] = ""
         elif kind[0] in "LMN" or char == "\n":
-            self[code] = f" {char} " if _UNSPACED.match(char) else char
+            self[code] = f" {char} " if _is_unspaced(char) else char
         else:
             self[code] = " "
         return self[code]
@@ -42,7 +42,7 @@ def plain(text: str) -> bytes:
 
 
 def length(words: Sequence[bytes]) -> float:
-    halves = sum(len(word) == 3 and bool(_UNSPACED.match(word.decode())) for word in words)
+    halves = sum(len(word) == 3 and _is_unspaced(word.decode()) for word in words)
     return len(words) - halves / 2
 
 
@@ -53,3 +53,8 @@ def leaves(value: Any) -> Iterator[str]:
             yield from leaves(item)
     else:
         yield str(value)
+
+
+def _is_unspaced(text: str) -> bool:
+    # The pattern is slow to compile, so ASCII text never asks for it.
+    return not text.isascii() and bool(re.match(_UNSPACED, text))

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -155,6 +154,8 @@ def _dependencies(tree: Tree, path: str) -> set[str]:
     if name.startswith("setup."):
         text = "\n".join(_INSTALL_REQUIRES.findall(text)).replace(",", "\n")
     elif name.endswith((".toml", ".lock")):
+        import tomllib  # Slow to import, and needed only if such a file changed.
+
         with suppress(ValueError, AttributeError, TypeError):
             return set(map(str, _declared(tomllib.loads(text))))
     return {"".join(line.partition("#")[0].split()) for line in text.splitlines()} - {""}

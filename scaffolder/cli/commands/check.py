@@ -40,7 +40,6 @@ def check(
     # Finding pydantic's plugins is slow, and one that logs would be shown the plan's secrets.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     from scaffolder.check.engine import check_plan
-    from scaffolder.check.formats.machine import render_github, render_json, render_sarif
     from scaffolder.check.formats.text import render_text
 
     paths = dict.fromkeys(path for given in plans or [Path()] for path in find_plans(given))
@@ -49,6 +48,8 @@ def check(
         colour = wants_colour()
         print("\n\n".join(render_text(report, colour=colour) for report in reports))
     else:
+        from scaffolder.check.formats.machine import render_github, render_json, render_sarif
+
         render = {"json": render_json, "github": render_github, "sarif": render_sarif}[format]
         print(render(reports))
     if any(report.diagnostics if strict else report.errors for report in reports):
