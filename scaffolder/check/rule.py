@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 from scaffolder.check import rules
 from scaffolder.check.subject import Subject
@@ -63,8 +63,8 @@ def found_by_reading(module: str, explanations: dict[str, str]) -> None:
 @cache
 def all_rules() -> dict[str, Rule]:
     """By name, in the order of the plan's sections, errors first."""
-    for module in iter_modules(rules.__path__):
-        import_module(f"{rules.__name__}.{module.name}")
+    for module in walk_packages(rules.__path__, f"{rules.__name__}."):
+        import_module(module.name)
     ordered = sorted(_RULES.values(), key=lambda r: (SECTIONS.index(r.section), r.severity, r.name))
     return {each.name: each for each in ordered}
 
@@ -72,5 +72,5 @@ def all_rules() -> dict[str, Rule]:
 def _add(name: str, severity: Severity, module: str, explanation: str, search: Search) -> None:
     if name in _RULES:
         raise ValueError(f"two rules are called {name}")
-    section = module.removeprefix(f"{rules.__name__}.").partition("_")[0]
+    section = module.removeprefix(f"{rules.__name__}.").partition(".")[0]
     _RULES[name] = Rule(name, severity, section, inspect.cleandoc(explanation), search)

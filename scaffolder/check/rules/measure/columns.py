@@ -92,13 +92,14 @@ def unused_column(subject: Subject) -> Iterator[Finding]:
     Add a number for it under `measure.also`, or remove it.
     """
     measure = subject.plan.measure
+    # A number that cannot be read may be the one that uses a column.
     if not vars(measure).keys() >= {"coverage", "metric", "guardrail", "also"}:
         return
     numbers = measure.numbers().values()
     readers = [each for n in numbers for each in (formula(n).expression, row_filter(n))]
     used = dependencies(subject, *readers)
     for name, column in measure.columns.items():
-        if name not in used and vars(column):
+        if name not in used and column.model_fields_set:
             yield Finding(
                 f"no number reads the column `{name}`",
                 at=("measure", "columns", name, "[key]"),

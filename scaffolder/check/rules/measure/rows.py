@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from math import ceil
 
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.rules.measure_thresholds import sound_threshold
+from scaffolder.check.rules.measure.thresholds import sound_threshold
 from scaffolder.check.scales import field_values, scale
 from scaffolder.check.selection import may_count, scored, scored_splits
 from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from scaffolder.check.meaning import Meanings
+from scaffolder.check.equivalence import Meanings
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.scales import typing
 from scaffolder.check.selection import may_count, truths
