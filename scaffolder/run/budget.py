@@ -26,20 +26,29 @@ class Budget:
         self.width = requests or 1
         self.calls = 0
         self._spent = 0.0
-        self._dearest: float | None = None
+        self._dearest = 0.0
+        self._interrupted = 0
+        """Calls whose process ended under them. `_lost` is what they were seen to spend."""
+        self._lost = 0.0
         self._unpriced = False
         self._lock = threading.Lock()
 
     @property
     def cost(self) -> float | None:
         """None unless every answer had a price."""
-        return None if self._unpriced or (self.calls and self._dearest is None) else self._spent
+        total = self._spent + self._lost
+        return None if self._unpriced or (self.calls and not total) else total
 
     def charge(self, cost: float | None, *, unpriced: bool) -> None:
         self._unpriced |= unpriced
         if cost:
             self._spent += cost
-            self._dearest = max(cost, self._dearest or 0)
+            self._dearest = max(cost, self._dearest)
+
+    def charge_lost(self, cost: float | None) -> None:
+        """For the requests of interrupted calls."""
+        self._unpriced |= cost is None
+        self._lost += cost or 0
 
     def claim(self, wanted: int, width: int) -> int:
         """Count as many of these calls as the cap allows, and say how many. For any thread."""
@@ -48,6 +57,13 @@ class Budget:
             granted = wanted if cap is None else max(min(wanted, (cap - self.calls) // width), 0)
             self.calls += granted * width
         return granted
+
+    def claim_again(self, interrupted: int, in_flight: int, width: int) -> int:
+        """How many of these calls, which `in_flight` includes, may be repeated. For any thread."""
+        with self._lock:
+            self._interrupted += interrupted
+            room = self.room(in_flight - interrupted, width)
+        return self.claim(int(min(interrupted, max(room, 0))), width)
 
     def correct(self, claimed: int, requests: Sequence[Request]) -> None:
         """Replace what a call of the app claimed by what it made. Unobserved, the claim stands."""
@@ -64,7 +80,9 @@ class Budget:
             return room
         if self._unpriced or cost <= 0:
             return 0
-        affordable = (cost - self._spent) // self._dearest if self._dearest else 1
+        # An interrupted call may have been billed for a request that was never reported.
+        left = cost - self._spent - max(self._lost, self._interrupted * self._dearest)
+        affordable = left // self._dearest if self._dearest else 1
         return min(room, affordable - in_flight)
 
     def reached(self, left: int) -> CapReachedError:

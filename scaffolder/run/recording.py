@@ -10,9 +10,12 @@ from scaffolder.history.categories import category_scores, count_categories, rec
 from scaffolder.history.drift import find_drift
 from scaffolder.history.earlier_runs import dev_gain, notes_from
 from scaffolder.history.entries import AppVersion, Entry, Provenance, Run, runs_among
-from scaffolder.history.fingerprints import labels_fingerprint, metric_fingerprint
+from scaffolder.history.fingerprints import (
+    grader_fingerprints,
+    labels_fingerprint,
+    metric_fingerprint,
+)
 from scaffolder.history.status import Present
-from scaffolder.report.graders import grader_fingerprints
 from scaffolder.run.holdout import sketch
 from scaffolder.run.session import Session
 from scaffolder.store.answers import digest

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 from queue import Empty
 from typing import Any
@@ -94,8 +93,12 @@ class Dispatcher:
             calls[job.caller.name].append(Call(id, job.inputs))
         for name, batch in calls.items():
             worker = self._group.workers[name]
-            worker.claim = partial(budget.claim, width=width)
+            worker.claim = self._claim_again
             worker.submit(batch)
+
+    def _claim_again(self, interrupted: int) -> int:
+        """Called on a worker's thread."""
+        return self._session.budget.claim_again(interrupted, len(self._flying), self._width)
 
     def _rest(self, job: Job, seconds: float) -> None:
         heapq.heappush(self._resting, (time.monotonic() + seconds, next(self._ids), job))
@@ -139,8 +142,7 @@ class Dispatcher:
             known = caller.generation.reads
             cache.add_reads(caller.generation, caller.outside.newly_read(batch.reads, known))
         if batch.lost:
-            spent = cost(batch.lost, caller.model)
-            self._session.budget.charge(spent, unpriced=spent is None)
+            self._session.budget.charge_lost(cost(batch.lost, caller.model))
         for id in batch.returned:
             self._rest(self._flying.pop(id), 0)
         kept = []
