@@ -1,1 +1,1 @@
-"""Every module here is imported for its rules. The first word of its name is their section."""
+"""Every module here is imported for its rules. The module or package names their section."""
