@@ -38,7 +38,8 @@ class Sample:
         return power.units_needed(effect, comparisons=self.comparisons)
 
     def groups_needed(self, effect: float) -> int:
-        """At the least: for groups of today's size whose cases are independent of one another."""
+        """A lower bound: it takes groups of today's size, whose cases are independent."""
+        effect = max(effect, 1e-9)  # Far below this, the count is too large for a float.
         size, differing = self.cases / self.units, max(power.ASSUMED_DISAGREEMENT, effect)
 
         def chance(groups: int) -> float:

@@ -215,3 +215,8 @@ def test_a_value_that_only_the_holdout_has_is_never_suggested(project, text):
     for test in ("data.control", "measure.columns.correct"):
         report = check_plan(project(splits | {test: f'case.answer == "{text}"'}, files=files))
         assert "sealed answer" not in render_text(report)
+
+
+def test_a_vanishing_min_effect_draws_a_warning_and_no_traceback(project):
+    report = check_plan(project({"measure.resample": "product", "measure.min_effect": "1e-99"}))
+    assert rules(report.diagnostics) == ["too-few-cases"]
