@@ -74,7 +74,7 @@ def _correct(
 ) -> Ends:
     scale = len(arms[0]) / max(len(rows), 1)
     sample = [arm[rows] for arm in arms]
-    if quantity.kind == "pooled":  # A total grows with the units; a ratio does not mind.
+    if quantity.kind == "pooled":  # Scaling keeps a total comparable, and leaves a ratio as it is.
         sample, truths = [scale * arm for arm in sample], [scale * arm for arm in truths]
     counted = quantity.counted(*truths)
     true = value_of(counted, quantity)

@@ -73,7 +73,7 @@ def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]
     if len(arms) > 1:
         return -inf, inf
     own, sums = quantity.at(arms[0]), column_sums(arms[0])
-    # Zero doubles to zero, so a ratio is told from a total a little way off.
+    # Doubling the sums leaves a ratio unchanged. One is added first, as a total of 0 would pass.
     value, nearby, doubled = quantity.at(np.array([sums, sums + 1, 2 * (sums + 1)]))
     if value < 0 or (own < 0).any():
         return -inf, inf

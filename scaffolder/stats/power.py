@@ -15,11 +15,6 @@ MOST_UNITS = 10**12
 _COUNTED_FLIPS = 20
 
 
-def standard_error(rate: float, cases: int) -> float:
-    """The binomial standard error of one arm's rate."""
-    return sqrt(rate * (1 - rate) / cases)
-
-
 def detectable_difference(
     units: int, *, disagreement: float = ASSUMED_DISAGREEMENT, comparisons: int = 1
 ) -> float | None:

@@ -23,7 +23,9 @@ def reach(arms: Sequence[Floats], pulls: Floats, quantity: Quantity) -> tuple[fl
     """The reach for one arm's value, or for the second arm minus the first."""
     if quantity.kind == "rate":
         return _rate_reach(arms, pulls, quantity.repeats)
-    least = max(SPREADS * spread(pulls), _tied_share(arms, quantity) * _jolt(arms, quantity))
+    least = max(
+        SPREADS * spread(pulls), _tied_share(arms, quantity) * _doubling_pull(arms, quantity)
+    )
     down, up = max(-float(pulls.min()), 0.0), max(float(pulls.max()), 0.0)
     if len(arms) > 1:
         # Skew in a sample of differences is often one arm's outlier, which the other could match.
@@ -39,10 +41,10 @@ def spread(pulls: Floats) -> float:
 
 def _full_reach(arms: Sequence[Floats]) -> tuple[float, float]:
     """A rate's furthest reach: a whole unit that fails or passes, or flips between two arms."""
-    down, up = _room(arms[-1])
+    down, up = _rate_extremes(arms[-1])
     if len(arms) == 1:
         return down, up
-    baseline_down, baseline_up = _room(arms[0])
+    baseline_down, baseline_up = _rate_extremes(arms[0])
     return down + baseline_up, up + baseline_down
 
 
@@ -61,7 +63,7 @@ def _rate_reach(arms: Sequence[Floats], pulls: Floats, repeats: int) -> tuple[fl
     return min(down, max(share * down, least)), min(up, max(share * up, least))
 
 
-def _room(totals: Floats) -> tuple[float, float]:
+def _rate_extremes(totals: Floats) -> tuple[float, float]:
     """The pull of a unit that wholly fails or passes, as large as the typical case's unit."""
     passed, cases = column_sums(totals).tolist()
     size = float(np.sort(totals[:, 1] ** 2).sum()) * len(totals) / cases**2
@@ -91,12 +93,12 @@ def _tied_share(arms: Sequence[Floats], quantity: Quantity) -> float:
     return float((counts.max() - 1) / (counts.sum() - 1)) ** 2 if counts.sum() > 1 else 1.0
 
 
-def _jolt(arms: Sequence[Floats], quantity: Quantity) -> float:
+def _doubling_pull(arms: Sequence[Floats], quantity: Quantity) -> float:
     """The largest pull from doubling one column of an average unit. An all-zero column gains 1."""
-    jolts = []
+    pulls = []
     for totals in arms:
         sums, units = column_sums(totals), len(totals)
         steps = column_sums(np.abs(totals)) / units
         moved = quantity.at(sums + np.diag(np.where(steps > 0, steps, 1.0)))
-        jolts.append(units * np.abs(moved - quantity.at(sums[None])))
-    return float(np.nan_to_num(jolts).max())
+        pulls.append(units * np.abs(moved - quantity.at(sums[None])))
+    return float(np.nan_to_num(pulls).max())

@@ -17,17 +17,15 @@ MOST_REPEATS = 100
 
 @dataclass(frozen=True)
 class Settlement:
-    """Two ways to detect a true difference of `effect` in four runs of five. Both are totals.
+    """Two ways to detect a true difference in four runs of five. Both are totals.
 
     `units` keeps the repeats as they are, and counts units that the filter drops too. `repeats`
     keeps the units; it is None where no number up to `MOST_REPEATS` would do, or where the run
-    could not tell (`repeats_measured` is false).
+    had one repeat and so could not tell.
     """
 
-    effect: float
     units: int
     repeats: int | None
-    repeats_measured: bool
 
 
 def what_would_settle(
@@ -70,11 +68,11 @@ def what_would_settle(
     needed = round(needed * len(np.asarray(baseline)) / units)
     within = _within_variance(singles, quantity)
     if within is None:
-        return Settlement(effect, needed, None, repeats_measured=False)
+        return Settlement(needed, None)
     between = max(variance - within / len(by_repeat), 0.0)
     more = range(len(by_repeat) + 1, MOST_REPEATS + 1) if within else ()
     repeats = next((r for r in more if chance(units, between + within / r) >= POWER), None)
-    return Settlement(effect, needed, repeats, repeats_measured=True)
+    return Settlement(needed, repeats)
 
 
 def _within_variance(singles: Sequence[Floats], quantity: Quantity) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from scaffolder.stats.intervals import paired_interval
-from scaffolder.stats.power import detectable_difference, standard_error, units_needed
+from scaffolder.stats.power import detectable_difference, units_needed
 from scaffolder.stats.quantity import Quantity
 from support.totals import flips
 
@@ -51,20 +51,6 @@ def test_the_two_statements_never_contradict_each_other(effect):
 def test_five_units_detect_nothing():
     assert detectable_difference(5) is None
     assert units_needed(1.0) == 6
-
-
-@pytest.mark.parametrize(
-    ("rate", "cases", "expected"),
-    [
-        (0.7, 200, 0.0324),
-        (0.78, 50, 0.0586),
-        (0.62, 200, 0.069 / 2),
-        (0.55, 60, 0.128 / 2),
-        (0.7, 20, 0.205 / 2),
-    ],
-)
-def test_standard_errors(rate, cases, expected):
-    assert standard_error(rate, cases) == pytest.approx(expected, abs=0.00025)
 
 
 def test_power_does_not_import_numpy():

@@ -42,13 +42,13 @@ def test_following_either_advice_wins_about_four_runs_in_five():
 
 def test_repeats_cannot_help_a_deterministic_app():
     advice = settle(np.array([[arm[:, 0] for arm in flips(6, 3, of=40)]] * 3))
-    assert (advice.repeats, advice.repeats_measured) == (None, True)
+    assert advice.repeats is None
     assert advice.units > 40
 
 
 def test_one_repeat_says_nothing_about_repeats_and_agrees_with_the_checker():
     advice = what_would_settle(*flips(25, 15, of=200), RATE, effect=0.05)
-    assert (advice.repeats, advice.repeats_measured) == (None, False)
+    assert advice.repeats is None
     assert advice.units == pytest.approx(units_needed(0.05, disagreement=0.2), rel=0.05)
 
 
