@@ -85,16 +85,16 @@ def _measured(drift: Drift, holdout: Scoring, recent: Scoring) -> Drift:
     if not recent.run.diagnostic:
         overall = between_samples(holdout.arm.score, recent.arm.score, rises)
     elif weights := {n: weight for n in shared if (weight := now[n].denominator)}:
-        pair = (blend([(w, side[n]) for n, w in weights.items()]) for side in (then, now))
-        overall = between_samples(next(pair), next(pair), rises)
+        before, after = (blend([(w, side[n]) for n, w in weights.items()]) for side in (then, now))
+        overall = between_samples(before, after, rises)
     # A set that mirrors production is judged as a whole, so that there is one test.
     deciding = [overall, *(categories.values() if recent.run.diagnostic else ())]
     outcomes = {shift.outcome for shift in deciding if shift}
-    told = "worse" in outcomes or (overall.outcome != "unknown" if overall else bool(outcomes))
+    can_tell = "worse" in outcomes or (overall.outcome != "unknown" if overall else bool(outcomes))
     return replace(
         drift,
         holdout_run=holdout.run.id,
-        drifted=("worse" in outcomes) if told else None,
+        drifted=("worse" in outcomes) if can_tell else None,
         overall=overall,
         categories=categories,
     )

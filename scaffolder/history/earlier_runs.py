@@ -14,7 +14,7 @@ from scaffolder.history.entries import (
 )
 from scaffolder.history.shipped import last_shipped, successor
 from scaffolder.store.records import Record
-from scaffolder.verdict.estimation.figures import possible
+from scaffolder.verdict.estimation.figures import possible_change
 from scaffolder.verdict.result import Change, Figure, Gain
 
 
@@ -52,7 +52,9 @@ def _gains(
         same_start = entry.tree == baseline.fingerprint
         source = "optimisation"
         is_own = (entry.fingerprint, entry.under_test) == (candidate.fingerprint, candidate.model)
-        figures = [(entry.before, entry.after, _change(entry.before, entry.after))] * is_own
+        figures = (
+            [(entry.before, entry.after, _change(entry.before, entry.after))] if is_own else []
+        )
     caveat = None if same_start else "against another baseline"
     if any(of_grading(entry, now)):
         caveat = "with another judge"
@@ -68,13 +70,12 @@ def _gains(
 
 
 def _change(before: Figure, after: Figure) -> Change:
-    (old_least, old_most), (new_least, new_most) = possible(before), possible(after)
-    least, most = new_least - old_most, new_most - old_least
+    least, most = possible_change(before, after)
     return Change(delta=least) if least == most else Change(least=least, most=most)
 
 
 def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
-    """Two samples of recent inputs are expected to differ, so they get none."""
+    """Notes for a new run. None for recent inputs, since two samples are expected to differ."""
     earlier = runs_among(entries, run.split)
     if run.split == "recent" or not earlier:
         return
@@ -85,8 +86,8 @@ def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
         )
     shipped = last_shipped(runs_among(entries))
     if shipped and shipped.run.split == run.split and (name := successor(shipped, run.arms)):
-        is_the_point = all(arm.same_prompt(run.arms[name]) for arm in run.arms.values())
-        if is_the_point or incomparable(shipped.run, run):
+        one_prompt = all(arm.same_prompt(run.arms[name]) for arm in run.arms.values())
+        if one_prompt or incomparable(shipped.run, run):
             yield (
                 f"This run scores again, as {name}, the version cleared to ship {shipped}. "
                 "`python run_eval.py status` says whether it has held."

@@ -1,8 +1,9 @@
-"""Fingerprints of what a score is measured with: the metric and the labels."""
+"""Fingerprints of what a score is measured with: the metric, its graders and the labels."""
 
 import ast
 import linecache
 import sys
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from types import FunctionType
 from typing import Any
@@ -12,7 +13,7 @@ from scaffolder.cases.labels import read_labels
 from scaffolder.check.code.modules import Codebase, Module
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import Computed, Judged, RowFunction, Scored, reads
-from scaffolder.experiment.measure import Mean, Pooled, Statistic
+from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
 from scaffolder.experiment.whole import Experiment
 from scaffolder.history.syntax import definitions, mentions, outline
 from scaffolder.judge.question import question_text
@@ -30,9 +31,22 @@ def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
     Names, thresholds, layout and comments do not change it. Nor does a data file that a scorer
     opens, which cannot be seen without running it.
     """
-    measure, meanings = experiment.measure, _Meanings(experiment, source)
-    parts = [meanings.of(measure.metric.value), meanings.of(measure.metric.where)]
+    measure, defined = experiment.measure, _Definitions(experiment, source)
+    parts = [defined.of(measure.metric.value), defined.of(measure.metric.where)]
     return digest([parts, measure.on_error, measure.headline])[:_LENGTH]
+
+
+def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, str]:
+    """By scored or judged column. Each changes with its scorer's code, or its rubric and judge."""
+    judge = experiment.judge and [experiment.judge.model, dict(experiment.judge.options)]
+    found = {}
+    for column in experiment.columns:
+        if not isinstance(column, Computed):
+            metric = Number(column.name, column.name)
+            alone = replace(experiment.measure, metric=metric, on_error="unknown", headline="real")
+            own = metric_fingerprint(replace(experiment, measure=alone), source)
+            found[column.name] = digest([own, isinstance(column, Judged) and judge])[:_LENGTH]
+    return found
 
 
 def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
@@ -51,7 +65,7 @@ def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
     return digest([references, verdicts])[:_LENGTH]
 
 
-class _Meanings:
+class _Definitions:
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._folder, self._source = experiment.folder, source
         self._columns = {column.name: column for column in experiment.columns}
@@ -81,7 +95,7 @@ class _Meanings:
                 return [question_text(column, self._folder), sorted(column.sees)]
 
     def _function(self, function: Any) -> object:
-        """Its body, with each parameter replaced by the meaning of that column."""
+        """Its body, with each parameter replaced by the definition of that column."""
         given = {name: str(self.of(name)) for name in reads(function)}
         return self._body(function, given)
 

@@ -12,10 +12,12 @@ from scaffolder.stats.estimate import critical_z
 from scaffolder.store.tables import stored_ids, stored_table
 from scaffolder.table.table import RunFacts, Table
 from scaffolder.verdict.decide import decide
-from scaffolder.verdict.estimation.figures import possible
-from scaffolder.verdict.result import Change, Figure
+from scaffolder.verdict.estimation.figures import possible, possible_change
+from scaffolder.verdict.result import Change, Figure, Verdict
 
 Outcome = Literal["worse", "inside_noise", "better", "unknown"]
+
+_OUTCOMES: dict[Verdict, Outcome] = {"worse": "worse", "better": "better", "no_verdict": "unknown"}
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,16 @@ class Shift:
 def rescored(experiment: Experiment, then: Scoring, now: Scoring, *, same_metric: bool) -> Shift:
     """Paired if both runs' rows are here and of the same cases, and the metric is still theirs."""
     before, after, rises = then.arm.score, now.arm.score, now.run.rises
-    loose = _shift(before, after, rises, 2, "two_standard_errors")
+    unpaired = _shift(before, after, rises, 2, "two_standard_errors")
     table = _paired(experiment, then, now) if same_metric else None
     if table is None:
-        return loose
+        return unpaired
     try:
         found = decide(table, metric_alone(experiment.measure), columns=experiment.columns)
     except ScaffoldError:  # A column has been renamed since.
-        return loose
+        return unpaired
     comparison = found.comparisons["after"]
-    outcome: Outcome = "inside_noise"
-    if comparison.verdict in ("worse", "better"):
-        outcome = "worse" if comparison.verdict == "worse" else "better"
-    elif comparison.verdict == "no_verdict":
-        outcome = "unknown"
+    outcome = _OUTCOMES.get(comparison.verdict, "inside_noise")
     return Shift(before, after, comparison.change, outcome, "paired")
 
 
@@ -67,17 +65,16 @@ def _shift(
     before: Figure,
     after: Figure,
     rises: bool,
-    errors: float,
+    z: float,
     test: Literal["two_standard_errors", "two_samples"],
 ) -> Shift:
     """A standard error is read from a figure's interval, so it allows for families and repeats."""
     noisy = (before, after) if test == "two_samples" else (after,)
     if before.value is None or after.value is None or any(f.low is None for f in noisy):
         return Shift(before, after, Change(), "unknown", test)
-    (old_least, old_most), (new_least, new_most) = possible(before), possible(after)
-    least, most = new_least - old_most, new_most - old_least
+    least, most = possible_change(before, after)
     old = _margins(before) if test == "two_samples" else (0.0, 0.0)
-    scale = errors / critical_z()
+    scale = z / critical_z()
     below, above = (scale * hypot(_margins(after)[end], old[1 - end]) for end in (0, 1))
     change = Change(delta=after.value - before.value, low=least - below, high=most + above)
     if before.unknown or after.unknown:
@@ -85,7 +82,7 @@ def _shift(
     outcome: Outcome = "inside_noise"
     if most + above < 0 or least - below > 0:
         outcome = "better" if (least > 0) == rises else "worse"
-    elif least + above < 0 if rises else most - below > 0:
+    elif (least + above < 0) if rises else (most - below > 0):  # Unknown rows could hide a drop.
         outcome = "unknown"
     return Shift(before, after, change, outcome, test)
 

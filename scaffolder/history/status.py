@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from scaffolder.experiment.whole import Experiment
-from scaffolder.history import differences as found
+from scaffolder.history import differences
 from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
 from scaffolder.history.differences import Difference
 from scaffolder.history.entries import AppVersion, Entry, Look, Provenance, runs_among
@@ -63,7 +63,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     present = _with_last_snapshots(present, entries)
     scorings, arm = scorings_since(shipped, runs), successor(shipped, present.arms)
     latest = scorings[-1]
-    reference = next(s for s in scorings if not any(found.of_grading(s.run, latest.run)))
+    reference = next(s for s in scorings if not any(differences.of_grading(s.run, latest.run)))
     shift = None
     if reference is not latest:
         same_metric = latest.run.metric_fingerprint == present.provenance.metric_fingerprint
@@ -117,9 +117,9 @@ def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[Diffe
     """The optimiser's reflection model shapes no answer of the app's, so it is not looked at."""
     old, now, version = then.run, present.provenance, present.arms.get(arm or "")
     models = (then.arm.model, version.model) if version else None
-    yield from found.of_model(old, now, models)
-    yield from found.of_dspy(old, now)
-    yield from found.of_grading(old, now)
+    yield from differences.of_model(old, now, models)
+    yield from differences.of_dspy(old, now)
+    yield from differences.of_grading(old, now)
     if old.labels_fingerprint != now.labels_fingerprint:
         yield Difference("labels", "there are new or changed labels")
     new = {n: c for n, c in present.categories.items() if not recorded_name(n, old.categories)}
@@ -166,7 +166,7 @@ def _findings(
 ) -> Iterator[str]:
     run = latest.run
     if reference is not shipped:
-        why = found.clauses(list(found.of_grading(shipped.run, reference.run)))
+        why = differences.clauses(list(differences.of_grading(shipped.run, reference.run)))
         score = figure_value(reference.arm.score, run.percent)
         yield (
             f"Scored again {reference}: {score}. That cannot be set against the shipped score, as "
@@ -179,5 +179,5 @@ def _findings(
             f"{change_text(shift.change, run.percent)} {_TESTS[shift.test]}, "
             f"{_OUTCOMES[shift.outcome]}."
         )
-        if shift.test != "paired" and (other := list(found.of_cases(reference.run, run))):
-            yield f"Some of that may be the cases' doing: {found.clauses(other)}."
+        if shift.test != "paired" and (other := list(differences.of_cases(reference.run, run))):
+            yield f"Some of that may be the cases' doing: {differences.clauses(other)}."

@@ -6,7 +6,7 @@ from importlib.util import resolve_name
 
 from scaffolder.check.code.modules import Module
 
-_UNSAID = frozenset({"annotation", "returns", "type_comment", "kind", "ctx"})
+_IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "ctx"})
 
 
 def outline(node: object, renamed: Mapping[str, str]) -> object:
@@ -20,15 +20,15 @@ def outline(node: object, renamed: Mapping[str, str]) -> object:
             parts = {
                 field: outline(part, renamed)
                 for field, part in ast.iter_fields(node)
-                if field not in _UNSAID and part not in (None, [])
+                if field not in _IGNORED_FIELDS and part not in (None, [])
             }
             return [type(node).__name__, parts]
         case list():
-            return [outline(part, renamed) for part in node if not _is_idle(part)]
+            return [outline(part, renamed) for part in node if not _is_bare_constant(part)]
     return node
 
 
-def _is_idle(node: object) -> bool:
+def _is_bare_constant(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
@@ -49,7 +49,7 @@ def definitions(
         for statement in owner.syntax.body:
             for target in _imported(statement, owner, dotted):
                 pending += _locate(target, find)
-            if _shapes(statement, dotted.partition(".")[0]):
+            if _defines(statement, dotted.partition(".")[0]):
                 if (shape := outline(statement, {})) not in found:
                     found.append(shape)
                 pending += [(owner, name) for name in sorted(mentions(statement))]
@@ -66,7 +66,9 @@ def mentions(node: object) -> set[str]:
         case ast.Name() | ast.Attribute() if name := _dotted(node):
             return {name}
         case ast.AST():
-            return mentions([part for field, part in ast.iter_fields(node) if field not in _UNSAID])
+            return mentions(
+                [part for field, part in ast.iter_fields(node) if field not in _IGNORED_FIELDS]
+            )
         case list():
             return {name for part in node for name in mentions(part)}
     return set()
@@ -81,7 +83,7 @@ def _dotted(node: ast.expr) -> str | None:
     return None
 
 
-def _shapes(statement: ast.stmt, name: str) -> bool:
+def _defines(statement: ast.stmt, name: str) -> bool:
     """Whether it binds the name, or may alter its value, as `TABLE.update(...)` does."""
     match statement:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
@@ -94,7 +96,7 @@ def _shapes(statement: ast.stmt, name: str) -> bool:
             changed = mentions(target)
         case ast.If() | ast.For() | ast.While() | ast.With() | ast.Try():
             inner = (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.stmt))
-            return any(_shapes(each, name) for each in inner)
+            return any(_defines(each, name) for each in inner)
         case _:
             return False
     return any(each.partition(".")[0] == name for each in changed)

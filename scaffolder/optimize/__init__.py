@@ -1,1 +1,1 @@
-"""Searching for a better prompt: train teaches, dev chooses, and the holdout stays sealed."""
+"""Searching for a better prompt: learning on train, choosing on dev, with the holdout sealed."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scaffolder.errors import ScaffoldError
 
 BATCH = 6
-"""Train cases in one lesson. Twice GEPA's default, so that most batches hold a control."""
+"""Train cases in one batch. Twice GEPA's default, so that most batches hold a control."""
 INSTRUCTIONS = 4
 """How many instructions MIPROv2 proposes for each predictor."""
 SUMMARY_BATCH = 20
@@ -51,8 +51,8 @@ class Allowance:
 
 def calls_to_propose(optimizer: str, train: int, predictors: int, row: int) -> int:
     """The least that comes before the first proposal can be scored on dev."""
-    lesson = min(BATCH, train) * row
+    batch = min(BATCH, train) * row
     if optimizer == "mipro":
         summaries = min(-(-train // SUMMARY_BATCH) + 1, _MOST_SUMMARIES)
-        return 2 * lesson + summaries + INSTRUCTIONS * predictors
-    return 2 * lesson + 1 if optimizer == "gepa" else lesson
+        return 2 * batch + summaries + INSTRUCTIONS * predictors
+    return 2 * batch + 1 if optimizer == "gepa" else batch

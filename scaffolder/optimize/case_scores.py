@@ -1,4 +1,4 @@
-"""A score and feedback for each case. They steer a search; `standing` picks its winner."""
+"""A score and feedback for each case. They steer a search; `ranking` picks its winner."""
 
 from dataclasses import dataclass
 from math import isnan, tanh
@@ -11,7 +11,7 @@ from scaffolder.experiment.measure import Number, Statistic
 from scaffolder.experiment.whole import Experiment
 from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
 from scaffolder.table.table import Table
-from scaffolder.verdict.estimation.figures import reaches, why_missing, within_budget
+from scaffolder.verdict.estimation.figures import meets_act_at, why_missing, within_budget
 from scaffolder.verdict.formats import plain
 
 COVERAGE_WEIGHT = 0.25
@@ -59,11 +59,8 @@ class CaseScorer:
             why = why_missing(series, arm)
             # A prompt that is silent on every case has no metric yet, and can only get better.
             silent = number is measure.metric and measure.coverage and not unbounded
-            if (
-                why
-                and not silent
-                and (number.is_gate or number in (measure.metric, measure.coverage))
-            ):
+            decides = number.is_gate or number in (measure.metric, measure.coverage)
+            if why and decides and not silent:
                 raise ScaffoldError(
                     f"`{number.name}` is not measured on dev: {why}",
                     help="a search could not tell what it does to that number. "
@@ -104,8 +101,8 @@ class CaseScorer:
     def _score(self, values: dict[Number, float]) -> CaseScore:
         measure, score, faults = self.experiment.measure, 0.0, []
         if (value := values.get(measure.metric)) is not None:
-            score += self._merit(value)
-            if not self._is_enough(value):
+            score += self._scaled(value)
+            if not meets_act_at(measure, value):
                 faults.append(_fault(measure.metric, value))
         if measure.coverage and (value := values.get(measure.coverage)) is not None:
             covered = min(max(value if measure.coverage.rises else 1 - value, 0), 1)
@@ -116,22 +113,14 @@ class CaseScorer:
             if gate in values and not within_budget(gate, values[gate]):
                 score -= 1
                 faults.append(_fault(gate, values[gate]))
-        top = measure.metric not in values or self._merit(values[measure.metric]) == 1
+        top = measure.metric not in values or self._scaled(values[measure.metric]) == 1
         return CaseScore(score, tuple(faults), perfect=self.share and top and not faults)
 
-    def _merit(self, value: float) -> float:
+    def _scaled(self, value: float) -> float:
         """From 0 to 1, so that no answer scores below silence."""
         scaled = value if self.share else (1 + tanh((value - self.centre) / self.spread / 2)) / 2
         scaled = min(max(scaled, 0), 1)
         return scaled if self.experiment.measure.metric.rises else 1 - scaled
-
-    def _is_enough(self, value: float) -> bool:
-        measure = self.experiment.measure
-        return (
-            reaches(value, measure.act_at)
-            if measure.metric.rises
-            else reaches(measure.act_at, value)
-        )
 
 
 def _fault(number: Number, value: float) -> str:

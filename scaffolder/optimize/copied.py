@@ -23,16 +23,16 @@ class Copied:
 
 
 def find_copied(old: str, new: str, cases: Sequence[Case], fields: Sequence[str]) -> list[Copied]:
-    """`fields` are the references. What train or the old text also has was fairly come by."""
+    """`fields` are the references. What train or the old text also has does not count."""
     dev = [case for case in cases if case.split == "dev" and not case.withheld]
     train = [case for case in cases if case.split == "train"]
     known = {leak.case.id for leak in find_leaks([old], [*train, *dev])}
     leaks = [leak for leak in find_leaks([new], [*train, *dev]) if leak.case.id not in known]
     found = [Copied("passage", leak.case.id, f"{leak.words} words") for leak in leaks]
-    fair = _terms([old, *(text for case in train for text in _texts(case, fields))])
-    suspects = {term for term in _TERM.findall(new) if term.casefold() not in fair}
+    allowed = _terms([old, *(text for case in train for text in _texts(case, fields))])
+    suspects = {term for term in _TERM.findall(new) if term.casefold() not in allowed}
     for case in dev:
-        for term in (term for text in _texts(case, fields) for term in _particulars(text)):
+        for term in (term for text in _texts(case, fields) for term in _names_and_numbers(text)):
             if term in suspects:
                 suspects.remove(term)
                 found.append(Copied("name" if term.isalpha() else "number", case.id, term))
@@ -47,7 +47,7 @@ def _terms(texts: Iterable[str]) -> set[str]:
     return {term.casefold() for text in texts for term in _TERM.findall(text)}
 
 
-def _particulars(text: str) -> Iterator[str]:
+def _names_and_numbers(text: str) -> Iterator[str]:
     """Numbers of two digits or more, and capitals that no sentence's start explains."""
     for match in _TERM.finditer(text):
         term, start = match[0], match.start()

@@ -1,6 +1,6 @@
 """Whether a proposal beats the starting prompt on dev, by the plan's own numbers.
 
-Gates and coverage are conditions, not weights, so no gain in the metric can buy a breach.
+Gates and coverage are conditions, not weights, so no gain in the metric makes up for them.
 """
 
 from dataclasses import dataclass, replace
@@ -60,7 +60,7 @@ class _Comparison:
         excess = {gate: [self._excess(gate, arm) for arm in (BEFORE, AFTER)] for gate in gates}
         for gate, (old, new) in excess.items():
             if new > old or new == inf:
-                return Ranking(f"out, as {self._said(gate)}")
+                return Ranking(f"out, as {self._described(gate)}")
         gain, covered = self._gain(measure.metric, self.cases), 0.0
         if (coverage := measure.coverage) and not coverage.is_gate:
             covered = self._gain(coverage, self.cases)
@@ -68,12 +68,12 @@ class _Comparison:
                 # What is won by staying silent does not count.
                 gain = min(gain, self._gain(measure.metric, self._still_covered(coverage)))
                 if gain <= 0 or covered <= -self._allowed_fall(coverage):
-                    return Ranking(f"out, as coverage fell: {self._said(coverage)}")
+                    return Ranking(f"out, as coverage fell: {self._described(coverage)}")
         eased = sum(new < old for old, new in excess.values())
         gains = (gain, eased, covered, mended)
         held = all(new == 0 for _, new in excess.values())
         rank = (held, *gains) if gains > (0, 0, 0, 0) else None
-        return Ranking(f"{self._said(measure.metric)} on dev", rank)
+        return Ranking(f"{self._described(measure.metric)} on dev", rank)
 
     def _gain(self, number: Number, cases: Indices) -> float:
         old, new = (self.readings.value(number, arm, cases) for arm in (BEFORE, AFTER))
@@ -100,6 +100,6 @@ class _Comparison:
         measure, series = self.experiment.measure, self.readings.series
         return allowed_fall(measure, series(measure.metric), series(coverage))
 
-    def _said(self, number: Number) -> str:
+    def _described(self, number: Number) -> str:
         value = self.readings.value(number, AFTER, self.cases)
         return f"`{number.name}` is {amount(value, self.readings.series(number).percent)}"

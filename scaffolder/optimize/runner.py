@@ -1,4 +1,4 @@
-"""Where every version of the file is tried: in a snapshot, through the app's real entry point."""
+"""Running a version of the file in a snapshot, through the app's real entry point."""
 
 import hashlib
 from collections.abc import Sequence
@@ -75,7 +75,7 @@ class Runner:
             )
 
     def _arm(self, data: bytes, traced: bool) -> Arm:
-        """Untraced, it has the cache entries of a variant with this file, which then runs free."""
+        """Untraced, it shares its cached answers with a variant that has the same file."""
         candidate = self.session.experiment.arms[1]
         if data == self.original and not traced:
             return Arm(candidate.name, ref=candidate.ref)

@@ -46,16 +46,19 @@ def run_search(session: Session, prepared: Prepared) -> SearchResult:
     session.budget = Budget(options, requests=prepared.allowance.requests)
     progress = Progress("search", search.budget)
 
-    def tell(news: str | None) -> None:
+    def notify(news: str | None) -> None:
         progress.done, progress.cost = session.budget.calls, session.budget.cost
-        listener.note(news) if news else listener.progress(progress)
+        if news:
+            listener.note(news)
+        else:
+            listener.progress(progress)
 
     proposer = _probed_proposer(session, prepared)
     with TemporaryDirectory(prefix="scaffold-optimize-") as scratch:
         runner = Runner(session, prepared.cases, search.file, prepared.file.original, Path(scratch))
         before, once = _score_start(runner)
-        trials = Trials(runner, prepared.file, prepared.allowance, once, tell)
-        halt = _drive(session, prepared, trials, proposer)
+        trials = Trials(runner, prepared.file, prepared.allowance, once, notify)
+        halt = _run_optimizer(session, prepared, trials, proposer)
         if halt.failure and trials.best is None:
             raise halt.failure
         runner.require_file_read(after=1)
@@ -98,7 +101,9 @@ def _score_start(runner: Runner) -> tuple[Table, Table]:
     return before, before if repeats == 1 else runner.run(runner.original, dev)
 
 
-def _drive(session: Session, prepared: Prepared, trials: Trials, proposer: Proposer | None) -> Halt:
+def _run_optimizer(
+    session: Session, prepared: Prepared, trials: Trials, proposer: Proposer | None
+) -> Halt:
     from scaffolder.optimize.dspy_optimizers import bootstrap, mipro
     from scaffolder.optimize.gepa_optimizer import run_gepa
 
@@ -107,8 +112,10 @@ def _drive(session: Session, prepared: Prepared, trials: Trials, proposer: Propo
         trials.on_dev(file.original)
         if proposer and prepared.search.optimizer == "gepa":
             run_gepa(trials, proposer, reference_fields(session.experiment))
+        elif proposer and isinstance(file, ProgramFile):
+            mipro(trials, file, proposer)
         elif isinstance(file, ProgramFile):
-            mipro(trials, file, proposer) if proposer else bootstrap(trials, file)
+            bootstrap(trials, file)
     except Halt as halt:
         return halt
     except KeyboardInterrupt:

@@ -84,9 +84,11 @@ def outcome_text(prepared: Prepared, found: SearchResult, recorded: Recorded) ->
         f"{prepared.search.budget:,} calls{cost}, and stopped because {found.stopped}."
     )
     if (saved := recorded.saved) is None:
-        fates = [f"  {count:,} x {fate}" for fate, count in Counter(found.proposals).most_common(8)]
+        tally = [
+            f"  {count:,} x {outcome}" for outcome, count in Counter(found.proposals).most_common(8)
+        ]
         verdict = "None beat the file as it is, so nothing was saved. It scores, on dev:"
-        return _text(ending, *fates, "", verdict, *_scores(recorded.dev))
+        return _text(ending, *tally, "", verdict, *_scores(recorded.dev))
     lines = saved.diff.splitlines()
     more = len(lines) - _MOST_DIFF_LINES
     return _text(
@@ -114,7 +116,7 @@ def outcome_text(prepared: Prepared, found: SearchResult, recorded: Recorded) ->
 
 
 def _scores(dev: Result) -> Iterator[str]:
-    """No interval is shown: one that ignores how the winner was chosen would be too kind."""
+    """No interval is shown: one that ignores how the winner was chosen would mislead."""
     width = max(len(number.name) for number in dev.numbers)
     for number in dev.numbers:
         values = (f"{figure_value(each, number.percent):>7}" for each in number.figures.values())

@@ -1,4 +1,4 @@
-"""What an optimiser may ask for: results on train, and a score on dev. It keeps the best so far."""
+"""Trying versions of the file for an optimiser, on train or on dev, and keeping the best."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -40,9 +40,9 @@ class Trials:
         file: Rewritable,
         allowance: Allowance,
         start: Table,
-        tell: Callable[[str | None], None],
+        notify: Callable[[str | None], None],
     ) -> None:
-        """`start` is the original on dev. `tell` is called after each run, with any news."""
+        """`start` is the original on dev. `notify` is called after each run, with any news."""
         self.file, self.allowance, self.train = file, allowance, runner.cases.train
         self.dev_size = len(runner.cases.dev)
         self.best: bytes | None = None
@@ -50,7 +50,7 @@ class Trials:
         self.runs = 0
         self.proposals: dict[bytes, str] = {}
         """What became of each."""
-        self._runner, self._start, self._tell = runner, start, tell
+        self._runner, self._start, self._notify = runner, start, notify
         self._session = runner.session
         self._scorer = CaseScorer.fitted(self._session.experiment, start)
         self._rank: tuple[float, ...] = ()
@@ -62,8 +62,8 @@ class Trials:
         """Halt unless these calls leave enough to score a proposal on dev, and then the winner."""
         allowance, budget = self.allowance, self._session.budget
         # The app may have been seen to make more requests than the allowance expected.
-        dearer = (allowance.row + budget.width - allowance.requests) / allowance.row
-        if (calls + allowance.trial + allowance.after) * dearer > allowance.budget - budget.calls:
+        scale = (allowance.row + budget.width - allowance.requests) / allowance.row
+        if (calls + allowance.trial + allowance.after) * scale > allowance.budget - budget.calls:
             raise Halt("the budget has no room for another proposal")
 
     @property
@@ -81,7 +81,7 @@ class Trials:
             self._train |= {(data, each.case.key): each for each in results}
             if data != self.file.original:
                 self.proposals.setdefault(data, "no better on train")
-            self._tell(None)
+            self._notify(None)
         return [self._train[data, case.key] for case in cases]
 
     def on_dev(self, data: bytes) -> list[float]:
@@ -89,8 +89,9 @@ class Trials:
         if data not in self._dev:
             with halting():
                 self._dev[data] = self._run_dev(data)
-            number, leads = list(self.proposals).index(data) + 1, data == self.best
-            self._tell(f"Proposal {number}: {self.proposals[data]}{', the best so far' * leads}.")
+            number = list(self.proposals).index(data) + 1
+            leads = ", the best so far" if data == self.best else ""
+            self._notify(f"Proposal {number}: {self.proposals[data]}{leads}.")
         scored = self._dev[data]
         if data == (self.best or self.file.original) and all(each.perfect for each in scored):
             raise Halt("no dev case is left to gain")
@@ -115,13 +116,13 @@ class Trials:
         return [
             TrainResult(
                 case,
-                each,
+                scored,
                 output,
                 columns={name: rows.cells[name][row] for name in names},
-                reasons={name: said for name, all in rows.reasons.items() if (said := all[row])},
+                reasons={name: why for name, each in rows.reasons.items() if (why := each[row])},
                 steps=steps.get(digest(case.inputs), ()),
             )
-            for row, (case, each, output) in enumerate(found)
+            for row, (case, scored, output) in enumerate(found)
         ]
 
     def _run_dev(self, data: bytes) -> list[CaseScore]:

@@ -26,16 +26,14 @@ def boolean_columns(table: Table) -> list[str]:
     arms = table.arms.values()
     return [
         name
-        for name in next(iter(arms)).cells
+        for name in table.baseline.cells
         if {kind for arm in arms for kind in set(map(type, arm.cells[name]))} - {NoneType} == {bool}
     ]
 
 
 def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
-    slices = list(dict.fromkeys(filter(None, (table.category, *table.slices))))
     inputs = list(dict.fromkeys(name for case in table.cases for name in case.inputs))
-    first = next(iter(table.arms.values()))
-    columns, judged = list(first.cells), list(table.judged)
+    slices, columns, judged = table.slice_fields, list(table.baseline.cells), list(table.judged)
     before = ["id", "arm", "repeat", *(f"slice.{name}" for name in slices), *_FLAGS]
     before += [*(f"input.{name}" for name in inputs), "output"]
     after = [*(f"reason.{name}" for name in judged), "error_kind", "error"]
@@ -100,5 +98,4 @@ def _error_kinds(arm: ArmRows, row: int) -> str | None:
 
 
 def _error_messages(arm: ArmRows, row: int) -> str | None:
-    errors = arm.errors.get(row, ())
-    return "\n".join(f"{x.column}: {x.message}" if x.column else x.message for x in errors) or None
+    return "\n".join(error.text for error in arm.errors.get(row, ())) or None

@@ -66,10 +66,8 @@ def gains_grid(result: Result) -> Grid:
     gains, percent = result.subject and result.subject.gains, result.metric.percent
     if not gains:
         return []
-    both, dev = (
-        (gains.dev, gains.holdout),
-        ", ".join(filter(None, ("optimistic", gains.dev.caveat))),
-    )
+    both = (gains.dev, gains.holdout)
+    dev = ", ".join(filter(None, ("optimistic", gains.dev.caveat)))
     return [
         ["", f"dev ({dev})", "holdout (the figure to report)"],
         ["before", *(figure_value(each.before, percent) for each in both)],

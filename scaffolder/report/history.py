@@ -72,13 +72,12 @@ def _rows(entry: Entry) -> Grid:
 
 def _run_row(run: Run, name: str) -> list[str]:
     arm, decision = run.arms[name], run.comparisons[name]
+    flags = {"ships": decision.ship, "overfitted": decision.overfitted}
     return [
         f"{run.split}, {counted(run.cases, 'case')}",
         name,
-        arm.commit[:7] + "+" * arm.dirty,
+        arm.commit[:7] + ("+" if arm.dirty else ""),
         *(figure_value(each.score, run.percent) for each in (run.baseline, arm)),
         change_text(decision.change, run.percent).replace(" points", ""),
-        VERDICTS[decision.verdict]
-        + ", ships" * decision.ship
-        + ", overfitted" * decision.overfitted,
+        ", ".join([VERDICTS[decision.verdict], *(word for word, holds in flags.items() if holds)]),
     ]

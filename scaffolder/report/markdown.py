@@ -28,8 +28,7 @@ def _blocks(result: Result) -> Iterator[str]:
     yield _section(grids.GAINS_HEADING, _table(grids.gains_grid(result)))
     yield _section(grids.DRIFT_HEADING, _list(wording.drift_lines(result)))
     yield _numbers(grids.headline_numbers(result))
-    errors = (line for arm in result.arms.values() for line in wording.error_lines(arm))
-    yield _section("Errors", _list(errors))
+    yield _section("Errors", _list(wording.error_lines(result)))
     yield _section("Notes", _list(wording.note_lines(result)))
     if result.slices:
         yield _section(grids.slices_heading(result), _table(grids.slice_grid(result)))

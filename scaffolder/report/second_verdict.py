@@ -9,8 +9,8 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import BUILT_IN, Computed, reads
 from scaffolder.experiment.whole import Experiment
 from scaffolder.history.entries import read_entries, runs_among
+from scaffolder.history.fingerprints import grader_fingerprints
 from scaffolder.repo.arms import AppSource
-from scaffolder.report.graders import grader_fingerprints
 from scaffolder.report.wording import VERDICTS
 from scaffolder.table.table import Table
 from scaffolder.verdict.decide import decide
@@ -22,7 +22,7 @@ _RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
 
 def decide_again(table: Table, experiment: Experiment) -> Result:
     """Today's numbers are never worked out on a column that is missing, or that has changed."""
-    known = {"case", "output", *BUILT_IN, *next(iter(table.arms.values())).cells}
+    known = {"case", "output", *BUILT_IN, *table.baseline.cells}
     lineage = Lineage(table, experiment.columns)
     needed = {name: x.name for x in experiment.measure.numbers for name in lineage.columns(x)}
     if missing := next((name for name in needed if name not in known), None):
@@ -57,10 +57,10 @@ def _edited_cases(table: Table, experiment: Experiment) -> Iterator[str]:
 
 def _changed(table: Table, column: Computed) -> bool:
     for name, arm in table.arms.items():
-        passed_over = {*arm.errors, *arm.redacted}
+        skipped = {*arm.errors, *arm.redacted}
         inputs = (table.column(name, each) for each in reads(column.function))
         for row, (cell, *arguments) in enumerate(zip(arm.cells[column.name], *inputs, strict=True)):
-            if row in passed_over or cell is None:
+            if row in skipped or cell is None:
                 continue
             try:
                 if column.function(*arguments) != cell:

@@ -45,7 +45,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
         lines: list[Line] = [(f"  {text}", None) for text, _ in _numbers(synthetic)]
         yield [_heading(grids.synthetic_heading(result)), *lines]
     yield from (_judge(result, judge) for judge in result.judges)
-    yield section("Errors", (x for arm in result.arms.values() for x in wording.error_lines(arm)))
+    yield section("Errors", wording.error_lines(result))
     yield section("Notes", wording.note_lines(result))
     yield [(wording.calls_line(result), None)]
 

@@ -107,12 +107,16 @@ def reasons(result: Result, comparison: Comparison) -> list[str]:
 
 def number_heading(number: NumberResult) -> str:
     """`routed off-topic (guardrail, at most 5%)`."""
+    detail = number_detail(number)
+    return f"{number.name} ({detail})" if detail else number.name
+
+
+def number_detail(number: NumberResult) -> str:
     parts = [
         number.role if number.role in ("coverage", "metric", "guardrail") else "",
         budget(number) or ("" if number.rises else "lower is better"),
     ]
-    detail = ", ".join(filter(None, parts))
-    return f"{number.name} ({detail})" if detail else number.name
+    return ", ".join(filter(None, parts))
 
 
 def arm_source(arm: ArmResult) -> str:
@@ -147,13 +151,13 @@ def case_lines(result: Result) -> Iterator[str]:
             yield f"{arm} varies between repeats on {varying}"
 
 
-def error_lines(arm: ArmResult) -> Iterator[str]:
-    """An arm's errors by kind, each followed by its commonest messages, indented."""
-    for group in arm.error_groups:
-        kind = "timeouts" if group.kind == "timeout" else f"{group.kind} errors"
-        yield f"{arm.name}: {kind} on {group.rows:,} of {counted(arm.rows, 'row')}"
-        for message, count in group.messages.items():
-            yield f"  {count:,} x {message}"
+def error_lines(result: Result) -> Iterator[str]:
+    """Each arm's errors by kind, each followed by its commonest messages, indented."""
+    for arm in result.arms.values():
+        for group in arm.error_groups:
+            kind = "timeouts" if group.kind == "timeout" else f"{group.kind} errors"
+            yield f"{arm.name}: {kind} on {group.rows:,} of {counted(arm.rows, 'row')}"
+            yield from (f"  {count:,} x {message}" for message, count in group.messages.items())
 
 
 def judge_heading(judge: JudgeResult) -> str:
@@ -161,14 +165,12 @@ def judge_heading(judge: JudgeResult) -> str:
 
 
 def accuracy_cells(accuracy: JudgeAccuracy) -> dict[str, str]:
-    kappa = accuracy.kappa
-    ends = [f"{x:.2f}" for x in (kappa.value, kappa.low, kappa.high) if x is not None]
     return {
         "labels": f"{accuracy.labels:,}",
         "passes found (TPR)": _share(accuracy.true_positive_rate),
         "fails found (TNR)": _share(accuracy.true_negative_rate),
         "agreement": _share(accuracy.agreement),
-        "kappa": "{} [{}, {}]".format(*ends) if ends[1:] else next(iter(ends), NOT_AVAILABLE),
+        "kappa": _kappa(accuracy.kappa),
     }
 
 
@@ -219,6 +221,13 @@ def _share(estimate: Estimate) -> str:
     if estimate.value is None:
         return NOT_AVAILABLE
     return f"{amount(estimate.value, True)} {bounds(estimate.low, estimate.high, True)}"
+
+
+def _kappa(kappa: Estimate) -> str:
+    if kappa.value is None:
+        return NOT_AVAILABLE
+    ends = "" if kappa.low is None else f" [{kappa.low:.2f}, {kappa.high:.2f}]"
+    return f"{kappa.value:.2f}{ends}"
 
 
 def _age(seconds: float) -> str:

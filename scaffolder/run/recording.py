@@ -30,7 +30,7 @@ _DIGITS = 6
 def provenance(session: Session, run: RunFacts | None = None) -> Record:
     """What any score from this session rests on. Take it after the calls, to see who answered.
 
-    A `run` lends its fingerprints of the cases, which for recent inputs are the sample's.
+    Given a `run`, the cases' fingerprints are its own: for recent inputs, those of the sample.
     """
     experiment, cases, judge = session.experiment, session.cases, session.experiment.judge
     candidate = session.source.tree(experiment.arms[1])

@@ -24,6 +24,11 @@ class RowError:
     column: str | None = None
     detail: str = ""
 
+    @property
+    def text(self) -> str:
+        """The message, after its column if it has one."""
+        return f"{self.column}: {self.message}" if self.column else self.message
+
 
 @dataclass(kw_only=True)
 class ArmRows:
@@ -38,7 +43,7 @@ class ArmRows:
     reasons: dict[str, list[str | None]] = field(default_factory=dict)
     """The judge's reasons, by judged column."""
     redacted: list[int] = field(default_factory=list)
-    """The rows whose output lacks a credential's value that it had when it was scored."""
+    """The rows whose output held a credential's value, which was removed after scoring."""
     commit: str = ""
     dirty: bool = False
     fingerprint: str = ""
@@ -46,6 +51,10 @@ class ArmRows:
     answered_by: list[str] = field(default_factory=list)
     prompts: dict[str, str] = field(default_factory=dict)
     """The text of each prompt file that this arm has."""
+
+    @property
+    def error_kinds(self) -> set[str]:
+        return {error.kind for errors in self.errors.values() for error in errors}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +130,15 @@ class Table:
     """Each scored or judged column, with a fingerprint of what graded it."""
     labels: list[Label] = field(default_factory=list)
     run: RunFacts = field(default_factory=RunFacts)
+
+    @property
+    def baseline(self) -> ArmRows:
+        return next(iter(self.arms.values()))
+
+    @property
+    def slice_fields(self) -> list[str]:
+        """The category and then the slices, each once."""
+        return list(dict.fromkeys(filter(None, (self.category, *self.slices))))
 
     @property
     def sealed(self) -> bool:

@@ -10,7 +10,7 @@ from scaffolder.stats.settle import what_would_settle
 from scaffolder.table.table import Table
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
-from scaffolder.verdict.estimation.figures import gate_of, possible, reaches, within_budget
+from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at, within_budget
 from scaffolder.verdict.formats import budget, figure_value, margin
 from scaffolder.verdict.result import JudgeResult, Settle, Slice
 
@@ -70,8 +70,7 @@ def correction_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]
 
 def remedies(table: Table, arm: str) -> list[str]:
     """What would fill in the unknown rows of an arm and the baseline."""
-    arms = (next(iter(table.arms.values())), table.arms[arm])
-    kinds = {error.kind for rows in arms for errors in rows.errors.values() for error in errors}
+    kinds = table.baseline.error_kinds | table.arms[arm].error_kinds
     return [remedy for kind, remedy in _REMEDIES.items() if kind in kinds]
 
 
@@ -122,13 +121,12 @@ def holdout_advice(
     table: Table, measure: Measure, slices: Sequence[Slice], arm: str
 ) -> Iterator[str]:
     """Name the categories that miss `act_at`, since their cases must stay unread."""
-    sign = 1 if measure.metric.rises else -1
     failing = [
         f"`{excerpt(each.value, 40)}`"
         for each in slices
         if each.field == table.category
         and (figure := each.figures[arm]).value is not None
-        and not reaches(sign * possible(figure)[sign > 0], sign * measure.act_at)
+        and not meets_act_at(measure, extreme(figure, highest=measure.metric.rises))
     ]
     if failing:
         named = ", ".join(failing[:5]) + (" and others" if len(failing) > 5 else "")

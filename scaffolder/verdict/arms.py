@@ -34,9 +34,9 @@ def _error_groups(rows: ArmRows, sealed: bool) -> list[ErrorGroup]:
     """A sealed table gives no message, since any of them may quote a case."""
     messages: dict[str, list[str]] = defaultdict(list)
     for _, errors in sorted(rows.errors.items()):
-        for kind, error in {error.kind: error for error in reversed(errors)}.items():
-            column = f"{error.column}: " if error.column else ""
-            messages[kind].append(excerpt(column + error.message, 200))
+        first_of_kind = {error.kind: error for error in reversed(errors)}
+        for kind, error in first_of_kind.items():
+            messages[kind].append(excerpt(error.text, 200))
     return [
         ErrorGroup(
             kind=kind,

@@ -27,7 +27,7 @@ def slices_of(
         [seen.rows.by_case(seen.rows.selected).any(axis=1) for seen in metric.arms.values()]
     )
     indices, total, ranked = np.flatnonzero(counted).tolist(), 0, []
-    for field in dict.fromkeys(filter(None, (table.category, *table.slices))):
+    for field in table.slice_fields:
         groups = _groups(cases, indices, field)
         total += len(groups)
         if table.sealed:  # A value that only one case has may be that case's text.
@@ -78,7 +78,7 @@ def _groups(cases: Sequence[Case], indices: Sequence[int], field: str) -> dict[s
 
 
 def _rank(part: Series, arm: str) -> tuple[float, float]:
-    """By the arm's change at its worst, then by its level. Going silent is the worst of all."""
+    """By the arm's worst-case change, then its value. A slice where it has no value is first."""
     sign, own = 1 if part.number.rises else -1, part.arms[arm].scenarios
     old = part.estimator.value(part.baseline.known)
     new = part.estimator.value(own.least if part.number.rises else own.most)

@@ -34,11 +34,11 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     reader = Reader(table, measure, columns)
     is_synthetic = np.array([case.synthetic for case in table.cases], dtype=np.bool_)
     synthetic_cases = int(is_synthetic.sum())
-    aside = is_synthetic & (measure.headline == "real")
-    headline = np.flatnonzero(~aside)
+    left_out = is_synthetic & (measure.headline == "real")
+    headline = np.flatnonzero(~left_out)
     cases = [table.cases[index] for index in headline.tolist()]
     evidence = reader.evidence(headline)
-    synthetic = reader.evidence(np.flatnonzero(aside)) if aside.any() else []
+    synthetic = reader.evidence(np.flatnonzero(left_out)) if left_out.any() else []
     by_role = {each.role: each for each in evidence}
     metric, judges = by_role["metric"], assess_judges(table)
     # Under a filter, a case on which an arm goes silent would otherwise not count as lost.
@@ -46,9 +46,9 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     baseline, *others = table.arms
     subject = "candidate" if "candidate" in others else next(iter(others), baseline)
     slices, omitted = slices_of(table, cases, metric.series, subject)
-    findings = _Findings(table, measure, cases, evidence, synthetic, by_case, slices, judges)
+    comparer = _Comparer(table, measure, cases, evidence, synthetic, by_case, slices, judges)
     arms = {arm: describe_arm(table, arm, by_case, cases) for arm in table.arms}
-    comparisons = {arm: findings.comparison(arm, metric) for arm in others}
+    comparisons = {arm: comparer.comparison(arm, metric) for arm in others}
     return Result(
         run=table.run,
         cases=len(cases),
@@ -75,7 +75,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
 
 
 @dataclass(frozen=True)
-class _Findings:
+class _Comparer:
     table: Table
     measure: Measure
     cases: Sequence[Case]

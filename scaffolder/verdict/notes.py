@@ -19,7 +19,7 @@ def notes_on(
             notes += _on_baseline(each, measure)
         if each.role != "unfiltered":
             notes += [*_on_correction(each), *_on_unknown_rows(each, table, measure)]
-    kinds = {e.kind for arm in table.arms.values() for row in arm.errors.values() for e in row}
+    kinds = {kind for arm in table.arms.values() for kind in arm.error_kinds}
     figures = [figure for each in evidence for figure in each.figures.values()]
     if kinds == {"scorer"} and not synthetic and not any(x.unknown or x.reason for x in figures):
         notes.append("The errors are in cells that no number needs, so they change nothing.")
@@ -65,7 +65,7 @@ def _on_measure(table: Table, measure: Measure) -> Iterator[str]:
         yield (
             f"The intervals of changes are widened to hold over {len(table.arms) - 1} comparisons."
         )
-    if measure.on_error == "fail" and _has_app_errors(table):
+    if _errors_count_as_failures(table, measure):
         yield "Each error of the app's own counts as the worst outcome: `on_error: fail`."
 
 
@@ -97,12 +97,11 @@ def _on_unknown_rows(evidence: Evidence, table: Table, measure: Measure) -> Iter
         if figure.value is not None and figure.reason:
             yield f"`{name}` is unknown on some rows of {arm}: {figure.reason}."
     bounded = any(figure.least is not None for figure in figures.values())
-    failed = measure.on_error == "fail" and _has_app_errors(table)
+    failed = _errors_count_as_failures(table, measure)
     if (bounded or failed) and not evidence.series.boolean:
         floor = ", or as low as 0" if evidence.series.score else ""
         yield f"For `{name}`, an errored row is taken to lie in the range seen on others{floor}."
 
 
-def _has_app_errors(table: Table) -> bool:
-    rows = (errors for arm in table.arms.values() for errors in arm.errors.values())
-    return any(error.kind == "app" for errors in rows for error in errors)
+def _errors_count_as_failures(table: Table, measure: Measure) -> bool:
+    return measure.on_error == "fail" and any("app" in x.error_kinds for x in table.arms.values())

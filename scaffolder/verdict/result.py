@@ -236,10 +236,6 @@ class Result:
     """What to show in place of an id that is only a hash. A sealed result lists no id."""
 
     @property
-    def sealed(self) -> bool:
-        return self.run.split == "holdout"
-
-    @property
     def metric(self) -> NumberResult:
         return next(number for number in self.numbers if number.role == "metric")
 

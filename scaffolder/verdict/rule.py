@@ -13,7 +13,7 @@ from scaffolder.experiment.measure import Measure
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR, Difference
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
-from scaffolder.verdict.estimation.figures import gate_of, possible, reaches
+from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.formats import (
     budget,
@@ -59,7 +59,7 @@ class Rule:
     """The judged columns whose judge is no better than chance."""
 
     def apply(self) -> Ruling:
-        worst, best = self._ruling(hopeful=False), self._ruling(hopeful=True)
+        worst, best = self._ruling(best_case=False), self._ruling(best_case=True)
         if best.verdict in (*HARMS, "no_verdict"):
             return best
         verdicts = {worst.verdict, best.verdict}
@@ -77,24 +77,26 @@ class Rule:
         """The doubt about coverage that does not block, since no case shows a loss."""
         for each in self.evidence:
             if each.role == "coverage" and not each.number.is_gate and self.arm in each.contrasts:
-                doubt = self._doubt(each, self._gain(each, hopeful=False))
-                if doubt and self._loses_none(each, hopeful=False):
+                doubt = self._doubt(each, self._gain(each, best_case=False))
+                if doubt and self._loses_none(each, best_case=False):
                     yield f"No case lost coverage, but they are few. {doubt}"
 
     @property
     def _metric(self) -> Evidence:
         return next(each for each in self.evidence if each.role == "metric")
 
-    def _ruling(self, hopeful: bool) -> Ruling:
-        objections = [found for each in self.evidence for found in self._objections(each, hopeful)]
+    def _ruling(self, best_case: bool) -> Ruling:
+        objections = [
+            found for each in self.evidence for found in self._objections(each, best_case)
+        ]
         order: list[Verdict | None] = [*HARMS, "no_verdict", "inside_noise", None]
         objections.sort(key=lambda objection: order.index(objection.verdict))
         verdict = objections[0].verdict if objections else None
         if verdict is None:
-            verdict = "better" if self._gain(self._metric, hopeful).direction > 0 else "no_worse"
+            verdict = "better" if self._gain(self._metric, best_case).direction > 0 else "no_worse"
         return Ruling(verdict, list(dict.fromkeys(each.text for each in objections)))
 
-    def _objections(self, evidence: Evidence, hopeful: bool) -> Iterator[Objection]:
+    def _objections(self, evidence: Evidence, best_case: bool) -> Iterator[Objection]:
         number = evidence.number
         compared = evidence.role == "metric" or (evidence.role == "coverage" and not number.is_gate)
         if not (compared or number.is_gate):
@@ -103,13 +105,13 @@ class Rule:
             yield Objection(reason, "no_verdict")
             return
         if number.is_gate:
-            yield from self._gate(evidence, hopeful)
+            yield from self._gate(evidence, best_case)
         if evidence.role == "metric":
-            yield from self._win(evidence, self._gain(evidence, hopeful))
-            yield from self._level(evidence, hopeful)
+            yield from self._win(evidence, self._gain(evidence, best_case))
+            yield from self._act_at(evidence, best_case)
             yield from self._silence(evidence)
         elif compared:
-            yield from self._coverage(evidence, hopeful)
+            yield from self._coverage(evidence, best_case)
 
     def _why_unmeasured(self, evidence: Evidence, compared: bool) -> str | None:
         name, baseline = evidence.number.name, next(iter(evidence.figures))
@@ -121,19 +123,19 @@ class Rule:
                 return f"`{name}` is not measured for {arm}: {figure.reason}."
         return None
 
-    def _gain(self, evidence: Evidence, hopeful: bool) -> Difference:
+    def _gain(self, evidence: Evidence, best_case: bool) -> Difference:
         """The change in the best or the worst case, turned so that more is better."""
         contrast, rises = evidence.contrasts[self.arm], evidence.number.rises
-        found = contrast.most if hopeful == rises else contrast.least
+        found = contrast.most if best_case == rises else contrast.least
         if rises:
             return found
         value, low, high = (x if x is None else -x for x in (found.value, found.high, found.low))
         return replace(found, value=value, low=low, high=high)
 
-    def _gate(self, evidence: Evidence, hopeful: bool) -> Iterator[Objection]:
+    def _gate(self, evidence: Evidence, best_case: bool) -> Iterator[Objection]:
         number, figure = evidence.number, evidence.figures[self.arm]
         gate = gate_of(number, figure)
-        if gate == "broken" or (gate == "in_doubt" and not hopeful):
+        if gate == "broken" or (gate == "in_doubt" and not best_case):
             value = figure_beside(figure, evidence.series.percent, number.at_least, number.at_most)
             purpose = f" What it guards against: {number.blocks}" if number.blocks else ""
             yield Objection(
@@ -165,18 +167,17 @@ class Rule:
             text = f"The change in `{name}` could be chance: its interval includes zero."
         yield Objection(text, "inside_noise")
 
-    def _level(self, metric: Evidence, hopeful: bool) -> Iterator[Objection]:
+    def _act_at(self, metric: Evidence, best_case: bool) -> Iterator[Objection]:
         figure, rises = metric.figures[self.arm], metric.number.rises
-        value, level = possible(figure)[hopeful == rises], self.measure.act_at
-        if not (reaches(value, level) if rises else reaches(level, value)):
-            percent = metric.series.percent
+        if not meets_act_at(self.measure, extreme(figure, highest=best_case == rises)):
+            percent, level = metric.series.percent, self.measure.act_at
             yield Objection(
                 f"`{metric.number.name}` is {figure_beside(figure, percent, level)}, and `act_at` "
                 f"asks for {threshold(level, percent)} or {'more' if rises else 'less'}."
             )
 
     def _silence(self, metric: Evidence) -> Iterator[Objection]:
-        """`check` refuses such a plan, but a measure written in Python never meets `check`."""
+        """A filter with no coverage number. `check` refuses it, but never sees a Python measure."""
         baseline, own = metric.series.baseline, metric.series.arms[self.arm]
         surely = baseline.rows.selected & ~baseline.unsure
         if self.measure.coverage is None and own.rows.selected.sum() < surely.sum():
@@ -185,12 +186,12 @@ class Rule:
                 "so silence may flatter it. Add a coverage number."
             )
 
-    def _coverage(self, coverage: Evidence, hopeful: bool) -> Iterator[Objection]:
-        name, gain = coverage.number.name, self._gain(coverage, hopeful)
+    def _coverage(self, coverage: Evidence, best_case: bool) -> Iterator[Objection]:
+        name, gain = coverage.number.name, self._gain(coverage, best_case)
         if gain.direction < 0:
             text = f"Coverage (`{name}`) fell beyond noise: {self._change(coverage)}."
             yield Objection(text, "coverage_fell")
-        elif (doubt := self._doubt(coverage, gain)) and not self._loses_none(coverage, hopeful):
+        elif (doubt := self._doubt(coverage, gain)) and not self._loses_none(coverage, best_case):
             yield Objection(f"{doubt} Add cases, or give coverage an `at_least`.")
 
     def _doubt(self, coverage: Evidence, gain: Difference) -> str | None:
@@ -204,13 +205,13 @@ class Rule:
             f"A fall of {margin(allowed, percent)} in coverage (`{name}`) is not ruled out{reach}."
         )
 
-    def _loses_none(self, coverage: Evidence, hopeful: bool) -> bool:
+    def _loses_none(self, coverage: Evidence, best_case: bool) -> bool:
         """If the arm covers every case that the baseline does, silence has not raised its score."""
         series, rises = coverage.series, coverage.number.rises
         if not isinstance(series.estimator, SumEstimator) or coverage.corrected_by:
             return False
         old, new = series.baseline.scenarios, series.arms[self.arm].scenarios
-        pair = (old.least, new.most) if hopeful == rises else (old.most, new.least)
+        pair = (old.least, new.most) if best_case == rises else (old.most, new.least)
         before, after = ((1 if rises else -1) * series.estimator.case_values(rows) for rows in pair)
         return bool(((after >= before) | np.isnan(before)).all())
 

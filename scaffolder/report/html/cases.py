@@ -94,10 +94,10 @@ def _marks(table: Table, result: Result) -> Marks:
 
 def _changed(table: Table, arm: str) -> set[int]:
     """The cases on which a boolean column is true more or less often than in the baseline."""
-    baseline, found = next(iter(table.arms.values())), set()
+    found = set()
     for name in boolean_columns(table):
         gains: Counter[int] = Counter()
-        pairs = zip(baseline.cells[name], table.arms[arm].cells[name], strict=True)
+        pairs = zip(table.baseline.cells[name], table.arms[arm].cells[name], strict=True)
         for row, (old, new) in enumerate(pairs):
             if old != new and old is not None and new is not None:
                 gains[row // table.repeats] += 1 if new else -1

@@ -73,10 +73,10 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
     changes = [change for number in numbers for change in number.changes.values()]
     scale = Scale.around(changes, 0, *(limit for each in limits.values() for limit in each))
     for number in numbers:
-        heading, percent = wording.number_heading(number), number.percent
+        percent = number.percent
         for arm, change in number.changes.items():
-            detail = heading.removeprefix(number.name).strip(" ()")
-            detail = ", ".join(filter(None, (arm * (len(number.changes) > 1), detail)))
+            which = arm if len(number.changes) > 1 else ""
+            detail = ", ".join(filter(None, (which, wording.number_detail(number))))
             label = f"{number.name}, {arm}: {change_text(change, percent)}"
             yield tag(f"div.name.{number.role}", number.name, tag("small", detail))
             yield strip(
@@ -88,7 +88,7 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
 
 
 def _tone(number: NumberResult, change: Change) -> str:
-    """Colour claims a direction, so it takes the evidence that a winner takes."""
+    """Only a change that is beyond noise, by the verdict's own test, gets a colour."""
     if change.low is None or change.high is None or change.differing < SIGN_TEST_FLOOR:
         return ""
     if change.low <= 0 <= change.high:

@@ -45,14 +45,13 @@ def render_html(table: Table, result: Result) -> str:
 
 def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, Html]]:
     """Each one's name, its heading if that says more, and its body if it has any."""
-    errors = (line for arm in result.arms.values() for line in wording.error_lines(arm))
     numbers = figures.numbers_table(result, grids.headline_numbers(result))
     synthetic = figures.numbers_table(result, grids.synthetic_numbers(result))
     yield "Gains", grids.GAINS_HEADING, _gains(result)
     yield "Drift", grids.DRIFT_HEADING, bullets(wording.drift_lines(result))
     yield "Differences", None, figures.differences(result)
     yield "Numbers", None, join([numbers, figures.numbers_caption(result)])
-    yield "Errors", None, bullets(errors)
+    yield "Errors", None, bullets(wording.error_lines(result))
     yield "Notes", "Notes and known gaps", bullets(wording.note_lines(result))
     yield "Slices", grids.slices_heading(result), figures.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
@@ -64,7 +63,7 @@ def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, H
 
 def _gains(result: Result) -> Html:
     grid = grids.gains_grid(result)
-    return table("gains", grid[0], grid[1:]) if grid else join([])
+    return table("gains", grid[0], grid[1:]) if grid else Html()
 
 
 def _decision(result: Result, comparison: Comparison) -> Html:

@@ -38,7 +38,7 @@ class _Raised:
     error: Exception
 
 
-class _Unread:
+class _Unusable:
     """Stands in for an unknown number or text. A function that uses it fails."""
 
     def _fail(self, *_: object) -> Any:
@@ -47,8 +47,8 @@ class _Unread:
     __bool__ = __eq__ = __ne__ = __hash__ = __repr__ = _fail
 
 
-_STAND_INS = (_Unread(), None, 0.0, True)
-"""`is` and `isinstance` cannot be made to fail, but they tell these apart."""
+_STAND_INS = (_Unusable(), None, 0.0, True)
+"""Tried in place of an unknown cell. The last three catch a test by `is` or `isinstance`."""
 
 
 class Cells:

@@ -69,9 +69,11 @@ class Sample:
             "drawn, and the rest are not a random sample. Label this run's outputs for all of them"
         )
 
-    def why_blind(self, judged: Mapping[str, Observed], table: Table, arm: str) -> str | None:
+    def why_uninformative(
+        self, judged: Mapping[str, Observed], table: Table, arm: str
+    ) -> str | None:
         """Labels that only ever match both arms at once say nothing about what changed."""
-        baseline = next(iter(table.arms))
+        baseline = table.baseline.name
         labels = [each for each in table.labels if each.random]
         if any(bool(each.rows.get(baseline)) != bool(each.rows.get(arm)) for each in labels):
             return None
@@ -115,9 +117,9 @@ class CorrectedEstimator(SumEstimator):
         if rows.units is None:
             return estimate
         people = rows.people or rows
-        grouped, apart = (self._judged.estimate(each) for each in (people, _apart(people)))
+        grouped, ungrouped = (self._judged.estimate(each) for each in (people, _ungrouped(people)))
         floor, ceiling = (0.0, 1.0) if self.quantity.kind == "rate" else (-np.inf, np.inf)
-        return _widened(estimate, grouped, apart, floor, ceiling)
+        return _widened(estimate, grouped, ungrouped, floor, ceiling)
 
     def difference(self, baseline: Rows, arm: Rows, comparisons: int) -> Difference:
         difference = corrected_difference(
@@ -131,10 +133,10 @@ class CorrectedEstimator(SumEstimator):
             return difference
         old, new = baseline.people or baseline, arm.people or arm
         grouped = self._judged.difference(old, new, comparisons)
-        apart = self._judged.difference(_apart(old), _apart(new), comparisons)
+        ungrouped = self._judged.difference(_ungrouped(old), _ungrouped(new), comparisons)
         limit = 1.0 if self.quantity.kind == "rate" else np.inf
         difference = replace(difference, differing=grouped.differing)
-        return _widened(difference, grouped, apart, -limit, limit)
+        return _widened(difference, grouped, ungrouped, -limit, limit)
 
     def _by_case(self, rows: Rows) -> Estimate:
         totals = self.case_totals(rows)
@@ -144,19 +146,25 @@ class CorrectedEstimator(SumEstimator):
         return self.case_totals(rows.people or rows)[self._drawn]
 
 
-def _apart(rows: Rows) -> Rows:
+def _ungrouped(rows: Rows) -> Rows:
+    """As if each case were its own family."""
     return replace(rows, units=None)
 
 
 def _widened(
-    found: Interval, grouped: Estimate, apart: Estimate, floor: float, ceiling: float
+    found: Interval, grouped: Estimate, ungrouped: Estimate, floor: float, ceiling: float
 ) -> Interval:
     """Stretched by as much as resampling whole families stretches the uncorrected interval."""
     if found.value is None or found.low is None or found.high is None:
         return found
-    if grouped.low is None or grouped.high is None or apart.low is None or apart.high is None:
+    if (
+        grouped.low is None
+        or grouped.high is None
+        or ungrouped.low is None
+        or ungrouped.high is None
+    ):
         return replace(found, low=None, high=None)
-    stretch = max((grouped.high - grouped.low) / ((apart.high - apart.low) or np.inf), 1.0)
+    stretch = max((grouped.high - grouped.low) / ((ungrouped.high - ungrouped.low) or np.inf), 1.0)
     return replace(
         found,
         low=max(found.value - stretch * (found.value - found.low), floor),

@@ -75,7 +75,7 @@ def changes_of(
 
 
 def contrasts_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Contrast]:
-    """The arms share one error rate."""
+    """The intervals are widened so that they hold for all the arms together."""
     baseline, *others = figures
     return {
         arm: contrast_of(
@@ -124,9 +124,10 @@ class Reader:
             for role, number in roles
             if isinstance(number, Number)
         ]
-        any_arm, lineage = next(iter(cells.values())), self._lineage
-        if measure.coverage and (whole := unfiltered(found[1][1], found[0][1], any_arm, lineage)):
-            found.insert(2, ("unfiltered", whole))
+        if measure.coverage:
+            (_, coverage), (_, metric) = found[:2]
+            if whole := unfiltered(metric, coverage, next(iter(cells.values())), self._lineage):
+                found.insert(2, ("unfiltered", whole))
         if measure.on_error == "fail":
             return [(role, series.failing(cells)) for role, series in found]
         return found
@@ -162,13 +163,13 @@ class Reader:
     def _why_not(self, evidence: Evidence, sample: Sample, arm: str, cases: Indices) -> str | None:
         series, baseline = evidence.series, next(iter(evidence.figures))
         if not isinstance(series.estimator, SumEstimator):
-            return "only rates, means and pooled numbers can be"
+            return "only rates, means and pooled numbers can be corrected"
         if lost := self._lineage.not_recomputable(series.number):
             return f"`{lost[0]}` cannot be computed again. Pass the columns to `decide`"
         return (
             sample.why_biased(baseline, cases)
             or sample.why_biased(arm, cases)
-            or sample.why_blind(series.arms, self._table, arm)
+            or sample.why_uninformative(series.arms, self._table, arm)
             or why_too_few(series.baseline, sample.drawn[cases])
             or why_too_few(series.arms[arm], sample.drawn[cases])
         )

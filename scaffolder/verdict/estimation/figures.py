@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isclose
 
-from scaffolder.experiment.measure import Number
+from scaffolder.experiment.measure import Measure, Number
 from scaffolder.phrases import counted
 from scaffolder.stats.estimate import Difference, Estimate
 from scaffolder.verdict.estimation.estimators import Estimator
@@ -104,6 +104,22 @@ def possible(figure: Figure) -> tuple[float, float]:
     values = [each for each in (figure.least, figure.most) if each is not None]
     values = values or [figure.value or 0.0]
     return min(values), max(values)
+
+
+def extreme(figure: Figure, *, highest: bool) -> float:
+    least, most = possible(figure)
+    return most if highest else least
+
+
+def possible_change(before: Figure, after: Figure) -> tuple[float, float]:
+    """The least and the most that `after` minus `before` could be."""
+    (old_least, old_most), (new_least, new_most) = possible(before), possible(after)
+    return new_least - old_most, new_most - old_least
+
+
+def meets_act_at(measure: Measure, value: float) -> bool:
+    level = measure.act_at
+    return reaches(value, level) if measure.metric.rises else reaches(level, value)
 
 
 def within_budget(number: Number, value: float) -> bool:

@@ -20,6 +20,8 @@ def value_sources(number: Number) -> Sequence[Source]:
 
 
 class Lineage:
+    """Follows computed columns back to what they read."""
+
     def __init__(self, table: Table, columns: Sequence[Column]) -> None:
         self._judged = table.judged
         self._given = {c.name: reads(c.function) for c in columns if isinstance(c, Computed)}

@@ -31,7 +31,7 @@ class Series:
     boolean: bool
     """Its values are true or false, so its bounds need no observed range."""
     score: bool
-    """It is a mean of marks that are never negative, where more is better and a failure gets 0."""
+    """It is a mean of scores that are never negative, where more is better and a failure gets 0."""
     faults: dict[str, str]
     """By arm, what the number's own functions did wrong."""
 
@@ -75,8 +75,9 @@ def read_series(
     boolean = _is_rate(number) or all(map(_is_boolean, across_arms))
     estimator = _estimator(number, boolean, next(iter(arms.values())))
     ranges, measured = _ranges(number, across_arms), bool(usage) or "seconds" in behind
-    score = isinstance(number.value, Mean) and number.rises and ranges[0].least >= 0
-    if score := score and not measured and not boolean:
+    is_mean = isinstance(number.value, Mean) and not boolean
+    score = is_mean and number.rises and not measured and ranges[0].least >= 0
+    if score:
         ranges = [replace(ranges[0], least=0.0)]
     observed, faults = {}, {}
     for arm, cells in arms.items():
@@ -135,7 +136,7 @@ def _column(number: Number, source: Source, cells: Cells, usage: str | None) -> 
         reason = f"`{usage}` was not observed" if usage else f"{subject} is missing"
         unbounded[reason] = np.isnan(values) & ~explained
     if not reading.boolean:
-        # A run stores a scorer's NaN as its error, and the other rows say nothing about either.
+        # A failed scorer may have given NaN or infinity, which the other rows cannot bound.
         unscored = mask_of(cells.rows_with("scorer"), cells.size)
         unbounded[f"{subject} could not be scored"] = gaps & unscored
     if isinstance(number.value, Statistic) and isinstance(source, str):
@@ -174,5 +175,5 @@ def _is_percent(estimator: Estimator, arms: Mapping[str, Observed], measured: bo
         return False
     if measured or estimator.quantity.kind != "pooled":
         return estimator.quantity.kind == "rate"
-    telling = [seen.known for seen in arms.values() if estimator.value(seen.known)]
-    return bool(telling) and all(map(estimator.is_share, telling))
+    nonzero = [seen.known for seen in arms.values() if estimator.value(seen.known)]
+    return bool(nonzero) and all(map(estimator.is_share, nonzero))
