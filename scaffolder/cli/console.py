@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import os
 import sys
 import traceback
@@ -12,6 +13,7 @@ import typer
 from scaffolder.errors import ScaffoldError
 
 CANNOT_START = 2
+INTERRUPTED = 130
 
 
 def new_app(help: str, *, no_args_is_help: bool = True) -> typer.Typer:
@@ -29,6 +31,10 @@ def new_app(help: str, *, no_args_is_help: bool = True) -> typer.Typer:
 def say(text: str = "") -> None:
     """Write to standard error, which leaves standard output to the result."""
     print(text, file=sys.stderr, flush=True)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
 
 
 def wants_colour() -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from scaffolder.cli.commands.check import find_plans
+from scaffolder.cli.commands.generate import Plan, only_plan
 from scaffolder.cli.console import new_app
 from scaffolder.errors import ScaffoldError
 
@@ -16,7 +16,6 @@ cases = new_app("Sample cases from traces, split them, and keep them fresh.")
 Traces = Annotated[
     Path, typer.Argument(help="Records of real use: CSV, TSV, JSON Lines, JSON, YAML or xlsx.")
 ]
-Plan = Annotated[Path, typer.Argument(help="The plan, or the folder that holds it.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same choice.")]
 
 
@@ -84,7 +83,7 @@ def split(
     """
     from scaffolder.cli.cases.split import write_splits
 
-    write_splits(_one_plan(plan), by, _parse_shares(shares), seed)
+    write_splits(only_plan(plan), by, _parse_shares(shares), seed)
 
 
 @cases.command()
@@ -109,26 +108,15 @@ def refresh(
     from scaffolder.cli.cases.refresh import print_refresh
     from scaffolder.curation.refreshing import refresh_holdout
 
-    print_refresh(refresh_holdout(_one_plan(plan), traces, count, seed))
-
-
-def _one_plan(given: Path) -> Path:
-    first, *others = find_plans(given)
-    if others:
-        message = f"{given.absolute()} holds {len(others) + 1} plans"
-        raise ScaffoldError(message, help=f"name one, such as {first}")
-    return first
+    print_refresh(refresh_holdout(only_plan(plan), traces, count, seed))
 
 
 def _parse_shares(typed: str) -> list[float]:
     parts = [part.strip().removesuffix("%") for part in re.split("[/,:]", typed)]
     shares = [float(part) for part in parts if re.fullmatch(r"\d*\.?\d+", part)]
-    total = sum(shares)
-    if (
-        len(parts) != 3
-        or len(shares) != 3
-        or not math.isclose(total, 100 if total > 2 else 1, rel_tol=0.011)
-    ):
+    # Percentages or fractions, with room for 33/33/33.
+    adds_up = any(math.isclose(sum(shares), whole, rel_tol=0.011) for whole in (100, 1))
+    if not (len(parts) == len(shares) == 3 and adds_up):
         raise ScaffoldError(
             f"`{typed}` is not three shares that add up to 100",
             help="give train, dev and holdout in that order, as in `--shares 20/40/40`",

@@ -13,9 +13,12 @@ from scaffolder.errors import ScaffoldError
 if TYPE_CHECKING:
     from scaffolder.generate.project import Project
 
+Plan = Annotated[Path, typer.Argument(help="The plan, or the folder that holds it.")]
+_MOST_LISTED = 20
+
 
 def generate(
-    plan: Annotated[Path, typer.Argument(help="The plan, or the folder that holds it.")] = Path(),
+    plan: Plan = Path(),
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write a project with its own copy of the plan's files."),
@@ -38,7 +41,7 @@ def generate(
     from scaffolder.generate.project import EditsInTheWayError, generate_project
     from scaffolder.plan.document import read_plan
 
-    path = _only_plan(plan)
+    path = only_plan(plan)
     report = check_plan(path, errors_only=True)
     if report.errors:
         print(render_text(report, colour=False))
@@ -52,13 +55,11 @@ def generate(
     _describe(project)
 
 
-def _only_plan(given: Path) -> Path:
+def only_plan(given: Path) -> Path:
     first, *others = find_plans(given)
     if others:
-        raise ScaffoldError(
-            f"{given.absolute()} holds {len(others) + 1} plans",
-            help=f"name one, as in `scaffold generate {shlex.quote(str(first))}`",
-        )
+        message = f"{given.absolute()} holds {len(others) + 1} plans"
+        raise ScaffoldError(message, help=f"name one, such as {shlex.quote(str(first))}")
     return first
 
 
@@ -68,12 +69,14 @@ def _describe(project: "Project") -> None:
 
     folder = project.site.folder
     written = [change.name for change in project.changes if change.state is State.WRITTEN]
-    where = f"{shown_path(folder)}/{', a new git repository' * project.is_new_repository}"
-    print(f"Wrote to {where}:" if written else "There was nothing new to write.")
-    for name in written[:20]:
+    remark = ", a new git repository" if project.is_new_repository else ""
+    print(
+        f"Wrote to {shown_path(folder)}/{remark}:" if written else "There was nothing new to write."
+    )
+    for name in written[:_MOST_LISTED]:
         print(f"  {name}")
-    if written[20:]:
-        print(f"  and {len(written) - 20} more")
+    if len(written) > _MOST_LISTED:
+        print(f"  and {len(written) - _MOST_LISTED} more")
     for change in project.changes:
         if change.state is State.EDITED:
             print(f"Kept {change.name}, which you have edited. --force would do this:")

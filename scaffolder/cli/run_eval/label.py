@@ -1,8 +1,6 @@
 """`run_eval.py label`."""
 
-import json
 import os
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +30,7 @@ def label(
     from scaffolder.cases.label_sheet import CASE_ID, LABEL, REASON
     from scaffolder.judge.question import question_text
     from scaffolder.judge.sheet import draw, write_sheet
+    from scaffolder.plan.editing import as_yaml
     from scaffolder.store.tables import stored_ids, stored_table
 
     experiment: Experiment = context.obj
@@ -42,13 +41,14 @@ def label(
     table = stored_table(folder, run or next(reversed(stored_ids(folder, "dev")), None))
     rows = draw(table, chosen, question_text(chosen, folder), cases=cases, seed=seed)
     write_sheet(path, rows)
+    from_plan = os.path.relpath(path.resolve(), folder.resolve())
     drawn = len({row[CASE_ID] for row in rows})
     print(
         f"Wrote {path}: {len(rows):,} to label, from {drawn:,} of the {len(table.cases):,} cases "
         f"of run {table.run.id}.\n"
         f"From the top down, write pass or fail under `{LABEL}`, and why under `{REASON}`.\n"
         f"Then add this to the column `{chosen.name}` in the plan, and run `scaffold generate`:\n\n"
-        f"  human: {{file: {_yaml_path(path, folder)}, reason: {REASON}}}"
+        f"  human: {{file: {as_yaml(from_plan)}, reason: {REASON}}}"
     )
 
 
@@ -65,8 +65,3 @@ def _choose(judged: dict[str, Judged], name: str | None) -> Judged:
         help = suggest(name, judged, "judged columns")
         raise ScaffoldError(f"no judged column is called `{name}`", help=help)
     return judged[name or next(iter(judged))]
-
-
-def _yaml_path(path: Path, folder: Path) -> str:
-    text = os.path.relpath(path.resolve(), folder.resolve())
-    return text if re.fullmatch(r"[\w.][\w./-]*", text) else json.dumps(text, ensure_ascii=False)

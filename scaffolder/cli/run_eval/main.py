@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from scaffolder.cli.console import launch, new_app, say
+from scaffolder.cli.console import INTERRUPTED, launch, new_app, say
 from scaffolder.cli.run_eval.export import export
 from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
 from scaffolder.cli.run_eval.history import history
@@ -16,8 +16,6 @@ from scaffolder.cli.run_eval.status import status
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import Experiment
 from scaffolder.run.options import Options
-
-INTERRUPTED = 130
 
 app = new_app(
     "Compare the arms on the dev split, and print the verdict.\n\n"

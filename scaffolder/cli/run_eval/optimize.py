@@ -5,13 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from scaffolder.cli.console import say
+from scaffolder.cli.console import INTERRUPTED, print_json, say
 from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.whole import Experiment, Search
 from scaffolder.run.options import Options
-
-_INTERRUPTED = 130
 
 
 def optimize(
@@ -50,7 +48,7 @@ def optimize(
     except KeyboardInterrupt:
         say("Interrupted before any proposal had won. Nothing was saved.")
         interrupted = True
-    raise typer.Exit(_INTERRUPTED if interrupted else 0)
+    raise typer.Exit(INTERRUPTED if interrupted else 0)
 
 
 def _search(
@@ -58,12 +56,10 @@ def _search(
 ) -> bool:
     """Returns whether it was interrupted."""
     from scaffolder.cli.run_eval.progress import Display
-    from scaffolder.cli.run_eval.running import print_json
     from scaffolder.history.entries import read_entries
-    from scaffolder.optimize import summary
+    from scaffolder.optimize import searching, summary
     from scaffolder.optimize.preparing import prepare
     from scaffolder.optimize.saving import save_result
-    from scaffolder.optimize.searching import INTERRUPTED, run_search
     from scaffolder.run.session import open_session
     from scaffolder.store.database import sole_run
 
@@ -76,18 +72,19 @@ def _search(
         read_entries(experiment.folder)
         prepared = prepare(session, search)
         if dry_run:
-            print_json(summary.budget_json(prepared)) if as_json else print(
-                summary.budget_text(prepared)
-            )
+            if as_json:
+                print_json(summary.budget_json(prepared))
+            else:
+                print(summary.budget_text(prepared))
             return False
         say(summary.budget_text(prepared))
-        found = run_search(session, prepared)
+        found = searching.run_search(session, prepared)
         kept = save_result(session, prepared, found)
-        display.__exit__()
+        display.close()
         if as_json:
             print_json(summary.outcome_json(prepared, found, kept))
         else:
             print(summary.outcome_text(prepared, found, kept))
         if found.failure:
             raise found.failure
-    return found.stopped == INTERRUPTED
+    return found.stopped == searching.INTERRUPTED

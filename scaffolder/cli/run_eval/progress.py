@@ -12,8 +12,8 @@ from scaffolder.run.options import Listener, Progress
 if TYPE_CHECKING:
     import rich.progress
 
-_BETWEEN_LINES = 10.0
-_BETWEEN_FRAMES = 0.1
+_SECONDS_PER_LINE = 10.0
+_SECONDS_PER_FRAME = 0.1
 
 
 class Display(Listener, AbstractContextManager["Display"]):
@@ -24,6 +24,10 @@ class Display(Listener, AbstractContextManager["Display"]):
         self._started = self._shown = 0.0
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Take the bar off the terminal. More progress brings it back."""
         if self._bar:
             self._bar.stop()
             self._bar = None
@@ -36,14 +40,17 @@ class Display(Listener, AbstractContextManager["Display"]):
         if progress is not self._stage:
             self._stage, self._started, self._shown = progress, now, now
         if finished:
-            self.__exit__()
+            self.close()
             say(f"{_counts(progress)}, in {_duration(now - self._started)}")
-        elif now - self._shown >= (_BETWEEN_FRAMES if self._terminal else _BETWEEN_LINES):
+        elif now - self._shown >= (_SECONDS_PER_FRAME if self._terminal else _SECONDS_PER_LINE):
             self._shown, line = now, _counts(progress)
             if progress.done:
                 left = (now - self._started) * (progress.total / progress.done - 1)
                 line += f", about {_duration(left)} left"
-            self._draw(progress, line) if self._terminal else say(line)
+            if self._terminal:
+                self._draw(progress, line)
+            else:
+                say(line)
 
     def _draw(self, progress: Progress, line: str) -> None:
         if self._bar is None:

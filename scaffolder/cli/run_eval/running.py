@@ -1,6 +1,5 @@
 """What `run_eval.py` does with no command: a preflight, a dry run or a run."""
 
-import json
 import os
 import sys
 from dataclasses import asdict
@@ -8,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from scaffolder.cli.console import say, wants_colour
+from scaffolder.cli.console import print_json, say, wants_colour
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.phrases import printable
@@ -17,10 +16,6 @@ from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
 
 NO_VERDICT = 3
-
-
-def print_json(document: dict[str, Any]) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
 
 
 def show_preflight(session: Session, arm: Arm, *, as_json: bool) -> None:

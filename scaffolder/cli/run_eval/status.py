@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from scaffolder.cli.console import print_json
 from scaffolder.cli.run_eval.flags import Json
 
 
@@ -17,7 +18,6 @@ def status(
 ) -> None:
     """Say what has changed since the shipped result, and what to do. No call is made."""
     from scaffolder.cases.fingerprints import dataset_fingerprint
-    from scaffolder.cli.run_eval.running import print_json
     from scaffolder.history.drift import drift_on_record
     from scaffolder.history.entries import read_entries, runs_among
     from scaffolder.history.status import find_status
