@@ -16,7 +16,7 @@ def writing(folder: Path, files: Mapping[str, bytes]) -> Iterator[None]:
     """
     with ExitStack() as undo:
         _make_folders(folder, undo)
-        stage = Path(tempfile.mkdtemp(prefix=".generating-", dir=folder))
+        stage = Path(tempfile.mkdtemp(prefix=".staging-", dir=folder))
         undo.callback(shutil.rmtree, stage)
         for number, content in enumerate(files.values()):
             (stage / f"{number}.new").write_bytes(content)

@@ -70,8 +70,10 @@ def _docstring(text: str) -> str:
 
 
 def _helpers(sources: list[str]) -> list[str]:
-    """The definitions in `comparisons` that `sources` need, at first or second hand."""
-    offered = {name: value for name, value in vars(comparisons).items() if name[:2] != "__"}
+    """The definitions in `comparisons` that `sources` need, directly or through one another."""
+    offered = {
+        name: value for name, value in vars(comparisons).items() if not name.startswith("__")
+    }
     needed: dict[str, str] = {}
     pending = list(sources)
     while pending:

@@ -12,18 +12,30 @@ from scaffolder.generate.layout import Group, Item, Source, Text, lay_out, liter
 _COMMENTS = {
     "Experiment.arms": "Each arm runs from its own snapshot. No `ref` means the working tree.",
     "Experiment.columns": "What is recorded about every output.",
-    "Experiment.credentials": "Names only. The preflight tests one live answer with `expect`.",
+    "Experiment.repeats": "Calls for each case and arm.",
+    "Experiment.judge": "The model behind every `Judged` column.",
+    "Experiment.optimize": "What `run_eval.py optimize` rewrites. The budget is in calls.",
+    "App.files": "The files that hold the prompt, from the root of the app's repository.",
     "Cases.inputs": "All that the app sees of a case, as {parameter: field}.",
+    "Cases.reads": "The other fields that expressions and judges read.",
+    "Cases.labels": "These give the answer away, so they are never inputs.",
     "Cases.control": "Where the app should not act.",
+    "Cases.generated": "A model wrote every case, so all are synthetic.",
+    "Cases.splits": "Train teaches, dev chooses, and the holdout stays sealed.",
     "Measure.coverage": "Keeps an arm from raising the metric by staying silent.",
     "Measure.metric": "The number that decides.",
-    "Measure.act_at": "The level needed to ship, and the smallest change that matters.",
+    "Measure.act_at": "What the metric must reach to ship. A rate is a fraction: 0.8 is 80%.",
+    "Measure.min_effect": "The smallest change in the metric that matters.",
+    "Measure.headline": "Synthetic cases count towards the verdict.",
+    "Credentials.env": "The variables that must be set. Names only, never values.",
+    "Credentials.expect": "What the preflight's one live answer must satisfy.",
 }
+"""For a reviewer of the generated file. A field that has its default is not written at all."""
 _READING_ORDER = {"Measure": ("coverage", "metric", "guardrail", "also")}
 
 
 @dataclass
-class Wiring:
+class ExperimentCode:
     """The assignment that builds an experiment, and the names that it needs imported."""
 
     imports: set[str] = field(default_factory=set)
@@ -33,8 +45,8 @@ class Wiring:
         return "\n".join(lay_out(self._source(experiment), "experiment = "))
 
     def import_statement(self) -> str:
-        names = Group("(", [Item(name) for name in sorted(self.imports, key=str.lower)], ")", True)
-        return "\n".join(lay_out(names, "from scaffolder import "))
+        names = [Item(name) for name in sorted(self.imports, key=str.lower)]
+        return "\n".join(lay_out(Group("(", names, ")", spread=True), "from scaffolder import "))
 
     def _source(self, value: Any) -> Source:
         match value:

@@ -10,7 +10,7 @@ from scaffolder.experiment.whole import MANIFEST, STATE
 from scaffolder.files.transaction import writing
 from scaffolder.generate.changes import Change, State, compare
 from scaffolder.generate.manifest import Manifest, digest, read_manifest
-from scaffolder.generate.relocate import Source, relocate
+from scaffolder.generate.relocate import PlanFiles, relocate
 from scaffolder.generate.renaming import Renaming
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
@@ -87,7 +87,7 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
     site = _site(document, out)
     is_in_place = site.folder == document.folder
     source = (
-        Source(document.plan, document.text)
+        PlanFiles(document.plan, document.text)
         if is_in_place
         else relocate(document, site, {MANIFEST, *templates(document.plan)})
     )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 
 from scaffolder.cases.loader import read_cases
@@ -18,7 +19,7 @@ from scaffolder.plan.wiring import wire_cases
 
 
 @dataclass(frozen=True)
-class Source:
+class PlanFiles:
     """A plan as its project will hold it, and the files to copy there, the plan's included."""
 
     plan: Plan
@@ -27,7 +28,7 @@ class Source:
     originals: list[Path] = field(default_factory=list)
 
 
-def relocate(document: Document, site: Site, reserved: Collection[str]) -> Source:
+def relocate(document: Document, site: Site, reserved: Collection[str]) -> PlanFiles:
     """Files keep their paths. One from outside the plan's folder goes under `files/`."""
     plan, folder = document.plan, document.folder
     sources = _fixed_paths(document, site, reserved)
@@ -42,7 +43,7 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> Sourc
     for keys, mark, each in named:
         if any(names[typed] != os.path.normpath(typed) for typed in each):
             new = [mark + names[typed] for typed in each]
-            values[keys] = new if new[1:] else new[0]
+            values[keys] = new if len(new) > 1 else new[0]
     if plan.prompts.repo or not site.is_in_app:
         values["prompts", "repo"] = site.to_app
     secrets = _joined(folder, plan.credentials.env_file or ".env")
@@ -54,7 +55,7 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> Sourc
     original = document.path.resolve()
     copies = {original.name: text.encode()} | {n: public[n].read_bytes() for n in sorted(public)}
     moved = Plan.model_validate(parse_yaml(text, original).root, context=Reading(tolerant=False))
-    return Source(moved, text, copies, [original, *public.values()])
+    return PlanFiles(moved, text, copies, [original, *public.values()])
 
 
 def _named(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
@@ -108,8 +109,9 @@ def _files(start: Path, out: Path) -> Iterator[Path]:
 
 def _new_name(path: Path, folder: Path, taken: dict[str, Path], reserved: Collection[str]) -> str:
     own = [relative(path, folder)] if folder in path.parents else []
-    spare = (f"files/{n or ''}/{path.name}".replace("//", "/") for n in range(len(taken) + 1))
-    return next(n for n in (*own, *spare) if n not in reserved and taken.get(n, path) == path)
+    numbered = (f"files/{n}/{path.name}" for n in count(1))
+    names = chain(own, [f"files/{path.name}"], numbered)
+    return next(name for name in names if name not in reserved and taken.get(name, path) == path)
 
 
 def _joined(folder: Path, typed: str) -> Path:

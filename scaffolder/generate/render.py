@@ -2,15 +2,14 @@
 
 import posixpath
 import shlex
-from importlib.resources import files
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from scaffolder.experiment.whole import STATE
+from scaffolder.files.templates import template_environment
 from scaffolder.generate import quoting
 from scaffolder.generate.columns import Functions
-from scaffolder.generate.experiment import Wiring
+from scaffolder.generate.experiment import ExperimentCode
 from scaffolder.generate.layout import literal
 from scaffolder.generate.requirement import direct_reference, is_local
 from scaffolder.generate.site import Site
@@ -20,18 +19,29 @@ from scaffolder.plan.wiring import wire
 CODE = ("run_eval.py", "experiment.py", "columns.py")
 """The files that a run cannot do without."""
 
+_FILTERS: dict[str, Callable[..., str]] = {
+    "code": quoting.code,
+    "prose": quoting.prose,
+    "quoted": quoting.quoted,
+    "workflow": quoting.workflow,
+    "literal": literal,
+    "shell": shlex.quote,
+    "under": lambda path, folder: posixpath.normpath(posixpath.join(folder, path)),
+}
+
 
 def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> dict[str, bytes]:
     """Each generated file, by its path in the project."""
-    functions, wiring = Functions(), Wiring()
-    assignment = wiring.assignment(wire(plan, site.folder, functions.link))
+    functions, code = Functions(), ExperimentCode()
+    assignment = code.assignment(wire(plan, site.folder, functions.link))
     context = {
         "plan": plan,
         "plan_name": plan_name,
         "site": site,
         "state": STATE,
         "assignment": assignment,
-        "wiring": wiring,
+        "imports": code.import_statement(),
+        "uses_columns": code.uses_columns,
         "definitions": functions.definitions(plan),
         "variables": _variables(plan),
         "requirement": requirement and direct_reference(requirement, _extra(plan)),
@@ -39,7 +49,7 @@ def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> d
         "workflow_path": _workflow_path(plan),
         "app_environment": _app_environment(plan),
     }
-    environment = _environment()
+    environment = template_environment("project", _FILTERS)
     return {
         path: environment.get_template(f"{template}.jinja")
         .render(context)
@@ -60,26 +70,6 @@ def templates(plan: Plan) -> dict[str, str]:
 
 def _workflow_path(plan: Plan) -> str:
     return f".github/workflows/eval-{plan.name}.yml"
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(str(files("scaffolder") / "templates" / "project")),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {
-        "code": quoting.code,
-        "prose": quoting.prose,
-        "quoted": quoting.quoted,
-        "workflow": quoting.workflow,
-        "literal": literal,
-        "shell": shlex.quote,
-        "under": lambda path, folder: posixpath.normpath(posixpath.join(folder, path)),
-    }
-    return environment
 
 
 def _variables(plan: Plan) -> list[str]:

@@ -1,1 +1,1 @@
-"""A first plan, filled in as far as the app and its cases can be read."""
+"""Ways to start: a first plan, drafted from the app and its cases, or a bundled example."""

@@ -14,9 +14,7 @@ _ANSWER = re.compile(rf"({'|'.join(_EXPECTED)})?(answer|label|output)?|groundtru
 
 
 class CaseFile:
-    """`wanted` helps to find the header, and spells the fields that match. Faulty rows are left
-    for the checker to report.
-    """
+    """`wanted` finds the header and spells its fields. Faulty rows are left to the checker."""
 
     def __init__(self, path: Path, wanted: Iterable[str]) -> None:
         self._records = read_records(path, [*wanted, "control"], problems=Problems())

@@ -12,7 +12,7 @@ from scaffolder.providers.models import bare_name, family, is_family_name, provi
 from scaffolder.repo.tree import Tree
 
 _MOST_MODULES = 300
-_ASIDE = re.compile(
+_NOT_THE_APP = re.compile(
     r"(^|/)(\.[^/]+|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
     r"|(^|/)(readme|changelog|contributing|licen[cs]e|agents|claude)(\.\w+)?$",
     re.IGNORECASE,
@@ -35,7 +35,9 @@ def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
     """Those that the entry point's module imports, however indirectly. Without one, all."""
     if entry_module is None:
         paths = [
-            path for path in code.tree.files if path.endswith(".py") and not _ASIDE.search(path)
+            path
+            for path in code.tree.files
+            if path.endswith(".py") and not _NOT_THE_APP.search(path)
         ]
         parsed = (parse_source(text.encode()) for text in texts(code.tree, paths[:_MOST_MODULES]))
         return list(filter(None, parsed))
@@ -68,13 +70,17 @@ def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> lis
         is_for_prompts = re.search("prompt|instruction|template", f"{folder}/{name}".lower())
         return bool(_TEXT_FILE.search(path) and (is_named or is_for_prompts))
 
-    return [path for path in before.changed(after) if not _ASIDE.search(path) and is_prompt(path)]
+    return [
+        path for path in before.changed(after) if not _NOT_THE_APP.search(path) and is_prompt(path)
+    ]
 
 
 def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
     """Those in the code; failing that, in its settings. Each with its provider, if known."""
     settings = [
-        p for p in searched_files(tree, "") if _SETTINGS_FILE.search(p) and not _ASIDE.search(p)
+        p
+        for p in searched_files(tree, "")
+        if _SETTINGS_FILE.search(p) and not _NOT_THE_APP.search(p)
     ]
     in_settings = (
         name for text in texts(tree, settings[:_MOST_MODULES]) for name in names_in(text)
@@ -87,9 +93,8 @@ def variables(modules: list[ast.Module], models: list[str]) -> Variables:
     """SDKs read their provider's key themselves, so it is needed even if the app never names it."""
     read = sorted(each for module in modules for each in _variables_read(module))
     needed = [name for name, is_required in read if is_required or _SECRET.search(name)]
-    if len(usual := {usual_variables(id) for id in models}) == 1 and not any(
-        map(_SECRET.search, needed)
-    ):
+    usual = {usual_variables(id) for id in models}
+    if len(usual) == 1 and not any(map(_SECRET.search, needed)):
         needed += usual.pop()[:1]
     optional = {name for name, _ in read} - set(needed)
     return Variables(sorted(set(needed)), sorted(optional))

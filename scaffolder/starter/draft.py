@@ -62,16 +62,14 @@ class Draft:
 
     @property
     def labels(self) -> dict[str | None, str]:
-        """By field of the output, the field of the cases that holds what it should be."""
+        """The cases' field for each field of the output. None stands for a plain output."""
         if self.table is None or self.call.outputs is None:
             return {}
-        pairs: dict[str | None, str | None] = {
-            n: self.table.label_for(n) for n in self.call.outputs
-        }
-        taken = (None, self.table.id, *self.inputs.values())
-        return {
-            n: f for n, f in (pairs or {None: self.table.answer}).items() if f and f not in taken
-        }
+        found: dict[str | None, str | None] = {None: self.table.answer}
+        if self.call.outputs:
+            found = {name: self.table.label_for(name) for name in self.call.outputs}
+        taken = (self.table.id, *self.inputs.values())
+        return {name: label for name, label in found.items() if label and label not in taken}
 
     @property
     def correct(self) -> str | None:
@@ -136,8 +134,9 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
 
 def _access(root: str, dotted: str | None) -> str:
     """`case.route`, or `case['Expected route']`."""
-    keys = dotted.split(".") if dotted else []
-    is_plain = (is_identifier(key) and key[0] != "_" and key not in METHODS for key in keys)
-    return root + "".join(
-        f".{k}" if plain else f"[{k!r}]" for k, plain in zip(keys, is_plain, strict=True)
-    )
+    return root + "".join(map(_step, dotted.split("."))) if dotted else root
+
+
+def _step(key: str) -> str:
+    is_plain = is_identifier(key) and not key.startswith("_") and key not in METHODS
+    return f".{key}" if is_plain else f"[{key!r}]"

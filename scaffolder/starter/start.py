@@ -5,13 +5,12 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ruamel.yaml import YAML
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.files.templates import template_environment
 from scaffolder.files.text import write_text
 from scaffolder.plan.document import parse_plan
 from scaffolder.repo.repository import Repository
@@ -23,8 +22,9 @@ _MOST_NAMED = 12
 def start_eval(
     here: Path, name: str | None = None, entry_point: str | None = None, cases: Path | None = None
 ) -> list[Path]:
-    """Write `evals/NAME/plan.yaml` at the root of the repository around `here`, and an adapter if
-    one is needed. Returns what was written, the plan first. No file is ever replaced.
+    """Write `evals/NAME/plan.yaml`, and an adapter if needed, in the repository around `here`.
+
+    Returns what was written, the plan first. No file is ever replaced.
     """
     root = _root(here)
     name = name or _name_from(entry_point.rpartition(":")[2] if entry_point else root.name)
@@ -37,9 +37,10 @@ def start_eval(
         )
     draft = draft_plan(plan.parent, entry_point, cases)
     wanted = [plan, adapter] if draft.needs_adapter and not os.path.lexists(adapter) else [plan]
+    texts = {path: _render(path.name, draft) for path in wanted}
     # The plan comes last, so that a failure leaves nothing in the way of a second attempt.
-    for path, text in [(path, _render(path.name, draft)) for path in reversed(wanted)]:
-        write_text(path, text)
+    for path in reversed(wanted):
+        write_text(path, texts[path])
     return wanted
 
 
@@ -69,14 +70,7 @@ def _refuse_malformed(name: str, entry_point: str | None) -> None:
 
 
 def _render(name: str, draft: Draft) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(str(files("scaffolder") / "templates" / "init")),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"yaml": _yaml, "some": _some}
+    environment = template_environment("init", {"yaml": _yaml, "some": _some})
     return environment.get_template(f"{name}.jinja").render(vars(draft), draft=draft)
 
 
