@@ -26,6 +26,10 @@ def column(rows: Sequence[Row], field: str, default: Any = None) -> list[Any]:
     return [row.get(field, default) for row in rows]
 
 
+def is_filled(value: Any) -> bool:
+    return bool(value.strip()) if isinstance(value, str) else value is not None
+
+
 def put_field(row: Row, field: str, value: Any) -> bool:
     """Set a field. False, with nothing set, if a value that is no mapping stands in its path."""
     *parents, last = field.split(".")

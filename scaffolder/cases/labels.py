@@ -9,8 +9,9 @@ from typing import Any
 
 from scaffolder.cases import label_sheet as sheet
 from scaffolder.cases.case import Case
-from scaffolder.cases.fields import Row, Spelling, field_names, get_field
-from scaffolder.cases.formats.reading import Records, read_records
+from scaffolder.cases.fields import Row, Spelling, field_names, get_field, is_filled
+from scaffolder.cases.formats.reading import read_records
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.shown import as_text, essence, seen_fields
 from scaffolder.cases.values import parse_boolean
 from scaffolder.errors import Location, ScaffoldError, suggest
@@ -33,7 +34,7 @@ class Labelled:
     random: bool
     at: Location
     picked: bool = False
-    """It is from a random sheet of which too many rows were passed over."""
+    """It is from a random sheet with so many rows skipped that the rest are not random."""
 
 
 class MissingFieldError(ScaffoldError):
@@ -56,7 +57,7 @@ def read_labels(column: Judged, spec: Cases, cases: Sequence[Case], folder: Path
 def _from_cases(column: Judged, human: HumanLabels, cases: Sequence[Case]) -> Iterator[Labelled]:
     names = _find_fields(human, list(field_names([case.fields for case in cases])))
     for case in cases:
-        if _is_filled(case.get(names["label"])):
+        if is_filled(case.get(names["label"])):
             seen = seen_fields(case.fields, column.sees)
             yield _labelled(case.fields, names, case.location, case, seen, human.random_sample)
 
@@ -81,7 +82,7 @@ class _LabelFile:
         if not rows:
             return
         names = _find_fields(self._human, self._fields)
-        filled = [n for n, row in enumerate(rows) if _is_filled(get_field(row, names["label"]))]
+        filled = [n for n, row in enumerate(rows) if is_filled(get_field(row, names["label"]))]
         picked = self._skipped(filled, names["output"]) > _MOST_SKIPPED * len(filled)
         for n in filled:
             row, at = rows[n], self._records.at(n)
@@ -133,8 +134,10 @@ class _LabelFile:
                 help="give each judged column its own sheet; after a renaming, edit this cell",
                 at=at,
             )
-        # A spreadsheet may rewrite a cell, and `sees` may grow. Neither alone makes a label stale.
-        for name, text in seen.items() if stamp != sheet.stamp(seen) else ():
+        if stamp == sheet.stamp(seen):
+            return True
+        # The stamp also changes when `sees` grows, which does not make a label stale.
+        for name, text in seen.items():
             shown = get_field(row, sheet.heading(name))
             if shown is not None and essence(as_text(shown)) != essence(text):
                 raise ScaffoldError(
@@ -163,16 +166,13 @@ def _find_fields(human: HumanLabels, fields: list[str]) -> dict[str, str]:
     """For `output`, `label` and `reason`, the field as the records spell it."""
     spelling, found = Spelling(fields), {}
     for key, name in {"output": human.output, "label": human.label, "reason": human.reason}.items():
-        if name and not spelling.find(name):
+        if not name:
+            continue
+        if not (spelled := spelling.find(name)):
             said = f"`{human.file}` has no field" if human.file else "no case has the field"
             raise MissingFieldError(key, f"{said} `{name}`", help=suggest(name, fields, "fields"))
-        if name:
-            found[key] = spelling.find(name) or name
+        found[key] = spelled
     return found
-
-
-def _is_filled(value: Any) -> bool:
-    return value is not None and bool(str(value).strip())
 
 
 def _labelled(
@@ -193,7 +193,7 @@ def _labelled(
         seen=seen,
         output=as_text(output),
         passed=_verdict(get_field(row, names["label"]), at),
-        reason=as_text(reason).strip() if _is_filled(reason) else "",
+        reason=as_text(reason).strip() if is_filled(reason) else "",
         random=random,
         at=at,
     )

@@ -8,7 +8,8 @@ from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import ABSENT, column, put_field
-from scaffolder.cases.formats.reading import Records, read_records
+from scaffolder.cases.formats.reading import read_records
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loading.fixtures import Fixtures
 from scaffolder.cases.loading.identity import identify
 from scaffolder.cases.loading.preparing import prepare
@@ -73,8 +74,9 @@ def cases_from(
             _apply_test(cases, name, flag, deferred if lacks_field else problems)
         elif flag in fields:
             _apply_field(cases, name, flag)
-    for case in cases if spec.generated else ():
-        case.synthetic = True
+    if spec.generated:
+        for case in cases:
+            case.synthetic = True
     if spec.splits:
         complete = all_read and all(case.family for case in cases)
         assign_splits(cases, spec.splits, problems, complete=complete)

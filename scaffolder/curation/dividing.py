@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from scaffolder.cases.case import Case
 from scaffolder.curation.groups import Stratum, inseparable, stratum
-from scaffolder.curation.shuffling import lot
+from scaffolder.curation.shuffling import shuffle_key
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Split
 
@@ -42,12 +42,12 @@ def divide(
             free.append(group)
     _refuse_too_few(len(free), [split for split in held if not held[split]])
     # Large groups go first, so that small ones can even out the rest.
-    free.sort(key=lambda group: (-len(group).bit_length(), lot(seed, group[0].family)))
+    free.sort(key=lambda group: (-len(group).bit_length(), shuffle_key(seed, group[0].family)))
     for n, group in enumerate(free):
         empty = [split for split in held if not held[split]]
         adding = _tally(group, category)
         choices = empty if len(empty) >= len(free) - n else list(held)
-        place(group, min(choices, key=lambda s: _strain(held[s], adding, totals) / shares[s]))
+        place(group, min(choices, key=lambda s: _imbalance(held[s], adding, totals) / shares[s]))
     return chosen
 
 
@@ -60,7 +60,7 @@ def keep_sides(
     category: str | None = None,
     seed: int = 0,
 ) -> dict[str, Split]:
-    """Place the families that `field` has on one side of the seal, and keep them on that side.
+    """Place the families that `field` has in or out of the holdout, and keep them there.
 
     People read the rows that say `dev`, so a family with any such row cannot be sealed.
     """
@@ -83,8 +83,8 @@ def _tally(cases: Sequence[Case], category: str | None) -> Tally:
     return tally
 
 
-def _strain(held: Tally, adding: Tally, totals: Tally) -> float:
-    """Over the split's share, this is the rise in chi-squared distance from the wanted counts."""
+def _imbalance(held: Tally, adding: Tally, totals: Tally) -> float:
+    """Divided by a split's share, this is how much `adding` raises the chi-squared misfit."""
     return sum(n * (2 * held[key] + n) / totals[key] for key, n in adding.items() if n)
 
 

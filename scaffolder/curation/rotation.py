@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from scaffolder.cases.case import Case
 from scaffolder.curation.groups import Stratum, inseparable, stratum
-from scaffolder.curation.shuffling import content_key, lot
+from scaffolder.curation.shuffling import content_key, shuffle_key
 
 Result = Mapping[str, float]
 """One arm's known results for one case, by column."""
@@ -23,8 +23,8 @@ class Rotation:
 def unchanged_since(runs: Iterable[Mapping[str, Sequence[Result]]]) -> dict[str, int]:
     """By case id, the number of the run since which every arm has given it the same results.
 
-    Runs come oldest first. A case on which the arms of its last run differ is changing still, and
-    is left out. A result that an error hid is no change.
+    Runs come oldest first. A case on which the arms of its last run differ still tells them apart,
+    and is left out. A result that is missing after an error does not count as a change.
     """
     known: dict[str, dict[str, float]] = {}
     since: dict[str, int] = {}
@@ -75,7 +75,7 @@ def _stalest_first(cases: Sequence[Case], since: Mapping[str, int], seed: int) -
     for group in inseparable(case for case in cases if case.split == "holdout"):
         scored = [case.id for case in group if not case.withheld]
         if scored and all(id in since for id in scored):
-            ranked.append((max(since[id] for id in scored), lot(seed, scored[0]), group))
+            ranked.append((max(since[id] for id in scored), shuffle_key(seed, scored[0]), group))
     return [group for *_, group in sorted(ranked, key=lambda each: each[:2])]
 
 
@@ -86,7 +86,7 @@ def _pools(
     families = {case.family for case in cases} - {None}
     seen = {content_key(case.inputs) for case in cases}
     pools = defaultdict(list)
-    for case in sorted(fresh, key=lambda case: lot(seed, case.id)):
+    for case in sorted(fresh, key=lambda case: shuffle_key(seed, case.id)):
         inputs = content_key(case.inputs)
         if case.family not in families and inputs not in seen:
             seen.add(inputs)

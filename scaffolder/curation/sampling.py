@@ -10,7 +10,7 @@ from scaffolder.cases.fields import Row, column, fold
 from scaffolder.cases.loading.fixtures import escape_fixtures
 from scaffolder.cases.splits import SPLITS
 from scaffolder.curation.groups import stratum
-from scaffolder.curation.shuffling import content_key, lot
+from scaffolder.curation.shuffling import content_key, shuffle_key
 from scaffolder.curation.traces import as_cases, read_traces
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.data import Cases, Split
@@ -41,7 +41,7 @@ def sample_traces(
     if not traces.rows:
         raise ScaffoldError(f"no trace has a `{category}`", help="give the traces categories first")
     pools = defaultdict(list)
-    for case in sorted(as_cases(traces, spec), key=lambda case: lot(seed, case.id)):
+    for case in sorted(as_cases(traces, spec), key=lambda case: shuffle_key(seed, case.id)):
         pools[stratum(case, category)[0]].append(case)
     drawn = _draw(pools, each)
     counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.fields import ABSENT, Row, column, flatten, get_field, put_field
-from scaffolder.cases.formats.reading import Records, is_table
+from scaffolder.cases.fields import ABSENT, Row, column, flatten, get_field, is_filled, put_field
+from scaffolder.cases.formats.reading import is_table
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loading.fixtures import escape_fixtures
 from scaffolder.cases.loading.roles import flags
 from scaffolder.curation.rotation import Rotation
@@ -45,7 +46,7 @@ class Successors:
         self.required = [
             name
             for name, values in self._values.items()
-            if name not in supplied and all(map(_is_filled, values))
+            if name not in supplied and all(map(is_filled, values))
         ]
         """What every holdout case has. A trace with no label would be scored as a failure."""
 
@@ -72,7 +73,7 @@ class Successors:
         total = len(traces.rows)
         # An empty boolean is false, not missing.
         needed = [name for name in self.required if types.get(name) != "bool"]
-        traces.keep([all(_is_filled(get_field(row, f)) for f in needed) for row in traces.rows])
+        traces.keep([all(is_filled(get_field(row, f)) for f in needed) for row in traces.rows])
         for name in dict.fromkeys([*self.fields, *self._marks]):
             _complete(traces, name, as_text=name not in types)
         cases = as_cases(traces, spec)
@@ -88,7 +89,8 @@ class Successors:
             row = escape_fixtures(case.fields, self.spec)
             if self.spec.id:
                 own = str(case.get(self.spec.id) or "").strip()
-                ids.add(id := own if own and own not in ids else case.id)
+                id = own if own and own not in ids else case.id
+                ids.add(id)
                 put_field(row, self.spec.id, id)
             if self._side:
                 put_field(row, self._side, "holdout")
@@ -116,10 +118,6 @@ class Successors:
                 "the changed files would not read back as they should, so nothing was changed",
                 help="write each case's split out in full, with no alias or default",
             )
-
-
-def _is_filled(value: Any) -> bool:
-    return bool(value.strip()) if isinstance(value, str) else value is not None
 
 
 def _type_of(values: Sequence[Any]) -> FieldType | None:

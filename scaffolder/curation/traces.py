@@ -5,7 +5,8 @@ from pathlib import Path
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import field_names
-from scaffolder.cases.formats.reading import Records, read_records
+from scaffolder.cases.formats.reading import read_records
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loader import cases_from
 from scaffolder.cases.loading.roles import known_fields
 from scaffolder.cases.problems import Problems, raise_first

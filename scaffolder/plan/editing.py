@@ -1,4 +1,4 @@
-"""Changing a plan's lists, and leaving its comments and every other byte as they were typed."""
+"""Changing a plan's values, and leaving its comments and every other byte as they were typed."""
 
 import json
 import re
@@ -74,12 +74,14 @@ def _value_at(node: Any, keys: Keys) -> Any:
 
 def _with_value(node: Any, keys: Keys, value: Value) -> Any:
     if not keys:
+        # As a set, since neither order nor `a` against `[a]` matters to a plan.
         return {value} if isinstance(value, str) else set(value)
     own = node if isinstance(node, dict) else {}
     return {**own, keys[0]: _with_value(own.get(keys[0]), keys[1:], value)}
 
 
 def _set(text: str, keys: Keys, value: Value, *, prune: bool = False) -> str:
+    """A list takes two passes, since adding moves every offset. The second has `prune` set."""
     node = YAML(typ="safe", pure=True).compose(text)
     for depth, name in enumerate(keys):
         entry = next((pair for pair in node.value if pair[0].value == name), None)

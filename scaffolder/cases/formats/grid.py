@@ -15,7 +15,7 @@ HEADER_SEARCH = 100
 
 
 class Header(NamedTuple):
-    """A row that may be the header. The best one is the greatest."""
+    """A row that may be the header. `known` counts the plan's fields in it."""
 
     known: int
     width: int

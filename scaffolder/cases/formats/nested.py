@@ -67,8 +67,7 @@ def respell_keys(rows: list[Row], spelling: Spelling, prefix: str = "") -> None:
     renamed = {key: new for key in keys if (new := spelling.respell([key], prefix)[0]) != key}
     if renamed:
         for row in rows:
-            items = list(row.items())
-            for key, _ in items:
+            for key in list(row):
                 if key in renamed and renamed[key] not in row:
                     row[renamed[key]] = row.pop(key)
     parents = {name.rpartition(".")[0] for name in spelling.names}

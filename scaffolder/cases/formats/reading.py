@@ -1,4 +1,4 @@
-"""Any file of records: cases, traces or a sheet of labels."""
+"""Reading any file of records: cases, traces or a sheet of labels."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -13,8 +13,6 @@ from scaffolder.cases.formats.records import Records
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files.text import read_text
-
-__all__ = ["Records", "format_of", "is_table", "read_records"]
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "delimited"),

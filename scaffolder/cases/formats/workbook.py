@@ -18,7 +18,7 @@ from scaffolder.cases.fields import Spelling
 from scaffolder.cases.formats.formula_guard import unguard
 from scaffolder.cases.formats.grid import HEADER_SEARCH, find_header, has_text, start_records
 from scaffolder.cases.formats.records import Records
-from scaffolder.cases.formats.workbook_checks import screen_workbook
+from scaffolder.cases.formats.workbook_checks import check_workbook
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
 
@@ -52,7 +52,7 @@ def read_workbook(path: Path, spelling: Spelling) -> Records:
 
 def _sheets(path: Path) -> dict[str, list[tuple[int, list[str]]]]:
     try:
-        screen_workbook(path)
+        check_workbook(path)
         with CalamineWorkbook.from_path(path) as book:
             return {
                 sheet.name: _rows(book, sheet.name)

@@ -18,16 +18,16 @@ _UNCALCULATED = re.compile(
 )
 
 
-def screen_workbook(path: Path) -> None:
+def check_workbook(path: Path) -> None:
     with ZipFile(path) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise _too_large(path, f"unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
         for name in archive.namelist():
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                _screen_sheet(archive.read(name), path)
+                _check_sheet(archive.read(name), path)
 
 
-def _screen_sheet(xml: bytes, path: Path) -> None:
+def _check_sheet(xml: bytes, path: Path) -> None:
     # The library fills in the whole rectangle, and one stray cell can make that billions.
     width = height = 0
     for cell in _FILLED.finditer(xml):

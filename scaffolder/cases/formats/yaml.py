@@ -34,7 +34,8 @@ def _parse(text: str, path: Path) -> Any:
     except ScaffoldError as error:
         rule = "case-too-large" if isinstance(error, YamlLimitError) else "case-file-unreadable"
         raise UnreadableFileError(error.message, help=error.help, at=error.at, rule=rule) from error
-    for twice in parsed.duplicates:
+    if parsed.duplicates:
+        twice = parsed.duplicates[0]
         at = twice.at if isinstance(twice.at, Location) else None
         raise UnreadableFileError(twice.message, help="keep one, or start a record with `-`", at=at)
     return parsed.root

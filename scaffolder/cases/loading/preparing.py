@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from scaffolder.cases.fields import ABSENT, column, put_field
-from scaffolder.cases.formats.reading import Records
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loading.fixtures import MAX_CASE_BYTES, Fixtures
 from scaffolder.cases.loading.roles import flags, naming_fields
 from scaffolder.cases.problems import Problems
@@ -20,14 +20,15 @@ MAX_DEPTH = 64
 def prepare(records: Records, spec: Cases, fixtures: Fixtures | None, problems: Problems) -> None:
     """Change the records in place. Those beyond the limits are reported and left out."""
     _settle_names_and_labels(records, spec)
-    marked = _screen(records, problems)
+    marked = _drop_unstorable(records, problems)
     if fixtures:
         for n in marked:
             fixtures.resolve(records.rows[n], records.at(n))
     for field, kind in spec.types.items():
         _convert(records, field, kind, problems)
+    # A fixture or a parsed cell may have taken a row past the limits.
     if marked or "json" in spec.types.values():
-        _screen(records, problems)
+        _drop_unstorable(records, problems)
     for flag in flags(spec).values():
         if isinstance(flag, str) and spec.types.get(flag) != "bool":
             _convert(records, flag, "bool", problems)
@@ -59,7 +60,9 @@ def _drop_stray_spaces(records: Records, field: str) -> None:
     cells = column(records.rows, field)
     seen = {cell for cell in cells if type(cell) is str}
     slips = {cell: bare for cell in seen if (bare := cell.strip(" \xa0")) != cell and bare in seen}
-    for row, cell in zip(records.rows, cells, strict=True) if slips else ():
+    if not slips:
+        return
+    for row, cell in zip(records.rows, cells, strict=True):
         if type(cell) is str and cell in slips:
             put_field(row, field, slips[cell])
 
@@ -84,7 +87,7 @@ def _convert(records: Records, field: str, kind: FieldType, problems: Problems) 
         put_field(records.rows[n], field, value)
 
 
-def _screen(records: Records, problems: Problems) -> list[int]:
+def _drop_unstorable(records: Records, problems: Problems) -> list[int]:
     """Drop the rows that cannot be stored, and return which of the rest may name a fixture."""
     marked, kept = [], []
     for n, row in enumerate(records.rows):
@@ -92,7 +95,8 @@ def _screen(records: Records, problems: Problems) -> list[int]:
             data, fault = orjson.dumps(row), ""
         except TypeError as error:
             data, fault = b"", str(error)
-        kept.append(fits := not (fault or len(data) > MAX_CASE_BYTES or _is_too_deep(row, data)))
+        fits = not (fault or len(data) > MAX_CASE_BYTES or _is_too_deep(row, data))
+        kept.append(fits)
         if fits:
             marked.append(b'"@' in data or b'"file://' in data)
         else:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from scaffolder.cases.fields import ABSENT, column, field_names, flatten, get_field
-from scaffolder.cases.formats.reading import Records
+from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loading.roles import Role, naming_roles, roles
 from scaffolder.cases.problems import Problems
 from scaffolder.errors import Location, suggest
