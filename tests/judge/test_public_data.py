@@ -3,9 +3,7 @@
 GPQA scores are from stephlinds/evalconfidence, and NQ301 is from Kamalloo et al. (2023).
 """
 
-import csv
 import json
-from collections import defaultdict
 from dataclasses import replace
 from runpy import run_path
 from statistics import fmean
@@ -15,28 +13,17 @@ import pytest
 from judge.project import REPLAY, read_sheet, shown, verdict, with_labels, write_sheet
 from scaffolder.judge.sheet import draw
 from scaffolder.verdict.decide import decide
+from support.public_data import gpqa_scores, nq301_answers, nq301_grades, nq301_key, nq301_sheet
 
 NO_IDS = ("  id: id\n", "")
-
-
-def rows_of(path, delimiter):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file, delimiter=delimiter))
 
 
 def cases_of(messages):
     return "".join(json.dumps({"message": message}) + "\n" for message in messages)
 
 
-def key(question, answer):
-    return question.strip().lower(), answer.strip().lower()
-
-
 def test_gpqa_gives_the_published_difference(project, public_data):
-    scores = defaultdict(lambda: defaultdict(list))
-    for row in rows_of(public_data / "gpqa_scores" / "gpqa_diamond_scores.csv", ","):
-        scores[row["model_id"]][row["item_id"]].append(float(row["score"]))
-    old, new = sorted(scores.values(), key=lambda items: sum(map(sum, items.values())))
+    old, new = gpqa_scores(public_data)
     project.create(
         NO_IDS,
         ("cases.csv", "cases.jsonl"),
@@ -56,40 +43,34 @@ def test_gpqa_gives_the_published_difference(project, public_data):
 
 @pytest.fixture
 def people(public_data):
-    rows = rows_of(public_data / "nq301" / "NQ301_human.tsv", "\t")
-    return {key(row["Question"], row["Model answer"]): row for row in rows}
+    return nq301_sheet(public_data, "human")
 
 
 @pytest.fixture
 def gpt_4(public_data):
-    rows = rows_of(public_data / "nq301" / "NQ301_gpt-4.tsv", "\t")
-    return {key(r["Question"], r["Model answer"]): r["Acceptable?"] == "Yes" for r in rows}
+    return {key: judge for key, (_, judge) in nq301_grades(public_data).items()}
 
 
 @pytest.fixture
 def nq301(project, server, public_data, people, gpt_4):
     """Zero-shot against few-shot, on the questions where both answers have both labels."""
-    arms = [{}, {}]
-    for arm, prompt in zip(arms, ("zeroshot", "fewshot-n64"), strict=True):
-        path = public_data / "nq301" / f"NQ301_text-davinci-003_{prompt}.jsonl"
-        for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
-            said = row["prediction"]
-            found = key(row["question"], said if isinstance(said, str) else said[0])
-            if found in people and found in gpt_4:
-                arm[people[found]["Question"]] = people[found]["Model answer"]
+    old, new = (
+        {people[key]["Question"]: people[key]["Model answer"] for key in arm}
+        for arm in nq301_answers(public_data)
+    )
 
     def as_gpt_4(request):
-        return verdict(gpt_4[key(shown(request, 'field name="message"'), shown(request, "output"))])
+        question, answer = shown(request, 'field name="message"'), shown(request, "output")
+        return verdict(gpt_4[nq301_key(question, answer)])
 
     server.respond = as_gpt_4
-    old, new = arms
     return project.create(
         NO_IDS,
         ("cases.csv", "cases.jsonl"),
         ("[replies.json]", "[replay.py]"),
         old=old,
         new=new,
-        files={"cases.jsonl": cases_of(old.keys() & new.keys())},
+        files={"cases.jsonl": cases_of(old)},
     )
 
 
@@ -103,7 +84,7 @@ def test_nq301s_labels_recover_the_win_that_its_judge_erases(nq301, people, gpt_
     sheet = nq301.folder / "labels.csv"
     rows = read_sheet(sheet)
     for row in rows:
-        row["label"] = people[key(row["message"], row["output"])]["Acceptable?"]
+        row["label"] = people[nq301_key(row["message"], row["output"])]["Acceptable?"]
     write_sheet(sheet, rows)
     corrected = nq301.edit(with_labels()).run()["comparisons"]["candidate"]
     assert len({row["case_id"] for row in rows}) == 100

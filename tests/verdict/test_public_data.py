@@ -1,50 +1,23 @@
 """Whole verdicts on GPQA scores (stephlinds/evalconfidence) and NQ301 (Kamalloo et al., 2023)."""
 
-import csv
-import json
 import random
 
 import pytest
 
 from scaffolder.table.table import Label
 from scaffolder.verdict.decide import decide
+from support.public_data import gpqa_scores, nq301_answers, nq301_grades
 from support.tables import label, measure_of, two_arms
-
-
-def records(path, delimiter):
-    with path.open(encoding="utf-8", newline="") as file:
-        yield from csv.DictReader(file, delimiter=delimiter)
-
-
-def folded(*texts):
-    return tuple(text.strip().lower() for text in texts)
 
 
 @pytest.fixture
 def grades(public_data):
-    """(People's, GPT-4's) by question and answer."""
-    people, judge = (
-        {
-            folded(row["Question"], row["Model answer"]): row["Acceptable?"] == "Yes"
-            for row in records(public_data / "nq301" / f"NQ301_{who}.tsv", "\t")
-        }
-        for who in ("human", "gpt-4")
-    )
-    return {answer: (passed, judge[answer]) for answer, passed in people.items() if answer in judge}
-
-
-def answers(path):
-    for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
-        said = row["prediction"]
-        yield folded(row["question"], said if isinstance(said, str) else said[0])
+    return nq301_grades(public_data)
 
 
 def test_gpqa_is_a_win_of_5_9_points(public_data):
-    rows = records(public_data / "gpqa_scores" / "gpqa_diamond_scores.csv", ",")
-    arms = {}
-    for row in sorted(rows, key=lambda row: (row["item_id"], row["epoch"])):
-        arms.setdefault(row["model_id"], []).append(float(row["score"]) == 1)
-    result = decide(two_arms(*sorted(arms.values(), key=sum), repeats=5), measure_of())
+    arms = ([x == 1 for each in arm.values() for x in each] for arm in gpqa_scores(public_data))
+    result = decide(two_arms(*arms, repeats=5), measure_of())
     change = result.subject.change
     assert (result.cases, result.subject.verdict) == (198, "better")
     assert change.delta == pytest.approx(0.059, abs=0.0005)
@@ -64,12 +37,7 @@ def test_gpt_4_agrees_with_people_on_nq301_as_published(grades):
 
 
 def test_peoples_labels_restore_the_win_that_the_judge_erases_on_nq301(public_data, grades):
-    folder = public_data / "nq301"
-    old, new = (
-        {each[0]: grades[each] for each in answers(path) if each in grades}
-        for path in sorted(folder.glob("*.jsonl"), reverse=True)
-    )
-    pairs = [[arm[question] for question in old if question in new] for arm in (old, new)]
+    pairs = [[grades[key] for key in arm] for arm in nq301_answers(public_data)]
 
     def verdict(rows):
         table = two_arms(*([judge for _, judge in arm] for arm in pairs))
