@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from scaffolder.providers.requests import Request
-from scaffolder.providers.usage import is_served_by, model_use
+from scaffolder.providers.usage import is_served_by, why_unanswered
 
 Kind = Literal["fine", "app", "transient", "refused", "rejected", "wrong_model"]
 
@@ -87,7 +87,7 @@ def classify(
         return Outcome("transient", "the app returned before its model answered", None, limited)
     # A search that finds nothing may rightly end a call before the model is asked.
     if model and not answered and not all(r.output_tokens == 0 for r in requests):
-        return Outcome("wrong_model", model_use(model, requests).message, None, limited)
+        return Outcome("wrong_model", why_unanswered(model, requests), None, limited)
     return Outcome("fine", _FINE.message, None, limited)
 
 
@@ -140,7 +140,9 @@ def _blame_request(
     worst = min(failures, key=lambda request: _WORST_FIRST.index(_kind(request)))
     kind = _kind(worst)
     what = "the provider's rate limit was reached" if _is_rate_limit(worst) else _EXPLANATIONS[kind]
-    message = f"{what} ({_describe(worst)}){_cover_up(model, requests) if returned else ''}"
+    message = (
+        f"{what} ({_describe(worst)}){_how_it_was_hidden(model, requests) if returned else ''}"
+    )
     delays = [request.retry_after for request in failures if request.retry_after is not None]
     return Outcome(kind, message, max(delays, default=None), limited)
 
@@ -153,7 +155,7 @@ def _describe(request: Request) -> str:
     return f"`{request.requested}`: {facts}" if request.requested else facts
 
 
-def _cover_up(model: str | None, requests: Sequence[Request]) -> str:
+def _how_it_was_hidden(model: str | None, requests: Sequence[Request]) -> str:
     answers = [request for request in requests if request.succeeded]
     if not answers:
         return "; the app returned an answer although every request failed"

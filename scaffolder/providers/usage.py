@@ -1,61 +1,34 @@
 """Which models a call used, and how many tokens."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scaffolder.providers.models import bare_name, family, is_local, provider, same_model
 from scaffolder.providers.requests import Request
 
 
-@dataclass(frozen=True)
-class ModelUse:
-    """What became of the arm's model. With no request observed, nothing is known or wrong."""
+class ModelUse(NamedTuple):
+    """What became of the arm's model in one call."""
 
-    model: str
-    observed: bool
-    requested: bool
     answered: bool
     answered_as: tuple[str, ...]
     """The names that its answers bore, such as a dated snapshot."""
-    aliases: tuple[str, ...]
-    """Unrelated names that it went by: a deployment's, or a local server's."""
     others: tuple[str, ...]
     """The other models that were asked or that answered."""
 
-    @property
-    def problem(self) -> str | None:
-        """Why the preflight must fail, if it must."""
-        if self.answered or not self.observed:
-            return None
-        what = "never answered" if self.requested else "was never requested"
-        instead = f"; the app used {_listed(self.others)}" if self.others else ""
-        return f"`{self.model}` {what}{instead}"
-
-    @property
-    def message(self) -> str:
-        if not self.observed:
-            return "no request to a model was observed, so the model that answered is unknown"
-        names = dict.fromkeys([*self.answered_as, *self.aliases])
-        under = f" as {_listed(names)}" if names else ""
-        beside = f"; the app also used {_listed(self.others)}" if self.others else ""
-        return self.problem or f"`{self.model}` answered{under}{beside}"
-
 
 def model_use(model: str, requests: Sequence[Request]) -> ModelUse:
-    """Works on one call's requests, or on those of a whole arm."""
-    own = [request for request in requests if is_served_by(model, request)]
-    answers = [request for request in own if request.succeeded]
-    names = [name for request in answers for name in (request.requested, request.answered)]
+    answers = [r for r in requests if r.succeeded and is_served_by(model, r)]
     others = (r.answered or r.requested for r in requests if not is_served_by(model, r))
-    return ModelUse(
-        model=model,
-        observed=bool(requests),
-        requested=bool(own) or any(_asks_for(model, request) for request in requests),
-        answered=bool(answers),
-        answered_as=_distinct(request.answered for request in answers),
-        aliases=_distinct(name for name in names if name and not same_model(model, name)),
-        others=_distinct(others),
-    )
+    return ModelUse(bool(answers), _distinct(r.answered for r in answers), _distinct(others))
+
+
+def why_unanswered(model: str, requests: Sequence[Request]) -> str:
+    """For a call in which the arm's model gave no answer."""
+    asked = any(_asks_for(model, r) or is_served_by(model, r) for r in requests)
+    others = ", ".join(f"`{name}`" for name in model_use(model, requests).others)
+    instead = f"; the app used {others}" if others else ""
+    return f"`{model}` {'never answered' if asked else 'was never requested'}{instead}"
 
 
 def is_served_by(model: str, request: Request) -> bool:
@@ -97,7 +70,3 @@ def total_tokens(requests: Sequence[Request]) -> int | None:
 
 def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)

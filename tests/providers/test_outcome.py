@@ -122,26 +122,24 @@ def test_an_answer_from_another_model_alone_is_an_error(answer, problem):
 
 
 @pytest.mark.parametrize(
-    ("model", "answer", "aliases"),
+    ("model", "answer", "names"),
     [
-        (ARM, ok(answered="gpt-4o-2024-08-06"), ()),
+        (ARM, ok(answered="gpt-4o-2024-08-06"), ("gpt-4o-2024-08-06",)),
         (ARM, ok(answered=None), ()),
         (ARM, ok(answered="m.gguf"), ("m.gguf",)),
-        ("azure/gpt-4o", ok("prod", answered="gpt-4o-2024-08-06"), ("prod",)),
+        ("azure/gpt-4o", ok("prod", answered="gpt-4o-2024-08-06"), ("gpt-4o-2024-08-06",)),
         ("azure/gpt-4", ok("gpt-4", answered="gpt-4o"), ("gpt-4o",)),
         ("local/mine", ok(None, answered="m.gguf"), ("m.gguf",)),
     ],
 )
-def test_other_names_and_other_models_are_reported_and_not_refused(model, answer, aliases):
-    use = model_use(model, [EMBEDDING, answer])
-    assert (use.problem, use.aliases, use.others) == (None, aliases, (EMBEDDING.answered,))
-    assert all(name in use.message for name in (*aliases, *use.others))
+def test_other_names_and_other_models_are_reported_and_not_refused(model, answer, names):
+    assert model_use(model, [EMBEDDING, answer]) == (True, names, (EMBEDDING.answered,))
+    assert classify(model, [EMBEDDING, answer]).kind == "fine"
 
 
 def test_with_nothing_observed_the_model_is_unknown_and_not_wrong():
-    use = model_use(ARM, [])
-    assert (use.problem, use.answered) == (None, False)
-    assert "unknown" in use.message
+    assert model_use(ARM, []) == (False, (), ())
+    assert classify(ARM, []).kind == "fine"
 
 
 def test_tokens_add_up_only_when_every_answer_gave_a_count():
