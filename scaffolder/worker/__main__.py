@@ -21,9 +21,9 @@ def main() -> None:
     package = sys.modules[PACKAGE] = type(sys)(PACKAGE)
     package.__path__ = [here]
     # Compiling the worker anew would double the time that it takes to start.
-    wish, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+    wanted, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     startup = __import__(PACKAGE + ".startup").startup
-    sys.dont_write_bytecode = wish
+    sys.dont_write_bytecode = wanted
 
     calls, frames = map(int, sys.argv[1:])
     del sys.argv[1:]

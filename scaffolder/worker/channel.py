@@ -28,8 +28,8 @@ class Channel:
         self._answers: deque[tuple[Any, ...]] = deque()
         self._reads: deque[tuple[str, str]] = deque()
         self.lock = threading.RLock()
-        self._bell: SimpleQueue[None] = SimpleQueue()
-        self._rung = False
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
+        self._wakeup_pending = False
         self._forked = False
         os.register_at_fork(after_in_child=self._after_fork)
         in_background(self._write_forever)
@@ -55,9 +55,9 @@ class Channel:
             self.send()
 
     def send_soon(self) -> None:
-        if not self._rung:
-            self._rung = True
-            self._bell.put(None)
+        if not self._wakeup_pending:
+            self._wakeup_pending = True
+            self._wakeups.put(None)
 
     def send(self, **frame: object) -> None:
         """Write a frame now, with every answer and read that is waiting."""
@@ -79,8 +79,8 @@ class Channel:
 
     def _write_forever(self) -> None:
         while True:
-            self._bell.get()
-            self._rung = False
+            self._wakeups.get()
+            self._wakeup_pending = False
             self.send()
 
     def _after_fork(self) -> None:

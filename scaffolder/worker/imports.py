@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import sys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-    from typing import Any
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
 
 _waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
 
@@ -24,6 +21,16 @@ def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
         sys.meta_path.insert(0, _FINDER)
 
 
+def find_behind(
+    own: Any, name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
+    """What the import system would find without the finder `own` and those ahead of it."""
+    for finder in sys.meta_path[sys.meta_path.index(own) + 1 :]:
+        if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+            return spec
+    return None
+
+
 class _Finder:
     """Lets the finders behind it find the module, then stands in for its loader."""
 
@@ -32,13 +39,10 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name not in _waiting:
             return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec)  # type: ignore[assignment]
-                return spec
-        return None
+        spec = find_behind(self, name, path, target)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec)  # type: ignore[assignment]
+        return spec
 
 
 class _Loader:

@@ -23,7 +23,7 @@ _NEVER_THE_APP = tuple(
 )
 
 real = os.path.realpath
-"""The real one. The app's own stops at the links to its ignored files."""
+"""Kept before `OwnCopies` gives the app a version that stops at links to its ignored files."""
 _real_folder = lru_cache(maxsize=4096)(real)
 forget_links = _real_folder.cache_clear
 
@@ -88,9 +88,9 @@ def is_installed(path: str) -> bool:
     return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_NEVER_THE_APP)
 
 
-def is_interpreters(path: str) -> bool:
+def in_interpreter(path: str) -> bool:
     return is_installed(path + "/") or (path + "/").startswith(_INTERPRETER)
 
 
-def is_systems(path: str) -> bool:
+def in_system(path: str) -> bool:
     return (path + "/").startswith(_SYSTEM) or path.endswith(_CERTIFICATES)

@@ -30,7 +30,7 @@ def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> 
     [settings] = next(arrivals)
     _prepare(channel)
     tracer = Tracer()
-    _enclose(settings, channel, app_path, preloaded)
+    _isolate_and_watch(settings, channel, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
         search_path.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
@@ -68,7 +68,7 @@ def _prepare(channel: Channel) -> None:
     main_thread.install(lambda reason: channel.quit(serial=reason))
 
 
-def _enclose(
+def _isolate_and_watch(
     settings: dict[str, Any], channel: Channel, path: list[str], preloaded: set[str]
 ) -> None:
     """Give the app its search path, and from then on watch what it reaches for."""

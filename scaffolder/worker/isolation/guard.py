@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from types import ModuleType
 
+from ..imports import find_behind
 from ..paths import below
 from .layout import Layout
 
@@ -58,11 +59,7 @@ class Isolation:
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         """What the other finders find, but the snapshot's version if that is the app's."""
-        behind = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        finders = (finder for finder in behind if hasattr(finder, "find_spec"))
-        spec = next(
-            filter(None, (finder.find_spec(name, path, target) for finder in finders)), None
-        )
+        spec = find_behind(self, name, path, target)
         if spec is None:
             self._note_absence(name, path)
             return None

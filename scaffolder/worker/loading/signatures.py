@@ -17,6 +17,8 @@ def is_async(function: object) -> bool:
 
 def misfit(function: Any, positional: int, keywords: Sequence[str]) -> str | None:
     """Why the call would fail, with the function's parameters. None if it fits, or may."""
+    if not callable(function):
+        return "it is not a function"
     if _plainly_fits(function, positional, keywords):
         return None
     outer = _signature(function, follow_wrapped=False)

@@ -29,7 +29,7 @@ class Loader:
         if adapter is None:
             _require_fit(
                 f"the entry point `{entry_point}` cannot be called with {given}",
-                misfit(entry, 0, inputs) if callable(entry) else "it is not a function",
+                misfit(entry, 0, inputs),
                 "name its parameters in `data.inputs` (`{parameter: field}` renames), or call it"
                 " from an adapter (`prompts.adapter`), as a method needs",
             )
@@ -37,7 +37,7 @@ class Loader:
         call = self._load("adapter", adapter)
         _require_fit(
             f"the adapter `{adapter}` cannot be called with the entry point and {given}",
-            misfit(call, 1, inputs) if callable(call) else "it is not a function",
+            misfit(call, 1, inputs),
             f"define it as `def call({', '.join(['entry', *inputs])})`",
         )
         return lambda values: call(entry, **values), is_async(call)
@@ -47,7 +47,7 @@ class Loader:
         for reference, function in functions.items():
             _require_fit(
                 f"the scorer `{reference}` cannot be called with a case and an output",
-                misfit(function, 2, ()) if callable(function) else "it is not a function",
+                misfit(function, 2, ()),
                 "give it the parameters `(case, output)`",
             )
         return lambda values: functions[values["function"]](

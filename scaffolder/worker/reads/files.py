@@ -7,9 +7,9 @@ from collections.abc import Callable
 from stat import S_ISDIR
 
 from ..isolation.layout import Layout
-from ..paths import below, is_interpreters, is_systems, spellings
+from ..paths import below, in_interpreter, in_system, spellings
 
-_stat = os.stat  # The real one: ours would come back here.
+_stat = os.stat  # Kept before `Audit` wraps it, since the wrapper calls this module.
 
 
 class FileReads:
@@ -60,7 +60,7 @@ class FileReads:
     def _places(self, path: str) -> list[str]:
         """The paths to watch. A link is one of them, because it may be pointed elsewhere."""
         places = spellings(path)
-        if "/__pycache__/" in path or self._is_own(places[-1]) or is_interpreters(places[-1]):
+        if "/__pycache__/" in path or self._is_own(places[-1]) or in_interpreter(places[-1]):
             return []
         if "/../" not in path:
             places.insert(0, os.path.normpath(path))
@@ -68,7 +68,7 @@ class FileReads:
 
     def _lasting(self, place: str) -> str | None:
         """Where the next run should look, or None if it need not."""
-        if is_interpreters(place):
+        if in_interpreter(place):
             return None
         if layout := self._layout:
             for tree in (layout.snapshot, layout.live_root):
@@ -78,7 +78,7 @@ class FileReads:
                 if tree == layout.snapshot and layout.is_tracked(name):
                     return None
                 return os.path.join(layout.live_root, name).rstrip("/")
-        return None if is_systems(place) else place
+        return None if in_system(place) else place
 
     def _is_in_snapshot(self, path: str) -> bool:
         return bool(self._layout and below(spellings(path)[-1], self._layout.snapshot))

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..imports import when_imported
 
-_GO_BETWEENS = {"os", "collections.abc", "_collections_abc", "subprocess", "contextlib", __name__}
+_WRAPPERS = {"os", "collections.abc", "_collections_abc", "subprocess", "contextlib", __name__}
 
 _HARMLESS_SCANS = {
     ("urllib.request", "getproxies_environment"),
@@ -75,11 +75,11 @@ class Variables:
 def _is_harmless() -> bool:
     """Whether the code that is reading the environment plainly takes no setting from it."""
     frame = sys._getframe(1)
-    while frame.f_back and _is_go_between(frame.f_globals.get("__name__", "")):
+    while frame.f_back and _is_wrapper(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     module = frame.f_globals.get("__name__")
     return module in _HARMLESS_MODULES or (module, frame.f_code.co_name) in _HARMLESS_SCANS
 
 
-def _is_go_between(module: str) -> bool:
-    return module in _GO_BETWEENS or module == f"{__package__}.audit"
+def _is_wrapper(module: str) -> bool:
+    return module in _WRAPPERS or module == f"{__package__}.audit"

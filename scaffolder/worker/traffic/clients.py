@@ -6,17 +6,12 @@ Sending is tapped below the client's retries, so that every attempt is a request
 from __future__ import annotations
 
 from types import ModuleType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from .exchange import Exchange, begin
-from .patching import around
+from .patching import Original, around
 from .taps import AsyncChunks, Bodies, SyncChunks, tap_async_send, tap_send
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .patching import Original
 
 
 def observe_httpx(httpx: ModuleType) -> None:

@@ -7,10 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any
 
 _MODEL_IN_PATH = re.compile(
     r"/deployments/([^/]+)/(?:chat/completions|completions|embeddings)$"

@@ -7,13 +7,10 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from . import dialects
 from .ownership import owner
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 MAX_BUFFER = 64 * 2**20
 """A longer response, or line of a stream, passes through unread."""

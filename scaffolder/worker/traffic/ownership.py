@@ -11,16 +11,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from types import ModuleType
+from typing import Any
 
-from .patching import around
+from .patching import Original, around
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .patching import Original
-
-    Requests = list[dict[str, Any]]
+Requests = list[dict[str, Any]]
 
 _call: ContextVar[Requests | None] = ContextVar("requests", default=None)
 _this_thread = threading.local()

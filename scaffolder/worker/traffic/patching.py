@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import wraps
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    Original = Callable[..., Any]
+Original = Callable[..., Any]
 
 
 def around(owner: type, name: str) -> Callable[[Original], None]:

@@ -5,19 +5,14 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from .exchange import Exchange, begin
 from .ownership import await_unowned, run_for
-from .patching import around
+from .patching import Original, around
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .patching import Original
-
-    Describe = Callable[..., tuple[str, Any, Any]]
-    Attach = Callable[[Any, Exchange], None]
+Describe = Callable[..., tuple[str, Any, Any]]
+Attach = Callable[[Any, Exchange], None]
 
 
 def tap_send(client: type, name: str, describe: Describe, attach: Attach) -> None:
