@@ -46,7 +46,7 @@ class Child:
         """The requests of each running call, when it last showed that it was alive."""
         self.ready = False
         self.step = f"starting {launch.python}"
-        self.heard = time.monotonic()
+        self.last_heard = time.monotonic()
         self.hung_up = False
         self._selector = selector
         self._on_frame = on_frame
@@ -121,7 +121,7 @@ class Child:
     def _read_frames(self) -> bool:
         data = self._read(self._frames)
         if data:
-            self.heard = time.monotonic()
+            self.last_heard = time.monotonic()
         lines, newline, rest = data.rpartition(b"\n")
         if newline:
             whole, self._unread = self._unread + lines, bytearray()

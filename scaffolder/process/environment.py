@@ -14,7 +14,7 @@ _DESCRIBE = (
     "import sys; sys.path[:] = filter(None, sys.path);"
     "print(); print(sys.version.split()[0]); print(*sys.path, sep='\\0')"
 )
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def installed(python: Path) -> dict[str, str]:
@@ -38,7 +38,7 @@ def _describe(python: Path) -> tuple[str, list[str]]:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
         *_, version, path = os.fsdecode(done.stdout).splitlines()
     except (OSError, ValueError, subprocess.SubprocessError) as error:

@@ -8,6 +8,8 @@ from scaffolder.process.supervisor import Worker
 
 
 class WorkerGroup(ExitStack):
+    """Whatever is entered before a worker, such as its snapshot, is released after it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.inbox: SimpleQueue[Batch] = SimpleQueue()

@@ -1,7 +1,7 @@
 """What goes to a worker process and what comes back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -68,7 +68,7 @@ class Failure:
     kind: Literal["raised", "crashed", "timeout", "futile"]
     message: str
     detail: str = ""
-    types: Sequence[str] = field(default=())
+    types: Sequence[str] = ()
     """The class names of the exception, of its bases and of its causes."""
 
 

@@ -42,18 +42,18 @@ class Worker:
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._suspects: deque[list[tuple[int, bytes]]] = deque()
         """Groups of calls that were running when a child failed. Each group is tried by itself."""
-        self._on_trial = False
+        self._running_suspects = False
         self._children: list[Child] = []
         self._current: Child | None = None
         """The child that takes new calls. The others hold a hung call and are finishing theirs."""
         self._fault: ScaffoldError | None = None
-        self._settled = threading.Event()
+        self._ready_or_stopped = threading.Event()
         self._closed = False
         self._selector = selectors.DefaultSelector()
-        self._alarm, self._bell = os.pipe()
-        os.set_blocking(self._bell, False)
+        self._wake_reader, self._wake_writer = os.pipe()
+        os.set_blocking(self._wake_writer, False)
         self._selector.register(
-            self._alarm, selectors.EVENT_READ, lambda: os.read(self._alarm, 512)
+            self._wake_reader, selectors.EVENT_READ, lambda: os.read(self._wake_reader, 512)
         )
         self._thread = threading.Thread(target=self._supervise, name=launch.name, daemon=True)
         self._thread.start()
@@ -65,15 +65,15 @@ class Worker:
         if self._closed:
             return
         self._closed = True
-        self._ring()
+        self._wake()
         self._thread.join()
         self._selector.close()
-        os.close(self._alarm)
-        os.close(self._bell)
+        os.close(self._wake_reader)
+        os.close(self._wake_writer)
 
     def wait_ready(self) -> None:
         """Block until the functions are imported and fit their inputs, or raise why they do not."""
-        self._settled.wait()
+        self._ready_or_stopped.wait()
         if self._fault:
             raise self._fault
 
@@ -82,17 +82,17 @@ class Worker:
         if self._closed:
             raise RuntimeError(f"the worker for {self.launch.name} is closed")
         self._waiting.extend([(call.id, wire.call_line(call)) for call in calls])
-        self._ring()
+        self._wake()
 
-    def _ring(self) -> None:
+    def _wake(self) -> None:
         with suppress(BlockingIOError):
-            os.write(self._bell, b".")
+            os.write(self._wake_writer, b".")
 
     def _supervise(self) -> None:
         try:
             self._start()
             while not (self._closed or self._fault):
-                self._turn()
+                self._poll()
         except Exception as error:  # Whoever waits on the inbox must hear of it.
             self._stop(
                 f"cannot be run with {self.launch.python}: {error}",
@@ -101,9 +101,9 @@ class Worker:
         finally:
             for child in self._children:
                 child.kill()
-            self._settled.set()
+            self._ready_or_stopped.set()
 
-    def _turn(self) -> None:
+    def _poll(self) -> None:
         self._dispatch()
         dying = any(child.hung_up for child in self._children)
         events = self._selector.select(0.002 if dying else _TICK)
@@ -125,15 +125,15 @@ class Worker:
         if child is None:
             self._start()
             return
-        if not child.ready or (child.in_flight and (self._on_trial or self._suspects)):
+        if not child.ready or (child.in_flight and (self._running_suspects or self._suspects)):
             return
-        self._on_trial = bool(self._suspects)
-        if self._on_trial:
+        self._running_suspects = bool(self._suspects)
+        if self._running_suspects:
             calls = self._suspects.popleft()
         else:
             calls = [self._waiting.popleft() for _ in range(len(self._waiting))]
         if not child.in_flight:
-            child.heard = time.monotonic()
+            child.last_heard = time.monotonic()
         child.in_flight.update(calls)
         child.send(b"".join([line for _, line in calls]))
 
@@ -151,7 +151,7 @@ class Worker:
             self._stop(*frame["fault"])
         elif "ready" in frame:
             child.ready = True
-            self._settled.set()
+            self._ready_or_stopped.set()
         elif frame.keys() & {"hung", "stuck", "serial"}:
             child.complaint = frame
             if child is self._current:
@@ -161,7 +161,7 @@ class Worker:
         """Replace a child that has died, gone silent or said that it cannot go on."""
         ending = child.ending()
         complaint = child.complaint
-        silence = time.monotonic() - child.heard
+        silence = time.monotonic() - child.last_heard
         if self._fault:
             return
         if not child.ready:
@@ -180,13 +180,13 @@ class Worker:
             self._blame(child, Failure("crashed", f"Python {ending}", child.last_prints()))
 
     def _blame(self, child: Child, failure: Failure) -> None:
-        """Charge a call only if no other can have been running; else narrow it down."""
+        """Fail a call only if no other can have been running; else retry them in smaller groups."""
         if len(child.in_flight) == 1 or (child.serial and child.in_flight):
-            guilty = next(iter(child.in_flight))
-            del child.in_flight[guilty]
+            culprit = next(iter(child.in_flight))
+            del child.in_flight[culprit]
             seconds = self.launch.timeout if failure.kind == "timeout" else 0.0
-            requests = wire.requests_from(child.observed.get(guilty, ()))
-            answer = Answer(guilty, None, failure, seconds, requests)
+            requests = wire.requests_from(child.observed.get(culprit, ()))
+            answer = Answer(culprit, None, failure, seconds, requests)
             self._inbox.put(Batch(self.launch.name, [answer]))
             self._discard(child)
         else:
@@ -203,6 +203,7 @@ class Worker:
         return calls[:granted]
 
     def _discard(self, child: Child) -> None:
+        """For a child whose remaining calls have not begun, so that sending them again is free."""
         self._waiting.extendleft(reversed(child.in_flight.items()))
         self._end(child)
 
@@ -228,6 +229,6 @@ class Worker:
 
 
 def _groups(suspects: list[tuple[int, bytes]]) -> list[list[tuple[int, bytes]]]:
-    """Groups of the square root find one culprit in few rounds, and send few calls a third time."""
+    """In groups of sqrt(n), one culprit is found in few rounds and few calls are sent thrice."""
     size = 1 if len(suspects) <= _MOST_TRIED_ALONE else math.isqrt(len(suspects))
     return [suspects[start : start + size] for start in range(0, len(suspects), size)]

@@ -53,10 +53,10 @@ class ObjectStore:
         self._git = git
         self._folder = folder
         self._process: Any = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def read(self, blob: str, path: str) -> bytes:
-        with self._turn:
+        with self._lock:
             data = self._ask(blob)
         if data is None:
             raise ScaffoldError(

@@ -31,25 +31,25 @@ _ORDINARY, _SKIP_WORKTREE = "H", "S"
 class Checkout:
     """Names are read at once. Contents are hashed only for the paths that `listing` is asked for.
 
-    A file that git knows to be unchanged is taken from the index; every other is a suspect.
+    A file that git knows to be unchanged is taken from the index; every other is hashed.
     """
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._staged: dict[str, File] = {}
-        self._suspects: set[str] = set()
+        self._to_hash: set[str] = set()
         self._nested: dict[str, Checkout] = {}
         self._read_index()
         self._read_untracked()
-        for path in [path for path in self._suspects if not self._is_file(path)]:
-            self._suspects.remove(path)
+        for path in [path for path in self._to_hash if not self._is_file(path)]:
+            self._to_hash.remove(path)
             self._nest(path)
 
     @property
     def paths(self) -> set[str]:
         """Every path that is not ignored."""
         inner = (f"{at}/{path}" for at, nested in self._nested.items() for path in nested.paths)
-        return {*self._settled, *self._suspects, *inner}
+        return {*self._unchanged, *self._to_hash, *inner}
 
     def ignored_paths(self) -> list[str]:
         paths = self._repository.ignored_paths()
@@ -60,8 +60,8 @@ class Checkout:
     def listing(self, wanted: Callable[[str], bool]) -> Listing:
         """Every unchanged file, and those of the changed and untracked ones that are `wanted`."""
         git, objects = self._repository.git, self._repository.objects
-        hashed = self._hash(sorted(filter(wanted, self._suspects)))
-        listing = Listing(self._settled | hashed)
+        hashed = self._hash(sorted(filter(wanted, self._to_hash)))
+        listing = Listing(self._unchanged | hashed)
         listing.origins = {file.blob: LiveFile(git, path) for path, file in hashed.items()}
         listing.origins.update((blob, objects) for _, blob in self._staged.values())
         listing.graft_submodules(self._repository)
@@ -81,14 +81,14 @@ class Checkout:
             elif flag.upper() == _SKIP_WORKTREE:
                 skipped.append(path)
             elif flag != _ORDINARY:
-                self._suspects.add(path)
+                self._to_hash.add(path)
         if skipped and git.attempt("config", "--bool", "core.sparseCheckout").text == "true":
             # Outside a sparse checkout's folders, an absent file has not been deleted.
             skipped = list(filter(self._is_file, skipped))
         touched = git.using(*_COMPARING).records("diff-files", "--name-only", "--ignore-submodules")
-        self._suspects.update(skipped, touched)
-        unsettled = self._suspects | self._nested.keys()
-        self._settled = {path: file for path, file in self._staged.items() if path not in unsettled}
+        self._to_hash.update(skipped, touched)
+        others = self._to_hash | self._nested.keys()
+        self._unchanged = {path: file for path, file in self._staged.items() if path not in others}
 
     def _read_untracked(self) -> None:
         paths = self._repository.git.records(
@@ -99,7 +99,7 @@ class Checkout:
         )
         for path in paths:
             if not path.startswith(environments):
-                self._suspects.add(path.removesuffix("/"))
+                self._to_hash.add(path.removesuffix("/"))
 
     def _nest(self, folder: str) -> None:
         """Take in the repository at `folder`, if there is one."""

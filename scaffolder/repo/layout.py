@@ -80,11 +80,11 @@ def _project_roots(paths: Iterable[str], sources: Sequence[str], own: str) -> se
         if path.endswith(_PROJECT_FILES) and posixpath.basename(path) in _PROJECT_FILES
     }
     if own.endswith("/src"):
-        shelf = own.split("/")[:-2]
+        parent = own.split("/")[:-2]
         projects |= {
             posixpath.dirname(folder)
             for folder in with_code
-            if folder.endswith("/src") and folder.split("/")[:-2] == shelf
+            if folder.endswith("/src") and folder.split("/")[:-2] == parent
         }
     roots = {"."}
     for project in projects:

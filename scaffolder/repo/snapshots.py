@@ -11,7 +11,7 @@ from scaffolder.repo.mirror import mirror
 from scaffolder.repo.slots import hold_slot, remove
 from scaffolder.repo.tree import Tree
 
-_SEAL = ".scaffold-seal"
+_MARKER = ".scaffold-seal"
 """Written when a snapshot is complete. Its time counts; its text only helps to pick a slot."""
 
 
@@ -21,16 +21,16 @@ def snapshot(source: AppSource, tree: Tree) -> Iterator[Path]:
 
     It has the checkout's name. Symlinks that lead into the checkout lead into the snapshot instead.
     """
-    marks = [tree.commit, tree.fingerprint]
+    ids = [tree.commit, tree.fingerprint]
     family = "\0".join([str(tree.root), *source.app.paths])
     with ExitStack() as held:
         try:
-            slot = held.enter_context(hold_slot(family, lambda slot: _closeness(slot, marks)))
-            folder, seal = slot / (tree.root.name or "app"), slot / _SEAL
-            for stray in set(slot.iterdir()) - {folder, seal}:
+            slot = held.enter_context(hold_slot(family, lambda slot: _closeness(slot, ids)))
+            folder, marker = slot / (tree.root.name or "app"), slot / _MARKER
+            for stray in set(slot.iterdir()) - {folder, marker}:
                 remove(stray)
-            mirror(folder, tree, source.extras, seal.stat().st_mtime_ns if seal.exists() else 0)
-            _seal(seal, marks)
+            mirror(folder, tree, source.extras, marker.stat().st_mtime_ns if marker.exists() else 0)
+            _mark_complete(marker, ids)
         except OSError as error:
             raise ScaffoldError(
                 f"cannot write a snapshot of the app: {error}",
@@ -40,21 +40,21 @@ def snapshot(source: AppSource, tree: Tree) -> Iterator[Path]:
         yield folder
 
 
-def _closeness(slot: Path, marks: list[str]) -> int:
+def _closeness(slot: Path, ids: list[str]) -> int:
     try:
-        held = (slot / _SEAL).read_bytes()
+        held = (slot / _MARKER).read_bytes()
     except OSError:
         return 0
-    return sum(weight for weight, mark in enumerate(marks, 1) if mark.encode() in held)
+    return sum(weight for weight, id in enumerate(ids, 1) if id.encode() in held)
 
 
-def _seal(seal: Path, marks: list[str]) -> None:
-    seal.write_text(" ".join(marks), encoding="utf-8")
-    # File times advance in ticks. Files of the seal's own tick could not be told from the app's
+def _mark_complete(marker: Path, ids: list[str]) -> None:
+    marker.write_text(" ".join(ids), encoding="utf-8")
+    # File times advance in ticks. Files of the marker's own tick could not be told from the app's
     # edits, and would be written again next time.
-    written = seal.stat().st_mtime_ns
+    written = marker.stat().st_mtime_ns
     for _ in range(20):
-        seal.touch()
-        if seal.stat().st_mtime_ns > written:
+        marker.touch()
+        if marker.stat().st_mtime_ns > written:
             return
         time.sleep(0.001)
