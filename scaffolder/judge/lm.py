@@ -35,7 +35,6 @@ def build_lm(
     key_env: str | None = None,
     *,
     environment: Mapping[str, str] = os.environ,
-    retries: int = 0,
 ) -> Any:
     """A `dspy.LM` with no cache, or a ScaffoldError for what would fail at its first call.
 
@@ -44,7 +43,7 @@ def build_lm(
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     import dspy
 
-    settings = {**options, "cache": False, "num_retries": retries}
+    settings = {**options, "cache": False, "num_retries": 0}
     if url := endpoint(model, options, base_url_env, environment):
         settings.pop("base_url", None)
         settings["api_base"] = url

@@ -23,7 +23,9 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
     With one seed, a larger sample begins with the smaller one.
     """
     _require_dev(table)
-    order = sorted(range(len(table.cases)), key=lambda n: _lot(seed, table.cases[n].id))[:cases]
+    order = sorted(range(len(table.cases)), key=lambda n: _shuffle_key(seed, table.cases[n].id))[
+        :cases
+    ]
     outputs = _distinct_outputs(table, set(order))
     rows = []
     for n in order:
@@ -40,7 +42,9 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
                 sheet.COLUMN: column.name,
                 sheet.STAMP: sheet.stamp(seen),
             }
-            for output in sorted(outputs[n].values(), key=lambda text: _lot(seed, case.id, text))
+            for output in sorted(
+                outputs[n].values(), key=lambda text: _shuffle_key(seed, case.id, text)
+            )
         ]
     if not rows:
         raise ScaffoldError(
@@ -70,7 +74,7 @@ def _require_dev(table: Table) -> None:
         )
 
 
-def _lot(*parts: object) -> bytes:
+def _shuffle_key(*parts: object) -> bytes:
     return blake2b(repr(parts).encode(), digest_size=8).digest()
 
 

@@ -74,7 +74,7 @@ class Seal:
         same = {look.draw for look in self.earlier if look.candidate == _name(candidate)}
         generation = candidate.caller.generation
         here = {each.token for each in self.session.cache.generations(generation.parts)}
-        # Its answers are here, and do not fit: a variable or an ignored file makes it another.
+        # That look's answers are cached yet not reused, so a variable or an ignored file differs.
         altered = generation.token not in same and same & here
         if same and not altered and not (self.session.options.fresh or redrawn):
             return

@@ -48,7 +48,7 @@ def preflight(session: Session, arm: Arm) -> Iterator[Step]:
         versions = find_versions(session, experiment.arms)
         for version in versions:
             start_arm(group, session, version)
-        Judging(session, group, with_labels=True)
+        Judging(session, group, with_labels=True)  # Raises for a bad rubric or label.
         group.wait_ready()
     for version in versions:
         changes = " with changes" if version.tree.dirty else ""
@@ -63,13 +63,13 @@ def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[Step]:
     with (
         _step("live call"),
         TemporaryDirectory() as scratch,
-        once.with_cache_in(Path(scratch)) as rehearsal,
+        once.with_cache_in(Path(scratch)) as uncached,
     ):
-        [version] = find_versions(rehearsal, [arm])
-        rows = measure(rehearsal, [version], [case], repeats=1).arms[version.arm.name]
+        [version] = find_versions(uncached, [arm])
+        rows = measure(uncached, [version], [case], repeats=1).arms[version.arm.name]
         [output], [answer] = rows.outputs, version.caller.answers.values()
         if judge := session.experiment.judge:
-            for snapshot in rehearsal.cache.snapshots(judge.model):
+            for snapshot in uncached.cache.snapshots(judge.model):
                 session.cache.saw(judge.model, snapshot)
             session.cache.commit()
     yield Step("answer", _shown(output))

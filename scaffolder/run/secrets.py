@@ -52,6 +52,7 @@ class Secrets:
         search = experiment.optimize
         self._declared = {*self._required, search.key_env if search else None}
         self._spellings: dict[str, str] = {}
+        """Each way that a secret may be written, the longest first, with its label."""
         self._values: dict[str, str] = {}
         # The app may load its own .env, whatever the plan says.
         for values in (_dotenv_if_there(app_root / ".env"), stored, self.environment):
@@ -85,7 +86,7 @@ class Secrets:
         return text
 
     def redact_output(self, text: str) -> str:
-        """Leaves alone a stand-in key such as `anything`, and digits, which may be JSON's."""
+        """For JSON text. A placeholder key such as `anything` stays, and so does a number."""
         for secret, name in self._spellings.items():
             is_word = secret.isalpha() and secret.islower() and len(secret) < 16
             if secret in text and not (is_word or secret.isdigit()):

@@ -56,10 +56,9 @@ def _recent(session: Session, arms: list[Arm], file: Path) -> Selection:
             help="give a sample of new inputs",
         )
     left_out = len(offered) - len(cases)
-    notes = [f"Left out of {file.name}: {left_out:,} that are train, holdout or withheld cases."]
-    return Selection(
-        "recent", arms, cases, len(found) - len(offered), found, notes * bool(left_out)
-    )
+    note = f"Left out of {file.name}: {left_out:,} that are train, holdout or withheld cases."
+    withheld = len(found) - len(offered)
+    return Selection("recent", arms, cases, withheld, found, [note] if left_out else [])
 
 
 def _recent_spec(spec: Cases, file: Path, folder: Path) -> Cases:

@@ -37,7 +37,7 @@ class Session:
     """The folder whose state folder holds the cache."""
     database: sqlite3.Connection
     preloads: list[Callable[[], object]] = field(default_factory=list)
-    """Slow loading that will be needed later, and is free while the first calls are in flight."""
+    """Slow loading that is needed later, and is done while the first calls are in flight."""
 
     @cached_property
     def cache(self) -> AnswerCache:

@@ -17,7 +17,11 @@ _NO_ANSWER = Stored(id=None, created=0)
 
 def row_keys(cases: Sequence[Case], repeats: int) -> list[str]:
     """The cache key of each row of an arm, in the table's order."""
-    return [f"{case.key}/{repeat}" for case in cases for repeat in range(repeats)]
+    return [_row_key(case, repeat) for case in cases for repeat in range(repeats)]
+
+
+def _row_key(case: Case, repeat: int) -> str:
+    return f"{case.key}/{repeat}"
 
 
 def start_needed_arms(
@@ -47,18 +51,17 @@ def call_arms(
     keys, callers = row_keys(cases, repeats), [version.caller for version in versions]
     while total := start_needed_arms(group, session, versions, keys):
         group.wait_ready()
-        Dispatcher(
-            session, group, callers, _jobs(versions, cases, repeats), Progress("app", total)
-        ).run()
+        jobs = _jobs(versions, cases, repeats)
+        Dispatcher(session, group, callers, jobs, Progress("app", total)).run()
 
 
 def _jobs(versions: Sequence[Version], cases: Sequence[Case], repeats: int) -> Iterator[Job]:
-    """Arms take turns, so that drift at the provider hits all alike. A key is as good as random."""
+    """Arms take turns, so that drift at the provider hits all alike."""
     callers = [(version.caller, version.caller.answers) for version in versions]
-    shuffled = sorted(cases, key=attrgetter("key"))
+    shuffled = sorted(cases, key=attrgetter("key"))  # A key is a hash.
     for repeat in range(repeats):
         for case in shuffled:
-            key = f"{case.key}/{repeat}"
+            key = _row_key(case, repeat)
             for caller, answers in callers:
                 if key not in answers and key not in caller.unanswered:
                     yield Job(caller, key, case.inputs)
@@ -69,13 +72,12 @@ def arm_rows(session: Session, version: Version, keys: list[str]) -> ArmRows:
     """The arm's rows with their built-in columns."""
     caller, tree = version.caller, version.tree
     answers = [caller.answers.get(key, _NO_ANSWER) for key in keys]
-    errors = {
-        row: [RowError("app", answer.error, detail=answer.detail or "")]
-        if answer.error is not None
-        else [caller.unanswered[keys[row]]]
-        for row, answer in enumerate(answers)
-        if answer.error is not None or answer.id is None
-    }
+    errors = {}
+    for row, answer in enumerate(answers):
+        if answer.error is not None:
+            errors[row] = [RowError("app", answer.error, detail=answer.detail or "")]
+        elif answer is _NO_ANSWER:
+            errors[row] = [caller.unanswered[keys[row]]]
     models = {(answer.snapshot or "", answer.others or "") for answer in answers}
     prompts = {path: tree.read(path) for path in session.experiment.app.files if tree.find(path)}
     redacted = session.cache.redacted(caller.generation)

@@ -30,13 +30,10 @@ class Version:
 
     def why_stale(self) -> str | None:
         """Why earlier answers are not reused, if there are any that are not."""
-        if self.changes:
-            more = len(self.changes) - _MOST_NAMED
-            named = ", ".join(self.changes[:_MOST_NAMED]) + (
-                f" and {more} more" if more > 0 else ""
-            )
-            return f"{named} changed"
-        return "; ".join(dict.fromkeys(self.caller.expired.values())) or None
+        if not self.changes:
+            return self.caller.why_expired or None
+        named, more = self.changes[:_MOST_NAMED], self.changes[_MOST_NAMED:]
+        return ", ".join(named) + (f" and {len(more)} more" if more else "") + " changed"
 
 
 def find_versions(session: Session, arms: Sequence[Arm]) -> list[Version]:
@@ -48,7 +45,7 @@ def find_versions(session: Session, arms: Sequence[Arm]) -> list[Version]:
 
 
 def start_arm(group: WorkerGroup, session: Session, version: Version) -> None:
-    """Check the arm out and start its worker. The snapshot is the group's until it ends."""
+    """Check the arm out and start its worker. The group holds the snapshot until it closes."""
     experiment, source = session.experiment, session.source
     folder = group.enter_context(snapshot(source, version.tree))
     guard = Guard(

@@ -1,4 +1,4 @@
-"""A caller is one caller's place in the cache: what it may reuse, and what it has been told."""
+"""An arm or a judge as the cache sees it: which answers it may reuse, and which it lacks."""
 
 import time
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ class Caller:
     retry_errors: bool = False
     started: float = field(default_factory=time.time)
     unanswered: dict[str, RowError] = field(default_factory=dict)
-    """Failures that are nobody's result. The next run tries them again."""
+    """Failures that are not the app's fault. The next run tries them again."""
     expired: dict[str, str] = field(default_factory=dict)
     """For each stored answer that is not reused, why not."""
     calls: int = 0
@@ -42,7 +42,7 @@ class Caller:
         stored = self.cache.answers(self.generation)
         snapshots = self.cache.snapshots(self.model)
         oldest = self.started - ALIAS_LIFETIME if is_moving_alias(self.model) else 0
-        # Errors with never an answer among them come from the wiring, and not from the prompt.
+        # If every stored call failed, the wiring was at fault and not the prompt.
         keep_errors = not self.retry_errors and any(a.error is None for a in stored.values())
         for key, answer in list(stored.items()):
             if answer.created >= self.started:
@@ -57,6 +57,10 @@ class Caller:
                 continue
             del stored[key]
         return stored
+
+    @property
+    def why_expired(self) -> str:
+        return "; ".join(dict.fromkeys(self.expired.values()))
 
     def refresh(self) -> None:
         """Read the cache again when `answers` is next wanted."""

@@ -51,8 +51,9 @@ class Dispatcher:
         self._callers = {caller.name: caller for caller in callers}
         self._health = {caller: Health(caller) for caller in callers}
         self._throttle = Throttle(session.options)
-        self._flying: dict[int, Job] = {}
-        self._resting: list[tuple[float, int, Job]] = []
+        self._in_flight: dict[int, Job] = {}
+        self._delayed: list[tuple[float, int, Job]] = []
+        """A heap of the jobs that wait to be sent again, by the time when they are due."""
         self._ids = count()
 
     def run(self) -> None:
@@ -63,7 +64,7 @@ class Dispatcher:
             self._send()
             while self._session.preloads:
                 self._session.preloads.pop()()
-            if self._flying or (self._resting and budget.room(0, self._width) >= 1):
+            if self._in_flight or (self._delayed and budget.room(0, self._width) >= 1):
                 self._collect()
             elif progress.done < progress.total:
                 self._require_health(finished=False)
@@ -79,17 +80,17 @@ class Dispatcher:
 
     def _send(self) -> None:
         calls: defaultdict[str, list[Call]] = defaultdict(list)
-        flying, budget, width = len(self._flying), self._session.budget, self._width
-        for _ in range(int(min(self._throttle.limit - flying, budget.room(flying, width)))):
+        in_flight, budget, width = len(self._in_flight), self._session.budget, self._width
+        for _ in range(int(min(self._throttle.limit - in_flight, budget.room(in_flight, width)))):
             if (job := self._next_job()) is None:
                 break
             if not budget.claim(1, width):  # A worker has just taken the last, to repeat a call.
-                self._rest(job, 0)
+                self._delay(job, 0)
                 break
             job.attempts += 1
             job.cuts, job.claimed = self._throttle.cuts, width
             job.caller.calls += 1
-            self._flying[id := next(self._ids)] = job
+            self._in_flight[id := next(self._ids)] = job
             calls[job.caller.name].append(Call(id, job.inputs))
         for name, batch in calls.items():
             worker = self._group.workers[name]
@@ -98,16 +99,16 @@ class Dispatcher:
 
     def _claim_again(self, interrupted: int) -> int:
         """Called on a worker's thread."""
-        return self._session.budget.claim_again(interrupted, len(self._flying), self._width)
+        return self._session.budget.claim_again(interrupted, len(self._in_flight), self._width)
 
-    def _rest(self, job: Job, seconds: float) -> None:
-        heapq.heappush(self._resting, (time.monotonic() + seconds, next(self._ids), job))
+    def _delay(self, job: Job, seconds: float) -> None:
+        heapq.heappush(self._delayed, (time.monotonic() + seconds, next(self._ids), job))
 
     def _next_job(self) -> Job | None:
-        if self._resting and self._resting[0][0] <= time.monotonic():
-            return heapq.heappop(self._resting)[2]
+        if self._delayed and self._delayed[0][0] <= time.monotonic():
+            return heapq.heappop(self._delayed)[2]
         # A call that waits to be retried keeps its place, so waiting slows the run down.
-        if self._resting and len(self._flying) + len(self._resting) >= self._throttle.limit:
+        if self._delayed and len(self._in_flight) + len(self._delayed) >= self._throttle.limit:
             return None
         for job in self._jobs:
             health = self._health[job.caller]
@@ -120,7 +121,7 @@ class Dispatcher:
 
     def _collect(self) -> None:
         inbox = self._group.inbox
-        due = self._resting[0][0] - time.monotonic() if self._resting else 1
+        due = self._delayed[0][0] - time.monotonic() if self._delayed else 1
         try:
             batches = [inbox.get(timeout=min(max(due, 0.01), 1))]
         except Empty:
@@ -144,10 +145,10 @@ class Dispatcher:
         if batch.lost:
             self._session.budget.charge_lost(cost(batch.lost, caller.model))
         for id in batch.returned:
-            self._rest(self._flying.pop(id), 0)
+            self._delay(self._in_flight.pop(id), 0)
         kept = []
         for answer in batch.answers:
-            job = self._flying.pop(answer.id)
+            job = self._in_flight.pop(answer.id)
             if caller.is_arm:
                 self._session.budget.correct(job.claimed, answer.requests)
             result = call_result(answer, caller.model, self._session.secrets)
@@ -156,7 +157,7 @@ class Dispatcher:
             self._account(job, result, billed=any(each.billed for each in answer.requests))
             if result.outcome.kind == "refused":
                 fault = fault or CallsFailedError(f"a call to {caller.name} failed", result)
-            elif self._is_kept(job, result):
+            elif self._conclude(job, result):
                 kept.append((job.key, result.stored, result.output))
         cache.add(caller.generation, kept)
         return fault
@@ -172,8 +173,8 @@ class Dispatcher:
         elif output is not None:
             self._throttle.answered(stored.seconds or 0)
 
-    def _is_kept(self, job: Job, result: CallResult) -> bool:
-        """Whether this is the job's result. If not, it is set to be retried, now or next run."""
+    def _conclude(self, job: Job, result: CallResult) -> bool:
+        """True if the result is to be cached. Else the job is retried, now or in the next run."""
         outcome, stored, output, timed_out = result
         health = self._health[job.caller]
         may_retry = self._session.options.patient and not timed_out and not health.given_up
@@ -182,9 +183,9 @@ class Dispatcher:
             and may_retry
             and (delay := retry_delay(outcome, job.attempts)) is not None
         ):
-            self._rest(job, delay)
+            self._delay(job, delay)
             return False
-        health.hear(job.number, result)
+        health.record(job.number, result)
         # If the app's own errors were tried again, an arm that crashes would come to look sound.
         if output is not None or (job.caller.is_arm and outcome.kind in ("app", "rejected")):
             self._progress.done += 1

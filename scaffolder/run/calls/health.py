@@ -42,7 +42,7 @@ class Health:
         self.given_up: RowError | None = None
         """Once set, the error that the caller's remaining jobs get in place of a call."""
 
-    def hear(self, number: int, result: CallResult) -> None:
+    def record(self, number: int, result: CallResult) -> None:
         """`number` is the order of sending. Failures come back sooner, so arrival would mislead."""
         self._works |= result.output is not None
         if not self._works and number < FIRST_CALLS:

@@ -22,7 +22,7 @@ _ABSENT = "absent"
 _LARGEST_HASHED = 64 * 1024 * 1024
 
 # What a terminal, a login or a CI job sets afresh, and no prompt depends on.
-_SESSION = re.compile(
+_PER_TERMINAL = re.compile(
     r"""_ | PWD | OLDPWD | SHLVL | SHELL | PATH | MANPATH | INFOPATH | TMPDIR | PS\d
     | PROMPT_COMMAND
     | TERM | COLORTERM | COLORFGBG | COLUMNS | LINES | LS_?COLORS | (NO|FORCE|CLI)_?COLOR | PAGER
@@ -51,7 +51,9 @@ class OutsideState:
 
     def newly_read(self, reads: Reads, known: Mapping[str, str]) -> dict[str, str]:
         """The digests of those reads that are not known yet."""
-        names = [f"variable:{name}" for name in reads.variables if not _SESSION.fullmatch(name)]
+        names = [
+            f"variable:{name}" for name in reads.variables if not _PER_TERMINAL.fullmatch(name)
+        ]
         names += ["environment:"] if reads.whole_environment else []
         names += [f"file:{self._portable(path)}" for path in reads.files]
         names += [f"folder:{self._portable(path)}" for path in reads.folders]
@@ -78,7 +80,7 @@ class OutsideState:
         if kind == "variable":
             return self._variable(subject, self._environment.get(subject))
         if kind == "environment":
-            lasting = {n: v for n, v in self._environment.items() if not _SESSION.fullmatch(n)}
+            lasting = {n: v for n, v in self._environment.items() if not _PER_TERMINAL.fullmatch(n)}
             return self._variables(lasting)
         path = self._root / subject
         try:

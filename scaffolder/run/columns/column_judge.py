@@ -68,8 +68,7 @@ class ColumnJudge:
         cache, caller = self._session.cache, self.caller
         last, parts = cache.last_used(caller.name), caller.generation.parts
         changed = [part for part in parts if last and last.parts.get(part) != parts[part]]
-        why = f"its {', '.join(changed)} changed" if changed else None
-        if why := why or "; ".join(dict.fromkeys(caller.expired.values())):
+        if why := f"its {', '.join(changed)} changed" if changed else caller.why_expired:
             self._session.listener.note(f"{caller.name} runs again: {why}.")
         cache.use(caller.name, caller.generation)
 
@@ -83,7 +82,7 @@ class ColumnJudge:
                     cells[row], reasons[row] = verdicts[key]
                 else:
                     rows.errors.setdefault(row, []).append(self._error(key))
-        table.labels += self._compared(table, items, verdicts)
+        table.labels += self._judged_labels(table, items, verdicts)
         table.run.notes += self._notes(items, verdicts)
 
     def _notes(self, items: JudgeItems, verdicts: Verdicts) -> Iterator[str]:
@@ -128,7 +127,9 @@ class ColumnJudge:
         message = "the judge's reply is not one pass or fail with a reason"
         return RowError("judge", message, self._column.name, reply)
 
-    def _compared(self, table: Table, items: JudgeItems, verdicts: Verdicts) -> Iterator[Label]:
+    def _judged_labels(
+        self, table: Table, items: JudgeItems, verdicts: Verdicts
+    ) -> Iterator[Label]:
         labelled = {e.label.case.id for e in items.matches if e.in_table and e.label.case}
         whole = len(labelled) == len(table.cases)
         for match in items.matches:

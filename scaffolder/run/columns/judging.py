@@ -34,7 +34,7 @@ class Judging:
         """Fill in the judged cells, reasons and errors, the labels and the judge's calls."""
         items = {judge: judge.items_in(table) for judge in self._judges}
         # A second pass follows if the first shows that the model behind reused verdicts has moved.
-        while needed := {s: keys for s, d in items.items() if (keys := s.caller.missing(d.keys))}:
+        while needed := _needed(items):
             self._call(needed, items)
         calls = table.run.calls
         for judge, own in items.items():
@@ -78,3 +78,9 @@ class Judging:
             raise
         finally:
             jobs.close()
+
+
+def _needed(items: dict[ColumnJudge, JudgeItems]) -> dict[ColumnJudge, list[str]]:
+    """The judges that have calls to make, with the keys of those calls."""
+    missing = {judge: judge.caller.missing(own.keys) for judge, own in items.items()}
+    return {judge: keys for judge, keys in missing.items() if keys}

@@ -9,6 +9,7 @@ from typing import Any
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import BUILT_IN, Column, Computed, Scored, reads
+from scaffolder.judge.outputs import failed_rows
 from scaffolder.process.group import WorkerGroup
 from scaffolder.process.messages import Call, Launch
 from scaffolder.run.session import Session
@@ -40,7 +41,7 @@ def require_known_columns(columns: Sequence[Column]) -> None:
 
 
 def start_scorer(group: WorkerGroup, session: Session) -> None:
-    """One worker on the working tree scores every arm, so the yardstick is the same for all."""
+    """One worker on the working tree scores every arm, so that all are measured alike."""
     experiment, source = session.experiment, session.source
     functions = [column.function for column in experiment.columns if isinstance(column, Scored)]
     if not functions:
@@ -62,7 +63,7 @@ def start_scorer(group: WorkerGroup, session: Session) -> None:
 def score(session: Session, table: Table, rows: ArmRows, group: WorkerGroup) -> None:
     """Add the columns that `rows` lacks. A cell that reads an unknown one is unknown too."""
     columns = [each for each in session.experiment.columns if isinstance(each, Computed | Scored)]
-    failed = {row for row, errors in rows.errors.items() if errors[0].column is None}
+    failed = failed_rows(rows)
     whole = {name: table.column(rows.name, name) for name in ("case", "control", "synthetic")}
     rows.cells |= {column.name: [] for column in columns}
     stream = iter(rows.outputs)
