@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from scaffolder.experiment.app import App, Arm, Edit, Replacement
     from scaffolder.experiment.columns import Computed, HumanLabels, Judged, Scored
     from scaffolder.experiment.data import Cases, Splits
+    from scaffolder.experiment.experiment import Credentials, Experiment, Judge, Search
     from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled, Statistic
-    from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
     from scaffolder.report.html.page import render_html
     from scaffolder.report.markdown import render_markdown
     from scaffolder.report.text import render_text
@@ -71,7 +71,7 @@ _MODULES = {
     "experiment.columns": ("Computed", "HumanLabels", "Judged", "Scored"),
     "experiment.data": ("Cases", "Splits"),
     "experiment.measure": ("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
-    "experiment.whole": ("Credentials", "Experiment", "Judge", "Search"),
+    "experiment.experiment": ("Credentials", "Experiment", "Judge", "Search"),
     "report.html.page": ("render_html",),
     "report.markdown": ("render_markdown",),
     "report.text": ("render_text",),

@@ -5,7 +5,7 @@ from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.generate.columns import Reference
 from scaffolder.generate.layout import Group, Item, Source, Text, lay_out, literal
 

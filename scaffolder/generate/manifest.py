@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.experiment.whole import MANIFEST
+from scaffolder.experiment.experiment import MANIFEST
 from scaffolder.files.text import read_text
 
 VERSION = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import MANIFEST, STATE
+from scaffolder.experiment.experiment import MANIFEST, STATE
 from scaffolder.files.transaction import writing
 from scaffolder.generate.changes import Change, State, compare
 from scaffolder.generate.manifest import Manifest, digest, read_manifest

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from scaffolder.experiment.whole import STATE
+from scaffolder.experiment.experiment import STATE
 from scaffolder.generate.manifest import digest
 from scaffolder.store.records import FILE
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from scaffolder.experiment.whole import STATE
+from scaffolder.experiment.experiment import STATE
 from scaffolder.files.templates import template_environment
 from scaffolder.generate import quoting
 from scaffolder.generate.columns import Functions

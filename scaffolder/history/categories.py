@@ -9,8 +9,8 @@ from math import inf
 import numpy as np
 
 from scaffolder.cases.case import Case
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.experiment.measure import Measure, NoGuardrail
-from scaffolder.experiment.whole import Experiment
 from scaffolder.phrases import counted, excerpt
 from scaffolder.store.answers import digest
 from scaffolder.table.table import Table

@@ -13,8 +13,8 @@ from scaffolder.cases.labels import read_labels
 from scaffolder.check.code.modules import Codebase, Module
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import Computed, Judged, RowFunction, Scored, reads
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
-from scaffolder.experiment.whole import Experiment
 from scaffolder.history.syntax import definitions, mentions, outline
 from scaffolder.judge.question import question_text
 from scaffolder.plan import comparisons

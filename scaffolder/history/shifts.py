@@ -5,7 +5,7 @@ from math import hypot
 from typing import Literal
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.history.categories import metric_alone
 from scaffolder.history.shipped import Scoring
 from scaffolder.stats.estimate import critical_z

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.history import differences
 from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
 from scaffolder.history.differences import Difference

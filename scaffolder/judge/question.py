@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import Judged
-from scaffolder.experiment.whole import Judge
+from scaffolder.experiment.experiment import Judge
 from scaffolder.files.text import read_text
 
 SETTINGS_VARIABLE = "SCAFFOLD_JUDGE"

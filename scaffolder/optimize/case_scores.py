@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.experiment.measure import Number, Statistic
-from scaffolder.experiment.whole import Experiment
 from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
 from scaffolder.table.table import Table
 from scaffolder.verdict.estimation.figures import meets_act_at, why_missing, within_budget

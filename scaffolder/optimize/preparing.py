@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import Judged
-from scaffolder.experiment.whole import Experiment, Search
+from scaffolder.experiment.experiment import Experiment, Search
 from scaffolder.optimize.allowance import Allowance, calls_to_propose
 from scaffolder.optimize.case_scores import require_scorable
 from scaffolder.optimize.open_cases import OpenCases

@@ -9,7 +9,7 @@ from textwrap import shorten
 from typing import Any
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Search
+from scaffolder.experiment.experiment import Search
 from scaffolder.judge.lm import build_lm
 from scaffolder.optimize.halt import halting
 from scaffolder.providers.outcome import classify

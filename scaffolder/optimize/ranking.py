@@ -8,8 +8,8 @@ from math import inf
 
 import numpy as np
 
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.experiment.measure import Number
-from scaffolder.experiment.whole import Experiment
 from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
 from scaffolder.phrases import counted
 from scaffolder.table.table import Table

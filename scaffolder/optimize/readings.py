@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.experiment.measure import Number
-from scaffolder.experiment.whole import Experiment
 from scaffolder.stats.quantity import Floats
 from scaffolder.table.table import ArmRows, Table
 from scaffolder.verdict.estimation.cells import Cells

@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import PurePosixPath
 
 from scaffolder.experiment.app import Replacement
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.files.text import replacing, write_text
 from scaffolder.optimize.copied import Copied, find_copied
 from scaffolder.optimize.preparing import Prepared, reference_fields

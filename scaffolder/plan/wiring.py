@@ -14,8 +14,8 @@ from scaffolder.experiment.columns import (
     Scored,
 )
 from scaffolder.experiment.data import Cases, Flag, Splits
+from scaffolder.experiment.experiment import Credentials, Experiment, Judge, Search
 from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled
-from scaffolder.experiment.whole import Credentials, Experiment, Judge, Search
 from scaffolder.plan.columns import TYPES, in_reading_order
 from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
 from scaffolder.plan.formulas import parse_flag, parse_value

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scaffolder.experiment.whole import MANIFEST
+from scaffolder.experiment.experiment import MANIFEST
 from scaffolder.repo.scope import Scope
 from scaffolder.repo.tree import destination
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from fnmatch import translate
 
 from scaffolder.experiment.app import App
-from scaffolder.experiment.whole import MANIFEST, STATE
+from scaffolder.experiment.experiment import MANIFEST, STATE
 from scaffolder.repo.layout import locate_module, module_paths
 from scaffolder.repo.tree import parents
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import STATE
+from scaffolder.experiment.experiment import STATE
 from scaffolder.files.text import read_text, write_text
 from scaffolder.store.tables import stored_ids
 from scaffolder.table.table import Table

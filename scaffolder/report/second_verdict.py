@@ -7,7 +7,7 @@ from scaffolder.cases.fingerprints import dataset_fingerprint
 from scaffolder.cases.loader import read_cases
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import BUILT_IN, Computed, reads
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.history.fingerprints import grader_fingerprints
 from scaffolder.repo.arms import AppSource

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import read_entries
 from scaffolder.providers.prices import rates

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.files.text import read_text
 from scaffolder.store.answers import REMOVED
 

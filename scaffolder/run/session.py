@@ -13,7 +13,7 @@ from scaffolder.cases.problems import raise_first
 from scaffolder.check.engine import check_plan
 from scaffolder.check.formats.text import render_text
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.generate.manifest import current_plan
 from scaffolder.process.environment import installed
 from scaffolder.repo.arms import AppSource

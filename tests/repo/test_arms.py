@@ -5,7 +5,7 @@ import pytest
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import App, Arm
-from scaffolder.experiment.whole import MANIFEST, STATE
+from scaffolder.experiment.experiment import MANIFEST, STATE
 from scaffolder.repo.arms import AppSource
 from support.repos import commit, git, write
 

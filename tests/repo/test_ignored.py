@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from scaffolder.experiment.whole import MANIFEST
+from scaffolder.experiment.experiment import MANIFEST
 from scaffolder.repo import ignored
 from support.repos import commit, write
 

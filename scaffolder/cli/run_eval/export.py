@@ -8,7 +8,7 @@ import typer
 
 from scaffolder.cli.console import say
 from scaffolder.cli.run_eval.flags import RunId
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 
 
 def export(

@@ -8,7 +8,7 @@ import typer
 
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.experiment.columns import Judged
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 
 
 def label(

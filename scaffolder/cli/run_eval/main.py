@@ -14,7 +14,7 @@ from scaffolder.cli.run_eval.optimize import optimize
 from scaffolder.cli.run_eval.report import report
 from scaffolder.cli.run_eval.status import status
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.run.options import Options
 
 app = new_app(

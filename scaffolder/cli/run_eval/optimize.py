@@ -8,7 +8,7 @@ import typer
 from scaffolder.cli.console import INTERRUPTED, print_json, say
 from scaffolder.cli.run_eval.flags import Concurrency, Json, MaxCost, Timeout
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Experiment, Search
+from scaffolder.experiment.experiment import Experiment, Search
 from scaffolder.run.options import Options
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Replacement
 from scaffolder.experiment.columns import Judged
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 from scaffolder.generate.manifest import read_manifest
 from scaffolder.store.records import FILE
 

@@ -11,7 +11,7 @@ import typer
 from scaffolder.cli.console import say
 from scaffolder.cli.run_eval.flags import RunId
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.whole import Experiment
+from scaffolder.experiment.experiment import Experiment
 
 if TYPE_CHECKING:
     from scaffolder.table.table import Table
