@@ -37,12 +37,8 @@ def append_record(folder: Path, record: Record) -> None:
         ) from error
 
 
-def read_records(folder: Path) -> list[Record]:
-    """Oldest first. A damaged line is an error, because it may record a look at the holdout."""
-    return [record for _, record in located_records(folder)]
-
-
 def located_records(folder: Path) -> list[tuple[Location, Record]]:
+    """Oldest first. A damaged line is an error, because it may record a look at the holdout."""
     path = folder / FILE
     lines = read_text(path).split("\n") if path.exists() else []
     places = ((Location(path, n), line) for n, line in enumerate(lines, 1) if line.strip())

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.store.records import read_records
 from support.commands import run_eval, scaffold
+from support.records import read_records
 from support.repos import git
 from support.server import Reply
 

@@ -8,9 +8,10 @@ from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.store.answers import AnswerCache, Generation, Outputs, Stored
 from scaffolder.store.database import database_path, open_database
-from scaffolder.store.records import append_record, read_records
+from scaffolder.store.records import append_record
 from scaffolder.store.tables import save_table, stored_table
 from scaffolder.table.table import ArmRows, Label, RowError, RunFacts, Table
+from support.records import read_records
 
 
 def test_a_table_comes_back_as_it_was_saved(tmp_path):
