@@ -42,7 +42,10 @@ def measure(
             for version in versions:
                 session.cache.use(version.arm.name, version.caller.generation)
             before_calls()
-            call_arms(arms, session, versions, cases, repeats)
+            try:
+                call_arms(arms, session, versions, cases, repeats)
+            finally:  # An interrupted run keeps its answers too.
+                table.run.notes += notes.retire_unsteady(session, versions)
             table.run.notes += notes.worker_trouble(arms)
             table.run.calls = _calls(session, versions, keys, arms)
         table.arms = {version.arm.name: arm_rows(session, version, keys) for version in versions}
@@ -51,7 +54,6 @@ def measure(
             score(session, table, rows, scorers)
     _fill_short_circuits(session, table)
     table.run.calls.cost = session.budget.cost
-    table.run.notes += notes.retire_unsteady(session, versions)
     table.run.notes += notes.same_requests(table, versions, keys)
     table.run.notes += notes.answers_without_requests(versions, keys)
     return table

@@ -281,3 +281,21 @@ def test_report_does_not_pass_old_grades_off_as_todays(make_eval):
     write(shop.folder, {"scorers.py": scorer.replace("==", "!=")})
     assert "scorer or judge of `correct` has changed" in shop.command(*report, expect=2).stderr
     assert shop.run()["sent"] == []
+
+
+def test_answers_from_while_a_file_was_edited_are_dropped_also_if_the_run_is_capped(
+    make_eval, server
+):
+    app = "def answer(question): return ask(Path('local/tone.txt').read_text() + question)"
+    shop = make_eval(app=app, count=5)
+    write(shop.root, {"local/tone.txt": "warm "})
+
+    def respond(request):
+        if request.number == 3:
+            write(shop.root, {"local/tone.txt": "cold "})
+        return new_is_better(request)
+
+    server.respond = respond
+    shop.run("--concurrency", 1, "--max-calls", 8, expect=3)
+    write(shop.root, {"local/tone.txt": "warm "})
+    assert prompts_sent(shop.run()) == {"warm": 10}
