@@ -57,9 +57,8 @@ class Proposer:
     def _attempt(self, lm: Any, send: Callable[[], Any]) -> Any:
         attempts = count(1)
         while True:
-            if self._budget.room(0) < 1:
+            if self._budget.room(0) < 1 or not self._budget.claim(1, 1):
                 raise self._budget.reached(1)
-            self._budget.calls += 1
             self.calls += 1
             try:
                 reply = send()

@@ -10,6 +10,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm, Replacement
 from scaffolder.optimize.open_cases import OpenCases
 from scaffolder.optimize.readings import unknown_rows
+from scaffolder.process.messages import WorkerError
 from scaffolder.run.arms.calling import row_keys
 from scaffolder.run.arms.versions import find_versions
 from scaffolder.run.calls.health import CallsFailedError
@@ -104,4 +105,4 @@ def require_known(table: Table) -> None:
 def _is_apps_fault(error: ScaffoldError, arm: str) -> bool:
     if isinstance(error, CallsFailedError):
         return error.kind not in ("transient", "refused")
-    return error.message.startswith(f"{arm}: ")
+    return isinstance(error, WorkerError) and error.worker == arm

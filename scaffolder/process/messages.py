@@ -41,6 +41,14 @@ class Launch:
     guard: Guard | None = None
 
 
+class WorkerError(ScaffoldError):
+    """A worker cannot start, or cannot go on."""
+
+    def __init__(self, worker: str, message: str, *, help: str) -> None:
+        super().__init__(f"{worker}: {message}", help=help)
+        self.worker = worker
+
+
 class Call(NamedTuple):
     id: int
     inputs: Mapping[str, Any]

@@ -11,10 +11,9 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Self
 
-from scaffolder.errors import ScaffoldError
 from scaffolder.process import wire
 from scaffolder.process.child import Child, Frame
-from scaffolder.process.messages import Answer, Batch, Call, Failure, Launch
+from scaffolder.process.messages import Answer, Batch, Call, Failure, Launch, WorkerError
 
 IMPORT_LIMIT = 600.0
 """Seconds to start in. An import may download a model."""
@@ -46,7 +45,7 @@ class Worker:
         self._children: list[Child] = []
         self._current: Child | None = None
         """The child that takes new calls. The others hold a hung call and are finishing theirs."""
-        self._fault: ScaffoldError | None = None
+        self._fault: WorkerError | None = None
         self._ready_or_stopped = threading.Event()
         self._closed = False
         self._selector = selectors.DefaultSelector()
@@ -224,7 +223,7 @@ class Worker:
         )
 
     def _stop(self, message: str, fix: str) -> None:
-        self._fault = ScaffoldError(f"{self.launch.name}: {message}", help=fix)
+        self._fault = WorkerError(self.launch.name, message, help=fix)
         self._inbox.put(Batch(self.launch.name, (), fault=self._fault))
 
 
