@@ -12,7 +12,7 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.fields import Row, Spelling, field_names, get_field, is_filled
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
-from scaffolder.cases.shown import as_text, essence, seen_fields
+from scaffolder.cases.shown import as_text, normalised, seen_fields
 from scaffolder.cases.values import parse_boolean
 from scaffolder.errors import Location, ScaffoldError, suggest
 from scaffolder.experiment.columns import HumanLabels, Judged
@@ -96,7 +96,9 @@ class _LabelFile:
     def _skipped(self, filled: list[int], output: str) -> int:
         """The outputs left blank above the last label. Stopping early leaves a random sample."""
         above = self._records.rows[: max(filled, default=-1) + 1]
-        keys = [(str(r.get(sheet.CASE_ID)), essence(as_text(get_field(r, output)))) for r in above]
+        keys = [
+            (str(r.get(sheet.CASE_ID)), normalised(as_text(get_field(r, output)))) for r in above
+        ]
         return len(set(keys) - {keys[n] for n in filled})
 
     def _case(self, row: Row, at: Location) -> Case | None:
@@ -139,7 +141,7 @@ class _LabelFile:
         # The stamp also changes when `sees` grows, which does not make a label stale.
         for name, text in seen.items():
             shown = get_field(row, sheet.heading(name))
-            if shown is not None and essence(as_text(shown)) != essence(text):
+            if shown is not None and normalised(as_text(shown)) != normalised(text):
                 raise ScaffoldError(
                     f"the case's `{name}` has changed since this output was labelled",
                     help="copy the new text into the row and check its label, or delete the row",
@@ -159,7 +161,7 @@ class _LabelFile:
         return found
 
     def _description(self, row: Row) -> tuple[str, ...]:
-        return tuple(map(essence, seen_fields(row, self._describing).values()))
+        return tuple(map(normalised, seen_fields(row, self._describing).values()))
 
 
 def _find_fields(human: HumanLabels, fields: list[str]) -> dict[str, str]:
@@ -214,7 +216,10 @@ def _distinct(labels: Iterator[Labelled]) -> list[Labelled]:
     """A label given twice is one piece of evidence."""
     kept: dict[tuple[object, str], Labelled] = {}
     for label in labels:
-        key = (label.case.id if label.case else tuple(label.seen.values()), essence(label.output))
+        key = (
+            label.case.id if label.case else tuple(label.seen.values()),
+            normalised(label.output),
+        )
         first = kept.setdefault(key, label)
         if first.passed != label.passed:
             raise ScaffoldError(

@@ -18,7 +18,7 @@ def seen_fields(fields: Row, sees: Sequence[str]) -> dict[str, str]:
     return {name: "" if value is None else as_text(value) for name, value in values.items()}
 
 
-def essence(text: str) -> str:
+def normalised(text: str) -> str:
     """What is left of a text whatever a spreadsheet or a JSON printer has done to it."""
     text = unguard(text.strip()).removeprefix("\N{WORD JOINER}").strip()
     if text.startswith(("{", "[")):

@@ -9,7 +9,7 @@ from scaffolder.cases import label_sheet as sheet
 from scaffolder.cases.fields import Row
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.writing import separator_for, write_records
-from scaffolder.cases.shown import as_text, essence, seen_fields
+from scaffolder.cases.shown import as_text, normalised, seen_fields
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import Judged
 from scaffolder.judge.outputs import answered
@@ -84,7 +84,7 @@ def _distinct_outputs(table: Table, drawn: set[int]) -> defaultdict[int, dict[st
         for row, output in answered(rows):
             if (case := row // table.repeats) in drawn:
                 text = as_text(output)
-                found[case].setdefault(essence(text), text)
+                found[case].setdefault(normalised(text), text)
     return found
 
 

@@ -9,7 +9,7 @@ from scaffolder.cases.formats.formula_guard import guard
 from scaffolder.cases.label_sheet import stamp
 from scaffolder.cases.labels import read_labels
 from scaffolder.cases.loader import load_cases
-from scaffolder.cases.shown import essence
+from scaffolder.cases.shown import normalised
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import HumanLabels, Judged
 from scaffolder.experiment.data import Cases
@@ -96,9 +96,9 @@ def test_stopping_early_leaves_a_random_sample_and_picking_rows_does_not(read, m
 
 @given(st.text("ab=-\n 1"))
 def test_an_output_is_known_again_after_a_spreadsheet(text):
-    assert essence(guard(text).replace("\n", "\r\n") + " ") == essence(text)
+    assert normalised(guard(text).replace("\n", "\r\n") + " ") == normalised(text)
 
 
 def test_json_is_known_whatever_its_spacing_but_other_differences_count():
-    assert essence('{"a":[1,2]}') == essence('{\n  "a": [1, 2]\n}')
-    assert len(set(map(essence, ["Yes", "yes", "420", "00420", "a b", "a  b"]))) == 6
+    assert normalised('{"a":[1,2]}') == normalised('{\n  "a": [1, 2]\n}')
+    assert len(set(map(normalised, ["Yes", "yes", "420", "00420", "a b", "a  b"]))) == 6

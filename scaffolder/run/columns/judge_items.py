@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scaffolder.cases.labels import Labelled
-from scaffolder.cases.shown import as_text, essence, seen_fields
+from scaffolder.cases.shown import as_text, normalised, seen_fields
 from scaffolder.judge.outputs import answered
 from scaffolder.store.answers import digest
 from scaffolder.table.table import ArmRows, Table
@@ -42,7 +42,7 @@ class JudgeItems:
         self._by_case: defaultdict[str, dict[str, MatchedLabel]] = defaultdict(dict)
         for match in self.matches:
             if match.in_table and match.label.case:
-                self._by_case[match.label.case.id][essence(match.label.output)] = match
+                self._by_case[match.label.case.id][normalised(match.label.output)] = match
         self.row_keys = {name: dict(self._keys(rows)) for name, rows in table.arms.items()}
         """By arm and row. A row with no output has none."""
         self.keys = {key for keys in self.row_keys.values() for key in keys.values()}
@@ -78,7 +78,7 @@ class JudgeItems:
             item = self._item(row, output)
             key = item.key
             labelled = self._by_case.get(self._table.cases[row // self._table.repeats].id)
-            if labelled and (match := labelled.get(essence(item.output))):
+            if labelled and (match := labelled.get(normalised(item.output))):
                 # The app's own text, and not what a spreadsheet has made of it.
                 match.key = match.key if match.rows else key
                 match.rows.setdefault(rows.name, []).append(row)
