@@ -34,6 +34,7 @@ _ALLOWED = (
     *(ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Call, ast.expr_context),
     *(ast.List, ast.Tuple, ast.Set, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.comprehension),
 )
+_SEVERAL = (ast.List, ast.Tuple, ast.Set, ast.GeneratorExp, ast.ListComp, ast.SetComp)
 _USE_A_FUNCTION = 'for more than this, write a column `{function: "module:name", type: bool}`'
 
 
@@ -90,8 +91,8 @@ def parse(text: str) -> Expression:
     tree = syntax_tree(text)
     for node in ast.walk(tree):
         _check(node)
-    # Python counts both as true, whatever they hold.
-    if isinstance(tree, ast.Tuple | ast.GeneratorExp):
+    # Python counts `[False]` as true, and no column holds several values.
+    if isinstance(tree, _SEVERAL):
         raise ExpressionError(
             "this gives several values, not one",
             help="join tests with `and` or `or`, and put a loop inside `any(...)` or `all(...)`",

@@ -85,6 +85,8 @@ def _over_sums(node: ast.expr) -> ast.expr:
             return node
         case ast.UnaryOp(op=ast.USub()):
             return ast.UnaryOp(node.op, _over_sums(node.operand))
+        case ast.BinOp(op=ast.Div(), right=ast.Constant(value=0)):
+            raise ExpressionError("this divides by zero, so it never has a value", help=_FORMS)
         case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.Div()):
             return ast.BinOp(_over_sums(node.left), node.op, _over_sums(node.right))
     part = ast.unparse(node)

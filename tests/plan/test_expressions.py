@@ -56,7 +56,7 @@ def test_text_used_as_something_else_raises_and_names_the_fix(text):
         "'1' in case.answers",
         "any(each in output.route for each in case.answers)",
         "len(case.numbers)",
-        "[each for each in [case] if each.vip]",
+        "len([each for each in [case] if each.vip])",
     ],
 )
 def test_a_list_that_is_text_or_holds_text_never_gives_a_silent_answer(text):
