@@ -46,8 +46,9 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> PlanF
             values[keys] = new if len(new) > 1 else new[0]
     if plan.prompts.repo or not site.is_in_app:
         values["prompts", "repo"] = site.to_app
-    secrets = _joined(folder, plan.credentials.env_file or ".env")
-    if plan.credentials.env_file:
+    env_file = plan.credentials.env_file
+    secrets = _joined(folder, os.path.expanduser(env_file or ".env"))
+    if env_file and not env_file.startswith("~"):
         values["credentials", "env_file"] = relative(secrets, site.folder)
 
     text = edit_plan(document.path, values).removeprefix("\ufeff")

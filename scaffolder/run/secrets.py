@@ -41,7 +41,7 @@ class Secrets:
         self._experiment = experiment
         file = experiment.credentials.env_file
         # CI has the variables and no file.
-        stored = _dotenv_if_there(experiment.folder / file) if file else {}
+        stored = _dotenv_if_there(experiment.folder / os.path.expanduser(file)) if file else {}
         self.environment = stored | {n: v for n, v in os.environ.items() if v or n not in stored}
         # Inside a git hook these would point an app's own git commands at the user's index.
         for name in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"):

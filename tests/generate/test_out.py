@@ -87,6 +87,12 @@ def test_a_plan_in_flow_style_finds_its_app(tmp_path, repo):
     assert read_plan(tmp_path / "out" / "plan.yaml").plan.prompts.repo == "../my app, #1"
 
 
+def test_an_env_file_in_the_home_folder_keeps_its_path(tmp_path):
+    plan = app_with_plan(tmp_path / "app", PLAN.replace("[]}", "[], env_file: ~/keys.env}"))
+    generate(plan, tmp_path / "out")
+    assert read_plan(tmp_path / "out" / "plan.yaml").plan.credentials.env_file == "~/keys.env"
+
+
 def test_generating_again_follows_the_original_and_keeps_edited_copies(tmp_path):
     plan, out = app_with_plan(tmp_path / "app"), tmp_path / "out"
     generate(plan, out)

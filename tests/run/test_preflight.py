@@ -65,6 +65,13 @@ def test_variables_come_from_the_env_file(make_eval, server):
     shop.command("--check", env={"OPENAI_API_KEY": ""}, expect=0)
 
 
+def test_the_env_file_may_be_in_the_home_folder(make_eval, server, tmp_path):
+    shop = make_eval(plan=[("credentials:", "credentials:\n  env_file: ~/keys.env")])
+    server.key = "from-the-file"
+    write(tmp_path / "home", {"keys.env": "OPENAI_API_KEY=from-the-file\n"})
+    shop.command("--check", env={"OPENAI_API_KEY": "", "HOME": str(tmp_path / "home")}, expect=0)
+
+
 def test_a_refused_key_is_reported_without_a_traceback(make_eval, server):
     shop = make_eval()
     server.key = "the-right-key"

@@ -103,7 +103,7 @@ def env_file_tracked(subject: Subject) -> Iterator[Finding]:
     name = subject.plan.credentials.env_file
     if not name:
         return
-    path = (subject.folder / name).resolve()
+    path = (subject.folder / os.path.expanduser(name)).resolve()
     with suppress(ScaffoldError):
         if os.path.isfile(path) and Repository.find(path.parent).is_tracked(path):
             yield Finding(

@@ -213,6 +213,6 @@ def _env_files(subject: Subject) -> Iterator[str]:
     ignored = [
         root / path for path in subject.source.extras.links if ".env" in os.path.basename(path)
     ]
-    for path in [*ignored, *([subject.folder / named] if named else [])]:
+    for path in [*ignored, *([subject.folder / os.path.expanduser(named)] if named else [])]:
         with suppress(ScaffoldError):
             yield read_text(path) if path.is_file() else ""

@@ -1,5 +1,6 @@
 """Keeping `--out` away from the files that an eval is made of."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def _names(experiment: Experiment) -> Iterator[str]:
     yield from experiment.cases.files
     yield from experiment.cases.fixtures
     if experiment.credentials.env_file:
-        yield experiment.credentials.env_file
+        yield os.path.expanduser(experiment.credentials.env_file)
     for arm in experiment.arms:
         if isinstance(arm.change, Replacement):
             yield arm.change.source
