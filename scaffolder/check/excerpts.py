@@ -45,6 +45,6 @@ class Excerpts:
     def _open_files(self) -> set[Path]:
         with suppress(UnreadableError):
             data = self._subject.plan.data
-            if data.splits is None:
+            if data.splits is None and not self._subject.document.may_have_lost_keys:
                 return {(self._subject.folder / name).resolve() for name in data.cases}
         return set()

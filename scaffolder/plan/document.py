@@ -48,6 +48,12 @@ class Document:
     def lines(self) -> list[str]:
         return re.split(r"\r\n|\r|\n", self.text)
 
+    @property
+    def may_have_lost_keys(self) -> bool:
+        """Whether something that the author wrote, a misplaced `splits` say, is not in `plan`."""
+        losing = ("unknown-key", "duplicate-key", "invalid-value")
+        return any(problem.rule in losing for problem in self.problems)
+
     def locate(self, place: Place, word: str | None = None) -> Location:
         """Where a value is, or else the nearest thing around it. `word` narrows to that text."""
         at = place if isinstance(place, Location) else self._find(place)[0]

@@ -151,6 +151,20 @@ def test_a_case_is_not_quoted_from_a_file_that_holds_a_holdout(project):
     assert "A sealed question" not in render_text(check_plan(project(splits, files=files)))
 
 
+@pytest.mark.parametrize("key", ["splits", "measure.splits", "data.source.splits"])
+@pytest.mark.parametrize("control", ["maybe", "no"])
+def test_a_holdout_stays_sealed_while_its_splits_are_misplaced(project, key, control):
+    files = {"cases.csv": cases() + f"x,A sealed question,cards,{control},savings\n"}
+    changes = {
+        key: "{by: product, dev: [debit, credit], holdout: [savings]}",
+        "measure.metric.where": 'case.message == "A seald question"',
+    }
+    said = render_text(check_plan(project(changes, files=files)))
+    assert "unknown-key" in said
+    assert ("bad-boolean" if control == "maybe" else "empty-filter") in said
+    assert "sealed question" not in said
+
+
 def test_a_check_imports_neither_the_app_nor_a_heavy_library(project):
     plan = project(COMPLETE, files=FILES)
     script = (

@@ -171,7 +171,8 @@ def _about_literals(subject: Subject, tests: list[Expression]) -> str | None:
     """Help that names the first text in these tests that no case has."""
     for test in tests:
         for field, text, held in _absent_literals(subject, test):
-            return f"no case has {listed([text])} in `{field}`; {suggest(text, held, 'values')}"
+            absent = f"no case has {listed([text])} in `{field}`"
+            return f"{absent}; {suggest(text, held, 'values')}" if held else absent
     return None
 
 
@@ -197,6 +198,8 @@ def _absent_literals(subject: Subject, test: Expression) -> Iterator[tuple[str, 
 
 def _values_to_suggest(subject: Subject, field: str) -> list[str]:
     """They are printed, so none comes from the holdout."""
+    if subject.plan.data.splits is None and subject.document.may_have_lost_keys:
+        return []
     values = (case.get(field) for case in subject.sound_cases.cases if case.split != "holdout")
     texts = dict.fromkeys(value[:60] for value in values if value and isinstance(value, str))
     return list(texts)[:_MOST_VALUES_SEARCHED]
