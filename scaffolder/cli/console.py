@@ -14,6 +14,7 @@ from scaffolder.errors import ScaffoldError
 
 CANNOT_START = 2
 INTERRUPTED = 130
+CLOSED_PIPE = 141
 
 
 def new_app(help: str, *, no_args_is_help: bool = True) -> typer.Typer:
@@ -45,12 +46,15 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
     """Run a command line. A `ScaffoldError` ends it with a message and no traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
     # Imports and tables make many objects and little garbage. Looking for it as often as Python
     # does by default, and again on the way out, takes a fifth of a command's time.
     gc.set_threshold(200_000)
     try:
         app(obj=obj)
+    except SystemExit as end:
+        # Typer ends with 1 when `| head` stops reading, and a script reads 1 as a verdict.
+        sys.exit(CLOSED_PIPE if isinstance(end.__context__, BrokenPipeError) else end.code)
     except ScaffoldError as error:
         say(f"error: {error.message}")
         if error.at:

@@ -1,5 +1,9 @@
 """Slips on the command line of a generated project."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from scaffolder.generate.project import generate_project
@@ -30,3 +34,18 @@ def test_a_report_never_replaces_a_file_that_the_plan_names(folder, name):
     before = (folder / name).read_bytes()
     assert "own files" in run_eval(folder, "report", "--out", name, expect=2).stderr
     assert (folder / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("arguments", ["", "history", "report --format text"])
+def test_a_closed_pipe_is_not_taken_for_a_verdict_and_loses_no_report(folder, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "run_eval.py", *arguments.split()]
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with open(writer, "wb") as pipe:
+        done = subprocess.run(
+            command, cwd=folder, env=buffered, stdout=pipe, stderr=subprocess.PIPE, text=True
+        )
+    assert done.returncode == 141
+    assert "BrokenPipeError" not in done.stderr
+    assert (folder / ".scaffold" / "latest" / "report.html").exists()

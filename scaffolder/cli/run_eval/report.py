@@ -68,6 +68,7 @@ def report(
         say(f"Report: {out}")
     elif format:
         sys.stdout.buffer.write(_render(format, table, result).encode(errors="backslashreplace"))
+        sys.stdout.flush()
     elif run:
         say(f"Report: {reports.keep(run, _render(Format.HTML, table, result))}")
     else:

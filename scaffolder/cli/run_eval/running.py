@@ -75,15 +75,17 @@ def show_run(
     from scaffolder.report.json import as_json as to_json
     from scaffolder.report.text import render_text
 
-    if as_json:
-        print_json(to_json(result))
-    else:
-        print(render_text(result, colour=wants_colour()))
-    sys.stdout.flush()
     try:
-        say(f"Report: {reports.publish(table, result)}")
-    except ScaffoldError as error:  # The verdict stands, and so does its exit code.
-        say(f"No report: {error.message}")
+        if as_json:
+            print_json(to_json(result))
+        else:
+            print(render_text(result, colour=wants_colour()))
+        sys.stdout.flush()
+    finally:  # The run has its verdict, even if the reader has closed the pipe.
+        try:
+            say(f"Report: {reports.publish(table, result)}")
+        except ScaffoldError as error:  # The verdict stands, and so does its exit code.
+            say(f"No report: {error.message}")
     return result.exit_code(require_ship)
 
 
