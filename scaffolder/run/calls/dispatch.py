@@ -55,6 +55,7 @@ class Dispatcher:
         self._delayed: list[tuple[float, int, Job]] = []
         """A heap of the jobs that wait to be sent again, by the time when they are due."""
         self._ids = count()
+        self._cost_before = session.budget.cost or 0
 
     def run(self) -> None:
         """Return once every job is in the cache or in its caller's `unanswered`."""
@@ -131,7 +132,8 @@ class Dispatcher:
             faults = [self._receive(batch) for batch in batches]
         finally:
             self._session.cache.commit()
-        self._progress.cost = self._session.budget.cost
+        cost = self._session.budget.cost
+        self._progress.cost = None if cost is None else cost - self._cost_before
         if fault := next(filter(None, faults), None):
             raise fault
         self._require_health(finished=False)
