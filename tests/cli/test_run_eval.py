@@ -16,7 +16,7 @@ from support.projects import PLAN, app_with_plan
 def folder(tmp_path_factory):
     variant = "  variants: {wide: {file: router/routes.txt, from: wide.txt}}\n  baseline:"
     text = PLAN.replace("  baseline:", variant).replace("[]}", "[], env_file: keys.txt}")
-    files = {"wide.txt": "card loan weather", "keys.txt": "NAME=value"}
+    files = {"wide.txt": "card loan weather", "keys.txt": "NAME=value", "scorers.py": "# Mine."}
     plan = app_with_plan(tmp_path_factory.mktemp("app"), text, files)
     generate_project(read_plan(plan))
     run_eval(plan.parent)
@@ -29,10 +29,11 @@ def test_an_option_before_a_command_is_refused_and_not_ignored(folder, option):
     assert f"`{option[0]}` comes before `optimize`" in said
 
 
-@pytest.mark.parametrize("name", ["wide.txt", "keys.txt"])
+@pytest.mark.parametrize("name", ["wide.txt", "keys.txt", "scorers.py", "../../router/routes.txt"])
 def test_a_report_never_replaces_a_file_that_the_plan_names(folder, name):
     before = (folder / name).read_bytes()
-    assert "own files" in run_eval(folder, "report", "--out", name, expect=2).stderr
+    done = run_eval(folder, "report", "--format", "text", "--out", name, expect=2)
+    assert "own files" in done.stderr
     assert (folder / name).read_bytes() == before
 
 

@@ -9,13 +9,25 @@ from scaffolder.experiment.app import Replacement
 from scaffolder.experiment.columns import Judged
 from scaffolder.experiment.experiment import Experiment
 from scaffolder.generate.manifest import read_manifest
+from scaffolder.repo.arms import AppSource
 from scaffolder.store.records import FILE
 
 
 def refuse_own_file(experiment: Experiment, out: Path) -> None:
     """`--out cases.csv` is one slip of the tab key away."""
-    if out.resolve() in {(experiment.folder / name).resolve() for name in _names(experiment)}:
+    own = {(experiment.folder / name).resolve() for name in _names(experiment)}
+    # Adapters and scorers import other modules, so no list of them would be complete.
+    is_code = out.suffix == ".py" and out.exists()
+    if is_code or out.resolve() in own | _prompt_files(experiment):
         raise ScaffoldError(f"{out} is one of the eval's own files", help="choose another name")
+
+
+def _prompt_files(experiment: Experiment) -> set[Path]:
+    try:
+        root = AppSource(experiment.app, experiment.folder).repository.root
+    except ScaffoldError:  # Stored runs can be read without the app.
+        return set()
+    return {(root / name).resolve() for name in experiment.app.files}
 
 
 def _names(experiment: Experiment) -> Iterator[str]:
