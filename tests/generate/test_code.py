@@ -127,7 +127,7 @@ expressions = st.recursive(
     st.sampled_from(["output.some_long_field", "acted", "1", "1e22", "'it\\'s'", "'\"'"]),
     lambda inner: st.builds(str.format, st.sampled_from(_FORMS), inner, inner),
     max_leaves=8,
-).filter(lambda text: not text.endswith(",)"))  # A plan refuses a bare tuple.
+).filter(lambda text: text[0] != "[" and not text.endswith(",)"))  # Not a bare list or tuple.
 
 
 @given(expressions)
