@@ -8,7 +8,7 @@ from pathlib import Path
 from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.experiment import Experiment
 from scaffolder.generate.manifest import edited_code
-from scaffolder.history.entries import read_entries
+from scaffolder.history.entries import Entry, read_entries
 from scaffolder.providers.prices import rates
 from scaffolder.run.arms.calling import row_keys
 from scaffolder.run.arms.versions import find_versions
@@ -55,7 +55,7 @@ def run_selection(
         earlier = read_entries(experiment.folder)
         session.preloads.append(partial(import_module, "scaffolder.run.recording"))
         session.preloads.append(partial(rates, experiment.app.model))
-        table = _table(session, selection, reason)
+        table = _table(session, selection, reason, earlier)
         from scaffolder.run.recording import conclude
 
         result, record = conclude(session, table, earlier)
@@ -64,9 +64,11 @@ def run_selection(
     return table, result
 
 
-def _table(session: Session, selection: Selection, reason: str | None) -> Table:
+def _table(
+    session: Session, selection: Selection, reason: str | None, earlier: list[Entry]
+) -> Table:
     run = _facts(session, selection)
-    seal = Seal.of(session, selection.cases) if selection.split == "holdout" else None
+    seal = Seal.of(session, selection.cases, earlier) if selection.split == "holdout" else None
     versions = find_versions(session, selection.arms)
     redrawn = False
     if seal:

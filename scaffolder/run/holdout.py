@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.history.entries import Look, read_entries
+from scaffolder.history.entries import Entry, Look
 from scaffolder.run.arms.versions import Version
 from scaffolder.run.session import Session
 from scaffolder.store.answers import digest
@@ -34,10 +34,9 @@ class Seal:
     """How many of its cases are known to have been outside the holdout in an earlier run."""
 
     @classmethod
-    def of(cls, session: Session, cases: Sequence[Case]) -> "Seal":
+    def of(cls, session: Session, cases: Sequence[Case], entries: Sequence[Entry]) -> "Seal":
         """It is the same holdout until half its cases are new, so one edit does not reset it."""
         folder, keys = session.experiment.folder, {case.key[:_KEY_LENGTH] for case in cases}
-        entries = read_entries(folder)
         looks = [each for each in entries if isinstance(each, Look)]
         shown = {key[:_KEY_LENGTH] for key in shown_keys(folder)}
         shown.update(*(each.open_sample for each in entries if not isinstance(each, Look)))

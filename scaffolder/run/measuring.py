@@ -43,7 +43,7 @@ def measure(
                 session.cache.use(version.arm.name, version.caller.generation)
             before_calls()
             try:
-                call_arms(arms, session, versions, cases, repeats)
+                call_arms(arms, session, versions, cases, repeats, keys)
             finally:  # An interrupted run keeps its answers too.
                 table.run.notes += notes.retire_unsteady(session, versions)
             table.run.notes += notes.worker_trouble(arms)

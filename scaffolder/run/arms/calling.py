@@ -46,9 +46,10 @@ def call_arms(
     versions: Sequence[Version],
     cases: Sequence[Case],
     repeats: int,
+    keys: list[str],
 ) -> None:
     """A second pass follows if the first shows that the model behind reused answers has moved."""
-    keys, callers = row_keys(cases, repeats), [version.caller for version in versions]
+    callers = [version.caller for version in versions]
     while total := start_needed_arms(group, session, versions, keys):
         group.wait_ready()
         jobs = _jobs(versions, cases, repeats)
