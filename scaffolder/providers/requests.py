@@ -23,6 +23,19 @@ class Request:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int | None = None
+    """Reasoning included."""
+    host: str | None = None
+    """Where it went, such as `api.openai.com`. With the port unless that is 80 or 443."""
+    request_bytes: int = 0
+    """The size of the request's body."""
+    max_output_tokens: int | None = None
+    """The request's own cap on output, times the number of answers that it asks for."""
+    cache_write_1h_tokens: int = 0
+    """The share of `cache_write_tokens` that is kept for an hour, at a higher price."""
+    web_searches: int = 0
+    """Searches that the provider ran, and bills one by one."""
+    reported_cost: float | None = None
+    """Dollars, where the response itself says what it cost."""
 
     @property
     def succeeded(self) -> bool:

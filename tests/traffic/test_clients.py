@@ -1,12 +1,10 @@
 import socket
-from dataclasses import replace
 from email.utils import formatdate
 from importlib.util import find_spec
 
 import pytest
 
 from scaffolder.providers.outcome import classify
-from scaffolder.providers.requests import Request
 from support.server import Reply
 
 SDK_CALLS = [
@@ -52,9 +50,11 @@ def test_a_request_is_seen_once_with_its_model_and_usage(app, server, function, 
     )
     result = app(function, **options)
     assert result.raised is None
-    assert [replace(request, digest="") for request in result.requests] == [
-        Request("m", "m-1", status=200, input_tokens=30, cache_read_tokens=20, output_tokens=7)
-    ]
+    (request,) = result.requests
+    assert (request.requested, request.answered, request.succeeded) == ("m", "m-1", True)
+    assert (request.input_tokens, request.cache_read_tokens, request.output_tokens) == (30, 20, 7)
+    assert request.host == server.url.split("/")[2]
+    assert request.request_bytes == len(server.requests[0].raw)
 
 
 @each(CALLS)

@@ -21,7 +21,7 @@ def observe_httpx(httpx: ModuleType) -> None:
     def describe(client: Any, request: Any) -> tuple[str, Any, Any]:
         # A redirected request has no `content`. Only a body in memory can be read twice.
         in_memory = isinstance(request.stream, httpx.ByteStream)
-        return request.method, request.url.path, b"".join(request.stream) if in_memory else None
+        return request.method, request.url, b"".join(request.stream) if in_memory else None
 
     def attach(response: Any, exchange: Exchange) -> None:
         if response.is_stream_consumed:
@@ -49,12 +49,20 @@ def observe_lm15(transports: ModuleType) -> None:
     tap_async_send(transports.StdlibAsyncTransport, "_do_stream", describe, attach)
 
 
+def _whole_url(host: str, port: int | None, target: str) -> str:
+    """Put the host before a request's path. A request through a proxy already names its own."""
+    if not target.startswith("/"):
+        return target
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    return f"//{host}:{port or 80}{target}"
+
+
 def observe_urllib3(urllib3: ModuleType) -> None:
     """`requests` and boto3. Version 1 sends back a bare response and wraps it later."""
     bodies = Bodies(key=lambda response: getattr(response, "_original_response", None) or response)
 
     def describe(pool: Any, connection: Any, method: str, url: str, **kw: Any) -> Any:
-        return method, url, kw["body"]
+        return method, _whole_url(pool.host, pool.port, url), kw["body"]
 
     def attach(response: Any, exchange: Exchange) -> None:
         if preloaded := getattr(response, "_body", None):
@@ -73,12 +81,13 @@ def observe_http_client(http: ModuleType) -> None:
     bodies = Bodies()
     waiting: WeakKeyDictionary[Any, Exchange] = WeakKeyDictionary()
 
-    def describe(method: str, url: str, body: Any = None, *_: Any, **__: Any) -> Any:
-        return method, url, body
+    def describe(to: Any, /, method: str, url: str, body: Any = None, *_: Any, **__: Any) -> Any:
+        host, port = (to._tunnel_host, to._tunnel_port) if to._tunnel_host else (to.host, to.port)
+        return method, _whole_url(host, port, url), body
 
     @around(http.HTTPConnection, "request")
     def request(original: Original, connection: Any, /, *args: Any, **kw: Any) -> Any:
-        exchange = begin(lambda: describe(*args, **kw))
+        exchange = begin(lambda: describe(connection, *args, **kw))
         if exchange is None:
             return original(connection, *args, **kw)
         with exchange:
@@ -105,7 +114,7 @@ def observe_aiohttp(aiohttp: ModuleType) -> None:
     bodies = Bodies()
 
     def describe(session: Any, method: str, url: Any, **kw: Any) -> tuple[str, Any, Any]:
-        return method, f"/{url}", kw.get("data") or kw.get("json")
+        return method, session._build_url(url), kw.get("data") or kw.get("json")
 
     def attach(response: Any, exchange: Exchange) -> None:
         bodies.attach(response, exchange, response.content)

@@ -31,9 +31,12 @@ _REASONS = {
 """Causes that some providers give in prose only, under a code that says nothing."""
 
 
-def read_request(url: str, body: Any) -> tuple[str | None, str] | None:
-    """The model and a digest of the request, or None if it is no request to a model."""
-    path = url.partition("?")[0].rstrip("/")
+def read_request(url: str, body: Any) -> dict[str, Any] | None:
+    """Describe a request by the fields of its record. None if it is no request to a model."""
+    from urllib.parse import unquote, urlsplit
+
+    address = urlsplit(url)
+    path = address.path.rstrip("/")
     in_path = _MODEL_IN_PATH.search(path)
     if not in_path and not path.endswith(_ENDPOINTS):
         return None
@@ -41,17 +44,30 @@ def read_request(url: str, body: Any) -> tuple[str | None, str] | None:
         body = json.dumps(body)
     raw = body.encode() if isinstance(body, str) else bytes(memoryview(body))
     fields = json.loads(raw)
-    model = fields.get("model")
+    model, size = fields.get("model"), len(raw)
     if in_path:
-        from urllib.parse import unquote
-
         model = unquote(in_path[in_path.lastindex or 0])
         raw += model.encode()
     elif _CONTENT_FIELDS.isdisjoint(fields) or not (model or path.endswith("/completions")):
         return None  # Plenty of other services have a `/messages`.
     from hashlib import sha256
 
-    return model if isinstance(model, str) else None, sha256(raw).hexdigest()[:16]
+    return {
+        "requested": model if isinstance(model, str) else None,
+        "digest": sha256(raw).hexdigest()[:16],
+        "host": re.sub(r"^.*@|:(?:80|443)$", "", address.netloc.lower()) or None,
+        "request_bytes": size,
+        "max_output_tokens": _output_cap(fields),
+    }
+
+
+def _output_cap(fields: dict[str, Any]) -> int | None:
+    for name in ("generationConfig", "generation_config", "inferenceConfig", "options"):
+        if isinstance(fields.get(name), dict):
+            fields = {**fields, **fields[name]}
+    names = ("max_completion_tokens", "max_tokens", "max_output_tokens", "maxOutputTokens")
+    cap = _first(fields, *names, "maxTokens", "num_predict")
+    return cap * (_first(fields, "n", "candidateCount") or 1) if cap and cap > 0 else None
 
 
 def read_response(document: dict[str, Any], record: dict[str, Any]) -> None:
@@ -76,7 +92,7 @@ def read_response(document: dict[str, Any], record: dict[str, Any]) -> None:
     record.update(counts)
 
 
-def _token_counts(document: dict[str, Any]) -> dict[str, int]:
+def _token_counts(document: dict[str, Any]) -> dict[str, Any]:
     usage = document.get("usage") or document.get("usageMetadata") or document
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     # Anthropic and Bedrock count cached tokens beside the input; the others count them in it.
@@ -89,6 +105,7 @@ def _token_counts(document: dict[str, Any]) -> dict[str, int]:
     if "promptTokenCount" in usage:
         # Gemini's total includes thinking, which is billed as output.
         total = _first(usage, "totalTokenCount")
+        inputs = (inputs or 0) + (_first(usage, "toolUsePromptTokenCount") or 0)
         outputs = None if total is None else total - (inputs or 0)
     elif outputs is None and inputs is not None and not {"data", "embeddings"}.isdisjoint(document):
         outputs = 0
@@ -99,6 +116,11 @@ def _token_counts(document: dict[str, Any]) -> dict[str, int]:
         or _first(details, "cached_tokens")
         or _first(usage, "cachedContentTokenCount"),
         "cache_write_tokens": written or _first(details, "cache_write_tokens"),
+        "cache_write_1h_tokens": _first(
+            usage.get("cache_creation") or {}, "ephemeral_1h_input_tokens"
+        ),
+        "web_searches": _first(usage.get("server_tool_use") or {}, "web_search_requests"),
+        "reported_cost": usage["cost"] if type(usage.get("cost")) in (int, float) else None,
     }
     return {name: count for name, count in counts.items() if count is not None}
 

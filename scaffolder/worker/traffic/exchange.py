@@ -33,7 +33,7 @@ def begin(describe: Callable[[], tuple[str, Any, Any]]) -> Exchange | None:
         asked = dialects.read_request(str(url), body) if method.upper() == "POST" else None
     except Exception:
         return None
-    return Exchange(requests, *asked) if asked else None
+    return Exchange(requests, asked) if asked else None
 
 
 class Exchange:
@@ -42,11 +42,10 @@ class Exchange:
     No method raises. As a context manager it notes a failure to send or read, and lets it pass.
     """
 
-    def __init__(self, requests: list[dict[str, Any]], model: str | None, digest: str) -> None:
+    def __init__(self, requests: list[dict[str, Any]], asked: dict[str, Any]) -> None:
         self._record: dict[str, Any] = {
-            "requested": model,
+            **asked,
             "answered": None,
-            "digest": digest,
             "status": None,
             "error": None,
             "retry_after": None,
