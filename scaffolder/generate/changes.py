@@ -1,6 +1,6 @@
 """What writing a project would do to each file that is already there."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import unified_diff
 from enum import Enum
@@ -18,6 +18,8 @@ class State(Enum):
     UNCHANGED = "unchanged"
     EDITED = "edited"
     """Generated once, and changed by the user since."""
+    DELETED = "deleted"
+    """Generated once, and deleted by the user since."""
     FOREIGN = "foreign"
     """The user's own file, under a name that the project wants."""
 
@@ -43,14 +45,27 @@ class Change:
 
 
 def compare(
-    folder: Path, wanted: Mapping[str, bytes], recorded: Mapping[str, str], *, force: bool
+    folder: Path,
+    wanted: Mapping[str, bytes],
+    recorded: Mapping[str, str],
+    *,
+    essential: Container[str],
+    force: bool,
 ) -> Iterator[Change]:
-    """`force` gives up edits. It never reaches a file that was not generated."""
+    """Say what becomes of each wanted file. A deleted one comes back only if it is `essential`.
+
+    `force` gives up edits and deletions. It never reaches a file that was not generated.
+    """
     for name, content in wanted.items():
         path = folder / name
         if not path.is_file():
-            is_taken = path.exists() or path.is_symlink()
-            yield Change(name, State.FOREIGN if is_taken else State.WRITTEN, content)
+            if path.exists() or path.is_symlink():
+                state = State.FOREIGN
+            elif name in recorded and name not in essential and not force:
+                state = State.DELETED
+            else:
+                state = State.WRITTEN
+            yield Change(name, state, content)
             continue
         found = path.read_bytes()
         if digest(found) == digest(content):

@@ -15,6 +15,7 @@ from scaffolder.generate.renaming import Renaming
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
 from scaffolder.generate.site import Site, relative
+from scaffolder.phrases import listed
 from scaffolder.plan.document import Document
 from scaffolder.repo.command import Git
 from scaffolder.repo.repository import Repository
@@ -43,6 +44,8 @@ class Project:
         for change in self.changes:
             if change.state is State.FOREIGN:
                 yield f"Kept your own {change.name}. {_WITHOUT.get(change.name, '')}".strip()
+        if deleted := [change.name for change in self.changes if change.state is State.DELETED]:
+            yield f"Left out {listed(deleted)}, which you deleted. --force writes everything again."
         for renaming in self.renamings:
             yield from renaming.notes()
         if self.is_copy:
@@ -96,8 +99,8 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
     chosen = chosen or before.requirement
     requirement = chosen or installed_from()
     wanted = source.copies | render(source.plan, name, site, requirement)
-    changes = list(compare(site.folder, wanted, before.files, force=force))
     essential = {*CODE, *source.copies}
+    changes = list(compare(site.folder, wanted, before.files, essential=essential, force=force))
     _refuse_conflicts([each for each in changes if each.name in essential], before)
 
     ours = [each for each in changes if each.state in (State.WRITTEN, State.UNCHANGED)]

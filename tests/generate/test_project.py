@@ -138,7 +138,7 @@ def test_failing_midway_leaves_the_folder_as_it_was(plan, again):
     plan.with_name(".github").write_text("a file where the workflow's folder goes")
     before, names = contents(plan.parent), set(plan.parent.rglob("*"))
     with pytest.raises(ScaffoldError, match="nothing was written"):
-        generate(plan)
+        generate(plan, force=True)
     assert (contents(plan.parent), set(plan.parent.rglob("*"))) == (before, names)
 
 
@@ -199,3 +199,16 @@ def test_a_new_name_takes_away_the_old_workflow_unless_it_was_edited(plan, is_ed
     assert old.name in notes
     assert "this eval's history" in notes
     assert "history" not in " ".join(generate(plan).notes())
+
+
+def test_a_deleted_file_stays_deleted_unless_a_run_needs_it_or_force_is_given(plan):
+    generate(plan)
+    for name in ("README.md", "columns.py"):
+        (plan.parent / name).unlink()
+    for text in (PLAN, STRICTER):
+        plan.write_text(text)
+        assert "Left out `README.md`, which you deleted" in " ".join(generate(plan).notes())
+        assert not (plan.parent / "README.md").exists()
+        assert (plan.parent / "columns.py").exists()
+    generate(plan, force=True)
+    assert "85%" in (plan.parent / "README.md").read_text()

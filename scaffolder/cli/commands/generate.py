@@ -24,7 +24,7 @@ def generate(
         typer.Option(metavar="DIR", help="Write a project with its own copy of the plan's files."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace generated files that you have edited.")
+        bool, typer.Option("--force", help="Restore generated files that you edited or deleted.")
     ] = False,
     requirement: Annotated[
         str | None,
