@@ -92,7 +92,7 @@ def test_json_points_into_the_case_file(checked):
 
 def test_github_gets_one_escaped_annotation(checked):
     assert render_github([checked({"measure.act_at": "80"})]) == (
-        "::error file=plan.yaml,line=37,col=11,endColumn=13,title=ambiguous-rate::"
+        "::error file=evals/router/plan.yaml,line=37,col=11,endColumn=13,title=ambiguous-rate::"
         "a bare `80` is ambiguous for a rate%0Ahelp: write `80%25` or `0.8`"
     )
 
@@ -100,8 +100,9 @@ def test_github_gets_one_escaped_annotation(checked):
 def test_sarif_describes_the_rule_and_the_region(checked):
     (run,) = json.loads(render_sarif([checked(TYPO)]))["runs"]
     (result,) = run["results"]
-    assert result["ruleId"] in {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    rules = {rule["id"]: rule for rule in run["tool"]["driver"]["rules"]}
+    assert rules[result["ruleId"]]["shortDescription"]["text"].endswith(".")
     assert result["locations"][0]["physicalLocation"] == {
-        "artifactLocation": {"uri": "plan.yaml"},
+        "artifactLocation": {"uri": "evals/router/plan.yaml"},
         "region": {"startLine": 28, "startColumn": 12, "endColumn": 18},
     }

@@ -1,13 +1,18 @@
 """Reports for programs: JSON, GitHub's workflow commands and SARIF."""
 
 import json
+import re
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from scaffolder.check.report import Diagnostic, Report, Span, shown_path
 from scaffolder.check.rule import Rule, all_rules
+from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import printable
+from scaffolder.repo.repository import Repository
 
 JSON_VERSION = 1
 
@@ -33,7 +38,7 @@ def render_github(reports: Sequence[Report]) -> str:
 
     def annotation(found: Diagnostic) -> str:
         at = found.span.at
-        file = escaped(shown_path(at.file)).replace(":", "%3A").replace(",", "%2C")
+        file = escaped(_from_root(at.file)).replace(":", "%3A").replace(",", "%2C")
         end = f",endColumn={at.column + at.width}" if at.width else ""
         place = f"file={file},line={at.line},col={at.column}{end},title={found.rule}"
         return f"::{found.severity} {place}::{escaped(found.message)}%0Ahelp: {escaped(found.help)}"
@@ -57,9 +62,28 @@ def _diagnostics(reports: Sequence[Report]) -> list[Diagnostic]:
     return [each for report in reports for each in report.diagnostics]
 
 
+def _from_root(file: Path) -> str:
+    """Give the path from the repository's root, which is how GitHub finds a file."""
+    path = file.absolute().parent.resolve() / file.name
+    # The shell's repository comes first, as the file's own may be a submodule of it.
+    for folder in (Path.cwd(), path.parent):
+        if (root := _root(folder)) and path.is_relative_to(root):
+            return path.relative_to(root).as_posix()
+    return shown_path(file)
+
+
+@cache
+def _root(folder: Path) -> Path | None:
+    try:
+        return Repository.find(folder).root
+    except ScaffoldError:
+        return None
+
+
 def _descriptor(rule: Rule) -> dict[str, Any]:
     return {
         "id": rule.name,
+        "shortDescription": {"text": re.split(r"(?<=\.) ", rule.paragraphs[0])[0]},
         "fullDescription": {"text": rule.paragraphs[0]},
         "help": {"text": "\n\n".join(rule.paragraphs)},
         "defaultConfiguration": {"level": rule.severity},
@@ -81,7 +105,7 @@ def _result(found: Diagnostic) -> dict[str, Any]:
 
 
 def _location(span: Span) -> dict[str, Any]:
-    at, path = span.at, shown_path(span.at.file)
+    at, path = span.at, _from_root(span.at.file)
     uri = f"file://{quote(path)}" if path.startswith("/") else quote(path)
     region = {"startLine": at.line, "startColumn": at.column}
     region |= {"endColumn": at.column + at.width} if at.width else {}
