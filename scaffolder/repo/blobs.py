@@ -103,7 +103,16 @@ class LiveFile:
 
     git: Git
     name: str
+    size: int
+    """When it was listed. A file that `tee` is adding to still starts with those bytes."""
     _remembered: dict[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, git: Git, name: str) -> "LiveFile":
+        try:
+            return cls(git, name, (git.folder / name).lstat().st_size)
+        except OSError:  # Reading it says what has happened.
+            return cls(git, name, 0)
 
     def read(self, blob: str, path: str) -> bytes:
         data = self._remembered.get(blob)
@@ -124,6 +133,7 @@ class LiveFile:
             data = os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
         except OSError:
             return None
+        data = data[: self.size]
         if blob_id(data, like=blob) == blob:
             return data
         if blob_id(unix := data.replace(b"\r\n", b"\n"), like=blob) == blob:

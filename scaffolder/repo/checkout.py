@@ -2,7 +2,10 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+import re
+import stat
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 
 from scaffolder.repo.blobs import LiveFile, for_hashing
@@ -26,21 +29,26 @@ _PLAIN_INDEX = (
     "index.sparse=false",
 )
 _ORDINARY, _SKIP_WORKTREE = "H", "S"
+_LOG = re.compile(r"\.log(?:\.[\d_-]+)?\Z|(?:^|/)nohup\.out\Z")
 
 
 class Checkout:
     """Names are read at once. Contents are hashed only for the paths that `listing` is asked for.
 
     A file that git knows to be unchanged is taken from the index; every other is hashed.
+    Saved output is no change to the app, unless it is in `keep`.
     """
 
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: Repository, keep: Collection[str] = ()) -> None:
         self._repository = repository
         self._staged: dict[str, File] = {}
         self._to_hash: set[str] = set()
         self._nested: dict[str, Checkout] = {}
         self._read_index()
         self._read_untracked()
+        self._to_hash -= self._saved_output().difference(keep)
+        others = self._to_hash | self._nested.keys()
+        self._unchanged = {path: file for path, file in self._staged.items() if path not in others}
         for path in [path for path in self._to_hash if not self._is_file(path)]:
             self._to_hash.remove(path)
             self._nest(path)
@@ -62,7 +70,7 @@ class Checkout:
         git, objects = self._repository.git, self._repository.objects
         hashed = self._hash(sorted(filter(wanted, self._to_hash)))
         listing = Listing(self._unchanged | hashed)
-        listing.origins = {file.blob: LiveFile(git, path) for path, file in hashed.items()}
+        listing.origins = {file.blob: LiveFile.of(git, path) for path, file in hashed.items()}
         listing.origins.update((blob, objects) for _, blob in self._staged.values())
         listing.graft_submodules(self._repository)
         for folder, nested in self._nested.items():
@@ -87,8 +95,6 @@ class Checkout:
             skipped = list(filter(self._is_file, skipped))
         touched = git.using(*_COMPARING).records("diff-files", "--name-only", "--ignore-submodules")
         self._to_hash.update(skipped, touched)
-        others = self._to_hash | self._nested.keys()
-        self._unchanged = {path: file for path, file in self._staged.items() if path not in others}
 
     def _read_untracked(self) -> None:
         paths = self._repository.git.records(
@@ -100,6 +106,21 @@ class Checkout:
         for path in paths:
             if not path.startswith(environments):
                 self._to_hash.add(path.removesuffix("/"))
+
+    def _saved_output(self) -> set[str]:
+        """Find the untracked logs, and the files that this command's own output is going to."""
+        found = {path for path in self._to_hash - self._staged.keys() if _LOG.search(path)}
+        for descriptor in (1, 2):
+            with suppress(OSError):
+                if stat.S_ISREG((stream := os.fstat(descriptor)).st_mode):
+                    found.update(path for path in self._to_hash if self._is_same(path, stream))
+        return found
+
+    def _is_same(self, path: str, file: os.stat_result) -> bool:
+        try:
+            return os.path.samestat(os.lstat(self._repository.root / path), file)
+        except OSError:
+            return False
 
     def _nest(self, folder: str) -> None:
         """Take in the repository at `folder`, if there is one."""

@@ -100,7 +100,7 @@ def test_an_edited_file_passes_through_its_clean_filter_as_the_committed_one_did
     assert tree_of(root).read(PROMPT) == b"NEW"
 
 
-@pytest.mark.parametrize("later", ["newer", None])
+@pytest.mark.parametrize("later", ["other", None])
 def test_a_file_that_changes_after_it_was_listed_is_an_error(root, source_of, later):
     write(root, {PROMPT: "new"})
     source = source_of(root)
@@ -157,3 +157,17 @@ def test_any_working_tree_is_what_git_would_commit(tmp_path_factory, contents, b
             assert contents(folder / "files") == layout
         committed = AppSource(app, root).tree(Arm("baseline", ref=commit(root, {})))
         assert (committed.files, committed.fingerprint) == (working.files, working.fingerprint)
+
+
+def test_a_file_that_grows_after_it_was_listed_gives_the_listed_bytes(root, tree_of):
+    write(root, {"out.txt": "first run\n"})
+    tree = tree_of(root)
+    write(root, {"out.txt": "first run\nsecond run\n"})
+    assert tree.read("out.txt") == b"first run\n"
+
+
+def test_an_untracked_log_is_no_part_of_the_app_unless_the_plan_names_it(root, tree_of):
+    commit(root, {"sample.log": "committed"})
+    write(root, {"sample.log": "edited", "run.log": "", "nohup.out": "", "shots.log": ""})
+    changed = tree_of(root, "main").changed(tree_of(root, files=["shots.log"]))
+    assert changed == ["sample.log", "shots.log"]
