@@ -55,7 +55,9 @@ def find_extras(root: Path, ignored: Iterable[str], scope: Scope, prompts: Itera
     def is_wanted(path: str) -> bool:
         # A built copy of a prompt would give every arm the same text, without a sign.
         is_copy = posixpath.basename(path) in prompt_names and _BUILT.search(path)
-        return scope.is_app(path) and not is_copy and not _UNWANTED.search(path)
+        return scope.is_app(path) and not (
+            is_copy or scope.excludes(path) or _UNWANTED.search(path)
+        )
 
     for start in ignored:
         if not scope.reaches(posixpath.dirname(start)):

@@ -48,15 +48,12 @@ class Scope:
         self._eval_folders = tuple(f"{folder}/" for folder in folders - shared)
         self._eval_files = {posixpath.join(at, name) for at in generated for name in _GENERATED}
         self._prompts = {posixpath.normpath(file) for file in app.files}
-        self._narrowed = [posixpath.normpath(path) for path in app.paths]
+        self._narrowed = [posixpath.normpath(path) for path in app.paths if path[:1] != "!"]
         if "." in self._narrowed:
             self._narrowed = []
-        self._within = re.compile(
-            "|".join(
-                rf"{re.escape(path)}(?:/|\Z)|{translate(path)}|{translate(f'{path}/*')}"
-                for path in self._narrowed
-            )
-        )
+        self._within = _pattern(self._narrowed)
+        excluded = [posixpath.normpath(path[1:]) for path in app.paths if path[:1] == "!"]
+        self._excluded = _pattern(excluded) if excluded else None
 
     def keep(self, paths: Iterable[str]) -> None:
         """Treat `paths` like listed prompt files, which are never left out."""
@@ -72,14 +69,31 @@ class Scope:
 
     def includes(self, path: str) -> bool:
         """Whether a file belongs in an arm."""
-        return path in self._prompts or (bool(self._within.match(path)) and self.is_app(path))
+        return path in self._prompts or (
+            bool(self._within.match(path)) and not self.excludes(path) and self.is_app(path)
+        )
+
+    def excludes(self, path: str) -> bool:
+        """Whether an entry of `prompts.paths` that starts with `!` matches."""
+        return bool(self._excluded and self._excluded.match(path))
 
     def reaches(self, folder: str) -> bool:
         """Whether anything in `folder` could belong in an arm."""
         if not folder or self.includes(f"{folder}/"):
             return True
-        starts = (_WILDCARD.split(path)[0] for path in [*self._narrowed, *self._prompts])
+        narrowed = [] if self.excludes(f"{folder}/") else self._narrowed
+        starts = (_WILDCARD.split(path)[0] for path in [*narrowed, *self._prompts])
         return any(start.startswith(f"{folder}/") for start in starts)
+
+
+def _pattern(paths: Iterable[str]) -> re.Pattern[str]:
+    """Match these paths or globs, and all below them. With none, match everything."""
+    return re.compile(
+        "|".join(
+            rf"{re.escape(path)}(?:/|\Z)|{translate(path)}|{translate(f'{path}/*')}"
+            for path in paths
+        )
+    )
 
 
 def _holding_entry_point(folders: set[str], app: App, paths: Collection[str]) -> set[str]:

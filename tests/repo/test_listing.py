@@ -49,6 +49,9 @@ def test_an_absent_submodule_is_an_error_only_where_it_is_needed(with_submodule,
         with pytest.raises(MissingSubmoduleError, match="git submodule update --init"):
             tree_of(clone, ref, paths=paths)
     assert len(tree_of(clone, ref, paths=["router"]).files) == 2
+    for paths in (["!shared"], ["!./shared/"], ["!shared/**"], [".", "!sha*"]):
+        assert len(tree_of(clone, ref, paths=paths).files) == 3
+    assert list(tree_of(clone, ref, paths=["router", "!router"]).files) == ["router/routes.md"]
 
 
 @pytest.mark.parametrize("was_a_file", [False, True])
