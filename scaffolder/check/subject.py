@@ -84,10 +84,18 @@ class Subject:
 
     @property
     def _source(self) -> AppSource | ScaffoldError:
-        return self.outcome("source", lambda: AppSource(wire_app(self.plan), self.folder))
+        return self.outcome("source", self._open_source)
 
     def _tree(self, arm: Arm) -> Tree | ScaffoldError:
-        return self.outcome(("tree", arm.ref, arm.change), lambda: self.source.tree(arm))
+        key = ("tree", arm.name == "baseline", arm.ref, arm.change)
+        return self.outcome(key, lambda: self.source.tree(arm))
+
+    def _open_source(self) -> AppSource:
+        try:
+            arms = self.arms
+        except UnreadableError:  # The repository can be checked even if the refs cannot.
+            arms = []
+        return AppSource(wire_app(self.plan), self.folder, arms)
 
     def _read_cases(self) -> CaseSet:
         try:

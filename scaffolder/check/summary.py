@@ -17,6 +17,7 @@ def summarise(subject: Subject) -> list[str]:
     rows = [
         *((str(at[1]), _number(subject, n)) for at, n in subject.plan.measure.numbers().items()),
         *_without_guardrail(subject),
+        ("baseline", str(subject.source.baseline)),
         ("cases", _cases(subject)),
         ("calls", _calls(subject)),
         *zip(("power", "", ""), _power(subject), strict=False),

@@ -59,7 +59,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     runs = runs_among(entries)
     shipped = last_shipped(runs)
     if shipped is None:
-        return Status(advice=["No result has shipped yet, so there is nothing to keep up."])
+        return Status(advice=["No result has been cleared to ship, so there is nothing to do."])
     present = _with_last_snapshots(present, entries)
     scorings, arm = scorings_since(shipped, runs), successor(shipped, present.arms)
     latest = scorings[-1]
@@ -154,7 +154,7 @@ def _before_reevaluating(
     else:
         yield "Re-evaluate first. Re-optimise only if that shows a drop beyond noise."
     if arm is None:
-        yield "No arm is the shipped version. Point `prompts.baseline` at a ref that has it."
+        yield "No arm is the version cleared to ship. Point `prompts.baseline` at a ref with it."
         return
     baseline, candidate = list(present.arms.values())[:2]
     if shipped.run.split == "holdout" and arm == "baseline" and not candidate.same_prompt(baseline):
@@ -169,7 +169,7 @@ def _findings(
         why = differences.clauses(list(differences.of_grading(shipped.run, reference.run)))
         score = figure_value(reference.arm.score, run.percent)
         yield (
-            f"Scored again {reference}: {score}. That cannot be set against the shipped score, as "
+            f"Scored again {reference}: {score}. That cannot be set against the cleared score, as "
             f"{why}. Later scores are compared with it."
         )
     if shift:

@@ -4,12 +4,14 @@ import os
 import posixpath
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import App, Arm, Edit, Replacement
+from scaffolder.repo.baseline import Baseline, find_baseline
 from scaffolder.repo.changes import edited, replaced
 from scaffolder.repo.checkout import Checkout
 from scaffolder.repo.ignored import Extras, find_extras
@@ -25,10 +27,14 @@ class MissingSubmoduleError(ScaffoldError):
 
 
 class AppSource:
-    """The versions of one app. Each ref, and the working tree, is read once and then stays put."""
+    """The versions of one app. Each ref, and the working tree, is read once and then stays put.
 
-    def __init__(self, app: App, folder: Path) -> None:
+    `arms` starts with the baseline and the candidate. Without them, every ref is exact.
+    """
+
+    def __init__(self, app: App, folder: Path, arms: Sequence[Arm] = ()) -> None:
         self.app = app
+        self._arms = arms
         self.folder = folder.resolve()
         self.repository = Repository.find(self.folder / os.path.expanduser(app.repo))
         self._by_ref: dict[str | None, Tree] = {}
@@ -37,11 +43,12 @@ class AppSource:
         self._roots: dict[frozenset[str], list[str]] = {}
 
     def tree(self, arm: Arm) -> Tree:
-        if arm.ref not in self._by_ref:
-            self._by_ref[arm.ref] = (
-                self._working_tree() if arm.ref is None else self._committed_tree(arm.ref)
-            )
-        tree = self._by_ref[arm.ref]
+        ref = arm.ref
+        if self._arms and arm == self._arms[0] and self.baseline:
+            ref = self.baseline.commit
+        if ref not in self._by_ref:
+            self._by_ref[ref] = self._working_tree() if ref is None else self._committed_tree(ref)
+        tree = self._by_ref[ref]
         match arm.change:
             case Edit():
                 return edited(tree, arm.change)
@@ -49,6 +56,14 @@ class AppSource:
                 return replaced(tree, arm.change, self.folder)
             case None:
                 return tree
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        """The baseline's commit and how it was chosen, if the baseline is a ref."""
+        match self._arms:
+            case [Arm(ref=str(ref)), candidate, *_]:
+                return find_baseline(self.repository, ref, candidate.ref)
+        return None
 
     def import_roots(self, tree: Tree) -> list[str]:
         """Folders from the root, which is `.`, in the order that they are searched."""
@@ -90,7 +105,7 @@ class AppSource:
 
     @cached_property
     def _checkout(self) -> Checkout:
-        return Checkout(self.repository)
+        return Checkout(self.repository, keep=[*map(posixpath.normpath, self.app.files)])
 
     @cached_property
     def _live_paths(self) -> set[str]:
@@ -149,7 +164,7 @@ class AppSource:
                 raise MissingSubmoduleError(
                     f"the submodule {path} is needed at {file.blob[:12]}, which is not here",
                     help=f"run `git submodule update --init --recursive` and `git fetch` in {path}"
-                    ", or leave it out with `prompts.paths`",
+                    f'; or, if the app does not use it, add "!{path}" to `prompts.paths`',
                 )
         files = {
             path: file

@@ -2,10 +2,11 @@
 
 import os
 import re
-import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.repo.blobs import ObjectStore
@@ -14,10 +15,24 @@ from scaffolder.repo.command import Git
 _COMMIT_ID = re.compile(r"[0-9a-f]{40,64}")
 _POINT_AT_IT = "set `prompts.repo` to the app's checkout"
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
+_USUAL_REMOTES = ("origin", "upstream")
+
+DEEPEN = (
+    "run `git fetch --unshallow --tags origin '+refs/heads/*:refs/remotes/origin/*'` "
+    "(in GitHub Actions, give the checkout step `fetch-depth: 0`)"
+)
+"""How to fetch what a shallow clone lacks."""
 
 
 class UnknownRefError(ScaffoldError):
     """A ref that does not name exactly one commit in this clone."""
+
+
+class _Ref(NamedTuple):
+    commit: str
+    upstream: str
+    target: str
+    """What a symbolic ref such as `origin/HEAD` points at."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +68,56 @@ class Repository:
             raise self._unknown(ref)
         return commit
 
+    def checked_out(self) -> list[str]:
+        """List the commits that the working tree is made from: two during a merge."""
+        is_merging = (self.git_folder / "MERGE_HEAD").exists()
+        return [self.resolve(ref) for ref in (["HEAD", "MERGE_HEAD"] if is_merging else ["HEAD"])]
+
     def default_branch(self) -> str:
-        """The remote's default branch, else a usual name, else the one that is checked out."""
-        remote = self.git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").text
-        names = self._ref_names()
-        for name in (remote.removeprefix("refs/remotes/origin/"), *_USUAL_BRANCHES):
-            if name in names:
-                return name
-        return self.git.attempt("symbolic-ref", "--quiet", "--short", "HEAD").text or "HEAD"
+        """Name the default branch, or else the one that is checked out."""
+        current = ("symbolic-ref", "--quiet", "--short", "HEAD")
+        return self._default_branch(self._refs()) or self.git.attempt(*current).text or "HEAD"
+
+    def default_branch_tips(self, ref: str) -> dict[str, str]:
+        """Give the commits, by short name, of the copies of the default branch that `ref` means.
+
+        `main` means the local branch and its upstream, and `origin/main` only itself.
+        Any other ref means none.
+        """
+        refs = self._refs()
+        default = self._default_branch(refs)
+        if ref == default:
+            local = f"refs/heads/{ref}"
+            tracked = refs[local].upstream if local in refs else ""
+            # In a fork, the local branch often tracks `origin`, while work starts from `upstream`.
+            origin = tracked if tracked in refs else f"refs/remotes/origin/{ref}"
+            names = [local, origin, f"refs/remotes/upstream/{ref}"]
+        elif ref.partition("/")[2] in (default, "HEAD") and f"refs/heads/{ref}" not in refs:
+            names = [f"refs/remotes/{ref}"]
+        else:
+            names = []
+        return {_short(name): refs[name].commit for name in names if name in refs}
+
+    def merge_base(self, commit: str, *others: str) -> str | None:
+        """Find the latest commit that `commit` shares with any of `others`."""
+        return self.git.attempt("merge-base", commit, *others).text or None
+
+    def latest(self, commits: Sequence[str]) -> Sequence[str]:
+        """Drop the commits that are ancestors of another."""
+        if len(commits) == 1:
+            return commits
+        return self.git.run("merge-base", "--independent", *commits).text.split()
+
+    def parents(self, commit: str) -> list[str]:
+        """List a commit's parents, also those that a shallow clone hides."""
+        header = self.git.run("cat-file", "commit", commit).text.partition("\n\n")[0]
+        return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
+
+    @property
+    def shallow_commits(self) -> set[str]:
+        """The commits at which a shallow clone's history is cut. A full clone has none."""
+        file = self.shared_folder / "shallow"
+        return set(file.read_text(encoding="ascii").split()) if file.exists() else set()
 
     def is_tracked(self, path: str | Path) -> bool:
         """Whether git tracks `path`, which is absolute or starts at the root."""
@@ -98,15 +155,29 @@ class Repository:
             )
         return reply.text
 
+    def _refs(self) -> dict[str, _Ref]:
+        fields = "--format=%(refname) %(objectname) %(upstream) %(symref)"
+        reply = self.git.run("for-each-ref", fields, "refs/heads", "refs/remotes", "refs/tags")
+        rows = (line.split(" ") for line in reply.text.split("\n") if line)
+        return {name: _Ref(*rest) for name, *rest in rows}
+
+    def _default_branch(self, refs: dict[str, _Ref]) -> str | None:
+        """Go by the remote's HEAD, else by the usual names, else by git's own setting."""
+        heads = [f"refs/remotes/{remote}/HEAD" for remote in _USUAL_REMOTES]
+        if not any(name.startswith("refs/remotes/origin/") for name in refs):
+            heads += [name for name in refs if name.endswith("/HEAD")]
+        for head in heads:
+            if head in refs and refs[head].target:
+                return refs[head].target.removeprefix(head.removesuffix("HEAD"))
+        branches = {re.sub(r"^refs/(heads|remotes/[^/]+)/", "", name) for name in refs}
+        for name in _USUAL_BRANCHES:
+            if name in branches:
+                return name
+        configured = self.git.attempt("config", "init.defaultBranch").text
+        return configured if configured in branches else None
+
     def _ref_names(self) -> list[str]:
-        reply = self.git.run(
-            "for-each-ref",
-            "--format=%(refname:lstrip=2)",
-            "refs/heads",
-            "refs/remotes",
-            "refs/tags",
-        )
-        names = (name.removeprefix("origin/") for name in reply.text.splitlines())
+        names = (_short(name).removeprefix("origin/") for name in self._refs())
         return [name for name in dict.fromkeys(names) if name != "HEAD"]
 
     def _unknown(self, ref: str) -> UnknownRefError:
@@ -118,14 +189,15 @@ class Repository:
             )
         message = f"no commit, branch or tag is called `{ref}` in {self.root}"
         nearest = suggest(ref, names, "branches and tags")
-        if (self.shared_folder / "shallow").exists():
-            everything = shlex.quote("+refs/heads/*:refs/remotes/origin/*")
+        if self.shallow_commits:
             return UnknownRefError(
-                f"{message}, which is a shallow clone",
-                help=f"run `git fetch --unshallow --tags origin {everything}` (in GitHub Actions, "
-                f"give the checkout step `fetch-depth: 0`). Otherwise: {nearest}",
+                f"{message}, which is a shallow clone", help=f"{DEEPEN}. Otherwise: {nearest}"
             )
         return UnknownRefError(message, help=nearest)
+
+
+def _short(ref: str) -> str:
+    return ref.split("/", 2)[2]
 
 
 def _not_found(start: Path, complaint: str) -> ScaffoldError:

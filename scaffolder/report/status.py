@@ -9,13 +9,16 @@ from scaffolder.history.drift import Drift
 from scaffolder.history.shipped import Scoring
 from scaffolder.history.status import Status
 from scaffolder.phrases import counted, excerpt
+from scaffolder.repo.baseline import Baseline
 from scaffolder.report.text import Line, join_blocks, section
 from scaffolder.verdict.formats import figure_value
 
 VERSION = 1
 
 
-def status_text(name: str, status: Status, drift: Drift | None, sample: Path | None) -> str:
+def status_text(
+    name: str, status: Status, drift: Drift | None, sample: Path | None, baseline: Baseline | None
+) -> str:
     blocks: list[list[Line]] = []
     if shipped := status.shipped:
         run = shipped.run
@@ -24,11 +27,13 @@ def status_text(name: str, status: Status, drift: Drift | None, sample: Path | N
         changes = [each.text for each in status.changes]
         since = f"Not measured yet, since it was scored again {status.latest}"
         blocks += [
-            section(f"{name}: {shipped.name} shipped {shipped}", [facts]),
+            section(f"{name}: {shipped.name} was cleared to ship {shipped}", [facts]),
             section("Changed since", changes or ["nothing that calls for a new score"]),
             section("Measured since", status.findings),
             section(since, [each.text for each in status.unmeasured] if status.latest else []),
         ]
+    if baseline:
+        blocks.append(section("Baseline", [str(baseline)]))
     if drift:
         blocks.append(section("Recent inputs", drift.lines))
     elif sample:
@@ -41,9 +46,12 @@ def status_text(name: str, status: Status, drift: Drift | None, sample: Path | N
     return join_blocks([*blocks, [*section("Next", advice), *command]])
 
 
-def status_json(status: Status, drift: Drift | None, sample: Path | None) -> dict[str, Any]:
+def status_json(
+    status: Status, drift: Drift | None, sample: Path | None, baseline: Baseline | None
+) -> dict[str, Any]:
     return {
         "version": VERSION,
+        "baseline": baseline and asdict(baseline),
         "shipped": _scored(status.shipped),
         "latest": _scored(status.latest),
         "changes": [asdict(each) for each in status.changes],

@@ -11,6 +11,7 @@ from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import Entry, read_entries
 from scaffolder.providers.prices import rates
 from scaffolder.run.arms.calling import row_keys
+from scaffolder.run.arms.notes import what_is_compared
 from scaffolder.run.arms.versions import find_versions
 from scaffolder.run.calls.health import CallsFailedError
 from scaffolder.run.holdout import Seal
@@ -97,6 +98,7 @@ def _table(
         if seal:
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
+    run.notes += what_is_compared(session, versions)
     notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
     table.run = replace(run, calls=table.run.calls, notes=notes)
     return table

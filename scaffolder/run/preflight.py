@@ -52,7 +52,10 @@ def preflight(session: Session, arm: Arm) -> Iterator[Step]:
         group.wait_ready()
     for version in versions:
         changes = " with changes" if version.tree.dirty else ""
-        yield Step(version.arm.name, f"{version.tree.commit[:12]}{changes} imports its entry point")
+        found = f"{version.tree.commit[:12]}{changes} imports its entry point"
+        if version is versions[0] and (baseline := session.source.baseline) and baseline.why:
+            found += f"; it is {baseline.why}"
+        yield Step(version.arm.name, found)
     case = min(session.scored("dev"), key=lambda case: (case.control, case.synthetic))
     yield Step("case", f"{case.id} {_shown(case.inputs, _LONGEST_CASE)}")
     yield from _live_call(session, arm, case)

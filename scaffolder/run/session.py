@@ -73,7 +73,7 @@ def open_session(experiment: Experiment, options: Options, listener: Listener) -
     folder = experiment.folder
     plan = current_plan(folder)
     found = read_cases(experiment.cases, folder)
-    source = AppSource(experiment.app, folder)
+    source = AppSource(experiment.app, folder, experiment.arms)
     if plan and (report := check_plan(plan, errors_only=True, cases=found, source=source)).errors:
         raise ScaffoldError(
             f"the plan does not pass its check\n\n{render_text(report)}\n",

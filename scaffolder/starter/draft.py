@@ -13,6 +13,7 @@ from scaffolder.experiment.app import App, Arm
 from scaffolder.plan.expressions import METHODS
 from scaffolder.plan.values import is_identifier
 from scaffolder.repo.arms import AppSource
+from scaffolder.repo.baseline import find_baseline
 from scaffolder.starter import clues
 from scaffolder.starter.call import Call, Parameter, read_call
 from scaffolder.starter.case_file import CaseFile
@@ -126,7 +127,7 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
         draft.env_file = "../../.env"
     with suppress(ScaffoldError):
         branch = repository.default_branch()
-        before = source.tree(Arm("baseline", ref=branch))
+        before = source.tree(Arm("baseline", ref=find_baseline(repository, branch, None).commit))
         cases = leave_out and os.path.relpath(leave_out.resolve(), repository.root)
         draft.files = [f for f in clues.changed_prompts(before, code.tree, modules) if f != cases]
         draft.baseline = branch if set(before.changed(code.tree)) - {cases} else None

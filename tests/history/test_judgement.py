@@ -70,7 +70,7 @@ def test_a_change_is_measured_before_anything_is_optimised(status, change, what,
 
 def test_re_evaluating_warns_before_it_spends_a_look_on_unfinished_work(status):
     assert "unfinished work" in status(candidate="draft", model="m2").advice[-1]
-    assert "No arm is the shipped" in status(baseline="old", candidate="x", model="m2").advice[-1]
+    assert "No arm is the version" in status(baseline="old", candidate="x", model="m2").advice[-1]
 
 
 def test_a_diagnostic_set_is_compared_by_category_and_never_by_its_total():

@@ -48,6 +48,8 @@ def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> N
         print(f"  {name} at {arm.commit[:12]}: {arm.needed:,} needed, {arm.cached:,} cached{why}")
     if session.experiment.judge:
         print(f"  judge: at most {found.judge_needed:,} needed, {found.judge_cached:,} cached")
+    if (baseline := session.source.baseline) and baseline.why:
+        print(f"The baseline is {baseline}.")
     if needed:
         known = f"about ${cost:,.4f}, going by earlier ones" if cost is not None else None
         print(f"Cost of the app's calls: {known or 'unknown until a priced call has been seen'}.")

@@ -16,7 +16,7 @@ def status(
         Path | None, typer.Option(metavar="FILE", help="Show the drift that this sample showed.")
     ] = None,
 ) -> None:
-    """Say what has changed since the shipped result, and what to do. No call is made."""
+    """Say what has changed since a result was cleared to ship. No call is made."""
     from scaffolder.cases.fingerprints import dataset_fingerprint
     from scaffolder.history.drift import drift_on_record
     from scaffolder.history.entries import read_entries, runs_among
@@ -31,9 +31,10 @@ def status(
     entries = read_entries(experiment.folder)
     with open_session(experiment, Options(), Listener()) as session:
         found = find_status(experiment, entries, present(session))
+        baseline = session.source.baseline
         sample = dataset_fingerprint(select(session, "dev", None, cases).source) if cases else None
     drift = drift_on_record(runs_among(entries), sample)
     if as_json:
-        print_json(status_json(found, drift, cases))
+        print_json(status_json(found, drift, cases, baseline))
     else:
-        print(status_text(experiment.name, found, drift, cases))
+        print(status_text(experiment.name, found, drift, cases, baseline))

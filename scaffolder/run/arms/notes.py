@@ -2,10 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 
+from scaffolder.phrases import listed
 from scaffolder.process.group import WorkerGroup
+from scaffolder.repo.differences import changed_dependencies, changes_without_a_prompt
 from scaffolder.run.arms.versions import Version
 from scaffolder.run.session import Session
 from scaffolder.table.table import Table
+
+
+def what_is_compared(session: Session, versions: Sequence[Version]) -> Iterator[str]:
+    """Say how the baseline was chosen, and what but a prompt sets the arms apart."""
+    if (chosen := session.source.baseline) and chosen.why:
+        yield f"The baseline is {chosen}."
+    baseline, *others = versions
+    files = {file for each in others for file in changed_dependencies(baseline.tree, each.tree)}
+    if files:
+        yield (
+            f"Warning: the arms ask for different libraries in {listed(sorted(files))}, but ran in "
+            "one environment. The effect of that change was not measured."
+        )
+    prompts = session.experiment.app.files
+    for version in (each for each in others if each.arm == session.experiment.arms[1]):
+        if changed := changes_without_a_prompt(baseline.tree, version.tree, prompts):
+            yield (
+                f"No prompt file differs between {baseline.arm.name} and {version.arm.name}. "
+                f"What differs is {listed(changed)}."
+            )
 
 
 def worker_trouble(group: WorkerGroup) -> Iterator[str]:

@@ -1,29 +1,18 @@
 """Whether the arms differ in the prompt, and in nothing that a run cannot reproduce."""
 
 import os
-import posixpath
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, Location
 from scaffolder.experiment.app import Replacement
 from scaffolder.phrases import listed
-from scaffolder.repo.tree import Tree
+from scaffolder.repo.differences import changed_dependencies, changes_without_a_prompt
 
-_DEPENDENCY_FILE = re.compile(
-    r"(^|/)((requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)|(uv|poetry|pdm)\.lock"
-    r"|Pipfile(\.lock)?|pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml)$"
-)
-_NOT_FOR_PRODUCTION = re.compile(r"(^|[/_.-])(dev|docs?|tests?|lint|examples?)[/_.-]")
-_INSTALL_REQUIRES = re.compile(
-    r"install_requires\s*=\s*(\[.*?\](?![\"'=<>~])|.*?(?=\n\S|\Z))", re.S
-)
 _SHORTEST_PROMPT = 40
 _MOST_FILES, _LARGEST_FILE = 300, 1_000_000
 
@@ -65,9 +54,8 @@ def prompt_unchanged(subject: Subject) -> Iterator[Finding]:
     List the files that hold the change in `prompts.files`, or choose another baseline.
     """
     baseline, candidate = map(subject.tree, subject.arms[:2])
-    changed, files = baseline.changed(candidate), subject.plan.prompts.files
-    before, after = ([_blob(tree, file) for file in files] for tree in (baseline, candidate))
-    if changed and before == after and all(before) and not subject.arms[2:]:
+    changed = changes_without_a_prompt(baseline, candidate, subject.plan.prompts.files)
+    if changed and not subject.arms[2:]:
         yield Finding(
             "no prompt file differs between the baseline and the candidate",
             ("prompts", "files"),
@@ -106,25 +94,12 @@ def dependencies_differ(subject: Subject) -> Iterator[Finding]:
 
     Ship the upgrade separately and compare with that commit, or record it as a known gap.
     """
-    trees = list(map(subject.tree, subject.arms[:2]))
-    differing = [
-        path
-        for path in trees[0].changed(trees[1])
-        if _DEPENDENCY_FILE.search(path)
-        and not _NOT_FOR_PRODUCTION.search(path)
-        and _dependencies(trees[0], path) != _dependencies(trees[1], path)
-    ]
-    if differing:
+    if differing := changed_dependencies(*map(subject.tree, subject.arms[:2])):
         yield Finding(
             f"the arms share one environment, but ask for other libraries in {listed(differing)}",
             ("prompts", "baseline"),
             "choose a baseline with the same dependencies, or make sure that both run on these",
         )
-
-
-def _blob(tree: Tree, file: str) -> str | None:
-    found = tree.find(file)
-    return found and tree.files[found].blob
 
 
 def _own_files(subject: Subject) -> Iterator[Path]:
@@ -145,25 +120,3 @@ def _walk(top: Path) -> Iterator[Path]:
         inner[:] = sorted(name for name in inner if not name.startswith((".", "__", "venv")))
         paths = (Path(folder, name) for name in sorted(names))
         yield from (path for path in paths if path.is_file() and not path.is_symlink())
-
-
-def _dependencies(tree: Tree, path: str) -> set[str]:
-    """What the file asks for, without comments, order, or the project's own version."""
-    text = tree.read(path).decode(errors="replace") if tree.find(path) else ""
-    name = posixpath.basename(path)
-    if name.startswith("setup."):
-        text = "\n".join(_INSTALL_REQUIRES.findall(text)).replace(",", "\n")
-    elif name.endswith((".toml", ".lock")):
-        import tomllib  # Slow to import, and needed only if such a file changed.
-
-        with suppress(ValueError, AttributeError, TypeError):
-            return set(map(str, _declared(tomllib.loads(text))))
-    return {"".join(line.partition("#")[0].split()) for line in text.splitlines()} - {""}
-
-
-def _declared(document: dict[str, Any]) -> Iterator[object]:
-    yield from document.get("project", {}).get("dependencies", [])
-    yield from document.get("tool", {}).get("poetry", {}).get("dependencies", {}).items()
-    for package in document.get("package", []):
-        if not {"editable", "virtual"} & set(package.get("source", ())):
-            yield package.get("name"), package.get("version")

@@ -95,7 +95,8 @@ def app_path_missing(subject: Subject) -> Iterator[Finding]:
     for n in absent_roots(subject):
         message = f"the app has no folder {app.import_roots[n]}"
         yield Finding(message, ("prompts", "import_roots", n), _FROM_THE_ROOT)
-    for n, path in enumerate(app.paths if "baseline" in subject.trees else ()):
+    for n, entry in enumerate(app.paths if "baseline" in subject.trees else ()):
+        path = entry.removeprefix("!")
         alone = Scope(replace(app, paths=[path], files=()), (), (), None)
         is_ignored = not posixpath.isabs(path) and (source.repository.root / path).exists()
         if not (any(map(alone.includes, source.app_files)) or is_ignored):
@@ -150,7 +151,7 @@ def _baseline_may_have(subject: Subject, file: str) -> bool:
     # Whichever commit was meant, it has no file that the whole history lacks.
     repository = subject.source.repository
     touched = repository.git.attempt("--literal-pathspecs", "rev-list", "-1", "--all", "--", file)
-    return bool(touched.text) or (repository.shared_folder / "shallow").exists()
+    return bool(touched.text) or bool(repository.shallow_commits)
 
 
 def _where_it_is(subject: Subject, file: str, tree: Tree) -> str:

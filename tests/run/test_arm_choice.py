@@ -1,0 +1,46 @@
+"""Which versions a run compares, and what it says about them."""
+
+import os
+import subprocess
+import sys
+
+from support.commands import scaffold
+from support.evals import prompts_sent
+from support.repos import commit, git, write
+
+
+def test_every_command_uses_and_names_the_point_where_the_candidate_left_main(make_eval):
+    shop = make_eval()
+    write(shop.root, {"shop/prompt.txt": "old"})
+    fork = commit(shop.root, {})
+    commit(shop.root, {"shop/prompt.txt": "later"})
+    git(shop.root, "switch", "--quiet", "--create", "feature", fork)
+    write(shop.root, {"shop/prompt.txt": "new"})
+    result = shop.run(expect=0)
+    assert prompts_sent(result) == {"old": 20, "new": 20}
+    assert result["arms"]["baseline"]["commit"] == fork
+    said = [shop.command(each, expect=0).stdout for each in ("--check", "--dry-run", "status")]
+    said += [scaffold("check", cwd=shop.folder, expect=0).stdout, " ".join(result["notes"])]
+    for text in said:
+        assert fork[:12] in text
+        assert "where the candidate left `main`" in text
+    assert "candidate was cleared to ship on" in said[2]
+
+
+def test_the_verdict_says_that_libraries_differ_and_prompts_do_not(make_eval):
+    shop = make_eval(files={"requirements.txt": "httpx==0.27\n"})
+    write(shop.root, {"shop/prompt.txt": "old", "requirements.txt": "httpx==0.28\n"})
+    notes = " ".join(shop.run()["notes"])
+    assert "ask for different libraries in `requirements.txt`" in notes
+    assert "No prompt file differs" in notes
+
+
+def test_output_saved_in_the_repository_is_no_change_to_the_app(make_eval):
+    shop = make_eval()
+    shop.run(expect=0)
+    sent = len(shop.server.requests)
+    for _ in range(2):
+        with (shop.root / "verdict.txt").open("a") as out:
+            command, env = [sys.executable, "run_eval.py"], os.environ | shop.env
+            subprocess.run(command, cwd=shop.folder, env=env, stdout=out, stderr=out, check=True)
+    assert len(shop.server.requests) == sent
