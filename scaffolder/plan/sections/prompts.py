@@ -86,7 +86,9 @@ class Prompts(Part):
 
     entry_point: ImportPath = Field(description="The function production calls: `module:name`.")
     files: Texts = Field(min_length=1, description="The app's files that hold the prompt.")
-    baseline: Typed = Field(description="The git ref to compare against.")
+    baseline: Typed = Field(
+        description="A git ref. The default branch means the point where the candidate left it."
+    )
     candidate: Typed | None = Field(
         None, description="A git ref. Default: the working tree, with uncommitted changes."
     )
@@ -106,6 +108,8 @@ class Prompts(Part):
     import_roots: Texts = Field(
         [], description="Where the app's packages start. Default: found from the entry point."
     )
-    paths: Texts = Field([], description="The only parts of the repository that arms get.")
+    paths: Texts = Field(
+        [], description='The only parts of the repository that arms get. `"!docs"` leaves one out.'
+    )
     env: dict[Variable, Setting] = Field({}, description="Variables for every arm. No secrets.")
     optimize: Optimize | None = Field(None, description="How to search for a better prompt.")
