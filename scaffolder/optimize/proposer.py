@@ -12,9 +12,13 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.experiment import Search
 from scaffolder.judge.lm import build_lm
 from scaffolder.optimize.halt import halting
+from scaffolder.process.messages import Settle
+from scaffolder.providers.models import bare_name
 from scaffolder.providers.outcome import classify
+from scaffolder.providers.requests import Request
 from scaffolder.run.calls.throttle import retry_delay
 from scaffolder.run.session import Session
+from scaffolder.worker.failures import causes
 
 _HELP = "check `model`, `options`, `base_url_env` and `key_env` under `prompts.optimize`"
 
@@ -46,28 +50,51 @@ class Proposer:
 
     def _meter(self, lm: Any) -> None:
         """By its class, because optimisers work on copies of the model that they are given."""
-        plain, attempt = type(lm), self._attempt
+        plain, attempt, describe = type(lm), self._attempt, self._describe
 
         def call(copy: Any, *arguments: Any, **options: Any) -> Any:
             with halting():
-                return attempt(copy, partial(plain.__call__, copy, *arguments, **options))
+                send = partial(plain.__call__, copy, *arguments, **options)
+                return attempt(copy, send, describe(copy, arguments, options))
 
         lm.__class__ = type("MeteredLM", (plain,), {"__call__": call})
 
-    def _attempt(self, lm: Any, send: Callable[[], Any]) -> Any:
+    def _describe(self, lm: Any, arguments: object, options: dict[str, Any]) -> Request:
+        """Say what the budget must know of a request. No worker observes those made here."""
+        settings = {**lm.kwargs, **options}
+        cap = settings.get("max_tokens") or settings.get("max_completion_tokens")
+        return Request(
+            bare_name(self.model),
+            request_bytes=len(repr((arguments, options)).encode()),
+            max_output_tokens=cap and cap * settings.get("n", 1),
+        )
+
+    def _attempt(self, lm: Any, send: Callable[[], Any], request: Request) -> Any:
         attempts = count(1)
         while True:
-            if self._budget.room(0) < 1 or not self._budget.claim(1, 1):
-                raise self._budget.reached(1)
+            settle, seen = self._admitted(request), request
             self.calls += 1
             try:
                 reply = send()
+                seen = _answered(request, lm.history[-1]["usage"] if lm.history else {})
+                return reply
             except Exception as error:
-                time.sleep(self._delay(error, next(attempts)))
-                continue
-            cost = lm.history[-1]["cost"] if lm.history else None
-            self._budget.charge(cost, unpriced=cost is None)
-            return reply
+                failure = error
+                seen = _failed(request, error)
+            finally:
+                settle(seen)
+            time.sleep(self._delay(failure, next(attempts)))
+
+    def _admitted(self, request: Request) -> Settle:
+        """Wait until the budget lets a request go, or raise that a cap is reached."""
+        budget = self._budget
+        while (decision := budget.admit(request, self.model)) == "wait":
+            time.sleep(0.01)
+        if callable(decision):
+            if budget.claim(1, 1):
+                return decision
+            decision(None)
+        raise budget.reached(1)
 
     def _delay(self, error: Exception, attempts: int) -> float:
         """Raises unless the fault may pass, and the budget has room to try again."""
@@ -81,3 +108,22 @@ class Proposer:
                 help=_HELP,
             ) from error
         return delay
+
+
+def _answered(request: Request, usage: dict[str, Any]) -> Request:
+    """Fill in the usage that DSPy reports, in OpenAI's words whatever the provider."""
+    details = usage.get("prompt_tokens_details") or {}
+    return replace(
+        request,
+        status=200,
+        input_tokens=usage.get("prompt_tokens"),
+        output_tokens=usage.get("completion_tokens"),
+        cache_read_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_creation_tokens") or 0,
+    )
+
+
+def _failed(request: Request, error: Exception) -> Request:
+    """Name the first cause, which tells a request that never connected from one that timed out."""
+    status = getattr(error, "status", None)
+    return replace(request, status=status, error=type(causes(error)[-1]).__name__)

@@ -8,10 +8,12 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from scaffolder.process.messages import Launch
+from scaffolder.process.permits import Permits
 
 Frame = dict[str, Any]
 
@@ -44,16 +46,17 @@ class Child:
         self.in_flight: dict[int, bytes] = {}
         self.observed: dict[int, list[dict[str, Any]]] = {}
         """The requests of each running call, when it last showed that it was alive."""
+        self.permits = Permits()
         self.ready = False
         self.step = f"starting {launch.python}"
         self.last_heard = time.monotonic()
         self.hung_up = False
         self._selector = selector
         self._on_frame = on_frame
-        self._unsent = bytearray()
         self._unread = bytearray()
         self._prints = b""
         self._spawn(launch)
+        self._unsent = {self._calls: bytearray(), self._replies: bytearray()}
         selector.register(self._frames, selectors.EVENT_READ, self._read_frames)
         selector.register(self._output, selectors.EVENT_READ, self._read_prints)
 
@@ -68,45 +71,51 @@ class Child:
             process_group=0,
         )
         calls, self._calls = os.pipe()
+        replies, self._replies = os.pipe()
         self._frames, frames = os.pipe()
         self._output, output = os.pipe()
-        self._pipes = (self._calls, self._frames, self._output)
+        self._pipes = (self._calls, self._replies, self._frames, self._output)
+        theirs = (calls, replies, frames)
         for pipe in self._pipes:
             os.set_blocking(pipe, False)
         try:
             self._process = subprocess.Popen(
-                [launch.python.absolute(), "-u", WORKER_SCRIPT, str(calls), str(frames)],
+                [launch.python.absolute(), "-u", WORKER_SCRIPT, *map(str, theirs)],
                 cwd=launch.folder,
                 env=launch.env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=(calls, frames),
+                pass_fds=theirs,
                 process_group=self._watchdog.pid,
             )
         except BaseException:
             self._release()
             raise
         finally:
-            for pipe in (calls, frames, output):
+            for pipe in (*theirs, output):
                 os.close(pipe)
 
     def send(self, lines: bytes) -> None:
-        self._unsent += lines
-        self._write()
+        self._write(self._calls, lines)
 
-    def _write(self) -> None:
+    def reply(self, lines: bytes) -> None:
+        self._write(self._replies, lines)
+
+    def _write(self, pipe: int, lines: bytes = b"") -> None:
+        unsent = self._unsent[pipe]
+        unsent += lines
         try:
-            del self._unsent[: os.write(self._calls, self._unsent)]
+            del unsent[: os.write(pipe, unsent)]
         except BlockingIOError:
             pass
         except BrokenPipeError:
-            self._unsent.clear()
-        waiting = self._calls in self._selector.get_map()
-        if self._unsent and not waiting:
-            self._selector.register(self._calls, selectors.EVENT_WRITE, self._write)
-        elif waiting and not self._unsent:
-            self._selector.unregister(self._calls)
+            unsent.clear()
+        waiting = pipe in self._selector.get_map()
+        if unsent and not waiting:
+            self._selector.register(pipe, selectors.EVENT_WRITE, partial(self._write, pipe))
+        elif waiting and not unsent:
+            self._selector.unregister(pipe)
 
     def _read(self, pipe: int) -> bytes:
         try:

@@ -1,12 +1,17 @@
 """What goes to a worker process and what comes back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.providers.requests import Request
+
+Settle = Callable[[Request | None], None]
+"""Takes a request as it was last seen, once it has ended. None means that it never left."""
+Decision = Settle | Literal["wait", "stop"]
+"""The answer to a request that asks to leave: go, ask again soon, or never."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +75,11 @@ class Reads:
 class Failure:
     """Why a call has no output. `message` is one line; `detail` a traceback or last prints.
 
-    A `futile` call was ended because it kept repeating a request that cannot succeed.
+    A `futile` call was ended because it kept repeating a request that cannot succeed. A `stopped`
+    one did not get to send a request, so it says nothing about the app.
     """
 
-    kind: Literal["raised", "crashed", "timeout", "futile"]
+    kind: Literal["raised", "crashed", "timeout", "futile", "stopped"]
     message: str
     detail: str = ""
     types: Sequence[str] = ()
@@ -100,7 +106,5 @@ class Batch(NamedTuple):
     answers: Sequence[Answer]
     reads: Reads | None = None
     fault: ScaffoldError | None = None
-    lost: Sequence[Request] = ()
-    """The requests of calls that will be sent again, because their process was ended."""
     returned: Sequence[int] = ()
-    """The ids of such calls that the budget had no room for. They get no answer."""
+    """The ids of calls that get no answer: the budget cannot repeat them, or they were recalled."""

@@ -13,12 +13,14 @@ from typing import Self
 
 from scaffolder.process import wire
 from scaffolder.process.child import Child, Frame
-from scaffolder.process.messages import Answer, Batch, Call, Failure, Launch, WorkerError
+from scaffolder.process.messages import Answer, Batch, Call, Decision, Failure, Launch, WorkerError
+from scaffolder.providers.requests import Request
 
 IMPORT_LIMIT = 600.0
 """Seconds to start in. An import may download a model."""
 _GRACE = 1.0
 _TICK = 0.1
+_SHORT_TICK = 0.002
 _MOST_TRIED_ALONE = 16
 
 
@@ -26,7 +28,8 @@ class Worker:
     """Starts at once, without blocking. Answers arrive on `inbox` from a background thread.
 
     Every call gets one answer, unless it is returned or a batch carries a fault: nothing follows
-    that batch. `claim` is asked how many of some interrupted calls may be sent again.
+    that batch. `claim` is asked how many of some interrupted calls may be sent again. `admit`
+    is asked about every model request before it leaves. Both run on the background thread.
 
     `reruns` counts the calls that may have begun and were sent again. `serial_reason` is set once
     the app has shown that it works on its main thread only, so that calls run one at a time.
@@ -36,6 +39,7 @@ class Worker:
         self.launch = launch
         self.reruns = 0
         self.claim: Callable[[int], int] = lambda wanted: wanted
+        self.admit: Callable[[Request], Decision] = lambda _: lambda _: None
         self.serial_reason: str | None = None
         self._inbox = inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -48,6 +52,7 @@ class Worker:
         self._fault: WorkerError | None = None
         self._ready_or_stopped = threading.Event()
         self._closed = False
+        self._recalled = False
         self._selector = selectors.DefaultSelector()
         self._wake_reader, self._wake_writer = os.pipe()
         os.set_blocking(self._wake_writer, False)
@@ -80,7 +85,13 @@ class Worker:
         """Never blocks. Inputs must be JSON data, and ids unique among unanswered calls."""
         if self._closed:
             raise RuntimeError(f"the worker for {self.launch.name} is closed")
+        self._recalled = False
         self._waiting.extend([(call.id, wire.call_line(call)) for call in calls])
+        self._wake()
+
+    def recall(self) -> None:
+        """Let the calls that are running finish, and return the others."""
+        self._recalled = True
         self._wake()
 
     def _wake(self) -> None:
@@ -100,16 +111,20 @@ class Worker:
         finally:
             for child in self._children:
                 child.kill()
+                child.permits.close()
             self._ready_or_stopped.set()
 
     def _poll(self) -> None:
         self._dispatch()
-        dying = any(child.hung_up for child in self._children)
-        events = self._selector.select(0.002 if dying else _TICK)
+        busy = any(child.hung_up or child.permits.waiting for child in self._children)
+        events = self._selector.select(_SHORT_TICK if busy else _TICK)
         for key, _ in events:
             key.data()
         for child in list(self._children):
             self._examine(child)
+        for child in self._children:
+            if replies := child.permits.decide(self.admit):
+                child.reply(replies)
 
     def _start(self) -> None:
         serial = self.launch.entry_point is None or self.serial_reason is not None
@@ -119,6 +134,12 @@ class Worker:
 
     def _dispatch(self) -> None:
         if not (self._waiting or self._suspects):
+            return
+        if self._recalled:
+            self._suspects.append([self._waiting.popleft() for _ in range(len(self._waiting))])
+            ids = [id for group in self._suspects for id, _ in group]
+            self._suspects.clear()
+            self._inbox.put(Batch(self.launch.name, (), returned=ids))
             return
         child = self._current
         if child is None:
@@ -139,14 +160,18 @@ class Worker:
     def _receive(self, child: Child, frame: Frame) -> None:
         if self._fault:
             return
+        child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
         rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         reads = wire.reads_from(frame["reads"]) if "reads" in frame else None
         if rows or reads:
-            self._inbox.put(Batch(self.launch.name, list(map(wire.answer_from, rows)), reads))
+            answers = [child.permits.checked(wire.answer_from(row)) for row in rows]
+            self._inbox.put(Batch(self.launch.name, answers, reads))
+        if rows and child.serial and self._recalled:
+            frame["hung"] = True  # It holds a queue of calls, and would go on to the next.
         child.step = frame.get("step", child.step)
         if "alive" in frame:
             child.observed = dict(frame["alive"])
-        elif "fault" in frame:
+        if "fault" in frame:
             self._stop(*frame["fault"])
         elif "ready" in frame:
             child.ready = True
@@ -185,9 +210,9 @@ class Worker:
             del child.in_flight[culprit]
             seconds = self.launch.timeout if failure.kind == "timeout" else 0.0
             requests = wire.requests_from(child.observed.get(culprit, ()))
+            self._discard(child)
             answer = Answer(culprit, None, failure, seconds, requests)
             self._inbox.put(Batch(self.launch.name, [answer]))
-            self._discard(child)
         else:
             self._suspects.extendleft(reversed(_groups(self._repeatable(child))))
             self._end(child)
@@ -195,7 +220,7 @@ class Worker:
     def _repeatable(self, child: Child) -> list[tuple[int, bytes]]:
         """Any of these calls may have been billed, so each is claimed anew or else returned."""
         calls = list(child.in_flight.items())
-        granted = self.claim(len(calls))
+        granted = 0 if self._recalled else self.claim(len(calls))
         self.reruns += granted
         if returned := [id for id, _ in calls[granted:]]:
             self._inbox.put(Batch(self.launch.name, (), returned=returned))
@@ -207,8 +232,7 @@ class Worker:
         self._end(child)
 
     def _end(self, child: Child) -> None:
-        if lost := [each for call in child.in_flight for each in child.observed.get(call, ())]:
-            self._inbox.put(Batch(self.launch.name, (), lost=wire.requests_from(lost)))
+        child.permits.close()
         self._children.remove(child)
         if child is self._current:
             self._current = None

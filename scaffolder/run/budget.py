@@ -1,10 +1,18 @@
-"""What a run has spent, against `--max-calls` and `--max-cost`."""
+"""What a run has spent, against `--max-calls` and `--max-cost`.
+
+Every model request asks `admit` before it leaves. Under a cap on cost, the most that it could cost
+is reserved until it ends, and it leaves only while the spend and the reservations are below the
+cap. So the cap is passed by one request at the very most.
+"""
 
 import math
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.process.messages import Decision
+from scaffolder.providers.prices import cost, may_be_billed, most_cost
 from scaffolder.providers.requests import Request
 from scaffolder.run.options import Options
 
@@ -14,7 +22,7 @@ class CapReachedError(ScaffoldError):
 
 
 class Budget:
-    """Counts every attempt, the app's and the judge's alike.
+    """Counts every attempt, the app's and the judge's alike. Any thread may use it.
 
     Given the `requests` that a call of the app is expected to make, it counts those instead.
     `width` is then how many to set aside for each call: the most that one has been seen to make.
@@ -25,45 +33,86 @@ class Budget:
         self._counts_requests = requests is not None
         self.width = requests or 1
         self.calls = 0
+        self.requests = 0
+        """Model requests that were let go."""
+        self.exhausted = False
+        """Whether a request has been stopped, so that no more calls should start."""
         self._spent = 0.0
-        self._dearest = 0.0
-        self._interrupted = 0
-        """Calls whose process ended under them. `_lost` is what they were seen to spend."""
-        self._lost = 0.0
+        self._written_off = 0.0
+        """The most that requests could have cost which ended without saying what they used."""
         self._unpriced = False
+        self._reserved: list[float] = []
+        self._last_reserved = 0.0
+        self._dearest_request: dict[str | None, float] = {}
+        self._dearest_call: float | None = None
         self._lock = threading.Lock()
 
     @property
     def cost(self) -> float | None:
-        """None unless every answer had a price."""
-        total = self._spent + self._lost
+        """The exact spend. None unless the cost of every request is known."""
+        return None if self._written_off else self.cost_at_most
+
+    @property
+    def cost_at_most(self) -> float | None:
+        """The spend, with requests that timed out or broke off at the most that they could cost."""
+        total = self._spent + self._written_off
         return None if self._unpriced or (self.calls and not total) else total
 
-    def charge(self, cost: float | None, *, unpriced: bool) -> None:
-        self._unpriced |= unpriced
-        if cost:
-            self._spent += cost
-            self._dearest = max(cost, self._dearest)
+    def admit(self, request: Request, model: str) -> Decision:
+        """Decide whether a request may leave now. `model` is the id of the caller's model."""
+        cap = self._options.max_cost
+        most = 0.0 if cap is None else most_cost(request, model)
+        with self._lock:
+            expected = self._dearest_request.get(request.requested, 0.0)
+            left = self._left
+            if self._out_of_requests or left <= 0 or expected > left:
+                self.exhausted = True
+                return "stop"
+            if self._reserved and cap is not None and sum(self._reserved) + expected >= left:
+                return "wait"
+            # A request with no price goes alone. Its response may yet say what it cost.
+            reserved = math.inf if most is None else max(most, expected)
+            self._reserved.append(reserved)
+            self._last_reserved = reserved
+            self.requests += 1
+        return partial(self._settle, model, reserved)
 
-    def charge_lost(self, cost: float | None) -> None:
-        """For the requests of interrupted calls."""
-        self._unpriced |= cost is None
-        self._lost += cost or 0
+    def _settle(self, model: str, reserved: float, request: Request | None) -> None:
+        """Replace a reservation by what the request cost, or else by the most that it could."""
+        if request is None:
+            with self._lock:
+                self._reserved.remove(reserved)
+                self.requests -= 1
+            return
+        paid, doubt = cost([request], model), None
+        if not may_be_billed(request):
+            paid = 0.0
+        elif not request.succeeded and not paid:
+            paid, doubt = None, most_cost(request, model)
+        with self._lock:
+            self._reserved.remove(reserved)
+            dearest = self._dearest_request.get(request.requested, 0.0)
+            if paid is not None:
+                self._spent += paid
+                self._dearest_request[request.requested] = max(dearest, paid)
+            elif doubt is not None:
+                self._written_off += max(doubt, dearest)
+            else:
+                self._unpriced = True
+
+    def note_call(self, cost: float | None, *, unseen: bool) -> None:
+        """Learn what a whole call costs. It is `unseen` if it answered with no request observed."""
+        self._unpriced |= unseen
+        if cost is not None:
+            self._dearest_call = max(cost, self._dearest_call or 0)
 
     def claim(self, wanted: int, width: int) -> int:
-        """Count as many of these calls as the cap allows, and say how many. For any thread."""
+        """Count as many of these calls as the cap on calls allows, and say how many."""
         with self._lock:
             cap = self._options.max_calls
             granted = wanted if cap is None else max(min(wanted, (cap - self.calls) // width), 0)
             self.calls += granted * width
         return granted
-
-    def claim_again(self, interrupted: int, in_flight: int, width: int) -> int:
-        """How many of these calls, which `in_flight` includes, may be repeated. For any thread."""
-        with self._lock:
-            self._interrupted += interrupted
-            room = self.room(in_flight - interrupted, width)
-        return self.claim(int(min(interrupted, max(room, 0))), width)
 
     def correct(self, claimed: int, requests: Sequence[Request]) -> None:
         """Replace what a call of the app claimed by what it made. Unobserved, the claim stands."""
@@ -73,26 +122,45 @@ class Budget:
             self.width = max(self.width, sum(request.billed for request in requests))
 
     def room(self, in_flight: int, width: int = 1) -> float:
-        """How many more calls may start now. Each is assumed to cost as much as the dearest."""
-        calls, cost = self._options.max_calls, self._options.max_cost
+        """Say how many more calls are worth starting now.
+
+        `admit` keeps the cap. This only avoids calls that would wait, or be stopped half paid for.
+        """
+        calls, left = self._options.max_calls, self._left
         room = math.inf if calls is None else (calls - self.calls) // width
-        if cost is None:
-            return room
-        if self._unpriced or cost <= 0:
+        if self.exhausted or left <= 0:
             return 0
-        # An interrupted call may have been billed for a request that was never reported.
-        left = cost - self._spent - max(self._lost, self._interrupted * self._dearest)
-        affordable = left // self._dearest if self._dearest else 1
-        return min(room, affordable - in_flight)
+        if left == math.inf:
+            return room
+        if not self._dearest_call:
+            return min(room, 1 - in_flight)
+        can_finish = left // self._dearest_call
+        can_reserve = left // max(self._last_reserved, self._dearest_call) + 1
+        return min(room, min(can_finish, can_reserve) - in_flight)
+
+    @property
+    def _left(self) -> float:
+        cap = self._options.max_cost
+        if cap is None:
+            return math.inf
+        return 0 if self._unpriced else cap - self._spent - self._written_off
+
+    @property
+    def _out_of_requests(self) -> bool:
+        cap = self._options.max_calls
+        return self._counts_requests and cap is not None and self.requests >= cap
 
     def reached(self, left: int) -> CapReachedError:
         options = self._options
         help = "the answers so far are kept: run again to go on from here"
-        if options.max_calls is not None and self.calls + self.width > options.max_calls:
+        out_of_calls = options.max_calls is not None and self.calls + self.width > options.max_calls
+        if out_of_calls or self._out_of_requests:
             why = f"the cap of {options.max_calls:,} calls is reached"
         elif self._unpriced:
             why = "a call's cost is unknown, so a cap on cost cannot be kept"
             help = f"use --max-calls in its place; {help}"
         else:
             why = f"another call could pass the cap of ${options.max_cost:g}"
+            if self._written_off:
+                why += f" (up to ${self._written_off:.2g} went on requests that were cut short)"
         return CapReachedError(f"{why}, with {left:,} still to make", help=help)

@@ -25,9 +25,9 @@ def main() -> None:
     startup = __import__(PACKAGE + ".startup").startup
     sys.dont_write_bytecode = wanted
 
-    calls, frames = map(int, sys.argv[1:])
+    calls, replies, frames = map(int, sys.argv[1:])
     del sys.argv[1:]
-    startup.serve(calls, frames, app_path, preloaded)
+    startup.serve(calls, replies, frames, app_path, preloaded)
 
 
 if __name__ == "__main__":

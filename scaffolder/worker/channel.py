@@ -1,4 +1,4 @@
-"""The worker's two pipes to the host. Each carries lines of JSON."""
+"""The worker's pipes: calls and replies from the host, and frames to it, as lines of JSON."""
 
 from __future__ import annotations
 
@@ -17,41 +17,55 @@ def in_background(function: Callable[[], object]) -> None:
     threading.Thread(target=function, daemon=True).start()
 
 
-class Channel:
-    """Whatever is finished by the time the writing thread gets its turn shares one frame."""
+def _arrivals(pipe: int) -> Iterator[list[Any]]:
+    """Yield the messages that have arrived together, until the host hangs up."""
+    unread = bytearray()
+    while data := os.read(pipe, 1 << 16):
+        lines, newline, rest = data.rpartition(b"\n")
+        if newline:
+            yield json.loads(b"[" + unread + lines.replace(b"\n", b",") + b"]")
+            unread.clear()
+        unread += rest
+    os._exit(0)
 
-    def __init__(self, calls: int, frames: int) -> None:
-        for pipe in (calls, frames):
+
+class Channel:
+    """Whatever is finished by the time the writing thread gets its turn shares one frame.
+
+    Replies have a pipe of their own, so that none waits behind calls that have not been read.
+    """
+
+    def __init__(self, calls: int, replies: int, frames: int) -> None:
+        for pipe in (calls, replies, frames):
             os.set_inheritable(pipe, False)
         self._calls = calls
+        self._replies = replies
         self._frames = frames
-        self._answers: deque[tuple[Any, ...]] = deque()
-        self._reads: deque[tuple[str, str]] = deque()
+        # Taken in this order: what came before an answer or a question is then in its frame too.
+        self._queues: dict[str, deque[tuple[Any, ...]]] = {
+            key: deque() for key in ("answers", "asks", "ended", "reads")
+        }
         self.lock = threading.RLock()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._wakeup_pending = False
-        self._forked = False
+        self.forked = False
         os.register_at_fork(after_in_child=self._after_fork)
         in_background(self._write_forever)
 
     def receive(self) -> Iterator[list[Any]]:
-        """Yield the messages that have arrived together, until the host hangs up."""
-        unread = bytearray()
-        while data := os.read(self._calls, 1 << 16):
-            lines, newline, rest = data.rpartition(b"\n")
-            if newline:
-                yield json.loads(b"[" + unread + lines.replace(b"\n", b",") + b"]")
-                unread.clear()
-            unread += rest
-        os._exit(0)
+        return _arrivals(self._calls)
 
-    def answer(self, row: tuple[Any, ...]) -> None:
-        self._answers.append(row)
+    def replies(self) -> Iterator[list[Any]]:
+        return _arrivals(self._replies)
+
+    def queue(self, key: str, row: tuple[Any, ...]) -> None:
+        """Add a row to the next frame."""
+        self._queues[key].append(row)
 
     def report_read(self, kind: str, name: str) -> None:
         """It leaves with the next frame, so never after an answer that depends on it."""
-        self._reads.append((kind, name))
-        if self._forked:
+        self.queue("reads", (kind, name))
+        if self.forked:
             self.send()
 
     def send_soon(self) -> None:
@@ -60,10 +74,9 @@ class Channel:
             self._wakeups.put(None)
 
     def send(self, **frame: object) -> None:
-        """Write a frame now, with every answer and read that is waiting."""
+        """Write a frame now, with every row that is waiting."""
         with self.lock:
-            # Answers are taken first: a read made before any of them is then in this frame too.
-            for key, waiting in (("answers", self._answers), ("reads", self._reads)):
+            for key, waiting in self._queues.items():
                 if waiting:
                     frame[key] = [waiting.popleft() for _ in range(len(waiting))]
             if frame:
@@ -84,7 +97,7 @@ class Channel:
             self.send()
 
     def _after_fork(self) -> None:
-        self._forked = True
+        self.forked = True
         self.lock = threading.RLock()
-        self._answers.clear()
-        self._reads.clear()
+        for waiting in self._queues.values():
+            waiting.clear()

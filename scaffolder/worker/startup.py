@@ -24,8 +24,8 @@ from .reads.variables import Variables
 from .traffic import observer
 
 
-def serve(calls: int, frames: int, app_path: list[str], preloaded: set[str]) -> None:
-    channel = Channel(calls, frames)
+def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded: set[str]) -> None:
+    channel = Channel(calls, replies, frames)
     arrivals = channel.receive()
     [settings] = next(arrivals)
     _prepare(channel)

@@ -45,7 +45,7 @@ def is_running(pid):
         return False
 
 
-def test_ctrl_c_leaves_no_worker_and_keeps_the_answers(make_eval, server):
+def test_a_second_ctrl_c_leaves_no_worker_and_keeps_the_answers(make_eval, server):
     app = "def answer(question): return ask(f'{PROMPT} {os.getpid()} {question}')"
     shop, all_hung = make_eval(app=app), threading.Event()
 
@@ -58,12 +58,38 @@ def test_ctrl_c_leaves_no_worker_and_keeps_the_answers(make_eval, server):
     run = shop.start("--concurrency", "4")
     assert all_hung.wait(60)
     run.send_signal(signal.SIGINT)
+    assert any("Ctrl-C again" in line for line in run.stderr)
+    run.send_signal(signal.SIGINT)
     _, said = run.communicate(timeout=60)
     assert (run.returncode, "Traceback" in said) == (130, False)
     workers = {int(request.text.split()[1]) for request in server.requests}
     assert [is_running(pid) for pid in workers] == [False, False]
     server.respond = new_is_better
     assert len(shop.run()["sent"]) == 30
+
+
+@pytest.mark.parametrize("more", ["", "import signal; signal.alarm(0); "], ids=["threads", "turns"])
+def test_the_first_ctrl_c_lets_calls_finish_so_that_none_is_paid_twice(make_eval, server, more):
+    app = f"def answer(question): {more}ask('plan'); return ask(f'{{PROMPT}} {{question}}')"
+    shop, reached, pressed = make_eval(app=app), threading.Event(), threading.Event()
+
+    def respond(request):
+        if request.number >= 6:
+            reached.set()
+            pressed.wait(60)
+        return "ok" if request.text == "plan" else new_is_better(request)
+
+    server.respond = respond
+    run = shop.start("--concurrency", "16")
+    assert reached.wait(60)
+    run.send_signal(signal.SIGINT)
+    assert any("Ctrl-C again" in line for line in run.stderr)
+    pressed.set()
+    run.communicate(timeout=60)
+    assert run.returncode == 130
+    assert len(server.requests) <= (16 if more else 44)
+    shop.run()
+    assert len(server.requests) == 80
 
 
 def test_runs_killed_at_twenty_random_moments_add_up_to_the_uninterrupted_one(make_eval, server):

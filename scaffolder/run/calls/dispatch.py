@@ -1,18 +1,22 @@
 """Sending calls to workers, and storing each answer before another call takes its place."""
 
 import heapq
+import signal
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from queue import Empty
 from typing import Any
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.phrases import counted
 from scaffolder.process.group import WorkerGroup
 from scaffolder.process.messages import Batch, Call
-from scaffolder.providers.prices import cost
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.calls.health import CallsFailedError, Health
 from scaffolder.run.calls.result import CallResult, call_result
@@ -36,6 +40,26 @@ class Job:
     """What its last attempt took from the budget."""
 
 
+@contextmanager
+def _first_interrupt(handle: Callable[[], None]) -> Iterator[None]:
+    """Call `handle` on the first Ctrl-C. The second raises `KeyboardInterrupt` as usual."""
+    usual = signal.default_int_handler
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    if not on_main_thread or signal.getsignal(signal.SIGINT) is not usual:
+        yield
+        return
+
+    def once(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        handle()
+
+    signal.signal(signal.SIGINT, once)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 class Dispatcher:
     """One pass over some jobs, which are drawn as they are needed. `progress.total` counts them."""
 
@@ -55,25 +79,51 @@ class Dispatcher:
         self._delayed: list[tuple[float, int, Job]] = []
         """A heap of the jobs that wait to be sent again, by the time when they are due."""
         self._ids = count()
-        self._cost_before = session.budget.cost or 0
+        self._cost_before = session.budget.cost_at_most or 0
+        self._interrupted = False
 
     def run(self) -> None:
         """Return once every job is in the cache or in its caller's `unanswered`."""
-        progress, budget = self._progress, self._session.budget
-        while progress.done < progress.total:
-            self._session.listener.progress(progress)
-            self._send()
-            while self._session.preloads:
-                self._session.preloads.pop()()
-            if self._in_flight or (self._delayed and budget.room(0, self._width) >= 1):
-                self._collect()
-            elif progress.done < progress.total:
-                self._require_health(finished=False)
-                raise budget.reached(progress.total - progress.done)
+        with _first_interrupt(self._interrupt):
+            self._work()
+            if self._interrupted and self._in_flight:
+                self._session.listener.note(
+                    f"Waiting for {counted(len(self._in_flight), 'call')} in flight, to keep "
+                    "what is paid for. Press Ctrl-C again to stop at once."
+                )
+            self._finish_calls_in_flight()
+        if self._interrupted:
+            raise KeyboardInterrupt
+        progress = self._progress
+        if progress.done < progress.total:
+            self._require_health(finished=False)
+            raise self._session.budget.reached(progress.total - progress.done)
         self._session.listener.progress(progress)
         self._require_health(finished=True)
         for caller in self._callers.values():
             caller.refresh()
+
+    def _interrupt(self) -> None:
+        self._interrupted = True
+        self._group.inbox.put(Batch(next(iter(self._callers)), ()))  # It ends the wait for answers.
+
+    def _work(self) -> None:
+        """Send and collect until the jobs are done, a cap is reached or Ctrl-C is pressed."""
+        progress, budget = self._progress, self._session.budget
+        while progress.done < progress.total and not (self._interrupted or budget.exhausted):
+            self._session.listener.progress(progress)
+            self._send()
+            while self._session.preloads:
+                self._session.preloads.pop()()
+            if not (self._in_flight or (self._delayed and budget.room(0, self._width) >= 1)):
+                return
+            self._collect()
+
+    def _finish_calls_in_flight(self) -> None:
+        for name in {job.caller.name for job in self._in_flight.values()}:
+            self._group.workers[name].recall()
+        while self._in_flight:
+            self._collect()
 
     @property
     def _width(self) -> int:
@@ -95,12 +145,9 @@ class Dispatcher:
             calls[job.caller.name].append(Call(id, job.inputs))
         for name, batch in calls.items():
             worker = self._group.workers[name]
-            worker.claim = self._claim_again
+            worker.claim = partial(budget.claim, width=width)
+            worker.admit = partial(budget.admit, model=self._callers[name].model)
             worker.submit(batch)
-
-    def _claim_again(self, interrupted: int) -> int:
-        """Called on a worker's thread."""
-        return self._session.budget.claim_again(interrupted, len(self._in_flight), self._width)
 
     def _delay(self, job: Job, seconds: float) -> None:
         heapq.heappush(self._delayed, (time.monotonic() + seconds, next(self._ids), job))
@@ -132,7 +179,7 @@ class Dispatcher:
             faults = [self._receive(batch) for batch in batches]
         finally:
             self._session.cache.commit()
-        cost = self._session.budget.cost
+        cost = self._session.budget.cost_at_most
         self._progress.cost = None if cost is None else cost - self._cost_before
         if fault := next(filter(None, faults), None):
             raise fault
@@ -144,8 +191,6 @@ class Dispatcher:
         if batch.reads and caller.outside:
             known = caller.generation.reads
             cache.add_reads(caller.generation, caller.outside.newly_read(batch.reads, known))
-        if batch.lost:
-            self._session.budget.charge_lost(cost(batch.lost, caller.model))
         for id in batch.returned:
             self._delay(self._in_flight.pop(id), 0)
         kept = []
@@ -153,10 +198,13 @@ class Dispatcher:
             job = self._in_flight.pop(answer.id)
             if caller.is_arm:
                 self._session.budget.correct(job.claimed, answer.requests)
+            if answer.failure and answer.failure.kind == "stopped":
+                self._delay(job, 0)
+                continue
             result = call_result(answer, caller.model, self._session.secrets)
             if answer.failure and answer.failure.kind == "crashed":
                 self._throttle.pushed_back(job.cuts)  # A crash wastes every call in flight.
-            self._account(job, result, billed=any(each.billed for each in answer.requests))
+            self._account(job, result, observed=bool(answer.requests))
             if result.outcome.kind == "refused":
                 fault = fault or CallsFailedError(f"a call to {caller.name} failed", result)
             elif self._conclude(job, result):
@@ -164,10 +212,9 @@ class Dispatcher:
         cache.add(caller.generation, kept)
         return fault
 
-    def _account(self, job: Job, result: CallResult, *, billed: bool) -> None:
+    def _account(self, job: Job, result: CallResult, *, observed: bool) -> None:
         outcome, stored, output, timed_out = result
-        unpriced = stored.cost is None and (billed or output is not None)
-        self._session.budget.charge(stored.cost, unpriced=unpriced)
+        self._session.budget.note_call(stored.cost, unseen=output is not None and not observed)
         if stored.snapshot:
             self._session.cache.saw(job.caller.model, stored.snapshot)
         if outcome.rate_limited or timed_out:

@@ -9,9 +9,9 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .exchange import Exchange, begin
+from .exchange import Exchange
 from .patching import Original, around
-from .taps import AsyncChunks, Bodies, SyncChunks, tap_async_send, tap_send
+from .taps import AsyncChunks, Bodies, SyncChunks, begin_when_allowed, tap_async_send, tap_send
 
 
 def observe_httpx(httpx: ModuleType) -> None:
@@ -87,7 +87,7 @@ def observe_http_client(http: ModuleType) -> None:
 
     @around(http.HTTPConnection, "request")
     def request(original: Original, connection: Any, /, *args: Any, **kw: Any) -> Any:
-        exchange = begin(lambda: describe(connection, *args, **kw))
+        exchange = begin_when_allowed(lambda: describe(connection, *args, **kw))
         if exchange is None:
             return original(connection, *args, **kw)
         with exchange:

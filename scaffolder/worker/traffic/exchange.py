@@ -65,6 +65,16 @@ class Exchange:
         self._tries = 0
         requests.append(self._record)
 
+    @property
+    def record(self) -> dict[str, Any]:
+        return self._record
+
+    @property
+    def ended(self) -> bool:
+        """Whether the response has no more to say about what the request cost."""
+        status = self._record["status"] or 0
+        return bool(status >= 300 or self._record["error"] or self._complete or not self._reading)
+
     def __enter__(self) -> None:
         pass
 

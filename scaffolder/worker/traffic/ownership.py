@@ -11,11 +11,27 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .patching import Original, around
 
-Requests = list[dict[str, Any]]
+if TYPE_CHECKING:
+    from .exchange import Exchange
+
+
+class Gate(Protocol):
+    """Holds a request back until it may leave, or raises."""
+
+    def ask(self, exchange: Exchange) -> None: ...
+
+    async def ask_async(self, exchange: Exchange) -> None: ...
+
+
+class Requests(list[dict[str, Any]]):
+    """One call's requests. Each has the fields of the host's `Request`."""
+
+    gate: Gate | None = None
+
 
 _call: ContextVar[Requests | None] = ContextVar("requests", default=None)
 _this_thread = threading.local()
@@ -23,12 +39,13 @@ _FILLER = "_scaffold_filler"
 _SHARED = object()
 
 
-def watch() -> Requests:
+def watch(gate: Gate | None = None) -> Requests:
     """Start a call in the current context. The list fills as the call sends requests.
 
-    Each item has the fields of the host's `Request`, and is updated as its response is read.
+    Each passes the gate before it leaves, and is updated as its response is read.
     """
-    requests: Requests = []
+    requests = Requests()
+    requests.gate = gate
     _call.set(requests)
     return requests
 

@@ -8,11 +8,24 @@ from contextlib import suppress
 from typing import Any
 
 from .exchange import Exchange, begin
-from .ownership import await_unowned, run_for
+from .ownership import Gate, await_unowned, owner, run_for
 from .patching import Original, around
 
 Describe = Callable[..., tuple[str, Any, Any]]
 Attach = Callable[[Any, Exchange], None]
+
+
+def begin_when_allowed(describe: Callable[[], tuple[str, Any, Any]]) -> Exchange | None:
+    """Record a request to a model, and wait until it may leave."""
+    exchange = begin(describe)
+    if exchange is not None and (gate := _gate()):
+        gate.ask(exchange)
+    return exchange
+
+
+def _gate() -> Gate | None:
+    requests = owner()
+    return None if requests is None else requests.gate
 
 
 def tap_send(client: type, name: str, describe: Describe, attach: Attach) -> None:
@@ -24,7 +37,7 @@ def tap_send(client: type, name: str, describe: Describe, attach: Attach) -> Non
 
     @around(client, name)
     def send(original: Original, /, *args: Any, **kw: Any) -> Any:
-        exchange = begin(lambda: describe(*args, **kw))
+        exchange = begin_when_allowed(lambda: describe(*args, **kw))
         if exchange is None:
             return original(*args, **kw)
         with exchange:
@@ -38,6 +51,8 @@ def tap_async_send(client: type, name: str, describe: Describe, attach: Attach) 
         exchange = begin(lambda: describe(*args, **kw))
         if exchange is None:
             return await original(*args, **kw)
+        if gate := _gate():
+            await gate.ask_async(exchange)
         with exchange:
             response = await await_unowned(original, *args, **kw)
         return _received(response, exchange, attach)
