@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.phrases import counted
 from scaffolder.process.messages import Decision
 from scaffolder.providers.prices import cost, may_be_billed, most_cost
 from scaffolder.providers.requests import Request
@@ -44,7 +45,8 @@ class Budget:
         self._reserved: list[float] = []
         self._last_reserved = 0.0
         self._dearest_request: dict[str | None, float] = {}
-        self._dearest_call: float | None = None
+        self._priced_calls: dict[str, tuple[int, float]] = {}
+        """For each stage, how many calls had a known cost, and its sum."""
         self._lock = threading.Lock()
 
     @property
@@ -100,11 +102,12 @@ class Budget:
             else:
                 self._unpriced = True
 
-    def note_call(self, cost: float | None, *, unseen: bool) -> None:
+    def note_call(self, stage: str, cost: float | None, *, unseen: bool) -> None:
         """Learn what a whole call costs. It is `unseen` if it answered with no request observed."""
         self._unpriced |= unseen
         if cost is not None:
-            self._dearest_call = max(cost, self._dearest_call or 0)
+            count, total = self._priced_calls.get(stage, (0, 0.0))
+            self._priced_calls[stage] = count + 1, total + cost
 
     def claim(self, wanted: int, width: int) -> int:
         """Count as many of these calls as the cap on calls allows, and say how many."""
@@ -121,7 +124,7 @@ class Budget:
                 self.calls += len(requests) - claimed
             self.width = max(self.width, sum(request.billed for request in requests))
 
-    def room(self, in_flight: int, width: int = 1) -> float:
+    def room(self, in_flight: int, width: int = 1, stage: str | None = None) -> float:
         """Say how many more calls are worth starting now.
 
         `admit` keeps the cap. This only avoids calls that would wait, or be stopped half paid for.
@@ -132,10 +135,11 @@ class Budget:
             return 0
         if left == math.inf:
             return room
-        if not self._dearest_call:
+        count, total = self._priced_calls.get(stage or "", (0, 0.0))
+        if not total:
             return min(room, 1 - in_flight)
-        can_finish = left // self._dearest_call
-        can_reserve = left // max(self._last_reserved, self._dearest_call) + 1
+        usual = total / count
+        can_finish, can_reserve = left // usual, left // max(self._last_reserved, usual) + 1
         return min(room, min(can_finish, can_reserve) - in_flight)
 
     @property
@@ -156,6 +160,8 @@ class Budget:
         out_of_calls = options.max_calls is not None and self.calls + self.width > options.max_calls
         if out_of_calls or self._out_of_requests:
             why = f"the cap of {options.max_calls:,} calls is reached"
+            if self.requests and self.requests != self.calls:
+                why += f" ({counted(self.requests, 'model request')})"
         elif self._unpriced:
             why = "a call's cost is unknown, so a cap on cost cannot be kept"
             help = f"use --max-calls in its place; {help}"

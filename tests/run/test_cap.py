@@ -177,3 +177,10 @@ def test_a_stream_that_breaks_off_is_retried_under_a_cap(make_eval, server):
     )
     shop = make_eval(app=app, plan=[(f"openai/{MODEL}", "anthropic/claude-haiku-4-5")])
     assert len(shop.run("--max-cost", 100, expect=0)["sent"]) == 41
+
+
+def test_an_agents_calls_and_model_requests_are_both_shown(make_eval, server):
+    app = "def answer(question): return [ask(f'{PROMPT} {question}') for _ in range(3)][-1]"
+    stopped = make_eval(app=app).run("--max-calls", 10, expect=3)
+    assert (stopped["calls"]["made"], stopped["calls"]["requests_paid"]) == (10, 30)
+    assert "10 calls is reached (30 model requests)" in stopped["said"]

@@ -92,11 +92,17 @@ def show_run(
 
 
 def _stopped(session: Session, selection: Selection, error: CapReachedError) -> dict[str, Any]:
+    budget = session.budget
     nothing = {"delta": None, "low": None, "high": None, "verdict": "no_verdict", "ship": False}
     return {
         "split": selection.split,
         "stopped": error.message,
-        "calls": {"made": session.budget.calls, "cost": session.budget.cost},
+        "calls": {
+            "made": budget.calls,
+            "requests_paid": budget.requests,
+            "cost": budget.cost,
+            "cost_at_most": budget.cost_at_most,
+        },
         "arms": {},
         "comparisons": {arm.name: nothing for arm in selection.arms[1:]},
     }

@@ -115,7 +115,7 @@ class Dispatcher:
             self._send()
             while self._session.preloads:
                 self._session.preloads.pop()()
-            if not (self._in_flight or (self._delayed and budget.room(0, self._width) >= 1)):
+            if not (self._in_flight or (self._delayed and self._room() >= 1)):
                 return
             self._collect()
 
@@ -129,10 +129,13 @@ class Dispatcher:
     def _width(self) -> int:
         return self._session.budget.width if any(caller.is_arm for caller in self._health) else 1
 
+    def _room(self) -> float:
+        return self._session.budget.room(len(self._in_flight), self._width, self._progress.stage)
+
     def _send(self) -> None:
         calls: defaultdict[str, list[Call]] = defaultdict(list)
         in_flight, budget, width = len(self._in_flight), self._session.budget, self._width
-        for _ in range(int(min(self._throttle.limit - in_flight, budget.room(in_flight, width)))):
+        for _ in range(int(min(self._throttle.limit - in_flight, self._room()))):
             if (job := self._next_job()) is None:
                 break
             if not budget.claim(1, width):  # A worker has just taken the last, to repeat a call.
@@ -214,7 +217,8 @@ class Dispatcher:
 
     def _account(self, job: Job, result: CallResult, *, observed: bool) -> None:
         outcome, stored, output, timed_out = result
-        self._session.budget.note_call(stored.cost, unseen=output is not None and not observed)
+        unseen = output is not None and not observed
+        self._session.budget.note_call(self._progress.stage, stored.cost, unseen=unseen)
         if stored.snapshot:
             self._session.cache.saw(job.caller.model, stored.snapshot)
         if outcome.rate_limited or timed_out:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .. import lazy
 from ..channel import Channel, in_background
@@ -38,6 +38,15 @@ class Ticket:
         self.wake = wake
         self.reply: str | None = None
         self.left_at: float | None = None
+
+    def last_record(self) -> dict[str, Any] | None:
+        if self.left_at is None:
+            return None
+        record = dict(self.exchange.record)
+        if self.call.given_up and not self.exchange.ended:
+            # The provider goes on writing, past any count that its stream has given so far.
+            record.update(error="TimeoutError", output_tokens=None)
+        return record
 
 
 class Permits:
@@ -121,8 +130,7 @@ class Permits:
         with self._channel.lock:
             if self._tickets.pop(ticket.number, None):
                 ticket.call.tickets.remove(ticket)
-                record = None if ticket.left_at is None else dict(ticket.exchange.record)
-                self._channel.queue("ended", (ticket.number, record))
+                self._channel.queue("ended", (ticket.number, ticket.last_record()))
 
     def _listen(self) -> None:
         for replies in self._channel.replies():
