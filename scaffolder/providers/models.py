@@ -121,6 +121,11 @@ def is_moving_alias(id: str) -> bool:
     name = _plain(id)
     if re.search(r"(?:^|[-@])latest$", name) or name in ("deepseek-chat", "deepseek-reasoner"):
         return True
+    if provider(id) == "openrouter":
+        # A router picks a model for each request, and a preset is edited on OpenRouter's site.
+        if name.partition(":")[0] in ("auto", "free") or "@preset/" in id:
+            return True
+        return family(name) == "gpt" and bool(_HAS_SNAPSHOTS.fullmatch(name))
     # On Azure the name is a deployment's, and there is no dated id to write in its place.
     return provider(id) in ("openai", "anthropic") and bool(_HAS_SNAPSHOTS.fullmatch(name))
 

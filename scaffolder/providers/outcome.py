@@ -1,5 +1,6 @@
 """Whose fault a call is, judging by its requests and by the exception that it raised."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -26,6 +27,8 @@ class Outcome:
     retry_after: float | None = None
     rate_limited: bool = False
     """Whether any request met a rate limit, even in a call that the SDK's retries made fine."""
+    elsewhere: bool = False
+    """Whether a transient failure was a connection's that was not seen to be a provider's."""
 
 
 _FINE = Outcome("fine", "the app answered")
@@ -41,15 +44,23 @@ _REFUSAL_CODES = frozenset(
     | {"billing_hard_limit_reached", "authentication_error"}
 )
 _REJECTION_CODES = frozenset(
-    {"invalid_request_error", "context_length_exceeded", "invalid_prompt", "content_filter", "400"}
+    {"invalid_request_error", "context_length_exceeded", "invalid_prompt", "content_filter"}
+    | {"validationException"}
 )
 _RATE_LIMIT_CODES = frozenset(
-    {"rate_limit_error", "rate_limit_exceeded", "too_many_requests", "RESOURCE_EXHAUSTED", "429"}
+    {"rate_limit_error", "rate_limit_exceeded", "too_many_requests", "RESOURCE_EXHAUSTED"}
+    | {"throttlingException", "ThrottlingException", "ServiceQuotaExceededException"}
 )
 
-# The names used by the OpenAI, Anthropic and Google SDKs, LiteLLM, DSPy and the HTTP clients.
+# The names used by the OpenAI, Anthropic, Google, Amazon and Cohere SDKs, LiteLLM and DSPy.
 _RATE_LIMIT_TYPES = frozenset(
     {"RateLimitError", "LMRateLimitError", "ResourceExhausted", "ThrottlingException"}
+    | {"TooManyRequestsError"}
+)
+# Anything may raise these: a download, a database or a tool as well as a model's client.
+_CONNECTION_TYPES = frozenset(
+    {"APIConnectionError", "LMTransportError", "ConnectionError", "TimeoutError", "gaierror"}
+    | {"TransportError", "ConnectError", "ClientConnectionError", "NewConnectionError"}
 )
 _TYPES: dict[Kind, frozenset[str]] = {
     "refused": frozenset(
@@ -57,9 +68,9 @@ _TYPES: dict[Kind, frozenset[str]] = {
         | {"LMAuthError", "LMBillingError", "NoCredentialsError"}
     ),
     "transient": _RATE_LIMIT_TYPES
-    | {"APIConnectionError", "InternalServerError", "OverloadedError", "ServiceUnavailableError"}
-    | {"LMTransportError", "LMServerError", "LMTimeoutError", "ServiceUnavailable"}
-    | {"DeadlineExceeded", "ConnectionError", "TimeoutError", "TransportError", "ConnectError"},
+    | _CONNECTION_TYPES
+    | {"InternalServerError", "OverloadedError", "ServiceUnavailableError"}
+    | {"LMServerError", "LMTimeoutError", "ServiceUnavailable", "DeadlineExceeded"},
     "rejected": frozenset(
         {"BadRequestError", "LMInvalidRequestError", "ContextWindowExceededError"}
     ),
@@ -80,13 +91,13 @@ def classify(
     if failures := _unrecovered(requests):
         return _blame_request(failures, model, requests, raised is None, limited)
     answered = any(r.succeeded and (model is None or is_served_by(model, r)) for r in requests)
-    waiting = any(not r.succeeded and not r.failed for r in requests)
+    waiting = [r for r in requests if not r.succeeded and not r.failed]
     if raised is not None:
-        return _blame_exception(raised, unexplained=waiting or not answered, limited=limited)
+        return _blame_exception(raised, waiting, answered=answered, limited=limited)
     if not answered and waiting:
         return Outcome("transient", "the app returned before its model answered", None, limited)
     # A search that finds nothing may rightly end a call before the model is asked.
-    if model and not answered and not all(r.output_tokens == 0 for r in requests):
+    if model and not answered and any(r.task == "generation" for r in requests):
         return Outcome("wrong_model", why_unanswered(model, requests), None, limited)
     return Outcome("fine", _FINE.message, None, limited)
 
@@ -114,19 +125,33 @@ def _unrecovered(requests: Sequence[Request]) -> list[Request]:
 
 
 def _kind(request: Request) -> Kind:
-    status = request.status or 0
+    status = _status(request)
+    if _is_rate_limit(request):
+        return "transient"
     if request.error in _REFUSAL_CODES:
         return "refused"
-    if status in (401, 402, 403):
+    if status in (401, 402, 403, 498):  # The last is Cohere's, for a bad token.
         return "rejected" if request.error == "content_filter" else "refused"
-    if status in (408, 409, 429, 499) or status >= 500 or _is_rate_limit(request):
+    if status in (408, 409, 424, 499) or status >= 500:
         return "transient"
     return "rejected" if status >= 400 or request.error in _REJECTION_CODES else "transient"
 
 
+def _status(request: Request) -> int:
+    """Find the status of a failure. One that comes after the 200 may give it as its code."""
+    code = request.error or ""
+    return int(code) if request.billed and re.fullmatch(r"[45]\d\d", code) else request.status or 0
+
+
 def _is_rate_limit(request: Request) -> bool:
-    """OpenAI answers 429 to an exhausted quota too, which no wait will cure."""
-    limited = request.status == 429 or request.error in _RATE_LIMIT_CODES
+    """Tell whether waiting will help.
+
+    OpenAI answers 429 to an exhausted quota too. OpenRouter answers 402 with a wait when the
+    requests in flight have reserved all the credit.
+    """
+    if request.status == 402 and request.retry_after is not None:
+        return True
+    limited = _status(request) == 429 or request.error in _RATE_LIMIT_CODES
     return limited and request.error not in _REFUSAL_CODES
 
 
@@ -152,7 +177,9 @@ def _describe(request: Request) -> str:
     if request.billed:
         status = "the answer broke off"
     facts = ", ".join(dict.fromkeys(filter(None, (status, request.error))))
-    return f"`{request.requested}`: {facts}" if request.requested else facts
+    model = f"`{request.requested}`" if request.requested else None
+    where = " at ".join(filter(None, (model, request.host)))
+    return f"{where}: {facts}" if where else facts
 
 
 def _how_it_was_hidden(model: str | None, requests: Sequence[Request]) -> str:
@@ -165,10 +192,15 @@ def _how_it_was_hidden(model: str | None, requests: Sequence[Request]) -> str:
     return "; the app hid the failure and returned an answer"
 
 
-def _blame_exception(raised: Sequence[str], *, unexplained: bool, limited: bool) -> Outcome:
+def _blame_exception(
+    raised: Sequence[str], waiting: Sequence[Request], *, answered: bool, limited: bool
+) -> Outcome:
     """An exception's type counts only if the requests leave room for a failure that went unseen."""
-    for kind in _WORST_FIRST if unexplained else ():
+    for kind in _WORST_FIRST if waiting or not answered else ():
         if name := next((name for name in raised if name in _TYPES[kind]), None):
             limited = limited or not _RATE_LIMIT_TYPES.isdisjoint(raised)
-            return Outcome(kind, f"{_EXPLANATIONS[kind]} ({name})", None, limited)
+            if not waiting and _TYPES[kind].intersection(raised) <= _CONNECTION_TYPES:
+                return Outcome(kind, "a connection failed", None, limited, elsewhere=True)
+            cause = f"{_describe(waiting[-1])}, {name}" if waiting else name
+            return Outcome(kind, f"{_EXPLANATIONS[kind]} ({cause})", None, limited)
     return Outcome("app", f"the app raised {raised[0] if raised else 'an error'}", None, limited)

@@ -1,6 +1,7 @@
 """One request to a model, as a worker observed it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,10 @@ class Request:
     """Searches that the provider ran, and bills one by one."""
     reported_cost: float | None = None
     """Dollars, where the response itself says what it cost."""
+    task: Literal["generation", "embedding", "rerank", "unknown"] = "generation"
+    """`unknown` is a request of no known shape to a model's host. It has no usage, so no cost."""
+    finish: Literal["length", "refusal"] | None = None
+    """Set if a token cap cut the answer, or if the model or a filter declined to give one."""
 
     @property
     def succeeded(self) -> bool:

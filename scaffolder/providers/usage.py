@@ -41,8 +41,9 @@ def is_served_by(model: str, request: Request) -> bool:
 
 
 def _asks_for(model: str, request: Request) -> bool:
-    # A server with only one model needs no name.
-    return request.requested is None or same_model(model, request.requested)
+    if request.requested is None:
+        return request.task == "generation"  # A server with only one model needs no name.
+    return same_model(model, request.requested)
 
 
 def _is_substitute(model: str, answered: str) -> bool:
@@ -66,6 +67,12 @@ def total_tokens(requests: Sequence[Request]) -> int | None:
     """Input and output together. None if nothing was observed or an answer gave no count."""
     counts = [n for r in requests if r.billed for n in (r.input_tokens, r.output_tokens)]
     return sum(filter(None, counts)) if requests and None not in counts else None
+
+
+def finish_reason(requests: Sequence[Request]) -> str:
+    """Say how a call's answers ended: `refusal` or `length` if any did so, and otherwise `stop`."""
+    finishes = {request.finish for request in requests if request.succeeded}
+    return next((reason for reason in ("refusal", "length") if reason in finishes), "stop")
 
 
 def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:

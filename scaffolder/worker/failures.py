@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Any
 
 _OURS = (os.path.dirname(__file__) + os.sep, "<frozen importlib")
@@ -16,9 +17,12 @@ class StartError(Exception):
 def describe(error: BaseException) -> dict[str, Any]:
     """The fields of a `Failure`."""
     names = (base.__name__ for cause in causes(error) for base in type(cause).__mro__[:-1])
+    message = _shorten(" ".join(headline(error).split()), 1000)
+    if (host := _unreachable_host(error)) and host not in message:
+        message += f" (in a request to {host})"
     return {
         "kind": "raised",
-        "message": _shorten(" ".join(headline(error).split()), 1000),
+        "message": message,
         "detail": traceback_tail(error),
         "types": list(dict.fromkeys(names)),
     }
@@ -33,6 +37,23 @@ def causes(error: BaseException) -> list[BaseException]:
             if cause is not None and len(found) < 20 and all(cause is not old for old in found):
                 found.append(cause)
     return found
+
+
+def _unreachable_host(error: BaseException) -> str | None:
+    """Find the host of a connection that failed, which most clients leave out of their message."""
+    from .lazy import traceback
+
+    for cause in causes(error):
+        if not isinstance(cause, OSError) and "Transport" not in str(type(cause).__mro__):
+            continue
+        with suppress(Exception):  # httpx
+            return str(cause.request.url.host)  # type: ignore[attr-defined]
+        for frame, _ in traceback.walk_tb(cause.__traceback__):
+            if frame.f_globals.get("__name__") in ("http.client", "urllib3.connection"):
+                connection = getattr(frame.f_locals.get("self"), "__dict__", {})
+                if host := connection.get("host") or connection.get("_dns_host"):
+                    return str(host)
+    return None
 
 
 def headline(error: BaseException) -> str:

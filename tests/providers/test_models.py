@@ -106,3 +106,9 @@ def test_any_text_can_be_asked_about(id):
     assert models.same_model(id, id)
     assert models.bare_name(id) in id
     assert not (models.is_family_name(id) and models.is_moving_alias(id))
+
+
+def test_a_router_is_a_moving_alias():
+    moving = ["openrouter/auto", "openrouter/openrouter/auto", "openrouter/openai/gpt-4o"]
+    assert all(map(models.is_moving_alias, moving))
+    assert not models.is_moving_alias("openrouter/openai/gpt-4o-2024-08-06")

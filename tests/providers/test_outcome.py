@@ -18,7 +18,7 @@ def bad(status, error="error", model="gpt-4o", digest="a", **fields):
     return Request(model, digest=digest, status=status, error=error, **fields)
 
 
-EMBEDDING = ok("text-embedding-3-small", "e", output_tokens=0)
+EMBEDDING = ok("text-embedding-3-small", "e", output_tokens=0, task="embedding")
 UNFINISHED = Request("gpt-4o", digest="u")
 
 

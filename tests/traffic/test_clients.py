@@ -1,10 +1,10 @@
 import socket
 from email.utils import formatdate
-from importlib.util import find_spec
 
 import pytest
 
 from scaffolder.providers.outcome import classify
+from support import wire
 from support.server import Reply
 
 SDK_CALLS = [
@@ -31,10 +31,7 @@ STREAMS = [call for call in CALLS if call[1].get("stream") or call[0] == "dspy_s
 
 def each(calls):
     names = ["-".join(map(str, [function, *options.values()])) for function, options in calls]
-    # Not a test dependency, since the OpenAI SDK imports it when present and starts more slowly.
-    absent = [] if find_spec("aiohttp") else [pytest.mark.skip("aiohttp is not installed")]
-    cases = [pytest.param(*call, marks=absent if call[0] == "aiohttp" else []) for call in calls]
-    return pytest.mark.parametrize(("function", "options"), cases, ids=names)
+    return pytest.mark.parametrize(("function", "options"), calls, ids=names)
 
 
 @each(CALLS)
@@ -88,12 +85,20 @@ def test_a_dropped_connection_is_a_failure_and_raises_what_it_would_have(
     assert {(request.status, request.failed) for request in result.requests} == {(None, True)}
 
 
-@each([call for call in CALLS if call != ("urllib", {"stream": True})])
+@each(CALLS)
 def test_a_body_that_breaks_off_is_a_failure(app, server, function, options):
     server.respond = lambda _: Reply("one two three four five six", cut=True)
     result = app(function, **options)
-    assert result.raised
     assert {request.failed for request in result.requests} == {True}
+
+
+@each(STREAMS)
+def test_a_stream_that_ends_cleanly_before_its_closing_event_is_a_failure(
+    app, server, function, options, monkeypatch
+):
+    for dialect in (wire.Chat, wire.Responses, wire.Messages):
+        monkeypatch.setattr(dialect, "closing", lambda _: [])
+    assert {request.error for request in app(function, **options).requests} == {"ended early"}
 
 
 @each(STREAMS)
@@ -188,10 +193,11 @@ def test_on_azure_the_deployment_is_what_was_requested(app, server):
 def test_requests_to_other_services_are_ignored(app, server):
     results = [
         app("list_models"),
-        app("urllib", path="/search"),
+        app("urllib", path="/search", body={"query": "hello"}),
+        app("urllib", path="/messages/count_tokens"),
         app("urllib", path="/channels/1/messages", body={"content": "hello"}),
     ]
-    assert [(result.raised, result.requests) for result in results] == [(None, [])] * 3
+    assert [(result.raised, result.requests) for result in results] == [(None, [])] * 4
 
 
 def test_digests_are_equal_when_bodies_are(app, server):

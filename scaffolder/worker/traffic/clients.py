@@ -26,6 +26,7 @@ def observe_httpx(httpx: ModuleType) -> None:
     def attach(response: Any, exchange: Exchange) -> None:
         if response.is_stream_consumed:
             exchange.feed(response.content)
+            exchange.end()
         else:
             bodies.attach(response, exchange)
 
@@ -64,10 +65,15 @@ def observe_urllib3(urllib3: ModuleType) -> None:
     def describe(pool: Any, connection: Any, method: str, url: str, **kw: Any) -> Any:
         return method, _whole_url(pool.host, pool.port, url), kw["body"]
 
+    def is_exhausted(response: Any) -> bool:
+        return bool(response.isclosed()) and not len(getattr(response, "_decoded_buffer", ""))
+
     def attach(response: Any, exchange: Exchange) -> None:
         if preloaded := getattr(response, "_body", None):
             exchange.feed(preloaded)
+            exchange.end()
         else:
+            exchange.ends_when(is_exhausted, response)
             bodies.attach(response, exchange)
 
     bodies.tap_read(urllib3.HTTPResponse, "read")
@@ -84,6 +90,9 @@ def observe_http_client(http: ModuleType) -> None:
     def describe(to: Any, /, method: str, url: str, body: Any = None, *_: Any, **__: Any) -> Any:
         host, port = (to._tunnel_host, to._tunnel_port) if to._tunnel_host else (to.host, to.port)
         return method, _whole_url(host, port, url), body
+
+    def is_exhausted(response: Any) -> bool:
+        return bool(response.length == 0 or response.isclosed()) and not response.closed
 
     @around(http.HTTPConnection, "request")
     def request(original: Original, connection: Any, /, *args: Any, **kw: Any) -> Any:
@@ -103,6 +112,7 @@ def observe_http_client(http: ModuleType) -> None:
         with exchange:
             response = original(connection)
         exchange.head(response)
+        exchange.ends_when(is_exhausted, response)
         bodies.attach(response, exchange)
         return response
 
@@ -117,6 +127,7 @@ def observe_aiohttp(aiohttp: ModuleType) -> None:
         return method, session._build_url(url), kw.get("data") or kw.get("json")
 
     def attach(response: Any, exchange: Exchange) -> None:
+        exchange.ends_when(lambda response: response.content.at_eof(), response)
         bodies.attach(response, exchange, response.content)
 
     for name in ("read", "readany", "readuntil", "readchunk"):

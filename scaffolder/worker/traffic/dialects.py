@@ -1,28 +1,287 @@
-"""Where each provider's API puts the model, the token counts and the reason for a failure."""
+"""The providers' APIs: how to recognise a request to each, and what its responses say.
+
+To add an API, write a function that reads one JSON document of a response, and add a line to
+`DIALECTS`. A document is a whole body or one event of a stream. The function returns the fields of
+the host's `Request` that the document tells, and `closed` if a stream may rightly end after it.
+None means that the document does not tell. Nothing here keeps state or touches the network.
+"""
 
 from __future__ import annotations
 
-import json
 import re
-import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-_MODEL_IN_PATH = re.compile(
-    r"/deployments/([^/]+)/(?:chat/completions|completions|embeddings)$"
-    r"|/models/([^/]+):(?:(?:streamG|g)enerateContent|embedContent|batchEmbedContents"
-    r"|(?:streamR|r)awPredict)$"
-    r"|/model/([^/]+)/(?:converse|converse-stream|invoke|invoke-with-response-stream)$"
+Document = dict[str, Any]
+Facts = dict[str, Any]
+
+DONE: Document = {"type": "[DONE]"}
+"""Stands for the line `data: [DONE]`, which is not JSON."""
+
+
+class Dialect(NamedTuple):
+    task: str
+    """What the model is asked for: see `Request.task`."""
+    path: str
+    """A pattern for the end of the URL's path. Its group, if it has one, is the model."""
+    read: Callable[[Document], Facts]
+
+
+def _openai_chat(document: Document) -> Facts:
+    """Read chat and text completions, which most hosts and local servers offer too."""
+    facts = _openai_usage(_at(document, "usage") or _at(document, "x_groq", "usage"))
+    facts["answered"] = document.get("model")
+    facts["closed"] = document == DONE or document.get("stop") is True  # The second is llama.cpp's.
+    for choice in _each(document, "choices"):
+        facts.update(_ending(choice.get("finish_reason")))
+        if _at(choice, "message", "refusal") or _at(choice, "delta", "refusal"):
+            facts["finish"] = "refusal"
+        if choice.get("error"):  # OpenRouter, when the model's host fails after the 200.
+            facts.update(read_error(choice["error"]))
+    return facts
+
+
+def _openai_responses(document: Document) -> Facts:
+    response = document["response"] if isinstance(document.get("response"), dict) else document
+    is_response = response is not document or "type" not in document  # Not a tool's own status.
+    items = _each(response, "output")
+    facts = {
+        **_openai_usage(response.get("usage")),
+        **(_status(response.get("status"), response.get("error")) if is_response else {}),
+        **_ending(_at(response, "incomplete_details", "reason")),
+        "answered": response.get("model"),
+    }
+    if document.get("type") in ("response.completed", "response.done"):
+        facts["closed"] = True
+    if any(part.get("type") == "refusal" for item in items for part in _each(item, "content")):
+        facts["finish"] = "refusal"
+    searches = [
+        item
+        for item in items
+        if item.get("type") == "web_search_call" and _at(item, "action", "type") in (None, "search")
+    ]
+    return {**facts, "web_searches": len(searches) or facts["web_searches"]}
+
+
+def _openai_usage(usage: Any) -> Facts:
+    inputs = count(usage, "prompt_tokens", "input_tokens")
+    outputs = count(usage, "completion_tokens", "output_tokens")
+    if inputs is not None and outputs is not None:
+        # xAI and Gemini leave reasoning out of the output count, but bill it and total it.
+        details = _at(usage, "completion_tokens_details") or _at(usage, "output_tokens_details")
+        if (reasoning := count(details, "reasoning_tokens") or 0) > outputs:
+            outputs += reasoning
+        outputs = max(outputs, (count(usage, "total_tokens") or 0) - inputs)
+    details = _at(usage, "prompt_tokens_details") or _at(usage, "input_tokens_details")
+    cost = _dollars(_at(usage, "cost"))
+    if cost is not None and _at(usage, "is_byok"):  # OpenRouter's `cost` is then only its own fee.
+        cost += _dollars(_at(usage, "cost_details", "upstream_inference_cost")) or 0
+    return {
+        "input_tokens": inputs,
+        "output_tokens": outputs,
+        "cache_read_tokens": count(details, "cached_tokens")
+        or count(usage, "cache_read_input_tokens", "prompt_cache_hit_tokens"),
+        "cache_write_tokens": count(details, "cache_write_tokens")
+        or count(usage, "cache_creation_input_tokens"),
+        "web_searches": count(_at(usage, "server_tool_use"), "web_search_requests"),
+        "reported_cost": cost,
+    }
+
+
+def _anthropic(document: Document) -> Facts:
+    kind = document.get("type")
+    message = _at(document, "message") if kind == "message_start" else document
+    usage = _at(message, "usage")
+    read = count(usage, "cache_read_input_tokens")
+    written = count(usage, "cache_creation_input_tokens")
+    return {
+        "answered": _at(message, "model"),
+        "input_tokens": _plus(count(usage, "input_tokens"), read, written),
+        # A stream's first event holds a placeholder.
+        "output_tokens": None if kind == "message_start" else count(usage, "output_tokens"),
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+        "cache_write_1h_tokens": count(_at(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
+        "web_searches": count(_at(usage, "server_tool_use"), "web_search_requests"),
+        "reported_cost": _dollars(_at(usage, "cost")),
+        "closed": kind == "message_stop",
+        **_ending(document.get("stop_reason") or _at(document, "delta", "stop_reason")),
+    }
+
+
+def _gemini(document: Document) -> Facts:
+    usage, model = document.get("usageMetadata"), document.get("modelVersion")
+    inputs = _plus(count(usage, "promptTokenCount"), count(usage, "toolUsePromptTokenCount"))
+    outputs = _plus(count(usage, "candidatesTokenCount"), count(usage, "thoughtsTokenCount"))
+    if inputs is not None and (total := count(usage, "totalTokenCount")) is not None:
+        outputs = max(total - inputs, outputs or 0)  # Thinking is billed as output.
+    facts = {
+        "answered": model,
+        "input_tokens": inputs,
+        "output_tokens": outputs,
+        "cache_read_tokens": count(usage, "cachedContentTokenCount"),
+    }
+    for candidate in _each(document, "candidates"):
+        facts.update(_ending(candidate.get("finishReason")))
+        if queries := _at(candidate, "groundingMetadata", "webSearchQueries"):
+            # Before Gemini 3, a grounded prompt is billed once however many queries it takes.
+            facts["web_searches"] = 1 if str(model).startswith("gemini-2") else len(queries)
+    if _at(document, "promptFeedback", "blockReason"):
+        facts.update(finish="refusal", closed=True)
+    return facts
+
+
+def _gemini_interactions(document: Document) -> Facts:
+    interaction = _at(document, "interaction") or document
+    usage = _at(interaction, "usage")
+    searches = [x for x in _each(usage, "grounding_tool_count") if x.get("type") == "google_search"]
+    return {
+        "answered": _at(interaction, "model"),
+        "input_tokens": _plus(
+            count(usage, "total_input_tokens"), count(usage, "total_tool_use_tokens")
+        ),
+        "output_tokens": _plus(
+            count(usage, "total_output_tokens"), count(usage, "total_thought_tokens")
+        ),
+        "cache_read_tokens": count(usage, "total_cached_tokens"),
+        "web_searches": sum(count(each, "count") or 0 for each in searches) or None,
+        "closed": document.get("event_type") in ("interaction.completed", "interaction.complete"),
+        **_status(_at(interaction, "status"), next(iter(_each(interaction, "errors")), None)),
+    }
+
+
+def _cohere(document: Document) -> Facts:
+    """Read chat. A stream's last event holds the result in `delta`, or in version 1 `response`."""
+    result = {**document, **(_at(document, "delta") or _at(document, "response") or {})}
+    usage = result.get("usage") or result.get("meta")
+    tokens = _at(usage, "billed_units") or _at(usage, "tokens")
+    return {
+        "input_tokens": count(tokens, "input_tokens"),
+        "output_tokens": count(tokens, "output_tokens"),
+        "closed": document.get("type") == "message-end",
+        **(read_error(result["error"]) if result.get("error") else {}),
+        **_ending(result.get("finish_reason")),
+    }
+
+
+def _ollama(document: Document) -> Facts:
+    return {
+        "answered": document.get("model"),
+        "input_tokens": count(document, "prompt_eval_count"),
+        "output_tokens": count(document, "eval_count"),
+        "closed": document.get("done") is True,
+        **_ending(document.get("done_reason")),
+    }
+
+
+def _bedrock_converse(document: Document) -> Facts:
+    usage = _at(document, "usage") or _at(document, "metadata", "usage")
+    read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
+    hourly = [each for each in _each(usage, "cacheDetails") if each.get("ttl") == "1h"]
+    return {
+        "input_tokens": _plus(count(usage, "inputTokens"), read, written),
+        "output_tokens": count(usage, "outputTokens"),
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+        "cache_write_1h_tokens": sum(count(each, "inputTokens") or 0 for each in hourly) or None,
+        **_ending(document.get("stopReason") or _at(document, "messageStop", "stopReason")),
+    }
+
+
+def _makers_own(document: Document) -> Facts:
+    """Read what Bedrock and Vertex AI pass on in the format of whoever made the model."""
+    if "choices" in document or document == DONE:
+        facts = _openai_chat(document)
+    elif "type" in document:
+        facts = _anthropic(document)
+    else:  # Amazon Nova, Llama, Mistral and Titan.
+        result = next(iter(_each(document, "outputs") or _each(document, "results")), document)
+        reason = result.get("stop_reason") or result.get("completionReason")
+        facts = {**_bedrock_converse(document), **_ending(reason)}
+    if metrics := document.get("amazon-bedrock-invocationMetrics"):
+        cached = (count(metrics, f"cache{way}InputTokenCount") for way in ("Read", "Write"))
+        facts["input_tokens"] = _plus(count(metrics, "inputTokenCount"), *cached)
+        facts.update(output_tokens=count(metrics, "outputTokenCount"), closed=True)
+    return facts
+
+
+def _input_only(document: Document) -> Facts:
+    """Read embeddings or a ranking. Some give no count: Cohere bills by the search."""
+    counts = [
+        count(document.get("usage"), "prompt_tokens", "input_tokens", "total_tokens"),
+        count(document.get("usageMetadata"), "promptTokenCount"),
+        count(_at(document, "meta", "billed_units"), "input_tokens"),
+        count(document, "prompt_eval_count", "inputTextTokenCount"),
+    ]
+    if predictions := _each(document, "predictions"):
+        each = (count(_at(x, "embeddings", "statistics"), "token_count") for x in predictions)
+        counts.append(_plus(*each))
+    return {
+        "answered": document.get("model"),
+        "input_tokens": next((n for n in counts if n is not None), None),
+        "output_tokens": 0,
+        "reported_cost": _dollars(_at(document, "usage", "cost")),
+    }
+
+
+DIALECTS = (
+    Dialect("generation", r"(?:/deployments/([^/]+))?(?:/chat)?/completions", _openai_chat),
+    Dialect("generation", r"/responses", _openai_responses),
+    Dialect("embedding", r"(?:/deployments/([^/]+))?/embeddings", _input_only),
+    Dialect("generation", r"/messages", _anthropic),
+    Dialect("generation", r"/models/([^/]+):(?:streamG|g)enerateContent", _gemini),
+    Dialect("generation", r"/interactions", _gemini_interactions),
+    Dialect("embedding", r"/models/([^/]+):(?:embedContent|batchEmbedContents)", _input_only),
+    Dialect("embedding", r"/models/([^/]*embedding[^/]*):predict", _input_only),
+    Dialect("generation", r"/models/([^/]+):(?:streamR|r)awPredict", _makers_own),
+    Dialect("generation", r"/v[12]/chat", _cohere),
+    Dialect("embedding", r"/(?:v[12]|api)/embed", _input_only),
+    Dialect("rerank", r"/rerank", _input_only),
+    Dialect("generation", r"/api/(?:chat|generate)", _ollama),
+    Dialect("generation", r"/model/(.+)/converse(?:-stream)?", _bedrock_converse),
+    Dialect("embedding", r"/model/(.*embed.*)/invoke", _input_only),
+    Dialect("rerank", r"/model/(.*rerank.*)/invoke", _input_only),
+    Dialect("generation", r"/model/(.+)/invoke(?:-with-response-stream)?", _makers_own),
 )
-_ENDPOINTS = (
-    *("/completions", "/responses", "/messages", "/embeddings"),
-    *("/api/chat", "/api/generate", "/api/embed"),
+"""The first whose path matches is the request's."""
+
+UNKNOWN = Dialect("unknown", "", lambda document: {})
+"""For any other request to a model's host. Its failures are read, and its usage stays unknown."""
+
+
+_LENGTH = (
+    "length model_length max_tokens max_output_tokens model_context_window_exceeded error_limit"
 )
-_CONTENT_FIELDS = frozenset({"messages", "input", "prompt"})
+_REFUSAL = (
+    "refusal content_filter content_filtered guardrail_intervened error_toxic safety recitation "
+    "blocklist prohibited_content spii image_safety image_prohibited_content model_armor"
+)
+_BROKEN = "error timeout abort network_error insufficient_system_resource"
+_ENDINGS: dict[str, Facts] = {
+    **{reason: {"finish": "length"} for reason in _LENGTH.split()},
+    **{reason: {"finish": "refusal"} for reason in _REFUSAL.split()},
+    **{reason: {"error": f"finish_reason {reason}"} for reason in _BROKEN.split()},
+}
+"""The providers' reasons for ending an answer, in lower case. Any other is an ordinary end."""
+
+
+def _ending(reason: Any) -> Facts:
+    if not isinstance(reason, str) or reason in ("", "FINISH_REASON_UNSPECIFIED"):
+        return {}
+    return {"closed": True, **_ENDINGS.get(reason.lower(), {})}
+
+
+def _status(status: Any, error: Any) -> Facts:
+    """Read the state of an API that treats an answer as a job."""
+    if status in ("failed", "cancelled") or (error and status != "completed"):
+        return {"closed": True, **(read_error(error) if error else {"error": status})}
+    if status in ("incomplete", "budget_exceeded"):
+        return {"closed": True, "finish": "length"}
+    return {} if status in (None, "queued", "in_progress") else {"closed": True}
+
 
 _CODE = re.compile(r"[A-Za-z_]{1,60}|\d{3,4}")
-_REASONS = {
+_CAUSES = {
     "insufficient_quota": "credit balance is too low|reached your specified .{0,20}usage limits",
     "invalid_api_key": "api key not valid|api key expired|incorrect api key",
     "context_length_exceeded": "prompt is too long|context (?:length|window|size)",
@@ -31,127 +290,41 @@ _REASONS = {
 """Causes that some providers give in prose only, under a code that says nothing."""
 
 
-def read_request(url: str, body: Any) -> dict[str, Any] | None:
-    """Describe a request by the fields of its record. None if it is no request to a model."""
-    from urllib.parse import unquote, urlsplit
-
-    address = urlsplit(url)
-    path = address.path.rstrip("/")
-    in_path = _MODEL_IN_PATH.search(path)
-    if not in_path and not path.endswith(_ENDPOINTS):
-        return None
-    if isinstance(body, dict):
-        body = json.dumps(body)
-    raw = body.encode() if isinstance(body, str) else bytes(memoryview(body))
-    fields = json.loads(raw)
-    model, size = fields.get("model"), len(raw)
-    if in_path:
-        model = unquote(in_path[in_path.lastindex or 0])
-        raw += model.encode()
-    elif _CONTENT_FIELDS.isdisjoint(fields) or not (model or path.endswith("/completions")):
-        return None  # Plenty of other services have a `/messages`.
-    from hashlib import sha256
-
-    return {
-        "requested": model if isinstance(model, str) else None,
-        "digest": sha256(raw).hexdigest()[:16],
-        "host": re.sub(r"^.*@|:(?:80|443)$", "", address.netloc.lower()) or None,
-        "request_bytes": size,
-        "max_output_tokens": _output_cap(fields),
-    }
-
-
-def _output_cap(fields: dict[str, Any]) -> int | None:
-    for name in ("generationConfig", "generation_config", "inferenceConfig", "options"):
-        if isinstance(fields.get(name), dict):
-            fields = {**fields, **fields[name]}
-    names = ("max_completion_tokens", "max_tokens", "max_output_tokens", "maxOutputTokens")
-    cap = _first(fields, *names, "maxTokens", "num_predict")
-    return cap * (_first(fields, "n", "candidateCount") or 1) if cap and cap > 0 else None
-
-
-def read_response(document: dict[str, Any], record: dict[str, Any]) -> None:
-    """Update the record from a whole response, or from one event of a stream."""
-    kind = document.get("type")
-    inner = document.get("message" if kind == "message_start" else "response")
-    if isinstance(inner, dict):
-        document = inner
-    if error := document.get("error"):
-        record["error"] = _reason(error)
-    elif kind == "error" or record["status"] >= 400:
-        record["error"] = _reason(document)
-    model = document.get("model") or document.get("modelVersion")
-    if isinstance(model, str) and record["status"] < 400:
-        record["answered"] = model
-    counts = _token_counts(document)
-    if kind == "message_start":
-        counts.pop("output_tokens", None)  # A placeholder until the stream's last event.
-    elif kind == "message_delta" and "input_tokens" in counts:
-        # A delta may repeat the input count and leave out the cache's share.
-        counts["input_tokens"] = max(counts["input_tokens"], record["input_tokens"] or 0)
-    record.update(counts)
-
-
-def _token_counts(document: dict[str, Any]) -> dict[str, Any]:
-    usage = document.get("usage") or document.get("usageMetadata") or document
-    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
-    # Anthropic and Bedrock count cached tokens beside the input; the others count them in it.
-    read = _first(usage, "cache_read_input_tokens", "cacheReadInputTokens")
-    written = _first(usage, "cache_creation_input_tokens", "cacheWriteInputTokens")
-    inputs = _first(usage, "prompt_tokens", "promptTokenCount", "prompt_eval_count")
-    if inputs is None and (inputs := _first(usage, "input_tokens", "inputTokens")) is not None:
-        inputs += 0 if details else (read or 0) + (written or 0)
-    outputs = _first(usage, "completion_tokens", "output_tokens", "outputTokens", "eval_count")
-    if "promptTokenCount" in usage:
-        # Gemini's total includes thinking, which is billed as output.
-        total = _first(usage, "totalTokenCount")
-        inputs = (inputs or 0) + (_first(usage, "toolUsePromptTokenCount") or 0)
-        outputs = None if total is None else total - (inputs or 0)
-    elif outputs is None and inputs is not None and not {"data", "embeddings"}.isdisjoint(document):
-        outputs = 0
-    counts = {
-        "input_tokens": inputs,
-        "output_tokens": outputs,
-        "cache_read_tokens": read
-        or _first(details, "cached_tokens")
-        or _first(usage, "cachedContentTokenCount"),
-        "cache_write_tokens": written or _first(details, "cache_write_tokens"),
-        "cache_write_1h_tokens": _first(
-            usage.get("cache_creation") or {}, "ephemeral_1h_input_tokens"
-        ),
-        "web_searches": _first(usage.get("server_tool_use") or {}, "web_search_requests"),
-        "reported_cost": usage["cost"] if type(usage.get("cost")) in (int, float) else None,
-    }
-    return {name: count for name, count in counts.items() if count is not None}
-
-
-def _first(counts: dict[str, Any], *names: str) -> int | None:
-    for name in names:
-        if type(count := counts.get(name)) is int:
-            return count
-    return None
-
-
-def _reason(error: Any) -> str:
-    """The provider's code for a failure. Never its message, which may quote the key or prompt."""
+def read_error(error: Any) -> Facts:
+    """Find a failure's code and the wait it asks for. Its message may quote the key or prompt."""
     fields = error if isinstance(error, dict) else {"message": error}
-    message = str(fields.get("message"))[:500].lower()
-    for code, wording in _REASONS.items():
-        if re.search(wording, message):
-            return code
+    message = str(fields.get("message"))[:1000].lower()
+    causes = (code for code, wording in _CAUSES.items() if re.search(wording, message))
     codes = [str(fields[name]) for name in ("code", "type", "status") if fields.get(name)]
-    return min(filter(_CODE.fullmatch, codes), key=str.isdigit, default="error")
+    code = min(filter(_CODE.fullmatch, codes), key=str.isdigit, default="error")
+    # Google sends no `Retry-After`. It gives the wait in a `RetryInfo`, or only in the message.
+    waits = [f"retry in {each.get('retryDelay')}" for each in _each(fields, "details")]
+    wait = re.search(r"retry in (\d{1,9}(?:\.\d+)?)s", " ".join([*waits, message]))
+    return {"error": next(causes, code), "retry_after": float(wait[1]) if wait else None}
 
 
-def retry_delay(header: Callable[[str], str | None]) -> float | None:
-    """Seconds to wait, from `retry-after-ms`, or from `Retry-After` as seconds or as a date."""
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        with suppress(ValueError):
-            if 0 <= (seconds := float(header(name) or "") / per_second) < float("inf"):
-                return seconds
-    if text := header("retry-after"):
-        from email.utils import mktime_tz, parsedate_tz
-
-        if date := parsedate_tz(text):
-            return max(0.0, mktime_tz(date) - time.time())
+def count(fields: Any, *names: str) -> int | None:
+    """Find the first of these fields that holds a count. Cohere writes its counts as floats."""
+    for name in names:
+        if type(value := _at(fields, name)) in (int, float) and 0 <= value < 2**53:
+            return int(value)
     return None
+
+
+def _dollars(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+
+
+def _plus(main: int | None, *extras: int | None) -> int | None:
+    return None if main is None else main + sum(filter(None, extras))
+
+
+def _at(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _each(value: Any, name: str) -> list[Document]:
+    items = _at(value, name)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

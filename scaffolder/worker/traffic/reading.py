@@ -1,0 +1,227 @@
+"""Turn a request's URL and body, and its response's status, headers and bytes, into one record.
+
+The record has the fields of the host's `Request`. This knows no HTTP client, so the same bytes
+give the same record wherever they come from.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+import zlib
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
+from typing import Any
+
+from .dialects import DIALECTS, DONE, UNKNOWN, Dialect, Document, Facts, count, read_error
+from .framing import Framing, Whole, framing_for
+
+MAX_BUFFER = 64 * 2**20
+"""A longer response, or event of a stream, passes through unread."""
+
+Header = Callable[[str], Any]
+
+_ENDED_EARLY = "ended early"
+_PROVIDER_HOST = (
+    r"api\.(?:openai\.com|anthropic\.com|cohere\.(?:com|ai)|x\.ai|mistral\.ai|groq\.com"
+    r"|deepseek\.com|together\.(?:xyz|ai)|fireworks\.ai|cerebras\.ai|perplexity\.ai|voyageai\.com)"
+    r"|openrouter\.ai|(?:generativelanguage|(?:[\w-]+-)?aiplatform)\.googleapis\.com"
+    r"|bedrock-(?:agent-)?runtime[\w.-]*\.amazonaws\.com|[\w.-]+\.(?:openai|ai)\.azure\.com"
+)
+_MEDIA_PATH = r"/(?:audio/(?:speech|transcriptions|translations)|images/(?:generations|edits))$"
+_FREE_PATH = (
+    r"(?i)(?:count[-_]?tokens|computeTokens|input_tokens|tokenize|/moderations|/cancel|/api/show"
+    r"|/files|/uploads|/traces/ingest|/conversations|/items)$"
+)
+_MODEL_NAME = r"(?i)gpt-|claude-|gemini-|grok-|command-|llama-?\d|mistral-|qwen|embed|rerank"
+_CONTENT_FIELDS = frozenset({"messages", "message", "input", "prompt", "texts", "documents"})
+_SETTINGS = ("generationConfig", "generation_config", "inferenceConfig", "options")
+_OUTPUT_CAPS = (
+    *("max_completion_tokens", "max_tokens", "max_output_tokens"),
+    *("maxOutputTokens", "maxTokens", "max_gen_len", "num_predict"),
+)
+
+
+def read_request(url: str, body: Any, model_hosts: Container[str] = ()) -> Reading | None:
+    """Start the record of a POST, or return None if it asks nothing of a model.
+
+    `model_hosts` are hosts known to serve models, beside the providers' own.
+    """
+    from urllib.parse import unquote, urlsplit
+
+    address = urlsplit(url)
+    host = re.sub(r"^.*@|:(?:80|443)$", "", address.netloc.lower())
+    path = address.path.rstrip("/")
+    raw, fields = _body(body)
+    dialect, in_path = _find_dialect(path)
+    named = unquote(in_path) if in_path else fields.get("model") or fields.get("agent")
+    model = named if isinstance(named, str) else None
+    has_content = not _CONTENT_FIELDS.isdisjoint(fields)
+    # Plenty of other services have a `/messages`. A server with one model needs no name.
+    recognised = in_path or (has_content and (model or path.endswith("/completions")))
+    if dialect is UNKNOWN or not recognised:
+        if re.search(_FREE_PATH, path) or not (
+            re.fullmatch(_PROVIDER_HOST, host)
+            or re.search(_MEDIA_PATH, path)
+            or (host in model_hosts and (model or "/models/" in path or "/model/" in path))
+            or (model and re.search(r"/v\d", path) and re.search(_MODEL_NAME, model))
+        ):
+            return None
+        dialect = dialect if model else UNKNOWN
+    from hashlib import sha256
+
+    for name in _SETTINGS:
+        if isinstance(fields.get(name), dict):
+            fields = {**fields, **fields[name]}
+    answers, cap = count(fields, "n", "candidateCount") or 1, count(fields, *_OUTPUT_CAPS)
+    target = path if dialect is UNKNOWN else unquote(in_path or "")
+    record = {
+        "task": dialect.task,
+        "requested": model,
+        "digest": sha256(raw + target.encode()).hexdigest()[:16],
+        "host": host or None,
+        "request_bytes": len(raw),
+        "max_output_tokens": cap * answers if cap else None,
+        **dict.fromkeys(("answered", "status", "error", "input_tokens", "output_tokens")),
+    }
+    return Reading(dialect, record, answers)
+
+
+def _body(body: Any) -> tuple[bytes, Document]:
+    """Give a body's bytes and its JSON fields. A file or a form has none that can be read."""
+    raw, fields = b"", None
+    with suppress(TypeError, ValueError):
+        body = json.dumps(body) if isinstance(body, dict) else body
+        raw = body.encode() if isinstance(body, str) else bytes(memoryview(body))
+        fields = json.loads(raw)
+    return raw, fields if isinstance(fields, dict) else {}
+
+
+def _find_dialect(path: str) -> tuple[Dialect, str | None]:
+    for dialect in DIALECTS:
+        if match := re.search(f"{dialect.path}$", path):
+            return dialect, match[1] if match.lastindex else None
+    return UNKNOWN, None
+
+
+class Reading:
+    """Keeps a request's record current, since an app may stop reading at any point.
+
+    Call `head`, then `feed` with each piece of the body, then `end` if the body was read to its
+    end. A reader that stops early by its own choice does not call `end`, and that is no fault.
+    """
+
+    def __init__(self, dialect: Dialect, record: dict[str, Any], answers: int) -> None:
+        self.record = record
+        self._dialect = dialect
+        self._unfinished = answers
+        self._framing: Framing | None = None
+        self._first = True
+        self._encoded = False
+        self._inflater: Any = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every answer asked for has arrived, so that a later fault does no harm."""
+        return self._unfinished <= 0
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the record is final. A stream's usage may follow the end of its answer."""
+        if self._framing is None:
+            return self.record["status"] is not None
+        counted = self.record["output_tokens"] is not None
+        return self.is_whole and (counted or not self._framing.streamed)
+
+    def head(self, status: int, header: Header) -> None:
+        self.record["status"] = status
+        self._encoded = bool(header("content-encoding"))
+        kind = header("content-type") or ""
+        if status >= 400:
+            amazons = (header("x-amzn-errortype") or "").partition(":")[0]
+            self.record["error"] = amazons if amazons.isalpha() else f"HTTP {status}"
+            self.record["retry_after"] = _retry_delay(header)
+            self._framing = Whole()
+        elif self._dialect is not UNKNOWN and not kind.startswith(("image/", "audio/")):
+            self._framing = framing_for(kind)
+            for way in ("input", "output"):  # Some of Bedrock's models count nowhere else.
+                if (tokens := header(f"x-amzn-bedrock-{way}-token-count") or "").isdecimal():
+                    self.record[f"{way}_tokens"] = int(tokens)
+
+    def feed(self, data: bytes) -> None:
+        """Take the next bytes of the body. What cannot be read is left unknown."""
+        if self._framing is None or not data:
+            return
+        try:
+            data = self._decode(data)
+            if len(self._framing.buffer) + len(data) > MAX_BUFFER:
+                raise ValueError("too long to keep")
+            self._read(self._framing, self._framing.feed(data))
+        except Exception:
+            self._framing = None
+
+    def end(self) -> None:
+        """Note that no more will come. An answer that is not whole by then broke off."""
+        if self._framing is None:
+            return
+        with suppress(Exception):
+            self._read(self._framing, self._framing.end())
+            if not self.is_whole and not self.record["error"]:
+                self.record["error"] = _ENDED_EARLY
+        self._framing = None
+
+    def _decode(self, data: bytes) -> bytes:
+        """Unzip the body, which most clients have done already and `http.client` has not."""
+        if self._first and data.startswith(b"\x1f"):
+            self._inflater = zlib.decompressobj(wbits=31)
+        elif self._first and self._encoded and not data[:4].isascii():
+            raise ValueError("compressed in a way that cannot be read here")
+        self._first = False
+        return self._inflater.decompress(data, MAX_BUFFER + 1) if self._inflater else data
+
+    def _read(self, framing: Framing, documents: Iterable[Document]) -> None:
+        for document in documents:
+            facts = self._facts(document)
+            closed = facts.pop("closed", False)
+            if not framing.streamed or (closed and document is DONE):
+                self._unfinished = 0
+            elif closed:
+                self._unfinished -= 1
+            elif document is DONE and not self.is_whole and not self.record["error"]:
+                facts["error"] = _ENDED_EARLY  # SDKs stop here, so `end` may never be called.
+            self._update(facts)
+
+    def _facts(self, document: Document) -> Facts:
+        """Read a document. Every API reports a failure in one of the same few ways."""
+        if self.record["status"] >= 400 or document.get("type") == "error":
+            return read_error(document.get("error") or document)
+        facts = self._dialect.read(document)
+        return {**facts, **read_error(document["error"])} if document.get("error") else facts
+
+    def _update(self, facts: Facts) -> None:
+        record = self.record
+        if not isinstance(facts.get("answered"), str) or not facts["answered"]:
+            facts["answered"] = None
+        if facts.get("input_tokens") is not None:
+            # A later event may repeat the input count and leave out the cache's share.
+            facts["input_tokens"] = max(facts["input_tokens"], record["input_tokens"] or 0)
+        if facts.get("error") == "error" and str(record["error"]).endswith("Exception"):
+            facts["error"] = None  # Amazon's header says more than its body.
+        if record.get("retry_after") is not None:
+            facts["retry_after"] = max(facts.get("retry_after") or 0, record["retry_after"])
+        record.update({name: value for name, value in facts.items() if value is not None})
+
+
+def _retry_delay(header: Header) -> float | None:
+    """Read the wait from `retry-after-ms`, or from `Retry-After`, which may be a date."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if 0 <= (seconds := float(header(name) or "") / per_second) < float("inf"):
+                return seconds
+    if text := header("retry-after"):
+        from email.utils import mktime_tz, parsedate_tz
+
+        if date := parsedate_tz(text):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
