@@ -12,7 +12,7 @@ _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", ""), False),
 }
-_WHOLE = re.compile(r"([-+]?\d{1,18})(\.0{1,2})?")
+_WHOLE = re.compile(r"([-+]?\d{1,20})(\.0{1,2})?")
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -33,8 +33,11 @@ def _parse_int(value: object) -> int | None:
     if not (text := _digits(value)):
         return None
     # `3.0` is how a data frame saves a whole number; `3.000` may be three thousand.
-    if not (match := _WHOLE.fullmatch(text)):
-        raise ValueError("write up to 18 digits, with no unit and no mark between thousands")
+    match = _WHOLE.fullmatch(text)
+    if not match or not -(2**63) <= int(match[1]) < 2**64:
+        if text.lstrip("+-").isdecimal():
+            raise ValueError("it is over 64 bits: leave the field as text, and read it with int()")
+        raise ValueError("write only digits, with no unit and no mark between thousands")
     return int(match[1])
 
 

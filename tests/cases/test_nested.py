@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from scaffolder.cases.loader import read_cases
+from scaffolder.experiment.data import Cases
+
 
 def test_an_inspect_file_works_as_it_is(load):
     chat = [{"role": "user", "content": "Hi"}]
@@ -28,6 +31,32 @@ def test_a_promptfoo_file_works_as_it_is(tmp_path, load):
     )
     cases = load(text, "a.yaml", inputs={"text": "vars.text", "tone": "vars.tone"})
     assert [list(case.inputs.values()) for case in cases] == [["A long one", "dry"], ["Hi", "warm"]]
+
+
+def test_a_promptfoo_path_starts_at_its_own_file(tmp_path, load):
+    (tmp_path / "suite").mkdir()
+    for name in ("doc.txt", "suite/doc.txt", "top.txt"):
+        (tmp_path / name).write_text(name)
+    text = "tests:\n- vars: {text: file://doc.txt}\n- vars: {text: file://../top.txt}\n"
+    cases = load(text, "suite/a.yaml", inputs={"text": "vars.text"})
+    assert [case.inputs["text"] for case in cases] == ["suite/doc.txt", "top.txt"]
+
+
+def test_a_promptfoo_file_may_read_beside_itself_only_in_the_plans_repository(tmp_path):
+    (tmp_path / "eval").mkdir()
+    (tmp_path / "doc.txt").write_text("Beside")
+    (tmp_path / "a.yaml").write_text("tests:\n- vars: {text: file://doc.txt}\n")
+    spec = Cases(files=["../a.yaml"], inputs={"text": "vars.text"})
+    [problem] = read_cases(spec, tmp_path / "eval").problems
+    assert "outside the plan's folder" in problem.finding.message
+    (tmp_path / ".git").mkdir()
+    assert read_cases(spec, tmp_path / "eval").cases[0].inputs == {"text": "Beside"}
+
+
+def test_a_whole_number_may_have_64_bits(load, fault):
+    [case] = load("message\n2432902008176640000\n", types={"message": "int"})
+    assert case.inputs == {"message": 2432902008176640000}
+    assert "over 64 bits" in fault(f"message\n{2**64}\n", types={"message": "int"})[2]
 
 
 @pytest.mark.parametrize(

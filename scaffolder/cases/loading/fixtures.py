@@ -31,7 +31,7 @@ class Fixtures:
         self._case_files = [_real(folder / name) for name in spec.files]
         self._names = naming_fields(spec)
         self._needed = (*spec.inputs.values(), *spec.reads, *spec.labels)
-        self._texts: dict[str, str | ScaffoldError] = {}
+        self._texts: dict[tuple[str, Path], str | ScaffoldError] = {}
         for n, (name, path) in enumerate(zip(spec.fixtures, self._listed, strict=True)):
             if not os.path.exists(path):
                 help = "a fixture's path starts at the plan's folder"
@@ -62,13 +62,28 @@ class Fixtures:
         name = value.removeprefix(prefix).rstrip()
         if not value.startswith(prefix) or not self._is_path(name):
             return value
-        if isinstance(text := self._text(name), str):
+        home = self._folder
+        if prefix == "file://":
+            name, home = self._beside(at.file, name)
+        if isinstance(text := self._text(name, home), str):
             return text
         # In a field that nothing reads, `@ada.l` is more likely a handle than a lost file.
         if self._listed or any(f"{field}.".startswith(f"{each}.") for each in self._needed):
             rule = text.rule if isinstance(text, UnreadableFileError) else "missing-fixture"
             self._problems.add(rule, text.message, at, text.help)
         return value
+
+    def _beside(self, case_file: Path, name: str) -> tuple[str, Path]:
+        """Start a promptfoo path at its own file, unless only the plan's folder has such a file.
+
+        Returns the path from the plan's folder, and a folder in which the case may read.
+        """
+        home = _real(case_file.parent)
+        if not os.path.exists(home / name) and os.path.exists(self._folder / name):
+            return name, self._folder
+        repository = next((p for p in self._folder.parents if (p / ".git").exists()), self._folder)
+        is_ours = home.is_relative_to(repository)
+        return os.path.relpath(home / name, self._folder), home if is_ours else self._folder
 
     def _is_path(self, name: str) -> bool:
         if not name or len(name) > 1000 or not name.isprintable():
@@ -77,20 +92,20 @@ class Fixtures:
             bool(self._listed) and self._folder / name in self._listed
         )
 
-    def _text(self, name: str) -> str | ScaffoldError:
-        if name not in self._texts:
+    def _text(self, name: str, home: Path) -> str | ScaffoldError:
+        if (key := (name, home)) not in self._texts:
             try:
-                self._texts[name] = self._read(name)
+                self._texts[key] = self._read(name, home)
             except ScaffoldError as error:
-                self._texts[name] = error
+                self._texts[key] = error
             except OSError as error:
                 message = f"cannot read {quoted(name)}: {error.strerror}"
-                self._texts[name] = ScaffoldError(message, help="check its permissions")
-        return self._texts[name]
+                self._texts[key] = ScaffoldError(message, help="check its permissions")
+        return self._texts[key]
 
-    def _read(self, name: str) -> str:
+    def _read(self, name: str, home: Path) -> str:
         path = _real(self._folder / name.replace("\\", "/"))
-        if not self._is_allowed(path):
+        if not self._is_allowed(path, home):
             raise ScaffoldError(
                 f"{quoted(name)} is hidden, holds cases, or is outside the plan's folder",
                 help=f"if a case should read it, list it under `data.fixtures`; {_LITERAL}",
@@ -98,7 +113,7 @@ class Fixtures:
         if not os.path.isfile(path):
             raise ScaffoldError(
                 f"there is no fixture {quoted(name)}",
-                help=f"its path starts at the plan's folder; {_LITERAL}",
+                help=f"that path starts at the plan's folder; {_LITERAL}",
             )
         self.used.add(path)
         refuse_lfs_pointer(path)
@@ -107,7 +122,7 @@ class Fixtures:
             raise UnreadableFileError(message, help="shorten it", at=None, rule="case-too-large")
         return read_text(path)
 
-    def _is_allowed(self, path: Path) -> bool:
+    def _is_allowed(self, path: Path, home: Path) -> bool:
         if path in self._listed:
             return True
         if path in self._case_files or path.suffix == ".env":
@@ -115,7 +130,7 @@ class Fixtures:
         return any(
             path.is_relative_to(root)
             and not any(part.startswith(".") for part in path.relative_to(root).parts)
-            for root in (self._folder, *self._listed)
+            for root in (self._folder, home, *self._listed)
         )
 
 
