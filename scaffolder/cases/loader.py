@@ -17,6 +17,7 @@ from scaffolder.cases.loading.presence import check_presence, drop_remarks
 from scaffolder.cases.loading.roles import flags, known_fields
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.cases.splits import assign_splits
+from scaffolder.cases.unicode import composing
 from scaffolder.errors import Problem, suggest
 from scaffolder.experiment.data import Cases
 from scaffolder.phrases import quoted
@@ -154,6 +155,7 @@ def _apply_field(cases: list[Case], name: str, field: str) -> None:
 def _apply_test(
     cases: list[Case], name: str, test: Callable[[Any], object], found: Problems
 ) -> None:
+    test = composing(test)
     for case in cases:
         try:
             value = test(case.fields)

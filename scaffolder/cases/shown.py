@@ -7,10 +7,14 @@ from typing import Any
 
 from scaffolder.cases.fields import Row, get_field
 from scaffolder.cases.formats.formula_guard import unguard
+from scaffolder.cases.unicode import composed
+from scaffolder.worker.values.decimals import dumps
+
+_SPACED = json.JSONEncoder(ensure_ascii=False)
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else dumps(value, _SPACED, str)
 
 
 def seen_fields(fields: Row, sees: Sequence[str]) -> dict[str, str]:
@@ -20,7 +24,7 @@ def seen_fields(fields: Row, sees: Sequence[str]) -> dict[str, str]:
 
 def normalised(text: str) -> str:
     """What is left of a text whatever a spreadsheet or a JSON printer has done to it."""
-    text = unguard(text.strip()).removeprefix("\N{WORD JOINER}").strip()
+    text = unguard(composed(text).strip()).removeprefix("\N{WORD JOINER}").strip()
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return json.dumps(json.loads(text), sort_keys=True)

@@ -6,6 +6,7 @@ from itertools import compress, repeat
 from typing import Any
 
 from scaffolder.cases.case import Case
+from scaffolder.cases.unicode import composing
 from scaffolder.check.sites import dependencies, expressions, row_filter
 from scaffolder.check.subject import Subject, shared
 from scaffolder.experiment.data import Split
@@ -96,8 +97,9 @@ class _Table:
             rows: Any = repeat((), self.size)
         else:
             rows = zip(*(self.values[name] for name in expression.names), strict=True)
+        function = composing(expression.function)
         try:
-            return [expression.function(*row) for row in rows]
+            return [function(*row) for row in rows]
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return None
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from scaffolder.cases.fingerprints import dataset_fingerprint
 from scaffolder.cases.loader import read_cases
+from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import BUILT_IN, Computed, reads
 from scaffolder.experiment.experiment import Experiment
@@ -58,12 +59,13 @@ def _edited_cases(table: Table, experiment: Experiment) -> Iterator[str]:
 def _changed(table: Table, column: Computed) -> bool:
     for name, arm in table.arms.items():
         skipped = {*arm.errors, *arm.redacted}
+        function = composing(column.function)
         inputs = (table.column(name, each) for each in reads(column.function))
         for row, (cell, *arguments) in enumerate(zip(arm.cells[column.name], *inputs, strict=True)):
             if row in skipped or cell is None:
                 continue
             try:
-                if column.function(*arguments) != cell:
+                if function(*arguments) != cell:
                     return True
             except Exception:
                 return True

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from scaffolder.cases.case import Case
+from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import RowFunction
@@ -110,7 +111,7 @@ def _model(session: Session, model: str, answer: Stored) -> str:
 
 def _require_expected(expect: RowFunction | None, output: Any) -> None:
     try:
-        problem = None if expect is None or expect(output) else "it is false"
+        problem = None if expect is None or composing(expect)(output) else "it is false"
     except Exception as error:
         problem = describe_failure(error)
     if problem:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 from scaffolder.store.database import open_database
+from scaffolder.worker.values import decimals
 
 REMOVED = "[value of "
 """Opens the mark that a stored output has in place of a credential."""
@@ -166,4 +167,4 @@ class Outputs(Sequence[Any]):
                 ids = self.ids[start : start + _CHUNK]
                 query = f"SELECT id, output FROM answers WHERE id IN ({','.join('?' * len(ids))})"
                 texts = dict(database.execute(query, ids))
-                yield from json.loads(f"[{','.join([texts.get(id) or 'null' for id in ids])}]")
+                yield from decimals.loads(f"[{','.join([texts.get(id) or 'null' for id in ids])}]")

@@ -1,4 +1,7 @@
 import json
+from unicodedata import normalize
+
+from support.repos import write
 
 
 def test_the_table_holds_what_the_verdict_counts_for_a_short_circuit(make_eval):
@@ -9,3 +12,21 @@ def test_the_table_holds_what_the_verdict_counts_for_a_short_circuit(make_eval):
     assert shop.run()["arms"]["candidate"]["numbers"]["right"]["value"] == 3 / 4
     rows = map(json.loads, shop.command("export", expect=0).stdout.splitlines())
     assert [row["good"] for row in rows if row["arm"] == "candidate"] == [False, True, True, True]
+
+
+def exported(shop):
+    lines = shop.command("export", expect=0).stdout.splitlines()
+    rows = (json.loads(line, parse_float=str) for line in lines)
+    return [row for row in rows if row["arm"] == "candidate"]
+
+
+def test_decomposed_text_is_scored_as_composed_and_the_app_gets_it_as_written(make_eval):
+    whole, apart = "café", normalize("NFD", "café")
+    columns = f'output == case.answer and output.endswith("{apart}")'
+    where = f"""value: correct, where: 'case.answer == "{whole}"'"""
+    plan = [("output == case.answer", columns), ("value: correct", where)]
+    shop = make_eval(app="def answer(question): return question", plan=plan)
+    write(shop.folder, {"cases.csv": f"id,question,answer\na,{whole},{apart}\nb,{apart},{whole}\n"})
+    assert shop.run()["arms"]["candidate"]["numbers"]["right"]["value"] == 1
+    rows = [(row["output"], row["correct"]) for row in exported(shop)]
+    assert rows == [(whole, True), (apart, True)]

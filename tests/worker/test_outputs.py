@@ -34,6 +34,26 @@ class Modern(pydantic.BaseModel):
     link: pydantic.HttpUrl
 
 
+class Timed(pydantic.BaseModel):
+    at: datetime.datetime = datetime.datetime(2026, 3, 1, 10, tzinfo=datetime.UTC)
+    took: datetime.timedelta = datetime.timedelta(minutes=1)
+    other: typing.Any = None
+
+
+class Dated(pydantic.BaseModel):
+    on: typing.Annotated[
+        datetime.date, pydantic.PlainSerializer(lambda day: f"{day:%d/%m}", when_used="json")
+    ]
+
+
+@pydantic.dataclasses.dataclass
+class Stamped:
+    at: datetime.datetime
+
+
+TIMED = {"at": "2026-03-01T10:00:00Z", "took": "PT1M"}
+
+
 class Older(pydantic.v1.BaseModel):
     route: Route
 
@@ -84,6 +104,21 @@ class Unreadable:
             {"route": "cards", "link": "http://a.test/"},
         ),
         (pydantic.RootModel[list[int]]([1]), [1]),
+        (Timed(other=[decimal.Decimal("1.5"), {10, 9}]), TIMED | {"other": [1.5, [9, 10]]}),
+        (Timed(other=np.float32(0.7)), TIMED | {"other": 0.7}),
+        (Timed(other=map(str.strip, ["a", " b"])), TIMED | {"other": ["a", "b"]}),
+        (Dated(on="2026-03-01"), {"on": "01/03"}),
+        (Stamped(TIMED["at"]), {"at": TIMED["at"]}),
+        (
+            [np.float16(0.7), np.float32([[0.7, "nan"]]), np.array(0.7, "f")],
+            [0.7, [[0.7, None]], 0.7],
+        ),
+        ({"a": [(x for x in "ab")], "b": filter(None, [""])}, {"a": [["a", "b"]], "b": []}),
+        (filter(None, map(str.strip, ["a", " b"])), ["a", "b"]),
+        (reversed(["a", "b"]), ["b", "a"]),
+        (map(str.upper, (chunk for chunk in "ab")), "AB"),
+        (iter(["a", "b"]), "ab"),
+        ({decimal.Decimal("1.10"): decimal.Decimal("NaN")}, {"1.10": None}),
         (Older(route="cards"), {"route": "cards"}),
         (Data(Attributes(2)), {"inner": {"count": 2}}),
         (collections.namedtuple("Pair", "a b")(1, 2), {"a": 1, "b": 2}),
@@ -92,7 +127,7 @@ class Unreadable:
         (np.datetime64("2027-01-02", "ns"), "2027-01-02T00:00:00.000000000"),
         ([{10, 9}, frozenset({"b", 1})], [[9, 10], ["b", 1]]),
         ([datetime.date(2027, 1, 2), datetime.timedelta(minutes=1)], ["2027-01-02", 60]),
-        ([decimal.Decimal("1.10"), decimal.Decimal("0." + "1" * 30)], [1.1, "0." + "1" * 30]),
+        ([decimal.Decimal("1.10"), decimal.Decimal("0." + "1" * 30)], [1.1, 1 / 9]),
         ([pathlib.PurePosixPath("a/b"), uuid.UUID(int=0)], ["a/b", str(uuid.UUID(int=0))]),
         ({1: "a", Route.CARDS: "b", None: "c"}, {"1": "a", "cards": "b", "null": "c"}),
         (collections.Counter("aa"), {"a": 2}),

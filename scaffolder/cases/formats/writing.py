@@ -1,7 +1,6 @@
 """Writing records for people to open in a spreadsheet, and for `read_records` to read back."""
 
 import csv
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +11,7 @@ from scaffolder.cases.fields import get_field
 from scaffolder.cases.formats.formula_guard import guard
 from scaffolder.errors import ScaffoldError
 from scaffolder.files.text import replacing
+from scaffolder.worker.values.decimals import dumps
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 
@@ -54,8 +54,9 @@ def to_json(value: Any) -> str:
     try:
         return orjson.dumps(value).decode()
     except TypeError:
-        # Integers beyond 64 bits, and halves of characters.
-        return json.dumps(value)
+        # Decimals, integers beyond 64 bits, and halves of characters.
+        text = dumps(value, spell=str)
+        return text.encode(errors="backslashreplace").decode()
 
 
 def _write_table(

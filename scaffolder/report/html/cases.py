@@ -180,7 +180,8 @@ def _short(value: Any) -> Any:
 
 def _encode(value: Any) -> bytes:
     try:
-        data = orjson.dumps(value)
+        # A decimal goes as text, or the browser would show 0.30 as 0.3.
+        data = orjson.dumps(value, default=str)
     except TypeError:
         # Integers beyond 64 bits and halves of characters. A browser would refuse a bare NaN.
         data = json.dumps(json.loads(json.dumps(value), parse_constant=str)).encode()

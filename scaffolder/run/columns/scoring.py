@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from scaffolder.cases.unicode import composed, with_composed_literals
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.experiment.app import Arm
 from scaffolder.experiment.columns import BUILT_IN, Column, Computed, Scored, reads
@@ -14,6 +15,7 @@ from scaffolder.process.group import WorkerGroup
 from scaffolder.process.messages import Call, Launch
 from scaffolder.run.session import Session
 from scaffolder.table.table import ArmRows, Cell, RowError, Table
+from scaffolder.worker.values.decimals import ExactFloat
 
 _CHUNK = 256
 _WORKER = "the scorer"
@@ -65,6 +67,7 @@ def score(session: Session, table: Table, rows: ArmRows, group: WorkerGroup) -> 
     columns = [each for each in session.experiment.columns if isinstance(each, Computed | Scored)]
     failed = failed_rows(rows)
     whole = {name: table.column(rows.name, name) for name in ("case", "control", "synthetic")}
+    whole["case"] = list(map(composed, whole["case"]))
     rows.cells |= {column.name: [] for column in columns}
     stream = iter(rows.outputs)
     if redacted := set(rows.redacted):
@@ -72,7 +75,7 @@ def score(session: Session, table: Table, rows: ArmRows, group: WorkerGroup) -> 
         stream = (restore(x) if row in redacted else x for row, x in enumerate(rows.outputs))
     for start in range(0, len(rows.outputs), _CHUNK):
         span = slice(start, start + _CHUNK)
-        outputs = enumerate(islice(stream, _CHUNK), start)
+        outputs = enumerate(map(composed, islice(stream, _CHUNK)), start)
         chunk = {name: values[span] for name, values in whole.items()}
         chunk["output"] = [_UNKNOWN if row in failed else output for row, output in outputs]
         for column in columns:
@@ -90,9 +93,10 @@ def _marked(cells: list[Cell]) -> list[Any]:
 
 
 def _computed(column: Computed, given: list[Sequence[Any]], count: int) -> Iterator[Any]:
+    function = with_composed_literals(column.function)
     for values in zip(*given, strict=True) if given else [()] * count:
         try:
-            yield _UNKNOWN if _UNKNOWN in values else column.function(*values)
+            yield _UNKNOWN if _UNKNOWN in values else function(*values)
         except Exception as error:
             yield RowError("scorer", describe_failure(error), column.name)
 
@@ -140,7 +144,8 @@ def _record(
         _ACCEPTED[column.type],
         session.secrets.redact,
     )
-    for result in results:
+    for given in results:
+        result: Any = float(given) if type(given) is ExactFloat else composed(given)
         kind = type(result)
         if kind in accepted and (kind is not float or math.isfinite(result)):
             cells.append(redact(result) if kind is str and rows.redacted else result)
@@ -155,5 +160,6 @@ def _record(
 def _wrong_type(column: Computed | Scored, result: Any) -> RowError:
     wanted = column.type.__name__ if column.type else "boolean, number or text"
     if isinstance(result, float) and not math.isfinite(result):
-        wanted = "finite number"
+        name = "NaN" if math.isnan(result) else "infinity" if result > 0 else "-infinity"
+        return RowError("scorer", f"it gave {name}, which is no finite number", column.name)
     return RowError("scorer", f"it gave {result!r:.60}, which is no {wanted}", column.name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scaffolder.cases.unicode import composing
 from scaffolder.experiment.columns import Column, Computed, RowFunction, reads
 from scaffolder.phrases import excerpt
 from scaffolder.stats.quantity import Floats
@@ -114,10 +115,10 @@ class Cells:
         names = reads(function)
         doubtful = self._apply_to(function, {row for name in names for row in self.gaps(name)})
         rows = zip(*map(self.column, names), strict=True) if names else repeat((), self.size)
-        results = []
+        results, call = [], composing(function)
         for row, arguments in enumerate(rows):
             try:
-                result = doubtful[row] if row in doubtful else function(*arguments)
+                result = doubtful[row] if row in doubtful else call(*arguments)
             except Exception as error:
                 result = _Raised(error.with_traceback(None))
             results.append(result)
@@ -132,13 +133,14 @@ class Cells:
         flags = {name for name in names if gaps[name] and self.is_boolean(name)}
         tried = {name: (False, True) if name in flags else _STAND_INS for name in names}
         results: dict[int, Any] = {}
+        call = composing(function)
         for row in rows:
             unknown = {name for name in names if row in gaps[name]}
             if "output" in unknown or len(unknown) > MOST_ENUMERATED:
                 results[row] = None
                 continue
             choices = [tried[n] if n in unknown else (self.column(n)[row],) for n in names]
-            result = _common_result(function, product(*choices))
+            result = _common_result(call, product(*choices))
             results[row] = None if unknown - flags and isinstance(result, _Raised) else result
         return results
 

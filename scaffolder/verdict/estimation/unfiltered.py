@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from scaffolder.cases.unicode import composing
 from scaffolder.experiment.columns import reads
 from scaffolder.verdict.estimation.cells import MOST_ENUMERATED, Cells, Source
 from scaffolder.verdict.estimation.estimators import SumEstimator
@@ -56,9 +57,10 @@ def _eligible(where: Source, cells: Cells, lineage: Lineage) -> Mask:
         [(False, True)] * cells.size if name in free else [(x,) for x in cells.column(name)]
         for name in reads(where)
     ]
+    keeps = composing(where)
     for row, own in enumerate(zip(*choices, strict=True)):
         with suppress(Exception):
-            eligible[row] = any(where(*arguments) for arguments in product(*own))
+            eligible[row] = any(keeps(*arguments) for arguments in product(*own))
     return eligible
 
 

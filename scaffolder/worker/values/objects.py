@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+import sys
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
+
+from .decimals import holds
 
 NO_FORM = object()
 
@@ -27,6 +32,7 @@ _MORE_THAN_ATTRIBUTES = (
     "__await__",
     "__enter__",
 )
+_TIMES = {"datetime.date", "datetime.time", "datetime.timedelta"}
 _lineages: dict[type, set[str]] = {}
 
 
@@ -54,16 +60,50 @@ def scalar_of(value: Any) -> object:
         return value.isoformat()
     if "datetime.timedelta" in lineage:
         return value.total_seconds()
-    if "decimal.Decimal" in lineage:
-        number = float(value)
-        return number if type(value)(repr(number)) == value else str(value)
     return str(value) if lineage & _AS_TEXT else NO_FORM
 
 
 def _from_numpy(value: Any) -> object:
     if value.dtype.kind in "mM":  # In nanoseconds these would become bare integers.
         return value.astype(str).tolist()
-    return (value.astype(float) if value.dtype.kind == "f" else value).tolist()
+    if value.dtype.kind != "f":
+        return value.tolist()
+    # By way of its digits, or a float32's 0.7 would widen to 0.699999988.
+    return (value.astype(str) if value.dtype.itemsize < 8 else value).astype(float).tolist()
+
+
+def _from_pydantic(dump: Callable[..., Any]) -> object:
+    """Dump a model in pydantic's JSON form, which is what the app's own clients are sent."""
+    native = dump()
+    try:
+        # A second dump would use up an iterator.
+        written = NO_FORM if holds(native, Iterator) else dump(mode="json")
+    except Exception:  # It holds something that pydantic cannot write, such as an array.
+        written = NO_FORM
+    return _merged(native, written)
+
+
+def _merged(native: Any, written: Any = NO_FORM) -> Any:
+    """Prefer the written form, but keep decimals as numbers and sets to be sorted."""
+    if written is NO_FORM:
+        if isinstance(native, dict):
+            return {key: _merged(item) for key, item in native.items()}
+        if type(native) in (list, tuple, set, frozenset):
+            return type(native)(map(_merged, native))
+        if isinstance(native, Iterator):
+            return map(_merged, native)
+        is_time = _lineage(native) & _TIMES
+        return sys.modules["pydantic_core"].to_jsonable_python(native) if is_time else native
+    if isinstance(written, (dict, list)) and hasattr(native, "__len__"):
+        if len(native) != len(written):
+            return written
+        if isinstance(native, dict) and isinstance(written, dict):
+            return dict(zip(written, map(_merged, native.values(), written.values())))
+        if isinstance(native, (list, tuple)) and isinstance(written, list):
+            return list(map(_merged, native, written))
+        if isinstance(native, (set, frozenset)):
+            return _merged(native)
+    return native if isinstance(native, Decimal) and written == str(native) else written
 
 
 def fields_of(value: Any) -> object:
@@ -71,9 +111,11 @@ def fields_of(value: Any) -> object:
     kind, lineage = type(value), _lineage(value)
     if "pydantic.BaseModel" in lineage:
         if hasattr(kind, "model_dump"):
-            return value.model_dump()
+            return _from_pydantic(value.model_dump)
         fields = value.dict()
         return fields.get("__root__", fields)
+    if hasattr(kind, "__pydantic_serializer__"):  # One of its dataclasses.
+        return _from_pydantic(partial(kind.__pydantic_serializer__.to_python, value))
     if "dspy.Example" in lineage:
         return dict(value._store)
     if isinstance(value, tuple) and hasattr(kind, "_fields"):

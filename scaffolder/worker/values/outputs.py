@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+from decimal import Decimal
 from enum import Enum
+from io import IOBase
 from typing import Any
 
+from .decimals import ExactFloat, dumps
 from .objects import NO_FORM, fields_of, scalar_of
 
 MAX_SIZE = 16_000_000
@@ -26,12 +29,21 @@ class UnusableOutputError(Exception):
         )
 
 
+class Score:
+    """A scorer's result. Its NaN or infinity is kept, so that the error can name it."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
 def to_json(output: object) -> str:
-    return _text(_Converter().data(output, 0))
+    converter = _Converter(keeps_nan=type(output) is Score)
+    data = converter.data(output.value if type(output) is Score else output, 0)
+    return _text(data, converter)
 
 
-def _text(data: object) -> str:
-    text = _encode(data)
+def _text(data: object, converter: _Converter) -> str:
+    text = dumps(data) if converter.met_decimal else _encode(data)
     if len(text) > MAX_SIZE:
         raise _too_large()
     # Half of a surrogate pair could be neither stored nor printed.
@@ -57,26 +69,28 @@ class Stream:
         else:
             self._chunks.append(self._converter.data(chunk, self._depth + 1))
 
-    def data(self) -> object:
+    def data(self, *, joins_text: bool = True) -> object:
         # The SDKs' text deltas are None at the start and the end of a reply.
         present = [chunk for chunk in self._chunks if chunk is not None]
         kinds = set(map(type, present))
-        if kinds <= {str}:
+        if joins_text and kinds <= {str}:
             return "".join(present)
         if kinds == {bytes}:
             return _decoded(b"".join(present))
         return [_decoded(chunk) if isinstance(chunk, bytes) else chunk for chunk in self._chunks]
 
     def json(self) -> str:
-        return _text(self.data())
+        return _text(self.data(), self._converter)
 
 
 class _Converter:
     """Counts as it goes, so that an endless stream or a much-shared list is refused early."""
 
-    __slots__ = ("_size", "_values")
+    __slots__ = ("_keeps_nan", "_size", "_values", "met_decimal")
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_nan: bool = False) -> None:
+        self._keeps_nan = keeps_nan
+        self.met_decimal = False
         self._size = self._values = 0
 
     def spend(self, characters: int) -> None:
@@ -91,7 +105,7 @@ class _Converter:
         if kind is str or kind is int or kind is bool or value is None:
             return value
         if kind is float:
-            return value if -_INFINITY < value < _INFINITY else None
+            return value if -_INFINITY < value < _INFINITY or self._keeps_nan else None
         if depth >= MAX_DEPTH:
             raise UnusableOutputError(f"contains itself, or is nested over {MAX_DEPTH} deep")
         if kind is dict:
@@ -113,11 +127,19 @@ class _Converter:
         data = self.data(key, depth)
         if isinstance(data, (dict, list)):
             raise UnusableOutputError(f"has a {type(key).__name__} as a key")
-        return data if isinstance(data, str) else _encode(data)
+        return data if isinstance(data, str) else dumps(data, spell=str)
+
+    def _decimal(self, value: Decimal, depth: int) -> Any:
+        if not value.is_finite():
+            return self.data(float("nan" if value.is_nan() else value), depth)
+        self.met_decimal = True
+        return ExactFloat(value)
 
     def _other(self, value: Any, depth: int) -> Any:
         if isinstance(value, Enum):
             return self.data(value.value, depth)
+        if isinstance(value, Decimal):
+            return self._decimal(value, depth)
         if isinstance(value, (bytes, bytearray)):
             return self.data(_decoded(value), depth)
         if (simpler := _simplified(value)) is not NO_FORM:
@@ -129,10 +151,11 @@ class _Converter:
         if isinstance(value, (Sequence, ValuesView)):
             return [self.data(item, depth + 1) for item in value]
         if _is_stream(value):
+            is_text = isinstance(value, IOBase) or (depth == 0 and not _is_lazy_list(value))
             stream = Stream(self, depth)
             for chunk in value:
                 stream.add(chunk)
-            return stream.data()
+            return stream.data(joins_text=is_text)
         kind = type(value)
         raise UnusableOutputError(
             f"holds a {kind.__module__}.{kind.__qualname__}, which has no form as data"
@@ -156,6 +179,16 @@ def _is_stream(value: object) -> bool:
     return isinstance(value, Iterator) or (
         hasattr(kind, "__iter__") and not hasattr(kind, "__len__")
     )
+
+
+def _is_lazy_list(value: Any) -> bool:
+    """Tell `map(str.strip, tags)`, over items already in memory, from a reply that is arriving."""
+    if type(value) in (map, filter):
+        sources = value.__reduce__()[1][1:]
+        return all(hasattr(each, "__length_hint__") or _is_lazy_list(each) for each in sources)
+    # `iter(["Sorry."])` is how an app that streams gives a fixed reply.
+    is_plain = type(value).__name__ in ("list_iterator", "tuple_iterator")
+    return hasattr(value, "__length_hint__") and not is_plain
 
 
 def _sorted(items: list[Any]) -> list[Any]:
