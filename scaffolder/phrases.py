@@ -1,9 +1,17 @@
 """Bits of English that messages share, and users' text made safe to put in them."""
 
+import re
 from collections.abc import Iterable
 
 _MOST_LISTED = 5
 JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
+
+# What a terminal obeys: control codes, and the marks that turn the direction of text around.
+_CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069](?<!\r(?=\n))")
+# What a CI runner obeys: GitHub's `::error::` at the start of a line, and anywhere in a line
+# `##[error]`, Azure's `##vso[...]` and TeamCity's `##teamcity[...]`.
+_LINE_COMMAND = re.compile(r"^([^\S\n]*)(?=::[A-Za-z].*::)", re.MULTILINE)
+_INLINE_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
@@ -30,6 +38,17 @@ def printable(text: str) -> str:
         return text
     kept = (c if c.isprintable() or c in JOINERS else " " if c.isspace() else "?" for c in text)
     return "".join(kept)
+
+
+def inert(text: str) -> str:
+    """Escape all that a terminal or a CI runner would obey. Lines and tabs are kept.
+
+    The escapes are JSON's, so JSON text still holds the same data.
+    """
+    text = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    if "::" in text:
+        text = _LINE_COMMAND.sub(r"\1\\", text)
+    return _INLINE_COMMAND.sub(r"#\\u0023", text)
 
 
 def excerpt(text: str, length: int = 120) -> str:

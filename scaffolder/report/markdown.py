@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from scaffolder.phrases import excerpt
+from scaffolder.phrases import excerpt, inert
 from scaffolder.report import grids, wording
 from scaffolder.report.grids import Grid
 from scaffolder.verdict.result import NumberResult, Result
@@ -17,7 +17,7 @@ _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
 def render_markdown(result: Result) -> str:
     """GitHub's dialect. Users' text never becomes markup, a link or a mention."""
-    return "\n\n".join(filter(None, _blocks(result))) + "\n"
+    return inert("\n\n".join(filter(None, _blocks(result)))) + "\n"
 
 
 def _blocks(result: Result) -> Iterator[str]:

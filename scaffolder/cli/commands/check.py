@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from scaffolder.cli.console import wants_colour
+from scaffolder.cli.console import print_annotations, print_coloured, wants_colour
 from scaffolder.errors import ScaffoldError
 
 FOUND_FAULTS = 1
@@ -46,12 +46,13 @@ def check(
     reports = [check_plan(path) for path in paths]
     if format is Format.TEXT:
         colour = wants_colour()
-        print("\n\n".join(render_text(report, colour=colour) for report in reports))
+        print_coloured("\n\n".join(render_text(report, colour=colour) for report in reports))
     else:
         from scaffolder.check.formats.machine import render_github, render_json, render_sarif
 
         render = {"json": render_json, "github": render_github, "sarif": render_sarif}[format]
-        print(render(reports))
+        show = print_annotations if format is Format.GITHUB else print
+        show(render(reports))
     if any(report.diagnostics if strict else report.errors for report in reports):
         raise typer.Exit(FOUND_FAULTS)
 

@@ -1,12 +1,11 @@
 """`run_eval.py export`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from scaffolder.cli.console import say
+from scaffolder.cli.console import print_document, say
 from scaffolder.cli.run_eval.flags import RunId
 from scaffolder.experiment.experiment import Experiment
 
@@ -32,8 +31,7 @@ def export(
         refuse_own_file(experiment, out)
         write_records(out, names, rows)
     else:
-        sys.stdout.buffer.writelines(f"{to_json(row)}\n".encode() for row in rows)
-        sys.stdout.flush()
+        print_document(f"{to_json(row)}\n" for row in rows)
     count = len(table.cases) * len(table.arms) * table.repeats
     say(f"Wrote {count:,} rows of run {table.run.id}{f' to {out}' if out else ''}.")
     if table.sealed:

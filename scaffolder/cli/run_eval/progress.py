@@ -5,7 +5,7 @@ import time
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from scaffolder.cli.console import say
+from scaffolder.cli.console import say, unfiltered
 from scaffolder.phrases import counted, printable
 from scaffolder.run.options import Listener, Progress
 
@@ -48,7 +48,7 @@ class Display(Listener, AbstractContextManager["Display"]):
                 left = (now - self._started) * (progress.total / progress.done - 1)
                 line += f", about {_duration(left)} left"
             if self._terminal:
-                self._draw(progress, line)
+                self._draw(progress, printable(line))
             else:
                 say(line)
 
@@ -59,7 +59,8 @@ class Display(Listener, AbstractContextManager["Display"]):
             from rich.progress import Progress as Bar
 
             columns = BarColumn(bar_width=24), TextColumn("{task.description}", markup=False)
-            self._bar = Bar(*columns, console=Console(stderr=True), transient=True)
+            console = Console(file=unfiltered(sys.stderr))
+            self._bar = Bar(*columns, console=console, transient=True)
             self._bar.add_task(line, total=progress.total)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], completed=progress.done, description=line)

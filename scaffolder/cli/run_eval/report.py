@@ -1,14 +1,13 @@
 """`run_eval.py report`."""
 
 import json
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scaffolder.cli.console import say
+from scaffolder.cli.console import print_document, say
 from scaffolder.cli.run_eval.flags import RunId
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.experiment import Experiment
@@ -67,8 +66,7 @@ def report(
         write_text(out, _render(format, table, result))
         say(f"Report: {out}")
     elif format:
-        sys.stdout.buffer.write(_render(format, table, result).encode(errors="backslashreplace"))
-        sys.stdout.flush()
+        print_document([_render(format, table, result)])
     elif run:
         say(f"Report: {reports.keep(run, _render(Format.HTML, table, result))}")
     else:

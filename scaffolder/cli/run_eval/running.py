@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from scaffolder.cli.console import print_json, say, wants_colour
+from scaffolder.cli.console import print_coloured, print_json, say, wants_colour
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.app import Arm
 from scaffolder.phrases import printable
@@ -81,7 +81,7 @@ def show_run(
         if as_json:
             print_json(to_json(result))
         else:
-            print(render_text(result, colour=wants_colour()))
+            print_coloured(render_text(result, colour=wants_colour()))
         sys.stdout.flush()
     finally:  # The run has its verdict, even if the reader has closed the pipe.
         try:
