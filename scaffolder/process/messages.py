@@ -44,6 +44,8 @@ class Launch:
     helper_folder: Path | None = None
     """Where the adapter and the scorers are looked for before the import roots."""
     guard: Guard | None = None
+    saw_files: Callable[[Sequence[str]], None] | None = None
+    """Told of the outside files that it reads, before any answer or fault that may quote them."""
 
 
 class WorkerError(ScaffoldError):

@@ -163,6 +163,8 @@ class Worker:
         child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
         rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         reads = wire.reads_from(frame["reads"]) if "reads" in frame else None
+        if reads and self.launch.saw_files:
+            self.launch.saw_files(reads.files)
         if rows or reads:
             answers = [child.permits.checked(wire.answer_from(row)) for row in rows]
             self._inbox.put(Batch(self.launch.name, answers, reads))

@@ -80,7 +80,7 @@ def open_session(experiment: Experiment, options: Options, listener: Listener) -
             help="fix these errors, then run this again",
         )
     raise_first(found.problems + found.deferred)
-    secrets = Secrets(experiment, source.repository.root)
+    secrets = Secrets(experiment, source, found.cases)
     with open_database(folder) as database:
         try:
             yield Session(

@@ -20,6 +20,8 @@ from scaffolder.worker.values import decimals
 
 REMOVED = "[value of "
 """Opens the mark that a stored output has in place of a credential."""
+UNNAMED_KEY = "unnamed key"
+"""Follows it for a key that no variable holds, which only the run that saw it can put back."""
 _CHUNK = 100
 
 
@@ -110,10 +112,10 @@ class AnswerCache:
         rows = self._database.execute(query, (generation.id,))
         return {row[0]: Stored._make(row[1:]) for row in rows}
 
-    def redacted(self, generation: Generation) -> set[int]:
+    def redacted(self, generation: Generation, mark: str = REMOVED) -> set[int]:
         """The ids of the answers whose outputs held a credential."""
         query = "SELECT id FROM answers WHERE generation = ? AND instr(output, ?)"
-        return {id for (id,) in self._database.execute(query, (generation.id, REMOVED))}
+        return {id for (id,) in self._database.execute(query, (generation.id, mark))}
 
     def snapshots(self, model: str) -> list[str]:
         """The names under which this id answered, when it last did."""

@@ -4,7 +4,13 @@ from check.harness import JUDGED, PLAN, plan_text
 from scaffolder.check.engine import check_plan
 from scaffolder.check.formats.machine import render_github, render_json, render_sarif
 from scaffolder.check.formats.text import render_text
-from scaffolder.check.secret_shapes import secret_spans
+from scaffolder.check.secret_shapes import (
+    Secrecy,
+    credential_spans,
+    secrecy,
+    secret_spans,
+    secrets_in,
+)
 
 # In pieces, so that no scanner takes this file for a leak.
 BODY = "Zq7Lm2Xw9Tb4" * 3
@@ -112,3 +118,60 @@ def test_a_secret_hides_no_other_finding_and_moves_none(project):
     line = next(n for n, each in enumerate(text.splitlines(), 1) if "corect" in each)
     places = [(each.rule, each.span.at.line, each.span.at.column) for each in report.errors]
     assert places == [("unknown-column", line, 12), ("secret-in-plan", line, 22)]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("TOKEN_LIMIT", "12000000", Secrecy.SETTING),
+        ("MAX_TOKENS", "4096", Secrecy.SETTING),
+        ("SORT_KEY", "created_at_then_customer_name", Secrecy.SETTING),
+        ("CACHE_KEY_PREFIX", BODY, Secrecy.SETTING),
+        ("ROW_KEY", "customerId", Secrecy.SETTING),
+        ("AUTH_URL", "https://example.com/oauth2/v2", Secrecy.SETTING),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/app/service-account.json", Secrecy.SETTING),
+        ("PWD", "/srv/7f3a9c1e5b", Secrecy.SETTING),
+        ("GITHUB_SHA", "3f2a9c1d" * 5, Secrecy.SETTING),
+        ("TOKEN_COUNTER", "gpt-4o-mini-2024-07-18", Secrecy.SETTING),
+        ("AUTH_MESSAGE", "Please sign in to see your orders", Secrecy.SETTING),
+        ("USE_API_KEY", "false", Secrecy.SETTING),
+        ("STRIPE_KEY", "made-up-0123456789", Secrecy.UNSURE),
+        ("stripeKey", "correct-horse-battery", Secrecy.UNSURE),
+        ("COSMOS_PRIMARY_KEY", BODY, Secrecy.UNSURE),
+        ("SLACK_WEBHOOK_URL", "https://example.com/a/b", Secrecy.UNSURE),
+        ("SLACK_BOT_TOKEN", "made-up-0123456789", Secrecy.KEY),
+        ("PGPASSWORD", "swordfish", Secrecy.KEY),
+        ("CLAUDE", KEY, Secrecy.KEY),
+    ],
+)
+def test_a_variable_is_judged_by_its_name_and_its_value(name, value, expected):
+    assert secrecy(name, value) is expected
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("DATABASE_URL", "postgres://ada:p%40ss-word-1@db/x", "p%40ss-word-1"),
+        ("DATABASE_URL", "postgres://ada:abc@db/x", "ada:abc@"),
+        ("ERRORS", f"https://{BODY}@example.com/12", BODY),
+        ("ALERTS", "https://hooks.slack" + f".com/services/T01/B01/{BODY}", BODY),
+        ("STORAGE", f"AccountName=a;AccountKey={BODY};Suffix=b", BODY),
+        ("OTEL_HEADERS", f"Authorization=Bearer {BODY}", BODY),
+        ("SEARCH_KEYS", f"{BODY},{BODY[::-1]}", BODY[::-1]),
+    ],
+)
+def test_a_secret_is_found_inside_a_variable(name, value, secret):
+    assert secret in dict(secrets_in(name, value)).values()
+
+
+@pytest.mark.parametrize("before", [" ", "\\n", "%3D", "\\u201c", "key="])
+def test_a_key_is_found_after_an_escape(before):
+    text = f'{before}{KEY}"'
+    assert [text[start:end] for start, end in credential_spans(text)] == [KEY]
+
+
+def test_check_refuses_in_a_plan_what_a_run_would_hide(project):
+    settings = {"prompts.env.SORT_KEY": "created_at", "prompts.env.DB_PWD": "made-up-0123456789"}
+    report, said = everything_said(project(settings))
+    assert [each.rule for each in report.errors] == ["secret-in-plan"]
+    assert "0123456789" not in said

@@ -63,6 +63,7 @@ def start_arm(group: WorkerGroup, session: Session, version: Version) -> None:
         adapter=experiment.app.adapter,
         helper_folder=source.folder,
         guard=guard,
+        saw_files=session.secrets.saw_files,
     )
     group.start(launch)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from scaffolder.providers.models import is_moving_alias
 from scaffolder.run.calls.outside import OutsideState
-from scaffolder.store.answers import AnswerCache, Generation, Stored
+from scaffolder.store.answers import REMOVED, UNNAMED_KEY, AnswerCache, Generation, Stored
 from scaffolder.table.table import RowError
 
 ALIAS_LIFETIME = 24 * 60 * 60
@@ -44,6 +44,7 @@ class Caller:
         oldest = self.started - ALIAS_LIFETIME if is_moving_alias(self.model) else 0
         # If every stored call failed, the wiring was at fault and not the prompt.
         keep_errors = not self.retry_errors and any(a.error is None for a in stored.values())
+        lossy = self.cache.redacted(self.generation, REMOVED + UNNAMED_KEY) if self.is_arm else ()
         for key, answer in list(stored.items()):
             if answer.created >= self.started:
                 continue
@@ -53,6 +54,8 @@ class Caller:
                 self.expired[key] = f"{self.model} is a moving alias, and a day has passed"
             elif answer.error is not None and not keep_errors:
                 self.expired[key] = RETRIED
+            elif answer.id in lossy:
+                self.expired[key] = "outputs held a key, which was not stored"
             else:
                 continue
             del stored[key]

@@ -15,7 +15,7 @@ from pathlib import Path
 from scaffolder.errors import ScaffoldError
 from scaffolder.files.text import read_text
 from scaffolder.process.messages import Reads
-from scaffolder.run.secrets import Secrets, read_dotenv
+from scaffolder.run.secrets import Secrets, has_dotenv_name, read_dotenv
 from scaffolder.store.answers import digest
 
 _ABSENT = "absent"
@@ -88,6 +88,7 @@ class OutsideState:
                 return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
             if not path.is_file():
                 return "other" if path.exists() else _ABSENT
+            self._secrets.saw_files([subject])  # Cached outputs may need its keys put back.
             if _is_dotenv(path):  # By its variables, so that a key in it may be rotated.
                 return digest(self._variables(read_dotenv(path)))
         except (OSError, ScaffoldError):
@@ -104,7 +105,7 @@ class OutsideState:
 
 def _is_dotenv(path: Path) -> bool:
     """The name is not enough: read as variables, every `.env.yaml` would be empty, and alike."""
-    if not (path.name.startswith(".env") or path.suffix == ".env"):
+    if not has_dotenv_name(path.name):
         return False
     from dotenv.parser import parse_stream
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -58,6 +59,7 @@ def start_scorer(group: WorkerGroup, session: Session) -> None:
         import_roots=[source.repository.root / root for root in roots],
         scorers=functions,
         helper_folder=source.folder,
+        saw_files=session.secrets.saw_files,
     )
     group.start(launch)
 
@@ -86,6 +88,11 @@ def score(session: Session, table: Table, rows: ArmRows, group: WorkerGroup) -> 
             else:
                 results = _scored(column, chunk["case"], chunk["output"], group)
             _record(session, rows, column, results)
+    # Last, because a column may read an earlier one.
+    redact = cache(session.secrets.redact_cell)
+    for column in columns:
+        cells = rows.cells[column.name]
+        cells[:] = [redact(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _marked(cells: list[Cell]) -> list[Any]:
@@ -148,7 +155,7 @@ def _record(
         result: Any = float(given) if type(given) is ExactFloat else composed(given)
         kind = type(result)
         if kind in accepted and (kind is not float or math.isfinite(result)):
-            cells.append(redact(result) if kind is str and rows.redacted else result)
+            cells.append(result)
             continue
         if result is not _UNKNOWN:
             error = result if kind is RowError else _wrong_type(column, result)
