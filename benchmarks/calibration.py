@@ -11,7 +11,7 @@ import argparse
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, product
 from math import sqrt
@@ -20,6 +20,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from scaffolder.stats.collapse import score_extremes
 from scaffolder.stats.estimate import ALPHA
 from scaffolder.stats.intervals import interval, paired_interval
 from scaffolder.stats.quantity import Floats, Quantity
@@ -28,6 +29,7 @@ POPULATION = 20_000
 BOOTSTRAP_DRAWS = 1000
 CASES = (10, 20, 40, 200, 1000)
 FAMILIES = (6, 10, 30, 100)
+RARE_CASES = (10, 15, 40, 60, 200, 1000)
 RATES = ((0.5, 0.6), (0.7, 0.8), (0.9, 0.97))
 
 Levels = Sequence[float]
@@ -95,6 +97,13 @@ def means(random: Generator, levels: Levels, shape: Callable[[Floats], Floats]) 
     return per_case(shape(skill(random, len(levels), 1)[..., 0] + np.array(levels)[:, None]))
 
 
+def rare(random: Generator, levels: Levels, usual: float, noise: float, extreme: float) -> Floats:
+    """Values near `usual`, but for each arm's given share of cases, which are at `extreme`."""
+    values = usual + noise * skill(random, len(levels), 1)[..., 0].clip(-3, 3)
+    struck = random.random(values.shape) < np.array(levels)[:, None]
+    return per_case(np.where(struck, extreme, values))
+
+
 @dataclass(frozen=True)
 class Design:
     name: str
@@ -102,11 +111,17 @@ class Design:
     populate: Callable[[Generator, Levels], Floats]
     levels: Sequence[Levels] = RATES
     sizes: Sequence[int] = CASES
+    has_targets: bool = True
+    """False for a design that measures a known limit. It stays out of the average too."""
 
 
 RATE, REPEATED, MEAN = Quantity.rate(), Quantity.rate(repeats=5), Quantity.mean()
-F1 = Quantity.pooled(lambda hits, alarms, misses: 2 * hits / (2 * hits + alarms + misses))
+SCORE = Quantity.mean(score_extremes(0, 1, high_is_bad=False))
+PENALTY = Quantity.mean(score_extremes(0, 100, high_is_bad=True))
+SHARE = replace(SCORE, kind="pooled")
+F1 = replace(SHARE, formula=lambda hits, alarms, misses: 2 * hits / (2 * hits + alarms + misses))
 SHIFT, THREE = [(0.0, 0.3)], [(0.5, 0.55, 0.6), (0.9, 0.93, 0.97)]
+STRUCK = [(0.05, 0.05), (0.0, 0.05)]
 DESIGNS = (
     Design("Rate", RATE, partial(rates, repeats=1)),
     Design("Rate, 5 repeats", REPEATED, partial(rates, repeats=5)),
@@ -115,15 +130,44 @@ DESIGNS = (
     Design("Filtered rate, 5 repeats", REPEATED, partial(filtered, repeats=5)),
     Design("Families, loosely alike", RATE, partial(families, luck=0.85), sizes=FAMILIES),
     Design("Families, much alike", RATE, partial(families, luck=0.4), sizes=FAMILIES),
-    Design("Pooled ratio", Quantity.pooled(np.divide), quotes),
+    Design("Pooled ratio", SHARE, quotes),
     Design("Pooled F1", F1, retrieval, RATES[1:2]),
     Design("Mean, normal", MEAN, partial(means, shape=np.positive), SHIFT),
     Design("Mean, log-normal", MEAN, partial(means, shape=np.exp), SHIFT),
     Design(
-        "Mean, 1-5 scale", MEAN, partial(means, shape=lambda x: (x + 4).round().clip(1, 5)), SHIFT
+        "Mean, 1-5 scale", SCORE, partial(means, shape=lambda x: (x + 4).round().clip(1, 5)), SHIFT
+    ),
+    Design(
+        "Score, 5% collapse to 0",
+        SCORE,
+        partial(rare, usual=0.85, noise=0.05, extreme=0),
+        STRUCK,
+        RARE_CASES,
+    ),
+    Design(
+        "Penalty, 5% jump to 100",
+        PENALTY,
+        partial(rare, usual=20, noise=6, extreme=100),
+        STRUCK,
+        RARE_CASES,
+    ),
+    Design(
+        "Tokens, 5% double",
+        MEAN,
+        partial(rare, usual=300, noise=30, extreme=600),
+        STRUCK,
+        RARE_CASES,
     ),
     Design("Three arms", RATE, partial(rates, repeats=1), THREE),
     Design("Three arms, 5 repeats", REPEATED, partial(rates, repeats=5), THREE),
+    Design(
+        "Tokens, 5% run away tenfold",
+        MEAN,
+        partial(rare, usual=300, noise=30, extreme=3000),
+        STRUCK,
+        RARE_CASES,
+        has_targets=False,
+    ),
 )
 
 
@@ -234,22 +278,30 @@ def table_row(name: str, outcomes: Sequence[Outcome]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def print_rows(outcomes: Sequence[Outcome], every_setting: bool) -> None:
+    for name, group in groupby(
+        outcomes, lambda o: f"{o.design} ({o.setting})" if every_setting else o.design
+    ):
+        print(table_row(name, list(group)))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000, help="simulated evals per setting")
     parser.add_argument("--every-setting", action="store_true", help="one row for each")
     options = parser.parse_args()
-    outcomes = [outcome for design in DESIGNS for outcome in simulate(design, options.runs)]
+    outcomes, limits = (
+        [each for d in DESIGNS if d.has_targets == wanted for each in simulate(d, options.runs)]
+        for wanted in (True, False)
+    )
     print(
         "| Number | Settings | Value held | Difference held | False winners "
         "| Bootstrap: value | Bootstrap: difference | Bootstrap: false winners |"
     )
     print("|---" + "|--:" * 7 + "|")
-    for name, group in groupby(
-        outcomes, lambda o: f"{o.design} ({o.setting})" if options.every_setting else o.design
-    ):
-        print(table_row(name, list(group)))
+    print_rows(outcomes, options.every_setting)
     print(table_row("**All**", outcomes))
+    print_rows(limits, options.every_setting)
     missed = list(missed_targets(outcomes))
     for message in missed:
         print(f"missed: {message}", file=sys.stderr)

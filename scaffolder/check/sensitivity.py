@@ -7,11 +7,14 @@ from math import sqrt
 from scaffolder.cases.case import Case
 from scaffolder.check.scales import scale
 from scaffolder.check.selection import may_count, scored, scored_splits
+from scaffolder.check.sites import dependencies, formula
 from scaffolder.check.subject import Subject, shared
+from scaffolder.experiment.columns import BUILT_IN
 from scaffolder.experiment.data import Split
 from scaffolder.phrases import counted
 from scaffolder.stats import power
-from scaffolder.stats.estimate import FEWEST_UNITS
+from scaffolder.stats.collapse import collapse_distances, score_extremes
+from scaffolder.stats.estimate import FEWEST_UNITS, SIGN_TEST_FLOOR
 
 ASSUMPTION = f"if the arms differ on {power.ASSUMED_DISAGREEMENT:.0%} of cases"
 
@@ -66,6 +69,25 @@ def metric_sample(subject: Subject) -> Sample:
     variants = 0 if split == "holdout" else len(subject.plan.prompts.readable("variants", {}))
     is_rate = scale(subject, metric) == "rate"
     return Sample(split, len(cases), _units(cases), 1 + variants, is_rate)
+
+
+def fewest_units_for_mean(subject: Subject, effect: float) -> int:
+    """Count the units that a metric which is no rate needs to show `effect`, even with no noise.
+
+    The metric is taken to be at `act_at`, since no run has measured it.
+    """
+    measure = subject.plan.measure
+    value, level = formula(measure.metric), measure.act_at
+    reads = dependencies(subject, value.expression)
+    is_measured = any(BUILT_IN.get(name) in (int, float) for name in reads)
+    extremes = None
+    if not is_measured and (value.kind == "mean" or 0 <= level <= 1):
+        extremes = score_extremes(level, level, high_is_bad=not measure.metric.rises)
+    collapse = max(collapse_distances([level], extremes))
+    needed = power.units_to_outweigh(
+        effect, collapse, comparisons=metric_sample(subject).comparisons
+    )
+    return max(needed, SIGN_TEST_FLOOR)
 
 
 def points(fraction: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from scaffolder.cases.splits import SPLITS
 from scaffolder.check.selection import may_count, scored
-from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points
+from scaffolder.check.sensitivity import ASSUMPTION, fewest_units_for_mean, metric_sample, points
 from scaffolder.check.sites import dependencies, formula, needs_a_run, row_filter
 from scaffolder.check.subject import Subject
 from scaffolder.phrases import counted
@@ -75,6 +75,8 @@ def _power(subject: Subject) -> Iterator[str]:
     sample, effect = metric_sample(subject), subject.plan.measure.min_effect
     if not sample.is_rate:
         yield f"the metric has {sample.described}; what they can detect depends on its spread"
+        needed = fewest_units_for_mean(subject, effect)
+        yield f"{effect.text} takes at least {needed:,} independent cases, even with no noise"
         return
     yield f"one of the metric's {sample.described} weighs {points(1 / sample.cases)}"
     best, worst = sample.detectable(sample.cases), sample.detectable(sample.units)

@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
+from scaffolder.stats.collapse import collapse_distances
 from scaffolder.stats.dirichlet import margins
 from scaffolder.stats.estimate import (
     ALPHA,
@@ -56,11 +57,7 @@ def value_of(arms: Sequence[Floats], quantity: Quantity) -> float | None:
 
 def pulls_of(arms: Sequence[Floats], quantity: Quantity) -> Floats | None:
     """Each unit's pull on `value_of`; None if there are too few units to tell."""
-    if quantity.kind == "pooled":
-        units = len(arms[0])
-    else:
-        units = min(int(np.count_nonzero(arm[:, 1])) for arm in arms)
-    if units < (2 if quantity.kind == "rate" else FEWEST_UNITS):
+    if _units_seen(arms, quantity) < (2 if quantity.kind == "rate" else FEWEST_UNITS):
         return None
     pulls = quantity.pulls(arms[-1]) - (quantity.pulls(arms[0]) if len(arms) > 1 else 0)
     return pulls if (np.abs(pulls) < _LARGEST_PULL).all() else None
@@ -83,13 +80,21 @@ def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]
     return 0.0, (1.0 if is_share else inf)
 
 
+def collapse_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:
+    """Measure how far below and above `value_of` a unit that collapses would lie."""
+    return collapse_distances([quantity.value(arm) or 0.0 for arm in arms], quantity.extremes)
+
+
 def margins_of(
     arms: Sequence[Floats], pulls: Floats, quantity: Quantity, z: float, weight: float = 1.0
 ) -> tuple[float, float]:
     """How far the interval extends either side of `value_of`. Each unit stands for `weight`."""
     unseen = reach(arms, pulls, quantity)
     if quantity.kind != "rate":
-        return margins(pulls, unseen, z, weight)
+        below, above = margins(pulls, unseen, z, weight)
+        missed = missed_share(round(_units_seen(arms, quantity) * weight), z)
+        down, up = collapse_of(arms, quantity)
+        return max(below, missed * down), max(above, missed * up)
     units = round(len(pulls) * weight)
     if spread(pulls) < 1e-9:
         missed = missed_share(units, z)
@@ -104,6 +109,13 @@ def margins_of(
     lone = (1 - ALPHA) / units
     passes = np.count_nonzero(arms[0][:, 0]) * weight
     return (lone if passes == 1 else below), (lone if units - passes == 1 else above)
+
+
+def _units_seen(arms: Sequence[Floats], quantity: Quantity) -> int:
+    """Count the units that the filter selects, in the arm that has fewer."""
+    if quantity.kind == "pooled":
+        return len(arms[0])
+    return min(int(np.count_nonzero(arm[:, 1])) for arm in arms)
 
 
 def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from math import ceil, comb, sqrt
 from statistics import NormalDist
 
-from scaffolder.stats.estimate import SIGN_TEST_FLOOR, critical_z
+from scaffolder.stats.estimate import SIGN_TEST_FLOOR, critical_z, missed_share
 
 POWER = 0.8
 
@@ -45,14 +45,34 @@ def units_needed(
     )
 
 
+def units_to_outweigh(effect: float, collapse: float, *, comparisons: int = 1) -> int:
+    """Count the fewest units on which `effect` can show, however steady a score is.
+
+    On fewer, unseen cases that each lose `collapse` could cancel it.
+    """
+    z = critical_z(comparisons)
+    return bisect_left(
+        range(MOST_UNITS), True, lo=1, key=lambda units: missed_share(units, z) * collapse < effect
+    )
+
+
 def power(
-    units: int, effect: float, *, variance: float, reach: float, differing: float, comparisons: int
+    units: int,
+    effect: float,
+    *,
+    variance: float,
+    reach: float,
+    differing: float,
+    comparisons: int,
+    collapse: float = 0.0,
 ) -> float:
     """About the chance of a winner, given one unit's variance and the share of units that differ.
 
-    `reach` is how far the interval's pseudo-units sit from the value.
+    `reach` is how far the interval's pseudo-units sit from the value, and `collapse` is what an
+    unseen case of a score could lose.
     """
-    margin = critical_z(comparisons) * sqrt(units * variance + reach**2)
+    z = critical_z(comparisons)
+    margin = max(z * sqrt(units * variance + reach**2), units * missed_share(units, z) * collapse)
     clears_zero = NormalDist().cdf((units * effect - margin) / sqrt(units * variance or 1e-300))
     too_few_differ = sum(_binomial(count, units, differing) for count in range(SIGN_TEST_FLOOR))
     return min(clears_zero, 1 - too_few_differ)

@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from scaffolder.stats.collapse import Extremes
+
 Floats = NDArray[np.float64]
 
 
@@ -17,11 +19,14 @@ class Quantity:
     Totals are a matrix with one row per unit (a case or a family), in the same order for every
     arm. A rate or a mean has the columns (numerator, denominator): a case is (its mean over its
     selected repeats, 1), or (0, 0) if none is selected, and a family is the sum of its cases.
+
+    `extremes` are the values that a mean or a pooled number may take on a case that was not seen.
     """
 
     kind: Literal["rate", "mean", "pooled"]
     formula: Callable[..., Any] = np.divide
     repeats: int = 1
+    extremes: Extremes = None
 
     @classmethod
     def rate(cls, repeats: int = 1) -> Self:
@@ -29,8 +34,8 @@ class Quantity:
         return cls("rate", repeats=repeats)
 
     @classmethod
-    def mean(cls) -> Self:
-        return cls("mean")
+    def mean(cls, extremes: Extremes = None) -> Self:
+        return cls("mean", extremes=extremes)
 
     @classmethod
     def pooled(cls, formula: Callable[..., Any]) -> Self:

@@ -14,6 +14,7 @@ from scaffolder.stats.quantity import Floats, Quantity, column_sums
 
 _STRETCH = 5.0
 _MOST_LOPSIDED = 3.0
+_PAST_EXTREME = 1.25  # At 1, a few collapses that fall in one arm by chance name too many winners.
 
 SPREADS = 3.0
 """Pseudo-units this many standard deviations out widen an interval much as Student's t does."""
@@ -29,7 +30,7 @@ def reach(arms: Sequence[Floats], pulls: Floats, quantity: Quantity) -> tuple[fl
     down, up = max(-float(pulls.min()), 0.0), max(float(pulls.max()), 0.0)
     if len(arms) > 1:
         # Skew in a sample of differences is often one arm's outlier, which the other could match.
-        return (max(down, up, least),) * 2
+        return (max(_PAST_EXTREME * max(down, up), least),) * 2
     units = len(pulls)
     return max(_stretched(down, up, units), least), max(_stretched(up, down, units), least)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scaffolder.stats.intervals import count_differing, pulls_of, value_of
+from scaffolder.stats.intervals import collapse_of, count_differing, pulls_of, value_of
 from scaffolder.stats.power import MOST_UNITS, POWER, power
 from scaffolder.stats.quantity import Floats, Quantity
 from scaffolder.stats.reach import reach, spread
@@ -53,6 +53,7 @@ def what_would_settle(
     differing = min((count_differing(*arms) + 1) / (units + 1), 1.0)
     if quantity.kind == "rate":
         differing = min(max(differing, effect), 1.0)
+    collapse = 0.0 if quantity.kind == "rate" else max(collapse_of(arms, quantity))
 
     def chance(units: int, variance: float) -> float:
         return power(
@@ -62,6 +63,7 @@ def what_would_settle(
             reach=unseen,
             differing=differing,
             comparisons=comparisons,
+            collapse=collapse,
         )
 
     needed = bisect_left(range(MOST_UNITS), POWER, lo=units + 1, key=lambda n: chance(n, variance))

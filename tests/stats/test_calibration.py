@@ -15,7 +15,11 @@ calibration = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
 @pytest.fixture(scope="module")
 def outcomes():
     """Each design at its second smallest size, and at its hardest levels."""
-    designs = [replace(d, levels=d.levels[-1:], sizes=d.sizes[1:2]) for d in calibration.DESIGNS]
+    designs = [
+        replace(d, levels=d.levels[-1:], sizes=d.sizes[1:2])
+        for d in calibration.DESIGNS
+        if d.has_targets
+    ]
     return [outcome for design in designs for outcome in calibration.simulate(design, runs=300)]
 
 
@@ -23,6 +27,25 @@ def test_small_evals_hold_the_truth_and_name_few_false_winners(outcomes):
     for each in outcomes:
         assert min(each.value_held[0], each.difference_held[0]) >= 0.92, each
         assert each.false_winners[0] <= 0.07, each
+
+
+def simulated(name, **changes):
+    design = next(each for each in calibration.DESIGNS if each.name.startswith(name))
+    return list(calibration.simulate(replace(design, **changes), runs=300))
+
+
+def test_a_score_that_collapses_in_either_arm_is_held_at_15_and_40_cases():
+    assert not [
+        message
+        for message in calibration.missed_targets(simulated("Score", sizes=(15, 40)))
+        if "average" not in message
+    ]
+
+
+def test_tenfold_runaways_are_held_only_once_a_sample_is_likely_to_have_one():
+    few, enough = simulated("Tokens, 5% run away", levels=[(0.0, 0.05)], sizes=(15, 60))
+    assert few.difference_held[0] < 0.7
+    assert min(enough.value_held[0], enough.difference_held[0]) >= 0.92
 
 
 def test_the_plain_bootstrap_would_miss_the_targets(outcomes):

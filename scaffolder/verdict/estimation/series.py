@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
 from scaffolder.phrases import counted
+from scaffolder.stats.collapse import score_extremes
 from scaffolder.stats.quantity import Quantity
 from scaffolder.verdict.estimation.cells import Cells, Reading, Source
 from scaffolder.verdict.estimation.estimators import Estimator, StatisticEstimator, SumEstimator
@@ -92,6 +93,10 @@ def read_series(
         if fault := _commonest_fault([*readings, *([where] if where else [])], rows.selected):
             faults[arm] = fault
     percent = _is_percent(estimator, observed, measured)
+    if isinstance(estimator, SumEstimator) and not measured and (is_mean or percent):
+        least, most = (0.0, 1.0) if percent else (ranges[0].least, ranges[0].most)
+        extremes = score_extremes(least, most, high_is_bad=not number.rises)
+        estimator = SumEstimator(replace(estimator.quantity, extremes=extremes))
     return Series(number, estimator, observed, percent, boolean, score, faults)
 
 

@@ -119,6 +119,13 @@ TRIALS = [
     fails("too-few-cases", "40", files=FEW, says="it takes about"),
     fails("too-few-cases", "families", {"measure.resample": "customer"}, files=families(4)),
     fails("too-few-cases", "a mean of 4", TOKENS, files={"cases.csv": cases(5)}),
+    fails(
+        "too-few-cases",
+        "a small saving",
+        TOKENS | {"measure.min_effect": "2"},
+        says="at least 299 cases",
+    ),
+    passes("too-few-cases", "a large saving", TOKENS),
     passes("too-few-cases", "200"),
     passes("too-few-cases", "50 families", {"measure.resample": "customer"}, files=families(50)),
     passes("too-few-cases", "a large effect", {"measure.min_effect": "30pp"}, files=FEW),

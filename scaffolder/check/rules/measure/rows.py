@@ -10,7 +10,7 @@ from scaffolder.check.rule import Severity, rule
 from scaffolder.check.rules.measure.thresholds import sound_threshold
 from scaffolder.check.scales import field_values, scale
 from scaffolder.check.selection import may_count, scored, scored_splits
-from scaffolder.check.sensitivity import ASSUMPTION, metric_sample, points
+from scaffolder.check.sensitivity import ASSUMPTION, fewest_units_for_mean, metric_sample, points
 from scaffolder.check.sites import (
     dependencies,
     formula,
@@ -109,6 +109,13 @@ def too_few_cases(subject: Subject) -> Iterator[Finding]:
         least = sample.detectable(sample.cases)
         instead = f"; these can show {points(least)}" if least else ""
         yield Finding(said, at, f"it takes about {needed:,} cases, {ASSUMPTION}{instead}")
+    elif not sample.is_rate and sample.units < (needed := fewest_units_for_mean(subject, effect)):
+        units = counted(needed, "case" if sample.units == sample.cases else "group")
+        yield Finding(
+            said,
+            at,
+            f"it takes at least {units}: fewer can miss a rare bad case that outweighs it",
+        )
     elif sample.units < SIGN_TEST_FLOOR:
         yield Finding(said, at, f"no winner is named on fewer than {SIGN_TEST_FLOOR}: add more")
 
