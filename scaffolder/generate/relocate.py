@@ -32,7 +32,7 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> PlanF
     """Files keep their paths. One from outside the plan's folder goes under `files/`."""
     plan, folder = document.plan, document.folder
     sources = _fixed_paths(document, site, reserved)
-    named = list(_named(plan))
+    named = list(named_files(plan))
     paths = {typed: _joined(folder, typed) for _, _, each in named for typed in each}
     names = {}
     # Those that can stay where they are choose first.
@@ -59,8 +59,8 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> PlanF
     return PlanFiles(moved, text, copies, [original, *public.values()])
 
 
-def _named(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
-    """Each key that names files, what comes before a path there, and the paths."""
+def named_files(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
+    """Yield each key that names files, what comes before a path there, and the paths."""
     yield ("data", "cases"), "", plan.data.cases
     if (generated := plan.data.source.generated) and generated.prompt:
         yield ("data", "source", "generated", "prompt"), "", [generated.prompt]

@@ -1,10 +1,10 @@
 import json
-import re
 import shlex
 from pathlib import Path
 
 from scaffolder.files.yaml import parse_yaml
 from support.commands import scaffold
+from support.repos import commit, write
 
 HOOKS = Path(__file__).parents[2] / ".pre-commit-hooks.yaml"
 
@@ -46,9 +46,28 @@ def test_explain_gives_a_rule_or_lists_them_or_suggests_one(tmp_path):
     assert "`no-coverage`?" in scaffold("explain", "no-covrage", cwd=tmp_path, expect=2).stderr
 
 
-def test_the_pre_commit_hook_checks_the_plans_that_it_is_given(project):
+def run_hook(root, *files, expect):
     (hook,) = parse_yaml(HOOKS.read_text(), HOOKS).root
-    root, plan = project({"measure.act_at": "80"}).parents[2], "evals/router/plan.yaml"
-    assert re.search(hook["files"], plan)
-    done = scaffold(*shlex.split(hook["entry"])[1:], plan, cwd=root, expect=1)
-    assert "ambiguous-rate" in done.stdout
+    assert "files" not in hook
+    return scaffold(*shlex.split(hook["entry"])[1:], *files, cwd=root, expect=expect).stdout
+
+
+def test_the_pre_commit_hook_checks_the_evals_that_a_commit_touches(project):
+    root = project({"measure.act_at": "80"}).parents[2]
+    write(root, {".github/workflows/plan.yml": "name: Plan\non: push\njobs: {}\n"})
+    assert not run_hook(root, ".github/workflows/plan.yml", "README.md", expect=0).strip()
+    for file in ("evals/router/cases.csv", "router/routes.md", "router/triage.py"):
+        assert run_hook(root, file, expect=1).count("ambiguous-rate") == 1
+
+
+def test_the_pre_commit_hook_sees_a_deleted_case_file(project):
+    root = project().parents[2]
+    commit(root, {})
+    write(root, {"evals/router/cases.csv": None})
+    assert "cases.csv" in run_hook(root, expect=1)
+
+
+def test_paths_may_leave_a_file_out_but_not_a_misspelt_one(project):
+    for entry, code in (("!router/__init__.py", 0), ("!evalution", 1)):
+        said = scaffold("check", project({"prompts.paths": f'["{entry}"]'}), cwd="/", expect=code)
+        assert ("app-path-missing" in said.stdout) == bool(code)

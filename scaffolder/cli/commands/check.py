@@ -29,6 +29,10 @@ def check(
     ] = None,
     format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    touched: Annotated[
+        bool,
+        typer.Option("--touched", help="Take changed files, and check the evals that use them."),
+    ] = False,
 ) -> None:
     """Find the gaps in a plan, before anything is run or billed.
 
@@ -42,8 +46,14 @@ def check(
     from scaffolder.check.engine import check_plan
     from scaffolder.check.formats.text import render_text
 
-    paths = dict.fromkeys(path for given in plans or [Path()] for path in find_plans(given))
-    reports = [check_plan(path) for path in paths]
+    if touched:
+        from scaffolder.generate.discovery import touched_plans
+        from scaffolder.repo.repository import Repository
+
+        paths = touched_plans(Repository.find(Path.cwd()), plans or [])
+    else:
+        paths = [path for given in plans or [Path()] for path in find_plans(given)]
+    reports = [check_plan(path) for path in dict.fromkeys(paths)]
     if format is Format.TEXT:
         colour = wants_colour()
         print_coloured("\n\n".join(render_text(report, colour=colour) for report in reports))

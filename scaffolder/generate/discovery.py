@@ -1,0 +1,82 @@
+"""Finding the evals that a commit touches, for the pre-commit hook."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment.experiment import MANIFEST
+from scaffolder.files.text import read_text
+from scaffolder.generate.manifest import read_manifest
+from scaffolder.generate.relocate import named_files
+from scaffolder.plan.document import Document, read_plan
+from scaffolder.plan.part import UnreadableError
+from scaffolder.repo.layout import locate_module
+from scaffolder.repo.repository import Repository
+
+_PLAN_NAMES = ("plan.yaml", "plan.yml")
+_SECTION = re.compile(r"""^["']?(goal|models|prompts|measure|credentials)["']?\s*:""", re.MULTILINE)
+
+
+def touched_plans(repository: Repository, files: Sequence[Path]) -> list[Path]:
+    """List the plans of the evals that use any of `files`, or a file that has been deleted."""
+    # pre-commit passes no deleted file. Before the first commit there is no HEAD, and none.
+    deleted = repository.git.attempt("diff-index", "-z", "--name-only", "--diff-filter=D", "HEAD")
+    gone = [repository.root / name for name in deleted.text.split("\0") if name]
+    changed = {Path(os.path.realpath(file)) for file in [*files, *gone]}
+    changed |= {folder for file in changed for folder in file.parents}
+    return [
+        plan
+        for plan in repository_plans(repository)
+        if any(
+            Path(os.path.realpath(part)) in changed for part in _parts(plan, repository, changed)
+        )
+    ]
+
+
+def repository_plans(repository: Repository) -> list[Path]:
+    """List the plan of every eval in the repository. Other tools have a `plan.yaml` too."""
+    patterns = [f":(glob)**/{name}" for name in (*_PLAN_NAMES, MANIFEST)]
+    listed = repository.git.records(
+        "ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns
+    )
+    plans = set()
+    for path in (repository.root / name for name in listed):
+        with suppress(ScaffoldError):
+            if path.name != MANIFEST:
+                if path.parent.parent.name == "evals" or _reads_as_a_plan(path):
+                    plans.add(path)
+            elif manifest := read_manifest(path.parent):
+                plans.add(path.parent / manifest.plan)
+    return sorted(plan for plan in plans if plan.is_file())
+
+
+def _reads_as_a_plan(path: Path) -> bool:
+    """Go by the text, so that a plan with broken YAML is still checked."""
+    return len(set(_SECTION.findall(read_text(path)))) > 1
+
+
+def _parts(plan: Path, repository: Repository, changed: set[Path]) -> Iterator[Path]:
+    """Yield the files and folders that an eval is made of."""
+    yield plan if plan.parent == repository.root else plan.parent
+    # A plan too broken to name them was refused by the commit that broke it.
+    with suppress(UnreadableError):
+        document = read_plan(plan)
+        yield from _app_files(document, repository, changed)
+        yield from (plan.parent / name for name in document.plan.data.fixtures)
+        for _, _, names in named_files(document.plan):
+            yield from (plan.parent / name for name in names)
+
+
+def _app_files(document: Document, repository: Repository, changed: set[Path]) -> Iterator[Path]:
+    """Yield the prompt files, and the changed files that could be the entry point's module."""
+    prompts, root = document.plan.prompts, repository.root
+    if prompts.repo:
+        with suppress(ScaffoldError):
+            root = Repository.find(document.folder / os.path.expanduser(prompts.repo)).root
+    yield from (root / name for name in prompts.files)
+    names = {path.relative_to(root).as_posix() for path in changed if path.is_relative_to(root)}
+    module = prompts.entry_point.partition(":")[0].strip()
+    yield from (root / name for name in locate_module(names, module).values())
