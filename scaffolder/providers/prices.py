@@ -51,19 +51,19 @@ def cost(requests: Iterable[Request], model: str | None = None) -> float | None:
 
 
 def most_cost(request: Request, model: str | None = None) -> float | None:
-    """Return the most that a request could cost, or None if its model has no price.
+    """Return the most that a request could cost, or None if its price or its shape is unknown.
 
     No token is shorter than a byte, and the whole input may be written to the provider's cache.
     """
     listing = _listing(request.answered or request.requested, request, model)
-    if listing is None:
+    if listing is None or request.task == "unknown":
         return None
     window = listing.window or _USUAL_WINDOW
     limits = (limit for line, limit in _OUTPUT_LIMITS.items() if re.search(line, listing.name))
     outputs = request.max_output_tokens or next(limits, window)
     # An image takes far more bytes than tokens. A batch of embeddings may be many windows long.
-    size = request.request_bytes if "embed" in listing.name else min(request.request_bytes, window)
-    inputs = max(size, request.input_tokens or 0)
+    size = min(request.request_bytes, window) if request.task == "generation" else None
+    inputs = max(size or request.request_bytes, request.input_tokens or 0)
     prices = (
         _price(listing, inputs, outputs, 0, written, written, request.web_searches)
         for written in (0, inputs)

@@ -73,6 +73,7 @@ def test_the_most_that_a_request_could_cost_follows_its_own_cap_or_else_the_mode
     cached = replace(capped, requested="claude-haiku-4-5")
     assert most_cost(cached) == pytest.approx((1000 * 2 + 10 * 5) / 1e6)
     assert most_cost(Request("unlisted")) is None
+    assert most_cost(replace(request, task="unknown")) is None
 
 
 def test_the_arms_host_sets_the_price_of_its_own_model_only():

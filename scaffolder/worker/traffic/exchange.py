@@ -42,16 +42,12 @@ class Exchange:
 
     def __init__(self, requests: list[dict[str, Any]], reading: Reading) -> None:
         self.record = reading.record
+        self.ended = False
+        """Whether the record is final. Set between reads, because other threads look at it."""
         self._requests = requests
         self._reading = reading
         self._is_exhausted: Callable[[], bool] = lambda: False
         requests.append(self.record)
-
-    @property
-    def ended(self) -> bool:
-        """Whether the response has no more to say about what the request cost."""
-        status = self.record["status"] or 0
-        return bool(status >= 300 or self.record["error"] or self._reading.is_over)
 
     def __enter__(self) -> None:
         pass
@@ -63,6 +59,8 @@ class Exchange:
         elif kind and issubclass(kind, Exception) and not self._reading.is_whole:
             # Only the name is kept: a message can quote a header.
             self.record["error"] = self.record["error"] or kind.__name__
+        if kind is not None:
+            self.ended = True
 
     def head(self, response: Any) -> None:
         with suppress(Exception):
@@ -70,6 +68,7 @@ class Exchange:
             self._reading.head(status, getattr(response, "header", None) or response.headers.get)
             if 300 <= status < 400:
                 self._requests.remove(self.record)  # The redirected request gets its own record.
+            self.ended = status >= 300 or self._reading.is_over
 
     def ends_when(self, is_exhausted: Callable[[Any], bool], response: Any) -> None:
         """Say how to tell the end of a body that is read like a file, and not iterated over."""
@@ -82,6 +81,8 @@ class Exchange:
             self._reading.feed(bytes(chunk or b""))
             if self._is_exhausted():
                 self.end()
+        self.ended = self.ended or self._reading.is_over
 
     def end(self) -> None:
         self._reading.end()
+        self.ended = True
