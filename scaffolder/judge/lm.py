@@ -1,6 +1,7 @@
 """A DSPy model from a plan's settings. DSPy is imported only when one is built."""
 
 import os
+import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -16,16 +17,22 @@ _KEYED = frozenset({"openai", "anthropic", "groq", "openrouter", "deepseek", "xa
 def endpoint(
     model: str, options: Mapping[str, Any], base_url_env: str | None, environment: Mapping[str, str]
 ) -> str | None:
-    """The address that calls will go to, unless it is the provider's own."""
-    if base_url_env:
-        return environment.get(base_url_env)
+    """Return the address that calls will go to, unless it is the provider's own."""
     prefix = (model.partition("/")[0] if "/" in model else provider(model) or "").upper()
-    return (
-        options.get("api_base")
-        or options.get("base_url")
-        or environment.get(f"{prefix}_API_BASE")
-        or environment.get(f"{prefix}_BASE_URL")
-    )
+    url: str | None
+    if base_url_env:
+        url = environment.get(base_url_env)
+    else:
+        url = (
+            options.get("api_base")
+            or options.get("base_url")
+            or environment.get(f"{prefix}_API_BASE")
+            or environment.get(f"{prefix}_BASE_URL")
+        )
+    # Anthropic's SDK adds the version to the address that it is given, and DSPy does not.
+    if url and prefix == "ANTHROPIC" and not re.search(r"/v\d+(/messages)?/*$", url):
+        return f"{url.rstrip('/')}/v1"
+    return url
 
 
 def build_lm(
@@ -57,13 +64,13 @@ def build_lm(
         settings["api_key"] = _usual_key(model, environment, private=private)
     try:
         lm = dspy.LM(model, **settings)
-        native = _is_native(lm)
+        lacks_litellm = not find_spec("litellm") and _needs_litellm(lm)
     except Exception as error:
         raise ScaffoldError(
             f"DSPy does not accept `{model}` with these options: {error}",
             help="correct the model's `id` or `options` in the plan",
         ) from error
-    if not native and not find_spec("litellm"):
+    if lacks_litellm:
         raise ScaffoldError(
             f"DSPy can call `{model}` with these options only through LiteLLM, which is missing",
             help='check the spelling of the id and the options, or `pip install "dspy[litellm]"`',
@@ -82,12 +89,20 @@ def _usual_key(model: str, environment: Mapping[str, str], *, private: bool) -> 
     return environment.get(name) or "none"
 
 
-def _is_native(lm: Any) -> bool:
-    """Asks DSPy which engine it would choose for a request, without sending one."""
-    from dspy.adapters import XMLAdapter
-    from dspy.clients.backend_selection import select_backend
-    from dspy.clients.requests import build_request
-    from dspy.signatures import Signature
+def _needs_litellm(lm: Any) -> bool:
+    """Rehearse a call with LiteLLM missing. It stops where the key is read, so nothing is sent."""
 
-    prompt = XMLAdapter().format(Signature("question -> answer"), [], {"question": ""})
-    return bool(select_backend(lm, request=build_request(lm, prompt, {})).native)
+    def key() -> str:
+        raise _RehearsalOver
+
+    try:
+        lm("Hello", api_key=key)
+    except _RehearsalOver:
+        pass
+    except ImportError:
+        return True
+    return False
+
+
+class _RehearsalOver(BaseException):
+    """Not an `Exception`, which DSPy would report as a failure of its own."""

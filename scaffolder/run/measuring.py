@@ -34,13 +34,15 @@ def measure(
     with WorkerGroup() as scorers, WorkerGroup() as judges:
         judging = Judging(session, judges, with_labels=with_labels)
         with WorkerGroup() as arms:
-            if start_needed_arms(arms, session, versions, keys):
+            if calls_needed := start_needed_arms(arms, session, versions, keys):
                 judging.start()
             start_scorer(scorers, session)
             for group in (arms, scorers, judges):
                 group.wait_ready()
             for version in versions:
                 session.cache.use(version.arm.name, version.caller.generation)
+            if calls_needed and len(cases) > 1:  # One case is a trial in itself.
+                judging.try_out()
             before_calls()
             try:
                 call_arms(arms, session, versions, cases, repeats, keys)

@@ -53,6 +53,11 @@ def shown(request, tag):
     return re.search(f"<{tag}>\n(.*?)\n</{name}>", request.text, re.DOTALL)[1]
 
 
+def is_trial(request):
+    """Whether this is the call that tries a new judge out, before the app is called."""
+    return shown(request, "output") == "Hello."
+
+
 def verdict(passed, reason="So it reads."):
     return f"<reason>\n{reason}\n</reason>\n<passed>\n{passed}\n</passed>"
 

@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from judge.project import MESSAGES, NEW, fair, shown, verdict
+from judge.project import MESSAGES, NEW, fair, is_trial, shown, verdict
 from support.commands import python
 from support.repos import write
 from support.server import ModelServer, Reply
@@ -21,8 +21,9 @@ def test_equal_outputs_are_judged_once_and_blind(project, server):
     project.create(("measure:\n", "measure:\n  repeats: 2\n"))
     result = project.run()
     assert result["comparisons"]["candidate"]["delta"] == pytest.approx(8 / 12)
-    assert (judge_calls(result), len(server.requests)) == ((20, 0), 20)
-    for request in server.requests:
+    assert (judge_calls(result), len(server.requests)) == ((21, 0), 21)
+    assert is_trial(server.requests[0])
+    for request in server.requests[1:]:
         assert shown(request, "criterion") == "Is the reply polite?"
         assert shown(request, 'field name="message"') in MESSAGES
         assert not any(word in request.text for word in ("baseline", "candidate", "hidden"))
@@ -31,7 +32,7 @@ def test_equal_outputs_are_judged_once_and_blind(project, server):
 
 def test_only_a_change_to_the_judge_or_its_rubric_is_judged_again(project, server):
     project.create(("Is the reply polite?", '"@rubric.md"'), files={"rubric.md": "Be\nkind."})
-    assert project.run("--dry-run")["judge_needed"] == 24
+    assert project.run("--dry-run")["judge_needed"] == 25
     project.run()
 
     server.key = project.env["JUDGE_KEY"] = "a-rotated-key"
@@ -49,8 +50,8 @@ def test_only_a_change_to_the_judge_or_its_rubric_is_judged_again(project, serve
     with ModelServer(fair) as other:
         project.env["JUDGE_URL"] = other.url
         assert judge_calls(project.run()) == (20, 0)
-        assert judge_calls(project.run("--fresh")) == (20, 0)
-    assert len(server.requests) == 60
+        assert judge_calls(project.run("--fresh")) == (21, 0)
+    assert len(server.requests) == 61
 
 
 def test_one_column_may_need_the_judge_while_another_is_all_cached(project, server):
@@ -84,6 +85,8 @@ def test_an_unreadable_reply_is_an_error_that_is_kept_and_tried_again(project, s
     bad = dict(zip(MESSAGES[4:], replies, strict=False))
 
     def respond(request):
+        if is_trial(request):
+            return "A trial's reply need not be readable."
         polite = "please" in shown(request, "output")
         return bad.get(shown(request, "case").split("\n")[1] * polite, fair(request))
 
@@ -93,7 +96,7 @@ def test_an_unreadable_reply_is_an_error_that_is_kept_and_tried_again(project, s
     assert rows.cells["polite"] == [True] * 4 + [None] * 5 + [True] * 3
     errors = [(e.kind, e.column, e.detail) for [e] in rows.errors.values()]
     assert errors == [("judge", "polite", reply) for reply in replies]
-    assert (result["arms"]["candidate"]["errors"], len(server.requests)) == (5, 20)
+    assert (result["arms"]["candidate"]["errors"], len(server.requests)) == (5, 21)
 
     server.respond = fair
     assert judge_calls(project.run()) == (5, 15)
@@ -174,3 +177,23 @@ def test_a_judge_that_cannot_start_stops_the_run_before_any_call(project):
     assert "dspy[litellm]" in said
     assert "File " not in said
     assert project.run("--dry-run")["calls"]["cached"] == 0
+
+
+def test_an_option_that_the_provider_rejects_is_found_before_the_app_is_called(project, server):
+    refusal = Reply("Unsupported value: 'temperature' does not support 0", status=400)
+    server.respond = lambda request: refusal if "temperature" in request.body else fair(request)
+    project.create(("JUDGE_KEY}", "JUDGE_KEY, options: {temperature: 0}}"))
+    said = project.command(expect=2).stderr
+    assert "'temperature' does not support 0" in said
+    assert "models.judge" in said
+    assert project.run("--dry-run")["calls"]["cached"] == 0
+
+
+def test_a_draft_that_the_cap_cut_off_is_an_error_that_names_the_cap(project, server):
+    draft = f"<think>{verdict(True)}\nBut"
+    server.respond = lambda request: Reply(draft, finish="length")
+    project.create(("JUDGE_KEY}", "JUDGE_KEY, options: {max_tokens: 40}}")).run(expect=3)
+    rows = project.table.arms["candidate"]
+    assert rows.cells["polite"] == [None] * 12
+    assert "cap of 40 tokens" in rows.errors[0][0].message
+    assert rows.errors[0][0].detail == draft

@@ -23,6 +23,15 @@ def test_a_private_server_needs_no_key_and_is_asked_every_time(model, variable, 
     assert [request.path for request in server.requests] == [path, path]
 
 
+@pytest.mark.parametrize("ending", ["", "/", "/v1"])
+@pytest.mark.parametrize("named", [None, "ANTHROPIC_BASE_URL"])
+def test_anthropics_address_may_be_written_as_its_sdk_expects(ending, named):
+    with ModelServer() as server:
+        environment = {"ANTHROPIC_BASE_URL": server.root + ending}
+        build_lm("anthropic/claude-haiku-4-5", {}, named, environment=environment)("Hello")
+    assert [request.path for request in server.requests] == ["/v1/messages"]
+
+
 def test_a_failed_request_is_not_retried_behind_the_budgets_back():
     with ModelServer(lambda request: Reply(status=500)) as server:
         lm = build_lm("openai/judge-1", {}, "URL", environment={"URL": server.url})

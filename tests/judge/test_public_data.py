@@ -10,7 +10,7 @@ from statistics import fmean
 
 import pytest
 
-from judge.project import REPLAY, read_sheet, shown, verdict, with_labels, write_sheet
+from judge.project import REPLAY, is_trial, read_sheet, shown, verdict, with_labels, write_sheet
 from scaffolder.judge.sheet import draw
 from scaffolder.verdict.decide import decide
 from support.public_data import gpqa_scores, nq301_answers, nq301_grades, nq301_key, nq301_sheet
@@ -60,6 +60,8 @@ def nq301(project, server, public_data, people, gpt_4):
     )
 
     def as_gpt_4(request):
+        if is_trial(request):
+            return verdict(False)
         question, answer = shown(request, 'field name="message"'), shown(request, "output")
         return verdict(gpt_4[nq301_key(question, answer)])
 

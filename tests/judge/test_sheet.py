@@ -70,7 +70,7 @@ def test_a_holdout_case_is_neither_judged_in_a_dev_run_nor_put_on_a_sheet(projec
         files={"cases.csv": cases, "labels.csv": labels},
     )
     dev = project.run()["id"]
-    assert {shown(r, 'field name="message"') for r in server.requests} == set(MESSAGES[:8])
+    assert {shown(r, 'field name="message"') for r in server.requests[1:]} == set(MESSAGES[:8])
     [label] = project.table.labels
     assert (label.case_id, label.judge_passed, label.rows, label.random) == (
         "m00",

@@ -50,6 +50,8 @@ class Reply:
     """Includes `cached_tokens`."""
     cached_tokens: int = 0
     output_tokens: int = 5
+    finish: str = "stop"
+    """The `finish_reason` of a chat completion that is not streamed."""
     hang: bool = False
     """Say nothing until the server shuts down."""
     drop: bool = False

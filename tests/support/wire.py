@@ -52,7 +52,7 @@ class Dialect:
 class Chat(Dialect):
     def whole(self):
         message = {"role": "assistant", "content": self.reply.text}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        choice = {"index": 0, "message": message, "finish_reason": self.reply.finish}
         return self._envelope("chat.completion", [choice], usage=self._usage())
 
     def opening(self):

@@ -1,5 +1,6 @@
 """The judge on one question: its worker, its place in the cache and its column."""
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 from scaffolder.cases.labels import read_labels
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import Judged
-from scaffolder.judge import markup
+from scaffolder.judge import prompt
 from scaffolder.judge.lm import endpoint
 from scaffolder.judge.question import question_text, with_settings
+from scaffolder.judge.reply import CutReplyError, RejectedRequestError, UnreadableReplyError
 from scaffolder.process.group import WorkerGroup
 from scaffolder.process.messages import Launch
 from scaffolder.run.calls.caller import Caller
@@ -19,7 +21,8 @@ from scaffolder.run.session import Session
 from scaffolder.store.answers import Generation, Outputs, digest
 from scaffolder.table.table import Label, RowError, Table
 
-_UNREADABLE = markup.UnreadableReplyError.__name__
+_ERRORS = (CutReplyError, RejectedRequestError, UnreadableReplyError)
+_OUR_ERROR = re.compile(rf"^({'|'.join(kind.__name__ for kind in _ERRORS)})(?:: |$)", re.MULTILINE)
 _PACKAGE_ROOT = Path(__file__).parents[3]
 
 Verdicts = dict[str, tuple[bool, str]]
@@ -72,6 +75,16 @@ class ColumnJudge:
             self._session.listener.note(f"{caller.name} runs again: {why}.")
         cache.use(caller.name, caller.generation)
 
+    def require_accepted(self, key: str) -> None:
+        """Raise if the provider rejected the request that was sent under this key."""
+        failure = self.caller.unanswered.get(key)
+        if failure and (said := _text_of(RejectedRequestError, failure)) is not None:
+            raise ScaffoldError(
+                f"the provider rejected the first call to {self.caller.name}: {said}",
+                help="correct the `id` or `options` under `models.judge`; "
+                "a reasoning model may take no `temperature`",
+            )
+
     def fill(self, table: Table, items: JudgeItems) -> None:
         name, verdicts = self._column.name, self._verdicts(items)
         for arm, rows in table.arms.items():
@@ -108,7 +121,7 @@ class ColumnJudge:
             "options": digest(dict(judge.options)),
             "address": digest(secrets.without_secret("URL", url or "")),
             "question": digest(self.question),
-            "instructions": markup.VERSION,
+            "instructions": prompt.VERSION,
             "version of DSPy": version("dspy"),
         }
 
@@ -120,11 +133,13 @@ class ColumnJudge:
 
     def _error(self, key: str) -> RowError:
         failure = self.caller.unanswered[key]
-        if not failure.message.startswith(_UNREADABLE):
-            # The traceback is DSPy's and ours, and would tell a user nothing.
-            return RowError("judge", failure.message, self._column.name)
-        reply = failure.detail.partition(f"\n{_UNREADABLE}: ")[2]
-        message = "the judge's reply is not one pass or fail with a reason"
+        # A traceback would be DSPy's and ours, and would tell a user nothing.
+        message, reply = failure.message, ""
+        if (text := _text_of(UnreadableReplyError, failure)) is not None:
+            message, reply = "the judge's reply is not one pass or fail with a reason", text
+        elif (text := _text_of(CutReplyError, failure)) is not None:
+            cap, _, reply = text.partition("\n")
+            message = f"the judge's reply was cut off by {cap}"
         return RowError("judge", message, self._column.name, reply)
 
     def _judged_labels(
@@ -146,3 +161,9 @@ class ColumnJudge:
                 random=match.in_table and (label.random or (whole and not label.picked)),
                 rows=match.rows,
             )
+
+
+def _text_of(kind: type[Exception], failure: RowError) -> str | None:
+    """Return the text of the exception that the judge's worker raised, if it is of this kind."""
+    raised = _OUR_ERROR.search(failure.detail)
+    return failure.detail[raised.end() :] if raised and raised[1] == kind.__name__ else None

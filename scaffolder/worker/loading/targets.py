@@ -67,6 +67,9 @@ class Loader:
         except StartError:
             raise
         except BaseException as error:
+            # The judge's program raises the product's own errors, which need no traceback.
+            if type(error).__module__ == "scaffolder.errors":
+                raise StartError(vars(error)["message"], vars(error)["help"]) from None
             raise StartError(
                 f"{step} failed\n{traceback_tail(error)}", _import_fix(error, module)
             ) from None

@@ -18,6 +18,27 @@ TRIALS = [
     fails("rating-scale", "1 to 5", asking("Rate the tone from 1 to 5.")),
     fails("rating-scale", "a rubric", asking("@r.md"), files={"r.md": "Use a 1-10 scale."}),
     passes("rating-scale", "a range of lengths", asking("Is the reply 1-3 sentences long?")),
+    *(
+        fails("comparative-question", question, asking(question))
+        for question in (
+            "Which of the two answers is better?",
+            "Which response is more helpful?",
+            "Read both. Which is better?",
+            "Compare the two replies.",
+            "Is answer A clearer than answer B?",
+            "Is the new reply better than the old one?",
+            "Does it improve on the baseline?",
+        )
+    ),
+    *(
+        passes("comparative-question", question, asking(question))
+        for question in (
+            "Does the reply say which of the two plans is better?",
+            "Is it at least as good as the reference answer?",
+            "Is the summary shorter than the original?",
+            "Does it name the plan which is best for the customer?",
+        )
+    ),
     fails("judge-for-fixed-labels", "routes", asking("Is this the correct route?", "[route]")),
     passes("judge-for-fixed-labels", "tone", asking("Is the tone fit for this route?", "[route]")),
     passes("judge-for-fixed-labels", "free text", asking("Does it match the message?")),

@@ -26,7 +26,19 @@ _SCALE = re.compile(
     r"|\b(?:rate|score|grade)\b[^.?\n]{0,60}?\bout of (?:5|10|five|ten)\b",
     re.IGNORECASE,
 )
+_ANSWER = r"(?:answer|output|response|repl(?:y|ie)|version|completion|summar(?:y|ie)|translation)"
+_BETTER = r"(?:better|worse|best|preferred|preferable|more \w+|less \w+)"
+_OTHER_ARM = rf"(?:(?:other|old|previous|second|baseline(?:'s)?) (?:{_ANSWER}|prompt|one)|baseline)"
+_TWO_OUTPUTS = re.compile(
+    rf"(?:^|(?<=[.?!:,] ))which (?:of (?:the |these )?(?:two\b|{_ANSWER}s\b)"
+    rf"|(?:{_ANSWER} |one )?(?:is {_BETTER}|do you prefer)|{_ANSWER}\b)"
+    rf"|\b(?:compare|of|between) (?:the |these )?(?:two|both) {_ANSWER}s\b"
+    rf"|\b{_ANSWER} (?-i:[A1])\b[^.?\n]{{0,60}}?\b(?:{_ANSWER}|or|than) (?-i:[B2])\b"
+    rf"|\b(?:than|compared (?:to|with)|improve(?:s|ment)? (?:on|over)) the {_OTHER_ARM}\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 _COMPARING = {"same", "equal", "equals", "identical", "match", "matches", "correct", "expected"}
+_NAMES_OF_ANOTHER = {"other", "old", "previous", "second", "baseline"}
 _KINDS_OF_LABEL = {"label", "category", "class"}
 
 
@@ -44,6 +56,27 @@ def rating_scale(subject: Subject) -> Iterator[Finding]:
                 at=(*at, "judge"),
                 help="ask a yes-or-no question that says what passes",
             )
+
+
+@rule("comparative-question", Severity.ERROR)
+def comparative_question(subject: Subject) -> Iterator[Finding]:
+    """The judge sees one output at a time, and never the other arm's. Asked which of two is better,
+    it still answers pass or fail, and the number means nothing.
+
+    Ask a yes-or-no question about one output. The run compares the arms' pass rates. To compare an
+    output with a reference, name that field in `sees` and in the question.
+    """
+    for at, each in _judged(subject):
+        seen = {word for field in each.readable("sees", []) for word in _words(field)}
+        for match in _TWO_OUTPUTS.finditer(_question(subject, each)):
+            # "Better than the old answer" is sound if the judge sees a field such as `old_answer`.
+            if not seen & set(_words(match[0])) & _NAMES_OF_ANOTHER:
+                yield Finding(
+                    f"the judge is asked to compare outputs (`{match[0]}`), but sees only one",
+                    at=(*at, "judge"),
+                    help="ask a yes-or-no question about one output, such as `Is it correct?`",
+                )
+                break
 
 
 @rule("judge-for-fixed-labels", Severity.WARNING)
