@@ -1,4 +1,4 @@
-"""The fields that an output will have, going by the entry point's declared return type.
+"""What the entry point's annotations say: the fields of its output, and the types of its inputs.
 
 This mirrors what the worker makes of each kind of object: fields are data, properties are not.
 """
@@ -19,6 +19,11 @@ _PYDANTIC = {External("pydantic.BaseModel"), External("pydantic.v1.BaseModel")}
 _TYPED_DICT, _NAMED_TUPLE = External("typing.TypedDict"), External("typing.NamedTuple")
 _PLAIN = {"str", "int", "float", "bool", "list", "typing.List", "typing.Literal"}
 _WRAPPERS = {"typing.Annotated", "typing.Required", "typing.NotRequired", "typing.Optional"}
+_COLLECTION = re.compile(
+    r"(typing\.|collections\.(abc\.)?)?(Mutable|Abstract|Frozen|Default|Ordered)?"
+    r"(list|dict|set|tuple|deque|sequence|mapping|collection|iterable)",
+    re.IGNORECASE,
+)
 _NO_FIELD = re.compile(r"""['"]?(\w+\.)?(ClassVar|InitVar|KW_ONLY)\b""")
 _RESHAPES = re.compile(
     r"""extra'?(=|: | = )('allow'|\w+\.)|extra_items|serialize_by_alias|[sS]erializer"""
@@ -64,6 +69,34 @@ def absent_field(reader: Reader, function: Function, dotted: str) -> AbsentField
             return None
         declared = holders[0]
     return None
+
+
+def parameter_types(reader: Reader, function: Function) -> dict[str, tuple[str, str]]:
+    """Find the parameters that cannot take text, each with its annotation and its `data.types`."""
+    node = function.node
+    found: dict[str, tuple[str, str]] = {}
+    decorators = [ast.unparse(each) for each in getattr(node, "decorator_list", ())]
+    if any("validate_call" in each or "validate_arguments" in each for each in decorators):
+        return {}  # pydantic converts the arguments.
+    for each in [*node.args.args, *node.args.kwonlyargs]:
+        members = _members(reader, each.annotation, function.module)
+        needed = [_field_type(reader, member) for member in members]
+        if each.annotation and needed and all(needed):
+            widest = next(kind for kind in ("json", "float", "int", "bool") if kind in needed)
+            found[each.arg] = ast.unparse(each.annotation).strip("'"), widest
+    return found
+
+
+def _field_type(reader: Reader, value: Value) -> str | None:
+    if isinstance(value, External):
+        if value.name in ("int", "float", "bool"):
+            return value.name
+        return "json" if _COLLECTION.fullmatch(value.name) else None
+    if not isinstance(value, Class):
+        return None
+    is_model = {*_PYDANTIC, _TYPED_DICT, _NAMED_TUPLE} & set(reader.lineage(value))
+    is_dataclass = reader.decorators(value.node, value.module) & RECORD_DECORATORS
+    return "json" if is_model or is_dataclass else None
 
 
 def _returned(function: Function) -> Declared:
