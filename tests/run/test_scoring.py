@@ -20,6 +20,29 @@ def exported(shop):
     return [row for row in rows if row["arm"] == "candidate"]
 
 
+def test_decimals_reach_every_kind_of_column_and_a_scorers_nan_is_named(make_eval):
+    app = """
+        from decimal import Decimal
+        def answer(question): return [Decimal("0.10"), Decimal("0.20")]
+    """
+    scorers = """
+        def total(case, output): return sum(output).quantize(output[0])
+        async def undefined(case, output): return float("nan")
+    """
+    columns = """sum(output) == 0.3
+    own: sum(output)
+    total: {function: "scorers:total", type: float}
+    undefined: {function: "scorers:undefined", type: float}"""
+    shop = make_eval(app=app, count=2)
+    write(shop.folder, {"scorers.py": scorers})
+    shop.replan(("output == case.answer", columns))
+    shop.run()
+    row = exported(shop)[0]
+    assert (row["correct"], row["own"], row["total"]) == (True, "0.3", "0.3")
+    assert row["output"] == ["0.10", "0.20"]
+    assert "it gave NaN" in row["error"]
+
+
 def test_decomposed_text_is_scored_as_composed_and_the_app_gets_it_as_written(make_eval):
     whole, apart = "café", normalize("NFD", "café")
     columns = f'output == case.answer and output.endswith("{apart}")'

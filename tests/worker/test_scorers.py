@@ -4,6 +4,7 @@ import json
 import pytest
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.worker.values.decimals import dumps
 from scaffolder.worker.values.records import CaseRecord, Record, wrap
 from support.repos import write
 from support.workers import Session
@@ -44,7 +45,7 @@ def test_a_field_of_the_case_is_found_in_another_letter_case():
 
 
 def score(worker, function, *outputs):
-    calls = ({"function": function, "case": {"Route": "A"}, "output": each} for each in outputs)
+    calls = ({"function": function, "case": {"Route": "A"}, "output": dumps(x)} for x in outputs)
     return [
         answer.failure.kind if answer.failure else json.loads(answer.output)
         for answer in worker.ask_with(*calls)

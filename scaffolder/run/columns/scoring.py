@@ -16,7 +16,7 @@ from scaffolder.process.group import WorkerGroup
 from scaffolder.process.messages import Call, Launch
 from scaffolder.run.session import Session
 from scaffolder.table.table import ArmRows, Cell, RowError, Table
-from scaffolder.worker.values.decimals import ExactFloat
+from scaffolder.worker.values.decimals import ExactFloat, dumps
 
 _CHUNK = 256
 _WORKER = "the scorer"
@@ -124,7 +124,7 @@ def _scored(
     column: Scored, cases: Sequence[Any], outputs: Sequence[Any], group: WorkerGroup
 ) -> Iterator[Any]:
     calls = [
-        Call(row, {"function": column.function, "case": case, "output": output})
+        Call(row, {"function": column.function, "case": case, "output": dumps(output)})
         for row, (case, output) in enumerate(zip(cases, outputs, strict=True))
         if output is not _UNKNOWN
     ]

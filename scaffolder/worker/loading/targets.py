@@ -8,7 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from ..failures import StartError, traceback_tail
+from ..values.decimals import ScorerDecimal, loads
+from ..values.outputs import Score
 from ..values.records import CaseRecord, Record, wrap
+from .arguments import argument_builder
 from .search_path import Helpers
 from .signatures import is_async, misfit
 
@@ -33,14 +36,16 @@ class Loader:
                 "name its parameters in `data.inputs` (`{parameter: field}` renames), or call it"
                 " from an adapter (`prompts.adapter`), as a method needs",
             )
-            return lambda values: entry(**values), is_async(entry)
+            arguments = argument_builder(entry, inputs)
+            return lambda values: entry(**arguments(values)), is_async(entry)
         call = self._load("adapter", adapter)
         _require_fit(
             f"the adapter `{adapter}` cannot be called with the entry point and {given}",
             misfit(call, 1, inputs),
             f"define it as `def call({', '.join(['entry', *inputs])})`",
         )
-        return lambda values: call(entry, **values), is_async(call)
+        arguments = argument_builder(call, inputs)
+        return lambda values: call(entry, **arguments(values)), is_async(call)
 
     def scorers(self, references: list[str]) -> Target:
         functions = {reference: self._load("scorer", reference) for reference in references}
@@ -50,9 +55,13 @@ class Loader:
                 misfit(function, 2, ()),
                 "give it the parameters `(case, output)`",
             )
-        return lambda values: functions[values["function"]](
-            wrap(values["case"], CaseRecord), wrap(values["output"], Record)
-        )
+
+        def score(values: dict[str, Any]) -> object:
+            output = wrap(loads(values["output"], ScorerDecimal), Record)
+            result = functions[values["function"]](wrap(values["case"], CaseRecord), output)
+            return _awaited_score(result) if hasattr(type(result), "__await__") else Score(result)
+
+        return score
 
     def _load(self, role: str, reference: str) -> Any:
         module, _, attributes = reference.partition(":")
@@ -74,6 +83,10 @@ class Loader:
                 f"{step} failed\n{traceback_tail(error)}", _import_fix(error, module)
             ) from None
         return found
+
+
+async def _awaited_score(result: Any) -> Score:
+    return Score(await result)
 
 
 def _require_fit(subject: str, problem: str | None, fix: str) -> None:
