@@ -8,12 +8,14 @@ from typing import Literal
 
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import KeyPath
-from scaffolder.experiment.columns import BUILT_IN
+from scaffolder.experiment import measure
+from scaffolder.experiment.columns import BUILT_IN, Computed
 from scaffolder.plan.columns import column_expressions, reached
 from scaffolder.plan.expressions import Expression, ExpressionError, parse
 from scaffolder.plan.formulas import Formula, parse_flag, parse_over, parse_value
 from scaffolder.plan.part import UnreadableError
 from scaffolder.plan.sections.measure import Number
+from scaffolder.plan.wiring import wire_number
 
 Role = Literal["column", "value", "where", "flag", "expect"]
 
@@ -68,6 +70,20 @@ def row_filter(number: Number) -> Expression:
         return parse(number.where or "True")
     except ExpressionError as error:
         raise UnreadableError("where") from error
+
+
+def wired(number: Number) -> measure.Number:
+    """Build the number as a run would have it."""
+    try:
+        return wire_number("number", number)
+    except ExpressionError as error:
+        raise UnreadableError("number") from error
+
+
+def directed(subject: Subject, number: Number) -> measure.Number:
+    """Build the number, and find its direction through the plan's columns."""
+    names, parsed = dependencies(subject, formula(number).expression), expressions(subject)
+    return wired(number).over([Computed(n, parsed[n].function) for n in names if n in parsed])
 
 
 def dependencies(subject: Subject, *readers: Expression) -> list[str]:

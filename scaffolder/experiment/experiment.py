@@ -69,3 +69,7 @@ class Experiment:
     credentials: Credentials = field(default_factory=Credentials)
     optimize: Search | None = None
     known_gaps: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        directed = self.measure.map(lambda number: number.over(self.columns))
+        object.__setattr__(self, "measure", directed)

@@ -73,8 +73,9 @@ class ExperimentCode:
         kind = type(value).__name__
         self.imports.add(kind)
         first = _READING_ORDER.get(kind, ())
+        parameters = [each for each in fields(value) if each.init]
         given = sorted(
-            (each for each in fields(value) if not _is_default(each, getattr(value, each.name))),
+            (each for each in parameters if not _is_default(each, getattr(value, each.name))),
             key=lambda each: first.index(each.name) if each.name in first else len(first),
         )
         arguments = [

@@ -15,7 +15,40 @@ from scaffolder.history.entries import (
 from scaffolder.history.shipped import last_shipped, successor
 from scaffolder.store.records import Record
 from scaffolder.verdict.estimation.figures import possible_change
+from scaffolder.verdict.formats import change_text
 from scaffolder.verdict.result import Change, Figure, Gain
+
+_HARMS = {
+    "guardrail_broken": "broke a gate",
+    "coverage_fell": "fell short on coverage",
+    "worse": "was worse than the baseline",
+}
+_MOST_DRAWS_LISTED = 10
+
+
+def dev_blockers(entries: list[Entry], candidate: AppVersion) -> list[str]:
+    """Say what harm a holdout run's candidate showed in its latest verdict on dev.
+
+    If these very files have no such verdict, the same prompt stands for them. Otherwise any
+    unrelated edit would clear it.
+    """
+    verdicts = [
+        (run, run.arms[name], decision.verdict)
+        for run in reversed(runs_among(entries, "dev"))
+        for name, decision in run.comparisons.items()
+        if decision.verdict != "no_verdict"
+        and run.arms[name].same_prompt(candidate)
+        and run.arms[name].same_settings(candidate)
+    ]
+    if not verdicts:
+        return []
+    run, arm, verdict = min(verdicts, key=lambda found: not found[1].same(candidate))
+    if verdict not in _HARMS:
+        return []
+    return [
+        f"{'It' if arm.same(candidate) else 'Its prompt'} {_HARMS[verdict]} on dev, in run "
+        f"{run.id}, and the holdout does not undo that. Fix it, and run dev again."
+    ]
 
 
 def dev_gain(
@@ -74,11 +107,44 @@ def _change(before: Figure, after: Figure) -> Change:
     return Change(delta=least) if least == most else Change(least=least, most=most)
 
 
+def _draw_note(earlier: list[Run], run: Run, name: str) -> Iterator[str]:
+    """Say what the same comparison found on other answers, since one draw of many may be luck."""
+    own = (run.baseline.draw, run.arms[name].draw)
+    draws: dict[object, str] = {}
+    for other in earlier:
+        if incomparable(other, run) or not other.baseline.same(run.baseline):
+            continue
+        arms = [arm for arm in other.comparisons if other.arms[arm].same(run.arms[name])]
+        if not arms:
+            continue
+        arm = name if name in arms else arms[0]
+        decision = other.comparisons[arm]
+        draw: object = (other.baseline.draw, other.arms[arm].draw)
+        if other.baseline.draw is None:
+            # Only its figures tell an old record's draw from another.
+            delta = decision.change.delta
+            draw = own if delta == run.comparisons[name].change.delta else delta
+        draws[draw] = decision.verdict.replace("_", " ")
+        if decision.change.delta is not None:
+            draws[draw] += f", {change_text(decision.change, run.percent)}"
+    draws.pop(own, None)
+    if draws:
+        shown = list(draws.values())[-_MOST_DRAWS_LISTED:]
+        others = "The others" if len(shown) == len(draws) else f"The last {len(shown)} others"
+        yield (
+            f"This is draw {len(draws) + 1} of {name} against this baseline on these cases. "
+            f"{others if len(draws) > 1 else 'The other'} found: {'; '.join(shown)}. "
+            "Drawing until one passes ships luck: raise `repeats` to use more answers."
+        )
+
+
 def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
     """Notes for a new run. None for recent inputs, since two samples are expected to differ."""
     earlier = runs_among(entries, run.split)
     if run.split == "recent" or not earlier:
         return
+    for arm in run.comparisons:
+        yield from _draw_note(earlier, run, arm)
     if differences := incomparable(earlier[-1], run):
         yield (
             f"Not comparable with the last {run.split} run, of {earlier[-1].date:%Y-%m-%d}: "

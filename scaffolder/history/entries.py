@@ -83,6 +83,8 @@ class ScoredArm(AppVersion):
     dirty: bool
     score: Score
     categories: dict[str, Score]
+    draw: str | None = None
+    """The same in runs that reuse one set of answers. Version 1 of the record has none."""
 
 
 class Decision(_Part):

@@ -32,6 +32,7 @@ class CaseScore:
 
 
 def require_scorable(experiment: Experiment) -> None:
+    experiment.measure.require_directions()
     for number in (experiment.measure.metric, experiment.measure.coverage):
         if number and isinstance(number.value, Statistic):
             raise ScaffoldError(

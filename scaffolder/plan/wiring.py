@@ -165,12 +165,12 @@ def _column(name: str, column: planned.Column, link: Link) -> Column:
 def _measure(plan: Plan, link: Link) -> Measure:
     measure, guardrail = plan.measure, plan.measure.guardrail
     return Measure(
-        coverage=_number("coverage", measure.coverage, link) if measure.coverage else None,
-        metric=_number("metric", measure.metric, link),
+        coverage=wire_number("coverage", measure.coverage, link) if measure.coverage else None,
+        metric=wire_number("metric", measure.metric, link),
         guardrail=NoGuardrail(guardrail.none)
         if isinstance(guardrail, planned.NoGuardrail)
-        else _number("guardrail", guardrail, link),
-        also=[_number(f"also_{n}", each, link) for n, each in enumerate(measure.also, 1)],
+        else wire_number("guardrail", guardrail, link),
+        also=[wire_number(f"also_{n}", each, link) for n, each in enumerate(measure.also, 1)],
         act_at=float(measure.act_at),
         min_effect=float(measure.min_effect),
         baseline_score=_float(measure.baseline_score),
@@ -181,7 +181,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
     )
 
 
-def _number(role: str, number: planned.Number, link: Link) -> Number:
+def wire_number(role: str, number: planned.Number, link: Link = compiled) -> Number:
     def linked(name: str, expression: Expression) -> str | RowFunction:
         is_column = expression.columns == [expression.python]
         return expression.python if is_column else link(name, expression)

@@ -42,6 +42,7 @@ GATES: dict[Gate | None, str] = {
     "held": "held",
     "broken": "broken",
     "in_doubt": "in doubt",
+    "too_few_cases": "too few cases",
     "not_measured": "not measured",
 }
 STANDINGS: dict[Standing, str] = {

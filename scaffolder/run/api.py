@@ -12,13 +12,14 @@ from scaffolder.history.entries import Entry, read_entries
 from scaffolder.providers.prices import rates
 from scaffolder.run.arms.calling import row_keys
 from scaffolder.run.arms.notes import what_is_compared
-from scaffolder.run.arms.versions import find_versions
+from scaffolder.run.arms.versions import Version, find_versions
 from scaffolder.run.calls.health import CallsFailedError
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener, Options
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
+from scaffolder.store.answers import digest
 from scaffolder.store.database import sole_run
 from scaffolder.store.records import append_record, new_stamp
 from scaffolder.store.tables import save_table, stored_table
@@ -51,15 +52,16 @@ def run_selection(
 ) -> tuple[Table, Result]:
     """Measure, decide, and keep the table and the record."""
     experiment = session.experiment
+    experiment.measure.require_directions()
     with sole_run(experiment.folder, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
         earlier = read_entries(experiment.folder)
         session.preloads.append(partial(import_module, "scaffolder.run.recording"))
         session.preloads.append(partial(rates, experiment.app.model))
-        table = _table(session, selection, reason, earlier)
+        table, draws = _table(session, selection, reason, earlier)
         from scaffolder.run.recording import conclude
 
-        result, record = conclude(session, table, earlier)
+        result, record = conclude(session, table, earlier, draws)
         save_table(session.database, table)
         append_record(experiment.folder, record)
     return table, result
@@ -67,15 +69,15 @@ def run_selection(
 
 def _table(
     session: Session, selection: Selection, reason: str | None, earlier: list[Entry]
-) -> Table:
+) -> tuple[Table, dict[str, str]]:
+    """Measure, and name the set of answers that each arm was scored on."""
     run = _facts(session, selection)
     seal = Seal.of(session, selection.cases, earlier) if selection.split == "holdout" else None
     versions = find_versions(session, selection.arms)
-    redrawn = False
+    redraw = None
     if seal:
-        keys = row_keys(selection.cases, session.experiment.repeats)
-        redrawn = any(version.caller.retries(keys) for version in versions)
-        seal.require_reason(versions[1], reason, redrawn)
+        redraw = seal.why_redrawn(selection, versions)
+        seal.require_reason(versions[1], reason, redraw)
     if session.options.fresh:
         # Whatever has changed out of sight has made every stored answer stale, not only these.
         session.secrets.require()
@@ -83,7 +85,7 @@ def _table(
         versions = find_versions(session, selection.arms)
 
     def record_look() -> None:
-        run.looks = seal.record_look(versions[1], run, reason, redrawn) if seal else 0
+        run.looks = seal.record_look(versions[1], run, reason, bool(redraw)) if seal else 0
 
     try:
         table = measure(
@@ -101,7 +103,14 @@ def _table(
     run.notes += what_is_compared(session, versions)
     notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
     table.run = replace(run, calls=table.run.calls, notes=notes)
-    return table
+    keys = row_keys(selection.cases, session.experiment.repeats)
+    return table, {version.arm.name: _draw(version, keys) for version in versions}
+
+
+def _draw(version: Version, keys: list[str]) -> str:
+    """Name an arm's answers after the oldest, so that filling a gap is not another draw."""
+    answers = filter(None, map(version.caller.answers.get, keys))
+    return digest(min((answer.created for answer in answers), default=None))[:8]
 
 
 def _facts(session: Session, selection: Selection) -> RunFacts:

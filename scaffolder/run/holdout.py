@@ -2,12 +2,16 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.history.entries import Entry, Look
+from scaffolder.experiment.columns import Judged
+from scaffolder.history.entries import Entry, Look, runs_among
+from scaffolder.run.arms.calling import row_keys
 from scaffolder.run.arms.versions import Version
+from scaffolder.run.forecast import forecast
+from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
 from scaffolder.store.answers import digest
 from scaffolder.store.records import append_record
@@ -16,6 +20,7 @@ from scaffolder.table.table import RunFacts
 
 _SKETCH = 32
 _KEY_LENGTH = 12
+_SET_ASIDE = "the earlier ones were set aside by --fresh, or are not in this cache"
 
 
 def sketch(cases: Iterable[Case]) -> list[str]:
@@ -30,6 +35,8 @@ class Seal:
     session: Session
     sketch: list[str]
     earlier: list[Look]
+    finished: set[str]
+    """The ids of the looks that reached a verdict."""
     exposed: int
     """How many of its cases are known to have been outside the holdout in an earlier run."""
 
@@ -45,7 +52,8 @@ class Seal:
             for look in looks
             if 2 * len(keys.intersection(look.sample)) >= min(len(look.sample), len(keys))
         ]
-        return cls(session, sketch(cases), same, len(keys & shown))
+        finished = {run.id for run in runs_among(list(entries))} & {look.id for look in same}
+        return cls(session, sketch(cases), same, finished, len(keys & shown))
 
     def notes(self) -> Iterator[str]:
         if self.exposed:
@@ -55,11 +63,46 @@ class Seal:
     def _exposure(self) -> str:
         return f"earlier runs had at least {self.exposed:,} of its cases in the open"
 
-    def require_reason(self, candidate: Version, reason: str | None, redrawn: bool) -> None:
-        """Repeating a look, to finish it or to read it again, needs none.
+    def why_redrawn(self, selection: Selection, versions: Sequence[Version]) -> str | None:
+        """Say why this run would get other answers than an earlier look did, if it would.
 
-        `redrawn` says that errors which were results are about to be tried again.
+        Filling the gaps that an interruption or the provider left draws nothing again.
         """
+        repeats = self.session.experiment.repeats
+        keys = row_keys(selection.cases, repeats)
+        if self.session.options.fresh:
+            return "--fresh was given"
+        if any(version.caller.retries(keys) for version in versions):
+            return "errors are being tried again"
+        if not self.finished:
+            return None
+        last = self.earlier[-1]
+        if last.id not in self.finished and _token(last) == versions[1].caller.generation.token:
+            return None
+        for version in versions:
+            caller, name = version.caller, version.arm.name
+            missing = set(caller.missing(keys))
+            if expired := missing & caller.expired.keys():
+                return caller.expired[min(expired)]
+            if missing.issuperset(keys):
+                return f"for {name}, {version.why_stale() or _SET_ASIDE}"
+            if missing.issuperset(keys[repeats - 1 :: repeats]):
+                return "`repeats` was raised"
+        return self._why_judged_again(selection)
+
+    def _why_judged_again(self, selection: Selection) -> str | None:
+        experiment = self.session.experiment
+        for column in experiment.columns:
+            if isinstance(column, Judged):
+                alone = replace(experiment, columns=[replace(column, human=None)])
+                calls = forecast(replace(self.session, experiment=alone), selection)
+                # A few are missing where a call failed, or where a case is new.
+                if calls.judge_needed > calls.judge_cached:
+                    return f"the judge would grade `{column.name}` again"
+        return None
+
+    def require_reason(self, candidate: Version, reason: str | None, redraw: str | None) -> None:
+        """Refuse a further look that has no reason. Finishing or reading one again needs none."""
         if reason and reason.strip():
             return
         if self.exposed and not self.earlier:
@@ -70,14 +113,14 @@ class Seal:
             )
         if not self.earlier:
             return
-        same = {look.draw for look in self.earlier if look.candidate == _name(candidate)}
+        same = {_token(look) for look in self.earlier if look.candidate == _name(candidate)}
         generation = candidate.caller.generation
         here = {each.token for each in self.session.cache.generations(generation.parts)}
         # That look's answers are cached yet not reused, so a variable or an ignored file differs.
         altered = generation.token not in same and same & here
-        if same and not altered and not (self.session.options.fresh or redrawn):
+        if same and not altered and not redraw:
             return
-        what = "fresh answers" if same and not altered else "another candidate"
+        what = f"fresh answers ({redraw})" if same and not altered else "another candidate"
         raise ScaffoldError(
             f"this holdout was first opened on {self.earlier[0].date:%Y-%m-%d}, and {what} would "
             "be a further look. Each look makes it more like a dev set",
@@ -88,7 +131,9 @@ class Seal:
         self, candidate: Version, run: RunFacts, reason: str | None, redrawn: bool
     ) -> int:
         """Returns how many different looks there have been."""
-        draw = candidate.caller.generation.token + (f"/{run.id}" if redrawn else "")
+        token = candidate.caller.generation.token
+        own = [token, *(look.draw for look in self.earlier if _token(look) == token)]
+        draw = f"{token}/{run.id}" if redrawn else own[-1]
         look = {
             "kind": "look",
             "id": run.id,
@@ -102,6 +147,11 @@ class Seal:
         }
         append_record(self.session.experiment.folder, look)
         return len({draw, *(each.draw for each in self.earlier)})
+
+
+def _token(look: Look) -> str:
+    """Name the generation of the cache that held the look's candidate."""
+    return look.draw.partition("/")[0]
 
 
 def _name(candidate: Version) -> str:

@@ -8,7 +8,7 @@ from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment.app import Arm
 from scaffolder.history.categories import category_scores, count_categories, recorded_counts
 from scaffolder.history.drift import find_drift
-from scaffolder.history.earlier_runs import dev_gain, notes_from
+from scaffolder.history.earlier_runs import dev_blockers, dev_gain, notes_from
 from scaffolder.history.entries import AppVersion, Entry, Provenance, Run, runs_among
 from scaffolder.history.fingerprints import (
     grader_fingerprints,
@@ -65,7 +65,9 @@ def present(session: Session) -> Present:
     )
 
 
-def conclude(session: Session, table: Table, earlier: list[Entry]) -> tuple[Result, Record]:
+def conclude(
+    session: Session, table: Table, earlier: list[Entry], draws: dict[str, str]
+) -> tuple[Result, Record]:
     """Decide in the light of earlier runs. What they add goes into `table.run`, to be stored."""
     experiment, run, common = session.experiment, table.run, provenance(session, table.run)
     arms = {arm.name: _version(session, arm) for arm in experiment.arms if arm.name in table.arms}
@@ -73,9 +75,11 @@ def conclude(session: Session, table: Table, earlier: list[Entry]) -> tuple[Resu
     if table.sealed:
         versions = {name: AppVersion(**arm) for name, arm in arms.items()}
         run.dev_gain = dev_gain(earlier, Provenance(**common), versions)
+        run.dev_blockers = dev_blockers(earlier, versions[list(table.arms)[1]])
     result = decide(table, experiment.measure, columns=experiment.columns)
     unseen = _unseen_categories(session, table)
-    record = _run_record(session, table, result, common, arms)
+    drawn = {name: arm | {"draw": draws[name]} for name, arm in arms.items()}
+    record = _run_record(session, table, result, common, drawn)
     record["new_categories"] = recorded_counts(unseen)
     entry = Run(**record)
     if run.split == "recent":

@@ -106,6 +106,8 @@ class RunFacts:
     calls: Calls = field(default_factory=Calls)
     dev_gain: dict[str, Any] | None = None
     """For a holdout run, what its candidate had gained on dev, if that is on record."""
+    dev_blockers: list[str] = field(default_factory=list)
+    """For a holdout run, the harm that its candidate showed on dev. It does not ship with any."""
     drift: dict[str, Any] | None = None
     """For recent inputs, how they compare with the holdout. Its `lines` say it in words."""
     known_gaps: list[str] = field(default_factory=list)

@@ -12,6 +12,7 @@ from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at, within_budget
 from scaffolder.verdict.formats import budget, figure_value, margin
+from scaffolder.verdict.gates import shortfall
 from scaffolder.verdict.result import JudgeResult, Settle, Slice
 
 _REMEDIES = {
@@ -28,7 +29,7 @@ def gate_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
         number, figure, limit = each.number, each.figures[arm], budget(each.result)
         baseline, gate = next(iter(each.figures.values())), gate_of(number, figure)
         ends = [within_budget(number, end) for end in (figure.low, figure.high) if end is not None]
-        if gate == "held" and not (ends and all(ends)):
+        if gate == "held" and not (ends and all(ends)) and not shortfall(each, arm):
             doubt = "its interval crosses that" if ends else "they are too few for an interval"
             yield f"`{number.name}` is {limit} on these cases, but {doubt}."
         if gate == "broken" and any(ends):

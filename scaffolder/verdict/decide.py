@@ -2,25 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import Column
-from scaffolder.experiment.measure import Measure
+from scaffolder.experiment.direction import USAGE
+from scaffolder.experiment.measure import Measure, Number
 from scaffolder.table.table import Table
 from scaffolder.verdict import advice
 from scaffolder.verdict.arms import describe_arm
 from scaffolder.verdict.breakdown import flips_of, slices_of
 from scaffolder.verdict.case_names import names_of, shown_ids
 from scaffolder.verdict.estimation.evidence import Evidence, Reader
+from scaffolder.verdict.estimation.lineage import Lineage
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.gains import OVERFITTED, gains_of
+from scaffolder.verdict.gates import shortfall
 from scaffolder.verdict.judges import assess_judges
 from scaffolder.verdict.notes import notes_on, ranking_note
-from scaffolder.verdict.result import Comparison, JudgeResult, Result, Slice
+from scaffolder.verdict.result import Comparison, JudgeResult, NumberResult, Result, Slice
 from scaffolder.verdict.rule import Rule
 
 
@@ -31,6 +34,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     an error hid only some of what they read.
     """
     _refuse_repeated_names(measure)
+    measure = measure.map(lambda number: _directed(number, table, columns))
     reader = Reader(table, measure, columns)
     is_synthetic = np.array([case.synthetic for case in table.cases], dtype=np.bool_)
     synthetic_cases = int(is_synthetic.sum())
@@ -59,12 +63,12 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
         act_at=measure.act_at,
         min_effect=measure.min_effect,
         arms=arms,
-        numbers=[each.result for each in evidence],
+        numbers=[_reported(each) for each in evidence],
         comparisons=comparisons,
         slices=slices,
         slices_omitted=omitted,
         synthetic_cases=synthetic_cases,
-        synthetic=[each.result for each in synthetic],
+        synthetic=[_reported(each) for each in synthetic],
         judges=judges,
         notes=[
             *ranking_note(comparisons.values()),
@@ -102,7 +106,7 @@ class _Comparer:
             next_steps.append(advice.settle_advice(metric, arm, measure, settle))
         if table.sealed:
             next_steps += advice.holdout_advice(table, measure, self.slices, arm)
-        blockers = ruling.blockers or _split_blockers(table)
+        blockers = [*ruling.blockers, *table.run.dev_blockers] or _split_blockers(table)
         ready = not ruling.blockers and table.run.split == "dev" and table.run.has_holdout
         if ready:
             choice = "" if arm == "candidate" else f" --arm {arm}"
@@ -126,6 +130,24 @@ class _Comparer:
             settle=settle,
             gains=gains,
         )
+
+
+def _directed(number: Number, table: Table, columns: Sequence[Column]) -> Number:
+    """Find a number's direction. It is unknown if usage lies behind a column that is not given."""
+    number, behind = number.over(columns), Lineage(table, columns).of_value(number)
+    is_hidden = number.by_usage is None and any(name in USAGE for name in behind)
+    return number.going("unknown") if is_hidden else number
+
+
+def _reported(evidence: Evidence) -> NumberResult:
+    result = evidence.result
+    figures = {
+        arm: replace(figure, gate="too_few_cases")
+        if figure.gate == "held" and shortfall(evidence, arm)
+        else figure
+        for arm, figure in result.figures.items()
+    }
+    return replace(result, figures=figures, direction_known=evidence.number.direction != "unknown")
 
 
 def _split_blockers(table: Table) -> list[str]:

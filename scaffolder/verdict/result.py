@@ -13,7 +13,7 @@ Verdict = Literal[
     "better", "worse", "inside_noise", "no_worse", "coverage_fell", "guardrail_broken", "no_verdict"
 ]
 Role = Literal["coverage", "metric", "unfiltered", "guardrail", "also"]
-Gate = Literal["held", "broken", "in_doubt", "not_measured"]
+Gate = Literal["held", "broken", "in_doubt", "too_few_cases", "not_measured"]
 Standing = Literal["validated", "unvalidated", "too_few_labels", "chance"]
 
 HARMS: tuple[Verdict, ...] = ("guardrail_broken", "coverage_fell", "worse")
@@ -66,6 +66,8 @@ class NumberResult:
     percent: bool
     """It is a share: shown in percent, and its changes in points."""
     rises: bool
+    direction_known: bool = True
+    """If not, `rises` is a guess, and a change is neither good nor bad."""
     at_most: float | None = None
     at_least: float | None = None
     blocks: str | None = None
@@ -245,7 +247,7 @@ class Result:
         return self.comparisons.get("candidate") or next(iter(self.comparisons.values()), None)
 
     def exit_code(self, require_ship: bool = False) -> int:
-        """0 for no harm shown, 1 for harm, 3 for no verdict. Variants never change it.
+        """0 for no harm shown, 1 for harm, 3 for no verdict, all about the run's `subject`.
 
         Under `require_ship`, every verdict short of shipping is 1.
         """

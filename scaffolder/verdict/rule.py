@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scaffolder.experiment.measure import Measure
+from scaffolder.phrases import counted
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR, Difference
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
@@ -23,6 +24,7 @@ from scaffolder.verdict.formats import (
     signed,
     threshold,
 )
+from scaffolder.verdict.gates import shortfall
 from scaffolder.verdict.result import HARMS, Verdict
 
 _COVERAGE_MARGIN = 0.05
@@ -115,6 +117,8 @@ class Rule:
 
     def _why_unmeasured(self, evidence: Evidence, compared: bool) -> str | None:
         name, baseline = evidence.number.name, next(iter(evidence.figures))
+        if compared and evidence.number.direction == "unknown":
+            return f"It is not clear whether a higher `{name}` is better. Set `higher_is_better`."
         for column in evidence.judged_by:
             if column in self.untrusted:
                 return f"`{name}` rests on the judge of `{column}`, which is no better than chance."
@@ -141,6 +145,11 @@ class Rule:
             yield Objection(
                 f"`{number.name}` is {value}, and must be {budget(evidence.result)}.{purpose}",
                 "coverage_fell" if evidence.role == "coverage" else "guardrail_broken",
+            )
+        elif short := shortfall(evidence, self.arm, best_case=best_case):
+            yield Objection(
+                f"`{number.name}` counts only {counted(short[0], 'case')}, and it takes {short[1]} "
+                f"to show that it is {budget(evidence.result)}. Add cases that it counts."
             )
 
     def _win(self, metric: Evidence, gain: Difference) -> Iterator[Objection]:
@@ -227,4 +236,4 @@ def _outcome(ruling: Ruling) -> str:
         "coverage_fell": "coverage falls",
         "worse": "it is worse",
         "inside_noise": "it is inside noise",
-    }.get(ruling.verdict, "it misses `act_at` or may lose coverage")
+    }.get(ruling.verdict, "it misses `act_at`, may lose coverage or has too few cases for a gate")

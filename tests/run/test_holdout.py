@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from support.evals import cases, new_is_better, number_in, prompts_sent
-from support.repos import write
+from scaffolder.store.database import open_database
+from support.evals import MODEL, cases, new_is_better, number_in, prompts_sent
+from support.repos import commit, write
 
 DEV, HOLDOUT, TRAIN = range(20), range(100, 120), range(200, 205)
 
@@ -122,3 +123,76 @@ def test_cases_that_were_studied_in_dev_do_not_pass_for_a_holdout(shop, server, 
     notes = " ".join(shop.run("--split", "holdout", expect=0)["notes"])
     known = int(re.search(r"at least (\d+) of its cases in the open", notes)[1])
     assert 0 < known <= 15 if another_checkout else known == 15
+
+
+REDRAWS = {
+    "--fresh on dev": lambda shop: shop.run("--fresh"),
+    "no cache": lambda shop: shutil.rmtree(shop.folder / ".scaffold"),
+    "more repeats": lambda shop: shop.replan(("  act_at", "  repeats: 2\n  act_at")),
+    "another baseline": lambda shop: (
+        commit(shop.root, {"shop/prompt.txt": "old and worse"}),
+        write(shop.root, {"shop/prompt.txt": "new"}),
+    ),
+}
+
+
+@pytest.mark.parametrize("way", REDRAWS)
+def test_answers_that_are_drawn_again_are_a_further_look(shop, server, way):
+    shop.run("--split", "holdout")
+    REDRAWS[way](shop)
+    sent = len(server.requests)
+    assert "fresh answers" in shop.command("--split", "holdout", expect=2).stderr
+    assert len(server.requests) == sent
+    assert shop.run("--split", "holdout", "--reason", "The index was rebuilt.")["looks"] == 2
+    again = shop.run("--split", "holdout")
+    assert (again["looks"], again["sent"]) == (2, [])
+
+
+def test_answers_of_a_moving_alias_that_have_expired_are_a_further_look(shop):
+    shop.replan((MODEL, "gpt-4o-mini"))
+    shop.run("--split", "holdout")
+    with open_database(shop.folder) as database, database:
+        database.execute("UPDATE answers SET created = created - 2 * 86400")
+    assert "moving alias" in shop.command("--split", "holdout", expect=2).stderr
+
+
+def test_finishing_a_look_needs_no_reason(shop):
+    shop.command("--split", "holdout", "--max-calls", "5", expect=3)
+    assert shop.run("--split", "holdout", expect=0)["looks"] == 1
+
+
+def test_a_gate_that_broke_on_dev_keeps_the_holdout_from_shipping(shop):
+    gate = """guardrail: {name: slips, value: 'output in ["a1", "a3", "a5"]', at_most: 10%}"""
+    shop.replan(("guardrail: {none: Only one answer is right.}", gate))
+    assert shop.run(expect=1)["comparisons"]["candidate"]["verdict"] == "guardrail_broken"
+    write(shop.root, {"shop/__init__.py": "# An unrelated edit.\n"})
+    held = shop.run("--split", "holdout")["comparisons"]["candidate"]
+    assert (held["verdict"], held["ship"]) == ("better", False)
+    assert "broke a gate on dev" in held["blockers"][0]
+    shop.command("report", expect=0)
+    assert "broke a gate on dev" in (shop.folder / ".scaffold/latest/summary.md").read_text()
+
+    shop.replan(("at_most: 10%", "at_most: 20%"))
+    shop.run(expect=0)
+    assert shop.run("--split", "holdout")["comparisons"]["candidate"]["ship"]
+
+
+def test_a_dev_run_says_which_draw_it_is_and_what_the_others_found(shop, server):
+    def draws(*flags):
+        notes = shop.run("--arm", "candidate", *flags)["notes"]
+        return [note for note in notes if "This is draw" in note]
+
+    server.respond = lambda request: "wrong"
+    assert draws() == draws() == []
+    server.respond = new_is_better
+    [second] = draws("--fresh")
+    assert "draw 2 of candidate" in second
+    assert "found: inside noise" in second
+    assert draws() == [second]
+    assert re.search(r"draw 3 .* inside noise.*; better, \+50", draws("--fresh")[0])
+
+
+def test_the_exit_code_is_about_the_arm_that_is_named(shop, server):
+    server.respond = lambda r: "wrong" if r.text.startswith("short") else new_is_better(r)
+    shop.run(expect=0)
+    shop.run("--arm", "short", expect=1)

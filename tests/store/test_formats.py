@@ -68,7 +68,9 @@ def test_a_record_is_added_on_its_own_line_after_an_editor_has_saved_the_file(tm
     assert [record.get("id") for record in read_records(tmp_path)] == ["a", None, "c"]
 
 
-@pytest.mark.parametrize(("line", "said"), [("<<<<<<< HEAD", "merge"), ('{"version": 2}', "newer")])
+@pytest.mark.parametrize(
+    ("line", "said"), [("<<<<<<< HEAD", "merge"), ('{"version": 99}', "newer")]
+)
 def test_a_record_that_cannot_be_read_is_an_error_with_its_line(tmp_path, line, said):
     (tmp_path / "runs.jsonl").write_text(f'{{"version": 1}}\n{line}\n')
     with pytest.raises(ScaffoldError, match=said) as raised:

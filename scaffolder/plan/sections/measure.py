@@ -74,17 +74,10 @@ class Number(Part):
     at_most: Threshold | None = Field(None, description="A gate: nothing ships above this.")
     at_least: Threshold | None = Field(None, description="A gate: nothing ships below this.")
     higher_is_better: bool | None = Field(
-        None, description="Default: true, or false where there is an `at_most`."
+        None,
+        description="Default: true. False with `at_most`, or if it grows with cost, tokens or "
+        "seconds.",
     )
-
-    @property
-    def rises(self) -> bool:
-        """Whether a higher value is the better one."""
-        return self.at_most is None if self.higher_is_better is None else self.higher_is_better
-
-    @property
-    def is_gate(self) -> bool:
-        return self.at_most is not None or self.at_least is not None
 
 
 class Guardrail(Number):

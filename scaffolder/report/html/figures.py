@@ -18,7 +18,13 @@ from scaffolder.verdict.formats import (
 )
 from scaffolder.verdict.result import Change, NumberResult, Result, Slice
 
-_GATE_TONES = {"held": "good", "broken": "bad", "in_doubt": "unsure", "not_measured": "unsure"}
+_GATE_TONES = {
+    "held": "good",
+    "broken": "bad",
+    "in_doubt": "unsure",
+    "too_few_cases": "unsure",
+    "not_measured": "unsure",
+}
 
 
 def differences(result: Result) -> Html:
@@ -91,7 +97,7 @@ def _tone(number: NumberResult, change: Change) -> str:
     """Only a change that is beyond noise, by the verdict's own test, gets a colour."""
     if change.low is None or change.high is None or change.differing < SIGN_TEST_FLOOR:
         return ""
-    if change.low <= 0 <= change.high:
+    if change.low <= 0 <= change.high or not number.direction_known:
         return ""
     return "good" if (change.low > 0) == number.rises else "bad"
 

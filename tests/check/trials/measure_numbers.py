@@ -5,11 +5,14 @@ WHERE, BUDGET = "measure.metric.where", "measure.guardrail.at_most"
 ROWS = "acted and not control"
 TOKENS = {
     "measure.metric.value": "mean(tokens)",
-    "measure.metric.higher_is_better": "false",
     "measure.baseline_score": "300",
     "measure.act_at": "200",
     "measure.min_effect": "20",
 }
+SPEED = TOKENS | {"measure.metric.value": "sum(tokens) / sum(seconds)"}
+AMOUNT = TOKENS | {"measure.metric.value": "mean(output.slips)", "measure.baseline_score": None}
+LENGTH = AMOUNT | {"measure.metric.value": "mean(len(output.text))"}
+SAID = {"measure.metric.higher_is_better": "false"}
 F1 = {"measure.columns.correct": "output.a / output.b", "measure.metric.value": "mean(correct)"}
 FEW = {"cases.csv": cases(50)}
 
@@ -131,5 +134,30 @@ TRIALS = [
     passes("too-few-cases", "a large effect", {"measure.min_effect": "30pp"}, files=FEW),
     fails("too-few-controls", "10 at 5%", files=FEW, says="it takes 20"),
     passes("too-few-controls", "20 at 5%", files={"cases.csv": cases(100)}),
-    passes("too-few-controls", "a budget of none", {BUDGET: "0%"}, files=FEW),
+    fails("too-few-controls", "a budget of none", {BUDGET: "0%"}, files=FEW, says="it takes 50"),
+    passes("too-few-controls", "50 at 0.1%", {BUDGET: "0.1%"}, files={"cases.csv": cases(250)}),
+    fails(
+        "too-few-controls",
+        "coverage",
+        {
+            BUDGET: "10%",
+            "measure.coverage": "{name: a, value: acted, where: not control, at_least: 99%}",
+        },
+        files=FEW,
+        says="only 40 cases",
+    ),
+    fails(
+        "too-few-controls",
+        "a ratio in also",
+        {BUDGET: "10%", "measure.also": "[{name: a, value: sum(acted)/sum(control), at_most: 5%}]"},
+        files=FEW,
+        says="only 10 cases",
+    ),
+    fails("unknown-direction", "tokens a second", SPEED),
+    fails("unknown-direction", "a length", LENGTH),
+    passes("unknown-direction", "tokens", TOKENS),
+    passes("unknown-direction", "once it is said", SPEED | SAID),
+    fails("assumed-direction", "an amount", AMOUNT),
+    passes("assumed-direction", "once it is said", AMOUNT | SAID),
+    passes("assumed-direction", "a fraction", F1),
 ]

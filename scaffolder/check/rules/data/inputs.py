@@ -8,7 +8,7 @@ from contextlib import suppress
 from scaffolder.cases.case import Case
 from scaffolder.cases.fields import fold
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.sites import formula, with_its_columns
+from scaffolder.check.sites import directed, formula, with_its_columns
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
 from scaffolder.phrases import more_cases
@@ -119,7 +119,7 @@ def _sign_of_a_label(subject: Subject, field: str) -> str | None:
     with suppress(UnreadableError):
         metric = subject.plan.measure.metric
         tests = with_its_columns(subject, formula(metric).expression)
-        if metric.rises and any(_expects_an_echo(test, field) for test in tests):
+        if directed(subject, metric).rises and any(_expects_an_echo(test, field) for test in tests):
             return "the metric expects the output to equal it"
     with suppress(UnreadableError):
         cases = subject.sound_cases.cases

@@ -7,7 +7,7 @@ from scaffolder.check.equivalence import Meanings
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.scales import typing
 from scaffolder.check.selection import may_count, truths
-from scaffolder.check.sites import formula, needs_a_run, row_filter
+from scaffolder.check.sites import formula, needs_a_run, row_filter, wired
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath
 from scaffolder.plan.part import UnreadableError
@@ -108,7 +108,7 @@ def constant_number(subject: Subject) -> Iterator[Finding]:
     """
     for at, number in subject.plan.measure.numbers().items():
         with suppress(UnreadableError):
-            if at[1] == "also" and not number.is_gate:
+            if at[1] == "also" and not wired(number).is_gate:
                 continue
             if why := _why_constant(subject, number):
                 help = "measure something that the app's answer can change"

@@ -4,26 +4,29 @@ import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
-from math import ceil
 
+from scaffolder.cases.case import Case
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.rules.measure.thresholds import sound_threshold
 from scaffolder.check.scales import field_values, scale
-from scaffolder.check.selection import may_count, scored, scored_splits
+from scaffolder.check.selection import may_count, scored, scored_splits, truths
 from scaffolder.check.sensitivity import ASSUMPTION, fewest_units_for_mean, metric_sample, points
 from scaffolder.check.sites import (
     dependencies,
     formula,
     row_filter,
     sites,
+    wired,
     with_its_columns,
 )
 from scaffolder.check.subject import Subject
-from scaffolder.errors import Finding, suggest
+from scaffolder.errors import Finding, KeyPath, suggest
+from scaffolder.experiment.measure import cases_needed
 from scaffolder.phrases import counted, listed
 from scaffolder.plan.expressions import Expression
+from scaffolder.plan.formulas import is_plain_ratio
 from scaffolder.plan.part import UnreadableError
-from scaffolder.plan.sections.measure import Guardrail, Number
+from scaffolder.plan.sections.measure import Number
 from scaffolder.plan.translation import case_field
 from scaffolder.stats.estimate import SIGN_TEST_FLOOR
 
@@ -122,28 +125,44 @@ def too_few_cases(subject: Subject) -> Iterator[Finding]:
 
 @rule("too-few-controls", Severity.WARNING)
 def too_few_controls(subject: Subject) -> Iterator[Finding]:
-    """When one case weighs more than the guardrail's whole budget, the budget is really zero, and a
-    single slip stops a good change.
+    """A gate on a rate needs enough cases for one failure to fit its budget: 10 for 10%, 20 for
+    5%, and never more than 50. With fewer, it would hold by luck, so nothing ships.
 
-    Add cases that the guardrail counts. If no slip is acceptable, write a budget of `0%`.
+    Add cases that the gate counts to each split that is scored, or widen its budget.
     """
-    guardrail = subject.plan.measure.guardrail
-    if not isinstance(guardrail, Guardrail) or scale(subject, guardrail) != "rate":
-        return
-    key = "at_least" if guardrail.at_most is None else "at_most"
-    limit = sound_threshold(subject, "measure", "guardrail", key)
-    budget = round(limit if key == "at_most" else 1 - limit, 12)
-    for split in scored_splits(subject):
-        count = len(scored(subject, may_count(subject, guardrail), split))
-        if budget and count and count < (needed := ceil(round(1 / budget, 9))):
-            where = f" in {split}" if subject.plan.data.splits else ""
-            yield Finding(
-                f"the guardrail counts {counted(count, 'case')}{where}, "
-                f"so one failure is {1 / count:.1%} and breaks it",
-                at=("measure", "guardrail", key),
-                help=f"it takes {needed:,} for one failure to fit in this budget",
-            )
-            return
+    for at, number in subject.plan.measure.numbers().items():
+        with suppress(UnreadableError):
+            if wired(number).is_gate and scale(subject, number) == "rate":
+                yield from _short_of_cases(subject, at, number)
+
+
+def _short_of_cases(subject: Subject, at: KeyPath, number: Number) -> Iterator[Finding]:
+    keys = [key for key in ("at_most", "at_least") if getattr(number, key) is not None]
+    limits = {key: sound_threshold(subject, *at, key) for key in keys}
+    needed = cases_needed(limits.get("at_most"), limits.get("at_least"))
+    cases = _in_the_rate(subject, number)
+    counts = {split: len(scored(subject, cases, split)) for split in scored_splits(subject)}
+    short = [
+        counted(count, "case") + (f" in {split}" if subject.plan.data.splits else "")
+        for split, count in counts.items()
+        if 0 < count < needed
+    ]
+    if short:
+        yield Finding(
+            f"nothing can ship: the gate on `{number.name}` counts only {' and '.join(short)}",
+            at=(*at, keys[0]),
+            help=f"it takes {needed} to test this budget: add cases that it counts, or widen it",
+        )
+
+
+def _in_the_rate(subject: Subject, number: Number) -> list[Case]:
+    """List the cases that the filter, and a ratio's denominator, do not rule out."""
+    cases, value = may_count(subject, number), formula(number)
+    if not (is_plain_ratio(value) and isinstance(tree := value.expression.tree, ast.BinOp)):
+        return cases
+    whole = zip(subject.sound_cases.cases, truths(subject, Expression("", tree.right)), strict=True)
+    left_out = {case.id for case, counts in whole if counts is False}
+    return [case for case in cases if case.id not in left_out]
 
 
 def _lacks_controls(subject: Subject, number: Number) -> bool:
@@ -161,7 +180,7 @@ def _emptiness(subject: Subject, number: Number) -> tuple[str, str] | None:
         help = _about_literals(subject, tests) or "correct the filter, or add such cases"
         return f"the filter of `{number.name}` selects no case", help
     measure = subject.plan.measure
-    decides = number is measure.metric or number is measure.coverage or number.is_gate
+    decides = number is measure.metric or number is measure.coverage or wired(number).is_gate
     for split in scored_splits(subject) if decides else ():
         if scored(subject, subject.cases.cases, split) and not scored(subject, selected, split):
             there = any(case.split == split for case in selected)

@@ -1,11 +1,13 @@
 """The levels that numbers are held against."""
 
+import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.scales import Scale, scale
+from scaffolder.check.sites import directed, formula, with_its_columns
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath
 from scaffolder.plan.part import UnreadableError
@@ -13,6 +15,7 @@ from scaffolder.plan.sections.measure import Number
 from scaffolder.plan.values import Amount
 
 _OF_THE_METRIC = ("baseline_score", "act_at", "min_effect")
+_SAY_WHICH = "add `higher_is_better: true` or `higher_is_better: false` to it"
 
 
 @dataclass(frozen=True)
@@ -111,8 +114,9 @@ def act_at_wrong_side(subject: Subject) -> Iterator[Finding]:
     measure = subject.plan.measure
     today = sound_threshold(subject, "measure", "baseline_score")
     bar = sound_threshold(subject, "measure", "act_at")
-    rises = measure.metric.rises
-    if measure.aim == "better" and (bar < today if rises else bar > today):
+    metric = directed(subject, measure.metric)
+    rises, is_known = metric.rises, metric.direction != "unknown"
+    if is_known and measure.aim == "better" and (bar < today if rises else bar > today):
         side, better = ("below", "higher") if rises else ("above", "lower")
         yield Finding(
             f"`act_at` is {side} today's score, although {better} is better",
@@ -121,6 +125,54 @@ def act_at_wrong_side(subject: Subject) -> Iterator[Finding]:
             help=f"move it past {today.text}; or give the metric `higher_is_better: "
             f"{str(not rises).lower()}`; or set `aim: no_worse`",
         )
+
+
+@rule("unknown-direction", Severity.ERROR)
+def unknown_direction(subject: Subject) -> Iterator[Finding]:
+    """Lower is better for cost, tokens and seconds, and for what grows with them. That does not
+    settle `sum(tokens) / sum(seconds)`, or a length. A wrong guess would ship the worse prompt.
+
+    Give the number `higher_is_better: true` or `higher_is_better: false`.
+    """
+    measure = subject.plan.measure
+    for at, number in measure.numbers().items():
+        with suppress(UnreadableError):
+            found = directed(subject, number)
+            compared = at[1] == "metric" or (at[1] == "coverage" and not found.is_gate)
+            is_length = at[1] == "metric" and _is_assumed(subject) and _is_length(subject, number)
+            if is_length or (compared and found.direction == "unknown"):
+                yield Finding(f"is a higher `{number.name}` better?", (*at, "value"), _SAY_WHICH)
+
+
+@rule("assumed-direction", Severity.WARNING)
+def assumed_direction(subject: Subject) -> Iterator[Finding]:
+    """A metric that is no rate or fraction may be a score, where more is better, or a count of
+    mistakes, where it is worse. It is taken for a score.
+
+    Give the metric `higher_is_better: true` or `higher_is_better: false`.
+    """
+    metric = subject.plan.measure.metric
+    if _is_assumed(subject) and not _is_length(subject, metric):
+        said = f"a higher `{metric.name}` is taken to be better. Is it?"
+        yield Finding(said, ("measure", "metric", "value"), _SAY_WHICH)
+
+
+def _is_assumed(subject: Subject) -> bool:
+    """Tell whether the metric is an amount, and nothing in the plan shows which way it goes."""
+    measure = subject.plan.measure
+    metric = directed(subject, measure.metric)
+    if metric.higher_is_better is not None or metric.is_gate or metric.by_usage:
+        return False
+    bar = sound_threshold(subject, "measure", "act_at")
+    if measure.aim == "better" and measure.baseline_score is not None:
+        return False  # `act-at-wrong-side` holds the direction against these two.
+    return scale(subject, measure.metric) == "quantity" or bar > 1
+
+
+def _is_length(subject: Subject, number: Number) -> bool:
+    trees = (each.tree for each in with_its_columns(subject, formula(number).expression))
+    functions = (node.func for t in trees for node in ast.walk(t) if isinstance(node, ast.Call))
+    return scale(subject, number) == "quantity" and "len" in map(ast.unparse, functions)
 
 
 def _sign_of_a_quantity(subject: Subject, threshold: _Threshold) -> str | None:
