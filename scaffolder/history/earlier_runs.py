@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from typing import NamedTuple
 
 from scaffolder.history.differences import clauses, incomparable, of_grading
 from scaffolder.history.entries import (
@@ -16,7 +17,7 @@ from scaffolder.history.shipped import last_shipped, successor
 from scaffolder.store.records import Record
 from scaffolder.verdict.estimation.figures import possible_change
 from scaffolder.verdict.formats import change_text
-from scaffolder.verdict.result import Change, Figure, Gain
+from scaffolder.verdict.result import Change, Figure, Gain, Verdict
 
 _HARMS = {
     "guardrail_broken": "broke a gate",
@@ -26,29 +27,37 @@ _HARMS = {
 _MOST_DRAWS_LISTED = 10
 
 
+class _DevVerdict(NamedTuple):
+    verdict: Verdict
+    source: str
+    same_files: bool
+
+
 def dev_blockers(entries: list[Entry], candidate: AppVersion) -> list[str]:
     """Say what harm a holdout run's candidate showed in its latest verdict on dev.
 
     If these very files have no such verdict, the same prompt stands for them. Otherwise any
     unrelated edit would clear it.
     """
-    verdicts = [
-        (run, run.arms[name], decision.verdict)
-        for run in reversed(runs_among(entries, "dev"))
-        for name, decision in run.comparisons.items()
-        if decision.verdict != "no_verdict"
-        and run.arms[name].same_prompt(candidate)
-        and run.arms[name].same_settings(candidate)
-    ]
-    if not verdicts:
-        return []
-    run, arm, verdict = min(verdicts, key=lambda found: not found[1].same(candidate))
-    if verdict not in _HARMS:
+    verdicts = [each for entry in reversed(entries) for each in _dev_verdicts(entry, candidate)]
+    reached = [each for each in verdicts if each.verdict != "no_verdict"]
+    latest = min(reached, key=lambda each: not each.same_files, default=None)
+    if latest is None or latest.verdict not in _HARMS:
         return []
     return [
-        f"{'It' if arm.same(candidate) else 'Its prompt'} {_HARMS[verdict]} on dev, in run "
-        f"{run.id}, and the holdout does not undo that. Fix it, and run dev again."
+        f"{'It' if latest.same_files else 'Its prompt'} {_HARMS[latest.verdict]} on dev, in "
+        f"{latest.source}, and the holdout does not undo that. Fix it, and run dev again."
     ]
+
+
+def _dev_verdicts(entry: Entry, candidate: AppVersion) -> Iterator[_DevVerdict]:
+    if isinstance(entry, Optimisation) and entry.verdict and entry.saved_as(candidate):
+        yield _DevVerdict(entry.verdict, f"optimisation {entry.id}", same_files=True)
+    if isinstance(entry, Run) and entry.split == "dev":
+        for name, decision in entry.comparisons.items():
+            arm = entry.arms[name]
+            if arm.same_prompt(candidate) and arm.same_settings(candidate):
+                yield _DevVerdict(decision.verdict, f"run {entry.id}", arm.same(candidate))
 
 
 def dev_gain(
@@ -84,7 +93,7 @@ def _gains(
     else:
         same_start = entry.tree == baseline.fingerprint
         source = "optimisation"
-        is_own = (entry.fingerprint, entry.under_test) == (candidate.fingerprint, candidate.model)
+        is_own = entry.saved_as(candidate)
         figures = (
             [(entry.before, entry.after, _change(entry.before, entry.after))] if is_own else []
         )

@@ -135,7 +135,12 @@ class Optimisation(Provenance):
     """Of the candidate with the saved file in place."""
     before: Score
     after: Score
+    verdict: Verdict | None = None
+    """On the saved file, against the start. Version 1 of the record has none."""
     split: Literal["dev"] = "dev"
+
+    def saved_as(self, arm: AppVersion) -> bool:
+        return (self.fingerprint, self.under_test) == (arm.fingerprint, arm.model)
 
 
 class Look(_Part):

@@ -67,6 +67,7 @@ def save_result(session: Session, prepared: Prepared, found: SearchResult) -> Re
         "fingerprint": saved and saved.fingerprint,
         "before": scores[BEFORE],
         "after": scores.get(AFTER),
+        "verdict": dev.subject and dev.subject.verdict,
     }
     append_record(experiment.folder, record)
     return Recorded(dev, saved, record)

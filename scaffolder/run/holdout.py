@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment.columns import Judged
-from scaffolder.history.entries import Entry, Look, runs_among
+from scaffolder.history.entries import Entry, Look, Run
 from scaffolder.run.arms.calling import row_keys
 from scaffolder.run.arms.versions import Version
 from scaffolder.run.forecast import forecast
@@ -35,8 +35,8 @@ class Seal:
     session: Session
     sketch: list[str]
     earlier: list[Look]
-    finished: set[str]
-    """The ids of the looks that reached a verdict."""
+    finished: list[Run]
+    """The runs of those looks that were not cut short."""
     exposed: int
     """How many of its cases are known to have been outside the holdout in an earlier run."""
 
@@ -52,7 +52,8 @@ class Seal:
             for look in looks
             if 2 * len(keys.intersection(look.sample)) >= min(len(look.sample), len(keys))
         ]
-        finished = {run.id for run in runs_among(list(entries))} & {look.id for look in same}
+        ids = {look.id for look in same}
+        finished = [each for each in entries if isinstance(each, Run) and each.id in ids]
         return cls(session, sketch(cases), same, finished, len(keys & shown))
 
     def notes(self) -> Iterator[str]:
@@ -77,7 +78,7 @@ class Seal:
         if not self.finished:
             return None
         last = self.earlier[-1]
-        if last.id not in self.finished and _token(last) == versions[1].caller.generation.token:
+        if last.id != self.finished[-1].id and _token(last) == versions[1].caller.generation.token:
             return None
         for version in versions:
             caller, name = version.caller, version.arm.name
@@ -91,13 +92,15 @@ class Seal:
         return self._why_judged_again(selection)
 
     def _why_judged_again(self, selection: Selection) -> str | None:
-        experiment = self.session.experiment
+        experiment, decisions = self.session.experiment, self.finished[-1].comparisons.values()
+        has_gaps = any(each.verdict == "no_verdict" for each in decisions)
         for column in experiment.columns:
             if isinstance(column, Judged):
                 alone = replace(experiment, columns=[replace(column, human=None)])
                 calls = forecast(replace(self.session, experiment=alone), selection)
-                # A few are missing where a call failed, or where a case is new.
-                if calls.judge_needed > calls.judge_cached:
+                needed = calls.judge_needed - sum(arm.needed for arm in calls.arms.values())
+                # Some are missing where calls failed, and people's labels keep some cached.
+                if needed > calls.judge_cached and not (has_gaps and calls.judge_cached):
                     return f"the judge would grade `{column.name}` again"
         return None
 
