@@ -33,6 +33,8 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY, split TEXT NOT NULL, cases TEXT NOT NULL, body BLOB NOT NULL
     )
     """,
+    # Stored runs gain optional facts, which a reader of version 1 would stumble on.
+    "",
 ]
 """Step `n` turns version `n` of the file into version `n + 1`. A released step never changes."""
 

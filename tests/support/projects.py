@@ -18,7 +18,7 @@ measure:
     acted: output.route != "none"
     correct: output.route == case.route
   metric: {name: routed right, value: correct, where: not control}
-  guardrail: {name: routed off-topic, value: acted, where: control, at_most: 5%}
+  guardrail: {name: routed off-topic, value: acted, where: control, at_most: 10%}
   act_at: 80%
   min_effect: 10pp
 data:
