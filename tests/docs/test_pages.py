@@ -64,7 +64,8 @@ class Project:
 def started(tmp_path_factory):
     """Sampled and split as cases.md says, and run once on dev."""
     project = Project(tmp_path_factory.mktemp("manual"))
-    app_with_plan(project.root, PLAN, {"traces.csv": traces(range(150))})
+    plan = PLAN.replace("at_most: 10%", "at_most: 20%")  # The holdout gets 8 controls.
+    app_with_plan(project.root, plan, {"traces.csv": traces(range(150))})
     (project.folder / "cases.csv").unlink()
     project.add_to_plan({"data": {"category": "failure"}})
     sample, split, _ = commands("cases")
