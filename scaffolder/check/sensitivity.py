@@ -7,7 +7,7 @@ from math import sqrt
 from scaffolder.cases.case import Case
 from scaffolder.check.scales import scale
 from scaffolder.check.selection import may_count, scored, scored_splits
-from scaffolder.check.sites import dependencies, formula
+from scaffolder.check.sites import dependencies, formula, wired
 from scaffolder.check.subject import Subject, shared
 from scaffolder.experiment.columns import BUILT_IN
 from scaffolder.experiment.data import Split
@@ -82,7 +82,7 @@ def fewest_units_for_mean(subject: Subject, effect: float) -> int:
     is_measured = any(BUILT_IN.get(name) in (int, float) for name in reads)
     extremes = None
     if not is_measured and (value.kind == "mean" or 0 <= level <= 1):
-        extremes = score_extremes(level, level, high_is_bad=not measure.metric.rises)
+        extremes = score_extremes(level, level, high_is_bad=not wired(measure.metric).rises)
     collapse = max(collapse_distances([level], extremes))
     needed = power.units_to_outweigh(
         effect, collapse, comparisons=metric_sample(subject).comparisons
