@@ -54,8 +54,8 @@ def value_for_name(subject: Subject) -> Iterator[Finding]:
 
 @rule("unlisted-variable", Severity.WARNING)
 def unlisted_variable(subject: Subject) -> Iterator[Finding]:
-    """The preflight, the generated workflow and the removal of secrets from outputs all go by
-    `credentials.env`. A provider's key that is not listed there is missed by all three.
+    """The preflight and the generated workflow go by `credentials.env`. A provider's key that is
+    not listed there is missed by both.
 
     List the variable. If the app gets its key in another way, say so under `ignore`.
     """
