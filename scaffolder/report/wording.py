@@ -201,8 +201,11 @@ def calls_line(result: Result) -> str:
         text += f", {counted(calls.errors_replaced, 'stored error')} replaced"
     if calls.judge_made or calls.judge_cached:
         text += f". Judge: {calls.judge_made:,} made, {calls.judge_cached:,} cached"
-    if calls.cost is not None:
-        text += f". Cost: ${f'{calls.cost:,.2f}' if calls.cost >= 0.1 else plain(calls.cost)}"
+    if calls.requests_paid not in (0, calls.made + calls.judge_made):
+        text += f". Model requests: {calls.requests_paid:,}"
+    if (cost := calls.cost_at_most or calls.cost) is not None:
+        bound = "at most " if calls.cost is None else ""
+        text += f". Cost: {bound}${f'{cost:,.2f}' if cost >= 0.1 else plain(cost)}"
     elif calls.made or calls.judge_made:
         text += ". Cost: unknown"
     return f"{text}."

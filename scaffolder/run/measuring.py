@@ -56,6 +56,8 @@ def measure(
             score(session, table, rows, scorers)
     _fill_short_circuits(session, table)
     table.run.calls.cost = session.budget.cost
+    table.run.calls.cost_at_most = session.budget.cost_at_most
+    table.run.calls.requests_paid = session.budget.requests
     table.run.notes += notes.same_requests(table, versions, keys)
     table.run.notes += notes.answers_without_requests(versions, keys)
     return table

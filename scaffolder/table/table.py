@@ -83,6 +83,10 @@ class Calls:
     errors_replaced: int = 0
     cost: float | None = None
     """What this run spent, in US dollars."""
+    cost_at_most: float | None = None
+    """The same, with requests that timed out or broke off at the most that they could cost."""
+    requests_paid: int = 0
+    """The model requests that the app and the judge were seen to send, retries included."""
     oldest_reused: float | None = None
     """The age in seconds of the oldest answer taken from the cache."""
 

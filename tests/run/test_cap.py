@@ -181,6 +181,14 @@ def test_a_stream_that_breaks_off_is_retried_under_a_cap(make_eval, server):
 
 def test_an_agents_calls_and_model_requests_are_both_shown(make_eval, server):
     app = "def answer(question): return [ask(f'{PROMPT} {question}') for _ in range(3)][-1]"
-    stopped = make_eval(app=app).run("--max-calls", 10, expect=3)
+    shop = make_eval(app=app)
+    stopped = shop.run("--max-calls", 10, expect=3)
     assert (stopped["calls"]["made"], stopped["calls"]["requests_paid"]) == (10, 30)
     assert "10 calls is reached (30 model requests)" in stopped["said"]
+    assert "Model requests: 90." in " ".join(shop.command().stdout.split())
+
+
+def test_a_run_with_a_timeout_gives_a_bound_on_its_cost(make_eval, server):
+    server.respond = lambda request: Reply(new_is_better(request), hang=request.number == 39)
+    said = " ".join(make_eval().command("--timeout", 1).stdout.split())
+    assert "Cost: at most $0.01" in said
