@@ -98,10 +98,8 @@ def _step(name: str) -> Iterator[None]:
 def _model(session: Session, model: str, answer: Stored) -> str:
     others = (answer.others or "").replace("\n", ", ")
     if not answer.snapshot and others:
-        raise ScaffoldError(
-            f"`{model}` never answered; the app used {others}",
-            help="set `models.under_test.id` to the model that the app calls",
-        )
+        # Had another model written the answer, the call would have failed.
+        return f"unknown: this case did not ask {model}, and used only {others}"
     if not answer.snapshot:
         return "unknown: no request to a provider was observed"
     session.cache.saw(model, answer.snapshot)

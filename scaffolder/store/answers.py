@@ -41,6 +41,8 @@ class Stored(NamedTuple):
     """A digest of the requests."""
     error: str | None = None
     detail: str | None = None
+    finish: str | None = None
+    """`stop`, `length` or `refusal`. None with no request, and in answers from version 1."""
 
 
 @dataclass
@@ -98,8 +100,9 @@ class AnswerCache:
 
     def add(self, generation: Generation, rows: Iterable[tuple[str, Stored, str | None]]) -> None:
         """Add `(key, answer, output)` rows. They last once `commit` is called."""
+        columns = ("generation", "key", *Stored._fields[1:], "output")
         self._database.executemany(
-            "INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            f"INSERT INTO answers ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})",
             [(generation.id, key, *answer[1:], output) for key, answer, output in rows],
         )
 

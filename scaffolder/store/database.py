@@ -33,8 +33,8 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY, split TEXT NOT NULL, cases TEXT NOT NULL, body BLOB NOT NULL
     )
     """,
-    # Stored runs gain optional facts, which a reader of version 1 would stumble on.
-    "",
+    # Stored runs gain optional facts too, which a reader of version 1 would stumble on.
+    "ALTER TABLE answers ADD COLUMN finish TEXT",
 ]
 """Step `n` turns version `n` of the file into version `n + 1`. A released step never changes."""
 

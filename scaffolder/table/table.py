@@ -15,11 +15,11 @@ Cell = bool | int | float | str | None
 class RowError:
     """Why cells of a row are unknown.
 
-    `app` (it raised or crashed), `provider` and `timeout` leave the row with no output. `scorer`
-    and `judge` spoil only `column` and the columns that read it.
+    `app` (it raised or crashed), `provider`, `connection` (to some other host) and `timeout` leave
+    the row with no output. `scorer` and `judge` spoil only `column` and the columns that read it.
     """
 
-    kind: Literal["app", "provider", "timeout", "scorer", "judge"]
+    kind: Literal["app", "provider", "connection", "timeout", "scorer", "judge"]
     message: str
     column: str | None = None
     detail: str = ""
@@ -44,6 +44,8 @@ class ArmRows:
     """The judge's reasons, by judged column."""
     redacted: list[int] = field(default_factory=list)
     """The rows whose output held a credential's value, which was removed after scoring."""
+    finishes: dict[str, int] = field(default_factory=dict)
+    """How many rows' answers ended with `stop`, `length` or `refusal`, or in an `unknown` way."""
     commit: str = ""
     dirty: bool = False
     fingerprint: str = ""

@@ -25,6 +25,8 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
         rows=len(table.cases) * table.repeats,
         errors=sum(map(bool, rows.errors.values())),
         error_groups=_error_groups(rows, table.sealed),
+        truncated=rows.finishes.get("length", 0),
+        refused=rows.finishes.get("refusal", 0),
         varying=int(varying.sum()),
         varying_ids=ids_of(varying, cases, table.sealed),
     )

@@ -13,7 +13,11 @@ from scaffolder.verdict.result import Comparison
 def notes_on(
     table: Table, measure: Measure, evidence: Sequence[Evidence], synthetic: int
 ) -> list[str]:
-    notes = [*_on_cases(table, measure, synthetic), *_on_measure(table, measure)]
+    notes = [
+        *_on_cases(table, measure, synthetic),
+        *_on_finishes(table),
+        *_on_measure(table, measure),
+    ]
     for each in evidence:
         if each.role == "metric":
             notes += _on_baseline(each, measure)
@@ -56,6 +60,22 @@ def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
             )
     if run.withheld:
         yield f"Not scored, for being quoted in a prompt: {counted(run.withheld, 'withheld case')}."
+
+
+def _on_finishes(table: Table) -> Iterator[str]:
+    def rows(reason: str) -> dict[str, int]:
+        return {name: arm.finishes.get(reason, 0) for name, arm in table.arms.items()}
+
+    for reason, what in (
+        ("length", "A token limit cut off the model's answer"),
+        ("refusal", "The model or its filter refused to answer"),
+    ):
+        if any(rows(reason).values()):
+            counts = [f"{counted(count, 'row')} of {arm}" for arm, count in rows(reason).items()]
+            note = f"{what} on {' and '.join(counts)}. They are scored like any other."
+            if unknown := sum(rows("unknown").values()):
+                note += f" The counts leave out {counted(unknown, 'row')} cached by release 0.1."
+            yield note
 
 
 def _on_measure(table: Table, measure: Measure) -> Iterator[str]:

@@ -161,6 +161,10 @@ class ArmResult:
     errors: int
     """Rows with any error."""
     error_groups: list[ErrorGroup]
+    truncated: int
+    """Rows in which a token limit cut off an answer of a model."""
+    refused: int
+    """Rows in which a model or its filter declined to answer."""
     varying: int
     """Cases whose metric differs from repeat to repeat."""
     varying_ids: list[str]

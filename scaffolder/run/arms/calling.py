@@ -1,5 +1,6 @@
 """Getting every arm's answer to every case, from the cache or from its worker."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
@@ -90,6 +91,7 @@ def arm_rows(session: Session, version: Version, keys: list[str]) -> ArmRows:
         outputs=Outputs(session.store, [answer.id for answer in answers]),
         errors=errors,
         redacted=[row for row, answer in enumerate(answers) if answer.id in redacted],
+        finishes=dict(Counter(answer.finish or "unknown" for answer in answers if answer.sent)),
         commit=tree.commit,
         dirty=tree.dirty,
         fingerprint=tree.fingerprint,

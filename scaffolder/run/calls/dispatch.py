@@ -244,9 +244,7 @@ class Dispatcher:
             self._progress.done += 1
             self._progress.errors += output is None
             return True
-        error = RowError(
-            "timeout" if timed_out else "provider", stored.error or "", detail=stored.detail or ""
-        )
+        error = RowError(result.fault, stored.error or "", detail=stored.detail or "")
         self._leave_unanswered(job, error)
         return False
 

@@ -12,6 +12,7 @@ OUTAGE = 20
 _FIXES = {
     "app": "fix the app, or the plan's entry point, inputs or adapter",
     "transient": "check the provider's address and status, and --timeout",
+    "connection": "check that this machine can reach the host that the app connects to",
     "refused": "check the key that `credentials.env` names, and the account's quota",
     "rejected": "check the model's id, and the parameters that are sent with it",
     "wrong_model": "set `models.under_test.id` to the model that the app calls",
@@ -25,7 +26,8 @@ class CallsFailedError(ScaffoldError):
         # No line of the app is to blame for a refused key.
         trace = None if failed.outcome.kind == "refused" else failed.stored.detail
         said = "\n".join(filter(None, (failed.stored.error, trace)))
-        super().__init__(f"{summary}: {said}".rstrip(), help=_FIXES[failed.outcome.kind])
+        fix = _FIXES["connection" if failed.outcome.elsewhere else failed.outcome.kind]
+        super().__init__(f"{summary}: {said}".rstrip(), help=fix)
         self.summary = summary
         self.kind = failed.outcome.kind
 
@@ -51,7 +53,7 @@ class Health:
         hopeless = not self._works and len(self._first_failures) == FIRST_CALLS
         if self._streak == OUTAGE or hopeless:
             why = f"not called, after other calls failed one after another: {result.stored.error}"
-            self.given_up = RowError("provider", why)
+            self.given_up = RowError("connection" if result.outcome.elsewhere else "provider", why)
 
     def fault(self, *, finished: bool) -> CallsFailedError | None:
         """An arm none of whose first calls worked. A judge like that only spoils its column."""

@@ -1,12 +1,12 @@
 """From a worker's answer to what is stored, with the blame placed and the secrets removed."""
 
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from scaffolder.process.messages import Answer
 from scaffolder.providers.outcome import Outcome, classify
 from scaffolder.providers.prices import cost
-from scaffolder.providers.usage import model_use, total_tokens
+from scaffolder.providers.usage import finish_reason, model_use, total_tokens
 from scaffolder.run.secrets import Secrets
 from scaffolder.store.answers import Stored, digest
 
@@ -20,6 +20,13 @@ class CallResult(NamedTuple):
     stored: Stored
     output: str | None
     timed_out: bool
+
+    @property
+    def fault(self) -> Literal["timeout", "connection", "provider"]:
+        """The kind of error that a row gets if this call left it unanswered."""
+        if self.timed_out:
+            return "timeout"
+        return "connection" if self.outcome.elsewhere else "provider"
 
 
 def call_result(answer: Answer, model: str, secrets: Secrets) -> CallResult:
@@ -39,6 +46,7 @@ def call_result(answer: Answer, model: str, secrets: Secrets) -> CallResult:
     if requests:
         use = model_use(model, requests)
         stored = stored._replace(
+            finish=finish_reason(requests),
             tokens=total_tokens(requests),
             cost=cost(requests, model),
             snapshot=_clean((model, *use.answered_as)[-1], secrets) if use.answered else None,

@@ -15,7 +15,7 @@ from scaffolder.stats.quantity import Floats
 from scaffolder.table.table import Table
 
 Source = str | RowFunction
-NO_OUTPUT = ("app", "provider", "timeout")
+NO_OUTPUT = ("app", "provider", "connection", "timeout")
 NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)
