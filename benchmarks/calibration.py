@@ -20,10 +20,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from scaffolder.stats.collapse import score_extremes
-from scaffolder.stats.estimate import ALPHA
-from scaffolder.stats.intervals import interval, paired_interval
-from scaffolder.stats.quantity import Floats, Quantity
+from scaffolder.verdict.stats.collapse import score_extremes
+from scaffolder.verdict.stats.estimate import ALPHA
+from scaffolder.verdict.stats.intervals import Floats, Quantity, interval, paired_interval
 
 POPULATION = 20_000
 BOOTSTRAP_DRAWS = 1000

@@ -8,21 +8,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from scaffolder.cases.examples import to_examples
+    from scaffolder.cases.case import to_examples
     from scaffolder.cases.loader import load_cases
-    from scaffolder.cli.run_eval.main import main
+    from scaffolder.cli.run_eval import main
     from scaffolder.errors import ScaffoldError
-    from scaffolder.experiment.app import App, Arm, Edit, Replacement
-    from scaffolder.experiment.columns import Computed, HumanLabels, Judged, Scored
-    from scaffolder.experiment.data import Cases, Splits
-    from scaffolder.experiment.experiment import Credentials, Experiment, Judge, Search
-    from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled, Statistic
-    from scaffolder.report.html.page import render_html
+    from scaffolder.experiment import (
+        App,
+        Arm,
+        Cases,
+        Computed,
+        Credentials,
+        Edit,
+        Experiment,
+        HumanLabels,
+        Judge,
+        Judged,
+        Mean,
+        Measure,
+        NoGuardrail,
+        Number,
+        Pooled,
+        Replacement,
+        Scored,
+        Search,
+        Splits,
+        Statistic,
+    )
     from scaffolder.report.markdown import render_markdown
+    from scaffolder.report.page.html_page import render_html
     from scaffolder.report.text import render_text
     from scaffolder.run.api import evaluate, load_table
     from scaffolder.run.options import Options
-    from scaffolder.table.table import Table
+    from scaffolder.store.table import Table
     from scaffolder.verdict.decide import decide
     from scaffolder.verdict.result import Result
 
@@ -63,21 +80,22 @@ __all__ = [
 ]
 
 _MODULES = {
-    "cases.examples": ("to_examples",),
+    "cases.case": ("to_examples",),
     "cases.loader": ("load_cases",),
-    "cli.run_eval.main": ("main",),
+    "cli.run_eval": ("main",),
     "errors": ("ScaffoldError",),
-    "experiment.app": ("App", "Arm", "Edit", "Replacement"),
-    "experiment.columns": ("Computed", "HumanLabels", "Judged", "Scored"),
-    "experiment.data": ("Cases", "Splits"),
-    "experiment.measure": ("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
-    "experiment.experiment": ("Credentials", "Experiment", "Judge", "Search"),
-    "report.html.page": ("render_html",),
+    "experiment": (
+        *("App", "Arm", "Edit", "Replacement", "Cases", "Splits"),
+        *("Computed", "HumanLabels", "Judged", "Scored"),
+        *("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
+        *("Credentials", "Experiment", "Judge", "Search"),
+    ),
     "report.markdown": ("render_markdown",),
+    "report.page.html_page": ("render_html",),
     "report.text": ("render_text",),
     "run.api": ("evaluate", "load_table"),
     "run.options": ("Options",),
-    "table.table": ("Table",),
+    "store.table": ("Table",),
     "verdict.decide": ("decide",),
     "verdict.result": ("Result",),
 }

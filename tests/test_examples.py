@@ -8,7 +8,7 @@ import pytest
 
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
-from scaffolder.starter.examples import build_example, example_names
+from scaffolder.generate.starter.bundled_examples import build_example, example_names
 from support.commands import python, run_eval, scaffold
 from support.projects import contents
 from support.repos import git, write

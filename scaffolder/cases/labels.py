@@ -1,26 +1,74 @@
-"""People's labels, each with the output that was labelled. The checker and runs both read here."""
+"""People's labels of outputs, and the columns of the sheet that they are written in."""
 
+import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from scaffolder.cases import label_sheet as sheet
-from scaffolder.cases.case import Case
-from scaffolder.cases.fields import Row, Spelling, field_names, get_field, is_filled
+from scaffolder.cases.case import Case, Row, Spelling, field_names, fold, get_field, is_filled
+from scaffolder.cases.field_types import parse_boolean
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
-from scaffolder.cases.shown import as_text, normalised, seen_fields
-from scaffolder.cases.values import parse_boolean
+from scaffolder.cases.formats.writing import unguard
+from scaffolder.cases.unicode import composed
 from scaffolder.errors import Location, ScaffoldError, suggest
-from scaffolder.experiment.columns import HumanLabels, Judged
-from scaffolder.experiment.data import Cases
+from scaffolder.experiment import Cases, HumanLabels, Judged
 from scaffolder.phrases import quoted
+from scaffolder.worker.decimals import dumps
+
+_SPACED = json.JSONEncoder(ensure_ascii=False)
+
+VERSION = 1
+CASE_ID, COLUMN, STAMP, QUESTION = "case_id", "column", "stamp", "criterion"
+OUTPUT, LABEL, REASON = "output", "label", "reason"
+
+_OURS = {fold(name) for name in (CASE_ID, COLUMN, STAMP, QUESTION, OUTPUT, LABEL, REASON, "case")}
+_STAMP = re.compile(r"sheet-v(\d{1,9})-[0-9a-f]{8}")
 
 _VERDICTS = {"pass": True, "passed": True, "fail": False, "failed": False}
 _MOST_SKIPPED = 0.1
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value, _SPACED, str)
+
+
+def seen_fields(fields: Row, sees: Sequence[str]) -> dict[str, str]:
+    values = {name: get_field(fields, name) for name in sees}
+    return {name: "" if value is None else as_text(value) for name, value in values.items()}
+
+
+def normalised(text: str) -> str:
+    """What is left of a text whatever a spreadsheet or a JSON printer has done to it."""
+    text = unguard(composed(text).strip()).removeprefix("\N{WORD JOINER}").strip()
+    if text.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.dumps(json.loads(text), sort_keys=True)
+    if len(text) <= len("false") and text.lower() in ("true", "false"):
+        return text.lower()
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def heading(field: str) -> str:
+    """The column for one of a case's fields: its name, unless the sheet needs that itself."""
+    return f"case.{field}" if fold(field.partition(".")[0]) in _OURS else field
+
+
+def stamp(seen: Mapping[str, str]) -> str:
+    """Says that a row was drawn at random, and what its case held at the time."""
+    digest = blake2b(json.dumps(seen, sort_keys=True).encode(), digest_size=4).hexdigest()
+    return f"sheet-v{VERSION}-{digest}"
+
+
+def stamp_version(cell: str) -> int | None:
+    match = _STAMP.fullmatch(cell)
+    return int(match[1]) if match else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +117,10 @@ class _LabelFile:
         self, column: Judged, human: HumanLabels, spec: Cases, cases: Sequence[Case], path: Path
     ) -> None:
         self._column, self._human, self._cases = column, human, cases
-        ids = [sheet.CASE_ID, *filter(None, [spec.id])]
+        ids = [CASE_ID, *filter(None, [spec.id])]
         describing = list(dict.fromkeys([*column.sees, *spec.inputs.values()]))
-        known = [human.output, human.label, human.reason or sheet.REASON, *ids, *describing]
-        self._records: Records = read_records(path, [*known, sheet.COLUMN, sheet.STAMP])
+        known = [human.output, human.label, human.reason or REASON, *ids, *describing]
+        self._records: Records = read_records(path, [*known, COLUMN, STAMP])
         self._fields = list(field_names(self._records.rows))
         self._id = next((name for name in ids if name in self._fields), None)
         self._describing = [name for name in describing if name in self._fields]
@@ -96,9 +144,7 @@ class _LabelFile:
     def _skipped(self, filled: list[int], output: str) -> int:
         """The outputs left blank above the last label. Stopping early leaves a random sample."""
         above = self._records.rows[: max(filled, default=-1) + 1]
-        keys = [
-            (str(r.get(sheet.CASE_ID)), normalised(as_text(get_field(r, output)))) for r in above
-        ]
+        keys = [(str(r.get(CASE_ID)), normalised(as_text(get_field(r, output)))) for r in above]
         return len(set(keys) - {keys[n] for n in filled})
 
     def _case(self, row: Row, at: Location) -> Case | None:
@@ -115,7 +161,7 @@ class _LabelFile:
         if absent := [name for name in self._column.sees if get_field(row, name) is None]:
             raise ScaffoldError(
                 f"this label names no case, and lacks `{absent[0]}`, which the judge sees",
-                help=f"give each row a `{sheet.CASE_ID}`, or the fields in `sees`",
+                help=f"give each row a `{CASE_ID}`, or the fields in `sees`",
                 at=at,
             )
         alike = self._by_description.get(self._description(row), []) if self._describing else []
@@ -124,23 +170,23 @@ class _LabelFile:
 
     def _is_drawn(self, row: Row, seen: dict[str, str], at: Location) -> bool:
         """Whether `label` wrote this row. If so, it must still be about what it was about."""
-        stamp = str(row.get(sheet.STAMP)).strip()
-        if (version := sheet.stamp_version(stamp)) is None:
+        written = str(row.get(STAMP)).strip()
+        if (version := stamp_version(written)) is None:
             return False
-        if version > sheet.VERSION:
-            message = f"this sheet has version {version}, and this release reads {sheet.VERSION}"
+        if version > VERSION:
+            message = f"this sheet has version {version}, and this release reads {VERSION}"
             raise ScaffoldError(message, help="upgrade plan-to-eval", at=at)
-        if (meant := str(row.get(sheet.COLUMN, self._column.name)).strip()) != self._column.name:
+        if (meant := str(row.get(COLUMN, self._column.name)).strip()) != self._column.name:
             raise ScaffoldError(
                 f"this label is for {quoted(meant)}, and not for `{self._column.name}`",
                 help="give each judged column its own sheet; after a renaming, edit this cell",
                 at=at,
             )
-        if stamp == sheet.stamp(seen):
+        if written == stamp(seen):
             return True
         # The stamp also changes when `sees` grows, which does not make a label stale.
         for name, text in seen.items():
-            shown = get_field(row, sheet.heading(name))
+            shown = get_field(row, heading(name))
             if shown is not None and normalised(as_text(shown)) != normalised(text):
                 raise ScaffoldError(
                     f"the case's `{name}` has changed since this output was labelled",

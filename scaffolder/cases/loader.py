@@ -1,26 +1,30 @@
-"""The one way from a plan's case files to cases, for the checker and for runs alike."""
+"""Loading a plan's case files: each case gets its id, its key and its split."""
 
 import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from hashlib import blake2b
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from scaffolder.cases.case import Case
-from scaffolder.cases.fields import ABSENT, column, put_field
+import orjson
+
+from scaffolder.cases.case import ABSENT, Case, column, put_field
+from scaffolder.cases.field_types import prepare
+from scaffolder.cases.fixtures import Fixtures
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
-from scaffolder.cases.loading.fixtures import Fixtures
-from scaffolder.cases.loading.identity import identify
-from scaffolder.cases.loading.preparing import prepare
-from scaffolder.cases.loading.presence import check_presence, drop_remarks
-from scaffolder.cases.loading.roles import flags, known_fields
+from scaffolder.cases.named_fields import check_presence, drop_remarks, flags, known_fields
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
-from scaffolder.cases.splits import assign_splits
 from scaffolder.cases.unicode import composing
-from scaffolder.errors import Problem, suggest
-from scaffolder.experiment.data import Cases
+from scaffolder.errors import KeyPath, Problem, suggest
+from scaffolder.experiment import Cases, Split, Splits
 from scaffolder.phrases import quoted
+
+SPLITS: tuple[Split, ...] = get_args(Split)
+_KEEP_WHOLE = "keep a family in one split, or what is learned from it leaks into the score"
 
 
 @dataclass(frozen=True)
@@ -178,3 +182,124 @@ def _needs_one_of(fields: set[str], test: Callable[[Any], object], case: Case) -
         keys = {key for field in fields for key in field.split(".")}
         return isinstance(error, KeyError) and any(str(key) in keys for key in error.args)
     return False
+
+
+def identify(cases: list[Case], problems: Problems) -> None:
+    """Set every key, and the ids and units that are still empty. Sorts the cases by id."""
+    first: dict[str, Case] = {}
+    equals: dict[str, list[Case]] = defaultdict(list)
+    parameters = sorted(cases[0].inputs) if cases else []
+    for case in cases:
+        # The order of a mapping's keys can reach the prompt, so it is part of the key alone.
+        exact = orjson.dumps({name: case.inputs[name] for name in parameters})
+        ordered = orjson.dumps(case.inputs, option=orjson.OPT_SORT_KEYS)
+        case.key = _hash(exact)
+        digest = case.key if exact == ordered else _hash(ordered)
+        if first.setdefault(digest, case) is not case:
+            equals[digest].append(case)
+    for digest, case in first.items():
+        # A letter first, or a spreadsheet would take `12e45` for a number.
+        name = f"c{digest[:14]}"
+        if digest in equals:
+            _number([case, *equals[digest]], name)
+        else:
+            case.id = case.id or name
+            case.unit = case.unit or case.id
+    cases.sort(key=lambda case: case.id)
+    _report_duplicates(cases, problems)
+
+
+def is_made_up(id: str) -> bool:
+    """Whether `identify` gave this id, which then means nothing to a reader."""
+    return bool(re.fullmatch(r"c[0-9a-f]{14}(-\d+)?", id))
+
+
+def _hash(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def _number(cases: list[Case], name: str) -> None:
+    """Tell apart cases with equal inputs, in an order that their content decides."""
+    cases.sort(
+        key=lambda case: case.id or orjson.dumps(case.fields, option=orjson.OPT_SORT_KEYS).decode()
+    )
+    for n, case in enumerate(cases, 1):
+        suffix = f"-{n}" if n > 1 else ""
+        case.key += suffix
+        case.id = case.id or name + suffix
+        case.unit = case.unit or cases[0].id
+
+
+def _report_duplicates(cases: list[Case], problems: Problems) -> None:
+    first = None
+    for case in cases:
+        if first is None or first.id != case.id:
+            first = case
+            continue
+        problems.add(
+            "duplicate-id",
+            f"the id {quoted(case.id)} is used twice",
+            case.location,
+            "give each case its own id, or leave out `data.id`",
+            related={first.location: "first used here"},
+        )
+
+
+def assign_splits(cases: list[Case], splits: Splits, problems: Problems, *, complete: bool) -> None:
+    """`complete` says that no case was lost, so a family that none has is a mistake."""
+    if splits.field:
+        _from_field(cases, splits.field, problems)
+        return
+    listed = _listed(splits, problems)
+    unlisted: dict[str, Case] = {}
+    for case in cases:
+        if case.family in listed:
+            case.split = listed[case.family][0]
+        elif case.family:
+            unlisted.setdefault(case.family, case)
+    families = dict.fromkeys(case.family for case in cases if case.family)
+    for family, (_, at) in listed.items():
+        if complete and family not in families:
+            shown = not problems.is_full("unknown-split")
+            help = suggest(family, unlisted or families, "families") if shown else ""
+            problems.add("unknown-split", f"no case is of the family {quoted(family)}", at, help)
+    for family, case in unlisted.items():
+        help = "list it under `data.splits`, or run `scaffold cases split`"
+        message = f"the family {quoted(family)} is in no split"
+        problems.add("family-in-no-split", message, case.location, help)
+
+
+def _listed(splits: Splits, problems: Problems) -> dict[str, tuple[Split, KeyPath]]:
+    listed: dict[str, tuple[Split, KeyPath]] = {}
+    for split in SPLITS:
+        for n, family in enumerate(getattr(splits, split)):
+            at = ("data", "splits", split, n)
+            first, first_at = listed.setdefault(family.strip(), (split, at))
+            if first != split:
+                message = f"the family {quoted(family)} is in both {first} and {split}"
+                related = {first_at: f"listed in {first} here"}
+                problems.add("family-in-two-splits", message, at, _KEEP_WHOLE, related=related)
+    return listed
+
+
+def _from_field(cases: list[Case], field: str, problems: Problems) -> None:
+    named: dict[str, Split] = {split: split for split in SPLITS}
+    first: dict[str, Case] = {}
+    torn = set()
+    for case in cases:
+        case.split_field = field
+        if not (value := case.get(field)):
+            continue
+        if (split := named.get(str(value).lower())) is None:
+            help = "write train, dev or holdout: a validation set is dev, a test set is the holdout"
+            problems.add("unknown-split", f"{quoted(value)} is not a split", case.location, help)
+            continue
+        case.split = split
+        other = first.setdefault(case.family, case) if case.family else case
+        if other.split != split and case.family not in torn:
+            torn.add(case.family)
+            message = f"the family {quoted(case.family)} is in both {other.split} and {split}"
+            related = {other.location: f"in {other.split} here"}
+            problems.add(
+                "family-in-two-splits", message, case.location, _KEEP_WHOLE, related=related
+            )

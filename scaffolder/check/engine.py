@@ -1,21 +1,23 @@
 """Running the rules over a plan."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 
 from scaffolder.cases.loader import CaseSet
-from scaffolder.check.excerpts import Excerpts
-from scaffolder.check.report import Diagnostic, Report
+from scaffolder.check.diagnostics import Diagnostic, Report, Span
+from scaffolder.check.plan_summary import summarise
 from scaffolder.check.rule import Rule, Severity, all_rules
-from scaffolder.check.secrets import conceal
+from scaffolder.check.secrets import blanked, conceal
 from scaffolder.check.subject import Subject
-from scaffolder.check.summary import summarise
-from scaffolder.errors import Finding, Location, Problem, ScaffoldError
-from scaffolder.plan.part import UnreadableError
-from scaffolder.repo.arms import AppSource
+from scaffolder.errors import Finding, Location, Place, Problem, ScaffoldError
+from scaffolder.files import read_text
+from scaffolder.git.app_source import AppSource
+from scaffolder.plan.values import UnreadableError
 
 
 def check_plan(
@@ -98,3 +100,39 @@ def _characters(at: Location) -> Iterator[tuple[Path, int, int]]:
 
 def _order(at: Location, plan: Path) -> tuple[bool, str, int, int]:
     return at.file != plan, str(at.file), at.line, at.column
+
+
+class Excerpts:
+    """Quotes the plan, and case files that hold no holdout. `hidden` places are overwritten."""
+
+    def __init__(self, subject: Subject, hidden: Iterable[Location]) -> None:
+        self._subject = subject
+        lines = list(subject.document.lines)
+        for at in hidden:
+            text, start = lines[at.line - 1], at.column - 1
+            end = start + at.width if at.width else len(text)
+            lines[at.line - 1] = text[:start] + blanked(text[start:end]) + text[end:]
+        self._lines = {subject.document.path: lines}
+        self._concealed = cache(conceal)
+
+    def span(self, place: Place, word: str | None = None, label: str = "") -> Span:
+        at = self._subject.document.locate(place, word)
+        lines = self._read(at.file)
+        text = self._concealed(lines[at.line - 1]) if 0 < at.line <= len(lines) else None
+        return Span(at, text, conceal(label))
+
+    def _read(self, file: Path) -> list[str]:
+        if file not in self._lines:
+            self._lines[file] = []
+            if file.resolve() in self._open_files:
+                with suppress(ScaffoldError):
+                    self._lines[file] = re.split(r"\r\n|\r|\n", read_text(file))
+        return self._lines[file]
+
+    @cached_property
+    def _open_files(self) -> set[Path]:
+        with suppress(UnreadableError):
+            data = self._subject.plan.data
+            if data.splits is None and not self._subject.document.may_have_lost_keys:
+                return {(self._subject.folder / name).resolve() for name in data.cases}
+        return set()

@@ -10,12 +10,11 @@ from collections.abc import Hashable
 from functools import reduce
 from itertools import pairwise
 
-from scaffolder.check.sites import dependencies, expressions
+from scaffolder.check.plan_expressions import dependencies, expressions
 from scaffolder.check.subject import Subject
-from scaffolder.plan.expressions import Expression, ExpressionError
+from scaffolder.plan.expressions import Expression, ExpressionError, field_path
 from scaffolder.plan.formulas import parse_flag
-from scaffolder.plan.part import UnreadableError
-from scaffolder.plan.translation import field_path
+from scaffolder.plan.values import UnreadableError
 
 _MOST_ATOMS = 16
 _ALWAYS: int = (1 << 2**_MOST_ATOMS) - 1

@@ -1,20 +1,24 @@
-"""What a rule is, and the list of them all."""
+"""What a rule is, the list of them all, and how `scaffold explain` prints one."""
 
 import inspect
+import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 from importlib import import_module
+from itertools import groupby
 from pkgutil import walk_packages
 
 from scaffolder.check import rules
 from scaffolder.check.subject import Subject
-from scaffolder.errors import Finding
+from scaffolder.errors import Finding, ScaffoldError, suggest
 
 SECTIONS = ("file", "goal", "models", "prompts", "measure", "data", "leaks", "credentials")
 
 Search = Callable[[Subject], Iterable[Finding]]
+
+_WIDTH = 100
 
 
 class Severity(StrEnum):
@@ -74,3 +78,31 @@ def _add(name: str, severity: Severity, module: str, explanation: str, search: S
         raise ValueError(f"two rules are called {name}")
     section = module.removeprefix(f"{rules.__name__}.").partition(".")[0]
     _RULES[name] = Rule(name, severity, section, inspect.cleandoc(explanation), search)
+
+
+def explain(name: str) -> str:
+    known = all_rules()
+    if name not in known:
+        nearest = suggest(name, known, "rules").partition(" The rules are")[0]
+        guess = f"{nearest} " if nearest.endswith("?") else ""
+        raise ScaffoldError(
+            f"no rule is called `{name}`", help=f"{guess}`scaffold explain` lists the rules"
+        )
+    return "\n\n".join([f"{known[name].severity}[{name}]", *entry(known[name])])
+
+
+def index() -> str:
+    """Every rule's name and severity, by section."""
+    lines = []
+    for section, group in groupby(all_rules().values(), key=lambda rule: rule.section):
+        lines += [section.capitalize(), *(f"  {rule.severity:<8} {rule.name}" for rule in group)]
+    return "\n".join(lines)
+
+
+def entry(rule: Rule) -> list[str]:
+    """The reason and the remedy, as wrapped paragraphs."""
+    *reason, remedy = rule.paragraphs
+    return [
+        textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        for text in (*reason, f"Fix: {remedy}")
+    ]

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 from scaffolder.cases.loader import CaseSet, read_cases
 from scaffolder.check.secrets import read_concealed
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm
+from scaffolder.experiment import Arm
+from scaffolder.git.app_source import AppSource
+from scaffolder.git.tree import Tree
 from scaffolder.plan.expressions import ExpressionError
-from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_app, wire_arms, wire_cases
-from scaffolder.repo.arms import AppSource
-from scaffolder.repo.tree import Tree
 
 T = TypeVar("T")
 

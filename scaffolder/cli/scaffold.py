@@ -1,22 +1,126 @@
-"""The `scaffold` command."""
+"""The `scaffold` command, and its subcommands that need no plan."""
 
+import json
+import shlex
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from scaffolder.cli.commands.cases import cases
-from scaffolder.cli.commands.check import check
-from scaffolder.cli.commands.demo import demo
-from scaffolder.cli.commands.explain import explain
-from scaffolder.cli.commands.generate import generate
-from scaffolder.cli.commands.init import init
-from scaffolder.cli.commands.schema import schema
+from scaffolder.cli.cases_commands import cases
 from scaffolder.cli.console import launch, new_app
+from scaffolder.cli.plan_commands import check, generate
+from scaffolder.errors import ScaffoldError
+
+LOCAL_EXAMPLE = "ticket-router"
+_DEMO_EXTRA = ("huggingface_hub", "onnxruntime", "tokenizers")
+_PROGRAMS = {"scaffold": [sys.executable, "-m", "scaffolder"], "python": [sys.executable]}
 
 app = new_app(
     "Turn a YAML plan into a prompt eval whose verdict can be trusted.\n\n"
     "The steps are init, check and generate. Then `python evals/NAME/run_eval.py` runs the eval."
 )
+
+
+def init(
+    name: Annotated[
+        str | None, typer.Argument(help="The eval's name. Default: the entry point's.")
+    ] = None,
+    entry_point: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:FUNCTION", help="The function that production calls."),
+    ] = None,
+    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of cases.")] = None,
+) -> None:
+    """Start a plan in evals/NAME from the app's code and cases.
+
+    What only you can know is left as a TODO, which `scaffold check` lists. Nothing is replaced.
+    """
+    from scaffolder.check.diagnostics import shown_path
+    from scaffolder.generate.starter.first_plan import start_eval
+
+    written = start_eval(Path(), name, entry_point, cases)
+    plan = shlex.quote(shown_path(written[0]))
+    for path in written:
+        print(f"Wrote {shown_path(path)}")
+    print(f"Next, to see what is left to fill in: scaffold check {plan}")
+
+
+def explain(
+    rule: Annotated[
+        str | None, typer.Argument(help="A rule's name. Default: list them all.")
+    ] = None,
+) -> None:
+    """Say why a rule of `check` exists, and how to satisfy it."""
+    from scaffolder.check import rule as manual
+
+    print(manual.explain(rule) if rule else manual.index())
+
+
+def schema() -> None:
+    """Print the plan's JSON Schema, for an editor."""
+    from scaffolder.plan.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A new or empty folder for the example.")
+    ] = Path("scaffold-demo"),
+    example: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Another example, such as `sentiment`. It needs a model server, so it is "
+            "generated and not run.",
+        ),
+    ] = LOCAL_EXAMPLE,
+) -> None:
+    """Take a small app with a changed prompt to a verdict.
+
+    The app routes bank customers' messages with a local model (a 23 MB download) and no key.
+    """
+    from scaffolder.check.diagnostics import shown_path
+    from scaffolder.generate.starter.bundled_examples import build_example
+
+    if example == LOCAL_EXAMPLE:
+        _require_demo_extra()
+    plan = build_example(example, folder)
+    runner = shown_path(plan.with_name("run_eval.py"))
+    print(f"The app is in {folder}. Its branch `candidate` changes the prompt on `main`.")
+    _show_and_run("scaffold", "check", shown_path(plan))
+    _show_and_run("scaffold", "generate", shown_path(plan))
+    if example != LOCAL_EXAMPLE:
+        print(f"\n{shown_path(plan.with_name('README.md'))} says what a run needs.")
+        return
+    _show_and_run("python", runner, "--check")
+    _show_and_run("python", runner)
+    prompt = shown_path(folder / "router" / "routes.md")
+    print(f"\nNow edit {prompt} and repeat the last command. Only the candidate runs again.")
+
+
+def _require_demo_extra() -> None:
+    from scaffolder.generate.requirement import direct_reference, installed_from
+
+    if missing := [name for name in _DEMO_EXTRA if find_spec(name) is None]:
+        url = installed_from()
+        wanted = shlex.quote(direct_reference(url, "demo") if url else ".[demo]")
+        raise ScaffoldError(
+            f"the demo's model needs the `demo` extra, and {', '.join(missing)} cannot be imported",
+            help=f"run `pip install {wanted}`{'' if url else ' in a clone of the project'}",
+        )
+
+
+def _show_and_run(program: str, *arguments: str) -> None:
+    print(f"\n$ {shlex.join([program, *arguments])}", flush=True)
+    if status := subprocess.run([*_PROGRAMS[program], *arguments]).returncode:
+        raise typer.Exit(status)
+
+
 app.command()(init)
 app.command()(check)
 app.command()(explain)

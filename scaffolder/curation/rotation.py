@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scaffolder.cases.case import Case
-from scaffolder.curation.groups import Stratum, inseparable, stratum
-from scaffolder.curation.shuffling import content_key, shuffle_key
+from scaffolder.curation.grouping import Stratum, content_key, inseparable, shuffle_key, stratum
 
 Result = Mapping[str, float]
 """One arm's known results for one case, by column."""

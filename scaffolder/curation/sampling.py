@@ -1,21 +1,42 @@
-"""A first set of cases from real traces: as many of each category for dev as for the holdout."""
+"""Drawing a first set of cases from records of real use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from scaffolder.cases.case import Case
-from scaffolder.cases.fields import Row, column, fold
-from scaffolder.cases.loading.fixtures import escape_fixtures
-from scaffolder.cases.splits import SPLITS
-from scaffolder.curation.groups import stratum
-from scaffolder.curation.shuffling import content_key, shuffle_key
-from scaffolder.curation.traces import as_cases, read_traces
-from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.data import Cases, Split
+from scaffolder.cases.case import Case, Row, column, field_names, fold
+from scaffolder.cases.fixtures import escape_fixtures
+from scaffolder.cases.formats.reading import read_records
+from scaffolder.cases.formats.records import Records
+from scaffolder.cases.loader import SPLITS, cases_from
+from scaffolder.cases.named_fields import known_fields
+from scaffolder.cases.problems import Problems, raise_first
+from scaffolder.curation.grouping import content_key, shuffle_key, stratum
+from scaffolder.errors import Location, ScaffoldError, suggest
+from scaffolder.experiment import Cases, Split
 
 SIDES: tuple[Split, ...] = ("dev", "holdout")
+
+
+def read_traces(path: Path, spec: Cases, needed: Iterable[str]) -> Records:
+    records = read_records(path, known_fields(spec))
+    if not records.rows:
+        raise ScaffoldError(f"{path} holds no traces", help="give it a row or a record for each")
+    fields = list(field_names(records.rows))
+    if missing := [field for field in needed if field not in fields]:
+        raise ScaffoldError(
+            f"the traces have no field {', '.join(f'`{field}`' for field in missing)}",
+            help=suggest(missing[0], fields, "fields"),
+            at=Location(path, records.header_line),
+        )
+    return records
+
+
+def as_cases(traces: Records, spec: Cases) -> list[Case]:
+    found = cases_from([traces], spec, None, Problems())
+    raise_first(found.problems + found.deferred)
+    return found.cases
 
 
 @dataclass(frozen=True)

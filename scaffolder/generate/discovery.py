@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.experiment import MANIFEST
-from scaffolder.files.text import read_text
+from scaffolder.experiment import MANIFEST
+from scaffolder.files import read_text
 from scaffolder.generate.manifest import read_manifest
 from scaffolder.generate.relocate import named_files
+from scaffolder.git.app_paths import locate_module
+from scaffolder.git.repository import Repository
 from scaffolder.plan.document import Document, read_plan
-from scaffolder.plan.part import UnreadableError
-from scaffolder.repo.layout import locate_module
-from scaffolder.repo.repository import Repository
+from scaffolder.plan.values import UnreadableError
 
 _PLAN_NAMES = ("plan.yaml", "plan.yml")
 _SECTION = re.compile(r"""^["']?(goal|models|prompts|measure|credentials)["']?\s*:""", re.MULTILINE)

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.experiment.experiment import MANIFEST
-from scaffolder.files.text import read_text
+from scaffolder.experiment import MANIFEST
+from scaffolder.files import read_text
 
 VERSION = 1
 

@@ -1,30 +1,138 @@
 """Generating a project: what goes where, what is kept, and when to stop."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from difflib import unified_diff
+from enum import Enum
+from itertools import islice
 from pathlib import Path
 
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.experiment import MANIFEST, STATE
-from scaffolder.files.transaction import writing
-from scaffolder.generate.changes import Change, State, compare
+from scaffolder.experiment import MANIFEST, STATE
+from scaffolder.files import writing
 from scaffolder.generate.manifest import Manifest, digest, read_manifest
 from scaffolder.generate.relocate import PlanFiles, relocate
-from scaffolder.generate.renaming import Renaming
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
 from scaffolder.generate.site import Site, relative
+from scaffolder.git.command import Git
+from scaffolder.git.repository import Repository
 from scaffolder.phrases import listed
 from scaffolder.plan.document import Document
-from scaffolder.repo.command import Git
-from scaffolder.repo.repository import Repository
+from scaffolder.store.run_records import FILE
+
+MAX_DIFF_LINES = 200
+MAX_DIFF_BYTES = 200_000
+
+_WORKFLOW = re.compile(r"\.github/workflows/eval-([\w.-]+)\.yml")
 
 _GIVE_AN_ADDRESS = "CI needs `scaffold generate --requirement URL`."
 _WITHOUT = {
     ".gitignore": f"It should list {STATE}/ and .env.",
     "pyproject.toml": "It should depend on plan-to-eval by URL, never by name alone.",
 }
+
+
+class State(Enum):
+    WRITTEN = "written"
+    UNCHANGED = "unchanged"
+    EDITED = "edited"
+    """Generated once, and changed by the user since."""
+    DELETED = "deleted"
+    """Generated once, and deleted by the user since."""
+    FOREIGN = "foreign"
+    """The user's own file, under a name that the project wants."""
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    state: State
+    wanted: bytes
+    found: bytes = b""
+
+    def diff(self) -> str:
+        """From the file that is there to the one that would be generated."""
+        if max(len(self.found), len(self.wanted)) > MAX_DIFF_BYTES:
+            return f"{self.name} is too large to show as a diff"
+        old, new = (
+            each.decode(errors="replace").splitlines() for each in (self.found, self.wanted)
+        )
+        names = f"{self.name} (yours)", f"{self.name} (generated)"
+        lines = unified_diff(old, new, *names, lineterm="")
+        shown = list(islice(lines, MAX_DIFF_LINES))
+        return "\n".join(shown + (["..."] if next(lines, None) else []))
+
+
+def compare(
+    folder: Path,
+    wanted: Mapping[str, bytes],
+    recorded: Mapping[str, str],
+    *,
+    essential: Container[str],
+    force: bool,
+) -> Iterator[Change]:
+    """Say what becomes of each wanted file. A deleted one comes back only if it is `essential`.
+
+    `force` gives up edits and deletions. It never reaches a file that was not generated.
+    """
+    for name, content in wanted.items():
+        path = folder / name
+        if not path.is_file():
+            if path.exists() or path.is_symlink():
+                state = State.FOREIGN
+            elif name in recorded and name not in essential and not force:
+                state = State.DELETED
+            else:
+                state = State.WRITTEN
+            yield Change(name, state, content)
+            continue
+        found = path.read_bytes()
+        if digest(found) == digest(content):
+            state = State.UNCHANGED
+        elif name not in recorded or path.is_symlink():
+            state = State.FOREIGN
+        else:
+            state = State.WRITTEN if force or digest(found) == recorded[name] else State.EDITED
+        yield Change(name, state, content, found)
+
+
+@dataclass(frozen=True)
+class Renaming:
+    folder: Path
+    old_name: str
+    workflow: str
+    is_untouched: bool
+
+    @classmethod
+    def find(
+        cls, folder: Path, recorded: Mapping[str, str], wanted: Container[str]
+    ) -> list["Renaming"]:
+        """The workflow is the only generated file that bears the name."""
+        found = []
+        for name, generated in recorded.items():
+            if name not in wanted and (match := _WORKFLOW.fullmatch(name)):
+                path = folder / name
+                is_untouched = path.is_file() and digest(path.read_bytes()) == generated
+                found.append(cls(folder, match[1], name, is_untouched))
+        return found
+
+    def tidy(self) -> None:
+        if self.is_untouched:
+            (self.folder / self.workflow).unlink()
+
+    def notes(self) -> Iterator[str]:
+        if self.is_untouched:
+            yield f"Removed {self.workflow}, the workflow for the old name."
+        elif (self.folder / self.workflow).exists():
+            yield f"Kept {self.workflow}, which you have edited. It is for the old name."
+        if (self.folder / FILE).exists():
+            yield (
+                f"{FILE} holds the runs of `{self.old_name}`. If this is a copy that starts "
+                f"another eval, delete it and {STATE}/, or they will count as this eval's history."
+            )
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,61 @@
-"""The project's files, from a plan. Nothing here touches the disk but to read a template."""
+"""Rendering a project's files from a plan, with the plan's text quoted for each format."""
 
+import json
 import posixpath
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from scaffolder.experiment.experiment import STATE
-from scaffolder.files.templates import template_environment
-from scaffolder.generate import quoting
-from scaffolder.generate.columns import Functions
-from scaffolder.generate.experiment import ExperimentCode
-from scaffolder.generate.layout import literal
+from scaffolder.experiment import STATE
+from scaffolder.generate.formatting import literal
+from scaffolder.generate.python_code import ExperimentCode, Functions
 from scaffolder.generate.requirement import direct_reference, is_local
 from scaffolder.generate.site import Site
-from scaffolder.plan.model import Plan
+from scaffolder.plan.schema import Plan
 from scaffolder.plan.wiring import wire
+from scaffolder.templating import template_environment
+
+_MARKUP = re.compile(r"[<`*\[\]\\~|$]|&\w*#?\w+;|(?<![^\W_])_|_(?![^\W_])|^\s*([-+#>=]|\d+[.)])")
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 CODE = ("run_eval.py", "experiment.py", "columns.py")
 """The files that a run cannot do without."""
 
+
+def code(text: object) -> str:
+    """A Markdown code span, fenced by more backticks than the text has in a row."""
+    line = _one_line(str(text))
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"{fence}{line}{fence}"
+
+
+def prose(text: str) -> str:
+    """Markdown that shows the text. What could be read as markup is set as code, unchanged."""
+    line = _one_line(text)
+    return code(line) if _MARKUP.search(line) else line
+
+
+def quoted(text: str) -> str:
+    """A string in TOML or YAML."""
+    string = json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", string)
+
+
+def workflow(text: str) -> str:
+    """A string in a GitHub workflow, where `${{` starts an expression even inside quotes."""
+    return quoted(text.replace("${{", "${{ '${{' }}"))
+
+
+def _one_line(text: str) -> str:
+    return " ".join(filter(None, map(str.strip, text.splitlines())))
+
+
 _FILTERS: dict[str, Callable[..., str]] = {
-    "code": quoting.code,
-    "prose": quoting.prose,
-    "quoted": quoting.quoted,
-    "workflow": quoting.workflow,
+    "code": code,
+    "prose": prose,
+    "quoted": quoted,
+    "workflow": workflow,
     "literal": literal,
     "shell": shlex.quote,
     "under": lambda path, folder: posixpath.normpath(posixpath.join(folder, path)),

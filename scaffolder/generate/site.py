@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.repo.repository import Repository
+from scaffolder.git.repository import Repository
 
 
 @dataclass(frozen=True)

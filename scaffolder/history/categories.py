@@ -9,11 +9,10 @@ from math import inf
 import numpy as np
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment.experiment import Experiment
-from scaffolder.experiment.measure import Measure, NoGuardrail
+from scaffolder.experiment import Experiment, Measure, NoGuardrail
 from scaffolder.phrases import counted, excerpt
-from scaffolder.store.answers import digest
-from scaffolder.table.table import Table
+from scaffolder.store.cache import digest
+from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.evidence import Reader
 from scaffolder.verdict.estimation.figures import figure_of
 from scaffolder.verdict.result import Figure

@@ -4,12 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from scaffolder.history.categories import named
-from scaffolder.history.differences import of_grading, of_model
+from scaffolder.history.comparable import of_grading, of_model
 from scaffolder.history.entries import Run
-from scaffolder.history.shifts import Shift, between_samples, blend
-from scaffolder.history.shipped import Scoring, last_shipped, successor
+from scaffolder.history.shipped import (
+    Scoring,
+    Shift,
+    between_samples,
+    blend,
+    last_shipped,
+    successor,
+)
 from scaffolder.phrases import counted, excerpt
-from scaffolder.verdict.formats import change_text, figure_counts, figure_value
+from scaffolder.verdict.amounts import change_text, figure_counts, figure_value
 from scaffolder.verdict.result import Figure
 
 _MOST_LINES = 8

@@ -4,19 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
-from scaffolder.history.differences import clauses, incomparable, of_grading
-from scaffolder.history.entries import (
-    AppVersion,
-    Entry,
-    Optimisation,
-    Provenance,
-    Run,
-    runs_among,
-)
+from scaffolder.history.comparable import clauses, incomparable, of_grading
+from scaffolder.history.entries import AppVersion, Entry, Optimisation, Provenance, Run, runs_among
 from scaffolder.history.shipped import last_shipped, successor
-from scaffolder.store.records import Record
+from scaffolder.store.run_records import Record
+from scaffolder.verdict.amounts import change_text
 from scaffolder.verdict.estimation.figures import possible_change
-from scaffolder.verdict.formats import change_text
 from scaffolder.verdict.result import Change, Figure, Gain, Verdict
 
 _HARMS = {

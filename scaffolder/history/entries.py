@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.store.records import RESTORE, Record, located_records
+from scaffolder.store.run_records import RESTORE, Record, located_records
 from scaffolder.verdict.result import Change, Figure, Verdict
 
 

@@ -1,9 +1,24 @@
-"""The result that shipped, and the later runs that scored the same version again."""
+"""The result that was cleared to ship, and whether later scores are worse by more than chance."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import hypot
+from typing import Literal
 
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import Experiment
+from scaffolder.history.categories import metric_alone
 from scaffolder.history.entries import AppVersion, Run, ScoredArm
+from scaffolder.store.stored_tables import stored_ids, stored_table
+from scaffolder.store.table import RunFacts, Table
+from scaffolder.verdict.decide import decide
+from scaffolder.verdict.estimation.figures import possible, possible_change
+from scaffolder.verdict.result import Change, Figure, Verdict
+from scaffolder.verdict.stats.estimate import critical_z
+
+Outcome = Literal["worse", "inside_noise", "better", "unknown"]
+
+_OUTCOMES: dict[Verdict, Outcome] = {"worse": "worse", "better": "better", "no_verdict": "unknown"}
 
 
 @dataclass(frozen=True)
@@ -61,3 +76,92 @@ def scorings_since(shipped: Scoring, runs: list[Run]) -> list[Scoring]:
     later = [run for run in runs[runs.index(shipped.run) + 1 :] if run.split == shipped.run.split]
     found = ((run, successor(shipped, run.arms)) for run in later)
     return [shipped, *(Scoring(run, name) for run, name in found if name)]
+
+
+@dataclass(frozen=True)
+class Shift:
+    before: Figure
+    after: Figure
+    change: Change
+    outcome: Outcome
+    test: Literal["paired", "two_standard_errors", "two_samples"]
+
+
+def rescored(experiment: Experiment, then: Scoring, now: Scoring, *, same_metric: bool) -> Shift:
+    """Paired if both runs' rows are here and of the same cases, and the metric is still theirs."""
+    before, after, rises = then.arm.score, now.arm.score, now.run.rises
+    unpaired = _shift(before, after, rises, 2, "two_standard_errors")
+    table = _paired(experiment, then, now) if same_metric else None
+    if table is None:
+        return unpaired
+    try:
+        found = decide(table, metric_alone(experiment.measure), columns=experiment.columns)
+    except ScaffoldError:  # A column has been renamed since.
+        return unpaired
+    comparison = found.comparisons["after"]
+    outcome = _OUTCOMES.get(comparison.verdict, "inside_noise")
+    return Shift(before, after, comparison.change, outcome, "paired")
+
+
+def between_samples(before: Figure, after: Figure, rises: bool, comparisons: int = 1) -> Shift:
+    """For different cases, where both scores are noisy. The error rate holds over `comparisons`."""
+    return _shift(before, after, rises, critical_z(comparisons), "two_samples")
+
+
+def blend(parts: list[tuple[float, Figure]]) -> Figure:
+    """The weighted mean of independent figures, each of which has an interval."""
+    total = sum(weight for weight, _ in parts)
+    shares = [(weight / total, figure) for weight, figure in parts]
+    least, most = (sum(w * possible(f)[end] for w, f in shares) for end in (0, 1))
+    below, above = (hypot(*(w * _margins(f)[end] for w, f in shares)) for end in (0, 1))
+    unknown = sum(figure.unknown for _, figure in parts)
+    figure = Figure(value=(least + most) / 2, low=least - below, high=most + above)
+    return replace(figure, unknown=unknown, least=least, most=most) if unknown else figure
+
+
+def _shift(
+    before: Figure,
+    after: Figure,
+    rises: bool,
+    z: float,
+    test: Literal["two_standard_errors", "two_samples"],
+) -> Shift:
+    """A standard error is read from a figure's interval, so it allows for families and repeats."""
+    noisy = (before, after) if test == "two_samples" else (after,)
+    if before.value is None or after.value is None or any(f.low is None for f in noisy):
+        return Shift(before, after, Change(), "unknown", test)
+    least, most = possible_change(before, after)
+    old = _margins(before) if test == "two_samples" else (0.0, 0.0)
+    scale = z / critical_z()
+    below, above = (scale * hypot(_margins(after)[end], old[1 - end]) for end in (0, 1))
+    change = Change(delta=after.value - before.value, low=least - below, high=most + above)
+    if before.unknown or after.unknown:
+        change = replace(change, least=least, most=most)
+    outcome: Outcome = "inside_noise"
+    if most + above < 0 or least - below > 0:
+        outcome = "better" if (least > 0) == rises else "worse"
+    elif (least + above < 0) if rises else (most - below > 0):  # Unknown rows could hide a drop.
+        outcome = "unknown"
+    return Shift(before, after, change, outcome, test)
+
+
+def _margins(figure: Figure) -> tuple[float, float]:
+    """How far its interval reaches below and above all that unknown rows allow."""
+    least, most = possible(figure)
+    if figure.low is None or figure.high is None:
+        return 0.0, 0.0
+    return least - figure.low, figure.high - most
+
+
+def _paired(experiment: Experiment, then: Scoring, now: Scoring) -> Table | None:
+    if not {then.run.id, now.run.id} <= set(stored_ids(experiment.folder)):
+        return None
+    old, new = (stored_table(experiment.folder, each.run.id) for each in (then, now))
+    # The recorded scores are corrected by people's labels, and these rows are not.
+    corrected = any(label.random for table in (old, new) for label in table.labels)
+    cases = [[(c.id, c.key, c.fields, c.control) for c in table.cases] for table in (old, new)]
+    if corrected or old.repeats != new.repeats or cases[0] != cases[1]:
+        return None
+    rows = {"before": old.arms[then.name], "after": new.arms[now.name]}
+    arms = {name: replace(each, name=name) for name, each in rows.items()}
+    return replace(new, arms=arms, labels=[], slices=(), category=None, run=RunFacts())

@@ -6,15 +6,21 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from scaffolder.experiment.experiment import Experiment
-from scaffolder.history import differences
+from scaffolder.experiment import Experiment
+from scaffolder.history import comparable
 from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
-from scaffolder.history.differences import Difference
+from scaffolder.history.comparable import Difference
 from scaffolder.history.entries import AppVersion, Entry, Look, Provenance, runs_among
-from scaffolder.history.shifts import Shift, rescored
-from scaffolder.history.shipped import Scoring, last_shipped, scorings_since, successor
+from scaffolder.history.shipped import (
+    Scoring,
+    Shift,
+    last_shipped,
+    rescored,
+    scorings_since,
+    successor,
+)
 from scaffolder.phrases import counted
-from scaffolder.verdict.formats import change_text, figure_value
+from scaffolder.verdict.amounts import change_text, figure_value
 
 MONTH = timedelta(days=30)
 
@@ -63,7 +69,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     present = _with_last_snapshots(present, entries)
     scorings, arm = scorings_since(shipped, runs), successor(shipped, present.arms)
     latest = scorings[-1]
-    reference = next(s for s in scorings if not any(differences.of_grading(s.run, latest.run)))
+    reference = next(s for s in scorings if not any(comparable.of_grading(s.run, latest.run)))
     shift = None
     if reference is not latest:
         same_metric = latest.run.metric_fingerprint == present.provenance.metric_fingerprint
@@ -117,9 +123,9 @@ def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[Diffe
     """The optimiser's reflection model shapes no answer of the app's, so it is not looked at."""
     old, now, version = then.run, present.provenance, present.arms.get(arm or "")
     models = (then.arm.model, version.model) if version else None
-    yield from differences.of_model(old, now, models)
-    yield from differences.of_dspy(old, now)
-    yield from differences.of_grading(old, now)
+    yield from comparable.of_model(old, now, models)
+    yield from comparable.of_dspy(old, now)
+    yield from comparable.of_grading(old, now)
     if old.labels_fingerprint != now.labels_fingerprint:
         yield Difference("labels", "there are new or changed labels")
     new = {n: c for n, c in present.categories.items() if not recorded_name(n, old.categories)}
@@ -166,7 +172,7 @@ def _findings(
 ) -> Iterator[str]:
     run = latest.run
     if reference is not shipped:
-        why = differences.clauses(list(differences.of_grading(shipped.run, reference.run)))
+        why = comparable.clauses(list(comparable.of_grading(shipped.run, reference.run)))
         score = figure_value(reference.arm.score, run.percent)
         yield (
             f"Scored again {reference}: {score}. That cannot be set against the cleared score, as "
@@ -179,5 +185,5 @@ def _findings(
             f"{change_text(shift.change, run.percent)} {_TESTS[shift.test]}, "
             f"{_OUTCOMES[shift.outcome]}."
         )
-        if shift.test != "paired" and (other := list(differences.of_cases(reference.run, run))):
-            yield f"Some of that may be the cases' doing: {differences.clauses(other)}."
+        if shift.test != "paired" and (other := list(comparable.of_cases(reference.run, run))):
+            yield f"Some of that may be the cases' doing: {comparable.clauses(other)}."

@@ -16,15 +16,13 @@ from typing import Any
 
 import dspy
 
-from scaffolder.cases.case import Case
-from scaffolder.cases.examples import to_examples
+from scaffolder.cases.case import Case, to_examples
 from scaffolder.errors import ScaffoldError
-from scaffolder.optimize.allowance import BATCH, INSTRUCTIONS, SUMMARY_BATCH
-from scaffolder.optimize.halt import halting
-from scaffolder.optimize.program_file import ProgramFile
-from scaffolder.optimize.proposer import Proposer
+from scaffolder.optimize.preparing import BATCH, INSTRUCTIONS, SUMMARY_BATCH
+from scaffolder.optimize.prompt_files import ProgramFile
+from scaffolder.optimize.proposer import Proposer, halting
 from scaffolder.optimize.trials import TrainResult, Trials
-from scaffolder.store.answers import digest
+from scaffolder.store.cache import digest
 
 _DEMOS = 4
 _DEMO_SETS = 4

@@ -7,10 +7,9 @@ from typing import Any
 import gepa
 
 from scaffolder.cases.case import Case
-from scaffolder.optimize.allowance import BATCH
-from scaffolder.optimize.halt import Halt, halting
-from scaffolder.optimize.prompt_file import PromptFile, placeholders
-from scaffolder.optimize.proposer import Proposer
+from scaffolder.optimize.preparing import BATCH
+from scaffolder.optimize.prompt_files import PromptFile, placeholders
+from scaffolder.optimize.proposer import Halt, Proposer, halting
 from scaffolder.optimize.trials import TrainResult, Trials
 
 _LONGEST_VALUE = 4000

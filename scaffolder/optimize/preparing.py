@@ -1,24 +1,125 @@
-"""All that can be settled about a search before any call."""
+"""What is settled before a search makes a call: its cases, its file and its budget."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import Self
 
+from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm
-from scaffolder.experiment.columns import Judged
-from scaffolder.experiment.experiment import Experiment, Search
-from scaffolder.optimize.allowance import Allowance, calls_to_propose
-from scaffolder.optimize.case_scores import require_scorable
-from scaffolder.optimize.open_cases import OpenCases
-from scaffolder.optimize.program_file import SAVE_IT, ProgramFile, read_program
-from scaffolder.optimize.prompt_file import PromptFile
-from scaffolder.repo.tree import Tree
-from scaffolder.run.arms.calling import row_keys
-from scaffolder.run.arms.versions import Version, find_versions
+from scaffolder.experiment import Arm, Experiment, Judged, Search
+from scaffolder.git.tree import Tree
+from scaffolder.optimize.prompt_files import SAVE_IT, ProgramFile, PromptFile, read_program
+from scaffolder.optimize.scoring import require_scorable
+from scaffolder.run.arms import Version, find_versions
+from scaffolder.run.calling import row_keys
 from scaffolder.run.session import Session
+from scaffolder.store.cache import digest
+
+BATCH = 6
+"""Train cases in one batch. Twice GEPA's default, so that most batches hold a control."""
+INSTRUCTIONS = 4
+"""How many instructions MIPROv2 proposes for each predictor."""
+SUMMARY_BATCH = 20
+_MOST_SUMMARIES = 11
 
 _LIBRARIES = {"gepa": ("gepa", "gepa"), "mipro": ("optuna", '"dspy[optuna]"')}
 """What an optimiser needs beside DSPy, and how to install it."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A call is one request by the app, the judge or the proposing model, retries included."""
+
+    budget: int
+    requests: int
+    """What one call of the entry point is expected to make: one for each predictor."""
+    probe: int
+    before: int
+    """Scoring the starting file on dev, less the app's answers that are cached."""
+    after: int
+    """The winner's further repeats. Its first is part of the search."""
+    row: int
+    """One case, once: the app, and the judge on each question."""
+    trial: int
+    """One proposal on dev, once."""
+    least: int
+    """What the search needs to bring one proposal to dev."""
+
+    @property
+    def search(self) -> int:
+        return self.budget - self.probe - self.before - self.after
+
+    @property
+    def most_proposals(self) -> int:
+        return max(1 + (self.search - self.least) // self.trial, 0)
+
+    def require_enough(self) -> None:
+        if self.search < self.least:
+            needed = self.budget - self.search + self.least
+            raise ScaffoldError(
+                f"a budget of {self.budget:,} calls cannot score even one proposal on dev",
+                help=f"set `prompts.optimize.budget` or --budget to {needed:,} for one proposal, "
+                f"or to about {needed + 9 * (self.trial + 2 * BATCH * self.row):,} for ten",
+            )
+
+
+def calls_to_propose(optimizer: str, train: int, predictors: int, row: int) -> int:
+    """The least that comes before the first proposal can be scored on dev."""
+    batch = min(BATCH, train) * row
+    if optimizer == "mipro":
+        summaries = min(-(-train // SUMMARY_BATCH) + 1, _MOST_SUMMARIES)
+        return 2 * batch + summaries + INSTRUCTIONS * predictors
+    return 2 * batch + 1 if optimizer == "gepa" else batch
+
+
+@dataclass(frozen=True)
+class OpenCases:
+    train: list[Case]
+    """What a proposing model may see. No two have the same inputs."""
+    dev: list[Case]
+    """What the app is scored on to choose a winner: the cases of a dev run's headline."""
+    barred: dict[str, str]
+    """By the digest of its inputs, why a case may not be used."""
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        barred = {digest(c.inputs): "withheld" for c in session.cases if c.withheld}
+        real_only = session.experiment.measure.headline == "real"
+        train = {digest(case.inputs): case for case in session.scored("train")}
+        dev = [case for case in session.scored("dev") if not (real_only and case.synthetic)]
+        found = cls(
+            [case for inputs, case in train.items() if inputs not in barred],
+            [case for case in dev if digest(case.inputs) not in barred],
+            barred | {digest(c.inputs): "holdout" for c in session.cases if c.split == "holdout"},
+        )
+        if not (found.train and found.dev):
+            raise ScaffoldError(
+                f"every {'dev' if found.train else 'train'} case is synthetic or withheld",
+                help="add real cases to that split, or set `data.headline: all`",
+            )
+        found.verify([*found.train, *found.dev])
+        if shared := next((case for case in found.dev if digest(case.inputs) in train), None):
+            raise _in_two_splits(shared, "train")
+        return found
+
+    @property
+    def has_holdout(self) -> bool:
+        return "holdout" in self.barred.values()
+
+    def verify(self, cases: Iterable[Case]) -> None:
+        """Called on every batch before it is sent. It goes by inputs, whatever a case is called."""
+        for case in cases:
+            if why := self.barred.get(digest(case.inputs)):
+                raise _in_two_splits(case, why)
+
+
+def _in_two_splits(case: Case, other: str) -> ScaffoldError:
+    return ScaffoldError(
+        f"this {case.split} case has the same inputs as a {other} case",
+        help="remove one of the two, or move them into one split",
+        at=case.location,
+    )
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,58 @@
-"""The model that proposes instructions. Each attempt is counted, and a failure ends the search."""
+"""The model that proposes instructions, and how a search is stopped from inside an optimiser."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from textwrap import shorten
-from typing import Any
+from typing import Any, Self
 
+from scaffolder.apps.messages import Settle
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.experiment import Search
-from scaffolder.judge.lm import build_lm
-from scaffolder.optimize.halt import halting
-from scaffolder.process.messages import Settle
-from scaffolder.providers.models import bare_name
-from scaffolder.providers.outcome import classify
-from scaffolder.providers.requests import Request
-from scaffolder.run.calls.throttle import retry_delay
+from scaffolder.experiment import Search
+from scaffolder.models.ids import bare_name
+from scaffolder.models.lm import build_lm
+from scaffolder.models.outcome import classify
+from scaffolder.models.requests import Request
+from scaffolder.run.budget import CapReachedError
+from scaffolder.run.pacing import retry_delay
 from scaffolder.run.session import Session
 from scaffolder.worker.failures import causes
 
 _HELP = "check `model`, `options`, `base_url_env` and `key_env` under `prompts.optimize`"
+
+
+class Halt(BaseException):
+    """Not an `Exception`: DSPy and GEPA catch those, and go on with a score of 0 or no proposal."""
+
+    def __init__(self, reason: str, failure: ScaffoldError | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.failure = failure
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        """A cap that is reached is an end, and no failure."""
+        if isinstance(error, CapReachedError):
+            return cls(error.message)
+        if not isinstance(error, ScaffoldError):
+            error = ScaffoldError(
+                f"the search failed with {type(error).__name__}: {shorten(str(error), 500)}",
+                help="if the proposing model's reply could not be read, name a stronger one in "
+                "`prompts.optimize.model`",
+            )
+        return cls("an error cut it short", error)
+
+
+@contextmanager
+def halting() -> Iterator[None]:
+    """Whatever goes wrong in the block gets past the optimiser that called it."""
+    try:
+        yield
+    except Exception as error:
+        raise Halt.of(error) from error
 
 
 class Proposer:

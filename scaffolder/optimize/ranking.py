@@ -8,15 +8,14 @@ from math import inf
 
 import numpy as np
 
-from scaffolder.experiment.experiment import Experiment
-from scaffolder.experiment.measure import Number
-from scaffolder.optimize.readings import Readings, broken_rows, unknown_rows
+from scaffolder.experiment import Experiment, Number
+from scaffolder.optimize.scoring import Readings, broken_rows, unknown_rows
 from scaffolder.phrases import counted
-from scaffolder.table.table import Table
+from scaffolder.store.table import Table
+from scaffolder.verdict.amounts import amount
+from scaffolder.verdict.decision_rule import allowed_fall
+from scaffolder.verdict.estimation.estimators import Indices
 from scaffolder.verdict.estimation.figures import within_budget
-from scaffolder.verdict.estimation.rows import Indices
-from scaffolder.verdict.formats import amount
-from scaffolder.verdict.rule import allowed_fall
 
 BEFORE, AFTER = "before", "after"
 

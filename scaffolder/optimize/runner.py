@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from scaffolder.apps.messages import WorkerError
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm, Replacement
-from scaffolder.optimize.open_cases import OpenCases
-from scaffolder.optimize.readings import unknown_rows
-from scaffolder.process.messages import WorkerError
-from scaffolder.run.arms.calling import row_keys
-from scaffolder.run.arms.versions import find_versions
-from scaffolder.run.calls.health import CallsFailedError
+from scaffolder.experiment import Arm, Replacement
+from scaffolder.optimize.preparing import OpenCases
+from scaffolder.optimize.scoring import unknown_rows
+from scaffolder.run.arms import find_versions
+from scaffolder.run.calling import row_keys
 from scaffolder.run.measuring import measure
+from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
-from scaffolder.table.table import Table
-from scaffolder.worker.dspy_program import TRACES
+from scaffolder.store.table import Table
+from scaffolder.worker.dspy_support import TRACES
 
 _ARM = "proposal"
 _MOST_UNKNOWN = 0.2

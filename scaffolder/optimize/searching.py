@@ -6,17 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.optimize.halt import Halt
 from scaffolder.optimize.preparing import Prepared, reference_fields
-from scaffolder.optimize.program_file import ProgramFile
-from scaffolder.optimize.proposer import Proposer
+from scaffolder.optimize.prompt_files import ProgramFile
+from scaffolder.optimize.proposer import Halt, Proposer
 from scaffolder.optimize.ranking import paired
 from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
 from scaffolder.optimize.trials import Trials
 from scaffolder.run.budget import Budget
 from scaffolder.run.options import Listener, Progress
 from scaffolder.run.session import Session
-from scaffolder.table.table import Table
+from scaffolder.store.table import Table
 
 INTERRUPTED = "it was interrupted"
 

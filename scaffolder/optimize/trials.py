@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scaffolder.cases.case import Case
-from scaffolder.optimize.allowance import Allowance
-from scaffolder.optimize.case_scores import CaseScore, CaseScorer
-from scaffolder.optimize.halt import Halt, halting
-from scaffolder.optimize.program_file import ProgramFile, Step
-from scaffolder.optimize.prompt_file import Rewritable
+from scaffolder.optimize.preparing import Allowance
+from scaffolder.optimize.prompt_files import ProgramFile, Rewritable, Step
+from scaffolder.optimize.proposer import Halt, halting
 from scaffolder.optimize.ranking import rank_proposal
 from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
-from scaffolder.store.answers import digest
-from scaffolder.table.table import Table
+from scaffolder.optimize.scoring import CaseScore, CaseScorer
+from scaffolder.store.cache import digest
+from scaffolder.store.table import Table
 
 _UNREAD_VERSIONS = 3
 _NEUTRAL = 0.5

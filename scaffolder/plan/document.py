@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from scaffolder.errors import Finding, KeyPath, Location, Place, Problem, ScaffoldError
-from scaffolder.files.text import read_text
-from scaffolder.files.yaml import Entries, Items, YamlLimitError, parse_yaml
-from scaffolder.plan.model import Plan
-from scaffolder.plan.part import Reading
+from scaffolder.files import read_text
+from scaffolder.plan.schema import Plan
+from scaffolder.plan.values import Reading
+from scaffolder.yaml_text import Entries, Items, YamlLimitError, parse_yaml
 
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 50_000

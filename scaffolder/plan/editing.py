@@ -12,9 +12,9 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.files.text import read_text
-from scaffolder.files.yaml import YamlLimitError, parse_yaml
+from scaffolder.files import read_text
 from scaffolder.plan.document import MAX_BYTES, MAX_VALUES
+from scaffolder.yaml_text import YamlLimitError, parse_yaml
 
 Keys = tuple[str, ...]
 Value = str | Sequence[str]

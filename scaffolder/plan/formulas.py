@@ -6,8 +6,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
 
-from scaffolder.plan.expressions import RESERVED, Expression, ExpressionError, parse, syntax_tree
-from scaffolder.plan.translation import case_field
+from scaffolder.plan.expressions import (
+    RESERVED,
+    Expression,
+    ExpressionError,
+    case_field,
+    parse,
+    syntax_tree,
+)
 
 _FORMS = "write a boolean column, `mean(column)`, or arithmetic over sums: `sum(a) / sum(b)`"
 

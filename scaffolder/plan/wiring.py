@@ -4,25 +4,36 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from scaffolder.experiment.app import App, Arm, Edit, Replacement
-from scaffolder.experiment.columns import (
+from scaffolder.experiment import (
+    App,
+    Arm,
+    Cases,
     Column,
     Computed,
+    Credentials,
+    Edit,
+    Experiment,
+    Flag,
     HumanLabels,
+    Judge,
     Judged,
-    RowFunction,
+    Mean,
+    Measure,
+    NoGuardrail,
+    Number,
+    Pooled,
+    Replacement,
     Scored,
+    Search,
+    Splits,
 )
-from scaffolder.experiment.data import Cases, Flag, Splits
-from scaffolder.experiment.experiment import Credentials, Experiment, Judge, Search
-from scaffolder.experiment.measure import Mean, Measure, NoGuardrail, Number, Pooled
-from scaffolder.plan.columns import TYPES, in_reading_order
+from scaffolder.plan import measure_section
 from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
 from scaffolder.plan.formulas import parse_flag, parse_value
-from scaffolder.plan.model import Plan
-from scaffolder.plan.part import UnreadableError
-from scaffolder.plan.sections import measure as planned
-from scaffolder.plan.sections.prompts import Variant
+from scaffolder.plan.inference import TYPES, in_reading_order
+from scaffolder.plan.schema import Plan, Variant
+from scaffolder.plan.values import UnreadableError
+from scaffolder.row_functions import RowFunction
 
 Link = Callable[[str, Expression], RowFunction]
 """Turns an expression into a function. The text suggests a name for it."""
@@ -149,12 +160,12 @@ def _change(variant: Variant) -> Edit | Replacement | None:
     return Edit(variant.file, old=variant.old or "", new=variant.new or "")
 
 
-def wire_judged(name: str, column: planned.Column) -> Judged:
+def wire_judged(name: str, column: measure_section.Column) -> Judged:
     human = HumanLabels(**column.human.values()) if column.human else None
     return Judged(name, column.judge or "", sees=column.sees, human=human)
 
 
-def _column(name: str, column: planned.Column, link: Link) -> Column:
+def _column(name: str, column: measure_section.Column, link: Link) -> Column:
     if column.function:
         return Scored(name, column.function, TYPES[column.type])
     if column.judge:
@@ -168,7 +179,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
         coverage=wire_number("coverage", measure.coverage, link) if measure.coverage else None,
         metric=wire_number("metric", measure.metric, link),
         guardrail=NoGuardrail(guardrail.none)
-        if isinstance(guardrail, planned.NoGuardrail)
+        if isinstance(guardrail, measure_section.NoGuardrail)
         else wire_number("guardrail", guardrail, link),
         also=[wire_number(f"also_{n}", each, link) for n, each in enumerate(measure.also, 1)],
         act_at=float(measure.act_at),
@@ -181,7 +192,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
     )
 
 
-def wire_number(role: str, number: planned.Number, link: Link = compiled) -> Number:
+def wire_number(role: str, number: measure_section.Number, link: Link = compiled) -> Number:
     def linked(name: str, expression: Expression) -> str | RowFunction:
         is_column = expression.columns == [expression.python]
         return expression.python if is_column else link(name, expression)
@@ -201,7 +212,7 @@ def wire_number(role: str, number: planned.Number, link: Link = compiled) -> Num
         at_most=_float(number.at_most),
         at_least=_float(number.at_least),
         higher_is_better=number.higher_is_better,
-        blocks=number.blocks if isinstance(number, planned.Guardrail) else None,
+        blocks=number.blocks if isinstance(number, measure_section.Guardrail) else None,
     )
 
 

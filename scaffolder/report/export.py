@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import NoneType
 from typing import Any
 
-from scaffolder.table.table import ArmRows, Table
+from scaffolder.store.table import ArmRows, Table
 
 FEWEST_ALIKE = 5
 """A sealed export has the flags only if this many cases share each combination of them."""

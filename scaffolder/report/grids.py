@@ -2,7 +2,7 @@
 
 from scaffolder.phrases import counted, excerpt
 from scaffolder.report.wording import GATES, accuracy_cells
-from scaffolder.verdict.formats import (
+from scaffolder.verdict.amounts import (
     bounds,
     change_text,
     change_value,

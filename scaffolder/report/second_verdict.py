@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scaffolder.cases.fingerprints import dataset_fingerprint
+from scaffolder.cases.case import dataset_fingerprint
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.columns import BUILT_IN, Computed, reads
-from scaffolder.experiment.experiment import Experiment
+from scaffolder.experiment import BUILT_IN, Computed, Experiment
+from scaffolder.git.app_source import AppSource
 from scaffolder.history.entries import read_entries, runs_among
-from scaffolder.history.fingerprints import grader_fingerprints
-from scaffolder.repo.arms import AppSource
+from scaffolder.history.metric_fingerprint import grader_fingerprints
 from scaffolder.report.wording import VERDICTS
-from scaffolder.table.table import Table
+from scaffolder.row_functions import reads
+from scaffolder.store.table import Table
 from scaffolder.verdict.decide import decide
-from scaffolder.verdict.estimation.lineage import Lineage
+from scaffolder.verdict.estimation.cells import Lineage
 from scaffolder.verdict.result import Result
 
 _RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"

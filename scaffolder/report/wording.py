@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scaffolder.phrases import counted, excerpt
-from scaffolder.stats.estimate import Estimate
-from scaffolder.verdict.case_names import MOST_NAMED
-from scaffolder.verdict.formats import (
+from scaffolder.verdict.amounts import (
     NOT_AVAILABLE,
     amount,
     bounds,
@@ -14,6 +12,7 @@ from scaffolder.verdict.formats import (
     margin,
     plain,
 )
+from scaffolder.verdict.breakdown import MOST_NAMED
 from scaffolder.verdict.result import (
     HARMS,
     ArmResult,
@@ -27,6 +26,7 @@ from scaffolder.verdict.result import (
     Standing,
     Verdict,
 )
+from scaffolder.verdict.stats.estimate import Estimate
 
 VERDICTS: dict[Verdict, str] = {
     "better": "better",

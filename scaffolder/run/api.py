@@ -5,25 +5,25 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
-from scaffolder.experiment.experiment import Experiment
+from scaffolder.cases.case import dataset_fingerprint, split_fingerprint
+from scaffolder.experiment import Experiment
 from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import Entry, read_entries
-from scaffolder.providers.prices import rates
-from scaffolder.run.arms.calling import row_keys
-from scaffolder.run.arms.notes import what_is_compared
-from scaffolder.run.arms.versions import Version, find_versions
-from scaffolder.run.calls.health import CallsFailedError
+from scaffolder.models.prices import rates
+from scaffolder.run.arms import Version, find_versions
+from scaffolder.run.calling import row_keys
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
+from scaffolder.run.notes import what_is_compared
 from scaffolder.run.options import Listener, Options
+from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
-from scaffolder.store.answers import digest
+from scaffolder.store.cache import digest
 from scaffolder.store.database import sole_run
-from scaffolder.store.records import append_record, new_stamp
-from scaffolder.store.tables import save_table, stored_table
-from scaffolder.table.table import RunFacts, Table
+from scaffolder.store.run_records import append_record, new_stamp
+from scaffolder.store.stored_tables import save_table, stored_table
+from scaffolder.store.table import RunFacts, Table
 from scaffolder.verdict.result import Result
 
 
@@ -56,10 +56,10 @@ def run_selection(
     with sole_run(experiment.folder, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
         earlier = read_entries(experiment.folder)
-        session.preloads.append(partial(import_module, "scaffolder.run.recording"))
+        session.preloads.append(partial(import_module, "scaffolder.run.history_record"))
         session.preloads.append(partial(rates, experiment.app.model))
         table, draws = _table(session, selection, reason, earlier)
-        from scaffolder.run.recording import conclude
+        from scaffolder.run.history_record import conclude
 
         result, record = conclude(session, table, earlier, draws)
         save_table(session.database, table)

@@ -10,11 +10,11 @@ import threading
 from collections.abc import Sequence
 from functools import partial
 
+from scaffolder.apps.messages import Decision
 from scaffolder.errors import ScaffoldError
+from scaffolder.models.prices import cost, may_be_billed, most_cost
+from scaffolder.models.requests import Request
 from scaffolder.phrases import counted
-from scaffolder.process.messages import Decision
-from scaffolder.providers.prices import cost, may_be_billed, most_cost
-from scaffolder.providers.requests import Request
 from scaffolder.run.options import Options
 
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from scaffolder.process.group import WorkerGroup
-from scaffolder.run.arms.calling import arm_rows, row_keys
-from scaffolder.run.arms.versions import Version, find_versions
-from scaffolder.run.columns.judging import Judging
+from scaffolder.apps.supervisor import WorkerGroup
+from scaffolder.run.arms import Version, find_versions
+from scaffolder.run.calling import arm_rows, row_keys
+from scaffolder.run.columns.judged import Judging
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
-from scaffolder.store.answers import Generation
-from scaffolder.table.table import RowError, Table
+from scaffolder.store.cache import Generation
+from scaffolder.store.table import RowError, Table
 
 _NOT_CALLED = RowError("provider", "not called yet")
 

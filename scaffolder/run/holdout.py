@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.columns import Judged
+from scaffolder.experiment import Judged
 from scaffolder.history.entries import Entry, Look, Run
-from scaffolder.run.arms.calling import row_keys
-from scaffolder.run.arms.versions import Version
+from scaffolder.run.arms import Version
+from scaffolder.run.calling import row_keys
 from scaffolder.run.forecast import forecast
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
-from scaffolder.store.answers import digest
-from scaffolder.store.records import append_record
-from scaffolder.store.tables import shown_keys
-from scaffolder.table.table import RunFacts
+from scaffolder.store.cache import digest
+from scaffolder.store.run_records import append_record
+from scaffolder.store.stored_tables import shown_keys
+from scaffolder.store.table import RunFacts
 
 _SKETCH = 32
 _KEY_LENGTH = 12

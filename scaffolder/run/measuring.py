@@ -3,17 +3,18 @@
 import time
 from collections.abc import Callable, Sequence
 
+from scaffolder.apps.supervisor import WorkerGroup
 from scaffolder.cases.case import Case
-from scaffolder.experiment.columns import Computed, Judged, reads
-from scaffolder.process.group import WorkerGroup
-from scaffolder.run.arms import notes
-from scaffolder.run.arms.calling import arm_rows, call_arms, row_keys, start_needed_arms
-from scaffolder.run.arms.versions import Version
-from scaffolder.run.calls.caller import RETRIED
-from scaffolder.run.columns.judging import Judging
-from scaffolder.run.columns.scoring import require_known_columns, score, start_scorer
+from scaffolder.experiment import Computed, Judged
+from scaffolder.row_functions import reads
+from scaffolder.run import notes
+from scaffolder.run.arms import Version
+from scaffolder.run.caller import RETRIED
+from scaffolder.run.calling import arm_rows, call_arms, row_keys, start_needed_arms
+from scaffolder.run.columns.computed import require_known_columns, score, start_scorer
+from scaffolder.run.columns.judged import Judging
 from scaffolder.run.session import Session
-from scaffolder.table.table import Calls, Table
+from scaffolder.store.table import Calls, Table
 
 
 def measure(

@@ -8,20 +8,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from scaffolder.apps.supervisor import WorkerGroup
 from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm
-from scaffolder.experiment.columns import RowFunction
-from scaffolder.process.group import WorkerGroup
-from scaffolder.run.arms.versions import find_versions, start_arm
-from scaffolder.run.columns.judging import Judging
-from scaffolder.run.columns.scoring import describe_failure
+from scaffolder.experiment import Arm
+from scaffolder.row_functions import RowFunction
+from scaffolder.run.arms import find_versions, start_arm
+from scaffolder.run.columns.computed import describe_failure
+from scaffolder.run.columns.judged import Judging
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener
 from scaffolder.run.session import Session
-from scaffolder.store.answers import Stored
-from scaffolder.table.table import ArmRows
+from scaffolder.store.cache import Stored
+from scaffolder.store.table import ArmRows
 
 _LONGEST_SHOWN = 600
 _LONGEST_CASE = 150

@@ -7,10 +7,9 @@ from typing import Literal
 from scaffolder.cases.case import Case
 from scaffolder.cases.loader import load_cases, read_cases
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment.app import Arm
-from scaffolder.experiment.data import Cases
+from scaffolder.experiment import Arm, Cases
 from scaffolder.run.session import Session
-from scaffolder.store.answers import digest
+from scaffolder.store.cache import digest
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from scaffolder.apps.packages import installed
 from scaffolder.cases.case import Case
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.problems import raise_first
 from scaffolder.check.engine import check_plan
-from scaffolder.check.formats.text import render_text
+from scaffolder.check.rendering import render_text
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.experiment import Experiment
+from scaffolder.experiment import Experiment
 from scaffolder.generate.manifest import current_plan
-from scaffolder.process.environment import installed
-from scaffolder.repo.arms import AppSource
+from scaffolder.git.app_source import AppSource
 from scaffolder.run.budget import Budget
 from scaffolder.run.options import Listener, Options
-from scaffolder.run.secrets import Secrets
-from scaffolder.store.answers import AnswerCache
+from scaffolder.run.redaction import Secrets
+from scaffolder.store.cache import AnswerCache
 from scaffolder.store.database import open_database
 
 

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.experiment import STATE
+from scaffolder.experiment import STATE
 
 MIGRATIONS = [
     """

@@ -1,22 +1,31 @@
-"""Where the metric moved: by slice, by case, and between repeats."""
+"""Where the metric moved: by arm, by slice, by case, and between repeats."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from scaffolder.cases.case import Case
-from scaffolder.table.table import Table
-from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.cases.labels import as_text
+from scaffolder.cases.loader import is_made_up
+from scaffolder.phrases import excerpt
+from scaffolder.store.table import ArmRows, Table
+from scaffolder.verdict.estimation.estimators import Indices, Mask, SumEstimator
 from scaffolder.verdict.estimation.evidence import changes_of, contrasts_of
 from scaffolder.verdict.estimation.figures import figure_of
-from scaffolder.verdict.estimation.rows import Indices, Mask
 from scaffolder.verdict.estimation.series import Series
-from scaffolder.verdict.result import Flips, Slice
+from scaffolder.verdict.result import ArmResult, Comparison, ErrorGroup, Flips, JudgeResult, Slice
 
 MOST_SLICES = 50
 MOST_VALUES = 1000
 """Of one field. Only the largest groups of a field with more are ranked."""
+
+MOST_MESSAGES = 3
+
+MOST_NAMED = 5
+"""Of one list of cases that flipped or vary."""
+MOST_DISAGREEMENTS = 100
+"""Of one judge, the most that any report shows."""
 
 
 def slices_of(
@@ -96,3 +105,72 @@ def _slice(field: str, value: str, part: Series) -> Slice:
         figures=figures,
         changes=changes_of(figures, contrasts_of(part, figures)),
     )
+
+
+def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case]) -> ArmResult:
+    rows, varying = table.arms[name], varying_cases(series, name)
+    return ArmResult(
+        name=name,
+        commit=rows.commit,
+        dirty=rows.dirty,
+        fingerprint=rows.fingerprint,
+        model=rows.model,
+        answered_by=list(rows.answered_by),
+        rows=len(table.cases) * table.repeats,
+        errors=sum(map(bool, rows.errors.values())),
+        error_groups=_error_groups(rows, table.sealed),
+        truncated=rows.finishes.get("length", 0),
+        refused=rows.finishes.get("refusal", 0),
+        varying=int(varying.sum()),
+        varying_ids=ids_of(varying, cases, table.sealed),
+    )
+
+
+def _error_groups(rows: ArmRows, sealed: bool) -> list[ErrorGroup]:
+    """A sealed table gives no message, since any of them may quote a case."""
+    messages: dict[str, list[str]] = defaultdict(list)
+    for _, errors in sorted(rows.errors.items()):
+        first_of_kind = {error.kind: error for error in reversed(errors)}
+        for kind, error in first_of_kind.items():
+            messages[kind].append(excerpt(error.text, 200))
+    return [
+        ErrorGroup(
+            kind=kind,
+            rows=len(texts),
+            messages={} if sealed else dict(Counter(texts).most_common(MOST_MESSAGES)),
+        )
+        for kind, texts in sorted(messages.items(), key=lambda item: -len(item[1]))
+    ]
+
+
+def shown_ids(
+    arms: Iterable[ArmResult], comparisons: Iterable[Comparison], judges: Iterable[JudgeResult]
+) -> Iterator[str]:
+    """The cases that a report may mention."""
+    for arm in arms:
+        yield from arm.varying_ids[:MOST_NAMED]
+    for comparison in comparisons:
+        yield from comparison.flips.lost_ids[:MOST_NAMED]
+        yield from comparison.flips.gained_ids[:MOST_NAMED]
+    for judge in judges:
+        yield from (each.case_id for each in judge.disagreements[:MOST_DISAGREEMENTS])
+
+
+def names_of(cases: Sequence[Case], ids: Iterable[str]) -> dict[str, str]:
+    """By id, the start of whichever input best tells these cases apart."""
+    wanted = set(filter(is_made_up, ids))
+    listed = [case for case in cases if case.id in wanted]
+    choices = [
+        {case.id: excerpt(as_text(case.inputs[parameter]), 40) for case in listed}
+        for parameter in (listed[0].inputs if listed else ())
+    ]
+    pieces = max(choices, key=_distinctness, default={})
+    uses = Counter(pieces.values())
+    return {
+        id: f'"{piece}"' if uses[piece] == 1 else f'"{piece}" ({id})'
+        for id, piece in pieces.items()
+    }
+
+
+def _distinctness(pieces: dict[str, str]) -> tuple[int, int]:
+    return len(set(pieces.values())), sum(map(len, pieces.values()))

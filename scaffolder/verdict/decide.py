@@ -8,23 +8,42 @@ import numpy as np
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.columns import Column
-from scaffolder.experiment.direction import USAGE
-from scaffolder.experiment.measure import Measure, Number
-from scaffolder.table.table import Table
-from scaffolder.verdict import advice
-from scaffolder.verdict.arms import describe_arm
-from scaffolder.verdict.breakdown import flips_of, slices_of
-from scaffolder.verdict.case_names import names_of, shown_ids
+from scaffolder.experiment import Column, Measure, Number
+from scaffolder.row_functions import USAGE
+from scaffolder.store.table import Label, Table
+from scaffolder.verdict import sentences
+from scaffolder.verdict.breakdown import describe_arm, flips_of, names_of, shown_ids, slices_of
+from scaffolder.verdict.decision_rule import Rule
+from scaffolder.verdict.estimation.cells import Lineage
 from scaffolder.verdict.estimation.evidence import Evidence, Reader
-from scaffolder.verdict.estimation.lineage import Lineage
+from scaffolder.verdict.estimation.figures import reaches
 from scaffolder.verdict.estimation.series import Series
-from scaffolder.verdict.gains import OVERFITTED, gains_of
 from scaffolder.verdict.gates import shortfall
-from scaffolder.verdict.judges import assess_judges
-from scaffolder.verdict.notes import notes_on, ranking_note
-from scaffolder.verdict.result import Comparison, JudgeResult, NumberResult, Result, Slice
-from scaffolder.verdict.rule import Rule
+from scaffolder.verdict.result import (
+    Change,
+    Comparison,
+    Disagreement,
+    Figure,
+    Gain,
+    Gains,
+    JudgeAccuracy,
+    JudgeResult,
+    NumberResult,
+    Result,
+    Slice,
+    Standing,
+    Verdict,
+)
+from scaffolder.verdict.sentences import notes_on, ranking_note
+from scaffolder.verdict.stats.judge_statistics import Agreement, judge_agreement
+
+OVERFITTED = (
+    "It is rejected as overfitted: the holdout rules out the gain seen on dev. Keep the baseline, "
+    "and add varied dev cases before choosing again."
+)
+
+FEWEST_FOR_AN_ARM = 20
+GOOD_KAPPA = 0.6
 
 
 def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) -> Result:
@@ -97,15 +116,15 @@ class _Comparer:
         ruling = rule.apply()
         next_steps, settle = [], None
         if ruling.verdict == "no_verdict":
-            next_steps += advice.remedies(table, arm)
+            next_steps += sentences.remedies(table, arm)
         gains = gains_of(table, metric.result, arm, ruling.verdict)
         if gains and gains.overfitted:
             next_steps.append(OVERFITTED)
         elif ruling.verdict == "inside_noise":
-            settle = advice.settle_of(metric, arm, measure)
-            next_steps.append(advice.settle_advice(metric, arm, measure, settle))
+            settle = sentences.settle_of(metric, arm, measure)
+            next_steps.append(sentences.settle_advice(metric, arm, measure, settle))
         if table.sealed:
-            next_steps += advice.holdout_advice(table, measure, self.slices, arm)
+            next_steps += sentences.holdout_advice(table, measure, self.slices, arm)
         blockers = [*ruling.blockers, *table.run.dev_blockers] or _split_blockers(table)
         ready = not ruling.blockers and table.run.split == "dev" and table.run.has_holdout
         if ready:
@@ -119,11 +138,11 @@ class _Comparer:
             change=metric.result.changes[arm],
             blockers=blockers,
             cautions=[
-                *advice.judge_cautions(self.evidence, self.judges),
-                *advice.correction_cautions(self.evidence, arm),
+                *sentences.judge_cautions(self.evidence, self.judges),
+                *sentences.correction_cautions(self.evidence, arm),
                 *rule.cautions(),
-                *advice.gate_cautions(self.evidence, arm),
-                *advice.synthetic_cautions(self.synthetic, arm),
+                *sentences.gate_cautions(self.evidence, arm),
+                *sentences.synthetic_cautions(self.synthetic, arm),
             ],
             advice=next_steps,
             flips=flips_of(self.by_case, arm, self.cases, table.sealed),
@@ -162,3 +181,83 @@ def _refuse_repeated_names(measure: Measure) -> None:
     name, count = Counter(number.name for number in measure.numbers).most_common(1)[0]
     if count > 1:
         raise ScaffoldError(f"{count} numbers are called `{name}`", help="give each its own name")
+
+
+def gains_of(table: Table, metric: NumberResult, arm: str, verdict: Verdict) -> Gains | None:
+    """Overfitted: the holdout shows no gain, and its interval rules out the one seen on dev."""
+    stored = dict(table.run.dev_gain or {})
+    if stored.pop("metric", None) != metric.name:
+        return None
+    stored |= {side: Figure(**stored[side]) for side in ("before", "after")}
+    stored["change"] = Change(**stored["change"])
+    dev = Gain(**stored)
+    before, change = next(iter(metric.figures.values())), metric.changes[arm]
+    holdout = Gain(
+        source=f"run {table.run.id}", before=before, after=metric.figures[arm], change=change
+    )
+    sign = 1 if metric.rises else -1
+    ends = (dev.change.delta, dev.change.least, dev.change.most)
+    promised = min((sign * end for end in ends if end is not None), default=0)
+    best = change.high if metric.rises else change.low
+    refuted = best is not None and promised > 0 and not reaches(sign * best, promised)
+    failed = verdict in ("inside_noise", "worse")
+    return Gains(dev=dev, holdout=holdout, overfitted=failed and refuted and not dev.caveat)
+
+
+def assess_judges(table: Table) -> list[JudgeResult]:
+    return [_assess(table, column) for column in table.judged]
+
+
+def _assess(table: Table, column: str) -> JudgeResult:
+    labels = [x for x in table.labels if x.column == column and x.judge_passed is not None]
+    by_arm = {arm: [label for label in labels if label.rows.get(arm)] for arm in table.arms}
+    disputed = [label for label in labels if label.passed != label.judge_passed]
+    agreement = _agreement(labels)
+    return JudgeResult(
+        column=column,
+        standing=_standing(agreement),
+        accuracy=_accuracy(agreement) if labels else None,
+        by_arm={
+            arm: _accuracy(_agreement(own))
+            for arm, own in by_arm.items()
+            if len(own) >= FEWEST_FOR_AN_ARM
+        },
+        disagreed=len(disputed),
+        disagreements=[] if table.sealed else [_disagreement(label) for label in disputed],
+    )
+
+
+def _standing(agreement: Agreement) -> Standing:
+    """Failing to beat chance condemns a judge only if the labels also rule out a good one."""
+    if not agreement.labels:
+        return "unvalidated"
+    if agreement.beats_chance:
+        return "validated"
+    kappa = agreement.kappa
+    if agreement.beats_chance is None or kappa.value is None or kappa.high is None:
+        return "too_few_labels"
+    return "chance" if kappa.value <= 0 or kappa.high < GOOD_KAPPA else "too_few_labels"
+
+
+def _agreement(labels: Sequence[Label]) -> Agreement:
+    return judge_agreement([x.passed for x in labels], [bool(x.judge_passed) for x in labels])
+
+
+def _accuracy(agreement: Agreement) -> JudgeAccuracy:
+    return JudgeAccuracy(
+        labels=agreement.labels,
+        true_positive_rate=agreement.true_positive_rate,
+        true_negative_rate=agreement.true_negative_rate,
+        agreement=agreement.agreement,
+        kappa=agreement.kappa,
+    )
+
+
+def _disagreement(label: Label) -> Disagreement:
+    return Disagreement(
+        case_id=label.case_id,
+        output=label.output,
+        person_passed=label.passed,
+        person_reason=label.reason,
+        judge_reason=label.judge_reason,
+    )

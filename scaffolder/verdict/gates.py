@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scaffolder.experiment.measure import cases_needed
+from scaffolder.experiment import cases_needed
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
 

@@ -6,8 +6,8 @@ The result of a sealed table holds no case id, output or error message.
 from dataclasses import dataclass, field
 from typing import Literal
 
-from scaffolder.stats.estimate import Estimate
-from scaffolder.table.table import RunFacts
+from scaffolder.store.table import RunFacts
+from scaffolder.verdict.stats.estimate import Estimate
 
 Verdict = Literal[
     "better", "worse", "inside_noise", "no_worse", "coverage_fell", "guardrail_broken", "no_verdict"

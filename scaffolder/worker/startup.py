@@ -7,20 +7,18 @@ import os
 import sys
 from typing import Any
 
-from . import dspy_cache
-from .calls import main_thread, runners
-from .calls.running import RunningCalls
+from . import dspy_support, loading, runners
+from . import runners as main_thread
 from .channel import Channel
-from .dspy_program import Tracer
+from .dspy_support import Tracer
 from .failures import StartError
+from .isolation.audit import Audit
 from .isolation.guard import Isolation
-from .isolation.layout import Layout
+from .isolation.other_versions import Layout
 from .isolation.own_copies import OwnCopies
-from .loading import search_path
-from .loading.targets import Loader
-from .reads.audit import Audit
-from .reads.files import FileReads
-from .reads.variables import Variables
+from .isolation.reads import FileReads, Variables
+from .loading import Loader
+from .running_calls import RunningCalls
 from .traffic import observer
 
 
@@ -33,7 +31,7 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     _isolate_and_watch(settings, channel, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
-        search_path.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
+        loading.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
     )
     try:
         if settings["entry_point"] is None:
@@ -64,7 +62,7 @@ def _prepare(channel: Channel) -> None:
     # Without it, the first call stalls while a price table is fetched.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     observer.install()
-    dspy_cache.disable()
+    dspy_support.disable()
     main_thread.install(lambda reason: channel.quit(serial=reason))
 
 
@@ -75,7 +73,7 @@ def _isolate_and_watch(
     folder, guard = settings["folder"], settings["guard"]
     roots = settings["import_roots"] or [folder]
     layout = Layout(folder, roots, path, **guard) if guard else None
-    search_path.hand_over(layout.path if layout else [*roots, *path], preloaded)
+    loading.hand_over(layout.path if layout else [*roots, *path], preloaded)
     files, variables = FileReads(layout, channel.report_read), Variables(channel.report_read)
     isolation = copies = None
     if layout:

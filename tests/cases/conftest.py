@@ -1,7 +1,7 @@
 import pytest
 
 from scaffolder.cases.loader import read_cases
-from scaffolder.experiment.data import Cases
+from scaffolder.experiment import Cases
 
 
 @pytest.fixture

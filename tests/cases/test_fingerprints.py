@@ -1,8 +1,7 @@
 import pytest
 
-from scaffolder.cases.examples import to_examples
-from scaffolder.cases.fingerprints import dataset_fingerprint, split_fingerprint
-from scaffolder.experiment.data import Splits
+from scaffolder.cases.case import dataset_fingerprint, split_fingerprint, to_examples
+from scaffolder.experiment import Splits
 
 CSV = "message,Meta.n,control,note,split\na,3,YES,,dev\nb,4,,hm,holdout\n"
 JSONL = """\

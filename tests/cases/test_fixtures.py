@@ -1,7 +1,7 @@
 import pytest
 
 from scaffolder.cases.loader import read_cases
-from scaffolder.experiment.data import Cases
+from scaffolder.experiment import Cases
 
 
 def test_a_path_becomes_the_files_text_and_part_of_the_key(tmp_path, read):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from scaffolder.cases.loader import load_cases
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.data import Cases, Splits
+from scaffolder.experiment import Cases, Splits
 
 FAMILIES = "message,family\na,x\nb,x\nc,007\n"
 

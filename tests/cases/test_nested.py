@@ -3,7 +3,7 @@ import json
 import pytest
 
 from scaffolder.cases.loader import read_cases
-from scaffolder.experiment.data import Cases
+from scaffolder.experiment import Cases
 
 
 def test_an_inspect_file_works_as_it_is(load):

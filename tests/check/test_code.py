@@ -6,12 +6,11 @@ from textwrap import dedent
 import pytest
 
 from scaffolder.check.code.modules import Codebase
-from scaffolder.check.code.reader import Reader
 from scaffolder.check.code.references import Target
-from scaffolder.check.code.returns import absent_field, returned_fields
-from scaffolder.check.code.signatures import parameters
-from scaffolder.experiment.app import App, Arm
-from scaffolder.repo.arms import AppSource
+from scaffolder.check.code.resolver import Reader
+from scaffolder.check.code.signatures import absent_field, parameters, returned_fields
+from scaffolder.experiment import App, Arm
+from scaffolder.git.app_source import AppSource
 from support.commands import python
 from support.repos import commit
 

@@ -2,7 +2,7 @@ import json
 import shlex
 from pathlib import Path
 
-from scaffolder.files.yaml import parse_yaml
+from scaffolder.yaml_text import parse_yaml
 from support.commands import scaffold
 from support.repos import commit, write
 

@@ -7,9 +7,9 @@ import pytest
 from check.harness import JUDGED, cases
 from check.sample_plans import COMPLETE, FILES, SMALLEST
 from scaffolder.check.engine import check_plan
-from scaffolder.check.formats.text import render_text
+from scaffolder.check.rendering import render_text
 from scaffolder.check.subject import Subject
-from scaffolder.stats.power import detectable_difference, units_needed
+from scaffolder.verdict.stats.power import detectable_difference, units_needed
 
 
 def rules(findings):

@@ -6,8 +6,7 @@ import pytest
 
 from check.harness import cases
 from scaffolder.check.engine import check_plan
-from scaffolder.check.formats.machine import render_github, render_json, render_sarif
-from scaffolder.check.formats.text import render_text
+from scaffolder.check.rendering import render_github, render_json, render_sarif, render_text
 
 TYPO = {"measure.metric.value": "corect"}
 

@@ -8,16 +8,14 @@ from hypothesis import strategies as st
 from check.harness import cases, message
 from scaffolder.cases.case import Case
 from scaffolder.check.engine import check_plan
-from scaffolder.check.formats.machine import render_github, render_json, render_sarif
-from scaffolder.check.formats.text import render_text
-from scaffolder.check.leaks.matching import find_leaks
-from scaffolder.check.leaks.prompt_text import readings
-from scaffolder.check.leaks.similarity import (
+from scaffolder.check.leaks.near_duplicates import (
     COMPARED_IN_FULL,
     _are_alike,
     _earlier_candidates,
     near_duplicates,
 )
+from scaffolder.check.leaks.pasted_cases import find_leaks, readings
+from scaffolder.check.rendering import render_github, render_json, render_sarif, render_text
 
 STOLEN = "My card wasn't returned by the café's machine,\nso cancel it today"
 TEMPLATE = "Read the following customer review and decide how its writer feels:"

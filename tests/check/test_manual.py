@@ -1,7 +1,6 @@
 from itertools import groupby
 
-from scaffolder.check.manual import entry
-from scaffolder.check.rule import all_rules
+from scaffolder.check.rule import all_rules, entry
 from support.drift import assert_current
 
 

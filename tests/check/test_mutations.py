@@ -7,8 +7,7 @@ import pytest
 from check.harness import JUDGED, PLAN, plan_text
 from check.sample_plans import COMPLETE, FILES
 from scaffolder.check.engine import check_plan
-from scaffolder.check.formats.machine import render_sarif
-from scaffolder.check.formats.text import render_text
+from scaffolder.check.rendering import render_sarif, render_text
 
 MORE_KEYS = [
     *("version", "ignore", "ignore.x", "models.judge.options", "models.judge.key_env"),

@@ -2,7 +2,7 @@ import pytest
 
 from check.harness import all_trials
 from scaffolder.check.engine import apply_rules, check_plan
-from scaffolder.check.formats.text import render_text
+from scaffolder.check.rendering import render_text
 from scaffolder.check.rule import Severity, all_rules
 from scaffolder.check.subject import Subject
 

@@ -2,8 +2,7 @@ import pytest
 
 from check.harness import JUDGED, PLAN, plan_text
 from scaffolder.check.engine import check_plan
-from scaffolder.check.formats.machine import render_github, render_json, render_sarif
-from scaffolder.check.formats.text import render_text
+from scaffolder.check.rendering import render_github, render_json, render_sarif, render_text
 from scaffolder.check.secret_shapes import (
     Secrecy,
     credential_spans,

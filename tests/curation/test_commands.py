@@ -7,8 +7,8 @@ from scaffolder.cases.loader import load_cases
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.wiring import wire_cases
 from scaffolder.store.database import open_database
-from scaffolder.store.tables import save_table
-from scaffolder.table.table import ArmRows, RunFacts, Table
+from scaffolder.store.stored_tables import save_table
+from scaffolder.store.table import ArmRows, RunFacts, Table
 from support.commands import scaffold
 
 PLAN = "# An unfinished plan.\nname: router\ndata:\n  source: {sampled: {from: A test}}\n"

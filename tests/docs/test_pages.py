@@ -86,7 +86,7 @@ def test_cases_are_sampled_split_and_refreshed(project):
 
 
 def test_the_judge_takes_the_reply_that_is_shown_and_its_outputs_are_labelled(project):
-    [part], [reply] = blocks("judges", "yaml"), blocks("judges", "xml")
+    [part], [reply] = blocks("judges", "yaml"), blocks("judges", "json")
     project.add_to_plan(load(part))
     project.add_to_plan({"measure": {"also": [{"name": "polite", "value": "polite"}]}})
     with ModelServer(lambda request: reply) as server:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 from typer.main import get_command
 
-from scaffolder.cli.run_eval.main import app as run_eval
+from scaffolder.cli.run_eval import app as run_eval
 from scaffolder.cli.scaffold import app as scaffold
 from support.manual import FENCED, ROOT
 

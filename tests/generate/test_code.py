@@ -12,15 +12,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.experiment.columns import reads
-from scaffolder.generate.columns import Functions
-from scaffolder.generate.layout import Text, lay_out
+from scaffolder.generate.formatting import Text, lay_out, return_statement
 from scaffolder.generate.project import generate_project
-from scaffolder.generate.unparse import return_statement
-from scaffolder.plan import comparisons
+from scaffolder.generate.python_code import Functions
+from scaffolder.plan import operators
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.expressions import RESERVED, parse
 from scaffolder.plan.wiring import wire
+from scaffolder.row_functions import reads
 from support.commands import python
 from support.projects import HOSTILE, PLAN, app_with_plan
 
@@ -138,11 +137,11 @@ def test_laying_out_an_expression_keeps_its_meaning(text):
 
 
 def test_the_helpers_that_projects_copy_suit_a_formatter_with_default_settings():
-    python("-m", "ruff", "format", "--isolated", "--check", comparisons.__file__, cwd=".", expect=0)
+    python("-m", "ruff", "format", "--isolated", "--check", operators.__file__, cwd=".", expect=0)
 
 
 def test_no_column_can_hide_a_name_that_the_helpers_use():
-    nodes = ast.walk(ast.parse(inspect.getsource(comparisons)))
+    nodes = ast.walk(ast.parse(inspect.getsource(operators)))
     used = {node.id for node in nodes if isinstance(node, ast.Name)} & vars(builtins).keys()
     for name in used - RESERVED:
         assert Functions().link(name, parse("true")).name != name

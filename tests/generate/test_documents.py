@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.generate.project import generate_project
-from scaffolder.generate.quoting import prose, quoted
+from scaffolder.generate.render import prose, quoted
 from scaffolder.generate.requirement import direct_reference, parse_requirement, recorded_url
 from scaffolder.plan.document import read_plan
 from support.projects import HOSTILE, PLAN, app_with_plan, contents

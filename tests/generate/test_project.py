@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.experiment import MANIFEST
+from scaffolder.experiment import MANIFEST
 from scaffolder.generate.manifest import current_plan
 from scaffolder.generate.project import generate_project
 from scaffolder.plan.document import read_plan

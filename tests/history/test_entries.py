@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.history.entries import entries_with_records, read_entries
-from scaffolder.report.history import history_json, history_text
+from scaffolder.report.history_text import history_json, history_text
 from support.entries import arm, record
 
 RECORD = json.dumps(record(arm("old"), arm("new"), ship=True))

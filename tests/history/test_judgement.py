@@ -8,7 +8,7 @@ import pytest
 from scaffolder.history.drift import find_drift
 from scaffolder.history.earlier_runs import dev_gain
 from scaffolder.history.entries import AppVersion, Optimisation, Provenance
-from scaffolder.history.shifts import between_samples
+from scaffolder.history.shipped import between_samples
 from scaffolder.history.status import Present, find_status
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.result import Figure

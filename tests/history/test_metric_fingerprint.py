@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from scaffolder.experiment.columns import Computed
-from scaffolder.history import syntax
-from scaffolder.history.fingerprints import metric_fingerprint
-from scaffolder.repo.arms import AppSource
+from scaffolder.experiment import Computed
+from scaffolder.git.app_source import AppSource
+from scaffolder.history import metric_fingerprint as syntax
+from scaffolder.history.metric_fingerprint import metric_fingerprint
 from support.evals import Eval
 from support.repos import write
 from support.server import ModelServer

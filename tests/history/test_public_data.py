@@ -3,7 +3,7 @@
 import csv
 import json
 
-from scaffolder.starter.examples import build_example
+from scaffolder.generate.starter.bundled_examples import build_example
 from support.commands import run_eval, scaffold
 
 DATA = """\

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 
-from scaffolder.store.tables import stored_table
+from scaffolder.store.stored_tables import stored_table
 from support.commands import run_eval, scaffold
 from support.repos import commit, write
 

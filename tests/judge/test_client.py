@@ -4,14 +4,14 @@ import dspy
 import pytest
 
 from judge.project import verdict
-from scaffolder.judge.client import JudgeClient
-from scaffolder.judge.lm import build_lm
-from scaffolder.judge.reply import (
+from scaffolder.models.judge_client import JudgeClient
+from scaffolder.models.judge_reply import (
     PASS_OR_FAIL,
     CutReplyError,
     RejectedRequestError,
     UnreadableReplyError,
 )
+from scaffolder.models.lm import build_lm
 from support.server import Reply
 
 PASS = json.dumps({"reason": "Why.", "passed": True})

@@ -5,14 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judge.project import CASES
-from scaffolder.cases.formats.formula_guard import guard
-from scaffolder.cases.label_sheet import stamp
-from scaffolder.cases.labels import read_labels
+from scaffolder.cases.formats.writing import guard
+from scaffolder.cases.labels import normalised, read_labels, stamp
 from scaffolder.cases.loader import load_cases
-from scaffolder.cases.shown import normalised
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.columns import HumanLabels, Judged
-from scaffolder.experiment.data import Cases
+from scaffolder.experiment import Cases, HumanLabels, Judged
 from support.repos import write
 
 SPEC = Cases(files=["cases.csv"], inputs={"message": "message"}, id="id")

@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.judge.lm import build_lm
+from scaffolder.models.lm import build_lm
 from support.server import ModelServer, Reply
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judge.project import verdict
-from scaffolder.judge.prompt import inert
-from scaffolder.judge.reply import PASS_OR_FAIL, ReplyForm, UnreadableReplyError
+from scaffolder.models.judge_prompt import inert
+from scaffolder.models.judge_reply import PASS_OR_FAIL, ReplyForm, UnreadableReplyError
 
 read_verdict = PASS_OR_FAIL.read
 PASS, FAIL = (json.dumps({"reason": "Why.", "passed": passed}) for passed in (True, False))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from scaffolder.cli.run_eval.main import app
+from scaffolder.cli.run_eval import app
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.wiring import wire
 from support.repos import commit, write

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from scaffolder.starter.examples import build_example
+from scaffolder.generate.starter.bundled_examples import build_example
 from support.commands import run_eval, scaffold
 from support.repos import git
 from support.server import ModelServer

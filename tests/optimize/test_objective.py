@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from scaffolder import App, Cases, Experiment, Mean, Measure, Number, Pooled, Statistic
 from scaffolder.errors import ScaffoldError
-from scaffolder.optimize.case_scores import CaseScorer, require_scorable
 from scaffolder.optimize.ranking import rank_proposal
+from scaffolder.optimize.scoring import CaseScorer, require_scorable
 from support.tables import spoil, table_of
 
 CONTROLS = 4

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scaffolder.cases.case import Case
-from scaffolder.optimize.copied import find_copied
-from scaffolder.optimize.prompt_file import PromptFile, placeholders
+from scaffolder.optimize.prompt_files import PromptFile, placeholders
+from scaffolder.optimize.saving import find_copied
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,10 @@ import pytest
 
 from check.harness import plan_text
 from check.sample_plans import COMPLETE
-from scaffolder.experiment.app import Arm, Edit
-from scaffolder.experiment.columns import Judged, Scored
+from scaffolder.experiment import Arm, Edit, Judged, Scored
 from scaffolder.plan.document import parse_plan
 from scaffolder.plan.inference import typing_of
-from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire, wire_arms
 
 FILE = Path("plan.yaml")

@@ -3,8 +3,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.files.yaml import parse_yaml
 from scaffolder.plan.editing import edit_plan
+from scaffolder.yaml_text import parse_yaml
 
 EDITS = {
     "new keys": (

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from check.sample_plans import COMPLETE, SMALLEST
 from scaffolder.plan import expressions
 from scaffolder.plan.document import parse_plan
-from scaffolder.plan.model import json_schema
+from scaffolder.plan.schema import json_schema
 from support.drift import ROOT, assert_current
 
 SCHEMA = json_schema()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.files.yaml import MAX_DEPTH, YamlLimitError, native, parse_yaml
+from scaffolder.yaml_text import MAX_DEPTH, YamlLimitError, native, parse_yaml
 
 FILE = Path("a.yaml")
 DATA = st.recursive(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from scaffolder.apps.packages import installed
 from scaffolder.errors import ScaffoldError
-from scaffolder.process.environment import installed
 from support.repos import write
 from support.workers import dist_info, virtual_environment
 

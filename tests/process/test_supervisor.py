@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from scaffolder.apps import supervisor
+from scaffolder.apps.messages import Call
 from scaffolder.errors import ScaffoldError
-from scaffolder.process import supervisor
-from scaffolder.process.messages import Call
 from support.repos import write
 from support.workers import PATIENCE, Session, app
 
@@ -213,7 +213,7 @@ def test_a_missing_interpreter_is_explained(tmp_path):
 HOST = """
     import sys, time
     from pathlib import Path
-    from scaffolder.process.messages import Call
+    from scaffolder.apps.messages import Call
     from support.workers import Session
 
     with Session(Path.cwd(), timeout=500) as worker:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.providers import models
+from scaffolder.models import ids
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from scaffolder.providers import models
     ],
 )
 def test_an_id_tells_its_provider_name_and_family(id, provider, bare, family):
-    assert (models.provider(id), models.bare_name(id), models.family(id)) == (
+    assert (ids.provider(id), ids.bare_name(id), ids.family(id)) == (
         provider,
         bare,
         family,
@@ -38,21 +38,21 @@ def test_an_id_tells_its_provider_name_and_family(id, provider, bare, family):
     ["gpt", "Claude", "Claude Sonnet", "anthropic/claude-sonnet", "llama", "GPT 4", "OpenAI"],
 )
 def test_a_family_name_is_not_an_id(name):
-    assert models.is_family_name(name)
+    assert ids.is_family_name(name)
 
 
 @pytest.mark.parametrize(
     "id", ["gpt-4", "o3", "llama3", "ollama/mistral", "deepseek-chat", "openai/model", "azure/prod"]
 )
 def test_an_id_is_not_a_family_name(id):
-    assert not models.is_family_name(id)
+    assert not ids.is_family_name(id)
 
 
 @pytest.mark.parametrize(
     "id", ["openai/gpt-4o", "gpt-5-mini", "claude-haiku-4-5", "mistral/mistral-large-latest"]
 )
 def test_an_alias_moves(id):
-    assert models.is_moving_alias(id)
+    assert ids.is_moving_alias(id)
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,13 @@ def test_an_alias_moves(id):
     ],
 )
 def test_snapshots_local_models_and_ids_without_snapshots_do_not_move(id):
-    assert not models.is_moving_alias(id)
+    assert not ids.is_moving_alias(id)
 
 
 def test_only_hosted_providers_have_key_variables():
-    assert models.usual_variables("gpt-4o") == ("OPENAI_API_KEY",)
-    assert models.usual_variables("openrouter/openai/gpt-4o") == ("OPENROUTER_API_KEY",)
-    assert models.usual_variables("ollama/llama3") == models.usual_variables("mine") == ()
+    assert ids.usual_variables("gpt-4o") == ("OPENAI_API_KEY",)
+    assert ids.usual_variables("openrouter/openai/gpt-4o") == ("OPENROUTER_API_KEY",)
+    assert ids.usual_variables("ollama/llama3") == ids.usual_variables("mine") == ()
 
 
 @pytest.mark.parametrize(
@@ -98,17 +98,17 @@ def test_only_hosted_providers_have_key_variables():
     ],
 )
 def test_two_names_mean_one_model_only_if_they_differ_by_host_or_alias(one, other, same):
-    assert models.same_model(one, other) == models.same_model(other, one) == same
+    assert ids.same_model(one, other) == ids.same_model(other, one) == same
 
 
 @given(st.text(alphabet="gpt4o/:-. @"))
 def test_any_text_can_be_asked_about(id):
-    assert models.same_model(id, id)
-    assert models.bare_name(id) in id
-    assert not (models.is_family_name(id) and models.is_moving_alias(id))
+    assert ids.same_model(id, id)
+    assert ids.bare_name(id) in id
+    assert not (ids.is_family_name(id) and ids.is_moving_alias(id))
 
 
 def test_a_router_is_a_moving_alias():
     moving = ["openrouter/auto", "openrouter/openrouter/auto", "openrouter/openai/gpt-4o"]
-    assert all(map(models.is_moving_alias, moving))
-    assert not models.is_moving_alias("openrouter/openai/gpt-4o-2024-08-06")
+    assert all(map(ids.is_moving_alias, moving))
+    assert not ids.is_moving_alias("openrouter/openai/gpt-4o-2024-08-06")

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from scaffolder.providers.outcome import classify
-from scaffolder.providers.requests import Request
-from scaffolder.providers.usage import model_use, total_tokens
+from scaffolder.models.outcome import classify
+from scaffolder.models.requests import Request
+from scaffolder.models.usage import model_use, total_tokens
 
 ARM = "openai/gpt-4o"
 

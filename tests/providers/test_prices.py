@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from scaffolder.providers.prices import cost, most_cost, rates
-from scaffolder.providers.requests import Request
+from scaffolder.models.prices import cost, most_cost, rates
+from scaffolder.models.requests import Request
 
 
 def answer(model, **fields):

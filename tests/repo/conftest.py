@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from scaffolder.experiment.app import App, Arm
-from scaffolder.repo.arms import AppSource
-from scaffolder.repo.snapshots import snapshot
+from scaffolder.experiment import App, Arm
+from scaffolder.git.app_source import AppSource
+from scaffolder.git.snapshots import snapshot
 from support.repos import commit
 
 

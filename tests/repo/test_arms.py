@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import App, Arm
-from scaffolder.experiment.experiment import MANIFEST, STATE
-from scaffolder.repo.arms import AppSource
+from scaffolder.experiment import MANIFEST, STATE, App, Arm
+from scaffolder.git.app_source import AppSource
 from support.repos import commit, git, write
 
 APP = {"router/triage.py", "router/routes.md"}

@@ -3,10 +3,10 @@ import shlex
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import App, Arm
-from scaffolder.repo.arms import AppSource
-from scaffolder.repo.baseline import find_baseline
-from scaffolder.repo.repository import Repository
+from scaffolder.experiment import App, Arm
+from scaffolder.git.app_source import AppSource
+from scaffolder.git.baseline import find_baseline
+from scaffolder.git.repository import Repository
 from support.repos import commit, git
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from scaffolder.experiment.app import Edit, Replacement
-from scaffolder.repo import changes
-from scaffolder.repo.tree import MissingFileError
+from scaffolder.experiment import Edit, Replacement
+from scaffolder.git import tree
+from scaffolder.git.tree import MissingFileError
 from support.repos import git, write
 
 PROMPT = "router/routes.md"
@@ -28,14 +28,14 @@ def test_an_edit_changes_its_text_and_no_other_byte(root, tree_of, before, old, 
     ("change", "error", "words"),
     [
         (Edit("nope.md", old="a", new="b"), MissingFileError, "no file nope.md"),
-        (Edit(PROMPT, old="three", new="b"), changes.OldTextAbsentError, "copy it exactly"),
-        (Edit(PROMPT, old="", new="b"), changes.OldTextAbsentError, "is not in"),
-        (Edit(PROMPT, old="two one", new="b"), changes.OldTextAbsentError, "other spaces"),
-        (Edit(PROMPT, old="one", new="b"), changes.OldTextRepeatedError, "lines 1 and 2"),
-        (Edit(PROMPT, old="aa", new="b"), changes.OldTextRepeatedError, "line 2"),
-        (Edit(PROMPT, old="two", new="two"), changes.EmptyEditError, "the same"),
+        (Edit(PROMPT, old="three", new="b"), tree.OldTextAbsentError, "copy it exactly"),
+        (Edit(PROMPT, old="", new="b"), tree.OldTextAbsentError, "is not in"),
+        (Edit(PROMPT, old="two one", new="b"), tree.OldTextAbsentError, "other spaces"),
+        (Edit(PROMPT, old="one", new="b"), tree.OldTextRepeatedError, "lines 1 and 2"),
+        (Edit(PROMPT, old="aa", new="b"), tree.OldTextRepeatedError, "line 2"),
+        (Edit(PROMPT, old="two", new="two"), tree.EmptyEditError, "the same"),
         (Replacement("nope.md", source="x.md"), MissingFileError, "no file nope.md"),
-        (Replacement(PROMPT, source="x.md"), changes.MissingReplacementError, "routes/x.md"),
+        (Replacement(PROMPT, source="x.md"), tree.MissingReplacementError, "routes/x.md"),
     ],
 )
 def test_each_change_that_cannot_be_made_has_its_own_error(root, tree_of, change, error, words):

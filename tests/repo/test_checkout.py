@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import App, Arm
-from scaffolder.repo.arms import AppSource
-from scaffolder.repo.snapshots import snapshot
+from scaffolder.experiment import App, Arm
+from scaffolder.git.app_source import AppSource
+from scaffolder.git.snapshots import snapshot
 from support.repos import commit, git, write
 
 PROMPT = "router/routes.md"

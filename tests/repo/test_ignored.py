@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from scaffolder.experiment.experiment import MANIFEST
-from scaffolder.repo import ignored
+from scaffolder.experiment import MANIFEST
+from scaffolder.git import ignored
 from support.repos import commit, write
 
 APP = {"router/triage.py", "router/routes.md"}

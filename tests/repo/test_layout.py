@@ -1,6 +1,6 @@
 import pytest
 
-from scaffolder.repo.layout import AmbiguousRootsError, find_import_roots
+from scaffolder.git.app_paths import AmbiguousRootsError, find_import_roots
 
 LAYOUTS = {
     "flat": ("router/triage.py tests/__init__.py", "."),

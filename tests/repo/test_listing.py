@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm
-from scaffolder.repo.arms import MissingSubmoduleError
+from scaffolder.experiment import Arm
+from scaffolder.git.app_source import MissingSubmoduleError
 from support.repos import commit, git, write
 
 

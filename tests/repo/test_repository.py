@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.repo.repository import Repository, UnknownRefError
+from scaffolder.git.repository import Repository, UnknownRefError
 from support.repos import commit, git, write
 
 
@@ -31,7 +31,7 @@ def test_a_folder_with_no_checkout_says_why(tmp_path):
 
 def test_a_machine_without_git_is_told_to_install_it(root):
     program = (
-        "import pathlib; from scaffolder.repo.repository import Repository\n"
+        "import pathlib; from scaffolder.git.repository import Repository\n"
         "Repository.find(pathlib.Path())"
     )
     done = subprocess.run(

@@ -9,15 +9,15 @@ from contextlib import ExitStack
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm
-from scaffolder.repo import slots
-from scaffolder.repo.snapshots import snapshot
+from scaffolder.experiment import Arm
+from scaffolder.git import snapshots as slots
+from scaffolder.git.snapshots import snapshot
 
 HOLDER = """
 import pathlib, sys
 from scaffolder.experiment.app import App, Arm
-from scaffolder.repo.arms import AppSource
-from scaffolder.repo.snapshots import snapshot
+from scaffolder.git.app_source import AppSource
+from scaffolder.git.snapshots import snapshot
 
 source = AppSource(App(entry_point="router.triage:route", model="local"), pathlib.Path())
 with snapshot(source, source.tree(Arm("candidate"))) as folder:

@@ -7,8 +7,8 @@ import tarfile
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.app import Arm
-from scaffolder.repo.snapshots import snapshot
+from scaffolder.experiment import Arm
+from scaffolder.git.snapshots import snapshot
 from support.repos import commit, git, write
 
 PROMPT = "router/routes.md"

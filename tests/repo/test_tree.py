@@ -1,7 +1,7 @@
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.repo.tree import MissingFileError
+from scaffolder.git.tree import MissingFileError
 from support.repos import commit
 
 PROMPT = "router/routes.md"

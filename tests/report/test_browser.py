@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from scaffolder import Number, decide, render_html
-from scaffolder.files.text import write_text
+from scaffolder.files import write_text
 from support.tables import label, measure_of, spoil, table_of, two_arms
 
 QUIET = [

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from scaffolder.report.files import KEPT, Reports
+from scaffolder.report.publishing import KEPT, Reports
 from support.commands import run_eval, scaffold
 from support.projects import app_with_plan
 

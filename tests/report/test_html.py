@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scaffolder import Mean, Number, decide, render_html
-from scaffolder.report.html import cases, prompts
-from scaffolder.store.answers import Outputs
+from scaffolder.report.page import case_list, prompt_diffs
+from scaffolder.store.cache import Outputs
 from scaffolder.store.database import open_database
 from support.tables import (
     label,
@@ -148,7 +148,7 @@ def test_a_control_that_breaks_the_guardrail_is_marked_although_the_metric_ignor
 
 
 def test_a_flood_of_errors_does_not_push_the_flips_out(monkeypatch):
-    monkeypatch.setattr(cases, "MOST_OUTPUTS", 20)
+    monkeypatch.setattr(case_list, "MOST_OUTPUTS", 20)
     table = two_arms("1" * 98 + "01", "1" * 98 + "10")
     page = page_of(spoil(table, "candidate", range(40, 90)))
     ids = [case[0] for case in listed(page)]
@@ -173,7 +173,7 @@ def test_long_outputs_are_cut_and_never_all_held_at_once(tmp_path):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 100e6, "the outputs come to 500 MB"
-    assert len(page) < 1.02 * cases.MOST_BYTES
+    assert len(page) < 1.02 * case_list.MOST_BYTES
     assert listed(page)[0][0] == "c2499"
     assert listed(page)[0][4][0].endswith("[cut here: 90,011 more characters]")
     assert "Texts are cut after 10,000 characters." in page
@@ -194,7 +194,7 @@ def test_a_diff_marks_the_words_that_changed_and_numbers_its_lines():
         ({"p": "a"}, {}, "deleted in candidate"),
         ({}, {"p": "a"}, "<ins>a</ins>"),
         ({"p": "a\n"}, {"p": "a\r\n"}, "except in how it ends"),
-        ({"p": "a"}, {"p": "b\n" * (prompts.MOST_LINES + 1)}, "use git diff"),
+        ({"p": "a"}, {"p": "b\n" * (prompt_diffs.MOST_LINES + 1)}, "use git diff"),
     ],
 )
 def test_a_diff_says_what_happened_to_a_file(old, new, said):

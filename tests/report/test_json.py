@@ -1,8 +1,8 @@
 import json
 
-from scaffolder.experiment.measure import Mean, Number
-from scaffolder.report.json import as_json
-from scaffolder.table.table import Calls
+from scaffolder.experiment import Mean, Number
+from scaffolder.report.json_result import as_json
+from scaffolder.store.table import Calls
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, passing, table_of, two_arms
 

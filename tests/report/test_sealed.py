@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from scaffolder.experiment.measure import Number, Statistic
-from scaffolder.report.json import as_json
+from scaffolder.experiment import Number, Statistic
+from scaffolder.report.json_result import as_json
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.text import render_text
 from scaffolder.verdict.decide import decide

@@ -1,9 +1,9 @@
 import re
 
-from scaffolder.experiment.measure import Mean, Number
-from scaffolder.report.html.page import render_html
+from scaffolder.experiment import Mean, Number
+from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text
-from scaffolder.table.table import Calls
+from scaffolder.store.table import Calls
 from scaffolder.verdict.decide import decide
 from support.tables import (
     label,

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from scaffolder.store.tables import stored_table
+from scaffolder.store.stored_tables import stored_table
 from support.evals import MODEL, cases, new_is_better, prompts_sent
 from support.repos import commit, git, write
 from support.server import Reply

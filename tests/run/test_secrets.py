@@ -4,7 +4,7 @@ from sqlite3 import connect
 
 import pytest
 
-from scaffolder.store.tables import stored_table
+from scaffolder.store.stored_tables import stored_table
 
 MARKER = "sk-marker-7f3a9c1e5b"
 LEAKY = """

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
+from scaffolder.generate.starter.first_plan import start_eval
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.expressions import parse
-from scaffolder.starter.start import start_eval
 from support.commands import scaffold
 from support.repos import commit, git, write
 

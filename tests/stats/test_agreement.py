@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scaffolder.stats.agreement import Agreement, judge_agreement
+from scaffolder.verdict.stats.judge_statistics import Agreement, judge_agreement
 
 
 def test_labels_are_counted_with_peoples_pass_as_the_positive():

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from scaffolder.stats.corrected import corrected_difference, corrected_interval
-from scaffolder.stats.intervals import interval, paired_interval
-from scaffolder.stats.quantity import Quantity
+from scaffolder.verdict.stats.intervals import Quantity, interval, paired_interval
+from scaffolder.verdict.stats.judge_statistics import corrected_difference, corrected_interval
 from support.totals import cases, flips, passing
 
 RATE = Quantity.rate()

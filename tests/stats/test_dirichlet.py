@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scaffolder.stats.dirichlet import margins, upper_quantile
+from scaffolder.verdict.stats.intervals import margins, upper_quantile
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.stats.intervals import interval, limits_of, paired_interval
-from scaffolder.stats.quantity import Quantity
+from scaffolder.verdict.stats.intervals import Quantity, interval, limits_of, paired_interval
 from support.totals import cases, flips, passing
 
 RATE, MEAN, RATIO = Quantity.rate(), Quantity.mean(), Quantity.pooled(np.divide)

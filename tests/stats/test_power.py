@@ -5,9 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from scaffolder.stats.intervals import paired_interval
-from scaffolder.stats.power import detectable_difference, units_needed
-from scaffolder.stats.quantity import Quantity
+from scaffolder.verdict.stats.intervals import Quantity, paired_interval
+from scaffolder.verdict.stats.power import detectable_difference, units_needed
 from support.totals import flips
 
 
@@ -54,5 +53,5 @@ def test_five_units_detect_nothing():
 
 
 def test_power_does_not_import_numpy():
-    code = "import sys, scaffolder.stats.power; print('numpy' in sys.modules)"
+    code = "import sys, scaffolder.verdict.stats.power; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from scaffolder.stats.agreement import Agreement, judge_agreement
-from scaffolder.stats.corrected import corrected_difference
-from scaffolder.stats.intervals import paired_interval
-from scaffolder.stats.quantity import Quantity
+from scaffolder.verdict.stats.intervals import Quantity, paired_interval
+from scaffolder.verdict.stats.judge_statistics import (
+    Agreement,
+    corrected_difference,
+    judge_agreement,
+)
 from support.public_data import gpqa_scores, nq301_answers, nq301_grades
 from support.totals import cases
 

@@ -3,7 +3,7 @@ from statistics import fmean, median, stdev
 import numpy as np
 import pytest
 
-from scaffolder.stats.resample import resampled_difference, resampled_interval
+from scaffolder.verdict.stats.resample import resampled_difference, resampled_interval
 
 
 def p95(values):

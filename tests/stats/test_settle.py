@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from scaffolder.stats.intervals import paired_interval
-from scaffolder.stats.power import units_needed
-from scaffolder.stats.quantity import Quantity
-from scaffolder.stats.settle import what_would_settle
+from scaffolder.verdict.stats.intervals import Quantity, paired_interval
+from scaffolder.verdict.stats.power import units_needed
+from scaffolder.verdict.stats.settle import what_would_settle
 from support.totals import cases, flips
 
 RATE = Quantity.rate()

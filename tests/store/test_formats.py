@@ -6,11 +6,11 @@ import pytest
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.store.answers import AnswerCache, Generation, Outputs, Stored
+from scaffolder.store.cache import AnswerCache, Generation, Outputs, Stored
 from scaffolder.store.database import database_path, open_database
-from scaffolder.store.records import append_record
-from scaffolder.store.tables import save_table, stored_table
-from scaffolder.table.table import ArmRows, Label, RowError, RunFacts, Table
+from scaffolder.store.run_records import append_record
+from scaffolder.store.stored_tables import save_table, stored_table
+from scaffolder.store.table import ArmRows, Label, RowError, RunFacts, Table
 from support.records import read_records
 
 

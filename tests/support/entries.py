@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 from scaffolder.history.entries import Run
-from scaffolder.stats.intervals import interval
-from scaffolder.stats.quantity import Quantity
+from scaffolder.verdict.stats.intervals import Quantity, interval
 
 _ids = count()
 

@@ -1,6 +1,6 @@
 """An eval's `runs.jsonl`, as plain dicts."""
 
-from scaffolder.store.records import located_records
+from scaffolder.store.run_records import located_records
 
 
 def read_records(folder):

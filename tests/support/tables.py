@@ -1,8 +1,8 @@
 """Tables and measures for tests, built without a run."""
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment.measure import Measure, NoGuardrail, Number
-from scaffolder.table.table import ArmRows, Label, RowError, RunFacts, Table
+from scaffolder.experiment import Measure, NoGuardrail, Number
+from scaffolder.store.table import ArmRows, Label, RowError, RunFacts, Table
 
 _MARKS = {"1": True, "0": False, "?": None}
 

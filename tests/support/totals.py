@@ -1,4 +1,4 @@
-"""Per-unit totals in the shape that `scaffolder.stats` takes."""
+"""Per-unit totals in the shape that `scaffolder.verdict.stats` takes."""
 
 import numpy as np
 

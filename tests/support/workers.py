@@ -12,8 +12,8 @@ from queue import SimpleQueue
 
 import pytest
 
-from scaffolder.process.messages import Call, Guard, Launch
-from scaffolder.process.supervisor import Worker
+from scaffolder.apps.messages import Call, Guard, Launch
+from scaffolder.apps.supervisor import Worker
 from support.repos import write
 
 PATIENCE = 60

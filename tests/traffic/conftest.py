@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from scaffolder.providers.requests import Request
+from scaffolder.models.requests import Request
 from support.server import ModelServer
 
 

@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from scaffolder.providers.outcome import classify
+from scaffolder.models.outcome import classify
 from support import wire
 from support.server import Reply
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.providers.outcome import classify
-from scaffolder.providers.requests import Request
-from scaffolder.providers.usage import finish_reason, total_tokens
-from scaffolder.worker.traffic.reading import read_request
+from scaffolder.models.outcome import classify
+from scaffolder.models.requests import Request
+from scaffolder.models.usage import finish_reason, total_tokens
+from scaffolder.worker.traffic.response_reader import read_request
 
 ASKED = {"model": "m", "messages": []}
 CHAT = "/v1/chat/completions"

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.providers.requests import Request
-from scaffolder.worker.traffic import exchange, reading
+from scaffolder.models.requests import Request
+from scaffolder.worker.traffic import exchange, response_reader
 from scaffolder.worker.traffic.observer import watch
 
 ASKED = {"model": "m", "messages": []}
@@ -103,6 +103,6 @@ def test_a_failure_is_kept_as_a_code_and_never_as_prose(error, reason):
 
 
 def test_a_body_over_the_limit_has_unknown_usage(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BUFFER", 20)
+    monkeypatch.setattr(response_reader, "MAX_BUFFER", 20)
     request = observe([encoded({"model": "m", "usage": {"prompt_tokens": 3}})])
     assert (request.succeeded, request.input_tokens) == (True, None)

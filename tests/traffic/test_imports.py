@@ -5,7 +5,7 @@ from importlib.machinery import SourceFileLoader
 
 import pytest
 
-from scaffolder.worker.imports import when_imported
+from scaffolder.worker.patching import when_imported
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from scaffolder.experiment.measure import Mean, Number, Pooled
-from scaffolder.stats.power import units_to_outweigh
+from scaffolder.experiment import Mean, Number, Pooled
 from scaffolder.verdict.decide import decide
+from scaffolder.verdict.stats.power import units_to_outweigh
 from support.tables import measure_of, table_of
 
 MISSED = 1 - 0.05 ** (1 / 20)

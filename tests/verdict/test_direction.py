@@ -5,8 +5,7 @@ from statistics import median
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment.columns import Computed
-from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
+from scaffolder.experiment import Computed, Mean, Number, Pooled, Statistic
 from scaffolder.plan.expressions import parse
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, table_of

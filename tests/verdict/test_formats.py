@@ -1,7 +1,7 @@
 import pytest
 
 from scaffolder.phrases import excerpt
-from scaffolder.verdict.formats import amount, figure_counts, plain, signed
+from scaffolder.verdict.amounts import amount, figure_counts, plain, signed
 from scaffolder.verdict.result import Figure
 
 

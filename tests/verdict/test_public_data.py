@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from scaffolder.table.table import Label
+from scaffolder.store.table import Label
 from scaffolder.verdict.decide import decide
 from support.public_data import gpqa_scores, nq301_answers, nq301_grades
 from support.tables import label, measure_of, two_arms

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scaffolder.experiment.columns import Computed
-from scaffolder.experiment.measure import Mean, Number, Pooled, Statistic
+from scaffolder.experiment import Computed, Mean, Number, Pooled, Statistic
 from scaffolder.verdict.decide import decide
 from support.tables import (
     measure_of,

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pydantic
 import pytest
 
-from scaffolder.worker.loading.arguments import InputTypeError, argument_builder
+from scaffolder.worker.arguments import InputTypeError, argument_builder
 from support.workers import app, oldest_python
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scaffolder.cases.formats.writing import to_cell
-from scaffolder.cases.shown import as_text
+from scaffolder.cases.labels import as_text
 from scaffolder.plan.expressions import parse
-from scaffolder.worker.values.decimals import ScorerDecimal, loads
-from scaffolder.worker.values.outputs import to_json
+from scaffolder.worker.decimals import ScorerDecimal, loads
+from scaffolder.worker.outputs import to_json
 
 BILL = to_json({"a": Decimal("0.10"), "b": Decimal("0.20"), "c": Decimal("0.30"), "rate": 1e-7})
 

@@ -21,7 +21,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.worker.values.outputs import MAX_DEPTH, MAX_SIZE, UnusableOutputError, to_json
+from scaffolder.worker.outputs import MAX_DEPTH, MAX_SIZE, UnusableOutputError, to_json
 from support.workers import app
 
 

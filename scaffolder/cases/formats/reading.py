@@ -4,15 +4,13 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from scaffolder.cases.fields import Spelling
-from scaffolder.cases.formats.delimited import read_delimited
-from scaffolder.cases.formats.grid import nest
-from scaffolder.cases.formats.json import read_json
-from scaffolder.cases.formats.nested import respell_keys
-from scaffolder.cases.formats.records import Records
+from scaffolder.cases.case import Spelling
+from scaffolder.cases.formats.csv_files import read_delimited
+from scaffolder.cases.formats.json_files import read_json
+from scaffolder.cases.formats.records import Records, nest, respell_keys
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.files.text import read_text
+from scaffolder.files import read_text
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "delimited"),
@@ -70,12 +68,12 @@ def _read(path: Path, spelling: Spelling, encoding: str | None, problems: Proble
     _refuse_unfit(path)
     kind = format_of(path)
     if kind == "workbook":
-        from scaffolder.cases.formats.workbook import read_workbook
+        from scaffolder.cases.formats.excel_files import read_workbook
 
         return read_workbook(path, spelling)
     text = _text(path, encoding)
     if kind == "yaml":
-        from scaffolder.cases.formats.yaml import read_yaml
+        from scaffolder.cases.formats.yaml_files import read_yaml
 
         return read_yaml(text, path, spelling)
     if kind == "json":

@@ -1,13 +1,20 @@
-"""What every reader returns."""
+"""What the readers of all formats share: records from a grid of cells or from nested data."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from scaffolder.cases.fields import Row
+from scaffolder.cases.case import Row, Spelling, mappings_under, put_field
+from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
+
+HEADER_SEARCH = 100
+"""How many rows with text may stand above the header."""
+
+_USUAL_KEYS = ("cases", "tests")
 
 
 @dataclass
@@ -40,3 +47,136 @@ class Records:
         if id(value) in self.numerals:
             return self.numerals[id(value)][1]
         return "" if value is None else str(value)
+
+
+class Header(NamedTuple):
+    """A row that may be the header. `known` counts the plan's fields in it."""
+
+    known: int
+    width: int
+    line: int
+    cells: list[str]
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.known, self.width
+
+
+def find_header(rows: Sequence[tuple[int, list[str]]], spelling: Spelling) -> Header:
+    """The first row that names most of the plan's fields; failing that, the first full row."""
+    headers = [
+        Header(spelling.count(cells), sum(1 for cell in cells if cell.strip()), line, cells)
+        for line, cells in rows
+    ]
+    best = max(headers, key=lambda header: header.rank, default=Header(0, 0, 1, []))
+    if best.known or not headers:
+        return best
+    usual = Counter(header.width for header in headers).most_common(1)[0][0]
+    return next(header for header in headers if header.width >= usual)
+
+
+def has_text(cells: Iterable[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def start_records(path: Path, header: Header, spelling: Spelling) -> Records:
+    """No rows yet, under the header's names. A column with no name is called by its number."""
+    typed = [cell.strip() for cell in header.cells]
+    while typed and not typed[-1]:
+        typed.pop()
+    names = spelling.respell([name or f"column {n}" for n, name in enumerate(typed, 1)])
+    seen = Counter[str]()
+    for n, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1 and name in spelling.names:
+            raise UnreadableFileError(
+                f"columns {names.index(name) + 1} and {n + 1} are both called `{name}`",
+                help="rename or remove one of them",
+                at=Location(path, header.line),
+            )
+        if seen[name] > 1:
+            names[n] = f"{name} {seen[name]}"
+    return Records(path, header=names, header_line=header.line)
+
+
+def nest(records: Records, spelling: Spelling) -> None:
+    """Move each top-level `a.b` under `a`. One that clashes stays, unless the plan names it."""
+    for n, row in enumerate(records.rows):
+        for name in [name for name in row if "." in name]:
+            if put_field(row, name, row[name]):
+                del row[name]
+            elif name in spelling.names:
+                raise _clash(name, row, records.at(n))
+
+
+def _clash(name: str, row: Row, at: Location) -> UnreadableFileError:
+    parent = next((key for key in row if name.startswith(f"{key}.")), name.partition(".")[0])
+    return UnreadableFileError(
+        f"`{name}` cannot go under `{parent}`, which has a value of its own",
+        help="rename one of them",
+        at=at,
+    )
+
+
+def find_list(root: Row, path: Path, spelling: Spelling) -> str | None:
+    """The key of the list of records in a file that is one mapping. None if it is one record."""
+    scores = {
+        key: spelling.count(value[0])
+        for key, value in root.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    most = max(scores.values(), default=0)
+    if spelling.count(root.keys() - _USUAL_KEYS) > most:
+        return None
+    best = [key for key, score in scores.items() if score == most]
+    usual = [key for key in _USUAL_KEYS if key in best or root.get(key) == []]
+    if len(chosen := usual or best) == 1:
+        return chosen[0]
+    is_flat = not any(isinstance(value, dict | list) for value in root.values())
+    if not chosen and (is_flat or path.suffix.lower() in (".jsonl", ".ndjson")):
+        return None
+    raise UnreadableFileError(
+        f"`{chosen[0]}` and `{chosen[1]}` could both be the list of records"
+        if chosen
+        else f"{path.name} holds no list of records with named fields",
+        help="keep one list of mappings, at the top of the file or under `cases`",
+        at=Location(path),
+    )
+
+
+def add_records(records: Records, found: Iterable[tuple[int, Any]]) -> None:
+    for line, value in found:
+        if not isinstance(value, dict):
+            raise UnreadableFileError(
+                "this is not a record with named fields",
+                help='write each record as a mapping, such as {"message": "Hello"}',
+                at=Location(records.path, line),
+            )
+        if value:
+            records.rows.append(value)
+            records.lines.append(line)
+
+
+def apply_defaults(records: Records, root: Row) -> None:
+    """promptfoo gives every test the variables under `defaultTest`."""
+    default = root.get("defaultTest")
+    if isinstance(default, dict) and isinstance(shared := default.get("vars"), dict):
+        for row in records.rows:
+            if isinstance(own := row.get("vars") or {}, dict):
+                row["vars"] = shared | own
+
+
+def respell_keys(rows: list[Row], spelling: Spelling, prefix: str = "") -> None:
+    """Rename keys in place, but only on the way to a field that the plan names."""
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    renamed = {key: new for key in keys if (new := spelling.respell([key], prefix)[0]) != key}
+    if renamed:
+        for row in rows:
+            for key in list(row):
+                if key in renamed and renamed[key] not in row:
+                    row[renamed[key]] = row.pop(key)
+    parents = {name.rpartition(".")[0] for name in spelling.names}
+    if any(parent.startswith(prefix) for parent in parents if parent):
+        for key, children in mappings_under(rows).items():
+            if prefix + key in parents:
+                respell_keys(children, spelling, f"{prefix}{key}.")

@@ -1,19 +1,37 @@
-"""Writing records for people to open in a spreadsheet, and for `read_records` to read back."""
+"""Writing records for people to open in a spreadsheet, where no cell may become a formula."""
 
 import csv
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import orjson
 
-from scaffolder.cases.fields import get_field
-from scaffolder.cases.formats.formula_guard import guard
+from scaffolder.cases.case import get_field
 from scaffolder.errors import ScaffoldError
-from scaffolder.files.text import replacing
-from scaffolder.worker.values.decimals import dumps
+from scaffolder.files import replacing
+from scaffolder.worker.decimals import dumps
+
+# A bare apostrophe is undone only where it cannot open a quotation, as it does in `'-v' fails`.
+# Other text is marked with an invisible word joiner as well.
+_MARK = "'\u2060"
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_GUARDED = re.compile(r"'(?:\u2060|(?=\s*[=+\-@][^']*\Z))")
+MAY_BE_GUARDED = re.compile(r"'(?:\u2060|\s*[=+\-@])")
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
+
+
+def guard(text: str) -> str:
+    if _FORMULA.match(text) or _GUARDED.match(text):
+        return (_MARK if "'" in text else "'") + text
+    return text
+
+
+def unguard(cell: str) -> str:
+    match = _GUARDED.match(cell)
+    return cell[match.end() :] if match else cell
 
 
 def write_records(path: Path, fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:

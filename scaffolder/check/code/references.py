@@ -5,16 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from scaffolder.check.code.installed import may_be_installed
-from scaffolder.check.code.modules import Codebase, Module
-from scaffolder.check.code.reader import Reader
+from scaffolder.check.code.modules import Codebase, Module, may_be_installed
+from scaffolder.check.code.resolver import (
+    Absent,
+    External,
+    Function,
+    Instance,
+    Literal,
+    Reader,
+    Value,
+)
 from scaffolder.check.code.signatures import called
-from scaffolder.check.code.values import Absent, External, Function, Instance, Literal, Value
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.git.app_paths import AmbiguousRootsError, locate_module
+from scaffolder.git.tree import Tree, parents
 from scaffolder.phrases import listed
-from scaffolder.repo.layout import AmbiguousRootsError, locate_module
-from scaffolder.repo.tree import Tree, parents
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from scaffolder.check.rules.models import named_models
 from scaffolder.check.secret_shapes import looks_random
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
+from scaffolder.git.repository import Repository
+from scaffolder.models.ids import usual_variables
 from scaffolder.plan.document import dotted
-from scaffolder.plan.part import UnreadableError
-from scaffolder.plan.sections.models import Endpoint
-from scaffolder.providers.models import usual_variables
-from scaffolder.repo.repository import Repository
+from scaffolder.plan.schema import Endpoint
+from scaffolder.plan.values import UnreadableError
 
 _ENDPOINT_SETTINGS = ("BASE_URL", "API_BASE", "ENDPOINT")
 

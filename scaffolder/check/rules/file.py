@@ -7,9 +7,9 @@ from contextlib import suppress
 from scaffolder.check.rule import Severity, all_rules, found_by_reading, rule
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
-from scaffolder.files.text import read_text
+from scaffolder.files import read_text
 from scaffolder.plan.document import dotted
-from scaffolder.plan.part import Part, UnreadableError
+from scaffolder.plan.values import Part, UnreadableError
 
 found_by_reading(
     __name__,

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 from scaffolder.cases.case import Case
 from scaffolder.check.code.references import arm_names
-from scaffolder.check.leaks.matching import Leak, find_leaks
-from scaffolder.check.leaks.prompt_text import readings
-from scaffolder.check.leaks.similarity import near_duplicates
+from scaffolder.check.leaks.near_duplicates import near_duplicates
+from scaffolder.check.leaks.pasted_cases import Leak, find_leaks, readings
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
 from scaffolder.phrases import more_cases
-from scaffolder.plan.part import UnreadableError
+from scaffolder.plan.values import UnreadableError
 
 _MOST_SHOWN = 10
 _LEAVE_OTHER_CASES_SOUND = {"ragged-row", "duplicate-id"}

@@ -6,24 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
-from scaffolder.check.code.mentions import MAX_FILES, names_model, searched_files, texts
+from scaffolder.check.code.model_mentions import MAX_FILES, names_model, searched_files, texts
 from scaffolder.check.code.references import targets
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
-from scaffolder.experiment.app import Arm
-from scaffolder.files.text import read_text
-from scaffolder.plan.part import UnreadableError
-from scaffolder.plan.sections.models import Model
-from scaffolder.providers.models import (
-    bare_name,
-    family,
-    is_family_name,
-    is_moving_alias,
-    same_model,
-)
-from scaffolder.repo.layout import locate_module
-from scaffolder.repo.scope import entry_module
+from scaffolder.experiment import Arm
+from scaffolder.files import read_text
+from scaffolder.git.app_paths import entry_module, locate_module
+from scaffolder.models.ids import bare_name, family, is_family_name, is_moving_alias, same_model
+from scaffolder.plan.schema import Model
+from scaffolder.plan.values import UnreadableError
 
 _JUDGE = ("models", "judge", "id")
 _CHOOSES_A_MODEL = re.compile("MODEL|DEPLOYMENT", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""One arm's columns and row functions, in a logic with a third value: unknown."""
+"""One arm's columns as numbers, where an error leaves some cells unknown."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from scaffolder.cases.unicode import composing
-from scaffolder.experiment.columns import Column, Computed, RowFunction, reads
+from scaffolder.experiment import Column, Computed, Mean, Number, Pooled, Statistic
 from scaffolder.phrases import excerpt
-from scaffolder.stats.quantity import Floats
-from scaffolder.table.table import Table
+from scaffolder.row_functions import RowFunction, reads
+from scaffolder.store.table import Table
+from scaffolder.verdict.stats.intervals import Floats
 
 Source = str | RowFunction
 NO_OUTPUT = ("app", "provider", "connection", "timeout")
@@ -188,3 +189,55 @@ def _common_result(function: RowFunction, calls: Iterable[tuple[Any, ...]]) -> A
         return first if all(first == other for other in others) else None
     except Exception as error:
         return _Raised(error.with_traceback(None))
+
+
+def value_sources(number: Number) -> Sequence[Source]:
+    """What a number takes from each row that it selects."""
+    match number.value:
+        case Mean(of=source):
+            return [source]
+        case Pooled(formula=function) | Statistic(function=function):
+            return reads(function)
+        case source:
+            return [source]
+
+
+class Lineage:
+    """Follows computed columns back to what they read."""
+
+    def __init__(self, table: Table, columns: Sequence[Column]) -> None:
+        self._judged = table.judged
+        self._given = {c.name: reads(c.function) for c in columns if isinstance(c, Computed)}
+        self._reads = {**table.reads, **self._given}
+
+    def of_value(self, number: Number) -> list[str]:
+        return self._behind(value_sources(number))
+
+    def columns(self, number: Number) -> list[str]:
+        """Those behind the value and the filter."""
+        return self._behind([*value_sources(number), *([number.where] if number.where else [])])
+
+    def judged(self, number: Number) -> list[str]:
+        """The judged columns that a number rests on."""
+        return [name for name in self.columns(number) if name in self._judged]
+
+    def rests_on_answers(self, source: Source) -> bool:
+        """Whether it reads more than the case, so that it can differ between arms."""
+        of_the_case = {"case", "control", "synthetic", *self._reads}
+        return not of_the_case.issuperset(self._behind([source]))
+
+    def not_recomputable(self, number: Number) -> list[str]:
+        """The columns between a number and the judge whose functions were not given."""
+        return [
+            name
+            for name in self.columns(number)
+            if name in self._reads.keys() - self._given.keys()
+            and self._judged.keys() & self._behind([name])
+        ]
+
+    def _behind(self, sources: Sequence[Source]) -> list[str]:
+        names = (n for each in sources for n in ([each] if isinstance(each, str) else reads(each)))
+        found = list(dict.fromkeys(names))
+        for name in found:
+            found.extend(each for each in self._reads.get(name, ()) if each not in found)
+        return found

@@ -8,14 +8,20 @@ from typing import TypeVar
 import numpy as np
 
 from scaffolder.phrases import counted
-from scaffolder.stats.corrected import corrected_difference, corrected_interval
-from scaffolder.stats.estimate import Difference, Estimate
-from scaffolder.stats.quantity import Floats
-from scaffolder.table.table import Table
+from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import NO_OUTPUT, Cells
-from scaffolder.verdict.estimation.estimators import SumEstimator
-from scaffolder.verdict.estimation.rows import Indices, Mask, Rows, mask_of
-from scaffolder.verdict.estimation.unknowns import Observed, Scenarios
+from scaffolder.verdict.estimation.estimators import (
+    Indices,
+    Mask,
+    Observed,
+    Rows,
+    Scenarios,
+    SumEstimator,
+    mask_of,
+)
+from scaffolder.verdict.stats.estimate import Difference, Estimate
+from scaffolder.verdict.stats.intervals import Floats
+from scaffolder.verdict.stats.judge_statistics import corrected_difference, corrected_interval
 
 FEWEST_LABELLED = 10
 

@@ -1,20 +1,82 @@
-"""How rows become a value and an interval, for each kind of number."""
+"""How rows become a value and an interval, and how far unknown rows could move them."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, product
 from math import isclose, isfinite
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scaffolder.stats.estimate import Difference, Estimate
-from scaffolder.stats.intervals import interval, limits_of, paired_interval
-from scaffolder.stats.quantity import Floats, Quantity
-from scaffolder.stats.resample import resampled_difference, resampled_interval
 from scaffolder.verdict.estimation.cells import NUMERIC, describe_error
-from scaffolder.verdict.estimation.rows import Rows
+from scaffolder.verdict.stats.estimate import Difference, Estimate
+from scaffolder.verdict.stats.intervals import (
+    Floats,
+    Quantity,
+    interval,
+    limits_of,
+    paired_interval,
+)
+from scaffolder.verdict.stats.resample import resampled_difference, resampled_interval
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 
 Record = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The repeats of a case are adjacent. Values on rows that are not `selected` mean nothing."""
+
+    columns: list[NDArray[Any]]
+    selected: Mask
+    repeats: int
+    units: Indices | None
+    """Each case's unit, counted from 0 without a gap; None where every case is its own."""
+    people: "Rows | None" = None
+    """The same rows under people's labels, for a corrected number."""
+
+    @property
+    def cases(self) -> int:
+        return len(self.selected) // self.repeats
+
+    def by_case(self, values: NDArray[Any]) -> NDArray[Any]:
+        """One line per case, with its repeats side by side."""
+        return values.reshape(-1, self.repeats)
+
+    def by_unit(self, totals: Floats) -> Floats:
+        if self.units is None:
+            return totals
+        return np.array([np.bincount(self.units, column) for column in totals.T], np.float64).T
+
+    def only(self, keep: Mask) -> Self:
+        """The same cases, with the other rows deselected."""
+        people = self.people and self.people.only(keep)
+        return replace(self, selected=self.selected & keep, people=people)
+
+    def take(self, cases: Indices) -> Self:
+        rows = rows_of(cases, self.repeats)
+        units = None if self.units is None else np.unique(self.units[cases], return_inverse=True)[1]
+        columns = [column[rows] for column in self.columns]
+        return replace(self, columns=columns, selected=self.selected[rows], units=units)
+
+    def of_repeat(self, repeat: int) -> Self:
+        rows = slice(repeat, None, self.repeats)
+        columns = [column[rows] for column in self.columns]
+        return replace(self, columns=columns, selected=self.selected[rows], repeats=1)
+
+
+def rows_of(cases: Indices, repeats: int) -> Indices:
+    return (cases[:, None] * repeats + np.arange(repeats)).ravel()
+
+
+def mask_of(rows: list[int], size: int) -> Mask:
+    mask = np.zeros(size, dtype=np.bool_)
+    mask[rows] = True
+    return mask
 
 
 class SumEstimator:
@@ -121,3 +183,112 @@ def _units(rows: Rows) -> list[list[Record]]:
     for unit, record in zip(owners, records, strict=True):
         units[unit].append(record)
     return units
+
+
+@dataclass(frozen=True)
+class Range:
+    """What an unknown cell of one column may hold."""
+
+    least: float
+    most: float
+    capped_by: Sequence[int] = ()
+    """The columns that this one never exceeds, as a part never exceeds its whole."""
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    """The rows that are known, and all rows with the unknown ones at either extreme."""
+
+    known: Rows
+    least: Rows
+    most: Rows
+    unknown: Mask
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One arm's rows for one number. `rows.selected` holds every row that may be selected."""
+
+    rows: Rows
+    unsure: Mask
+    """The rows on which the filter is unknown."""
+    gaps: list[Mask]
+    """For each column, the rows on which it is unknown."""
+    unbounded: dict[str, Mask]
+    """Rows whose value could be anything, by the reason. One of them voids the number."""
+    ranges: list[Range]
+    estimator: Estimator
+
+    def take(self, cases: Indices) -> Self:
+        if len(cases) == self.rows.cases:
+            return self
+        rows = rows_of(cases, self.rows.repeats)
+        return replace(
+            self,
+            rows=self.rows.take(cases),
+            unsure=self.unsure[rows],
+            gaps=[gaps[rows] for gaps in self.gaps],
+            unbounded={reason: mask[rows] for reason, mask in self.unbounded.items()},
+        )
+
+    def only(self, keep: Mask) -> Self:
+        return replace(self, rows=self.rows.only(keep))
+
+    def failing(self, failed: Mask, rises: bool) -> Self:
+        """With the worst outcome, for certain, on the rows that `failed`."""
+        if not (failed & self.unknown).any():
+            return self
+        worst = self.scenarios.least if rises else self.scenarios.most
+        if worst is self.known:  # Nothing bounds them, so they stay unknown.
+            return self
+        rows = replace(
+            self.rows,
+            columns=worst.columns,
+            selected=np.where(failed, worst.selected, self.rows.selected),
+        )
+        gaps = [gaps & ~failed for gaps in self.gaps]
+        return replace(self, rows=rows, unsure=self.unsure & ~failed, gaps=gaps)
+
+    @cached_property
+    def unknown(self) -> Mask:
+        unknown: Mask = self.rows.selected & np.logical_or.reduce([self.unsure, *self.gaps])
+        return unknown
+
+    @cached_property
+    def known(self) -> Rows:
+        return self.rows.only(~self.unknown)
+
+    @cached_property
+    def scenarios(self) -> Scenarios:
+        valued = []
+        if self.unknown.any():
+            valued = [(self.estimator.value(rows), rows) for rows in self._completions()]
+        defined = [(value, rows) for value, rows in valued if value is not None]
+        if not defined:
+            return Scenarios(self.known, self.known, self.known, self.unknown)
+        least, most = (pick(defined, key=lambda pair: pair[0])[1] for pick in (min, max))
+        return Scenarios(self.known, least, most, self.unknown)
+
+    def _completions(self) -> Iterator[Rows]:
+        """Every column's gaps at one end of its range, with the unsure rows taken or left."""
+        ends = [
+            (each.least, each.most) if gaps.any() else (each.least,)
+            for each, gaps in zip(self.ranges, self.gaps, strict=True)
+        ]
+        for corner in product(*ends):
+            rows = self._filled(corner)
+            yield rows
+            if self.unsure.any():
+                yield rows.only(~self.unsure)
+                own, centre = self.estimator.row_values(rows), self.estimator.value(rows) or 0.0
+                yield rows.only(~self.unsure | (own < centre))
+                yield rows.only(~self.unsure | (own > centre))
+
+    def _filled(self, corner: Sequence[float]) -> Rows:
+        columns = [column.copy() for column in self.rows.columns]
+        for column, gaps, end in zip(columns, self.gaps, corner, strict=True):
+            column[gaps] = end
+        for column, gaps, each in zip(columns, self.gaps, self.ranges, strict=True):
+            for whole in each.capped_by:
+                column[gaps] = np.minimum(column[gaps], columns[whole][gaps])
+        return replace(self.rows, columns=columns)

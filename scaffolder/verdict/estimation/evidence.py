@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from scaffolder.experiment.columns import Column
-from scaffolder.experiment.measure import Measure, Number
-from scaffolder.table.table import Table
-from scaffolder.verdict.estimation.cells import Cells
+from scaffolder.experiment import Column, Measure, Number
+from scaffolder.store.table import Table
+from scaffolder.verdict.estimation.cells import Cells, Lineage
 from scaffolder.verdict.estimation.correction import (
     CorrectedEstimator,
     Sample,
@@ -16,7 +15,7 @@ from scaffolder.verdict.estimation.correction import (
     why_too_few,
     with_people,
 )
-from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.verdict.estimation.estimators import Indices, SumEstimator
 from scaffolder.verdict.estimation.figures import (
     Contrast,
     contrast_of,
@@ -24,10 +23,7 @@ from scaffolder.verdict.estimation.figures import (
     gate_of,
     spanning_figure,
 )
-from scaffolder.verdict.estimation.lineage import Lineage
-from scaffolder.verdict.estimation.rows import Indices
-from scaffolder.verdict.estimation.series import Series, read_series
-from scaffolder.verdict.estimation.unfiltered import unfiltered
+from scaffolder.verdict.estimation.series import Series, read_series, unfiltered
 from scaffolder.verdict.result import Change, Figure, NumberResult, Role
 
 

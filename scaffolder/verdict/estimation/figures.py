@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isclose
 
-from scaffolder.experiment.measure import Measure, Number
+from scaffolder.experiment import Measure, Number
 from scaffolder.phrases import counted
-from scaffolder.stats.estimate import Difference, Estimate
-from scaffolder.verdict.estimation.estimators import Estimator
+from scaffolder.verdict.estimation.estimators import Estimator, Scenarios
 from scaffolder.verdict.estimation.series import Series
-from scaffolder.verdict.estimation.unknowns import Scenarios
 from scaffolder.verdict.result import Change, Figure, Gate
+from scaffolder.verdict.stats.estimate import Difference, Estimate
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from types import ModuleType
 
-from ..imports import find_behind
+from ..patching import find_behind
 from ..paths import below
-from .layout import Layout
+from .other_versions import Layout
 
 
 class Isolation:

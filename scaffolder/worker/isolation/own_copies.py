@@ -12,9 +12,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from ..imports import when_imported
+from ..patching import when_imported
 from ..paths import absolute, below, database_file, forget_links, is_installed, real
-from .layout import Layout
+from .other_versions import Layout
 
 _BESIDE_A_DATABASE = ("-wal", "-journal", "-shm")
 _NOT_STATE = (".lock", ".log")

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ..patching import Original, around
 from .exchange import Exchange
-from .patching import Original, around
 from .taps import AsyncChunks, Bodies, SyncChunks, begin_when_allowed, tap_async_send, tap_send
 
 

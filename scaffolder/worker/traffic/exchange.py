@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .ownership import owner
-from .reading import Reading, read_request
+from .response_reader import Reading, read_request
 
 _model_hosts: set[str] = set()
 """Where this process has sent requests to models."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from types import ModuleType
 
-from ..imports import when_imported
+from ..patching import when_imported
 from . import clients, ownership
 from .ownership import watch
 

@@ -13,7 +13,7 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .patching import Original, around
+from ..patching import Original, around
 
 if TYPE_CHECKING:
     from .exchange import Exchange

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from ..patching import Original, around
 from .exchange import Exchange, begin
 from .ownership import Gate, await_unowned, owner, run_for
-from .patching import Original, around
 
 Describe = Callable[..., tuple[str, Any, Any]]
 Attach = Callable[[Any, Exchange], None]

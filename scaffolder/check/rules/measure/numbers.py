@@ -1,19 +1,33 @@
-"""How the metric, the coverage and the guardrail stand to one another."""
+"""Rules on the metric, the coverage and the guardrail, and on their thresholds."""
 
+import ast
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 from scaffolder.check.equivalence import Meanings
+from scaffolder.check.plan_expressions import (
+    Scale,
+    directed,
+    formula,
+    needs_a_run,
+    row_filter,
+    scale,
+    typing,
+    wired,
+    with_its_columns,
+)
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.scales import typing
-from scaffolder.check.selection import may_count, truths
-from scaffolder.check.sites import formula, needs_a_run, row_filter, wired
-from scaffolder.check.subject import Subject
+from scaffolder.check.sample_size import may_count, truths
+from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath
-from scaffolder.plan.part import UnreadableError
-from scaffolder.plan.sections.measure import Guardrail, Number
+from scaffolder.plan.measure_section import Guardrail, Number
+from scaffolder.plan.values import Amount, UnreadableError
 
 _METRIC, _GUARDRAIL = ("measure", "metric"), ("measure", "guardrail")
+
+_OF_THE_METRIC = ("baseline_score", "act_at", "min_effect")
+_SAY_WHICH = "add `higher_is_better: true` or `higher_is_better: false` to it"
 
 
 @rule("duplicate-number-name", Severity.ERROR)
@@ -151,3 +165,183 @@ def _select_alike(subject: Subject, *numbers: Number) -> bool:
         one, other = (truths(subject, row_filter(number)) for number in numbers)
         return one == other and None not in one and any(one)
     return False
+
+
+@dataclass(frozen=True)
+class _Threshold:
+    at: KeyPath
+    amount: Amount
+    number: Number
+    scale: Scale
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """`5` may be 5% or a slip, and `1` may be 1% or all. `1.0` is all."""
+        bare = not self.amount.is_percentage
+        return self.scale == "rate" and bare and (self.amount > 1 or self.amount.text == "1")
+
+    @property
+    def is_out_of_range(self) -> bool:
+        return self.scale == "rate" and not self.is_ambiguous and not 0 <= self.amount <= 1
+
+
+def sound_threshold(subject: Subject, *at: str | int) -> Amount:
+    """The threshold at this place. Unreadable if there is none, or a rule here rejects it."""
+    for each in _thresholds(subject):
+        if each.at == at and not (each.is_ambiguous or each.is_out_of_range):
+            misread = each.amount.is_percentage and _sign_of_a_quantity(subject, each)
+            if not misread and (each.amount > 0 or at[-1] != "min_effect"):
+                return each.amount
+    raise UnreadableError(at)
+
+
+@rule("ambiguous-rate", Severity.ERROR)
+def ambiguous_rate(subject: Subject) -> Iterator[Finding]:
+    """A rate lies between 0 and 1. Read as it stands, `at_most: 5` is a gate that nothing can
+    break, and `1` may mean one in a hundred or every case.
+
+    Write `5%`, `5pp` or `0.05`.
+    """
+    for each in _thresholds(subject):
+        if each.is_ambiguous:
+            text = each.amount.text
+            whole = ", or `100%` for all" if text == "1" else ""
+            yield Finding(
+                f"a bare `{text}` is ambiguous for a rate",
+                at=each.at,
+                help=f"write `{text}%` or `{each.amount / 100:g}`{whole}",
+            )
+
+
+@rule("percentage-of-non-rate", Severity.ERROR)
+def percentage_of_non_rate(subject: Subject) -> Iterator[Finding]:
+    """A percentage is only another way to write a fraction, never a share of the baseline. For
+    `mean(tokens)`, `10%` would be read as a tenth of one token.
+
+    Write the threshold in the number's own unit.
+    """
+    for each in _thresholds(subject):
+        if each.amount.is_percentage and (sign := _sign_of_a_quantity(subject, each)):
+            yield Finding(
+                f"`{each.amount.text}` would be read as {each.amount:g}, but {sign}",
+                at=each.at,
+                help=f"write every threshold of `{each.number.value}` in its own unit",
+            )
+
+
+@rule("impossible-threshold", Severity.ERROR)
+def impossible_threshold(subject: Subject) -> Iterator[Finding]:
+    """A rate cannot leave the range from 0% to 100%, no value is under `at_most` and over a higher
+    `at_least`, and no set of cases can detect a `min_effect` of nothing.
+
+    Correct the threshold. `min_effect` is the size of a change, so it is positive even where lower
+    is better.
+    """
+    for each in _thresholds(subject):
+        key, text = each.at[-1], each.amount.text
+        if key == "min_effect" and each.amount <= 0:
+            help = "give the size of the smallest change that matters, without a sign"
+            yield Finding(f"`min_effect` must be above zero, and is {text}", each.at, help)
+        elif each.is_out_of_range:
+            yield Finding(f"a rate cannot be {text}", each.at, "write a rate from 0% to 100%")
+        elif key == "at_least":
+            with suppress(UnreadableError):
+                most = sound_threshold(subject, *each.at[:-1], "at_most")
+                if sound_threshold(subject, *each.at) > most:
+                    said = f"nothing is at least {text} and at most {most.text}"
+                    yield Finding(said, each.at, "swap the two, or keep one")
+
+
+@rule("act-at-wrong-side", Severity.ERROR)
+def act_at_wrong_side(subject: Subject) -> Iterator[Finding]:
+    """`act_at` is the level worth shipping. If today's score is already past it, either the bar
+    stops nothing or the metric's direction is the wrong way round.
+
+    Move `act_at` beyond `baseline_score`, or set `higher_is_better`. For a change that only has to
+    hold its ground, set `aim: no_worse`.
+    """
+    measure = subject.plan.measure
+    today = sound_threshold(subject, "measure", "baseline_score")
+    bar = sound_threshold(subject, "measure", "act_at")
+    metric = directed(subject, measure.metric)
+    rises, is_known = metric.rises, metric.direction != "unknown"
+    if is_known and measure.aim == "better" and (bar < today if rises else bar > today):
+        side, better = ("below", "higher") if rises else ("above", "lower")
+        yield Finding(
+            f"`act_at` is {side} today's score, although {better} is better",
+            at=("measure", "act_at"),
+            related={("measure", "baseline_score"): "today"},
+            help=f"move it past {today.text}; or give the metric `higher_is_better: "
+            f"{str(not rises).lower()}`; or set `aim: no_worse`",
+        )
+
+
+@rule("unknown-direction", Severity.ERROR)
+def unknown_direction(subject: Subject) -> Iterator[Finding]:
+    """Lower is better for cost, tokens and seconds, and for what grows with them. That does not
+    settle `sum(tokens) / sum(seconds)`, or a length. A wrong guess would ship the worse prompt.
+
+    Give the number `higher_is_better: true` or `higher_is_better: false`.
+    """
+    measure = subject.plan.measure
+    for at, number in measure.numbers().items():
+        with suppress(UnreadableError):
+            found = directed(subject, number)
+            compared = at[1] == "metric" or (at[1] == "coverage" and not found.is_gate)
+            is_length = at[1] == "metric" and _is_assumed(subject) and _is_length(subject, number)
+            if is_length or (compared and found.direction == "unknown"):
+                yield Finding(f"is a higher `{number.name}` better?", (*at, "value"), _SAY_WHICH)
+
+
+@rule("assumed-direction", Severity.WARNING)
+def assumed_direction(subject: Subject) -> Iterator[Finding]:
+    """A metric that is no rate or fraction may be a score, where more is better, or a count of
+    mistakes, where it is worse. It is taken for a score.
+
+    Give the metric `higher_is_better: true` or `higher_is_better: false`.
+    """
+    metric = subject.plan.measure.metric
+    if _is_assumed(subject) and not _is_length(subject, metric):
+        said = f"a higher `{metric.name}` is taken to be better. Is it?"
+        yield Finding(said, ("measure", "metric", "value"), _SAY_WHICH)
+
+
+def _is_assumed(subject: Subject) -> bool:
+    """Tell whether the metric is an amount, and nothing in the plan shows which way it goes."""
+    measure = subject.plan.measure
+    metric = directed(subject, measure.metric)
+    if metric.higher_is_better is not None or metric.is_gate or metric.by_usage:
+        return False
+    bar = sound_threshold(subject, "measure", "act_at")
+    if measure.aim == "better" and measure.baseline_score is not None:
+        return False  # `act-at-wrong-side` holds the direction against these two.
+    return scale(subject, measure.metric) == "quantity" or bar > 1
+
+
+def _is_length(subject: Subject, number: Number) -> bool:
+    trees = (each.tree for each in with_its_columns(subject, formula(number).expression))
+    functions = (node.func for t in trees for node in ast.walk(t) if isinstance(node, ast.Call))
+    return scale(subject, number) == "quantity" and "len" in map(ast.unparse, functions)
+
+
+def _sign_of_a_quantity(subject: Subject, threshold: _Threshold) -> str | None:
+    """What shows that the threshold's number is no fraction."""
+    if threshold.scale == "quantity":
+        return f"`{threshold.number.value}` is not a rate"
+    for other in _thresholds(subject) if threshold.scale == "unknown" else ():
+        if other.number is threshold.number and other.amount > 1 and not other.amount.is_percentage:
+            return f"`{other.at[-1]}` is {other.amount.text}"
+    return None
+
+
+@shared
+def _thresholds(subject: Subject) -> list[_Threshold]:
+    measure, found = subject.plan.measure, []
+    for at, number in measure.numbers().items():
+        amounts = {(*at, key): number.readable(key) for key in ("at_most", "at_least")}
+        if at == ("measure", "metric"):
+            amounts |= {("measure", key): measure.readable(key) for key in _OF_THE_METRIC}
+        with suppress(UnreadableError):
+            on = scale(subject, number)
+            found += [_Threshold(p, a, number, on) for p, a in amounts.items() if a is not None]
+    return found

@@ -1,0 +1,1 @@
+"""Starting the app under test, and calling it."""

@@ -1,0 +1,163 @@
+"""What goes to a worker process and what comes back, and its form on the pipe."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.models.requests import Request
+
+Settle = Callable[[Request | None], None]
+"""Takes a request as it was last seen, once it has ended. None means that it never left."""
+Decision = Settle | Literal["wait", "stop"]
+"""The answer to a request that asks to leave: go, ask again soon, or never."""
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guard:
+    """What an arm needs in order to prove that it runs its snapshot and nothing else of the app."""
+
+    live_root: Path
+    eval_folder: Path
+    app_files: frozenset[str]
+    """The files of every arm and of the live checkout, from the root: ignored ones are not here."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How to start a worker. `env` is its whole environment."""
+
+    name: str
+    python: Path
+    folder: Path
+    env: Mapping[str, str]
+    timeout: float
+    import_roots: Sequence[Path] = ()
+    entry_point: str | None = None
+    """Called with a call's inputs as keywords. None for a worker that runs `scorers`."""
+    parameters: Sequence[str] = ()
+    """The names of the inputs, which the entry point (or the adapter) must accept."""
+    adapter: str | None = None
+    scorers: Sequence[str] = ()
+    """Functions of `(case, output)`. A call's inputs are then `function`, `case` and `output`."""
+    helper_folder: Path | None = None
+    """Where the adapter and the scorers are looked for before the import roots."""
+    guard: Guard | None = None
+    saw_files: Callable[[Sequence[str]], None] | None = None
+    """Told of the outside files that it reads, before any answer or fault that may quote them."""
+
+
+class WorkerError(ScaffoldError):
+    """A worker cannot start, or cannot go on."""
+
+    def __init__(self, worker: str, message: str, *, help: str) -> None:
+        super().__init__(f"{worker}: {message}", help=help)
+        self.worker = worker
+
+
+class Call(NamedTuple):
+    id: int
+    inputs: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a worker has newly read from outside its snapshot, and its answers may depend on."""
+
+    variables: Sequence[str] = ()
+    whole_environment: bool = False
+    files: Sequence[str] = ()
+    """Absolute paths. Some were looked for and absent."""
+    folders: Sequence[str] = ()
+    """Folders that were listed, so that a new or removed name in one may change an answer."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call has no output. `message` is one line; `detail` a traceback or last prints.
+
+    A `futile` call was ended because it kept repeating a request that cannot succeed. A `stopped`
+    one did not get to send a request, so it says nothing about the app.
+    """
+
+    kind: Literal["raised", "crashed", "timeout", "futile", "stopped"]
+    message: str
+    detail: str = ""
+    types: Sequence[str] = ()
+    """The class names of the exception, of its bases and of its causes."""
+
+
+class Answer(NamedTuple):
+    """The one reply that every call gets: `output` as JSON text, or a `failure`."""
+
+    id: int
+    output: str | None
+    failure: Failure | None
+    seconds: float
+    requests: Sequence[Request]
+
+
+class Batch(NamedTuple):
+    """What one worker had to say at one moment. `reads` is never later than answers that used it.
+
+    A `fault` ends the run: the arm left its snapshot, or cannot be started again.
+    """
+
+    worker: str
+    answers: Sequence[Answer]
+    reads: Reads | None = None
+    fault: ScaffoldError | None = None
+    returned: Sequence[int] = ()
+    """The ids of calls that get no answer: the budget cannot repeat them, or they were recalled."""
+
+
+def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes:
+    """The first line. Paths are resolved here, because the worker has another working folder."""
+    real = os.path.realpath
+    guard = launch.guard and {
+        "live_root": real(launch.guard.live_root),
+        "eval_folder": real(launch.guard.eval_folder),
+        "app_files": list(launch.guard.app_files),
+    }
+    settings = {
+        "folder": real(launch.folder),
+        "import_roots": [real(launch.folder / root) for root in launch.import_roots],
+        "helper_folder": launch.helper_folder and real(launch.helper_folder),
+        "entry_point": launch.entry_point,
+        "parameters": list(launch.parameters),
+        "adapter": launch.adapter,
+        "scorers": list(launch.scorers),
+        "timeout": launch.timeout,
+        "import_limit": import_limit,
+        "serial": serial,
+        "guard": guard,
+    }
+    return f"{_encode(settings)}\n".encode()
+
+
+def call_line(call: Call) -> bytes:
+    return f"[{call.id},{_encode(dict(call.inputs))}]\n".encode()
+
+
+def answer_from(row: list[Any]) -> Answer:
+    call, output, failure, seconds, requests = row
+    observed = requests_from(requests) if requests else ()
+    return Answer(call, output, failure and Failure(**failure), seconds, observed)
+
+
+def requests_from(records: Iterable[dict[str, Any]]) -> list[Request]:
+    return [Request(**record) for record in records]
+
+
+def reads_from(pairs: list[list[str]]) -> Reads:
+    return Reads(
+        variables=[name for kind, name in pairs if kind == "variable"],
+        whole_environment=any(kind == "environment" for kind, _ in pairs),
+        files=[name for kind, name in pairs if kind == "file"],
+        folders=[name for kind, name in pairs if kind == "folder"],
+    )

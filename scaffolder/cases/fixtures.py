@@ -1,0 +1,152 @@
+"""Values such as `@emails/long.txt`, which stand for a file's text."""
+
+import os
+import re
+from pathlib import Path
+
+from scaffolder.cases.case import Row, map_text
+from scaffolder.cases.formats.reading import refuse_lfs_pointer
+from scaffolder.cases.named_fields import naming_fields
+from scaffolder.cases.problems import Problems, UnreadableFileError
+from scaffolder.errors import Location, ScaffoldError
+from scaffolder.experiment import Cases
+from scaffolder.files import read_text
+from scaffolder.phrases import quoted
+
+MAX_CASE_BYTES = 16 * 2**20
+
+_EXTENSION = r"\.[A-Za-z]\w{0,9}"
+_PATH_SHAPE = re.compile(rf"[^\s/\\]*[/\\](\S*|.*{_EXTENSION})|\S*{_EXTENSION}")
+_LITERAL = "for text that starts with @, write @@"
+
+
+class Fixtures:
+    """Reads each file once. Case text may come from strangers, so it cannot name just any file."""
+
+    def __init__(self, spec: Cases, folder: Path, problems: Problems) -> None:
+        self.used: set[Path] = set()
+        self._folder = folder.resolve()
+        self._problems = problems
+        self._listed = [_real(folder / name) for name in spec.fixtures]
+        self._case_files = [_real(folder / name) for name in spec.files]
+        self._names = naming_fields(spec)
+        self._needed = (*spec.inputs.values(), *spec.reads, *spec.labels)
+        self._texts: dict[tuple[str, Path], str | ScaffoldError] = {}
+        for n, (name, path) in enumerate(zip(spec.fixtures, self._listed, strict=True)):
+            if not os.path.exists(path):
+                help = "a fixture's path starts at the plan's folder"
+                problems.add(
+                    "missing-fixture", f"there is no {name}", ("data", "fixtures", n), help
+                )
+
+    def resolve(self, row: Row, at: Location) -> None:
+        """Put files' text into the row. Names, such as the id, stay as they are."""
+        size = 0
+
+        def resolved(value: str, field: str) -> str:
+            nonlocal size
+            # Past the limit the case is refused anyway, so it need not grow further.
+            text = value if size > MAX_CASE_BYTES else self._value(value, field, at)
+            size += len(text)
+            return text
+
+        row.update(map_text(row, resolved))
+
+    def _value(self, value: str, field: str, at: Location) -> str:
+        if field in self._names:
+            return value
+        if value.startswith("@@"):
+            return value[1:]
+        # promptfoo's way to say the same.
+        prefix = "file://" if field.startswith("vars.") and value.startswith("file://") else "@"
+        name = value.removeprefix(prefix).rstrip()
+        if not value.startswith(prefix) or not self._is_path(name):
+            return value
+        home = self._folder
+        if prefix == "file://":
+            name, home = self._beside(at.file, name)
+        if isinstance(text := self._text(name, home), str):
+            return text
+        # In a field that nothing reads, `@ada.l` is more likely a handle than a lost file.
+        if self._listed or any(f"{field}.".startswith(f"{each}.") for each in self._needed):
+            rule = text.rule if isinstance(text, UnreadableFileError) else "missing-fixture"
+            self._problems.add(rule, text.message, at, text.help)
+        return value
+
+    def _beside(self, case_file: Path, name: str) -> tuple[str, Path]:
+        """Start a promptfoo path at its own file, unless only the plan's folder has such a file.
+
+        Returns the path from the plan's folder, and a folder in which the case may read.
+        """
+        home = _real(case_file.parent)
+        if not os.path.exists(home / name) and os.path.exists(self._folder / name):
+            return name, self._folder
+        repository = next((p for p in self._folder.parents if (p / ".git").exists()), self._folder)
+        is_ours = home.is_relative_to(repository)
+        return os.path.relpath(home / name, self._folder), home if is_ours else self._folder
+
+    def _is_path(self, name: str) -> bool:
+        if not name or len(name) > 1000 or not name.isprintable():
+            return False
+        return bool(_PATH_SHAPE.fullmatch(name)) or (
+            bool(self._listed) and self._folder / name in self._listed
+        )
+
+    def _text(self, name: str, home: Path) -> str | ScaffoldError:
+        if (key := (name, home)) not in self._texts:
+            try:
+                self._texts[key] = self._read(name, home)
+            except ScaffoldError as error:
+                self._texts[key] = error
+            except OSError as error:
+                message = f"cannot read {quoted(name)}: {error.strerror}"
+                self._texts[key] = ScaffoldError(message, help="check its permissions")
+        return self._texts[key]
+
+    def _read(self, name: str, home: Path) -> str:
+        path = _real(self._folder / name.replace("\\", "/"))
+        if not self._is_allowed(path, home):
+            raise ScaffoldError(
+                f"{quoted(name)} is hidden, holds cases, or is outside the plan's folder",
+                help=f"if a case should read it, list it under `data.fixtures`; {_LITERAL}",
+            )
+        if not os.path.isfile(path):
+            raise ScaffoldError(
+                f"there is no fixture {quoted(name)}",
+                help=f"that path starts at the plan's folder; {_LITERAL}",
+            )
+        self.used.add(path)
+        refuse_lfs_pointer(path)
+        if path.stat().st_size > MAX_CASE_BYTES:
+            message = f"{quoted(name)} is larger than {MAX_CASE_BYTES >> 20} MiB"
+            raise UnreadableFileError(message, help="shorten it", at=None, rule="case-too-large")
+        return read_text(path)
+
+    def _is_allowed(self, path: Path, home: Path) -> bool:
+        if path in self._listed:
+            return True
+        if path in self._case_files or path.suffix == ".env":
+            return False
+        return any(
+            path.is_relative_to(root)
+            and not any(part.startswith(".") for part in path.relative_to(root).parts)
+            for root in (self._folder, home, *self._listed)
+        )
+
+
+def escape_fixtures(row: Row, spec: Cases) -> Row:
+    """A copy of the row in which no text would be read as a fixture."""
+    names = naming_fields(spec)
+
+    def escaped(text: str, field: str) -> str:
+        name = text[1:].rstrip()
+        is_special = text[:1] == "@" and (name[:1] == "@" or _PATH_SHAPE.fullmatch(name[:1001]))
+        return f"@{text}" if is_special and field not in names else text
+
+    copy: Row = map_text(row, escaped)
+    return copy
+
+
+def _real(path: Path) -> Path:
+    """With links followed. Unlike `Path.resolve`, a loop of links does not raise."""
+    return Path(os.path.realpath(path))

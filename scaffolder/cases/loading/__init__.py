@@ -1,1 +1,0 @@
-"""The steps by which `loader` turns a file's records into cases."""

@@ -1,0 +1,243 @@
+"""Rules on what the cases are made of: controls, synthetic cases, slices and splits."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from scaffolder.cases.loader import SPLITS
+from scaffolder.check.rule import Severity, found_by_reading, rule
+from scaffolder.check.sample_size import scored, scored_splits
+from scaffolder.check.subject import Subject
+from scaffolder.errors import Finding, KeyPath
+from scaffolder.phrases import counted, listed
+from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
+
+_CONTROL_SHARE = (0.1, 0.4)
+_ADMIT = "or set `headline: all` and say under `known_gaps` that no real case has been tried"
+
+found_by_reading(
+    __name__,
+    {
+        "family-in-two-splits": """The cases of a family resemble one another. What is learned from
+        some of them raises the score on the rest, without the app being any better.
+
+        Keep each family in one split.""",
+        "family-in-no-split": """A family that no split lists would be left out of every run, or
+        land in a split that nobody chose.
+
+        List it under `data.splits`, or run `scaffold cases split`.""",
+        "unknown-split": """A case names a split other than train, dev or holdout, or a split lists
+        a family that no case has.
+
+        Correct the name. A validation set is dev, and a test set is the holdout.""",
+    },
+)
+
+_SPLITS = ("data", "splits")
+_FEWEST_TO_CHOOSE_ON = 30
+
+
+@rule("no-real-cases", Severity.ERROR)
+def no_real_cases(subject: Subject) -> Iterator[Finding]:
+    """A model's cases are easier and more alike than real ones, so they stay out of the headline.
+    A set with no other kind leaves nothing to decide on.
+
+    Add real cases. To start with generated ones alone, set `headline: all` and add a known gap.
+    """
+    data = subject.plan.data
+    if data.headline == "all":
+        return
+    at = ("data", "headline") if "headline" in data.model_fields_set else ("data", "source")
+    if data.source.sampled is None:
+        said = "every case was generated, and the headline counts only real ones"
+        yield Finding(said, at, f"add real cases and describe them under `sampled`; {_ADMIT}")
+    elif all(case.synthetic for case in subject.sound_cases.cases):
+        said = "every case is synthetic, and the headline counts only real ones"
+        yield Finding(said, at, f"add real cases; {_ADMIT}")
+
+
+@rule("headline-needs-gap", Severity.ERROR)
+def headline_needs_gap(subject: Subject) -> Iterator[Finding]:
+    """With `headline: all`, generated cases can decide whether a change ships. Whoever reads the
+    verdict has to be told.
+
+    Add a known gap that says so, and what would close it.
+    """
+    if subject.plan.data.headline == "all" and not subject.plan.known_gaps:
+        yield Finding(
+            "synthetic cases are in the headline, and no known gap says so",
+            at=("data", "headline"),
+            help="add `known_gaps: [{gap: The cases are generated., closes: Sample real ones.}]`",
+        )
+
+
+@rule("unmarked-synthetic", Severity.WARNING)
+def unmarked_synthetic(subject: Subject) -> Iterator[Finding]:
+    """The plan says that some cases were generated, but none is marked. They would be counted in
+    the headline as real.
+
+    Give them a true `synthetic` field, or name another field or a test in `data.synthetic`.
+    """
+    data = subject.plan.data
+    mixed = data.source.generated and data.source.sampled and data.headline == "real"
+    if mixed and not any(case.synthetic for case in subject.sound_cases.cases):
+        yield Finding(
+            "some cases were generated, but no case is marked synthetic",
+            at=("data", "source", "generated"),
+            help="add a `synthetic` field to the cases, or set `data.synthetic`",
+        )
+
+
+@rule("control-share", Severity.WARNING)
+def control_share(subject: Subject) -> Iterator[Finding]:
+    """About a fifth of the set should be controls. Under a tenth, an app that acts on everything is
+    hard to see. Over two fifths, much of the bill goes to cases that the metric does not count.
+
+    Add controls or ordinary cases until the controls are near a fifth.
+    """
+    cases = [case for case in subject.sound_cases.cases if not case.withheld]
+    controls = sum(case.control for case in cases)
+    low, high = _CONTROL_SHARE
+    if controls and not low <= controls / len(cases) <= high:
+        fitting = max(1, round((len(cases) - controls) / 4))
+        yield Finding(
+            f"controls are {controls:,} of {counted(len(cases), 'case')} "
+            f"({controls / len(cases):.0%})",
+            at=("data", "control"),
+            help=f"aim for a fifth: about {counted(fitting, 'control')} beside the other cases",
+        )
+
+
+@rule("thin-slice", Severity.WARNING)
+def thin_slice(subject: Subject) -> Iterator[Finding]:
+    """With fewer than six cases, no change in a slice can be told from chance, yet one case moves
+    its rate so far that it heads the list of worst slices.
+
+    Add cases to it, merge it with another, or slice by a field with fewer values.
+    """
+    data = subject.plan.data
+    cases = [c for c in scored(subject, subject.sound_cases.cases, "dev") if not c.control]
+    places: dict[str, KeyPath] = {f: ("data", "slices", n) for n, f in enumerate(data.slices)}
+    if data.category:
+        places[data.category] = ("data", "category")
+    for field, at in places.items():
+        values = (case.get(field) for case in cases)
+        sizes = Counter(str(value) for value in values if value not in (None, ""))
+        if thin := sorted(value for value, size in sizes.items() if size < SIGN_TEST_FLOOR):
+            yield Finding(
+                f"`{field}` has fewer than {SIGN_TEST_FLOOR} scored cases of {listed(thin)}",
+                at=at,
+                help="add cases, or merge small values into one",
+            )
+
+
+@rule("empty-split", Severity.ERROR)
+def empty_split(subject: Subject) -> Iterator[Finding]:
+    """An ordinary run scores dev, and a holdout that the plan has must be passed before anything
+    ships. Withheld cases do not count, nor, unless `headline` is `all`, do synthetic ones.
+
+    Put real cases in the split, or remove it from the plan.
+    """
+    data, cases = subject.plan.data, subject.sound_cases.cases
+    no_real = data.source.sampled is None or all(case.synthetic for case in cases)
+    if no_real and data.headline == "real":
+        return
+    named = data.splits.model_fields_set if data.splits else set()
+    for split in SPLITS:
+        there = [case for case in cases if case.split == split]
+        if not there and (split == "dev" or split in named):
+            help = (
+                "give it families, or remove it" if split != "dev" else "a run scores dev: fill it"
+            )
+            yield Finding(f"the {split} split has no cases", (*_SPLITS, split), help)
+        elif there and split != "train" and not scored(subject, there, split):
+            said = f"every {split} case is withheld or synthetic"
+            yield Finding(said, (*_SPLITS, split), "add real cases that no prompt quotes")
+
+
+@rule("optimize-needs-splits", Severity.ERROR)
+def optimize_needs_splits(subject: Subject) -> Iterator[Finding]:
+    """A search learns from train and chooses on dev. On one set for both, it would report how well
+    it had memorised the cases.
+
+    Divide the cases with `scaffold cases split`.
+    """
+    if subject.plan.prompts.optimize is None:
+        return
+    splits = subject.plan.data.splits
+    if splits and "train" in splits.model_fields_set:
+        return
+    if not splits or all(case.split != "train" for case in subject.sound_cases.cases):
+        yield Finding(
+            "a search needs a train split, and the cases have none",
+            at=("prompts", "optimize"),
+            help="run `scaffold cases split`, or set `data.splits` with train, dev and holdout",
+        )
+
+
+@rule("optimize-without-holdout", Severity.WARNING)
+def optimize_without_holdout(subject: Subject) -> Iterator[Finding]:
+    """A search keeps the best of many candidates, so its dev score is too high. Only cases that it
+    never saw give a figure that can be reported.
+
+    Add a holdout split.
+    """
+    plan = subject.plan
+    if plan.prompts.optimize and plan.data.splits and "holdout" not in scored_splits(subject):
+        help = "keep some families as a holdout, to measure what the search finds"
+        yield Finding("the plan has a search and no holdout", _SPLITS, help)
+
+
+@rule("small-dev-split", Severity.WARNING)
+def small_dev_split(subject: Subject) -> Iterator[Finding]:
+    """Dev is where candidates are chosen. On fewer than 30 cases the best-looking one is mostly the
+    luckiest, and the holdout is spent on finding that out.
+
+    Move families into dev, or add cases.
+    """
+    if subject.plan.data.splits:
+        count = len(scored(subject, subject.sound_cases.cases, "dev"))
+        if 0 < count < _FEWEST_TO_CHOOSE_ON:
+            yield Finding(
+                f"dev has {counted(count, 'scored case')}, too few to choose between candidates",
+                at=(*_SPLITS, "dev"),
+                help=f"give it at least {_FEWEST_TO_CHOOSE_ON}, and 50 or more for a search",
+            )
+
+
+@rule("one-case-per-family", Severity.WARNING)
+def one_case_per_family(subject: Subject) -> Iterator[Finding]:
+    """Splitting by family keeps related cases together. If every case is its own family, it keeps
+    nothing together, and related cases can sit on both sides of a split.
+
+    Name the field that related cases share, such as their customer, document or template.
+    """
+    splits, cases = subject.plan.data.splits, subject.sound_cases.cases
+    if splits and splits.by and len({case.family for case in cases}) == len(cases) > 1:
+        yield Finding(
+            f"every case has its own `{splits.by}`, so no family keeps cases together",
+            at=(*_SPLITS, "by"),
+            help="name a field that related cases share",
+        )
+
+
+@rule("category-missing-from-split", Severity.WARNING)
+def category_missing_from_split(subject: Subject) -> Iterator[Finding]:
+    """A kind of failure that one split lacks cannot be learned, chosen on or confirmed there, and
+    the splits' scores stop being comparable.
+
+    Put cases of every category in every split.
+    """
+    field = subject.plan.data.category
+    if not field or not subject.plan.data.splits:
+        return
+    found: dict[str, set[str]] = {}
+    for case in subject.sound_cases.cases:
+        if not case.withheld and (category := case.get(field)):
+            found.setdefault(case.split, set()).add(str(category))
+    for split, own in found.items():
+        if missing := sorted(set().union(*found.values()) - own):
+            yield Finding(
+                f"the {split} split has no case of {listed(missing)}",
+                at=(*_SPLITS, split),
+                help=f"add such cases to {split}, or move a family that has them",
+            )

@@ -1,0 +1,224 @@
+"""Rules on columns: their expressions, their scorers and the names that they read."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+
+from scaffolder.check.code.references import Target, first_fault, reader_for, targets
+from scaffolder.check.code.signatures import AbsentField, absent_field, parameters
+from scaffolder.check.plan_expressions import (
+    dependencies,
+    expressions,
+    faults,
+    formula,
+    row_filter,
+    sites,
+)
+from scaffolder.check.rule import Severity, rule
+from scaffolder.check.subject import Subject, shared
+from scaffolder.errors import Finding, KeyPath, suggest
+from scaffolder.experiment import BUILT_IN, Arm
+from scaffolder.phrases import listed
+from scaffolder.plan.expressions import ExpressionError, UnsafeExpressionError
+from scaffolder.plan.formulas import OutOfReachError
+from scaffolder.plan.values import UnreadableError
+
+
+@rule("invalid-expression", Severity.ERROR)
+def invalid_expression(subject: Subject) -> Iterator[Finding]:
+    """An expression is written as in Python. A number's `value` is a boolean column,
+    `mean(column)`, or arithmetic over sums.
+
+    Correct the syntax: `==` to compare, `and`, `or` and `not`, and straight quotes around text.
+    """
+    return _faults(subject, ExpressionError)
+
+
+@rule("unsafe-expression", Severity.ERROR)
+def unsafe_expression(subject: Subject) -> Iterator[Finding]:
+    """A plan is data, and reading one must be safe. Expressions are limited to comparisons,
+    arithmetic, loops over values, and a short list of functions and text methods.
+
+    For anything more, write a Python function and name it in a column:
+    `{function: "scorers:name", type: bool}`.
+    """
+    return _faults(subject, UnsafeExpressionError)
+
+
+@rule("name-out-of-reach", Severity.ERROR)
+def name_out_of_reach(subject: Subject) -> Iterator[Finding]:
+    """`data.control`, `data.synthetic` and `data.withheld` are settled before any call, so they
+    can read only `case`. `credentials.expect` can read only `output`.
+
+    Write fields as `case.name` or `output.name`, and put quotes around text.
+    """
+    return _faults(subject, OutOfReachError)
+
+
+@rule("unknown-column", Severity.ERROR)
+def unknown_column(subject: Subject) -> Iterator[Finding]:
+    """Every number is computed from columns. One that does not exist would be noticed only after
+    the calls had been paid for.
+
+    Correct the name, or define the column under `measure.columns`. A case's field is `case.name`,
+    and text needs quotes.
+    """
+    known = [*subject.plan.measure.columns, *BUILT_IN]
+    for site in sites(subject):
+        for name in site.expression.columns:
+            if name not in known:
+                help = _other_reading(subject, name, site.expression.tree, known)
+                yield Finding(f"no column is called `{name}`", site.at, help, word=name)
+
+
+@rule("column-cycle", Severity.ERROR)
+def column_cycle(subject: Subject) -> Iterator[Finding]:
+    """Columns that read one another in a circle have no value.
+
+    Define one of them from `output` and `case` alone.
+    """
+    needs = {name: each.columns for name, each in expressions(subject).items()}
+    while True:
+        try:
+            TopologicalSorter(needs).prepare()
+            return
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        yield Finding(
+            f"`{cycle[0]}` depends on itself: {' -> '.join(cycle)}",
+            at=("measure", "columns", cycle[0], "expr"),
+            word=cycle[1],
+            help="define one of these from `output` and `case` alone",
+        )
+        needs = {name: reads for name, reads in needs.items() if name not in cycle}
+
+
+@rule("unused-column", Severity.WARNING)
+def unused_column(subject: Subject) -> Iterator[Finding]:
+    """A column that no number reads has no part in the verdict, although the plan suggests that it
+    is measured. A judged one is still paid for.
+
+    Add a number for it under `measure.also`, or remove it.
+    """
+    measure = subject.plan.measure
+    # A number that cannot be read may be the one that uses a column.
+    if not vars(measure).keys() >= {"coverage", "metric", "guardrail", "also"}:
+        return
+    numbers = measure.numbers().values()
+    readers = [each for n in numbers for each in (formula(n).expression, row_filter(n))]
+    used = dependencies(subject, *readers)
+    for name, column in measure.columns.items():
+        if name not in used and column.model_fields_set:
+            yield Finding(
+                f"no number reads the column `{name}`",
+                at=("measure", "columns", name, "[key]"),
+                help="report it with a number under `measure.also`, or remove it",
+            )
+
+
+def _faults(subject: Subject, kind: type[ExpressionError]) -> Iterator[Finding]:
+    for at, error in faults(subject).items():
+        if type(error) is kind:
+            yield Finding(error.message, at, error.help, word=error.word)
+
+
+def _other_reading(subject: Subject, name: str, tree: ast.expr, known: list[str]) -> str:
+    """What the author may have meant by a name that is no column."""
+    help = suggest(name, known, "columns")
+    with suppress(UnreadableError):
+        if name in subject.cases.fields:
+            return f"`{name}` is a field of the cases: write `case.{name}`"
+    compared = (n.comparators for n in ast.walk(tree) if isinstance(n, ast.Compare))
+    if any(ast.unparse(each) == name for operands in compared for each in operands):
+        return f'for text, write `"{name}"` in quotes. Otherwise: {help}'
+    if help.startswith("did you mean"):
+        return help
+    return f"add `{name}: EXPRESSION` under `measure.columns`; so far {help}"
+
+
+@rule("scorer-missing", Severity.ERROR)
+def scorer_missing(subject: Subject) -> Iterator[Finding]:
+    """A function column is looked for beside the plan, and then in the app's working tree.
+
+    Write `def name(case, output)` there, or correct the `module:name`.
+    """
+    said = set()
+    for at, target in _scorers(subject).items():
+        if (fault := target.absence) and fault not in said:
+            said.add(fault)
+            yield Finding(f"the scorer is missing: {fault.what}", at, fault.help)
+
+
+@rule("scorer-misfit", Severity.ERROR)
+def scorer_misfit(subject: Subject) -> Iterator[Finding]:
+    """A scorer is called with two arguments, by position: the case, then the output.
+
+    Give it the parameters `(case, output)`. To use a function of the app's that takes something
+    else, call it from a scorer of your own.
+    """
+    help = "a scorer is a function of `(case, output)`"
+    for at, target in _scorers(subject).items():
+        function = target.function
+        if target.is_uncallable or (function and function.needs_instance):
+            yield Finding(f"`{target.reference}` is not a plain function", at, help)
+        elif function and (taken := parameters(function)).misfit(2, ()):
+            yield Finding(f"`{target.reference}` takes `({', '.join(taken.names)})`", at, help)
+        elif function and taken.by_position[:2] == ("output", "case"):
+            yield Finding(f"`{target.reference}` has `output` and `case` swapped", at, help)
+
+
+@rule("unknown-output-field", Severity.ERROR)
+def unknown_output_field(subject: Subject) -> Iterator[Finding]:
+    """The entry point's declared return type has no such field, so the expression would fail on
+    every answer, after it was paid for. Dataclasses, pydantic models, TypedDicts and NamedTuples
+    are read. Only their fields reach the table: their properties and methods do not.
+
+    Correct the field's name. `output.get("name")` reads one that only some arms return, and an
+    adapter can return anything else.
+    """
+    if subject.plan.prompts.adapter:
+        return
+    arms, said = targets(subject, subject.plan.prompts.entry_point), set()
+    for at, dotted in _output_fields(subject):
+        for absent, where in first_fault(arms, partial(_absent_field, dotted)):
+            kinds = listed(shape.name for shape in absent.shapes)
+            message = (
+                f"`output.{dotted}` cannot be read{where}: {kinds} has no field `{absent.name}`"
+            )
+            if message not in said:
+                said.add(message)
+                yield Finding(message, at, _remedy(absent, where), word=absent.name)
+
+
+@shared
+def _scorers(subject: Subject) -> dict[KeyPath, Target]:
+    """Each function once, at the first column that names it."""
+    places: dict[str, KeyPath] = {}
+    for name, column in subject.plan.measure.columns.items():
+        if reference := column.readable("function"):
+            places.setdefault(reference, ("measure", "columns", name, "function"))
+    if not places or not (reader := reader_for(subject, subject.tree(Arm("working tree")))):
+        return {}
+    return {at: Target(reader, reference, is_helper=True) for reference, at in places.items()}
+
+
+def _absent_field(dotted: str, target: Target) -> AbsentField | None:
+    function = target.function
+    return absent_field(target.reader, function, dotted) if function else None
+
+
+def _remedy(absent: AbsentField, in_some_arms: str) -> str:
+    if not any(shape.is_record for shape in absent.shapes):
+        return "the entry point is declared to give a plain value here: use the value itself"
+    if any(absent.name in shape.others for shape in absent.shapes):
+        return "it is an attribute but no field, so it is not stored: return it from an adapter"
+    if in_some_arms:
+        return f'write `.get("{absent.name}")` for a field that only some arms return'
+    return suggest(absent.name, [name for each in absent.shapes for name in each.fields], "fields")
+
+
+def _output_fields(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+    for site in sites(subject):
+        yield from ((site.at, dotted) for dotted in site.expression.fields("output"))

@@ -1,1 +1,0 @@
-"""What `scaffold cases` prints. No case's text is ever printed."""

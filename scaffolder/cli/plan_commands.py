@@ -1,0 +1,158 @@
+"""`scaffold check` and `scaffold generate`."""
+
+import atexit
+import gc
+import os
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scaffolder.cli.console import print_annotations, print_coloured, say, wants_colour
+from scaffolder.errors import ScaffoldError
+
+if TYPE_CHECKING:
+    from scaffolder.generate.project import Project
+
+
+FOUND_FAULTS = 1
+
+Plan = Annotated[Path, typer.Argument(help="The plan, or the folder that holds it.")]
+_MOST_LISTED = 20
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    GITHUB = "github"
+    SARIF = "sarif"
+
+
+def check(
+    plans: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Plans, or folders that hold them. Default: this folder."),
+    ] = None,
+    format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    touched: Annotated[
+        bool,
+        typer.Option("--touched", help="Take changed files, and check the evals that use them."),
+    ] = False,
+) -> None:
+    """Find the gaps in a plan, before anything is run or billed.
+
+    Exits with 0 if there is no error, 1 if there is, and 2 if there is no such plan.
+    """
+    # Nearly all that a check allocates lives until it exits, so looking for garbage is wasted time.
+    gc.disable()
+    atexit.register(gc.freeze)
+    # Finding pydantic's plugins is slow, and one that logs would be shown the plan's secrets.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    from scaffolder.check.engine import check_plan
+    from scaffolder.check.rendering import render_text
+
+    if touched:
+        from scaffolder.generate.discovery import touched_plans
+        from scaffolder.git.repository import Repository
+
+        paths = touched_plans(Repository.find(Path.cwd()), plans or [])
+    else:
+        paths = [path for given in plans or [Path()] for path in find_plans(given)]
+    reports = [check_plan(path) for path in dict.fromkeys(paths)]
+    if format is Format.TEXT:
+        colour = wants_colour()
+        print_coloured("\n\n".join(render_text(report, colour=colour) for report in reports))
+    else:
+        from scaffolder.check.rendering import render_github, render_json, render_sarif
+
+        render = {"json": render_json, "github": render_github, "sarif": render_sarif}[format]
+        show = print_annotations if format is Format.GITHUB else print
+        show(render(reports))
+    if any(report.diagnostics if strict else report.errors for report in reports):
+        raise typer.Exit(FOUND_FAULTS)
+
+
+def find_plans(given: Path) -> list[Path]:
+    """The file itself; or a folder's own plan; or else the plans of the evals under it."""
+    if os.path.isfile(given):
+        return [given]
+    help = "give the path of a plan.yaml, or write one with `scaffold init`"
+    if not os.path.isdir(given):
+        raise ScaffoldError(f"there is no plan at {given.absolute()}", help=help)
+    for pattern in ("", "evals/*/", "*/"):
+        found = [path for end in ("yaml", "yml") for path in given.glob(f"{pattern}plan.{end}")]
+        if found:
+            return sorted(found)
+    raise ScaffoldError(f"there is no plan in {given.absolute()}", help=help)
+
+
+def generate(
+    plan: Plan = Path(),
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write a project with its own copy of the plan's files."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Restore generated files that you edited or deleted.")
+    ] = False,
+    requirement: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where the project gets plan-to-eval. Remembered."),
+    ] = None,
+) -> None:
+    """Check a plan, then write the project that runs it.
+
+    The project goes beside the plan unless --out is given. Safe to run again: your own files are
+    never rewritten, and a failure changes nothing.
+    """
+    from scaffolder.check.engine import check_plan
+    from scaffolder.check.rendering import render_text
+    from scaffolder.generate.project import EditsInTheWayError, generate_project
+    from scaffolder.plan.document import read_plan
+
+    path = only_plan(plan)
+    report = check_plan(path, errors_only=True)
+    if report.errors:
+        print(render_text(report, colour=False))
+        say("Nothing was written.")
+        raise typer.Exit(FOUND_FAULTS)
+    try:
+        project = generate_project(read_plan(path), out, force=force, requirement=requirement)
+    except EditsInTheWayError as error:
+        print("\n".join(change.diff() for change in error.changes), flush=True)
+        raise
+    _describe(project)
+
+
+def only_plan(given: Path) -> Path:
+    first, *others = find_plans(given)
+    if others:
+        message = f"{given.absolute()} holds {len(others) + 1} plans"
+        raise ScaffoldError(message, help=f"name one, such as {shlex.quote(str(first))}")
+    return first
+
+
+def _describe(project: "Project") -> None:
+    from scaffolder.check.diagnostics import shown_path
+    from scaffolder.generate.project import State
+
+    folder = project.site.folder
+    written = [change.name for change in project.changes if change.state is State.WRITTEN]
+    remark = ", a new git repository" if project.is_new_repository else ""
+    print(
+        f"Wrote to {shown_path(folder)}/{remark}:" if written else "There was nothing new to write."
+    )
+    for name in written[:_MOST_LISTED]:
+        print(f"  {name}")
+    if len(written) > _MOST_LISTED:
+        print(f"  and {len(written) - _MOST_LISTED} more")
+    for change in project.changes:
+        if change.state is State.EDITED:
+            print(f"Kept {change.name}, which you have edited. --force would do this:")
+            print(change.diff())
+    for note in project.notes():
+        print(note)
+    print(f"Next: python {shlex.quote(shown_path(folder / 'run_eval.py'))} --check")

@@ -1,1 +1,0 @@
-"""The commands of a generated `run_eval.py`. Each imports its work when called."""

@@ -1,0 +1,228 @@
+"""The commands of `run_eval.py` that read stored runs and make no call."""
+
+import json
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scaffolder.cli.console import print_document, print_json, say
+from scaffolder.cli.flags import Json, RunId
+from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.experiment import Experiment, Judged
+
+if TYPE_CHECKING:
+    from scaffolder.store.table import Table
+    from scaffolder.verdict.result import Result
+
+
+class Format(StrEnum):
+    HTML = "html"
+    MARKDOWN = "markdown"
+    TEXT = "text"
+    JSON = "json"
+
+
+_SUFFIXES = {
+    ".html": Format.HTML,
+    ".md": Format.MARKDOWN,
+    ".txt": Format.TEXT,
+    ".json": Format.JSON,
+}
+
+
+def report(
+    context: typer.Context,
+    run: RunId = None,
+    format: Annotated[
+        Format | None, typer.Option(case_sensitive=False, help="Printed, unless --out is given.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its ending sets the default format.")
+    ] = None,
+) -> None:
+    """Report on a stored run, with today's measure and no call.
+
+    With no options, writes report.html and summary.md to .scaffold/latest.
+    """
+    from scaffolder.cli.own_files import refuse_own_file
+    from scaffolder.files import write_text
+    from scaffolder.generate.manifest import current_plan
+    from scaffolder.report.publishing import Reports
+    from scaffolder.report.second_verdict import decide_again
+    from scaffolder.store.stored_tables import stored_table
+
+    experiment: Experiment = context.obj
+    current_plan(experiment.folder)
+    if out:
+        refuse_own_file(experiment, out)
+        format = format or _format_of(out)
+    reports, table = Reports(experiment.folder), stored_table(experiment.folder, run)
+    if run is None:
+        reports.require_latest(table.run.id)
+    result = decide_again(table, experiment)
+    if format and out:
+        write_text(out, _render(format, table, result))
+        say(f"Report: {out}")
+    elif format:
+        print_document([_render(format, table, result)])
+    elif run:
+        say(f"Report: {reports.keep(run, _render(Format.HTML, table, result))}")
+    else:
+        reports.publish(table, result)
+        say(f"Report: {reports.page}\nSummary: {reports.summary}")
+
+
+def _format_of(out: Path) -> Format:
+    if out.suffix.lower() not in _SUFFIXES:
+        raise ScaffoldError(
+            f"cannot tell the format of {out} from its name",
+            help=f"end it in one of {', '.join(_SUFFIXES)}, or add --format",
+        )
+    return _SUFFIXES[out.suffix.lower()]
+
+
+def _render(format: Format, table: "Table", result: "Result") -> str:
+    from scaffolder.report.json_result import as_json
+    from scaffolder.report.markdown import render_markdown
+    from scaffolder.report.page.html_page import render_html
+    from scaffolder.report.text import render_text
+
+    match format:
+        case Format.HTML:
+            return render_html(table, result)
+        case Format.MARKDOWN:
+            return render_markdown(result)
+        case Format.TEXT:
+            return render_text(result) + "\n"
+        case Format.JSON:
+            return json.dumps(as_json(result), indent=2, allow_nan=False) + "\n"
+
+
+def export(
+    context: typer.Context,
+    run: RunId = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv, .tsv or .jsonl. Default: print JSON Lines."),
+    ] = None,
+) -> None:
+    """Write a stored run's table: a row for each case, arm and repeat."""
+    from scaffolder.cases.formats.writing import to_json, write_records
+    from scaffolder.cli.own_files import refuse_own_file
+    from scaffolder.report.export import export_rows
+    from scaffolder.store.stored_tables import stored_table
+
+    experiment: Experiment = context.obj
+    table = stored_table(experiment.folder, run)
+    names, rows = export_rows(table)
+    if out:
+        refuse_own_file(experiment, out)
+        write_records(out, names, rows)
+    else:
+        print_document(f"{to_json(row)}\n" for row in rows)
+    count = len(table.cases) * len(table.arms) * table.repeats
+    say(f"Wrote {count:,} rows of run {table.run.id}{f' to {out}' if out else ''}.")
+    if table.sealed:
+        say("The holdout is sealed, so they hold only passes and fails, under no case's name.")
+
+
+def label(
+    context: typer.Context,
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The judged column, if there are several.")
+    ] = None,
+    cases: Annotated[int, typer.Option(min=1, metavar="N", help="How many cases to draw.")] = 100,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv, .tsv or .jsonl file. Default: beside the plan."),
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="A stored dev run. Default: the latest.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed draws other cases.")] = 0,
+) -> None:
+    """Write a blind sheet of outputs for people to pass or fail. No call is made."""
+    from scaffolder.cases.labels import CASE_ID, LABEL, REASON
+    from scaffolder.models.judge_prompt import question_text
+    from scaffolder.plan.editing import as_yaml
+    from scaffolder.report.label_sheet import draw, write_sheet
+    from scaffolder.store.stored_tables import stored_ids, stored_table
+
+    experiment: Experiment = context.obj
+    folder = experiment.folder
+    judged = {each.name: each for each in experiment.columns if isinstance(each, Judged)}
+    chosen = _choose(judged, column)
+    path = out or folder / ("labels.csv" if len(judged) == 1 else f"labels-{chosen.name}.csv")
+    table = stored_table(folder, run or next(reversed(stored_ids(folder, "dev")), None))
+    rows = draw(table, chosen, question_text(chosen, folder), cases=cases, seed=seed)
+    write_sheet(path, rows)
+    from_plan = os.path.relpath(path.resolve(), folder.resolve())
+    drawn = len({row[CASE_ID] for row in rows})
+    print(
+        f"Wrote {path}: {len(rows):,} to label, from {drawn:,} of the {len(table.cases):,} cases "
+        f"of run {table.run.id}.\n"
+        f"From the top down, write pass or fail under `{LABEL}`, and why under `{REASON}`.\n"
+        f"Then add this to the column `{chosen.name}` in the plan, and run `scaffold generate`:\n\n"
+        f"  human: {{file: {as_yaml(from_plan)}, reason: {REASON}}}"
+    )
+
+
+def _choose(judged: dict[str, Judged], name: str | None) -> Judged:
+    if not judged:
+        raise ScaffoldError(
+            "no column is judged, so there is nothing to label",
+            help="add `{judge: QUESTION, sees: [fields]}` under `measure.columns`",
+        )
+    if name is None and len(judged) > 1:
+        help = f"choose one with --column: {', '.join(judged)}"
+        raise ScaffoldError("several columns are judged", help=help)
+    if name is not None and name not in judged:
+        help = suggest(name, judged, "judged columns")
+        raise ScaffoldError(f"no judged column is called `{name}`", help=help)
+    return judged[name or next(iter(judged))]
+
+
+def history(context: typer.Context, as_json: Json = False) -> None:
+    """List the runs, optimisations and looks at the holdout. No call is made."""
+    from scaffolder.history.entries import entries_with_records
+    from scaffolder.report.history_text import history_json, history_text
+
+    recorded = entries_with_records(context.obj.folder)
+    if as_json:
+        print_json(history_json(recorded))
+    else:
+        print(history_text([entry for entry, _ in recorded]))
+
+
+def status(
+    context: typer.Context,
+    as_json: Json = False,
+    cases: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Show the drift that this sample showed.")
+    ] = None,
+) -> None:
+    """Say what has changed since a result was cleared to ship. No call is made."""
+    from scaffolder.cases.case import dataset_fingerprint
+    from scaffolder.history.drift import drift_on_record
+    from scaffolder.history.entries import read_entries, runs_among
+    from scaffolder.history.status import find_status
+    from scaffolder.report.history_text import status_json, status_text
+    from scaffolder.run.history_record import present
+    from scaffolder.run.options import Listener, Options
+    from scaffolder.run.selection import select
+    from scaffolder.run.session import open_session
+
+    experiment = context.obj
+    entries = read_entries(experiment.folder)
+    with open_session(experiment, Options(), Listener()) as session:
+        found = find_status(experiment, entries, present(session))
+        baseline = session.source.baseline
+        sample = dataset_fingerprint(select(session, "dev", None, cases).source) if cases else None
+    drift = drift_on_record(runs_among(entries), sample)
+    if as_json:
+        print_json(status_json(found, drift, cases, baseline))
+    else:
+        print(status_text(experiment.name, found, drift, cases, baseline))

@@ -1,0 +1,134 @@
+"""Which cases must share a split, and dividing those groups among the splits."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any
+
+import orjson
+
+from scaffolder.cases.case import Case
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import Split
+
+Stratum = tuple[str, bool]
+"""A category, and whether its cases are controls: what every split should have its share of."""
+
+Tally = Counter[Stratum | None]
+"""Cases by stratum, and under None all of them."""
+
+
+def content_key(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def shuffle_key(seed: int, value: Any) -> bytes:
+    """Sorting by this gives a random order that the seed decides."""
+    return blake2b(f"{seed} ".encode() + content_key(value), digest_size=8).digest()
+
+
+def stratum(case: Case, category: str | None) -> Stratum:
+    return str(case.get(category) or "") if category else "", case.control
+
+
+def inseparable(cases: Iterable[Case]) -> list[list[Case]]:
+    """Families, joined where they have the same inputs. A case with no family stands alone."""
+    parents: dict[str | bytes, str | bytes] = {}
+
+    def root(node: str | bytes) -> str | bytes:
+        while (parent := parents.setdefault(node, node)) != node:
+            parents[node] = node = parents[parent]
+        return node
+
+    keyed = [(content_key(case.inputs), case) for case in cases]
+    for inputs, case in keyed:
+        if case.family:
+            parents[root(inputs)] = root(case.family)
+    groups = defaultdict(list)
+    for inputs, case in keyed:
+        groups[root(inputs)].append(case)
+    return list(groups.values())
+
+
+def divide(
+    cases: Sequence[Case],
+    shares: Mapping[Split, float],
+    *,
+    placed: Mapping[str, Split],
+    category: str | None = None,
+    seed: int = 0,
+) -> dict[str, Split]:
+    """A split for every family, with each category and the controls spread as evenly as can be.
+
+    Families that are `placed` never move: one that has been in dev can never be sealed again.
+    """
+    totals = _tally(cases, category)
+    held: dict[Split, Tally] = {split: Counter() for split, share in shares.items() if share}
+    chosen = dict(placed)
+
+    def place(group: list[Case], split: Split) -> None:
+        held.get(split, Counter()).update(_tally(group, category))
+        for case in group:
+            chosen.setdefault(case.family or "", split)
+
+    free = []
+    for group in inseparable(cases):
+        if bound := next(filter(None, (placed.get(case.family or "") for case in group)), None):
+            place(group, bound)
+        else:
+            free.append(group)
+    _refuse_too_few(len(free), [split for split in held if not held[split]])
+    # Large groups go first, so that small ones can even out the rest.
+    free.sort(key=lambda group: (-len(group).bit_length(), shuffle_key(seed, group[0].family)))
+    for n, group in enumerate(free):
+        empty = [split for split in held if not held[split]]
+        adding = _tally(group, category)
+        choices = empty if len(empty) >= len(free) - n else list(held)
+        place(group, min(choices, key=lambda s: _imbalance(held[s], adding, totals) / shares[s]))
+    return chosen
+
+
+def keep_sides(
+    cases: Sequence[Case],
+    shares: Mapping[Split, float],
+    field: str,
+    *,
+    placed: Mapping[str, Split],
+    category: str | None = None,
+    seed: int = 0,
+) -> dict[str, Split]:
+    """Place the families that `field` has in or out of the holdout, and keep them there.
+
+    People read the rows that say `dev`, so a family with any such row cannot be sealed.
+    """
+    chosen, open_cases = dict(placed), []
+    for group in inseparable(cases):
+        sides = {placed.get(case.family or "") or case.get(field) for case in group} - {"", None}
+        if sides == {"holdout"}:
+            chosen |= {case.family or "": "holdout" for case in group}
+        elif sides:
+            open_cases += group
+    if not open_cases:
+        return chosen
+    rest = {**shares, "holdout": 0}
+    return divide(open_cases, rest, placed=chosen, category=category, seed=seed)
+
+
+def _tally(cases: Sequence[Case], category: str | None) -> Tally:
+    tally: Tally = Counter(stratum(case, category) for case in cases if not case.withheld)
+    tally[None] = tally.total()
+    return tally
+
+
+def _imbalance(held: Tally, adding: Tally, totals: Tally) -> float:
+    """Divided by a split's share, this is how much `adding` raises the chi-squared misfit."""
+    return sum(n * (2 * held[key] + n) / totals[key] for key, n in adding.items() if n)
+
+
+def _refuse_too_few(free: int, empty: list[Split]) -> None:
+    if free < len(empty):
+        raise ScaffoldError(
+            f"too few families are left for {' and '.join(empty)}: {free} can be placed",
+            help="add families, or set a share to 0. Families with equal inputs count as one, and "
+            "one that the plan lists never moves",
+        )

@@ -1,0 +1,360 @@
+"""The public description of an eval: its app, arms, cases, columns and numbers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from math import ceil
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.row_functions import Direction, RowFunction, direction_of
+
+ColumnType = type[bool] | type[int] | type[float] | type[str]
+
+BUILT_IN: dict[str, ColumnType] = {
+    "control": bool,
+    "synthetic": bool,
+    "seconds": float,
+    "tokens": int,
+    "cost": float,
+}
+
+Split = Literal["train", "dev", "holdout"]
+FieldType = Literal["int", "float", "bool", "json"]
+Flag = str | Callable[[Any], object]
+"""The name of a boolean field, or a test that takes a case's fields."""
+
+MOST_CASES_NEEDED = 50
+
+
+MANIFEST = ".scaffold-manifest.json"
+"""Lists the generated files. A folder that holds one is an eval, and no part of the app."""
+
+STATE = ".scaffold"
+"""The folder, ignored by git, for an eval's cache and reports."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class App:
+    """How to call the app. `repo` starts at the eval's folder; other paths at the app's root."""
+
+    entry_point: str
+    model: str
+    files: Sequence[str] = ()
+    repo: str = "."
+    adapter: str | None = None
+    python: str | None = None
+    import_roots: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Swap the one occurrence of `old` in one of the app's files."""
+
+    file: str
+    _: KW_ONLY
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """Swap one of the app's files for `source`, which starts at the eval's folder."""
+
+    file: str
+    _: KW_ONLY
+    source: str
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One version of the app: a git ref, or the working tree when `ref` is None."""
+
+    name: str
+    _: KW_ONLY
+    ref: str | None = None
+    change: Edit | Replacement | None = None
+    model: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A row function's result. Without a type it may be any boolean, number or text."""
+
+    name: str
+    function: RowFunction
+    type: ColumnType | None = None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The result of `module:function(case, output)`, called in the app's interpreter."""
+
+    name: str
+    function: str
+    type: ColumnType
+
+
+@dataclass(frozen=True, kw_only=True)
+class HumanLabels:
+    """Outputs that people passed or failed: a file (default: the cases) and its fields."""
+
+    file: str | None = None
+    output: str = "output"
+    label: str = "label"
+    reason: str | None = None
+    random_sample: bool = False
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A model's pass or fail. `question` is text, or `@path` for a rubric in the eval's folder."""
+
+    name: str
+    question: str
+    _: KW_ONLY
+    sees: Sequence[str] = ()
+    human: HumanLabels | None = None
+
+    @property
+    def type(self) -> ColumnType:
+        return bool
+
+
+Column = Computed | Scored | Judged
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splits:
+    """Lists of families (the values of the field `by`), or the `field` that holds the split."""
+
+    by: str | None = None
+    field: str | None = None
+    train: Sequence[str] = ()
+    dev: Sequence[str] = ()
+    holdout: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cases:
+    """The case files, which start at the eval's folder.
+
+    `inputs` maps each parameter of the app to a field, and is all that the app sees. `reads` lists
+    the other fields that columns use, so that they are found whatever the header's letter case.
+    """
+
+    files: Sequence[str]
+    inputs: Mapping[str, str]
+    id: str | None = None
+    encoding: str | None = None
+    reads: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    types: Mapping[str, FieldType] = field(default_factory=dict)
+    control: Flag | None = None
+    synthetic: Flag | None = None
+    generated: bool = False
+    """A model wrote every case, so all are synthetic, marked or not."""
+    withheld: Flag | None = None
+    category: str | None = None
+    slices: Sequence[str] = ()
+    fixtures: Sequence[str] = ()
+    splits: Splits | None = None
+    resample: str | None = None
+
+
+def cases_needed(at_most: float | None, at_least: float | None) -> int:
+    """Count the cases that a gate on a rate needs for one failure to fit its budget."""
+    budget = min(1 if at_most is None else at_most, 1 - (at_least or 0))
+    return ceil(round(1 / max(budget, 1 / MOST_CASES_NEEDED), 9))
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The mean of a column or a row function, each case weighing the same."""
+
+    of: str | RowFunction
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Arithmetic over sums. Each parameter of `formula` is the sum of the column of that name."""
+
+    formula: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """Any function of whole columns, such as a median. Each parameter is a column, as a list."""
+
+    function: Callable[..., float]
+
+
+@dataclass(frozen=True)
+class Number:
+    """One figure per arm. A boolean column's name, or a boolean row function, gives a rate.
+
+    With `at_most` or `at_least` it is a gate. `higher_is_better` defaults to true. It defaults to
+    false with `at_most`, and for a value that grows with `cost`, `tokens` or `seconds`.
+    """
+
+    name: str
+    value: str | RowFunction | Mean | Pooled | Statistic
+    _: KW_ONLY
+    where: str | RowFunction | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    higher_is_better: bool | None = None
+    blocks: str | None = None
+    by_usage: Direction | None = field(default=None, init=False, compare=False, repr=False)
+    """Which way is better, if its value rests on cost, tokens or seconds. `over` finds it."""
+
+    def over(self, columns: Sequence[Column]) -> Self:
+        """Return a copy that has followed its value through these columns to find its direction."""
+        computed = {each.name: each.function for each in columns if isinstance(each, Computed)}
+        match self.value:
+            case Statistic(function=function):
+                direction = direction_of(function, computed, over_lists=True)
+            case Mean(of=source) | Pooled(formula=source):
+                direction = direction_of(source, computed)
+            case source:
+                direction = direction_of(source, computed)
+        return self.going(direction or self.by_usage)
+
+    def going(self, by_usage: Direction | None) -> Self:
+        """Return a copy with this direction. It is no argument, so that `replace` forgets it."""
+        number = replace(self)
+        object.__setattr__(number, "by_usage", by_usage)
+        return number
+
+    @property
+    def direction(self) -> Direction:
+        """Which way is better."""
+        if self.higher_is_better is not None:
+            return "higher" if self.higher_is_better else "lower"
+        if self.at_most is not None:
+            return "lower"
+        if self.at_least is not None:
+            # A floor under tokens may guard a saving, or may ask for longer answers.
+            return "unknown" if self.by_usage == "lower" else "higher"
+        return self.by_usage or "higher"
+
+    @property
+    def rises(self) -> bool:
+        """Whether a higher value is the better one. An unknown direction never decides."""
+        return self.direction != "lower"
+
+    @property
+    def is_gate(self) -> bool:
+        return self.at_most is not None or self.at_least is not None
+
+
+@dataclass(frozen=True)
+class NoGuardrail:
+    """Why the task has no degenerate strategy. Every verdict repeats it."""
+
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure:
+    """What is measured and what it takes to ship. Rates are fractions: 0.8, not 80."""
+
+    metric: Number
+    guardrail: Number | NoGuardrail
+    act_at: float
+    min_effect: float
+    coverage: Number | None = None
+    also: Sequence[Number] = ()
+    baseline_score: float | None = None
+    aim: Literal["better", "no_worse"] = "better"
+    on_error: Literal["unknown", "fail"] = "unknown"
+    headline: Literal["real", "all"] = "real"
+    diagnostic: bool = False
+
+    @property
+    def numbers(self) -> list[Number]:
+        """Every number, in the order that a verdict prints them."""
+        listed = [self.coverage, self.metric, self.guardrail, *self.also]
+        return [number for number in listed if isinstance(number, Number)]
+
+    def map(self, change: Callable[[Number], Number]) -> Self:
+        """Return a copy with every number changed."""
+        guardrail = self.guardrail
+        return replace(
+            self,
+            metric=change(self.metric),
+            coverage=self.coverage and change(self.coverage),
+            guardrail=change(guardrail) if isinstance(guardrail, Number) else guardrail,
+            also=[change(number) for number in self.also] or self.also,
+        )
+
+    def require_directions(self) -> None:
+        """Refuse to spend on a comparison in which nobody knows which way is better."""
+        coverage = self.coverage if self.coverage and not self.coverage.is_gate else None
+        for number in filter(None, (self.metric, coverage)):
+            if number.direction == "unknown":
+                raise ScaffoldError(
+                    f"it is not clear whether a higher `{number.name}` is better or worse",
+                    help="give that number `higher_is_better=True` or `higher_is_better=False`",
+                )
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The model behind every judged column. `options` are keyword arguments for `dspy.LM`."""
+
+    model: str
+    _: KW_ONLY
+    options: Mapping[str, Any] = field(default_factory=dict)
+    base_url_env: str | None = None
+    key_env: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Credentials:
+    """The variables that a run needs, by name, and a test of `output` for the preflight."""
+
+    env: Sequence[str] = ()
+    env_file: str | None = None
+    expect: RowFunction | None = None
+    access: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """How `optimize` rewrites one of the app's files, in at most `budget` calls."""
+
+    optimizer: Literal["gepa", "mipro", "bootstrap"]
+    file: str
+    budget: int
+    program: str | None = None
+    model: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    base_url_env: str | None = None
+    key_env: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """Everything that a run needs. The first arm is the baseline, and the second the candidate."""
+
+    name: str
+    folder: Path
+    decision: str
+    app: App
+    arms: Sequence[Arm]
+    cases: Cases
+    columns: Sequence[Column]
+    measure: Measure
+    repeats: int = 1
+    judge: Judge | None = None
+    credentials: Credentials = field(default_factory=Credentials)
+    optimize: Search | None = None
+    known_gaps: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        directed = self.measure.map(lambda number: number.over(self.columns))
+        object.__setattr__(self, "measure", directed)

@@ -1,1 +1,0 @@
-"""What an eval is, as plain frozen data. A generated `experiment.py` builds one of these."""

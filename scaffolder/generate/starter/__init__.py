@@ -1,0 +1,1 @@
+"""First plans for `scaffold init`, and the bundled examples."""

@@ -1,0 +1,220 @@
+"""What an app's code suggests: how to call it, its prompt files, its model and its variables."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from scaffolder.check.code.model_mentions import names_in, searched_files, texts
+from scaffolder.check.code.modules import Codebase, parse_source
+from scaffolder.check.code.references import Target
+from scaffolder.check.code.resolver import Class, Function
+from scaffolder.check.code.signatures import Parameters, called, parameters, returned_fields
+from scaffolder.git.tree import Tree
+from scaffolder.models.ids import bare_name, family, is_family_name, provider, usual_variables
+
+_KINDS = {"str": "text", "Literal": "text", "int": "int", "float": "float", "bool": "bool"}
+_KINDS |= dict.fromkeys(("list", "dict", "List", "Dict", "Sequence", "Mapping"), "json")
+_SERVICE = re.compile(r"(\w+_)?(cfg|client|config|conn|ctx|db|llm|lm|session|settings)")
+
+_MOST_MODULES = 300
+_NOT_THE_APP = re.compile(
+    r"(^|/)(\.[^/]+|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
+    r"|(^|/)(readme|changelog|contributing|licen[cs]e|agents|claude)(\.\w+)?$",
+    re.IGNORECASE,
+)
+_TEXT_FILE = re.compile(r"\.(md|txt|j2|jinja2?|prompty?|tmpl|tpl|hbs|xml|ya?ml|json|toml)$")
+_SETTINGS_FILE = re.compile(r"\.(ya?ml|json|toml|ini|cfg|env\.\w+)$")
+_MODEL_ID = re.compile(r"(?!http)(?=.*\d)(?!.*\.(py|md|txt|json|ya?ml)$)[\w.:/@-]{2,100}")
+_SECRET = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)$")
+_WORDS_OF_PROSE = 5
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: str | None
+    """As `data.types` has it, or `text`. None if it is not declared to be plain data."""
+    is_required: bool
+    is_positional: bool
+    is_object: bool
+    """It looks like a client or a configuration, which no case file holds."""
+
+
+@dataclass(frozen=True)
+class Call:
+    parameters: list[Parameter] = field(default_factory=list)
+    method: str | None = None
+    """The entry point is this method, of a class that has to be made first."""
+    constructor: list[Parameter] = field(default_factory=list)
+    """What making it needs."""
+    outputs: dict[str, str | None] | None = None
+    """The kind of each field. Empty for a plain value; None if it is not declared."""
+
+
+def read_call(target: Target) -> Call:
+    """A decorator is taken to pass its arguments on: the author reviews the result."""
+    function = called(target.reader, target.value)
+    if function is None:
+        return Call()
+    fields, owner = returned_fields(target.reader, function), function.needs_instance
+    return Call(
+        _parameters(function),
+        method=target.reference.rpartition(".")[2] if owner else None,
+        constructor=_needs(target, owner) if owner else [],
+        outputs=None if fields is None else {name: _kind(each[0]) for name, each in fields.items()},
+    )
+
+
+def _needs(target: Target, kind: Class) -> list[Parameter]:
+    if function := called(target.reader, kind):
+        return [each for each in _parameters(function) if each.is_required]
+    declared = (each for each in kind.node.body if isinstance(each, ast.AnnAssign))
+    return [
+        Parameter(ast.unparse(each.target), None, True, is_positional=False, is_object=True)
+        for each in declared
+        if kind.node.decorator_list and each.value is None
+    ]
+
+
+def _parameters(function: Function) -> list[Parameter]:
+    taken = parameters(function)
+    declared = (each for each in ast.walk(function.node.args) if isinstance(each, ast.arg))
+    annotations = {each.arg: each.annotation for each in declared}
+    return [_parameter(name, annotations[name], taken) for name in taken.names]
+
+
+def _parameter(name: str, annotation: ast.expr | None, taken: Parameters) -> Parameter:
+    kind = _kind(annotation)
+    is_class = annotation is not None and kind is None and "Any" not in ast.unparse(annotation)
+    return Parameter(
+        name,
+        kind,
+        is_required=name in taken.required,
+        is_positional=name not in taken.by_keyword,
+        is_object=is_class or (kind != "text" and bool(_SERVICE.fullmatch(name))),
+    )
+
+
+def _kind(annotation: ast.expr | None) -> str | None:
+    words = re.findall(r"\w+", ast.unparse(annotation)) if annotation else []
+    wrappers = ("None", "Optional", "Annotated", "typing")
+    return _KINDS.get(next((word for word in words if word not in wrappers), ""))
+
+
+@dataclass(frozen=True)
+class Variables:
+    needed: list[str]
+    """Secrets, and those without which the app fails."""
+    optional: list[str]
+
+
+def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
+    """Those that the entry point's module imports, however indirectly. Without one, all."""
+    if entry_module is None:
+        paths = [
+            path
+            for path in code.tree.files
+            if path.endswith(".py") and not _NOT_THE_APP.search(path)
+        ]
+        parsed = (parse_source(text.encode()) for text in texts(code.tree, paths[:_MOST_MODULES]))
+        return list(filter(None, parsed))
+    found: dict[str, ast.Module] = {}
+    names = [entry_module]
+    for name in names:
+        module = code.module(name) if name and len(found) < _MOST_MODULES else None
+        if not (module and module.syntax) or name in found:
+            continue
+        found[name] = module.syntax
+        names.append(name.rpartition(".")[0])
+        for node in ast.walk(module.syntax):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                names += [f"{module.absolute(node)}.{alias.name}" for alias in node.names]
+                names.append(module.absolute(node))
+    return list(found.values())
+
+
+def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> list[str]:
+    """Code whose prose changed, and changed text files that the code names or calls prompts."""
+    literals = " ".join(_strings(modules))
+
+    def is_prompt(path: str) -> bool:
+        if path.endswith(".py"):
+            return _prose(before, path) != _prose(after, path)
+        folder, name = posixpath.split(path)
+        is_named = name in literals or f" {name.partition('.')[0]} " in literals
+        is_for_prompts = re.search("prompt|instruction|template", f"{folder}/{name}".lower())
+        return bool(_TEXT_FILE.search(path) and (is_named or is_for_prompts))
+
+    return [
+        path for path in before.changed(after) if not _NOT_THE_APP.search(path) and is_prompt(path)
+    ]
+
+
+def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
+    """Those in the code; failing that, in its settings. Each with its provider, if known."""
+    settings = [
+        p
+        for p in searched_files(tree, "")
+        if _SETTINGS_FILE.search(p) and not _NOT_THE_APP.search(p)
+    ]
+    in_settings = (
+        name for text in texts(tree, settings[:_MOST_MODULES]) for name in names_in(text)
+    )
+    found = list(filter(_is_model, _strings(modules))) or list(filter(_is_model, in_settings))
+    return sorted({_with_provider(id) for id in found})
+
+
+def variables(modules: list[ast.Module], models: list[str]) -> Variables:
+    """SDKs read their provider's key themselves, so it is needed even if the app never names it."""
+    read = sorted(each for module in modules for each in _variables_read(module))
+    needed = [name for name, is_required in read if is_required or _SECRET.search(name)]
+    usual = {usual_variables(id) for id in models}
+    if len(usual) == 1 and not any(map(_SECRET.search, needed)):
+        needed += usual.pop()[:1]
+    optional = {name for name, _ in read} - set(needed)
+    return Variables(sorted(set(needed)), sorted(optional))
+
+
+def _strings(modules: Iterable[ast.Module]) -> Iterator[str]:
+    for module in modules:
+        for node in ast.walk(module):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
+
+
+def _prose(tree: Tree, path: str) -> set[str]:
+    syntax = parse_source(tree.read(path)) if tree.find(path) else None
+    strings = _strings([syntax] if syntax else [])
+    return {text for text in strings if len(text.split()) >= _WORDS_OF_PROSE}
+
+
+def _is_model(text: str) -> bool:
+    return bool(_MODEL_ID.fullmatch(text) and family(text)) and not (
+        text.isupper() or is_family_name(text)
+    )
+
+
+def _with_provider(id: str) -> str:
+    is_bare = bare_name(id) == id and "/" not in id
+    return f"{provider(id)}/{id}" if is_bare and provider(id) else id
+
+
+def _variables_read(module: ast.Module) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether its absence raises."""
+    for node in ast.walk(module):
+        match node:
+            case ast.Subscript(value=how, slice=ast.Constant(value=str(name)), ctx=ast.Load()):
+                ending = r"environ"
+            case ast.Call(func=how, args=[ast.Constant(value=str(name)), *_]):
+                ending = r"getenv|environ\.get"
+            case _:
+                continue
+        is_plain = (
+            isinstance(how, ast.Name | ast.Attribute) and name.isascii() and name.isidentifier()
+        )
+        if is_plain and re.fullmatch(rf"(\w+\.)?({ending})", ast.unparse(how)):
+            yield name, isinstance(node, ast.Subscript)

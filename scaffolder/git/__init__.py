@@ -1,0 +1,1 @@
+"""The app's git repository: refs, trees, and the snapshots that arms run in."""

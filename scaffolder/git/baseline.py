@@ -1,0 +1,127 @@
+"""Which commit the baseline is, and how the other arms' files differ from it.
+
+The default branch moves on, and a local copy of it falls behind. Compared with its tip, a candidate
+would be credited or blamed for other people's commits. So that branch stands for its merge base
+with the candidate, as in a pull request's diff. Every other ref is exact.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.git.repository import DEEPEN, Repository, UnknownRefError
+from scaffolder.git.tree import Tree
+
+_DEPENDENCY_FILE = re.compile(
+    r"(^|/)((requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)|(uv|poetry|pdm)\.lock"
+    r"|Pipfile(\.lock)?|pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml)$"
+)
+_NOT_FOR_PRODUCTION = re.compile(r"(^|[/_.-])(dev|docs?|tests?|lint|examples?)[/_.-]")
+_INSTALL_REQUIRES = re.compile(
+    r"install_requires\s*=\s*(\[.*?\](?![\"'=<>~])|.*?(?=\n\S|\Z))", re.S
+)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The commit that `prompts.baseline` stands for."""
+
+    ref: str
+    commit: str
+    why: str | None = None
+    """How the commit was chosen, where the ref could be taken for another one."""
+
+    def __str__(self) -> str:
+        return f"{self.commit[:12]}, {self.why or f'which is `{self.ref}`'}"
+
+
+def find_baseline(repository: Repository, ref: str, candidate: str | None) -> Baseline:
+    """Choose the commit to compare `candidate` with. None is the working tree."""
+    exact, tips = repository.resolve(ref), repository.default_branch_tips(ref)
+    if not tips:
+        return Baseline(ref, exact)
+    try:
+        heads = [repository.resolve(candidate)] if candidate else repository.checked_out()
+    except UnknownRefError:  # The candidate's own arm reports this.
+        return Baseline(ref, exact)
+    commits = list(dict.fromkeys(tips.values()))
+    bases = [base for head in heads if (base := _fork_point(repository, ref, head, commits))]
+    if not bases:
+        return Baseline(ref, exact, f"the tip of `{ref}`, as the candidate shares no history")
+    base = repository.latest(bases)[0]
+    if commits == [base]:
+        return Baseline(ref, base)
+    holders = (name for name, tip in tips.items() if repository.merge_base(base, tip) == base)
+    why = f"where the candidate left `{next(holders, ref)}`"
+    if base != exact:
+        why += f" (`{ref}` is at {exact[:12]}; `baseline: {ref}~0` asks for that)"
+    return Baseline(ref, base, why)
+
+
+def _fork_point(repository: Repository, ref: str, head: str, tips: Sequence[str]) -> str | None:
+    """Find the latest commit that `head` shares with any of `tips`, or raise if it is hidden."""
+    if head in tips:
+        return head
+    base = repository.merge_base(head, *tips)
+    if base == head or not repository.shallow_commits:
+        return base
+    latest = repository.latest(tips)
+    # A pull request's merge commit names its base even in a clone of depth 1.
+    if len(latest) == 1 and latest[0] in (base, *repository.parents(head)):
+        return latest[0]
+    if base:
+        since = repository.git.run("rev-list", head, *tips, f"^{base}").text.split()
+        if repository.shallow_commits.isdisjoint(since):
+            return base
+    raise ScaffoldError(
+        f"this shallow clone does not show where the candidate left `{ref}`",
+        help=f"{DEEPEN}; or write `baseline: {ref}~0` to compare with the branch's tip",
+    )
+
+
+def changes_without_a_prompt(baseline: Tree, candidate: Tree, prompts: Sequence[str]) -> list[str]:
+    """List the files that differ, if both versions have the same prompt files. Otherwise none."""
+    before, after = ([_blob(tree, file) for file in prompts] for tree in (baseline, candidate))
+    return baseline.changed(candidate) if prompts and before == after and all(before) else []
+
+
+def changed_dependencies(baseline: Tree, candidate: Tree) -> list[str]:
+    """List the files in which the two versions ask for different libraries."""
+    return [
+        path
+        for path in baseline.changed(candidate)
+        if _DEPENDENCY_FILE.search(path)
+        and not _NOT_FOR_PRODUCTION.search(path)
+        and _dependencies(baseline, path) != _dependencies(candidate, path)
+    ]
+
+
+def _blob(tree: Tree, file: str) -> str | None:
+    found = tree.find(file)
+    return found and tree.files[found].blob
+
+
+def _dependencies(tree: Tree, path: str) -> set[str]:
+    """What the file asks for, without comments, order, or the project's own version."""
+    text = tree.read(path).decode(errors="replace") if tree.find(path) else ""
+    name = posixpath.basename(path)
+    if name.startswith("setup."):
+        text = "\n".join(_INSTALL_REQUIRES.findall(text)).replace(",", "\n")
+    elif name.endswith((".toml", ".lock")):
+        import tomllib  # Slow to import, and needed only if such a file changed.
+
+        with suppress(ValueError, AttributeError, TypeError):
+            return set(map(str, _declared(tomllib.loads(text))))
+    return {"".join(line.partition("#")[0].split()) for line in text.splitlines()} - {""}
+
+
+def _declared(document: dict[str, Any]) -> Iterator[object]:
+    yield from document.get("project", {}).get("dependencies", [])
+    yield from document.get("tool", {}).get("poetry", {}).get("dependencies", {}).items()
+    for package in document.get("package", []):
+        if not {"editable", "virtual"} & set(package.get("source", ())):
+            yield package.get("name"), package.get("version")

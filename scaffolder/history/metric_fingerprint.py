@@ -1,0 +1,299 @@
+"""Fingerprints of what a score is measured with: the metric, its graders and the labels."""
+
+import ast
+import linecache
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from importlib.util import resolve_name
+from types import FunctionType
+from typing import Any
+
+from scaffolder.cases.case import Case
+from scaffolder.cases.labels import read_labels
+from scaffolder.check.code.modules import Codebase, Module
+from scaffolder.experiment import (
+    Arm,
+    Computed,
+    Experiment,
+    Judged,
+    Mean,
+    Number,
+    Pooled,
+    Scored,
+    Statistic,
+)
+from scaffolder.git.app_source import AppSource
+from scaffolder.models.judge_prompt import question_text
+from scaffolder.plan import operators
+from scaffolder.row_functions import RowFunction, reads
+from scaffolder.store.cache import digest
+
+_IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "ctx"})
+
+_LENGTH = 16
+_LIBRARIES = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
+
+
+def outline(node: object, renamed: Mapping[str, str]) -> object:
+    """Without docstrings and annotations. Empty fields go too, as new Pythons add such fields."""
+    match node:
+        case ast.Name(id=name):
+            return renamed.get(name, name)
+        case ast.Constant(value=value):
+            return [ascii(value)]
+        case ast.AST():
+            parts = {
+                field: outline(part, renamed)
+                for field, part in ast.iter_fields(node)
+                if field not in _IGNORED_FIELDS and part not in (None, [])
+            }
+            return [type(node).__name__, parts]
+        case list():
+            return [outline(part, renamed) for part in node if not _is_bare_constant(part)]
+    return node
+
+
+def _is_bare_constant(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def definitions(
+    module: Module, names: set[str], find: Callable[[str], Module | None]
+) -> list[object]:
+    """The statements behind these names, through every module that `find` knows.
+
+    The rest of a module is left out, so a scorer may share its file with the prompt.
+    """
+    seen: set[tuple[str, str]] = set()
+    found: list[object] = []
+    pending = [(module, name) for name in sorted(names)]
+    for owner, dotted in pending:
+        if (owner.name, dotted) in seen or owner.syntax is None:
+            continue
+        seen.add((owner.name, dotted))
+        for statement in owner.syntax.body:
+            for target in _imported(statement, owner, dotted):
+                pending += _locate(target, find)
+            if _defines(statement, dotted.partition(".")[0]):
+                if (shape := outline(statement, {})) not in found:
+                    found.append(shape)
+                pending += [(owner, name) for name in sorted(mentions(statement))]
+                # What a function imports in its body is not among the module's names.
+                for name in sorted(mentions(statement)):
+                    for target in _imported(statement, owner, name, nested=True):
+                        pending += _locate(target, find)
+    return found
+
+
+def mentions(node: object) -> set[str]:
+    """The longest dotted names that the code reads, such as `rules.LIMIT`."""
+    match node:
+        case ast.Name() | ast.Attribute() if name := _dotted(node):
+            return {name}
+        case ast.AST():
+            return mentions(
+                [part for field, part in ast.iter_fields(node) if field not in _IGNORED_FIELDS]
+            )
+        case list():
+            return {name for part in node for name in mentions(part)}
+    return set()
+
+
+def _dotted(node: ast.expr) -> str | None:
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Attribute(value=owner, attr=name) if start := _dotted(owner):
+            return f"{start}.{name}"
+    return None
+
+
+def _defines(statement: ast.stmt, name: str) -> bool:
+    """Whether it binds the name, or may alter its value, as `TABLE.update(...)` does."""
+    match statement:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return statement.name == name
+        case ast.Assign(targets=targets):
+            changed = mentions(targets)
+        case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+            changed = mentions(target)
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=target))):
+            changed = mentions(target)
+        case ast.If() | ast.For() | ast.While() | ast.With() | ast.Try():
+            inner = (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.stmt))
+            return any(_defines(each, name) for each in inner)
+        case _:
+            return False
+    return any(each.partition(".")[0] == name for each in changed)
+
+
+def _imported(
+    statement: ast.stmt, owner: Module, dotted: str, *, nested: bool = False
+) -> Iterator[str]:
+    """The full names that an import in this statement gives to `dotted`."""
+    head, dot, rest = dotted.partition(".")
+    conditional = isinstance(statement, ast.If | ast.Try)
+    for node in ast.walk(statement) if nested or conditional else [statement]:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                if alias.asname == head:
+                    yield alias.name + dot + rest
+                elif not alias.asname and alias.name.partition(".")[0] == head:
+                    yield dotted
+        elif isinstance(node, ast.ImportFrom) and (origin := _origin(node, owner)):
+            for alias in node.names:
+                if alias.name == "*":
+                    yield f"{origin}.{dotted}"
+                elif (alias.asname or alias.name) == head:
+                    yield f"{origin}.{alias.name}{dot}{rest}"
+
+
+def _origin(node: ast.ImportFrom, owner: Module) -> str | None:
+    package = owner.name if owner.is_package else owner.name.rpartition(".")[0]
+    try:
+        return resolve_name("." * node.level + (node.module or ""), package)
+    except ImportError:
+        return None
+
+
+def _locate(dotted: str, find: Callable[[str], Module | None]) -> list[tuple[Module, str]]:
+    parts = dotted.split(".")
+    for end in range(len(parts) - 1, 0, -1):
+        if module := find(".".join(parts[:end])):
+            return [(module, ".".join(parts[end:]))]
+    return []
+
+
+def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
+    """Changes with the metric's expressions, scorers and rubrics, and with the rows it counts.
+
+    Names, thresholds, layout and comments do not change it. Nor does a data file that a scorer
+    opens, which cannot be seen without running it.
+    """
+    measure, defined = experiment.measure, _Definitions(experiment, source)
+    parts = [defined.of(measure.metric.value), defined.of(measure.metric.where)]
+    return digest([parts, measure.on_error, measure.headline])[:_LENGTH]
+
+
+def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, str]:
+    """By scored or judged column. Each changes with its scorer's code, or its rubric and judge."""
+    judge = experiment.judge and [experiment.judge.model, dict(experiment.judge.options)]
+    found = {}
+    for column in experiment.columns:
+        if not isinstance(column, Computed):
+            metric = Number(column.name, column.name)
+            alone = replace(experiment.measure, metric=metric, on_error="unknown", headline="real")
+            own = metric_fingerprint(replace(experiment, measure=alone), source)
+            found[column.name] = digest([own, isinstance(column, Judged) and judge])[:_LENGTH]
+    return found
+
+
+def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
+    """Changes with the cases' reference answers, and with people's verdicts on outputs."""
+    spec = experiment.cases
+    references = [
+        sorted(f"{case.id}\0{value}" for case in cases if (value := case.get(field)) is not None)
+        for field in sorted(spec.labels or spec.reads)
+    ]
+    verdicts = sorted(
+        digest([label.seen, label.output, label.passed])
+        for column in experiment.columns
+        if isinstance(column, Judged)
+        for label in read_labels(column, spec, cases, experiment.folder)
+    )
+    return digest([references, verdicts])[:_LENGTH]
+
+
+class _Definitions:
+    def __init__(self, experiment: Experiment, source: AppSource) -> None:
+        self._folder, self._source = experiment.folder, source
+        self._columns = {column.name: column for column in experiment.columns}
+        self._column = cache(lambda name: digest(self._define(name)))
+
+    def of(self, value: str | RowFunction | Mean | Pooled | Statistic | None) -> object:
+        match value:
+            case None:
+                return None
+            case str():
+                return self._column(value) if value in self._columns else value
+            case Mean(of=inner):
+                return ["mean", self.of(inner)]
+            case Pooled(formula=function) | Statistic(function=function):
+                return [type(value).__name__, self._function(function)]
+        return digest(self._function(value))
+
+    def _define(self, name: str) -> object:
+        match self._columns[name]:
+            case Computed(function=function):
+                return self._function(function)
+            case Scored(function=reference):
+                path, _, attribute = reference.partition(":")
+                module = self._code.module(path, helpers_first=True)
+                return (module and definitions(module, {attribute}, self._find)) or reference
+            case Judged() as column:
+                return [question_text(column, self._folder), sorted(column.sees)]
+
+    def _function(self, function: Any) -> object:
+        """Its body, with each parameter replaced by the definition of that column."""
+        given = {name: str(self.of(name)) for name in reads(function)}
+        return self._body(function, given)
+
+    def _body(self, function: Any, given: dict[str, str]) -> object:
+        if isinstance(function, partial):
+            bound = _constants([*function.args, *sorted(function.keywords.items())])
+            return [self._body(function.func, given), bound]
+        if not isinstance(function, FunctionType):
+            return [getattr(function, "__name__", type(function).__name__), [*given.values()]]
+        code = function.__code__
+        if code.co_filename.startswith(_LIBRARIES):
+            return [function.__module__, function.__qualname__, [*given.values()]]
+        module = _module_of(function)
+        bodies = _bodies(module, function)
+        if not bodies:  # Typed at a prompt, so only its bytecode is left.
+            return [code.co_code.hex(), code.co_names, _constants(code.co_consts), given]
+        # The helpers that a generated project copies may be reworded by a new release.
+        copied = vars(operators) if function.__module__ == "columns" else {}
+        outer = {n for n in mentions(bodies) if n.partition(".")[0] not in (*given, *copied)}
+        held = [cell.cell_contents for cell in function.__closure__ or ()]
+        return [
+            outline(bodies, given),
+            definitions(module, outer, self._find),
+            _constants([*held, *(function.__defaults__ or ())]),
+        ]
+
+    def _find(self, name: str) -> Module | None:
+        return self._code.module(name, helpers_first=True)
+
+    @cached_property
+    def _code(self) -> Codebase:
+        return Codebase(self._source, self._source.tree(Arm("working tree")))
+
+
+def _module_of(function: FunctionType) -> Module:
+    path = function.__code__.co_filename
+    linecache.checkcache(path)
+    try:
+        syntax = ast.parse("".join(linecache.getlines(path, function.__globals__)))
+    except SyntaxError:
+        syntax = ast.Module([], [])
+    return Module(function.__module__ or "", path, syntax, is_package=False)
+
+
+def _bodies(module: Module, function: FunctionType) -> list[object]:
+    """More than one if several lambdas share its line."""
+    line, found = function.__code__.co_firstlineno, list[object]()
+    for node in ast.walk(module.syntax) if module.syntax else ():
+        if isinstance(node, ast.Lambda) and function.__name__ == "<lambda>":
+            found += [[ast.Return(node.body)]] if node.lineno == line else []
+        elif isinstance(node, ast.FunctionDef) and node.name == function.__code__.co_name:
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+            found += [node.body] if first == line else []
+    return found
+
+
+def _constants(values: Any) -> list[str]:
+    """Those whose text is the same in every process."""
+    texts = (ascii(sorted(map(ascii, v)) if isinstance(v, set | frozenset) else v) for v in values)
+    return [text for text in texts if " at 0x" not in text]

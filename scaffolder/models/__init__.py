@@ -1,0 +1,1 @@
+"""What is known of models: ids, prices, failures, and the judge's prompt."""

@@ -1,0 +1,213 @@
+"""The files that a search rewrites: a plain prompt, or a DSPy program's saved state."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from scaffolder.apps.messages import Call
+from scaffolder.apps.supervisor import WorkerGroup
+from scaffolder.errors import ScaffoldError
+from scaffolder.phrases import listed
+from scaffolder.run.arms import Version, start_arm
+from scaffolder.run.session import Session
+from scaffolder.store.cache import digest
+from scaffolder.worker.__main__ import PACKAGE
+
+_PLACEHOLDER = re.compile(
+    r"""\{\{[-~]?\s*[#/>]?\w[^{}\n"':]{0,80}\}\}   # Jinja, Mustache
+      | \{%.{1,200}?%\}
+      | \$?\{(?:\w[\w.\[\]]*)?(?:![rsa])?(?::[^\s{}"']{1,20})?\}   # str.format, shell
+      | \$[A-Za-z_]\w*
+      | %(?:\(\w+\))?[sd]\b""",
+    re.VERBOSE,
+)
+
+SAVE_IT = 'write it with `program.save("….json")`, and have the app load it with `program.load`'
+
+Demos = Mapping[str, Sequence[Mapping[str, Any]]]
+
+
+class Rewritable(Protocol):
+    original: bytes
+    texts: dict[str, str]
+    """What may be rewritten, by name."""
+
+    def written(self, texts: Mapping[str, str]) -> bytes:
+        """The file with these texts. With its own, it is the original byte for byte."""
+
+    def why_unfit(self, data: bytes) -> str | None:
+        """Why a version must lose without being run."""
+
+    def instructions(self, data: bytes) -> str:
+        """All that a version says, less its demonstrations."""
+
+
+def placeholders(text: str) -> list[str]:
+    return list(dict.fromkeys(_PLACEHOLDER.findall(text)))
+
+
+def why_placeholders_lost(old: str, new: str) -> str | None:
+    """An app that fills them with `replace` would not fail: it would go on without its input."""
+    kept = {"".join(each.split()) for each in placeholders(new)}
+    lost = [each for each in placeholders(old) if "".join(each.split()) not in kept]
+    return f"it drops {listed(lost)}, which the app fills in" if lost else None
+
+
+def decoded(path: str, data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ScaffoldError(
+            f"{path} is not UTF-8 text, so it cannot be rewritten",
+            help="name a prompt, or a program saved as JSON, in `prompts.optimize.file`",
+        ) from None
+
+
+class PromptFile:
+    """One text: the whole file. Its line endings and the space around it are kept."""
+
+    def __init__(self, path: str, original: bytes) -> None:
+        self.original, self._path = original, path
+        text = decoded(path, original)
+        self._ending = "\r\n" if "\r\n" in text else "\n"
+        self._before, self._after = text[: -len(text.lstrip()) or None], text[len(text.rstrip()) :]
+        self.texts = {path: self.instructions(original)}
+
+    def written(self, texts: Mapping[str, str]) -> bytes:
+        if texts == self.texts:
+            return self.original
+        text = texts[self._path].strip().replace("\r\n", "\n").replace("\n", self._ending)
+        return f"{self._before}{text}{self._after}".encode(errors="replace")
+
+    def why_unfit(self, data: bytes) -> str | None:
+        old, new = self.texts[self._path], self.instructions(data)
+        if not new:
+            return "it is empty"
+        if self._path.endswith(".py") and _code(new) != _code(old):
+            return "it changes code, and only the text of strings may change"
+        return why_placeholders_lost(old, new)
+
+    def instructions(self, data: bytes) -> str:
+        return decoded(self._path, data).replace("\r\n", "\n").strip()
+
+
+def _code(source: str) -> str | None:
+    """A module without the text of its strings. Code that a model wrote is never run."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.JoinedStr):
+            node.values = [each for each in node.values if not isinstance(each, ast.Constant)]
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = ""
+    return ast.dump(tree)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Step(NamedTuple):
+    """One call of one predictor, inside one call of the app."""
+
+    predictor: str
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+
+
+class ProgramFile:
+    """One text for each predictor. All but instructions and demonstrations stays as it was."""
+
+    def __init__(self, path: str, original: bytes, predictors: dict[str, Predictor]) -> None:
+        self.original, self.predictors, self._path = original, predictors, path
+        states = self._saved(self._state(original))
+        for name, saved in states.items():
+            fields = len(predictors[name].inputs) + len(predictors[name].outputs)
+            # DSPy pairs them by position, and says nothing when the counts differ.
+            if len(saved["signature"]["fields"]) != fields:
+                raise ScaffoldError(
+                    f"{path} was saved for other fields than the predictor `{name}` has now",
+                    help=SAVE_IT,
+                )
+        self.texts = self._texts(original)
+        self.demos = {name: saved.get("demos", []) for name, saved in states.items()}
+
+    def written(self, texts: Mapping[str, str], demos: Demos | None = None) -> bytes:
+        state = self._state(self.original)
+        for name, saved in self._saved(state).items():
+            saved["signature"]["instructions"] = texts[name]
+            if demos is not None:
+                saved["demos"] = [dict(demo) for demo in demos[name]]
+        if state == self._state(self.original):
+            return self.original
+        return (json.dumps(state, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
+
+    def why_unfit(self, data: bytes) -> str | None:
+        return None if all(map(str.strip, self._texts(data).values())) else "it is empty"
+
+    def instructions(self, data: bytes) -> str:
+        return "\n\n".join(self._texts(data).values())
+
+    def steps(self, data: bytes, traces: str) -> dict[str, list[Step]]:
+        """By the digest of the app's inputs, the steps of the last call that had them."""
+        texts, calls, last = self._texts(data), dict[str, list[Step]](), {}
+        # A worker that was killed may have left half a line.
+        for line in map(json.loads, traces.split("\n")[:-1]):
+            last[digest(json.loads(line["given"]))] = steps = calls.setdefault(line["call"], [])
+            if name := self._speaker(line, texts):
+                steps.append(Step(name, line["inputs"], line["outputs"]))
+        return last
+
+    def _speaker(self, line: Mapping[str, Any], texts: Mapping[str, str]) -> str | None:
+        """By fields and instructions, since the app may run a copy of the program."""
+        for name, each in self.predictors.items():
+            fits = list(line["outputs"]) == each.outputs and set(line["inputs"]) <= set(each.inputs)
+            if fits and line["instructions"].split() == texts[name].split():
+                return name
+        return None
+
+    def _state(self, data: bytes) -> Any:
+        return json.loads(decoded(self._path, data))
+
+    def _saved(self, state: Any) -> dict[str, Any]:
+        """A program that is one bare predictor is called `self`, and is saved without a name."""
+        return {name: state if name == "self" else state[name] for name in self.predictors}
+
+    def _texts(self, data: bytes) -> dict[str, str]:
+        saved = self._saved(self._state(data))
+        return {name: each["signature"]["instructions"] for name, each in saved.items()}
+
+
+def read_program(session: Session, version: Version, program: str, path: str) -> ProgramFile:
+    """Loads the file into the program, in the app's interpreter. No model is called."""
+    if Path(path).suffix != ".json":
+        raise ScaffoldError(f"{path} is not a DSPy program saved as JSON", help=SAVE_IT)
+    experiment = session.experiment
+    app = replace(experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_program:describe")
+    asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
+    with WorkerGroup() as group:
+        start_arm(group, replace(session, experiment=asking), version)
+        group.wait_ready()
+        group.workers[version.arm.name].submit([Call(0, {"file": path})])
+        while not (batch := group.inbox.get()).answers:
+            if batch.fault:
+                raise batch.fault
+    [answer] = batch.answers
+    found = json.loads(answer.output or "{}")
+    if not found:
+        why = answer.failure.message if answer.failure else "it has no predictor"
+        raise ScaffoldError(
+            f"cannot load {path} into `{program}`: {why}",
+            help="`prompts.optimize.program` names a `dspy.Module`, or what makes one without "
+            f"arguments. If the file does not fit it, {SAVE_IT}",
+        )
+    predictors = {name: Predictor(**fields) for name, fields in found.items()}
+    return ProgramFile(path, version.tree.read(path), predictors)

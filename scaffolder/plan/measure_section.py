@@ -1,0 +1,166 @@
+"""The `measure` section."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from scaffolder.errors import KeyPath
+from scaffolder.experiment import BUILT_IN
+from scaffolder.plan.expressions import RESERVED
+from scaffolder.plan.values import (
+    Choice,
+    ImportPath,
+    Part,
+    Text,
+    Texts,
+    Threshold,
+    Typed,
+    invalid,
+    is_identifier,
+    or_unknown,
+    spoils_alone,
+)
+
+_KEYS_OF_KIND = {
+    "expr": {"expr", "type"},
+    "function": {"function", "type"},
+    "judge": {"judge", "sees", "human"},
+}
+
+
+class Human(Part):
+    """Outputs that people passed or failed, to test the judge against."""
+
+    file: Text | None = Field(None, description="The file of labels. Default: the cases.")
+    output: Text = Field("output", description="The field that holds the labelled output.")
+    label: Text = Field("label", description="The field that holds pass or fail.")
+    reason: Text | None = Field(None, description="The field that holds the reason.")
+    random_sample: bool = Field(
+        False,
+        description="The labelled cases were drawn at random. Not needed for a sheet from `label`.",
+    )
+
+
+class Column(Part):
+    """An expression, a function or a judge's question."""
+
+    expr: Typed | None = Field(None, description="An expression over `output`, `case` and columns.")
+    function: ImportPath | None = Field(None, description="Your `name(case, output)`.")
+    type: Choice[Literal["bool", "int", "float", "text"]] | None = Field(
+        None, description="What it yields. A function needs one."
+    )
+    judge: Text | None = Field(None, description='A yes-or-no question, or `"@rubric.md"`.')
+    sees: Texts = Field([], description="The case's fields that the judge is shown.")
+    human: Human | None = Field(None, description="People's labels for this question.")
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        given = self.model_fields_set
+        kinds = [kind for kind in _KEYS_OF_KIND if kind in given]
+        if len(kinds) != 1:
+            raise invalid("is not one kind of column", "give one of `expr`, `function` and `judge`")
+        if stray := sorted(given - _KEYS_OF_KIND[kinds[0]]):
+            raise invalid(f"cannot have `{stray[0]}` beside `{kinds[0]}`", f"remove `{stray[0]}`")
+        if given == {"function"}:
+            raise invalid("has no type", "add `type: bool`, `int` or `float`", "missing-key")
+        return self
+
+
+class Number(Part):
+    """One figure for each arm."""
+
+    name: Typed = Field(description="What the verdict calls it.")
+    value: Typed = Field(description="A boolean column, `mean(column)` or `sum(a) / sum(b)`.")
+    where: Typed | None = Field(None, description="A boolean expression that selects rows.")
+    at_most: Threshold | None = Field(None, description="A gate: nothing ships above this.")
+    at_least: Threshold | None = Field(None, description="A gate: nothing ships below this.")
+    higher_is_better: bool | None = Field(
+        None,
+        description="Default: true. False with `at_most`, or if it grows with cost, tokens or "
+        "seconds.",
+    )
+
+
+class Guardrail(Number):
+    """The number that stops a degenerate strategy from winning."""
+
+    blocks: Text | None = Field(None, description="The strategy that it stops.")
+
+    @model_validator(mode="after")
+    def _has_a_budget(self) -> Self:
+        if not self.model_fields_set & {"at_most", "at_least"}:
+            raise invalid("has no budget", "add `at_most` or `at_least`", "missing-key")
+        return self
+
+
+class NoGuardrail(Part):
+    """For a task that has no degenerate strategy."""
+
+    none: Text = Field(description="Why no guardrail is needed.")
+
+
+def _column_name(name: str) -> str:
+    if not is_identifier(name) or name.startswith("_"):
+        raise invalid("cannot name a column", "start with a letter; use letters, digits and `_`")
+    if name in RESERVED or name in BUILT_IN:
+        raise invalid("is a built-in name", "call the column something else")
+    return name
+
+
+def _spelled_out(column: Any) -> Any:
+    return {"expr": column} if isinstance(column, str) else column
+
+
+def _guardrail_kind(value: Any) -> str | None:
+    if not isinstance(value, dict | Part):
+        return None
+    return "<none>" if "none" in dict(value) else "<number>"
+
+
+class Measure(Part):
+    """What is measured, and what it takes to ship."""
+
+    columns: dict[
+        Annotated[str, AfterValidator(_column_name), spoils_alone()],
+        Annotated[
+            Column,
+            BeforeValidator(_spelled_out, json_schema_input_type=Column | Typed),
+            spoils_alone(Column),
+        ],
+    ] = Field(description="What is recorded about each output, by name.")
+    coverage: Number | None = Field(None, description="How often the app acts at all.")
+    metric: Number = Field(description="The one number that decides.")
+    guardrail: Annotated[
+        Annotated[Guardrail, Tag("<number>")] | Annotated[NoGuardrail, Tag("<none>")],
+        Discriminator(_guardrail_kind),
+    ] = Field(description="A gate against gaming the metric, or `{none: REASON}`.")
+    also: list[Annotated[Number, spoils_alone(Number)]] = Field(
+        [], description="More numbers. One with a budget is a gate too."
+    )
+    baseline_score: Annotated[Threshold | None, or_unknown(Threshold)] = Field(
+        None, description="The metric today, or `unknown`."
+    )
+    act_at: Threshold = Field(description="The level that the metric must reach to ship.")
+    min_effect: Threshold = Field(description="The smallest change that matters.")
+    aim: Choice[Literal["better", "no_worse"]] = Field(
+        "better", description="`no_worse` ships unless a loss of `min_effect` is possible."
+    )
+    repeats: int = Field(1, ge=1, le=1000, description="Calls for each case in each arm.")
+    resample: Text | None = Field(
+        None, description="`case`, or a field that groups cases. Default: `data.splits.by`."
+    )
+    on_error: Choice[Literal["unknown", "fail"]] = Field(
+        "unknown", description="Whether a call that raises is in doubt, or is a failed case."
+    )
+
+    def judged(self) -> dict[str, Column]:
+        """The columns whose question can be read, by name."""
+        return {name: each for name, each in self.columns.items() if each.readable("judge")}
+
+    def numbers(self) -> dict[KeyPath, Number]:
+        """Every readable number, by its place in the plan."""
+        found: dict[KeyPath, Any] = {
+            ("measure", key): self.readable(key) for key in ("coverage", "metric", "guardrail")
+        }
+        found |= {("measure", "also", n): each for n, each in enumerate(self.readable("also", []))}
+        return {path: number for path, number in found.items() if isinstance(number, Number)}

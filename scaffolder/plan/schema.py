@@ -1,0 +1,362 @@
+"""The six sections of a plan, as pydantic models."""
+
+import codecs
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from scaffolder.experiment import FieldType
+from scaffolder.plan.measure_section import Measure
+from scaffolder.plan.values import (
+    Choice,
+    Count,
+    ImportPath,
+    Options,
+    Part,
+    Setting,
+    Text,
+    Texts,
+    Typed,
+    Variable,
+    Variables,
+    invalid,
+    or_unknown,
+    refuse_placeholder,
+    spoils_alone,
+)
+
+VERSION = 1
+
+
+class Frequency(Part):
+    """How often the failure showed in outputs that someone read."""
+
+    reviewed: Count = Field(description="How many outputs were read.")
+    seen: Count = Field(description="How many of them showed the failure.")
+
+
+class Failure(Part):
+    """The failure that the change is meant to fix."""
+
+    quote: Text | None = Field(None, description="One real example, word for word.")
+    source: Typed | None = Field(None, description="Where the example came from.")
+    frequency: Annotated[Frequency | None, or_unknown(Frequency)] = Field(
+        None, description="How often it happens, or `unknown`."
+    )
+
+
+class Goal(Part):
+    """Why the eval exists."""
+
+    decision: Text = Field(description="Who does what if the change wins, and if it does not.")
+    background: Text | None = Field(None, description="What the app does, and what errors cost.")
+    today: Text | None = Field(None, description="How the app handles this now.")
+    failure: Failure | None = Field(None, description="The failure that the change should fix.")
+    unlocks: Text | None = Field(None, description="What becomes possible if the change works.")
+
+
+class Model(Part):
+    id: Typed = Field(description="The exact id with its provider, as `openai/gpt-4.1-2025-04-14`.")
+    why: Text | None = Field(None, description="Why this model.")
+    family: Text | None = Field(None, description="Its family, where the id does not show it.")
+
+
+class UnderTest(Model):
+    """The model that the app calls."""
+
+    factory: ImportPath | None = Field(
+        None, description="Where production gets its model, as `module:name`."
+    )
+
+
+class Endpoint(Part):
+    options: Options = Field({}, description="Keyword arguments for `dspy.LM`.")
+    base_url_env: Variable | None = Field(
+        None, description="The variable that holds a private endpoint's address."
+    )
+    key_env: Variable | None = Field(None, description="The variable that holds its key.")
+
+
+class Judge(Endpoint, Model):
+    """The model behind every judged column."""
+
+
+class Review(Part):
+    """A second opinion on the choice of models."""
+
+    by: Text = Field(description="Who was asked.")
+    answer: Text = Field(description="What they said.")
+    overruled: Text | None = Field(None, description="A disagreement that was set aside, and why.")
+
+
+class Models(Part):
+    """Which models take part."""
+
+    under_test: UnderTest = Field(description="The model that the app calls.")
+    judge: Judge | None = Field(None, description="The judge. Leave it out if no column is judged.")
+    review: Review | None = Field(None, description="A second opinion on these models.")
+
+
+def _variant_name(name: str) -> str:
+    if name in {"baseline", "candidate"} or not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise invalid(
+            "cannot name a variant",
+            "use letters, digits, `.`, `-` and `_`, and neither `baseline` nor `candidate`",
+        )
+    return name
+
+
+class Variant(Part):
+    """One more arm, made from the candidate."""
+
+    file: Text | None = Field(None, description="The app's file to change.")
+    old: Setting | None = Field(None, description="Text that the file holds exactly once.")
+    new: Setting | None = Field(None, description='What replaces `old`. `""` deletes it.')
+    source: Text | None = Field(None, alias="from", description="A file that replaces it whole.")
+    model: Typed | None = Field(None, description="The id of the model that this arm calls.")
+    env: dict[Variable, Setting] = Field({}, description="Variables set for this arm alone.")
+
+    @model_validator(mode="after")
+    def _is_one_change(self) -> Self:
+        given = self.model_fields_set
+        change = given - {"model", "env"}
+        if not given or change not in (set(), {"file", "old", "new"}, {"file", "source"}):
+            raise invalid(
+                "does not describe one change",
+                "give `file`, `old` and `new`; or `file` and `from`; or `model` and `env`",
+            )
+        if "model" in given and not given & {"env", "file"}:
+            raise invalid(
+                "names a model, but nothing tells the app to use it",
+                "add `env` with the variable from which the app reads its model",
+            )
+        return self
+
+
+class Optimize(Endpoint):
+    """How `run_eval.py optimize` searches for a better prompt."""
+
+    optimizer: Choice[Literal["gepa", "mipro", "bootstrap"]] = Field(
+        "gepa", description="The search. `mipro` and `bootstrap` need a `program`."
+    )
+    file: Text = Field(description="The app's file to rewrite: a prompt, or a saved program.")
+    program: ImportPath | None = Field(
+        None, description="The app's DSPy module, as `module:name`, if it has one."
+    )
+    model: Typed | None = Field(
+        None, description="The model that proposes instructions. Default: the model under test."
+    )
+    budget: Count = Field(300, gt=0, description="The most calls that the search may make.")
+
+    @model_validator(mode="after")
+    def _has_a_program(self) -> Self:
+        if "program" not in self.model_fields_set and self.readable("optimizer", "gepa") != "gepa":
+            raise invalid(
+                "needs a DSPy program for this optimizer",
+                "name one in `program`, or use `gepa`, which rewrites any prompt file",
+            )
+        return self
+
+
+class Prompts(Part):
+    """The app, and the versions of it to compare."""
+
+    entry_point: ImportPath = Field(description="The function production calls: `module:name`.")
+    files: Texts = Field(min_length=1, description="The app's files that hold the prompt.")
+    baseline: Typed = Field(
+        description="A git ref. The default branch means the point where the candidate left it."
+    )
+    candidate: Typed | None = Field(
+        None, description="A git ref. Default: the working tree, with uncommitted changes."
+    )
+    variants: dict[
+        Annotated[str, AfterValidator(_variant_name), spoils_alone()],
+        Annotated[Variant, spoils_alone(Variant)],
+    ] = Field({}, description="More arms, by name.")
+    adapter: ImportPath | None = Field(
+        None, description="Your `call(entry, **inputs)`, for an entry point that needs wrapping."
+    )
+    repo: Text | None = Field(
+        None, description="The app's repository. Default: the one that holds the plan."
+    )
+    python: Text | None = Field(
+        None, description="The app's interpreter. Default: its `.venv`, else the running one."
+    )
+    import_roots: Texts = Field(
+        [], description="Where the app's packages start. Default: found from the entry point."
+    )
+    paths: Texts = Field(
+        [], description='The only parts of the repository that arms get. `"!docs"` leaves one out.'
+    )
+    env: dict[Variable, Setting] = Field({}, description="Variables for every arm. No secrets.")
+    optimize: Optimize | None = Field(None, description="How to search for a better prompt.")
+
+
+class Sampled(Part):
+    """Cases taken from real use."""
+
+    origin: Text = Field(alias="from", description="Where and when they were collected.")
+    how: Text | None = Field(None, description="How they were chosen.")
+    bias: Text | None = Field(None, description="What they leave out or overstate.")
+
+
+class Generated(Part):
+    """Cases written by a model."""
+
+    model: Typed = Field(description="The model that wrote them.")
+    prompt: Text | None = Field(None, description="The file that holds its prompt.")
+    count: Count | None = Field(None, description="How many it wrote.")
+    varies: Texts = Field([], description="What changes from case to case.")
+    distinct: Text | None = Field(None, description="What keeps them from being one case.")
+
+
+class Source(Part):
+    """Where the cases came from. Give one key, or both."""
+
+    sampled: Sampled | None = Field(None, description="Cases taken from real use.")
+    generated: Generated | None = Field(
+        None, description="Cases written by a model. Alone, it makes all synthetic."
+    )
+
+    @model_validator(mode="after")
+    def _is_given(self) -> Self:
+        if not self.model_fields_set:
+            raise invalid("is empty", "add `sampled` or `generated`", "missing-key")
+        return self
+
+
+class Splits(Part):
+    """Train teaches, dev chooses, and the holdout stays sealed."""
+
+    by: Text | None = Field(None, description="The field that names a case's family.")
+    field: Text | None = Field(None, description="A field that holds the split, in place of lists.")
+    train: Texts = Field([], description="The families that an optimiser learns from.")
+    dev: Texts = Field([], description="The families that an ordinary run scores.")
+    holdout: Texts = Field([], description="The families scored only by `--split holdout`.")
+
+    @model_validator(mode="after")
+    def _is_one_form(self) -> Self:
+        given = self.model_fields_set
+        listed = bool(given & {"train", "dev", "holdout"})
+        if listed == ("field" in given) or (listed and "by" not in given):
+            raise invalid(
+                "does not say which cases go where",
+                "give `by` with lists of families under `train`, `dev` and `holdout`; or `field`",
+            )
+        return self
+
+
+def _by_parameter(inputs: Any) -> Any:
+    fields = [inputs] if isinstance(inputs, str) else inputs
+    if not isinstance(fields, list) or not all(isinstance(field, str) for field in fields):
+        return inputs
+    for field in fields:
+        refuse_placeholder(field)
+    named = {field.rpartition(".")[2]: field for field in fields}
+    if len(named) < len(fields):
+        raise invalid("gives one parameter twice", "name each parameter: `{parameter: field}`")
+    return named
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        raise invalid("is not an encoding", "try utf-8, utf-16, cp1252 or latin-1") from None
+    return name
+
+
+class Data(Part):
+    """The cases."""
+
+    cases: Texts = Field(
+        min_length=1, description="One file or several: CSV, TSV, JSON Lines, JSON, YAML or xlsx."
+    )
+    inputs: Annotated[
+        dict[str, Typed],
+        BeforeValidator(_by_parameter, json_schema_input_type=dict[str, Typed] | Texts),
+    ] = Field(min_length=1, description="All that the app sees: fields, or `{parameter: field}`.")
+    source: Source = Field(description="Where the cases came from.")
+    id: Text | None = Field(None, description="The id's field. Default: a hash of the inputs.")
+    encoding: Annotated[Text, AfterValidator(_encoding)] | None = Field(
+        None, description="The files' encoding. Default: UTF-8."
+    )
+    labels: Texts = Field([], description="Fields that give the answer away. Never inputs.")
+    types: dict[str, Choice[FieldType]] = Field(
+        {}, description="Fields that are not text: `int`, `float`, `bool` or `json`."
+    )
+    control: Text | None = Field(
+        None, description="A boolean field or a test for cases where the app should not act."
+    )
+    synthetic: Text | None = Field(
+        None, description="The same for model-written cases. Default: a field of this name."
+    )
+    withheld: Text | None = Field(
+        None, description="The same for cases quoted in a prompt. Default: a field of this name."
+    )
+    category: Text | None = Field(None, description="The field for the kind of failure tested.")
+    slices: Texts = Field([], description="Fields to break the metric down by.")
+    diagnostic: bool = Field(False, description="The set over-samples failures on purpose.")
+    headline: Choice[Literal["real", "all"]] = Field(
+        "real", description="`all` lets synthetic cases decide, and needs a known gap."
+    )
+    fixtures: Texts = Field([], description="Files or folders that cases read with `@path`.")
+    splits: Splits | None = Field(None, description="Without this, every case is in dev.")
+
+
+class Credentials(Part):
+    """What a run needs in order to reach its models. Names only, never values."""
+
+    env: Variables = Field(description="The variables that must be set. `[]` for a local model.")
+    env_file: Text | None = Field(None, description="A `.env` file to read them from.")
+    store: Text | None = Field(None, description="The secret store that holds them.")
+    access: Text | None = Field(None, description="How a colleague gets them.")
+    expect: Typed | None = Field(None, description="A test of `output` for the preflight's answer.")
+
+
+def _version(version: int) -> int:
+    if version != VERSION:
+        raise invalid(
+            f"is {version}, and this release reads version {VERSION}",
+            "upgrade plan-to-eval, or correct the version",
+        )
+    return version
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?", name):
+        raise invalid(
+            "cannot name a folder and a project",
+            "use up to 64 letters, digits, `-`, `_` and `.`, as in `ticket-router`",
+        )
+    return name
+
+
+class Gap(Part):
+    """Something that this eval cannot show."""
+
+    gap: Text = Field(description="What is missing.")
+    closes: Text | None = Field(None, description="What would close it.")
+
+
+class Plan(Part):
+    """A plan for deciding whether to ship a changed prompt."""
+
+    version: Annotated[int, AfterValidator(_version)] = Field(
+        VERSION, description="The version of this format."
+    )
+    name: Annotated[Typed, AfterValidator(_name)] = Field(description="The eval's name.")
+    goal: Goal = Field(description="Why the eval exists.")
+    models: Models = Field(description="Which models take part.")
+    prompts: Prompts = Field(description="The app, and the versions of it to compare.")
+    measure: Measure = Field(description="What is measured, and what it takes to ship.")
+    data: Data = Field(description="The cases.")
+    credentials: Credentials = Field(description="What a run needs in order to reach its models.")
+    known_gaps: list[Gap] = Field([], description="What this eval cannot show.")
+    ignore: dict[str, Text] = Field({}, description="Warnings to silence: `{rule-name: reason}`.")
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema that editors use for completion and hover text."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()}

@@ -1,1 +1,0 @@
-"""What is known about model providers: ids, families, variables, prices and failures."""

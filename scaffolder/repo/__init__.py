@@ -1,1 +1,0 @@
-"""All of git: the app's versions as listings, and as folders that an arm can run in."""

@@ -1,0 +1,162 @@
+"""`history` and `status`, as text and as JSON."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from scaffolder.git.baseline import Baseline
+from scaffolder.history.comparable import Difference, clauses, incomparable, predecessors
+from scaffolder.history.drift import Drift
+from scaffolder.history.entries import Entry, Look, Optimisation, Run
+from scaffolder.history.shipped import Scoring
+from scaffolder.history.status import Status
+from scaffolder.phrases import counted, excerpt
+from scaffolder.report.grids import Grid
+from scaffolder.report.text import Line, aligned, join_blocks, section
+from scaffolder.report.wording import VERDICTS
+from scaffolder.store.run_records import Record
+from scaffolder.verdict.amounts import change_text, figure_value
+
+VERSION = 1
+
+_HEADER = ["run", "what", "arm", "commit", "before", "after", "change", "decision", ""]
+
+
+def history_text(entries: list[Entry]) -> str:
+    """Oldest first. A mark on a row leads to the reason why it is not comparable."""
+    if not entries:
+        return "Nothing is on record yet. Run `python run_eval.py` first."
+    grid, notes, reasons = [_HEADER], list[str](), []
+    for entry, earlier, differences in _compared(entries):
+        rows = _rows(entry)
+        if differences:
+            notes.append(f"[{len(notes) + 1}] Against {earlier}, {clauses(differences)}.")
+        if isinstance(entry, Look) and entry.reason:
+            reasons.append(f"{entry.id}: {entry.reason}")
+        mark = f"[{len(notes)}]" if differences else ""
+        grid += [[entry.id, *rows[0], mark], *(["", "", *row[1:], ""] for row in rows[1:])]
+    return join_blocks(
+        [
+            aligned(grid),
+            section("Not comparable with the one before on the same split", notes),
+            section("Reasons given for looks at the holdout", reasons),
+        ]
+    )
+
+
+def history_json(recorded: list[tuple[Entry, Record]]) -> dict[str, Any]:
+    compared = _compared([entry for entry, _ in recorded])
+    return {
+        "version": VERSION,
+        "entries": [
+            record | {"previous": earlier, "not_comparable": [asdict(x) for x in differences]}
+            for (_, record), (_, earlier, differences) in zip(recorded, compared, strict=True)
+        ],
+    }
+
+
+def _compared(entries: list[Entry]) -> Iterator[tuple[Entry, str | None, list[Difference]]]:
+    for entry, earlier in predecessors(entries):
+        if earlier is None or isinstance(entry, Look):
+            yield entry, None, []
+        else:
+            yield entry, earlier.id, incomparable(earlier, entry)
+
+
+def _rows(entry: Entry) -> Grid:
+    if isinstance(entry, Look):
+        return [["look", entry.arm, entry.commit[:7], "", "", "", "holdout opened"]]
+    if isinstance(entry, Optimisation):
+        scores = [figure_value(score, entry.percent) for score in (entry.before, entry.after)]
+        what = f"{entry.optimizer}, budget {entry.budget:,}"
+        outcome = f"saved {excerpt(entry.saved, 60)}" if entry.saved else "nothing saved"
+        return [[what, "", entry.commit[:7], *scores, "on dev, optimistic", outcome]]
+    return [_run_row(entry, name) for name in entry.comparisons]
+
+
+def _run_row(run: Run, name: str) -> list[str]:
+    arm, decision = run.arms[name], run.comparisons[name]
+    flags = {"ships": decision.ship, "overfitted": decision.overfitted}
+    return [
+        f"{run.split}, {counted(run.cases, 'case')}",
+        name,
+        arm.commit[:7] + ("+" if arm.dirty else ""),
+        *(figure_value(each.score, run.percent) for each in (run.baseline, arm)),
+        change_text(decision.change, run.percent).replace(" points", ""),
+        ", ".join([VERDICTS[decision.verdict], *(word for word, holds in flags.items() if holds)]),
+    ]
+
+
+def status_text(
+    name: str, status: Status, drift: Drift | None, sample: Path | None, baseline: Baseline | None
+) -> str:
+    blocks: list[list[Line]] = []
+    if shipped := status.shipped:
+        run = shipped.run
+        score = f"`{run.metric}` {figure_value(shipped.arm.score, run.percent)}"
+        facts = f"{score} on {counted(run.cases, f'{run.split} case')}, with {shipped.arm.model}"
+        changes = [each.text for each in status.changes]
+        since = f"Not measured yet, since it was scored again {status.latest}"
+        blocks += [
+            section(f"{name}: {shipped.name} was cleared to ship {shipped}", [facts]),
+            section("Changed since", changes or ["nothing that calls for a new score"]),
+            section("Measured since", status.findings),
+            section(since, [each.text for each in status.unmeasured] if status.latest else []),
+        ]
+    if baseline:
+        blocks.append(section("Baseline", [str(baseline)]))
+    if drift:
+        blocks.append(section("Recent inputs", drift.lines))
+    elif sample:
+        unscored = f"{sample} has not been scored as it is now. This scores it, and makes calls:"
+        blocks.append([*section("Recent inputs", [unscored]), _command(_scoring(sample))])
+    advice = status.advice
+    if status.action == "none" and drift and (drift.drifted or drift.new_categories):
+        advice = ["Bring the cases up to date with recent inputs, as above."]
+    command = [_command(status.command)] if status.command else []
+    return join_blocks([*blocks, [*section("Next", advice), *command]])
+
+
+def status_json(
+    status: Status, drift: Drift | None, sample: Path | None, baseline: Baseline | None
+) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "baseline": baseline and asdict(baseline),
+        "shipped": _scored(status.shipped),
+        "latest": _scored(status.latest),
+        "changes": [asdict(each) for each in status.changes],
+        "unmeasured": [asdict(each) for each in status.unmeasured],
+        "shift": status.shift and asdict(status.shift),
+        "findings": status.findings,
+        "action": status.action,
+        "advice": status.advice,
+        "command": status.command,
+        "drift": drift and asdict(drift),
+        "drift_command": _scoring(sample) if sample and not drift else None,
+    }
+
+
+def _scored(scoring: Scoring | None) -> dict[str, Any] | None:
+    if scoring is None:
+        return None
+    run, arm = scoring.run, scoring.arm
+    return {
+        "run": run.id,
+        "date": run.date.isoformat(),
+        "split": run.split,
+        "arm": scoring.name,
+        "model": arm.model,
+        "score": asdict(arm.score),
+    }
+
+
+def _scoring(sample: Path) -> str:
+    return f"python run_eval.py --cases {shlex.quote(str(sample))}"
+
+
+def _command(text: str) -> Line:
+    """On one line, however long, so that it can be pasted."""
+    return f"    {excerpt(text, 2000)}", None

@@ -1,0 +1,201 @@
+"""The page's figures: differences, numbers and slices, with their intervals drawn as SVG."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, floor, log10
+
+from scaffolder.phrases import counted
+from scaffolder.report import grids, wording
+from scaffolder.report.page.markup import Html, join, prose, table, tag
+from scaffolder.verdict.amounts import (
+    change_bounds,
+    change_text,
+    change_value,
+    figure_value,
+    margin,
+    threshold,
+)
+from scaffolder.verdict.result import Change, Figure, NumberResult, Result, Slice
+from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
+
+_GATE_TONES = {
+    "held": "good",
+    "broken": "bad",
+    "in_doubt": "unsure",
+    "too_few_cases": "unsure",
+    "not_measured": "unsure",
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, spans: Iterable[Figure | Change], *marks: float) -> "Scale":
+        """Wide enough for every interval and every mark."""
+        ends = [
+            x for each in spans for x in (each.low, each.high, *_value_range(each)) if x is not None
+        ]
+        low, high = min([*ends, *marks], default=0), max([*ends, *marks], default=0)
+        room = 0.08 * (high - low) if high - low > 1e-9 * abs(high) else abs(high) / 10 or 0.1
+        return cls(low - room, high + room)
+
+    def x(self, value: float) -> str:
+        return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
+
+    def ticks(self) -> list[float]:
+        """At most seven round values, clear of the edges."""
+        room = (self.high - self.low) / 20
+        low, high = self.low + room, self.high - room
+        rough = (high - low) / 6.5
+        power = 10.0 ** floor(log10(rough))
+        step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
+        return [n * step for n in range(ceil(low / step), floor(high / step) + 1)]
+
+
+def strip(
+    scale: Scale, span: Figure | Change, label: str, *, limits: Sequence[float] = (), tone: str = ""
+) -> Html:
+    """A dot on its interval, or a bar where unknown rows leave the value in a range."""
+    marks = [_vertical("limit", scale.x(limit)) for limit in limits]
+    if isinstance(span, Change):
+        marks.append(_vertical("zero", scale.x(0)))
+    else:
+        marks.append(_horizontal("track", "0%", "100%"))
+    if span.low is not None and span.high is not None:
+        marks.append(_horizontal("interval", scale.x(span.low), scale.x(span.high)))
+    least, most = _value_range(span)
+    if least is not None and most is not None:
+        dot = tag("circle", cx=scale.x(least), cy="50%", r=5)
+        marks.append(dot if least == most else _horizontal("range", scale.x(least), scale.x(most)))
+    return tag(f"svg.strip.{tone}", *marks, role="img", aria_label=label)
+
+
+def axis(scale: Scale, percent: bool) -> Html:
+    """The ticks of a difference, in points for a share."""
+    unit = 100 if percent else 1
+    labels = (
+        tag("text", f"{tick * unit:+,.6g}" if tick else "0", x=scale.x(tick), y=15)
+        for tick in scale.ticks()
+    )
+    return tag("svg.axis", *labels, aria_hidden="true")
+
+
+def _value_range(span: Figure | Change) -> tuple[float | None, float | None]:
+    if span.least is not None or span.most is not None:
+        return span.least, span.most
+    value = span.delta if isinstance(span, Change) else span.value
+    return value, value
+
+
+def _vertical(kind: str, x: str) -> Html:
+    return tag(f"line.{kind}", x1=x, x2=x, y1=0, y2="100%")
+
+
+def _horizontal(kind: str, start: str, end: str) -> Html:
+    return tag(f"line.{kind}", x1=start, x2=end, y1="50%", y2="50%")
+
+
+def differences(result: Result) -> Html:
+    """The metric first. Shares have one axis between them, and any other number has its own."""
+    if not result.comparisons:
+        return Html()
+    numbers = sorted(grids.headline_numbers(result), key=lambda number: number.role != "metric")
+    panels: dict[str | None, list[NumberResult]] = {}
+    for number in numbers:
+        panels.setdefault(None if number.percent else number.name, []).append(number)
+    meaning = "the loss allowed" if result.aim == "no_worse" else "the smallest gain that matters"
+    caption = (
+        "Each change from the baseline, with its 95% interval. The solid line is no change; "
+        f"the dashed one is {meaning}, {margin(result.min_effect, result.metric.percent)}."
+    )
+    if any(c.least != c.most for number in numbers for c in number.changes.values()):
+        caption += " A thick bar is the range that rows with errors leave open."
+    plots = (tag("div.plot", *_panel(result, panel)) for panel in panels.values())
+    return tag("figure", *plots, tag("figcaption", caption))
+
+
+def numbers_table(result: Result, numbers: Sequence[NumberResult]) -> Html:
+    if not numbers:
+        return Html()
+    *names, change, remark = grids.NUMBER_HEADER
+    header = [*names, "", change, remark]
+    return table("numbers", header, *(_number_rows(result, number) for number in numbers))
+
+
+def numbers_caption(result: Result) -> Html:
+    level = threshold(result.act_at, result.metric.percent)
+    sentence = f"A dashed line is a gate's budget, or the metric's `act_at` of {level}."
+    return tag("p.quiet", prose(sentence))
+
+
+def slices(result: Result) -> Html:
+    """The worst are in view, and the rest are folded."""
+    if not result.slices:
+        return Html()
+    scale = Scale.around((c for each in result.slices for c in each.changes.values()), 0)
+    worst, rest = result.slices[: grids.MOST_SLICES], result.slices[grids.MOST_SLICES :]
+    shown = _slice_table(result, worst, scale)
+    if not rest:
+        return shown
+    summary = tag("summary", f"The next {counted(len(rest), 'slice')}")
+    return join([shown, tag("details", summary, _slice_table(result, rest, scale))])
+
+
+def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
+    gain = result.min_effect * (-1 if result.aim == "no_worse" else 1)
+    limits = {x.name: [gain if x.rises else -gain] if x.role == "metric" else [] for x in numbers}
+    changes = [change for number in numbers for change in number.changes.values()]
+    scale = Scale.around(changes, 0, *(limit for each in limits.values() for limit in each))
+    for number in numbers:
+        percent = number.percent
+        for arm, change in number.changes.items():
+            which = arm if len(number.changes) > 1 else ""
+            detail = ", ".join(filter(None, (which, wording.number_detail(number))))
+            label = f"{number.name}, {arm}: {change_text(change, percent)}"
+            yield tag(f"div.name.{number.role}", number.name, tag("small", detail))
+            yield strip(
+                scale, change, label, limits=limits[number.name], tone=_tone(number, change)
+            )
+            bounds = tag("small", change_bounds(change, percent))
+            yield tag(f"div.amount.{number.role}", change_value(change, percent), bounds)
+    yield axis(scale, numbers[0].percent)
+
+
+def _tone(number: NumberResult, change: Change) -> str:
+    """Only a change that is beyond noise, by the verdict's own test, gets a colour."""
+    if change.low is None or change.high is None or change.differing < SIGN_TEST_FLOOR:
+        return ""
+    if change.low <= 0 <= change.high or not number.direction_known:
+        return ""
+    return "good" if (change.low > 0) == number.rises else "bad"
+
+
+def _number_rows(result: Result, number: NumberResult) -> Iterator[list[str]]:
+    act_at = result.act_at if number.role == "metric" else None
+    limits = [x for x in (number.at_least, number.at_most, act_at) if x is not None]
+    figures = [x for each in number.figures.values() for x in (each, each.raw) if x]
+    scale = Scale.around(figures, *limits, *((0, 1) if number.percent else ()))
+    yield [wording.number_heading(number)]
+    for figure, (*cells, change, remark) in zip(figures, grids.number_grid(number), strict=True):
+        drawn = strip(scale, figure, figure_value(figure, number.percent), limits=limits)
+        tone = _GATE_TONES.get(figure.gate or "", "")
+        remark = tag(f"span.remark.{tone}", prose(remark))
+        if figure.value is None:
+            yield [*cells, "", remark, ""]
+        else:
+            yield [*cells, drawn, change, remark]
+
+
+def _slice_table(result: Result, chosen: Sequence[Slice], scale: Scale) -> Html:
+    subject, rows = result.subject, []
+    for each in chosen:
+        header, row = grids.slice_grid(replace(result, slices=[each]))
+        if subject:
+            change = each.changes[subject.arm]
+            row.append(strip(scale, change, change_text(change, result.metric.percent)))
+            header.append(subject.arm if len(result.comparisons) > 1 else "")
+        rows.append(row)
+    return table("slices", header, rows)

@@ -1,0 +1,60 @@
+"""Where reports are kept: one for each recent run, and a fixed place for the latest."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import STATE
+from scaffolder.files import read_text, write_text
+from scaffolder.store.stored_tables import stored_ids
+from scaffolder.store.table import Table
+from scaffolder.verdict.result import Result
+
+KEPT = 20
+
+_RUN_PAGES = "????????-??????-????.html"
+
+
+class Reports:
+    def __init__(self, folder: Path) -> None:
+        self._folder, latest = folder, folder / STATE / "latest"
+        self.page, self.summary = latest / "report.html", latest / "summary.md"
+        # While a run has no verdict, this names the stored run that came before it.
+        self._superseded = latest / "superseded"
+
+    def withdraw(self) -> None:
+        """Call this before a run: however it ends, no earlier verdict can pass for its own."""
+        write_text(self._superseded, "".join(stored_ids(self._folder)[-1:]))
+        self.page.unlink(missing_ok=True)
+        self.summary.unlink(missing_ok=True)
+
+    def require_latest(self, run_id: str) -> None:
+        """Refuse the newest stored run if another has been started since."""
+        if self._superseded.exists() and read_text(self._superseded) == run_id:
+            raise ScaffoldError(
+                "the latest run has not reached a verdict, so it has no report",
+                help=f"finish it with `python run_eval.py`, or ask for `--run {run_id}`, "
+                "the one before it",
+            )
+
+    def publish(self, table: Table, result: Result) -> Path:
+        """Keep the run's page, and make it and its summary the latest."""
+        from scaffolder.report.markdown import render_markdown
+        from scaffolder.report.page.html_page import render_html
+
+        page = render_html(table, result)
+        write_text(self.page, page)
+        write_text(self.summary, render_markdown(result))
+        self._superseded.unlink(missing_ok=True)
+        return self.keep(table.run.id, page)
+
+    def keep(self, run_id: str, page: str) -> Path:
+        """The oldest pages make room. Their tables stay, so they can be drawn again."""
+        path = self._folder / STATE / "reports" / f"{run_id}.html"
+        write_text(path, page)
+        # Another run may be clearing the same pages.
+        with suppress(FileNotFoundError):
+            pages = sorted(path.parent.glob(_RUN_PAGES), key=lambda x: (x.stat().st_mtime_ns, x))
+            for old in pages[:-KEPT]:
+                old.unlink()
+        return path

@@ -1,0 +1,127 @@
+"""The present state of what an arm was seen to read from outside its snapshot.
+
+A read is named `kind:subject`. Only digests are stored, never values.
+"""
+
+import hashlib
+import io
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from scaffolder.apps.messages import Reads
+from scaffolder.errors import ScaffoldError
+from scaffolder.files import read_text
+from scaffolder.run.redaction import Secrets, has_dotenv_name, read_dotenv
+from scaffolder.store.cache import digest
+
+_ABSENT = "absent"
+_LARGEST_HASHED = 64 * 1024 * 1024
+
+# What a terminal, a login or a CI job sets afresh, and no prompt depends on.
+_PER_TERMINAL = re.compile(
+    r"""_ | PWD | OLDPWD | SHLVL | SHELL | PATH | MANPATH | INFOPATH | TMPDIR | PS\d
+    | PROMPT_COMMAND
+    | TERM | COLORTERM | COLORFGBG | COLUMNS | LINES | LS_?COLORS | (NO|FORCE|CLI)_?COLOR | PAGER
+    | DISPLAY | WINDOWID | STY | WINDOW | GPG_TTY | TTY | MAIL | HOSTNAME | INVOCATION_ID
+    | JOURNAL_STREAM | SECURITYSESSIONID | LaunchInstanceID | SESSION_MANAGER | XAUTHORITY
+    | GIT_ASKPASS | PYTHONUNBUFFERED | PYTHONDONTWRITEBYTECODE | PYTHONIOENCODING | JPY_\w+
+    | (TERM_(PROGRAM|SESSION|FEATURES)|ITERM|LC_TERMINAL|TMUX|ZELLIJ|KITTY|WEZTERM|ALACRITTY
+      |GHOSTTY|KONSOLE|GNOME|VTE|WT_(SESSION|PROFILE)|VSCODE|SSH_(AUTH|AGENT|CLIENT|CONNECTION|TTY)
+      |XDG_SESSION|XPC|__CF|DBUS|WAYLAND|SYSTEMD|STARSHIP|ATUIN|DIRENV|VIRTUAL_ENV|UV|PYTEST
+      |SCAFFOLD)(_\w*)?
+    # An app may have a GITHUB_REPO or a RUNNER_MODE of its own, so these go by their real names.
+    | GITHUB_(ACTIONS?|ACTOR|TRIGGERING_ACTOR|EVENT|RUN|REF|HEAD_REF|BASE_REF|SHA|JOB|WORKFLOW
+      |WORKSPACE|ENV|PATH|OUTPUT|STATE|STEP_SUMMARY)(_\w*)?
+    | RUNNER_(NAME|TEMP|DEBUG|TRACKING_ID|PERFLOG|WORKSPACE|TOOL_CACHE)
+    | ACTIONS_(RUNTIME|RUNNER|CACHE|RESULTS|ID_TOKEN|ORCHESTRATION|STEP)_\w+
+    | CI_(JOB|PIPELINE|COMMIT|RUNNER)_\w+""",
+    re.VERBOSE,
+)
+
+
+class OutsideState:
+    def __init__(self, environment: Mapping[str, str], root: Path, secrets: Secrets) -> None:
+        self._environment = environment
+        self._root = root
+        self._secrets = secrets
+
+    def newly_read(self, reads: Reads, known: Mapping[str, str]) -> dict[str, str]:
+        """The digests of those reads that are not known yet."""
+        names = [
+            f"variable:{name}" for name in reads.variables if not _PER_TERMINAL.fullmatch(name)
+        ]
+        names += ["environment:"] if reads.whole_environment else []
+        names += [f"file:{self._portable(path)}" for path in reads.files]
+        names += [f"folder:{self._portable(path)}" for path in reads.folders]
+        return {name: self._digest(name) for name in names if name not in known}
+
+    def changes(self, reads: Mapping[str, str]) -> Iterator[str]:
+        """What is not as it was, in words."""
+        for name, then in reads.items():
+            if (now := self._digest(name)) == then:
+                continue
+            kind, _, subject = name.partition(":")
+            if kind == "environment":
+                differing = json.loads(then).items() ^ json.loads(now).items()
+                yield from (f"the variable {each}" for each in sorted(dict(differing)))
+            else:
+                yield f"the {kind} {subject}"
+
+    def _portable(self, path: str) -> str:
+        """From the root where possible, so that a copied checkout looks at its own files."""
+        return path.removeprefix(f"{self._root}/").encode(errors="replace").decode()
+
+    def _digest(self, name: str) -> str:
+        kind, _, subject = name.partition(":")
+        if kind == "variable":
+            return self._variable(subject, self._environment.get(subject))
+        if kind == "environment":
+            lasting = {n: v for n, v in self._environment.items() if not _PER_TERMINAL.fullmatch(n)}
+            return self._variables(lasting)
+        path = self._root / subject
+        try:
+            if kind == "folder":
+                return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
+            if not path.is_file():
+                return "other" if path.exists() else _ABSENT
+            self._secrets.saw_files([subject])  # Cached outputs may need its keys put back.
+            if _is_dotenv(path):  # By its variables, so that a key in it may be rotated.
+                return digest(self._variables(read_dotenv(path)))
+        except (OSError, ScaffoldError):
+            return _ABSENT
+        status = path.stat()
+        return _content(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def _variable(self, name: str, value: str | None) -> str:
+        return _ABSENT if value is None else digest(self._secrets.without_secret(name, value))[:16]
+
+    def _variables(self, values: Mapping[str, str]) -> str:
+        return json.dumps({name: self._variable(name, values[name]) for name in sorted(values)})
+
+
+def _is_dotenv(path: Path) -> bool:
+    """The name is not enough: read as variables, every `.env.yaml` would be empty, and alike."""
+    if not has_dotenv_name(path.name):
+        return False
+    from dotenv.parser import parse_stream
+
+    try:
+        lines = parse_stream(io.StringIO(read_text(path)))
+    except ScaffoldError:
+        return False
+    return not any(line.error or (line.key and line.value is None) for line in lines)
+
+
+@cache
+def _content(path: Path, size: int, modified: int, _changed: int) -> str:
+    if size > _LARGEST_HASHED:
+        return f"{size} bytes at {modified}"
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except OSError:
+        return "unreadable"

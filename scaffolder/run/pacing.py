@@ -1,0 +1,114 @@
+"""How many calls may be in flight, when to try one again, and when to give up."""
+
+import math
+import random
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.models.outcome import Outcome
+from scaffolder.run.call_result import CallResult
+from scaffolder.run.caller import Caller
+from scaffolder.run.options import Options
+from scaffolder.store.table import RowError
+
+FIRST_CONCURRENCY = 16
+MOST_CONCURRENCY = 128
+ATTEMPTS = 4
+RATE_LIMITED_ATTEMPTS = 8
+LONGEST_WAIT = 120.0
+
+FIRST_CALLS = 10
+OUTAGE = 20
+"""Calls in a row that the provider failed, each after all its retries."""
+
+_FIXES = {
+    "app": "fix the app, or the plan's entry point, inputs or adapter",
+    "transient": "check the provider's address and status, and --timeout",
+    "connection": "check that this machine can reach the host that the app connects to",
+    "refused": "check the key that `credentials.env` names, and the account's quota",
+    "rejected": "check the model's id, and the parameters that are sent with it",
+    "wrong_model": "set `models.under_test.id` to the model that the app calls",
+}
+
+
+class Throttle:
+    """Doubles each round until something pushes back. Then it cuts fast and grows slowly."""
+
+    def __init__(self, options: Options) -> None:
+        self._ceiling = options.concurrency or MOST_CONCURRENCY
+        self._limit = float(options.concurrency or FIRST_CONCURRENCY)
+        self._timeout = options.timeout
+        self.cuts = 0
+
+    @property
+    def limit(self) -> int:
+        return int(self._limit)
+
+    def answered(self, seconds: float) -> None:
+        # A local server does not refuse: it queues, until calls would time out.
+        if seconds < self._timeout / 4:
+            step = 1 / math.sqrt(self._limit) if self.cuts else 1
+            self._limit = min(self._limit + step, self._ceiling)
+
+    def pushed_back(self, cuts_when_sent: int) -> None:
+        """Calls that were in flight together met one limit, and count once."""
+        if cuts_when_sent == self.cuts:
+            self.cuts += 1
+            self._limit = max(self._limit * 0.6, 1)
+
+
+def retry_delay(outcome: Outcome, attempts: int) -> float | None:
+    """Seconds to wait before the next attempt, or None to leave the call to the next run."""
+    most = RATE_LIMITED_ATTEMPTS if outcome.rate_limited else ATTEMPTS
+    if outcome.kind != "transient" or attempts >= most:
+        return None
+    if outcome.retry_after is None:
+        return min(0.5 * 2.0 ** (attempts - 1), 30) * random.uniform(0.5, 1)
+    delay = outcome.retry_after * random.uniform(1, 1.2)
+    return delay if outcome.retry_after <= LONGEST_WAIT else None
+
+
+class CallsFailedError(ScaffoldError):
+    """A fault in the wiring. Its message may quote a case; `summary` never does."""
+
+    def __init__(self, summary: str, failed: CallResult) -> None:
+        # No line of the app is to blame for a refused key.
+        trace = None if failed.outcome.kind == "refused" else failed.stored.detail
+        said = "\n".join(filter(None, (failed.stored.error, trace)))
+        fix = _FIXES["connection" if failed.outcome.elsewhere else failed.outcome.kind]
+        super().__init__(f"{summary}: {said}".rstrip(), help=fix)
+        self.summary = summary
+        self.kind = failed.outcome.kind
+
+
+class Health:
+    """How one caller's calls have been going in one stage."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._lane = caller
+        self._works = any(answer.error is None for answer in caller.answers.values())
+        self._first_failures: list[CallResult] = []
+        self._streak = 0
+        self.sent = 0
+        self.given_up: RowError | None = None
+        """Once set, the error that the caller's remaining jobs get in place of a call."""
+
+    def record(self, number: int, result: CallResult) -> None:
+        """`number` is the order of sending. Failures come back sooner, so arrival would mislead."""
+        self._works |= result.output is not None
+        if not self._works and number < FIRST_CALLS:
+            self._first_failures.append(result)
+        self._streak = self._streak + 1 if result.outcome.kind == "transient" else 0
+        hopeless = not self._works and len(self._first_failures) == FIRST_CALLS
+        if self._streak == OUTAGE or hopeless:
+            why = f"not called, after other calls failed one after another: {result.stored.error}"
+            self.given_up = RowError("connection" if result.outcome.elsewhere else "provider", why)
+
+    def fault(self, *, finished: bool) -> CallsFailedError | None:
+        """An arm none of whose first calls worked. A judge like that only spoils its column."""
+        failures = self._first_failures
+        if self._works or not self._lane.is_arm or not failures:
+            return None
+        if not finished and len(failures) < FIRST_CALLS:
+            return None
+        which = "the call" if self.sent == 1 else f"each of the first {len(failures)} calls"
+        return CallsFailedError(f"{which} to {self._lane.name} failed", failures[0])

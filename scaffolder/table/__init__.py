@@ -1,1 +1,0 @@
-"""What a run yields: one table, from which every figure is read."""

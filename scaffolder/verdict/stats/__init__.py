@@ -1,0 +1,1 @@
+"""The statistics behind a verdict: intervals, power and agreement."""

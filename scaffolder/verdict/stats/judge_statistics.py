@@ -1,0 +1,225 @@
+"""How well a judge agrees with people, and intervals corrected by their labels.
+
+The value is the judge's on all units, plus people's minus the judge's on the labelled ones. It is
+uncertain twice over: the cases are a sample, and the labels are a sample of the cases.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import exp, hypot, lgamma, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from scaffolder.verdict.stats.estimate import (
+    ALPHA,
+    FEWEST_UNITS,
+    Difference,
+    Ends,
+    Estimate,
+    critical_z,
+    missed_share,
+    student,
+)
+from scaffolder.verdict.stats.intervals import (
+    PSEUDO_WEIGHT,
+    SPREADS,
+    Floats,
+    Quantity,
+    count_differing,
+    interval,
+    limits_of,
+    margins,
+    margins_of,
+    pulls_of,
+    reach,
+    spread,
+    value_of,
+)
+
+_KAPPA_DRAWS = 20_000
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """A judge against people, whose pass is the positive. Labels are taken as independent."""
+
+    true_positives: int
+    false_negatives: int
+    false_positives: int
+    true_negatives: int
+
+    @property
+    def labels(self) -> int:
+        return sum(self._cells)
+
+    @property
+    def true_positive_rate(self) -> Estimate:
+        return _share(self.true_positives, self.false_negatives)
+
+    @property
+    def true_negative_rate(self) -> Estimate:
+        return _share(self.true_negatives, self.false_positives)
+
+    @property
+    def agreement(self) -> Estimate:
+        agreed = self.true_positives + self.true_negatives
+        return _share(agreed, self.labels - agreed)
+
+    @property
+    def kappa(self) -> Estimate:
+        """Cohen's kappa; undefined where judge and people gave one and the same label to all."""
+        cells = np.array([self._cells], dtype=np.float64)
+        value = Quantity.pooled(_kappa).value(cells)
+        if value is None or self.labels < FEWEST_UNITS:
+            return Estimate(value, None, None, self.labels)
+        draws = np.random.default_rng(0).dirichlet(cells[0] + PSEUDO_WEIGHT, _KAPPA_DRAWS)
+        low, high = np.quantile(_kappa(*draws.T), [ALPHA / 2, 1 - ALPHA / 2]).tolist()
+        return Estimate(value, min(low, value), max(high, value), self.labels)
+
+    @property
+    def chance_p_value(self) -> float | None:
+        """Fisher's one-sided exact test against a judge that ignores the output.
+
+        None if people gave only passes or only fails: such labels cannot test a judge.
+        """
+        passes = self.true_positives + self.false_negatives
+        fails = self.labels - passes
+        if not passes or not fails:
+            return None
+        judged = self.true_positives + self.false_positives
+        tables = _log_choose(self.labels, judged)
+        tail = sum(
+            exp(_log_choose(passes, hits) + _log_choose(fails, judged - hits) - tables)
+            for hits in range(self.true_positives, min(passes, judged) + 1)
+        )
+        return min(tail, 1.0)
+
+    @property
+    def beats_chance(self) -> bool | None:
+        """Whether the judge is shown to beat chance; None if even a perfect one could not be."""
+        passes = self.true_positives + self.false_negatives
+        best = Agreement(passes, 0, 0, self.labels - passes).chance_p_value
+        p_value = self.chance_p_value
+        if best is None or p_value is None or best >= ALPHA:
+            return None
+        return p_value < ALPHA
+
+    @property
+    def _cells(self) -> tuple[int, int, int, int]:
+        return self.true_positives, self.false_negatives, self.false_positives, self.true_negatives
+
+
+def judge_agreement(people: Iterable[bool], judge: Iterable[bool]) -> Agreement:
+    """Count two sets of labels for the same outputs, in the same order."""
+    pairs = Counter(zip(people, judge, strict=True))
+    return Agreement(pairs[True, True], pairs[True, False], pairs[False, True], pairs[False, False])
+
+
+def _share(hits: int, misses: int) -> Estimate:
+    return interval(np.repeat([[1, 1], [0, 1]], [hits, misses], axis=0), Quantity.rate())
+
+
+def _kappa(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:
+    return 2 * (tp * tn - fn * fp) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+
+
+def corrected_interval(
+    judged: ArrayLike, people: ArrayLike, labelled: ArrayLike, quantity: Quantity
+) -> Estimate:
+    """The value that people would have given one arm.
+
+    `judged` holds every unit's totals by the judge. `people` holds the totals by people's labels
+    of the units at the row numbers `labelled`, which must be a random sample.
+    """
+    rows = np.asarray(labelled, dtype=np.intp)
+    arms, truths = _matrices([judged], [people])
+    ends = _correct(arms, truths, rows, quantity, critical_z())
+    return Estimate(*ends, units=len(_best_known(arms, truths, rows, quantity)[0]))
+
+
+def corrected_difference(
+    judged: tuple[ArrayLike, ArrayLike],
+    people: tuple[ArrayLike, ArrayLike],
+    labelled: ArrayLike,
+    quantity: Quantity,
+    *,
+    comparisons: int = 1,
+) -> Difference:
+    """As `corrected_interval`, for (baseline, candidate) labelled on the same units."""
+    rows = np.asarray(labelled, dtype=np.intp)
+    arms, truths = _matrices(judged, people)
+    ends = _correct(arms, truths, rows, quantity, critical_z(comparisons))
+    known = _best_known(arms, truths, rows, quantity)
+    return Difference(*ends, units=len(known[0]), differing=count_differing(*known))
+
+
+def _matrices(
+    judged: Sequence[ArrayLike], people: Sequence[ArrayLike]
+) -> tuple[list[Floats], list[Floats]]:
+    arms = [np.asarray(arm, dtype=np.float64) for arm in judged]
+    columns = arms[0].shape[1]
+    return arms, [np.asarray(arm, dtype=np.float64).reshape(-1, columns) for arm in people]
+
+
+def _best_known(
+    arms: Sequence[Floats], truths: Sequence[Floats], rows: NDArray[np.intp], quantity: Quantity
+) -> list[Floats]:
+    """People's totals where there are some, and the judge's elsewhere."""
+    known = [arm.copy() for arm in arms]
+    for arm, truth in zip(known, truths, strict=True):
+        arm[rows] = truth
+    return quantity.counted(*known)
+
+
+def _correct(
+    arms: Sequence[Floats],
+    truths: Sequence[Floats],
+    rows: NDArray[np.intp],
+    quantity: Quantity,
+    z: float,
+) -> Ends:
+    scale = len(arms[0]) / max(len(rows), 1)
+    sample = [arm[rows] for arm in arms]
+    if quantity.kind == "pooled":  # Scaling keeps a total comparable, and leaves a ratio as it is.
+        sample, truths = [scale * arm for arm in sample], [scale * arm for arm in truths]
+    counted = quantity.counted(*truths)
+    true = value_of(counted, quantity)
+    whole, seen = value_of(arms, quantity), value_of(sample, quantity)
+    if true is None or (scale > 1 and (whole is None or seen is None)):
+        return None, None, None
+    lowest, highest = limits_of(counted, quantity)
+    value = min(max(true + ((whole or 0.0) - (seen or 0.0)), lowest), highest)
+    pulls = pulls_of(counted, quantity)
+    of_labels = _error_margins(sample, truths, quantity, z) if scale > 1 else (0.0, 0.0)
+    if pulls is None or of_labels is None:
+        return value, None, None
+    of_cases = margins_of(counted, pulls, quantity, z, weight=scale)
+    below, above = (
+        hypot(cases, sqrt(1 - 1 / scale) * labels)
+        for cases, labels in zip(of_cases, of_labels, strict=True)
+    )
+    return value, max(value - below, lowest), min(value + above, highest)
+
+
+def _error_margins(
+    sample: Sequence[Floats], truths: Sequence[Floats], quantity: Quantity, z: float
+) -> tuple[float, float] | None:
+    """The margins of the judge's mean error. A judge that was never seen to err still could."""
+    true, seen = pulls_of(truths, quantity), pulls_of(sample, quantity)
+    if true is None or seen is None:
+        return None
+    errors = true - seen
+    # A mistake can carry one arm's unit from one end of its range to the other.
+    span = sum(reach(truths, true, quantity))
+    mistake = span / len(truths) if quantity.kind == "rate" else span / 2
+    if spread(errors) <= 1e-9 * mistake:
+        return (mistake * missed_share(len(errors), z),) * 2
+    furthest = max(mistake, SPREADS * spread(errors))
+    return margins(errors, (furthest, furthest), student(z, len(errors)))

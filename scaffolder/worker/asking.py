@@ -1,0 +1,146 @@
+"""Asking the host before each model request leaves, and telling it how the request ended.
+
+The worker holds no policy. It sends `[ticket, call, request]` under `asks`, and the host replies
+`[ticket, "go"]` or `[ticket, "stop"]` when it sees fit. Every ticket comes back once under `ended`,
+with the request's last record, or with null if it never left.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from . import lazy
+from .channel import Channel, in_background
+
+if TYPE_CHECKING:
+    from .running_calls import RunningCall
+    from .traffic.exchange import Exchange
+
+
+class RequestStopped(BaseException):
+    """Not an `Exception`, which SDKs and apps would catch in order to try again."""
+
+
+class Ticket:
+    """One request, from the question to its end."""
+
+    def __init__(
+        self, number: int, call: RunningCall, exchange: Exchange, wake: Callable[[], object]
+    ) -> None:
+        self.number = number
+        self.call = call
+        self.exchange = exchange
+        self.wake = wake
+        self.reply: str | None = None
+        self.left_at: float | None = None
+
+    def last_record(self) -> dict[str, Any] | None:
+        if self.left_at is None:
+            return None
+        record = dict(self.exchange.record)
+        if self.call.given_up and not self.exchange.ended:
+            # The provider goes on writing, past any count that its stream has given so far.
+            record.update(error="TimeoutError", output_tokens=None)
+        return record
+
+
+class Permits:
+    """`on_stop` gets a call whose request the host has stopped, before the app can react."""
+
+    def __init__(
+        self, channel: Channel, timeout: float, on_stop: Callable[[RunningCall], None]
+    ) -> None:
+        self._channel = channel
+        self._timeout = timeout
+        self._on_stop = on_stop
+        self._numbers = count()
+        self._tickets: dict[int, Ticket] = {}
+        in_background(self._listen)
+
+    def ask(self, call: RunningCall, exchange: Exchange) -> None:
+        """Return once the request may leave, or raise `RequestStopped`."""
+        if self._channel.forked:  # The replies go to the parent.
+            return
+        replied = threading.Lock()
+        replied.acquire()
+        ticket = self._open(call, exchange, replied.release)
+        try:
+            replied.acquire()
+        finally:
+            self._resume(ticket)
+
+    async def ask_async(self, call: RunningCall, exchange: Exchange) -> None:
+        """Do the same without blocking the event loop."""
+        try:
+            loop = lazy.asyncio.get_running_loop()
+        except RuntimeError:  # Trio.
+            loop = None
+        if loop is None or self._channel.forked:
+            self.ask(call, exchange)
+            return
+        replied = lazy.asyncio.Event()
+        ticket = self._open(call, exchange, lambda: loop.call_soon_threadsafe(replied.set))
+        try:
+            await replied.wait()
+        finally:
+            self._resume(ticket)
+
+    def report_ended(self, call: RunningCall) -> None:
+        """Queue the news of those of a call's requests that have ended, or of all once it has."""
+        for ticket in list(call.tickets):
+            if ticket.left_at is not None and (call.over or ticket.exchange.ended):
+                self._close(ticket)
+
+    def sweep(self) -> None:
+        """Do so for every call. A response that the app never finishes reading ends by age."""
+        oldest = monotonic() - self._timeout
+        for ticket in list(self._tickets.values()):
+            if ticket.left_at is not None and (ticket.exchange.ended or ticket.left_at < oldest):
+                self._close(ticket)
+
+    def _open(self, call: RunningCall, exchange: Exchange, wake: Callable[[], object]) -> Ticket:
+        if call.given_up:  # Nobody will read its answer.
+            raise RequestStopped
+        self.report_ended(call)
+        ticket = Ticket(next(self._numbers), call, exchange, wake)
+        self._tickets[ticket.number] = ticket
+        call.tickets.append(ticket)
+        call.pause()
+        self._channel.queue("asks", (ticket.number, call.id, dict(exchange.record)))
+        self._channel.send_soon()
+        return ticket
+
+    def _resume(self, ticket: Ticket) -> None:
+        """Restart the call's clock, also when the app has cancelled the wait."""
+        ticket.call.resume()
+        if ticket.reply == "go" and not ticket.call.given_up:
+            ticket.left_at = monotonic()
+            return
+        self._close(ticket)
+        if ticket.reply is not None:
+            raise RequestStopped
+
+    def _close(self, ticket: Ticket) -> None:
+        # Under the lock, or another thread could send the call's answer ahead of this.
+        with self._channel.lock:
+            if self._tickets.pop(ticket.number, None):
+                ticket.call.tickets.remove(ticket)
+                self._channel.queue("ended", (ticket.number, ticket.last_record()))
+
+    def _listen(self) -> None:
+        for replies in self._channel.replies():
+            for number, reply in replies:
+                if ticket := self._tickets.get(number):
+                    self._deliver(ticket, reply)
+
+    def _deliver(self, ticket: Ticket, reply: str) -> None:
+        if reply == "stop":
+            self._on_stop(ticket.call)
+        ticket.reply = reply
+        with suppress(RuntimeError):  # The app has closed the loop that was waiting.
+            ticket.wake()

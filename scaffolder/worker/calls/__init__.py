@@ -1,1 +1,0 @@
-"""Running calls side by side, each within its time limit."""

@@ -1,0 +1,153 @@
+"""Turns what the interpreter reports about files and processes into checks and reads."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from functools import lru_cache, update_wrapper
+from typing import Any
+
+from ..paths import absolute, database_file, source_of
+from .own_copies import OwnCopies
+from .reads import FileReads, Variables
+
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_remembered = lru_cache(maxsize=10_000)
+"""An app opens the same prompt on every call, and only the first time tells us anything."""
+
+
+class Audit:
+    """`check` gets each absolute path before it is opened."""
+
+    def __init__(
+        self,
+        check: Callable[[str], object],
+        files: FileReads,
+        variables: Variables,
+        copies: OwnCopies | None,
+    ) -> None:
+        self._copies = copies
+        self._check = check
+        self._files = files
+        self._variables = variables
+        self._use = _remembered(self._use_anew)
+        self._look = _remembered(files.looked_for)
+
+    def install(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self._open,
+            "import": lambda _module, extension, *_: self._read(extension),
+            "sqlite3.connect": self._connect,
+            "os.listdir": self._list,
+            "os.scandir": self._list,
+            "os.mkdir": self._make_folder,
+            "os.rename": self._rename,
+            "os.remove": self._change_entry,
+            "os.rmdir": self._change_entry,
+            "os.link": lambda _, name, _from, within: self._change_entry(name, within),
+            "os.symlink": lambda _, name, within: self._change_entry(name, within),
+            "os.truncate": self._alter,
+            "os.chmod": self._alter,
+            "os.utime": self._alter,
+            "shutil.rmtree": self._empty,
+            "os.system": lambda command: self._run(None, [command]),
+            "os.exec": self._run,
+            "os.posix_spawn": self._run,
+            "subprocess.Popen": self._run,
+        }
+
+        def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in handlers and not (self._copies and self._copies.is_copying):
+                handlers[event](*arguments)
+
+        sys.addaudithook(hook)
+        for name in ("stat", "access"):
+            setattr(os, name, _Probe(getattr(os, name), self._look))
+
+    def _open(self, path: object, _mode: object, flags: int) -> None:
+        if not (place := absolute(path)):
+            return
+        self._use(source_of(place), flags)
+        if self._copies and flags & _WRITES and "/__pycache__/" not in place:
+            if flags & os.O_EXCL:
+                self._copies.before_entry(place)
+            else:
+                self._copies.before_change(place, keep_content=not flags & os.O_TRUNC)
+
+    def _read(self, path: object) -> None:
+        self._open(path, None, os.O_RDONLY)
+
+    def _use_anew(self, path: str, flags: int) -> None:
+        self._check(path)
+        self._files.opened(path, flags)
+
+    def _connect(self, database: object) -> None:
+        path, writable = database_file(database)
+        if path:
+            self._use(path, os.O_RDWR | os.O_CREAT)
+            self._look(f"{path}-wal")  # Recent changes may be there alone.
+            if writable and self._copies:
+                self._copies.before_connecting(path)
+
+    def _list(self, folder: object) -> None:
+        # The import system lists every folder that it searches, whatever else they hold.
+        searcher = sys._getframe(2).f_globals.get("__name__", "")
+        if "importlib" in searcher and "resources" not in searcher:
+            return
+        if path := absolute("." if folder is None else folder):
+            self._files.listed(path)
+
+    def _make_folder(self, folder: object, *_: object) -> None:
+        if path := absolute(folder):
+            if self._copies and not os.path.lexists(path):
+                self._copies.before_entry(path)
+            self._files.made_folder(path)
+
+    def _rename(self, source: object, destination: object, *_: object) -> None:
+        if (old := absolute(source)) and (new := absolute(destination)):
+            self._change_entry(old)
+            self._change_entry(new)
+            self._files.renamed(old, new)
+
+    def _change_entry(self, name: object, within: int = -1) -> None:
+        if self._copies and within == -1 and (path := absolute(name)):
+            self._copies.before_entry(path)
+
+    def _alter(self, file: object, *_: object) -> None:
+        if self._copies and (path := absolute(file)):
+            self._copies.before_change(path)
+
+    def _empty(self, folder: object, *_: object) -> None:
+        if self._copies and (path := absolute(folder)):
+            self._copies.before_emptying(path)
+
+    def _run(self, _program: object, command: Any, *_: object) -> None:
+        """What another process opens cannot be seen, but the files that it is told of can."""
+        self._variables.read_whole()
+        for argument in command if isinstance(command, (list, tuple)) else [command]:
+            if isinstance(argument, (str, bytes, os.PathLike)):
+                text = os.fsdecode(argument)
+                for word in {text, *text[:4096].replace("=", " ").split()}:
+                    if (path := absolute(word.strip("'\""))) and os.path.lexists(path):
+                        self._read(path)
+
+
+class _Probe:
+    """Asking whether a file exists raises no audit event, yet its absence shapes answers.
+
+    Not a function, which would become a method in the class where older pathlib keeps it.
+    """
+
+    def __init__(self, original: Callable[..., object], look: Callable[[str], object]) -> None:
+        self._original = original
+        self._look = look
+        update_wrapper(self, original)
+        for feature in ("dir_fd", "effective_ids", "fd", "follow_symlinks"):
+            if original in (able := getattr(os, f"supports_{feature}")):
+                able.add(self)
+
+    def __call__(self, path: object, *arguments: object, **keywords: object) -> object:
+        if keywords.get("dir_fd") is None and (place := absolute(path)):
+            self._look(place)
+        return self._original(path, *arguments, **keywords)

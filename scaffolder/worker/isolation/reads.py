@@ -1,0 +1,178 @@
+"""Noticing the variables and the outside files that the app reads."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from stat import S_ISDIR
+from typing import Any
+
+from ..patching import when_imported
+from ..paths import below, in_interpreter, in_system, spellings
+from .other_versions import Layout
+
+_stat = os.stat  # Kept before `Audit` wraps it, since the wrapper calls this module.
+
+_WRAPPERS = {"os", "collections.abc", "_collections_abc", "subprocess", "contextlib", __name__}
+
+_HARMLESS_SCANS = {
+    ("urllib.request", "getproxies_environment"),
+    ("dotenv.main", "resolve_variables"),  # The names that it goes on to use are watched below.
+}
+_HARMLESS_MODULES = {"ctypes.util", "platform", "tqdm.utils", "uuid"}
+"""They run `uname` and the like, or set up progress bars. The SDKs and DSPy use them."""
+
+
+class FileReads:
+    """All paths are absolute. Without a layout, no file is known to be tracked."""
+
+    def __init__(self, layout: Layout | None, report: Callable[[str, str], object]) -> None:
+        self._layout = layout
+        self._report = report
+        self._reported: set[tuple[str, str]] = set()
+        self._created: set[str] = set()
+        self._created_folders: set[str] = set()
+
+    def opened(self, path: str, flags: int) -> None:
+        creates = flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.lexists(path))
+        # A database that starts out empty here would not, once the checkout has one.
+        may_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
+        if may_read and (not creates or self._is_in_snapshot(path)):
+            self.looked_for(path)
+        if creates:
+            self._created.add(spellings(path)[-1])
+
+    def was_read(self, place: str) -> bool:
+        return ("file", place) in self._reported
+
+    def made_folder(self, path: str) -> None:
+        """Not in the snapshot, where the next run starts from the checkout's folder, if any."""
+        if not os.path.lexists(path) and not self._is_in_snapshot(path):
+            self._created_folders.add(spellings(path)[-1])
+
+    def renamed(self, source: str, destination: str) -> None:
+        if self._is_own(spellings(source)[-1]):
+            self._created.add(spellings(destination)[-1])
+
+    def looked_for(self, path: str) -> None:
+        for place in self._places(path):
+            if not _is_folder(place):
+                self._note("file", place)
+
+    def listed(self, path: str) -> None:
+        for place in self._places(path):
+            self._note("folder", place)
+
+    def _note(self, kind: str, place: str) -> None:
+        if (kind, place) not in self._reported:
+            self._report(kind, place)  # First: another thread may answer as soon as it is added.
+            self._reported.add((kind, place))
+
+    def _places(self, path: str) -> list[str]:
+        """The paths to watch. A link is one of them, because it may be pointed elsewhere."""
+        places = spellings(path)
+        if "/__pycache__/" in path or self._is_own(places[-1]) or in_interpreter(places[-1]):
+            return []
+        if "/../" not in path:
+            places.insert(0, os.path.normpath(path))
+        return [place for place in map(self._lasting, places) if place]
+
+    def _lasting(self, place: str) -> str | None:
+        """Where the next run should look, or None if it need not."""
+        if in_interpreter(place):
+            return None
+        if layout := self._layout:
+            for tree in (layout.snapshot, layout.live_root):
+                name = below(place, tree)
+                if name is None:
+                    continue
+                if tree == layout.snapshot and layout.is_tracked(name):
+                    return None
+                return os.path.join(layout.live_root, name).rstrip("/")
+        return None if in_system(place) else place
+
+    def _is_in_snapshot(self, path: str) -> bool:
+        return bool(self._layout and below(spellings(path)[-1], self._layout.snapshot))
+
+    def _is_own(self, place: str) -> bool:
+        if place in self._created:
+            return True
+        while place and self._created_folders:
+            if place in self._created_folders:
+                return True
+            place = place.rpartition("/")[0]
+        return False
+
+
+def _is_folder(path: str) -> bool:
+    try:
+        return S_ISDIR(_stat(path).st_mode)
+    except OSError:
+        return False
+
+
+class Variables:
+    def __init__(self, report: Callable[[str, str], object]) -> None:
+        self._report = report
+        self._seen: set[object] = set()
+        self._whole = False
+
+    def install(self) -> None:
+        """Every way to read `os.environ` or `os.environb` ends in one of two methods."""
+        environ: Any = type(os.environ)
+        get, iterate = environ.__getitem__, environ.__iter__
+
+        def watched_get(mapping: object, name: Any) -> object:
+            if isinstance(name, (str, bytes)) and name not in self._seen and not _is_harmless():
+                self._read(name)
+            return get(mapping, name)
+
+        def watched_iterate(mapping: object) -> Iterator[object]:
+            self.read_whole()
+            return iterate(mapping)  # type: ignore[no-any-return]
+
+        environ.__getitem__, environ.__iter__ = watched_get, watched_iterate
+        when_imported("dotenv.variables", self._watch_interpolation)
+        when_imported("multiprocessing.util", self._watch_spawning)
+
+    def read_whole(self) -> None:
+        if not self._whole and not _is_harmless():
+            self._report("environment", "")
+            self._whole = True
+
+    def _read(self, name: str | bytes) -> None:
+        self._report("variable", os.fsdecode(name))
+        self._seen.add(name)
+
+    def _watch_interpolation(self, module: Any) -> None:
+        resolve = module.Variable.resolve
+
+        def watched(variable: Any, *arguments: object, **keywords: object) -> object:
+            self._read(variable.name)
+            return resolve(variable, *arguments, **keywords)
+
+        module.Variable.resolve = watched
+
+    def _watch_spawning(self, module: Any) -> None:
+        """This way to start a process raises no audit event."""
+        spawn = module.spawnv_passfds
+
+        def watched(*arguments: object) -> object:
+            self.read_whole()
+            return spawn(*arguments)
+
+        module.spawnv_passfds = watched
+
+
+def _is_harmless() -> bool:
+    """Whether the code that is reading the environment plainly takes no setting from it."""
+    frame = sys._getframe(1)
+    while frame.f_back and _is_wrapper(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__")
+    return module in _HARMLESS_MODULES or (module, frame.f_code.co_name) in _HARMLESS_SCANS
+
+
+def _is_wrapper(module: str) -> bool:
+    return module in _WRAPPERS or module == f"{__package__}.audit"

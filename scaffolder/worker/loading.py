@@ -1,0 +1,245 @@
+"""Importing the entry point, the adapter or the scorers, as one function of a call's inputs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from types import FunctionType, ModuleType
+from typing import Any
+
+from . import lazy
+from .arguments import argument_builder
+from .decimals import ScorerDecimal, loads
+from .failures import StartError, traceback_tail
+from .outputs import Score
+from .paths import below
+from .scorer_arguments import CaseRecord, Record, wrap
+
+_HELPERS = "_scaffold_helpers"
+
+_ASYNC_FLAGS = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
+
+Target = Callable[[dict[str, Any]], object]
+
+
+def hand_over(path: list[str], preloaded: set[str]) -> None:
+    """Make `path` the search path. An app's own `queue.py` then wins, as it does in production.
+
+    The worker keeps the standard modules that it has loaded, and first loads those it may need.
+    """
+    standard = os.path.dirname(os.__file__)
+    ahead = path[: path.index(standard)] if standard in path else path
+    reserved = _module_names([standard, os.path.join(standard, "lib-dynload")])
+    shadowed = (_module_names(ahead) & reserved) - preloaded - {"test", "__pycache__"}
+    shadowed = {name for name in shadowed if _is_importable(name, ahead)}
+    if shadowed:
+        lazy.load_all()
+    for name in list(sys.modules):
+        if name.partition(".")[0] in shadowed:
+            del sys.modules[name]
+    sys.path[:] = path
+
+
+def _module_names(folders: Sequence[str]) -> set[str]:
+    return {
+        name.partition(".")[0]
+        for folder in folders
+        if os.path.isdir(folder)
+        for name in os.listdir(folder)
+    }
+
+
+def _is_importable(name: str, folders: Sequence[str]) -> bool:
+    spec = PathFinder.find_spec(name, folders) if name else None
+    return bool(spec and spec.origin)
+
+
+class Helpers:
+    """The eval's own modules. It is the last finder, so that they shadow nothing of the app's."""
+
+    def __init__(self, folder: str | None) -> None:
+        self._folders = [folder] if folder else []
+        sys.meta_path.append(self)
+        sys.modules[_HELPERS] = package = ModuleType(_HELPERS)
+        package.__path__ = self._folders
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, self._folders) if path is None else None
+
+    def name(self, module: str) -> str:
+        """The name to import an adapter or scorer by: a private one if the app has its own."""
+        stems = [os.path.join(folder, *module.split(".")) for folder in self._folders]
+        if not any(os.path.isfile(stem + end) for stem in stems for end in (".py", "/__init__.py")):
+            return module
+        top = module.partition(".")[0]
+        try:
+            spec = find_spec(top)
+        except (ImportError, ValueError):
+            spec = None
+        ours = (
+            spec
+            and spec.origin
+            and below(spec.origin, self._folders[0]) in (f"{top}.py", f"{top}/__init__.py")
+        )
+        return module if ours else f"{_HELPERS}.{module}"
+
+
+def is_async(function: object) -> bool:
+    return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & _ASYNC_FLAGS)
+
+
+def misfit(function: Any, positional: int, keywords: Sequence[str]) -> str | None:
+    """Why the call would fail, with the function's parameters. None if it fits, or may."""
+    if not callable(function):
+        return "it is not a function"
+    if _plainly_fits(function, positional, keywords):
+        return None
+    outer = _signature(function, follow_wrapped=False)
+    if outer and (problem := _refusal(outer, outer.bind, positional, keywords)):
+        return problem
+    own = outer.parameters if outer else {}
+    passes_on = not outer or any(each.kind is each.VAR_KEYWORD for each in own.values())
+    if passes_on and (inner := _signature(function, follow_wrapped=True)):
+        # A decorator may supply arguments of its own, so only unknown names count against it.
+        passed = [name for name in keywords if name not in own]
+        return _refusal(inner, inner.bind_partial, positional, passed)
+    return None
+
+
+def _signature(function: Any, *, follow_wrapped: bool) -> Any:
+    try:
+        return lazy.inspect.signature(function, follow_wrapped=follow_wrapped)
+    except (TypeError, ValueError):  # Some functions written in C have none.
+        return None
+
+
+def _refusal(signature: Any, bind: Any, positional: int, keywords: Sequence[str]) -> str | None:
+    try:
+        bind(*[None] * positional, **dict.fromkeys(keywords))
+    except TypeError as error:
+        return f"{error} (its parameters: {', '.join(signature.parameters) or 'none'})"
+    return None
+
+
+def _plainly_fits(function: Any, positional: int, keywords: Sequence[str]) -> bool:
+    """Settles the usual case without importing inspect, which takes a quarter of the start-up."""
+    if type(function) is not FunctionType:
+        return False
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount]
+    if code.co_kwonlyargcount or code.co_posonlyargcount or len(names) < positional:
+        return False
+    required = names[positional : len(names) - len(function.__defaults__ or ())]
+    return set(required) <= set(keywords) <= set(names[positional:]) and not vars(function)
+
+
+class Loader:
+    """`announce` hears of each import before it begins, in case it never ends."""
+
+    def __init__(self, helpers: Helpers, announce: Callable[[str], object]) -> None:
+        self._helpers = helpers
+        self._announce = announce
+
+    def app(self, entry_point: str, adapter: str | None, inputs: list[str]) -> tuple[Target, bool]:
+        """The function to call, and whether it is declared async."""
+        entry = self._load("entry point", entry_point)
+        given = ", ".join(inputs) or "no inputs"
+        if adapter is None:
+            _require_fit(
+                f"the entry point `{entry_point}` cannot be called with {given}",
+                misfit(entry, 0, inputs),
+                "name its parameters in `data.inputs` (`{parameter: field}` renames), or call it"
+                " from an adapter (`prompts.adapter`), as a method needs",
+            )
+            arguments = argument_builder(entry, inputs)
+            return lambda values: entry(**arguments(values)), is_async(entry)
+        call = self._load("adapter", adapter)
+        _require_fit(
+            f"the adapter `{adapter}` cannot be called with the entry point and {given}",
+            misfit(call, 1, inputs),
+            f"define it as `def call({', '.join(['entry', *inputs])})`",
+        )
+        arguments = argument_builder(call, inputs)
+        return lambda values: call(entry, **arguments(values)), is_async(call)
+
+    def scorers(self, references: list[str]) -> Target:
+        functions = {reference: self._load("scorer", reference) for reference in references}
+        for reference, function in functions.items():
+            _require_fit(
+                f"the scorer `{reference}` cannot be called with a case and an output",
+                misfit(function, 2, ()),
+                "give it the parameters `(case, output)`",
+            )
+
+        def score(values: dict[str, Any]) -> object:
+            output = wrap(loads(values["output"], ScorerDecimal), Record)
+            result = functions[values["function"]](wrap(values["case"], CaseRecord), output)
+            return _awaited_score(result) if hasattr(type(result), "__await__") else Score(result)
+
+        return score
+
+    def _load(self, role: str, reference: str) -> Any:
+        module, _, attributes = reference.partition(":")
+        step = f"importing the {role} `{reference}`"
+        self._announce(step)
+        try:
+            found: object = import_module(
+                module if role == "entry point" else self._helpers.name(module)
+            )
+            for attribute in attributes.split("."):
+                found = _attribute(found, attribute, step)
+        except StartError:
+            raise
+        except BaseException as error:
+            # The judge's program raises the product's own errors, which need no traceback.
+            if type(error).__module__ == "scaffolder.errors":
+                raise StartError(vars(error)["message"], vars(error)["help"]) from None
+            raise StartError(
+                f"{step} failed\n{traceback_tail(error)}", _import_fix(error, module)
+            ) from None
+        return found
+
+
+async def _awaited_score(result: Any) -> Score:
+    return Score(await result)
+
+
+def _require_fit(subject: str, problem: str | None, fix: str) -> None:
+    if problem:
+        raise StartError(f"{subject}: {problem}", fix)
+
+
+def _attribute(owner: object, name: str, step: str) -> object:
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        known = [each for each in dir(owner) if not each.startswith("_")]
+        raise StartError(
+            f"{step} failed: there is no `{name}`",
+            "it must exist in every version that is compared; the names there are: "
+            + (", ".join(known[:30]) or "none"),
+        ) from None
+
+
+def _import_fix(error: BaseException, module: str) -> str:
+    if isinstance(error, SystemExit):
+        return 'move what exits, such as argument parsing, under `if __name__ == "__main__":`'
+    if not isinstance(error, ModuleNotFoundError) or not error.name:
+        return (
+            "fix the error above; a variable that it needs goes in `prompts.env` or `credentials`"
+        )
+    if f"{module}.".startswith(f"{error.name}."):
+        return (
+            f"check that `{module}` exists in this version, and that `prompts.import_roots` names"
+            " the folder that holds it"
+        )
+    return (
+        f"if `{error.name}` is a library, install it for {sys.executable} or set `prompts.python`;"
+        " if it is the app's, check that this version has it, and `prompts.import_roots`"
+    )

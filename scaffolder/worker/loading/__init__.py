@@ -1,1 +1,0 @@
-"""Importing the entry point, the adapter or the scorers."""
