@@ -18,7 +18,7 @@ from typing import Any, Literal, Self
 
 RowFunction = Callable[..., Any]
 Direction = Literal["higher", "lower", "unknown"]
-Row = Mapping[str, Any]
+_Cells = Mapping[str, Any]
 
 USAGE = ("cost", "tokens", "seconds")
 _OF_THE_CASE = ("case", "control", "synthetic")
@@ -64,13 +64,13 @@ def direction_of(
     if not any(name in USAGE for name in inputs):
         return None
 
-    def compute(row: Row, scale: float = 1) -> list[Any]:
+    def compute(row: _Cells, scale: float = 1) -> list[Any]:
         cells = {name: _cell(name, level, scale) for name, level in row.items()}
         for name, function in steps.items():
             cells[name] = function(*(cells[each] for each in reads(function)))
         return [cells[name] for name in names]
 
-    def evaluate(row: Row) -> float:
+    def evaluate(row: _Cells) -> float:
         if isinstance(value, str):
             return float(compute(row)[0])
         if over_lists:
@@ -108,7 +108,7 @@ def _cell(name: str, level: float, scale: float) -> float:
     return _Data(level) if name in ("case", "output") else level
 
 
-def _moves(evaluate: Callable[[Row], float], varied: str, inputs: Sequence[str]) -> set[str]:
+def _moves(evaluate: Callable[[_Cells], float], varied: str, inputs: Sequence[str]) -> set[str]:
     """Collect the ways in which the value moves as one input grows and the others are held."""
     found = set()
     for amount, level in product(_HELD_AMOUNTS, _LEVELS):

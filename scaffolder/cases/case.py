@@ -20,20 +20,20 @@ if TYPE_CHECKING:
     import dspy
 
 
-Row = dict[str, Any]
+Record = dict[str, Any]
 ABSENT: Any = object()
 
 _GAPS = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
-def get_field(row: Row, field: str, default: Any = None) -> Any:
+def get_field(row: Record, field: str, default: Any = None) -> Any:
     value: Any = row
     for key in field.split("."):
         value = value.get(key, default) if isinstance(value, dict) else default
     return value
 
 
-def column(rows: Sequence[Row], field: str, default: Any = None) -> list[Any]:
+def column(rows: Sequence[Record], field: str, default: Any = None) -> list[Any]:
     """One field of every row."""
     if "." in field:
         return [get_field(row, field, default) for row in rows]
@@ -44,7 +44,7 @@ def is_filled(value: Any) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value is not None
 
 
-def put_field(row: Row, field: str, value: Any) -> bool:
+def put_field(row: Record, field: str, value: Any) -> bool:
     """Set a field. False, with nothing set, if a value that is no mapping stands in its path."""
     *parents, last = field.split(".")
     for key in parents:
@@ -54,7 +54,7 @@ def put_field(row: Row, field: str, value: Any) -> bool:
     return True
 
 
-def flatten(row: Row, whole: Container[str] = (), prefix: str = "") -> Row:
+def flatten(row: Record, whole: Container[str] = (), prefix: str = "") -> Record:
     """The row's leaves by dotted name. The fields in `whole` count as leaves."""
     flat = {}
     for key, value in row.items():
@@ -75,7 +75,7 @@ def map_text(value: Any, change: Callable[[str, str], str], field: str = "") -> 
     return change(value, field) if isinstance(value, str) else value
 
 
-def mappings_under(rows: Iterable[Row]) -> dict[str, list[Row]]:
+def mappings_under(rows: Iterable[Record]) -> dict[str, list[Record]]:
     """For each key, those of its values that are mappings."""
     children = defaultdict(list)
     for row in rows:
@@ -85,7 +85,7 @@ def mappings_under(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return children
 
 
-def field_names(rows: Sequence[Row], prefix: str = "") -> Iterator[str]:
+def field_names(rows: Sequence[Record], prefix: str = "") -> Iterator[str]:
     """Every dotted name in any row, each parent before its children."""
     children = mappings_under(rows)
     for key in dict.fromkeys(chain.from_iterable(rows)):
@@ -182,7 +182,7 @@ def split_fingerprint(cases: Iterable[Case]) -> str:
     return _combine(f"{case.split} {case.id}".encode() for case in cases)
 
 
-def _cells(row: Row, left_out: str | None, prefix: str = "") -> dict[str, str]:
+def _cells(row: Record, left_out: str | None, prefix: str = "") -> dict[str, str]:
     """The row as a table would hold it, since a table cannot tell 3 from "3" or "" from null."""
     cells = {}
     for key, value in row.items():

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from scaffolder.cases.case import Row, map_text
+from scaffolder.cases.case import Record, map_text
 from scaffolder.cases.formats.reading import refuse_lfs_pointer
 from scaffolder.cases.named_fields import naming_fields
 from scaffolder.cases.problems import Problems, UnreadableFileError
@@ -39,7 +39,7 @@ class Fixtures:
                     "missing-fixture", f"there is no {name}", ("data", "fixtures", n), help
                 )
 
-    def resolve(self, row: Row, at: Location) -> None:
+    def resolve(self, row: Record, at: Location) -> None:
         """Put files' text into the row. Names, such as the id, stay as they are."""
         size = 0
 
@@ -134,7 +134,7 @@ class Fixtures:
         )
 
 
-def escape_fixtures(row: Row, spec: Cases) -> Row:
+def escape_fixtures(row: Record, spec: Cases) -> Record:
     """A copy of the row in which no text would be read as a fixture."""
     names = naming_fields(spec)
 
@@ -143,7 +143,7 @@ def escape_fixtures(row: Row, spec: Cases) -> Row:
         is_special = text[:1] == "@" and (name[:1] == "@" or _PATH_SHAPE.fullmatch(name[:1001]))
         return f"@{text}" if is_special and field not in names else text
 
-    copy: Row = map_text(row, escaped)
+    copy: Record = map_text(row, escaped)
     return copy
 
 

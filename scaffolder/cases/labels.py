@@ -11,7 +11,7 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from scaffolder.cases.case import Case, Row, Spelling, field_names, fold, get_field, is_filled
+from scaffolder.cases.case import Case, Record, Spelling, field_names, fold, get_field, is_filled
 from scaffolder.cases.field_types import parse_boolean
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
@@ -39,7 +39,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value, _SPACED, str)
 
 
-def seen_fields(fields: Row, sees: Sequence[str]) -> dict[str, str]:
+def seen_fields(fields: Record, sees: Sequence[str]) -> dict[str, str]:
     values = {name: get_field(fields, name) for name in sees}
     return {name: "" if value is None else as_text(value) for name, value in values.items()}
 
@@ -147,7 +147,7 @@ class _LabelFile:
         keys = [(str(r.get(CASE_ID)), normalised(as_text(get_field(r, output)))) for r in above]
         return len(set(keys) - {keys[n] for n in filled})
 
-    def _case(self, row: Row, at: Location) -> Case | None:
+    def _case(self, row: Record, at: Location) -> Case | None:
         id = self._records.as_typed(get_field(row, self._id)).strip() if self._id else ""
         if id and id not in self._by_id:
             raise ScaffoldError(
@@ -168,7 +168,7 @@ class _LabelFile:
         sealed = all(case.split == "holdout" for case in alike)
         return alike[0] if alike and (len(alike) == 1 or sealed) else None
 
-    def _is_drawn(self, row: Row, seen: dict[str, str], at: Location) -> bool:
+    def _is_drawn(self, row: Record, seen: dict[str, str], at: Location) -> bool:
         """Whether `label` wrote this row. If so, it must still be about what it was about."""
         written = str(row.get(STAMP)).strip()
         if (version := stamp_version(written)) is None:
@@ -206,7 +206,7 @@ class _LabelFile:
             found[self._description(case.fields)].append(case)
         return found
 
-    def _description(self, row: Row) -> tuple[str, ...]:
+    def _description(self, row: Record) -> tuple[str, ...]:
         return tuple(map(normalised, seen_fields(row, self._describing).values()))
 
 
@@ -224,7 +224,7 @@ def _find_fields(human: HumanLabels, fields: list[str]) -> dict[str, str]:
 
 
 def _labelled(
-    row: Row,
+    row: Record,
     names: dict[str, str],
     at: Location,
     case: Case | None,

@@ -12,8 +12,14 @@ from scaffolder.errors import KeyPath
 from scaffolder.experiment import BUILT_IN, Computed
 from scaffolder.plan.expressions import Expression, ExpressionError, parse
 from scaffolder.plan.formulas import Formula, is_plain_ratio, parse_flag, parse_over, parse_value
-from scaffolder.plan.inference import Inferred, Typing, column_expressions, reached, typing_of
-from scaffolder.plan.measure_section import Number
+from scaffolder.plan.inference import (
+    Inferred,
+    Typing,
+    column_expressions,
+    typing_of,
+    with_dependencies,
+)
+from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_number
 
@@ -60,14 +66,14 @@ def expressions(subject: Subject) -> dict[str, Expression]:
     return column_expressions(subject.plan.measure.columns)
 
 
-def formula(number: Number) -> Formula:
+def formula(number: NumberSpec) -> Formula:
     try:
         return parse_value(number.value)
     except ExpressionError as error:
         raise UnreadableError("value") from error
 
 
-def row_filter(number: Number) -> Expression:
+def row_filter(number: NumberSpec) -> Expression:
     """Its `where`, which selects every row if there is none."""
     try:
         return parse(number.where or "True")
@@ -75,7 +81,7 @@ def row_filter(number: Number) -> Expression:
         raise UnreadableError("where") from error
 
 
-def wired(number: Number) -> experiment.Number:
+def wired(number: NumberSpec) -> experiment.Number:
     """Build the number as a run would have it."""
     try:
         return wire_number("number", number)
@@ -83,7 +89,7 @@ def wired(number: Number) -> experiment.Number:
         raise UnreadableError("number") from error
 
 
-def directed(subject: Subject, number: Number) -> experiment.Number:
+def directed(subject: Subject, number: NumberSpec) -> experiment.Number:
     """Build the number, and find its direction through the plan's columns."""
     names, parsed = dependencies(subject, formula(number).expression), expressions(subject)
     return wired(number).over([Computed(n, parsed[n].function) for n in names if n in parsed])
@@ -95,7 +101,7 @@ def dependencies(subject: Subject, *readers: Expression) -> list[str]:
     Unreadable if one of them is unknown, broken or part of a cycle.
     """
     columns, parsed = subject.plan.measure.columns, expressions(subject)
-    names = reached((name for reader in readers for name in reader.names), parsed)
+    names = with_dependencies((name for reader in readers for name in reader.names), parsed)
     ready = {"case", "output", *BUILT_IN}
     for name in names:
         if name in parsed:
@@ -174,7 +180,7 @@ def typing(subject: Subject) -> Typing:
     return typing_of(subject.plan, of_field)
 
 
-def scale(subject: Subject, number: Number) -> Scale:
+def scale(subject: Subject, number: NumberSpec) -> Scale:
     value, types = formula(number), typing(subject)
     dependencies(subject, value.expression)  # Raises if one of its columns is broken.
     kind = types.of(value.expression.tree)

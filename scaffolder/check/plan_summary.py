@@ -15,7 +15,7 @@ from scaffolder.check.sample_size import (
 )
 from scaffolder.check.subject import Subject
 from scaffolder.phrases import counted
-from scaffolder.plan.measure_section import NoGuardrail, Number
+from scaffolder.plan.measure_section import NoGuardrailSpec, NumberSpec
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 
@@ -31,7 +31,7 @@ def summarise(subject: Subject) -> list[str]:
     return [subject.plan.name, *(f"  {label:<10} {text}" for label, text in rows)]
 
 
-def _number(subject: Subject, number: Number) -> str:
+def _number(subject: Subject, number: NumberSpec) -> str:
     where = row_filter(number)
     names = dependencies(subject, formula(number).expression, where)
     columns = [name for name in names if name not in ("case", "output")]
@@ -48,7 +48,7 @@ def _number(subject: Subject, number: Number) -> str:
 
 
 def _without_guardrail(subject: Subject) -> Iterator[tuple[str, str]]:
-    if isinstance(guardrail := subject.plan.measure.guardrail, NoGuardrail):
+    if isinstance(guardrail := subject.plan.measure.guardrail, NoGuardrailSpec):
         yield "guardrail", f"none: {guardrail.none}"
 
 

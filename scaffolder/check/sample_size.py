@@ -21,7 +21,7 @@ from scaffolder.check.subject import Subject, shared
 from scaffolder.experiment import BUILT_IN, Split
 from scaffolder.phrases import counted
 from scaffolder.plan.expressions import Expression
-from scaffolder.plan.measure_section import Number
+from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.plan.values import UnreadableError
 from scaffolder.verdict.stats import power
 from scaffolder.verdict.stats.collapse import collapse_distances, score_extremes
@@ -33,7 +33,7 @@ Truths = list[bool | None]
 ASSUMPTION = f"if the arms differ on {power.ASSUMED_DISAGREEMENT:.0%} of cases"
 
 
-def may_count(subject: Subject, number: Number) -> list[Case]:
+def may_count(subject: Subject, number: NumberSpec) -> list[Case]:
     """The cases, of any split, that its filter does not rule out."""
     selected = truths(subject, row_filter(number))
     return list(compress(subject.sound_cases.cases, (each is not False for each in selected)))

@@ -11,7 +11,7 @@ from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.loader import SPLITS
 from scaffolder.curation.grouping import stratum
 from scaffolder.curation.refreshing import Refresh
-from scaffolder.curation.sampling import SIDES, Sample, sample_traces
+from scaffolder.curation.sampling import SIDES, TraceSample, sample_traces
 from scaffolder.curation.splitting import split_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import counted, excerpt
@@ -66,7 +66,7 @@ def write_sample(
         print(f"  types: {{{', '.join(f'{as_yaml(name)}: json' for name in typed)}}}")
 
 
-def _print_counts(drawn: Sample, each: int) -> None:
+def _print_counts(drawn: TraceSample, each: int) -> None:
     rows = [(name, *(n[side] for side in SIDES)) for name, n in drawn.counts.items()]
     print_table([("category", *SIDES), *rows])
     if drawn.uncategorised:

@@ -16,7 +16,7 @@ from typing import Any
 from scaffolder.cases.case import (
     ABSENT,
     Case,
-    Row,
+    Record,
     column,
     flatten,
     get_field,
@@ -130,7 +130,7 @@ class Successors:
             case.family = case.unit if self.splits.by else None
         return [c for c in cases if not (c.synthetic or c.withheld)], total - len(cases)
 
-    def rows(self, arriving: Sequence[Case]) -> list[Row]:
+    def rows(self, arriving: Sequence[Case]) -> list[Record]:
         """A trace keeps its id if that is free, and otherwise gets the hash of its inputs."""
         ids = {case.id for case in self.cases}
         rows = []

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from scaffolder.cases.case import Case, Row, column, field_names, fold
+from scaffolder.cases.case import Case, Record, column, field_names, fold
 from scaffolder.cases.fixtures import escape_fixtures
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
@@ -40,8 +40,8 @@ def as_cases(traces: Records, spec: Cases) -> list[Case]:
 
 
 @dataclass(frozen=True)
-class Sample:
-    rows: list[Row]
+class TraceSample:
+    rows: list[Record]
     split_field: str
     to_fill: list[str]
     """The empty columns for a label and its reason."""
@@ -52,7 +52,7 @@ class Sample:
 
 def sample_traces(
     path: Path, *, inputs: Sequence[str], category: str, family: str | None, each: int, seed: int
-) -> Sample:
+) -> TraceSample:
     """`each` traces of every category for each side, with no input or family on both."""
     named = {field: field for field in inputs}
     spec = Cases(files=[path.name], inputs=named, category=category, resample=family)
@@ -67,7 +67,7 @@ def sample_traces(
     drawn = _draw(pools, each)
     counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}
     cases = [c for side in SIDES for name in counts for c in drawn[name] if c.split == side]
-    return Sample(*_rows(cases, spec), counts, total - len(traces.rows))
+    return TraceSample(*_rows(cases, spec), counts, total - len(traces.rows))
 
 
 def side_field(cases: Sequence[Case]) -> str | None:
@@ -100,7 +100,7 @@ def _wording(case: Case) -> str:
     return " ".join(content_key(case.inputs).decode().casefold().split())
 
 
-def _rows(cases: list[Case], spec: Cases) -> tuple[list[Row], str, list[str]]:
+def _rows(cases: list[Case], spec: Cases) -> tuple[list[Record], str, list[str]]:
     """The traces' own fields are never overwritten: a new column takes another name."""
     taken = {fold(name) for case in cases for name in case.fields}
 
@@ -108,7 +108,7 @@ def _rows(cases: list[Case], spec: Cases) -> tuple[list[Row], str, list[str]]:
         return unused(f"case_{name}") if fold(name) in taken else name
 
     split, *to_fill = map(unused, ("split", "label", "reason"))
-    added: Row = {} if "synthetic" in taken else {"synthetic": False}
+    added: Record = {} if "synthetic" in taken else {"synthetic": False}
     added |= dict.fromkeys(to_fill, "")
     rows = [escape_fixtures(case.fields, spec) | {split: case.split} | added for case in cases]
     return rows, split, to_fill

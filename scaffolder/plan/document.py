@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from scaffolder.errors import Finding, KeyPath, Location, Place, Problem, ScaffoldError
 from scaffolder.files import read_text
 from scaffolder.plan.schema import Plan
-from scaffolder.plan.values import Reading
+from scaffolder.plan.values import ValidationContext
 from scaffolder.yaml_text import Entries, Items, YamlLimitError, parse_yaml
 
 MAX_BYTES = 1024 * 1024
@@ -129,10 +129,12 @@ def parse_plan(text: str, path: Path) -> Document:
     root = document.root = parsed.root
     document.problems += [Problem("duplicate-key", finding) for finding in parsed.duplicates]
     try:
-        document.plan = Plan.model_validate(root, context=Reading(False, document.problems))
+        document.plan = Plan.model_validate(
+            root, context=ValidationContext(False, document.problems)
+        )
     except ValidationError as error:
         document.problems += map(_describe, error.errors(include_url=False))
-        document.plan = Plan.model_validate(root, context=Reading(tolerant=True))
+        document.plan = Plan.model_validate(root, context=ValidationContext(tolerant=True))
     return document
 
 

@@ -18,7 +18,7 @@ from scaffolder.plan.expressions import (
 _FORMS = "write a boolean column, `mean(column)`, or arithmetic over sums: `sum(a) / sum(b)`"
 
 
-class OutOfReachError(ExpressionError):
+class NameNotAvailableError(ExpressionError):
     """It reads a name that does not exist where it is evaluated."""
 
 
@@ -66,13 +66,15 @@ def parse_over(root: str, text: str) -> Expression:
     for name in expression.names:
         if name != root:
             example = f"{root}.{'name' if name in RESERVED else name}"
-            raise OutOfReachError(
+            raise NameNotAvailableError(
                 f"`{name}` cannot be read here: only `{root}` can",
                 help=f"write a field as `{example}`, and put quotes around text",
                 word=name,
             )
     if not expression.names:
-        raise OutOfReachError(f"this does not read `{root}`", help=f"test a field of `{root}`")
+        raise NameNotAvailableError(
+            f"this does not read `{root}`", help=f"test a field of `{root}`"
+        )
     return expression
 
 

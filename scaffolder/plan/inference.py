@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from scaffolder.experiment import BUILT_IN, ColumnType
 from scaffolder.plan.expressions import Expression, ExpressionError, case_field, parse
-from scaffolder.plan.measure_section import Column
+from scaffolder.plan.measure_section import ColumnSpec
 from scaffolder.plan.schema import Plan
 
 TYPES: dict[str | None, ColumnType] = {"bool": bool, "int": int, "float": float, "text": str}
@@ -24,7 +24,7 @@ _RETURNS: dict[str, ColumnType] = {
 }
 
 
-def column_expressions(columns: Mapping[str, Column]) -> dict[str, Expression]:
+def column_expressions(columns: Mapping[str, ColumnSpec]) -> dict[str, Expression]:
     """The columns that are sound expressions."""
     expressions = {}
     for name, column in columns.items():
@@ -34,12 +34,14 @@ def column_expressions(columns: Mapping[str, Column]) -> dict[str, Expression]:
     return expressions
 
 
-def in_reading_order(columns: Mapping[str, Column]) -> list[str]:
+def in_dependency_order(columns: Mapping[str, ColumnSpec]) -> list[str]:
     """In the plan's order, except that a column follows those that it reads."""
-    return [name for name in reached(columns, column_expressions(columns)) if name in columns]
+    return [
+        name for name in with_dependencies(columns, column_expressions(columns)) if name in columns
+    ]
 
 
-def reached(names: Iterable[str], expressions: Mapping[str, Expression]) -> list[str]:
+def with_dependencies(names: Iterable[str], expressions: Mapping[str, Expression]) -> list[str]:
     """These names and all that they read through any number of columns, each after what it reads.
 
     `case` and `output` count as names. A cycle is cut where it closes.
@@ -67,7 +69,7 @@ def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
     """
     typing = Typing(fields or (lambda name: TYPES.get(plan.data.types.get(name))), dict(BUILT_IN))
     expressions = column_expressions(plan.measure.columns)
-    for name in in_reading_order(plan.measure.columns):
+    for name in in_dependency_order(plan.measure.columns):
         column = plan.measure.columns[name]
         stated = bool if column.readable("judge") else TYPES.get(column.readable("type"))
         inferred = typing.of(expressions[name].tree) if name in expressions else None

@@ -41,7 +41,7 @@ class Human(Part):
     )
 
 
-class Column(Part):
+class ColumnSpec(Part):
     """An expression, a function or a judge's question."""
 
     expr: Typed | None = Field(None, description="An expression over `output`, `case` and columns.")
@@ -66,7 +66,7 @@ class Column(Part):
         return self
 
 
-class Number(Part):
+class NumberSpec(Part):
     """One figure for each arm."""
 
     name: Typed = Field(description="What the verdict calls it.")
@@ -81,7 +81,7 @@ class Number(Part):
     )
 
 
-class Guardrail(Number):
+class GuardrailSpec(NumberSpec):
     """The number that stops a degenerate strategy from winning."""
 
     blocks: Text | None = Field(None, description="The strategy that it stops.")
@@ -93,7 +93,7 @@ class Guardrail(Number):
         return self
 
 
-class NoGuardrail(Part):
+class NoGuardrailSpec(Part):
     """For a task that has no degenerate strategy."""
 
     none: Text = Field(description="Why no guardrail is needed.")
@@ -117,24 +117,24 @@ def _guardrail_kind(value: Any) -> str | None:
     return "<none>" if "none" in dict(value) else "<number>"
 
 
-class Measure(Part):
+class MeasureSpec(Part):
     """What is measured, and what it takes to ship."""
 
     columns: dict[
         Annotated[str, AfterValidator(_column_name), spoils_alone()],
         Annotated[
-            Column,
-            BeforeValidator(_spelled_out, json_schema_input_type=Column | Typed),
-            spoils_alone(Column),
+            ColumnSpec,
+            BeforeValidator(_spelled_out, json_schema_input_type=ColumnSpec | Typed),
+            spoils_alone(ColumnSpec),
         ],
     ] = Field(description="What is recorded about each output, by name.")
-    coverage: Number | None = Field(None, description="How often the app acts at all.")
-    metric: Number = Field(description="The one number that decides.")
+    coverage: NumberSpec | None = Field(None, description="How often the app acts at all.")
+    metric: NumberSpec = Field(description="The one number that decides.")
     guardrail: Annotated[
-        Annotated[Guardrail, Tag("<number>")] | Annotated[NoGuardrail, Tag("<none>")],
+        Annotated[GuardrailSpec, Tag("<number>")] | Annotated[NoGuardrailSpec, Tag("<none>")],
         Discriminator(_guardrail_kind),
     ] = Field(description="A gate against gaming the metric, or `{none: REASON}`.")
-    also: list[Annotated[Number, spoils_alone(Number)]] = Field(
+    also: list[Annotated[NumberSpec, spoils_alone(NumberSpec)]] = Field(
         [], description="More numbers. One with a budget is a gate too."
     )
     baseline_score: Annotated[Threshold | None, or_unknown(Threshold)] = Field(
@@ -153,14 +153,14 @@ class Measure(Part):
         "unknown", description="Whether a call that raises is in doubt, or is a failed case."
     )
 
-    def judged(self) -> dict[str, Column]:
+    def judged(self) -> dict[str, ColumnSpec]:
         """The columns whose question can be read, by name."""
         return {name: each for name, each in self.columns.items() if each.readable("judge")}
 
-    def numbers(self) -> dict[KeyPath, Number]:
+    def numbers(self) -> dict[KeyPath, NumberSpec]:
         """Every readable number, by its place in the plan."""
         found: dict[KeyPath, Any] = {
             ("measure", key): self.readable(key) for key in ("coverage", "metric", "guardrail")
         }
         found |= {("measure", "also", n): each for n, each in enumerate(self.readable("also", []))}
-        return {path: number for path, number in found.items() if isinstance(number, Number)}
+        return {path: number for path, number in found.items() if isinstance(number, NumberSpec)}

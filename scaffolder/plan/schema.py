@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from scaffolder.experiment import FieldType
-from scaffolder.plan.measure_section import Measure
+from scaffolder.plan.measure_section import MeasureSpec
 from scaffolder.plan.values import (
     Choice,
     Count,
@@ -36,7 +36,7 @@ class Frequency(Part):
     seen: Count = Field(description="How many of them showed the failure.")
 
 
-class Failure(Part):
+class FailureSpec(Part):
     """The failure that the change is meant to fix."""
 
     quote: Text | None = Field(None, description="One real example, word for word.")
@@ -52,7 +52,7 @@ class Goal(Part):
     decision: Text = Field(description="Who does what if the change wins, and if it does not.")
     background: Text | None = Field(None, description="What the app does, and what errors cost.")
     today: Text | None = Field(None, description="How the app handles this now.")
-    failure: Failure | None = Field(None, description="The failure that the change should fix.")
+    failure: FailureSpec | None = Field(None, description="The failure that the change should fix.")
     unlocks: Text | None = Field(None, description="What becomes possible if the change works.")
 
 
@@ -78,7 +78,7 @@ class Endpoint(Part):
     key_env: Variable | None = Field(None, description="The variable that holds its key.")
 
 
-class Judge(Endpoint, Model):
+class JudgeSpec(Endpoint, Model):
     """The model behind every judged column."""
 
 
@@ -94,7 +94,9 @@ class Models(Part):
     """Which models take part."""
 
     under_test: UnderTest = Field(description="The model that the app calls.")
-    judge: Judge | None = Field(None, description="The judge. Leave it out if no column is judged.")
+    judge: JudgeSpec | None = Field(
+        None, description="The judge. Leave it out if no column is judged."
+    )
     review: Review | None = Field(None, description="A second opinion on these models.")
 
 
@@ -226,7 +228,7 @@ class Source(Part):
         return self
 
 
-class Splits(Part):
+class SplitsSpec(Part):
     """Train teaches, dev chooses, and the holdout stays sealed."""
 
     by: Text | None = Field(None, description="The field that names a case's family.")
@@ -302,10 +304,10 @@ class Data(Part):
         "real", description="`all` lets synthetic cases decide, and needs a known gap."
     )
     fixtures: Texts = Field([], description="Files or folders that cases read with `@path`.")
-    splits: Splits | None = Field(None, description="Without this, every case is in dev.")
+    splits: SplitsSpec | None = Field(None, description="Without this, every case is in dev.")
 
 
-class Credentials(Part):
+class CredentialsSpec(Part):
     """What a run needs in order to reach its models. Names only, never values."""
 
     env: Variables = Field(description="The variables that must be set. `[]` for a local model.")
@@ -350,9 +352,11 @@ class Plan(Part):
     goal: Goal = Field(description="Why the eval exists.")
     models: Models = Field(description="Which models take part.")
     prompts: Prompts = Field(description="The app, and the versions of it to compare.")
-    measure: Measure = Field(description="What is measured, and what it takes to ship.")
+    measure: MeasureSpec = Field(description="What is measured, and what it takes to ship.")
     data: Data = Field(description="The cases.")
-    credentials: Credentials = Field(description="What a run needs in order to reach its models.")
+    credentials: CredentialsSpec = Field(
+        description="What a run needs in order to reach its models."
+    )
     known_gaps: list[Gap] = Field([], description="What this eval cannot show.")
     ignore: dict[str, Text] = Field({}, description="Warnings to silence: `{rule-name: reason}`.")
 

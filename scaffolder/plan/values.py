@@ -160,7 +160,7 @@ class UnreadableError(Exception):
 
 
 @dataclass
-class Reading:
+class ValidationContext:
     """The validation context."""
 
     tolerant: bool = False
@@ -198,7 +198,7 @@ class Part(BaseModel):
     @classmethod
     def _settle_keys(cls, data: Any, info: ValidationInfo) -> Any:
         refuse_placeholder(data)
-        if not isinstance(data, Entries) or not isinstance(info.context, Reading):
+        if not isinstance(data, Entries) or not isinstance(info.context, ValidationContext):
             return data
         keys = cls.keys()
         keys_on_line = Counter(at.line for at in data.keys_at.values())
@@ -256,7 +256,7 @@ def spoils_alone(part: type[Part] | None = None) -> WrapValidator:
 
 
 def _is_tolerant(info: ValidationInfo) -> bool:
-    return isinstance(info.context, Reading) and info.context.tolerant
+    return isinstance(info.context, ValidationContext) and info.context.tolerant
 
 
 def _take_unknown_key(data: Entries, key: str, known: dict[str, bool], in_braces: bool) -> Problem:

@@ -27,10 +27,10 @@ from scaffolder.experiment import (
     Search,
     Splits,
 )
-from scaffolder.plan import measure_section
 from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
 from scaffolder.plan.formulas import parse_flag, parse_value
-from scaffolder.plan.inference import TYPES, in_reading_order
+from scaffolder.plan.inference import TYPES, in_dependency_order
+from scaffolder.plan.measure_section import ColumnSpec, GuardrailSpec, NoGuardrailSpec, NumberSpec
 from scaffolder.plan.schema import Plan, Variant
 from scaffolder.plan.values import UnreadableError
 from scaffolder.row_functions import RowFunction
@@ -53,7 +53,7 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
         app=wire_app(plan),
         arms=wire_arms(plan),
         cases=wire_cases(plan, link),
-        columns=[_column(name, columns[name], link) for name in in_reading_order(columns)],
+        columns=[_column(name, columns[name], link) for name in in_dependency_order(columns)],
         measure=_measure(plan, link),
         repeats=plan.measure.repeats,
         judge=_judge(plan),
@@ -160,12 +160,12 @@ def _change(variant: Variant) -> Edit | Replacement | None:
     return Edit(variant.file, old=variant.old or "", new=variant.new or "")
 
 
-def wire_judged(name: str, column: measure_section.Column) -> Judged:
+def wire_judged(name: str, column: ColumnSpec) -> Judged:
     human = HumanLabels(**column.human.values()) if column.human else None
     return Judged(name, column.judge or "", sees=column.sees, human=human)
 
 
-def _column(name: str, column: measure_section.Column, link: Link) -> Column:
+def _column(name: str, column: ColumnSpec, link: Link) -> Column:
     if column.function:
         return Scored(name, column.function, TYPES[column.type])
     if column.judge:
@@ -179,7 +179,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
         coverage=wire_number("coverage", measure.coverage, link) if measure.coverage else None,
         metric=wire_number("metric", measure.metric, link),
         guardrail=NoGuardrail(guardrail.none)
-        if isinstance(guardrail, measure_section.NoGuardrail)
+        if isinstance(guardrail, NoGuardrailSpec)
         else wire_number("guardrail", guardrail, link),
         also=[wire_number(f"also_{n}", each, link) for n, each in enumerate(measure.also, 1)],
         act_at=float(measure.act_at),
@@ -192,7 +192,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
     )
 
 
-def wire_number(role: str, number: measure_section.Number, link: Link = compiled) -> Number:
+def wire_number(role: str, number: NumberSpec, link: Link = compiled) -> Number:
     def linked(name: str, expression: Expression) -> str | RowFunction:
         is_column = expression.columns == [expression.python]
         return expression.python if is_column else link(name, expression)
@@ -212,7 +212,7 @@ def wire_number(role: str, number: measure_section.Number, link: Link = compiled
         at_most=_float(number.at_most),
         at_least=_float(number.at_least),
         higher_is_better=number.higher_is_better,
-        blocks=number.blocks if isinstance(number, measure_section.Guardrail) else None,
+        blocks=number.blocks if isinstance(number, GuardrailSpec) else None,
     )
 
 

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from scaffolder.cases import labels
-from scaffolder.cases.case import Row
+from scaffolder.cases.case import Record
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.labels import as_text, normalised, seen_fields
@@ -15,7 +15,7 @@ from scaffolder.experiment import Judged
 from scaffolder.store.table import Table, answered
 
 
-def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) -> list[Row]:
+def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) -> list[Record]:
     """Every arm's distinct outputs for a random sample of cases, with no sign of the arm.
 
     A case's rows stay together, so whoever stops early has still labelled a random sample.
@@ -53,7 +53,7 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
     return rows
 
 
-def write_sheet(path: Path, rows: list[Row]) -> None:
+def write_sheet(path: Path, rows: list[Record]) -> None:
     """Replaces nothing but a sheet that nobody has written in."""
     separator_for(path)
     if path.exists() and any(_written_rows(path)):

@@ -7,7 +7,7 @@ from itertools import chain, compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scaffolder.cases.case import Row, Spelling, mappings_under, put_field
+from scaffolder.cases.case import Record, Spelling, mappings_under, put_field
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
 
@@ -22,7 +22,7 @@ class Records:
     """A file's records, nested, with the line (in xlsx, the row) on which each starts."""
 
     path: Path
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Record] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     header: list[str] = field(default_factory=list)
     """A table's columns in the file's order, as the plan spells them. Empty for JSON and YAML."""
@@ -30,7 +30,7 @@ class Records:
     numerals: dict[int, tuple[float, str]] = field(default_factory=dict)
     """By `id`, the numbers that were typed otherwise than Python prints them, such as `1.10`."""
 
-    def __iter__(self) -> Iterator[tuple[int, Row]]:
+    def __iter__(self) -> Iterator[tuple[int, Record]]:
         return zip(self.lines, self.rows, strict=True)
 
     def at(self, index: int) -> Location:
@@ -109,7 +109,7 @@ def nest(records: Records, spelling: Spelling) -> None:
                 raise _clash(name, row, records.at(n))
 
 
-def _clash(name: str, row: Row, at: Location) -> UnreadableFileError:
+def _clash(name: str, row: Record, at: Location) -> UnreadableFileError:
     parent = next((key for key in row if name.startswith(f"{key}.")), name.partition(".")[0])
     return UnreadableFileError(
         f"`{name}` cannot go under `{parent}`, which has a value of its own",
@@ -118,7 +118,7 @@ def _clash(name: str, row: Row, at: Location) -> UnreadableFileError:
     )
 
 
-def find_list(root: Row, path: Path, spelling: Spelling) -> str | None:
+def find_list(root: Record, path: Path, spelling: Spelling) -> str | None:
     """The key of the list of records in a file that is one mapping. None if it is one record."""
     scores = {
         key: spelling.count(value[0])
@@ -157,7 +157,7 @@ def add_records(records: Records, found: Iterable[tuple[int, Any]]) -> None:
             records.lines.append(line)
 
 
-def apply_defaults(records: Records, root: Row) -> None:
+def apply_defaults(records: Records, root: Record) -> None:
     """promptfoo gives every test the variables under `defaultTest`."""
     default = root.get("defaultTest")
     if isinstance(default, dict) and isinstance(shared := default.get("vars"), dict):
@@ -166,7 +166,7 @@ def apply_defaults(records: Records, root: Row) -> None:
                 row["vars"] = shared | own
 
 
-def respell_keys(rows: list[Row], spelling: Spelling, prefix: str = "") -> None:
+def respell_keys(rows: list[Record], spelling: Spelling, prefix: str = "") -> None:
     """Rename keys in place, but only on the way to a field that the plan names."""
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     renamed = {key: new for key in keys if (new := spelling.respell([key], prefix)[0]) != key}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from scaffolder.cases.case import Row, Spelling
+from scaffolder.cases.case import Record, Spelling
 from scaffolder.cases.formats.records import Records, add_records, apply_defaults, find_list
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location, ScaffoldError
@@ -40,7 +40,7 @@ def _parse(text: str, path: Path) -> Any:
     return parsed.root
 
 
-def _plain_rows(rows: list[Row]) -> list[Row]:
+def _plain_rows(rows: list[Record]) -> list[Record]:
     columns = defaultdict(list)
     for row in rows:
         for key, value in row.items():

@@ -34,7 +34,7 @@ from scaffolder.experiment import cases_needed
 from scaffolder.phrases import counted, listed
 from scaffolder.plan.expressions import Expression, case_field
 from scaffolder.plan.formulas import is_plain_ratio
-from scaffolder.plan.measure_section import Number
+from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.plan.values import UnreadableError
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
@@ -144,7 +144,7 @@ def too_few_controls(subject: Subject) -> Iterator[Finding]:
                 yield from _short_of_cases(subject, at, number)
 
 
-def _short_of_cases(subject: Subject, at: KeyPath, number: Number) -> Iterator[Finding]:
+def _short_of_cases(subject: Subject, at: KeyPath, number: NumberSpec) -> Iterator[Finding]:
     keys = [key for key in ("at_most", "at_least") if getattr(number, key) is not None]
     limits = {key: sound_threshold(subject, *at, key) for key in keys}
     needed = cases_needed(limits.get("at_most"), limits.get("at_least"))
@@ -163,7 +163,7 @@ def _short_of_cases(subject: Subject, at: KeyPath, number: Number) -> Iterator[F
         )
 
 
-def _in_the_rate(subject: Subject, number: Number) -> list[Case]:
+def _in_the_rate(subject: Subject, number: NumberSpec) -> list[Case]:
     """List the cases that the filter, and a ratio's denominator, do not rule out."""
     cases, value = may_count(subject, number), formula(number)
     if not (is_plain_ratio(value) and isinstance(tree := value.expression.tree, ast.BinOp)):
@@ -173,14 +173,14 @@ def _in_the_rate(subject: Subject, number: Number) -> list[Case]:
     return [case for case in cases if case.id not in left_out]
 
 
-def _lacks_controls(subject: Subject, number: Number) -> bool:
+def _lacks_controls(subject: Subject, number: NumberSpec) -> bool:
     reads = dependencies(subject, formula(number).expression, row_filter(number))
     if "control" not in reads:
         return False
     return not (subject.plan.data.control and any(c.control for c in subject.sound_cases.cases))
 
 
-def _emptiness(subject: Subject, number: Number) -> tuple[str, str] | None:
+def _emptiness(subject: Subject, number: NumberSpec) -> tuple[str, str] | None:
     """The message and the help, if a run would have no case for this number."""
     selected = may_count(subject, number)
     if not selected:

@@ -22,7 +22,7 @@ from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.experiment import BUILT_IN, Arm
 from scaffolder.phrases import listed
 from scaffolder.plan.expressions import ExpressionError, UnsafeExpressionError
-from scaffolder.plan.formulas import OutOfReachError
+from scaffolder.plan.formulas import NameNotAvailableError
 from scaffolder.plan.values import UnreadableError
 
 
@@ -54,7 +54,7 @@ def name_out_of_reach(subject: Subject) -> Iterator[Finding]:
 
     Write fields as `case.name` or `output.name`, and put quotes around text.
     """
-    return _faults(subject, OutOfReachError)
+    return _faults(subject, NameNotAvailableError)
 
 
 @rule("unknown-column", Severity.ERROR)

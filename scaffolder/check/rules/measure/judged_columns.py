@@ -13,7 +13,7 @@ from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.files import read_text
 from scaffolder.phrases import counted
-from scaffolder.plan.measure_section import Column, Human
+from scaffolder.plan.measure_section import ColumnSpec, Human
 from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_cases, wire_judged
 
@@ -166,12 +166,12 @@ def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _judged(subject: Subject) -> Iterator[tuple[KeyPath, Column]]:
+def _judged(subject: Subject) -> Iterator[tuple[KeyPath, ColumnSpec]]:
     for name, each in subject.plan.measure.judged().items():
         yield ("measure", "columns", name), each
 
 
-def _question(subject: Subject, judged: Column) -> str:
+def _question(subject: Subject, judged: ColumnSpec) -> str:
     question = judged.judge or ""
     if question.startswith("@") and os.path.isfile(path := subject.folder / question[1:]):
         with suppress(ScaffoldError):
@@ -199,7 +199,7 @@ def _labelled(subject: Subject) -> Iterator[tuple[KeyPath, Human, list[Labelled]
                 yield (*at, "human"), human, subject.outcome(at, read)
 
 
-def _read_labels(subject: Subject, name: str, column: Column, human: Human) -> list[Labelled]:
+def _read_labels(subject: Subject, name: str, column: ColumnSpec, human: Human) -> list[Labelled]:
     path = subject.folder / (human.file or "")
     if human.file and not (os.path.isfile(path) and path.stat().st_size):
         raise UnreadableError("the file is missing")

@@ -21,7 +21,7 @@ from scaffolder.check.rule import Severity, rule
 from scaffolder.check.sample_size import may_count, truths
 from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath
-from scaffolder.plan.measure_section import Guardrail, Number
+from scaffolder.plan.measure_section import GuardrailSpec, NumberSpec
 from scaffolder.plan.values import Amount, UnreadableError
 
 _METRIC, _GUARDRAIL = ("measure", "metric"), ("measure", "guardrail")
@@ -75,7 +75,7 @@ def guardrail_restates_metric(subject: Subject) -> Iterator[Finding]:
     Guard what the metric cannot see, such as how often the app acts on controls.
     """
     metric, guardrail = subject.plan.measure.metric, subject.plan.measure.guardrail
-    if not isinstance(guardrail, Guardrail):
+    if not isinstance(guardrail, GuardrailSpec):
         return
     if relation := _relation(subject, metric, guardrail):
         yield Finding(
@@ -96,7 +96,7 @@ def guardrail_not_on_controls(subject: Subject) -> Iterator[Finding]:
     guards something else, such as length or cost, say so under `ignore`.
     """
     guardrail = subject.plan.measure.guardrail
-    if not isinstance(guardrail, Guardrail):
+    if not isinstance(guardrail, GuardrailSpec):
         return
     with suppress(UnreadableError):
         if any(guardrail_restates_metric(subject)):
@@ -129,7 +129,7 @@ def constant_number(subject: Subject) -> Iterator[Finding]:
                 yield Finding(f"`{number.name}` cannot change: {why}", (*at, "value"), help)
 
 
-def _why_constant(subject: Subject, number: Number) -> str | None:
+def _why_constant(subject: Subject, number: NumberSpec) -> str | None:
     value, where = formula(number), row_filter(number)
     if not needs_a_run(subject, value.expression) and not needs_a_run(subject, where):
         return "it reads nothing of the app's answer"
@@ -143,7 +143,7 @@ def _why_constant(subject: Subject, number: Number) -> str | None:
     return None
 
 
-def _relation(subject: Subject, metric: Number, guardrail: Number) -> str | None:
+def _relation(subject: Subject, metric: NumberSpec, guardrail: NumberSpec) -> str | None:
     meanings = Meanings(subject)
     rows, guarded = (meanings.truth(row_filter(each)) for each in (metric, guardrail))
     if not rows or (rows != guarded and not _select_alike(subject, metric, guardrail)):
@@ -159,7 +159,7 @@ def _relation(subject: Subject, metric: Number, guardrail: Number) -> str | None
     return {0: "the same test as", rows: "the opposite of"}.get(differing)
 
 
-def _select_alike(subject: Subject, *numbers: Number) -> bool:
+def _select_alike(subject: Subject, *numbers: NumberSpec) -> bool:
     """Whether two filters that differ in meaning pick the very same cases of this set."""
     with suppress(UnreadableError):
         one, other = (truths(subject, row_filter(number)) for number in numbers)
@@ -171,7 +171,7 @@ def _select_alike(subject: Subject, *numbers: Number) -> bool:
 class _Threshold:
     at: KeyPath
     amount: Amount
-    number: Number
+    number: NumberSpec
     scale: Scale
 
     @property
@@ -318,7 +318,7 @@ def _is_assumed(subject: Subject) -> bool:
     return scale(subject, measure.metric) == "quantity" or bar > 1
 
 
-def _is_length(subject: Subject, number: Number) -> bool:
+def _is_length(subject: Subject, number: NumberSpec) -> bool:
     trees = (each.tree for each in with_its_columns(subject, formula(number).expression))
     functions = (node.func for t in trees for node in ast.walk(t) if isinstance(node, ast.Call))
     return scale(subject, number) == "quantity" and "len" in map(ast.unparse, functions)
