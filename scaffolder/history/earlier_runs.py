@@ -33,7 +33,8 @@ def dev_blockers(entries: list[Entry], candidate: AppVersion) -> list[str]:
     unrelated edit would clear it.
     """
     verdicts = [each for entry in reversed(entries) for each in _dev_verdicts(entry, candidate)]
-    reached = [each for each in verdicts if each.verdict != "no_verdict"]
+    # Equal to a baseline that has taken in the harmful prompt is no sign that the harm is gone.
+    reached = [each for each in verdicts if each.verdict not in ("no_verdict", "unchanged")]
     latest = min(reached, key=lambda each: not each.same_files, default=None)
     if latest is None or latest.verdict not in _HARMS:
         return []

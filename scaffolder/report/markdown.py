@@ -39,7 +39,9 @@ def _blocks(result: Result) -> Iterator[str]:
         yield f"#### {_text(wording.judge_heading(judge))}"
         yield _table(grids.judge_grid(judge))
     lines = [f"{name}: {source}" for name, source in wording.sources(result).items()]
-    yield _section("Run", _list([*lines, wording.calls_line(result)]))
+    yield _section(
+        "Run", _list([*lines, *wording.fairness_lines(result), wording.calls_line(result)])
+    )
 
 
 def _numbers(numbers: Sequence[NumberResult]) -> str:

@@ -47,7 +47,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
     yield from (_judge(result, judge) for judge in result.judges)
     yield section("Errors", wording.error_lines(result))
     yield section("Notes", wording.note_lines(result))
-    yield [(wording.calls_line(result), None)]
+    yield [(_clean(x), None) for x in (*wording.fairness_lines(result), wording.calls_line(result))]
 
 
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:

@@ -36,6 +36,7 @@ VERDICTS: dict[Verdict, str] = {
     "coverage_fell": "coverage fell",
     "guardrail_broken": "guardrail broken",
     "no_verdict": "no verdict",
+    "unchanged": "unchanged",
 }
 GATES: dict[Gate | None, str] = {
     None: "",
@@ -74,6 +75,8 @@ def headline(comparison: Comparison) -> str:
         return f"{arm} is ready for the holdout: {verdict}"
     if comparison.verdict == "no_verdict":
         return f"No verdict on {arm}"
+    if comparison.verdict == "unchanged":
+        return f"Nothing to decide on {arm}: unchanged"
     if comparison.overfitted:
         return f"Do not ship {arm}: overfitted"
     if comparison.verdict in ("better", "no_worse"):
@@ -102,7 +105,9 @@ def difference(result: Result, comparison: Comparison) -> str:
 def reasons(result: Result, comparison: Comparison) -> list[str]:
     """Everything that is said under a headline, the most pressing first."""
     measured = comparison.change.delta is not None or comparison.change.least is not None
-    opening = [difference(result, comparison)] if measured else []
+    doubted = any(result.run.doubts.get(arm) for arm in (next(iter(result.arms)), comparison.arm))
+    shown = measured and not doubted and comparison.verdict != "unchanged"
+    opening = [difference(result, comparison)] if shown else []
     return [*opening, *comparison.blockers, *comparison.cautions, *comparison.advice]
 
 
@@ -191,6 +196,14 @@ def note_lines(result: Result) -> list[str]:
     return [line.strip() for line in (*result.notes, *gaps)]
 
 
+def fairness_lines(result: Result) -> list[str]:
+    """Say in one line how many fairness checks the run has, and name those that it lacks."""
+    proofs = result.run.proofs
+    lacking = [name for name, shown in proofs.items() if not shown]
+    count = f"Fairness checks: {len(proofs) - len(lacking)} of {len(proofs)}."
+    return [count + (f" Not shown: {'; '.join(lacking)}." if lacking else "")] if proofs else []
+
+
 def calls_line(result: Result) -> str:
     """What the run called, reused and spent."""
     calls = result.run.calls
@@ -201,7 +214,10 @@ def calls_line(result: Result) -> str:
         text += f", {counted(calls.errors_replaced, 'stored error')} replaced"
     if calls.judge_made or calls.judge_cached:
         text += f". Judge: {calls.judge_made:,} made, {calls.judge_cached:,} cached"
-    if calls.requests_paid not in (0, calls.made + calls.judge_made):
+    if calls.requests_replayed:
+        paid, replayed = calls.requests_paid, calls.requests_replayed
+        text += f". Model requests: {paid:,} paid, {replayed:,} replayed"
+    elif calls.requests_paid not in (0, calls.made + calls.judge_made):
         text += f". Model requests: {calls.requests_paid:,}"
     if (cost := calls.cost_at_most or calls.cost) is not None:
         bound = "at most " if calls.cost is None else ""

@@ -89,6 +89,8 @@ class Calls:
     """The same, with requests that timed out or broke off at the most that they could cost."""
     requests_paid: int = 0
     """The model requests that the app and the judge were seen to send, retries included."""
+    requests_replayed: int = 0
+    """The model requests that were answered from the store, and so not paid for."""
     oldest_reused: float | None = None
     """The age in seconds of the oldest answer taken from the cache."""
 
@@ -116,6 +118,14 @@ class RunFacts:
     """For a holdout run, the harm that its candidate showed on dev. It does not ship with any."""
     drift: dict[str, Any] | None = None
     """For recent inputs, how they compare with the holdout. Its `lines` say it in words."""
+    doubts: dict[str, list[str]] = field(default_factory=dict)
+    """By arm, sentences on why its comparison was not fair. The baseline's apply to every arm."""
+    unchanged: list[str] = field(default_factory=list)
+    """The arms whose requests and outputs all equal the baseline's."""
+    unproven: dict[str, str] = field(default_factory=dict)
+    """By arm, a sentence saying that nothing shows that its changed prompt was read."""
+    proofs: dict[str, bool] = field(default_factory=dict)
+    """Each fairness check, named in plain words, and whether this run has it."""
     known_gaps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

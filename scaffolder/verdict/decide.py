@@ -13,7 +13,7 @@ from scaffolder.row_functions import USAGE
 from scaffolder.store.table import Label, Table
 from scaffolder.verdict import sentences
 from scaffolder.verdict.breakdown import describe_arm, flips_of, names_of, shown_ids, slices_of
-from scaffolder.verdict.decision_rule import Rule
+from scaffolder.verdict.decision_rule import Rule, Ruling
 from scaffolder.verdict.estimation.cells import Lineage
 from scaffolder.verdict.estimation.evidence import Evidence, Reader
 from scaffolder.verdict.estimation.figures import reaches
@@ -114,6 +114,13 @@ class _Comparer:
         unit = "cases" if table.resampled_by == "case" else f"`{table.resampled_by}` families"
         rule = Rule(measure, self.evidence, arm, unit, untrusted)
         ruling = rule.apply()
+        doubts = [*table.run.doubts.get(table.baseline.name, ()), *table.run.doubts.get(arm, ())]
+        if doubts:
+            return self._without_figures(arm, metric, "no_verdict", list(dict.fromkeys(doubts)))
+        if arm in table.run.unchanged:
+            return self._without_figures(arm, metric, "unchanged", [sentences.UNCHANGED])
+        if ruling.verdict == "no_worse" and arm in table.run.unproven:
+            ruling = Ruling("no_verdict", [table.run.unproven[arm], *ruling.blockers])
         next_steps, settle = [], None
         if ruling.verdict == "no_verdict":
             next_steps += sentences.remedies(table, arm)
@@ -148,6 +155,23 @@ class _Comparer:
             flips=flips_of(self.by_case, arm, self.cases, table.sealed),
             settle=settle,
             gains=gains,
+        )
+
+    def _without_figures(
+        self, arm: str, metric: Evidence, verdict: Verdict, blockers: list[str]
+    ) -> Comparison:
+        """Give a verdict that follows from how the run went, whatever the figures say."""
+        unchanged = verdict == "unchanged"
+        return Comparison(
+            arm=arm,
+            verdict=verdict,
+            ship=False,
+            ready_for_holdout=False,
+            change=metric.result.changes[arm],
+            blockers=blockers,
+            cautions=list(sentences.gates_broken_already(self.evidence, arm)) if unchanged else [],
+            advice=sentences.remedies(self.table, arm),
+            flips=flips_of(self.by_case, arm, self.cases, self.table.sealed),
         )
 
 

@@ -10,7 +10,14 @@ from scaffolder.store.table import RunFacts
 from scaffolder.verdict.stats.estimate import Estimate
 
 Verdict = Literal[
-    "better", "worse", "inside_noise", "no_worse", "coverage_fell", "guardrail_broken", "no_verdict"
+    "better",
+    "worse",
+    "inside_noise",
+    "no_worse",
+    "coverage_fell",
+    "guardrail_broken",
+    "no_verdict",
+    "unchanged",
 ]
 Role = Literal["coverage", "metric", "unfiltered", "guardrail", "also"]
 Gate = Literal["held", "broken", "in_doubt", "too_few_cases", "not_measured"]
@@ -253,9 +260,12 @@ class Result:
     def exit_code(self, require_ship: bool = False) -> int:
         """0 for no harm shown, 1 for harm, 3 for no verdict, all about the run's `subject`.
 
-        Under `require_ship`, every verdict short of shipping is 1.
+        Under `require_ship`, every verdict short of shipping is 1, except `unchanged`: a change
+        that does not touch the app's answers, such as an edit to a README, is never blocked.
         """
         subject = self.subject
         if subject is None or subject.verdict == "no_verdict":
             return 3
+        if subject.verdict == "unchanged":
+            return 0
         return 1 if subject.verdict in HARMS or (require_ship and not subject.ship) else 0

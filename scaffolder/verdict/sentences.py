@@ -15,6 +15,8 @@ from scaffolder.verdict.result import Comparison, JudgeResult, Settle, Slice
 from scaffolder.verdict.stats.power import MOST_UNITS
 from scaffolder.verdict.stats.settle import what_would_settle
 
+UNCHANGED = "It sent the same requests as the baseline and gave the same outputs on every case."
+
 _REMEDIES = {
     "app": "Fix the app's errors, or count them as failed cases with `measure.on_error: fail`.",
     "provider": "Run again: calls that the provider failed are repeated, and no others.",
@@ -38,6 +40,16 @@ def gate_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
         if gate == "broken" and gate_of(number, baseline) == "broken":
             value = figure_value(baseline, each.series.percent)
             yield f"The baseline misses the budget of `{number.name}` too, at {value}."
+
+
+def gates_broken_already(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
+    """Name the limits that an unchanged arm misses, though it is not to blame for them."""
+    for each in evidence:
+        if gate_of(each.number, figure := each.figures[arm]) == "broken":
+            yield (
+                f"`{each.number.name}` is {figure_value(figure, each.series.percent)}, and must be "
+                f"{budget(each.result)}. This change did not cause that."
+            )
 
 
 def synthetic_cautions(synthetic: Sequence[Evidence], arm: str) -> Iterator[str]:

@@ -111,7 +111,8 @@ def _run(result: Result) -> Html:
     run = result.run
     facts = [*wording.sources(result).items(), ("run", run.id), ("started", run.started)]
     pairs = (join([tag("dt", name), tag("dd", value)]) for name, value in facts if value)
-    return join([tag("dl", *pairs), tag("p.quiet", wording.calls_line(result))])
+    lines = [*wording.fairness_lines(result), wording.calls_line(result)]
+    return join([tag("dl", *pairs), *(tag("p.quiet", line) for line in lines)])
 
 
 def _template(name: str) -> str:
