@@ -48,7 +48,10 @@ class Problem:
 
 
 class ScaffoldError(Exception):
-    """A problem that the user can fix. The command line prints it without a traceback."""
+    """A problem that the user can fix. The command line prints it without a traceback.
+
+    raise ScaffoldError("there is no plan in evals/", help="write one with `scaffold init`")
+    """
 
     def __init__(self, message: str, *, help: str, at: Location | None = None) -> None:
         super().__init__(message)
@@ -62,7 +65,7 @@ class ScaffoldError(Exception):
 
 
 def suggest(name: str, known: Iterable[str], noun: str) -> str:
-    """Help for a name that does not exist: the nearest known one, then the choices."""
+    """Write the help for an unknown name: the nearest known one, then all the choices."""
     choices = {choice.casefold(): choice for choice in known}
     if not choices:
         return f"there are no {noun}"

@@ -11,7 +11,7 @@ from scaffolder.errors import Location, ScaffoldError
 
 
 def read_text(path: Path, encoding: str = "utf-8-sig", *, fix: str = "save it as UTF-8") -> str:
-    """The file's text, line endings untouched. `fix` is the help for undecodable bytes."""
+    """Read a file, keeping its line endings. `fix` is the help for undecodable bytes."""
     try:
         data = path.read_bytes()
         return data.decode(encoding)
@@ -29,7 +29,7 @@ def read_text(path: Path, encoding: str = "utf-8-sig", *, fix: str = "save it as
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that becomes `path` if the block ends well, so no file is half written."""
+    """Yield a scratch path that replaces `path` on success, so no file is left half written."""
     target = path.resolve()
     scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:

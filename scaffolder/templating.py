@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 
 def template_environment(folder: str, filters: Mapping[str, Callable[..., str]]) -> Environment:
-    """The templates in `templates/FOLDER`. Nothing is escaped: that is what `filters` are for."""
+    """Load the templates in `templates/FOLDER`. Only `filters` escape anything."""
     environment = Environment(
         loader=FileSystemLoader(str(files("scaffolder") / "templates" / folder)),
         undefined=StrictUndefined,

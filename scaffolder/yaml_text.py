@@ -1,11 +1,13 @@
-"""YAML as it was typed: every scalar stays text, and every value keeps its position.
+"""Reading YAML as it was typed, and quoting text for it.
 
-What a scalar means is for its reader to say, so `0123456` stays a git ref and `no` a label.
+Every scalar stays text, and every value keeps its position. What a scalar means is for its
+reader to say, so `0123456` stays a git ref and `no` a label.
 """
 
+import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ NO_BREAK_HELP = "a no-break space, as in text copied from a web page, is here: r
 _ODD_SPACE = re.compile("^[ -]*\xa0|:\xa0")
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d+)?")
+_NEEDS_NO_QUOTES = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)$)[A-Za-z_][\w./-]*")
 _SYNTAX_HELP = {
     "'\\t'": "indent with spaces, not tabs",
     "cannot start any token": "put quotes around a value that starts with @, % or a backtick",
@@ -93,7 +96,7 @@ def parse_yaml(text: str, path: Path, *, max_values: float = math.inf) -> Yaml:
 
 
 def _syntax_help(said: str, lines: list[str]) -> str:
-    """`lines` are the one at fault and the one above, where the cause often is."""
+    """Suggest a fix from the line at fault and the one above, where the cause often is."""
     if any(_ODD_SPACE.search(line) for line in lines):
         return NO_BREAK_HELP
     if any(line.startswith("```") for line in lines):
@@ -103,7 +106,7 @@ def _syntax_help(said: str, lines: list[str]) -> str:
 
 
 def native(value: Any) -> Any:
-    """Plain data, in which unquoted numbers and booleans are numbers and booleans."""
+    """Convert parsed YAML to plain data, reading unquoted numbers and booleans as such."""
     if isinstance(value, dict):
         return {str(key): native(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -113,6 +116,21 @@ def native(value: Any) -> Any:
     if number := _NUMBER.fullmatch(value):
         return float(value) if number[2] or number[3] else int(value)
     return {"true": True, "false": False}.get(value.lower(), str(value))
+
+
+def to_yaml(value: str | Sequence[str] | Mapping[str, str]) -> str:
+    """Write text, a list or a mapping on one line. Only simple words go without quotes."""
+    if isinstance(value, str):
+        return value if _NEEDS_NO_QUOTES.fullmatch(value) else double_quoted(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{to_yaml(key)}: {to_yaml(value[key])}" for key in value) + "}"
+    return f"[{', '.join(map(to_yaml, value))}]"
+
+
+def double_quoted(text: str) -> str:
+    """Write a string that means the same in YAML and in TOML."""
+    typed = json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
+    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in typed)
 
 
 class _Builder:
@@ -191,7 +209,7 @@ class _Builder:
         return None if event.value in _NULLS else Unquoted(event.value)
 
     def quoted(self, event: Any) -> str:
-        """JSON writes an emoji as two escapes, which the parser leaves as two halves."""
+        """Return a scalar's text, joining the two escapes that JSON writes for an emoji."""
         try:
             return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from scaffolder.cli.console import new_app
-from scaffolder.cli.plan_commands import Plan, only_plan
+from scaffolder.cli.plan_commands import PlanPath, only_plan
 from scaffolder.errors import ScaffoldError
 
 cases = new_app("Sample cases from traces, split them, and keep them fresh.")
@@ -63,7 +63,7 @@ def sample(
 
 @cases.command()
 def split(
-    plan: Plan = Path(),
+    plan: PlanPath = Path(),
     by: Annotated[
         str | None,
         typer.Option(metavar="FIELD", help="The family's field. Default: `data.splits.by`."),
@@ -89,7 +89,7 @@ def split(
 @cases.command()
 def refresh(
     traces: Traces,
-    plan: Plan = Path(),
+    plan: PlanPath = Path(),
     count: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Cases to swap. Default: a quarter of the holdout."),

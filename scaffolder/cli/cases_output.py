@@ -117,7 +117,7 @@ def _kinds(cases: Sequence[Case], category: str | None) -> set[str]:
 
 
 def print_refresh(done: Refresh) -> None:
-    """A refresh that could swap nothing ends as an error, which says why."""
+    """Print what was swapped. If nothing could be, raise an error that says why."""
     rotation = done.rotation
     short = [_kind(*each) for each in sorted(rotation.short)]
     if done.incomplete:

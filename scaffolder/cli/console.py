@@ -1,4 +1,4 @@
-"""What both command lines share: their settings, their streams and how an error ends them.
+"""What both command lines share: their options, their streams and how an error ends them.
 
 `launch` puts a filter on both streams, so whatever a command prints is only text to a terminal and
 to a CI runner. Our own colours and annotations get past it through the functions here.
@@ -12,7 +12,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable
-from typing import Any, NoReturn, TextIO
+from typing import Annotated, Any, NoReturn, TextIO
 
 import typer
 
@@ -24,6 +24,22 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 
 _COLOUR = re.compile(r"(\x1b\[(?:0|1|1;3\d)m)")
+
+# Options that several commands take.
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Concurrency = Annotated[
+    int | None,
+    typer.Option(min=1, max=1024, metavar="N", help="The most calls in flight. Default: adapts."),
+]
+Timeout = Annotated[
+    float, typer.Option(min=0.01, max=86400, metavar="S", help="Seconds that one call may take.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option(min=0, metavar="X", help="Stop before spending X US dollars.")
+]
+RunId = Annotated[
+    str | None, typer.Option("--run", metavar="ID", help="A stored run. Default: the latest.")
+]
 
 
 class _Filtered:

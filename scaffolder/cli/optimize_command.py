@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scaffolder.cli.console import INTERRUPTED, print_json, say
-from scaffolder.cli.flags import Concurrency, Json, MaxCost, Timeout
+from scaffolder.cli.console import INTERRUPTED, Concurrency, Json, MaxCost, Timeout, print_json, say
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment, Search
 from scaffolder.run.options import Options
@@ -54,7 +53,7 @@ def optimize(
 def _search(
     experiment: Experiment, search: Search, options: Options, *, dry_run: bool, as_json: bool
 ) -> bool:
-    """Returns whether it was interrupted."""
+    """Run the search, print its outcome, and return whether it was interrupted."""
     from scaffolder.cli.progress import Display
     from scaffolder.history.entries import read_entries
     from scaffolder.optimize import search_summary, searching

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 FOUND_FAULTS = 1
 
-Plan = Annotated[Path, typer.Argument(help="The plan, or the folder that holds it.")]
+PlanPath = Annotated[Path, typer.Argument(help="The plan, or the folder that holds it.")]
 _MOST_LISTED = 20
 
 
-class Format(StrEnum):
+class CheckFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     GITHUB = "github"
@@ -35,7 +35,9 @@ def check(
         list[Path] | None,
         typer.Argument(help="Plans, or folders that hold them. Default: this folder."),
     ] = None,
-    format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TEXT,
+    format: Annotated[
+        CheckFormat, typer.Option(help="How to print the findings.")
+    ] = CheckFormat.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     touched: Annotated[
         bool,
@@ -62,21 +64,21 @@ def check(
     else:
         paths = [path for given in plans or [Path()] for path in find_plans(given)]
     reports = [check_plan(path) for path in dict.fromkeys(paths)]
-    if format is Format.TEXT:
+    if format is CheckFormat.TEXT:
         colour = wants_colour()
         print_coloured("\n\n".join(render_text(report, colour=colour) for report in reports))
     else:
         from scaffolder.check.rendering import render_github, render_json, render_sarif
 
         render = {"json": render_json, "github": render_github, "sarif": render_sarif}[format]
-        show = print_annotations if format is Format.GITHUB else print
+        show = print_annotations if format is CheckFormat.GITHUB else print
         show(render(reports))
     if any(report.diagnostics if strict else report.errors for report in reports):
         raise typer.Exit(FOUND_FAULTS)
 
 
 def find_plans(given: Path) -> list[Path]:
-    """The file itself; or a folder's own plan; or else the plans of the evals under it."""
+    """List the plans at a path: the file, a folder's own plan, or else those of evals below."""
     if os.path.isfile(given):
         return [given]
     help = "give the path of a plan.yaml, or write one with `scaffold init`"
@@ -90,7 +92,7 @@ def find_plans(given: Path) -> list[Path]:
 
 
 def generate(
-    plan: Plan = Path(),
+    plan: PlanPath = Path(),
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Write a project with its own copy of the plan's files."),
@@ -137,10 +139,10 @@ def only_plan(given: Path) -> Path:
 
 def _describe(project: "Project") -> None:
     from scaffolder.check.diagnostics import shown_path
-    from scaffolder.generate.project import State
+    from scaffolder.generate.project import FileState
 
-    folder = project.site.folder
-    written = [change.name for change in project.changes if change.state is State.WRITTEN]
+    folder = project.folders.project
+    written = [change.name for change in project.changes if change.state is FileState.WRITTEN]
     remark = ", a new git repository" if project.is_new_repository else ""
     print(
         f"Wrote to {shown_path(folder)}/{remark}:" if written else "There was nothing new to write."
@@ -150,7 +152,7 @@ def _describe(project: "Project") -> None:
     if len(written) > _MOST_LISTED:
         print(f"  and {len(written) - _MOST_LISTED} more")
     for change in project.changes:
-        if change.state is State.EDITED:
+        if change.state is FileState.EDITED:
             print(f"Kept {change.name}, which you have edited. --force would do this:")
             print(change.diff())
     for note in project.notes():

@@ -17,6 +17,8 @@ _SECONDS_PER_FRAME = 0.1
 
 
 class Display(Listener, AbstractContextManager["Display"]):
+    """Shows a run's notes and progress on standard error."""
+
     def __init__(self) -> None:
         self._terminal = sys.stderr.isatty()
         self._stage: Progress | None = None

@@ -5,8 +5,16 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from scaffolder.cli.console import INTERRUPTED, launch, new_app, say
-from scaffolder.cli.flags import Concurrency, Json, MaxCost, Timeout
+from scaffolder.cli.console import (
+    INTERRUPTED,
+    Concurrency,
+    Json,
+    MaxCost,
+    Timeout,
+    launch,
+    new_app,
+    say,
+)
 from scaffolder.cli.optimize_command import optimize
 from scaffolder.cli.stored_run_commands import export, history, label, report, status
 from scaffolder.errors import ScaffoldError
@@ -91,7 +99,7 @@ def _run(
 
 
 def _refuse_options_before_command(context: typer.Context) -> None:
-    """The command would not see them, so `--dry-run optimize` would search and spend."""
+    """Refuse `--dry-run optimize`: the command would not see the option, and would spend."""
     for option in context.command.params:
         source = context.get_parameter_source(option.name or "")
         if source and source.name == "COMMANDLINE":

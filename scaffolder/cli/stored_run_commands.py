@@ -2,23 +2,23 @@
 
 import json
 import os
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scaffolder.cli.console import print_document, print_json, say
-from scaffolder.cli.flags import Json, RunId
+from scaffolder.cli.console import Json, RunId, print_document, print_json, say
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import Experiment, Judged
+from scaffolder.experiment import Experiment, Judged, Replacement
 
 if TYPE_CHECKING:
     from scaffolder.store.table import Table
     from scaffolder.verdict.result import Result
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     HTML = "html"
     MARKDOWN = "markdown"
     TEXT = "text"
@@ -26,10 +26,10 @@ class Format(StrEnum):
 
 
 _SUFFIXES = {
-    ".html": Format.HTML,
-    ".md": Format.MARKDOWN,
-    ".txt": Format.TEXT,
-    ".json": Format.JSON,
+    ".html": ReportFormat.HTML,
+    ".md": ReportFormat.MARKDOWN,
+    ".txt": ReportFormat.TEXT,
+    ".json": ReportFormat.JSON,
 }
 
 
@@ -37,7 +37,8 @@ def report(
     context: typer.Context,
     run: RunId = None,
     format: Annotated[
-        Format | None, typer.Option(case_sensitive=False, help="Printed, unless --out is given.")
+        ReportFormat | None,
+        typer.Option(case_sensitive=False, help="Printed, unless --out is given."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Its ending sets the default format.")
@@ -47,7 +48,6 @@ def report(
 
     With no options, writes report.html and summary.md to .scaffold/latest.
     """
-    from scaffolder.cli.own_files import refuse_own_file
     from scaffolder.files import write_text
     from scaffolder.generate.manifest import current_plan
     from scaffolder.report.publishing import Reports
@@ -57,7 +57,7 @@ def report(
     experiment: Experiment = context.obj
     current_plan(experiment.folder)
     if out:
-        refuse_own_file(experiment, out)
+        _refuse_own_file(experiment, out)
         format = format or _format_of(out)
     reports, table = Reports(experiment.folder), stored_table(experiment.folder, run)
     if run is None:
@@ -69,13 +69,13 @@ def report(
     elif format:
         print_document([_render(format, table, result)])
     elif run:
-        say(f"Report: {reports.keep(run, _render(Format.HTML, table, result))}")
+        say(f"Report: {reports.keep(run, _render(ReportFormat.HTML, table, result))}")
     else:
         reports.publish(table, result)
         say(f"Report: {reports.page}\nSummary: {reports.summary}")
 
 
-def _format_of(out: Path) -> Format:
+def _format_of(out: Path) -> ReportFormat:
     if out.suffix.lower() not in _SUFFIXES:
         raise ScaffoldError(
             f"cannot tell the format of {out} from its name",
@@ -84,20 +84,20 @@ def _format_of(out: Path) -> Format:
     return _SUFFIXES[out.suffix.lower()]
 
 
-def _render(format: Format, table: "Table", result: "Result") -> str:
+def _render(format: ReportFormat, table: "Table", result: "Result") -> str:
     from scaffolder.report.json_result import as_json
     from scaffolder.report.markdown import render_markdown
     from scaffolder.report.page.html_page import render_html
     from scaffolder.report.text import render_text
 
     match format:
-        case Format.HTML:
+        case ReportFormat.HTML:
             return render_html(table, result)
-        case Format.MARKDOWN:
+        case ReportFormat.MARKDOWN:
             return render_markdown(result)
-        case Format.TEXT:
+        case ReportFormat.TEXT:
             return render_text(result) + "\n"
-        case Format.JSON:
+        case ReportFormat.JSON:
             return json.dumps(as_json(result), indent=2, allow_nan=False) + "\n"
 
 
@@ -111,7 +111,6 @@ def export(
 ) -> None:
     """Write a stored run's table: a row for each case, arm and repeat."""
     from scaffolder.cases.formats.writing import to_json, write_records
-    from scaffolder.cli.own_files import refuse_own_file
     from scaffolder.report.export import export_rows
     from scaffolder.store.stored_tables import stored_table
 
@@ -119,7 +118,7 @@ def export(
     table = stored_table(experiment.folder, run)
     names, rows = export_rows(table)
     if out:
-        refuse_own_file(experiment, out)
+        _refuse_own_file(experiment, out)
         write_records(out, names, rows)
     else:
         print_document(f"{to_json(row)}\n" for row in rows)
@@ -226,3 +225,45 @@ def status(
         print_json(status_json(found, drift, cases, baseline))
     else:
         print(status_text(experiment.name, found, drift, cases, baseline))
+
+
+def _refuse_own_file(experiment: Experiment, out: Path) -> None:
+    """Refuse to write over a file that the eval is made of, as `--out cases.csv` would."""
+    own = {(experiment.folder / name).resolve() for name in _own_files(experiment)}
+    # Adapters and scorers import other modules, so no list of them would be complete.
+    is_code = out.suffix == ".py" and out.exists()
+    if is_code or out.resolve() in own | _prompt_files(experiment):
+        raise ScaffoldError(f"{out} is one of the eval's own files", help="choose another name")
+
+
+def _prompt_files(experiment: Experiment) -> set[Path]:
+    from scaffolder.git.app_source import AppSource
+
+    try:
+        root = AppSource(experiment.app, experiment.folder).repository.root
+    except ScaffoldError:  # Stored runs can be read without the app.
+        return set()
+    return {(root / name).resolve() for name in experiment.app.files}
+
+
+def _own_files(experiment: Experiment) -> Iterator[str]:
+    from scaffolder.generate.manifest import read_manifest
+    from scaffolder.store.run_records import FILE
+
+    yield FILE
+    yield from experiment.cases.files
+    yield from experiment.cases.fixtures
+    if experiment.credentials.env_file:
+        yield os.path.expanduser(experiment.credentials.env_file)
+    for arm in experiment.arms:
+        if isinstance(arm.change, Replacement):
+            yield arm.change.source
+    for column in experiment.columns:
+        if isinstance(column, Judged):
+            if column.human and column.human.file:
+                yield column.human.file
+            if column.question.startswith("@"):
+                yield column.question[1:]
+    if manifest := read_manifest(experiment.folder):
+        yield manifest.plan
+        yield from manifest.files

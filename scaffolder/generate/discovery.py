@@ -54,7 +54,7 @@ def repository_plans(repository: Repository) -> list[Path]:
 
 
 def _reads_as_a_plan(path: Path) -> bool:
-    """Go by the text, so that a plan with broken YAML is still checked."""
+    """Recognise a plan by its section names, so that one with broken YAML is still found."""
     return len(set(_SECTION.findall(read_text(path)))) > 1
 
 

@@ -15,7 +15,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Manifest:
-    """`files` holds each file's hash as it was generated, whatever has happened to it since."""
+    """The plan's name and hash, and in `files` the hash of each file as it was generated."""
 
     plan: str
     plan_hash: str
@@ -30,7 +30,7 @@ class Manifest:
 
 
 def digest(content: bytes) -> str:
-    """A hash that git's conversion of line endings does not change."""
+    """Hash a file, ignoring the line endings that git may convert."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
@@ -65,7 +65,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def current_plan(folder: Path) -> Path | None:
-    """The plan that `folder` was generated from, or None if it was written by hand.
+    """Return the plan that `folder` was generated from, or None if it was written by hand.
 
     A plan that has changed since is an error: the run would not measure what the plan says.
     """
@@ -88,7 +88,7 @@ def current_plan(folder: Path) -> Path | None:
 
 
 def edited_code(folder: Path) -> list[str]:
-    """The generated files that decide what is measured, and have been changed by hand."""
+    """List the generated files that decide what is measured and have been edited by hand."""
     written = manifest.files if (manifest := read_manifest(folder)) else {}
     names = (name for name in ("experiment.py", "columns.py") if name in written)
     present = (name for name in names if (folder / name).is_file())

@@ -12,13 +12,12 @@ from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import MANIFEST, STATE
 from scaffolder.files import writing
+from scaffolder.generate.folders import ProjectFolders, relative
 from scaffolder.generate.manifest import Manifest, digest, read_manifest
 from scaffolder.generate.relocate import PlanFiles, relocate
 from scaffolder.generate.render import CODE, render, templates
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
-from scaffolder.generate.site import Site, relative
 from scaffolder.git.command import Git
-from scaffolder.git.repository import Repository
 from scaffolder.phrases import listed
 from scaffolder.plan.document import Document
 from scaffolder.store.run_records import FILE
@@ -35,7 +34,7 @@ _WITHOUT = {
 }
 
 
-class State(Enum):
+class FileState(Enum):
     WRITTEN = "written"
     UNCHANGED = "unchanged"
     EDITED = "edited"
@@ -47,14 +46,16 @@ class State(Enum):
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
+    """What becomes of one generated file."""
+
     name: str
-    state: State
+    state: FileState
     wanted: bytes
     found: bytes = b""
 
     def diff(self) -> str:
-        """From the file that is there to the one that would be generated."""
+        """Show the difference from the file that is there to the one that would be generated."""
         if max(len(self.found), len(self.wanted)) > MAX_DIFF_BYTES:
             return f"{self.name} is too large to show as a diff"
         old, new = (
@@ -73,7 +74,7 @@ def compare(
     *,
     essential: Container[str],
     force: bool,
-) -> Iterator[Change]:
+) -> Iterator[FileChange]:
     """Say what becomes of each wanted file. A deleted one comes back only if it is `essential`.
 
     `force` gives up edits and deletions. It never reaches a file that was not generated.
@@ -82,21 +83,23 @@ def compare(
         path = folder / name
         if not path.is_file():
             if path.exists() or path.is_symlink():
-                state = State.FOREIGN
+                state = FileState.FOREIGN
             elif name in recorded and name not in essential and not force:
-                state = State.DELETED
+                state = FileState.DELETED
             else:
-                state = State.WRITTEN
-            yield Change(name, state, content)
+                state = FileState.WRITTEN
+            yield FileChange(name, state, content)
             continue
         found = path.read_bytes()
         if digest(found) == digest(content):
-            state = State.UNCHANGED
+            state = FileState.UNCHANGED
         elif name not in recorded or path.is_symlink():
-            state = State.FOREIGN
+            state = FileState.FOREIGN
         else:
-            state = State.WRITTEN if force or digest(found) == recorded[name] else State.EDITED
-        yield Change(name, state, content, found)
+            state = (
+                FileState.WRITTEN if force or digest(found) == recorded[name] else FileState.EDITED
+            )
+        yield FileChange(name, state, content, found)
 
 
 @dataclass(frozen=True)
@@ -139,8 +142,8 @@ class Renaming:
 class Project:
     """What `generate` did. `requirement` is where the project gets its runtime, if known."""
 
-    site: Site
-    changes: list[Change]
+    folders: ProjectFolders
+    changes: list[FileChange]
     requirement: str | None
     is_new_repository: bool
     is_copy: bool
@@ -148,11 +151,11 @@ class Project:
     renamings: list[Renaming]
 
     def notes(self) -> Iterator[str]:
-        """What the user should know, one sentence or two at a time."""
+        """Yield what the user should know, one or two sentences at a time."""
         for change in self.changes:
-            if change.state is State.FOREIGN:
+            if change.state is FileState.FOREIGN:
                 yield f"Kept your own {change.name}. {_WITHOUT.get(change.name, '')}".strip()
-        if deleted := [change.name for change in self.changes if change.state is State.DELETED]:
+        if deleted := [change.name for change in self.changes if change.state is FileState.DELETED]:
             yield f"Left out {listed(deleted)}, which you deleted. --force writes everything again."
         for renaming in self.renamings:
             yield from renaming.notes()
@@ -167,7 +170,7 @@ class Project:
 class EditsInTheWayError(ScaffoldError):
     """The plan has changed, and the change belongs in files that the user has edited."""
 
-    def __init__(self, changes: list[Change]) -> None:
+    def __init__(self, changes: list[FileChange]) -> None:
         names = " and ".join(change.name for change in changes)
         super().__init__(
             f"nothing was written: your edits to {names} are kept, and so a run would miss what "
@@ -195,55 +198,46 @@ def generate_project(
 
 
 def _generate(document: Document, out: Path | None, force: bool, chosen: str | None) -> Project:
-    site = _site(document, out)
-    is_in_place = site.folder == document.folder
+    folders = ProjectFolders.for_plan(document, out)
+    is_in_place = folders.project == document.folder
     source = (
         PlanFiles(document.plan, document.text)
         if is_in_place
-        else relocate(document, site, {MANIFEST, *templates(document.plan)})
+        else relocate(document, folders, {MANIFEST, *templates(document.plan)})
     )
     name = document.path.resolve().name
-    before = _earlier_manifest(site.folder, name, force)
+    before = _earlier_manifest(folders.project, name, force)
     chosen = chosen or before.requirement
     requirement = chosen or installed_from()
-    wanted = source.copies | render(source.plan, name, site, requirement)
+    wanted = source.copies | render(source.plan, name, folders, requirement)
     essential = {*CODE, *source.copies}
-    changes = list(compare(site.folder, wanted, before.files, essential=essential, force=force))
+    changes = list(compare(folders.project, wanted, before.files, essential=essential, force=force))
     _refuse_conflicts([each for each in changes if each.name in essential], before)
 
-    ours = [each for each in changes if each.state in (State.WRITTEN, State.UNCHANGED)]
+    ours = [each for each in changes if each.state in (FileState.WRITTEN, FileState.UNCHANGED)]
     hashes = before.files | {each.name: digest(each.wanted) for each in ours}
-    renamings = Renaming.find(site.folder, before.files, wanted)
+    renamings = Renaming.find(folders.project, before.files, wanted)
     for renaming in renamings:
         del hashes[renaming.workflow]
     # Someone who did not ask for copies will go on editing the originals.
     watched = source.originals if out is None or before.originals else []
-    originals = {relative(path, site.folder): digest(path.read_bytes()) for path in watched}
+    originals = {relative(path, folders.project): digest(path.read_bytes()) for path in watched}
     plan_hash = digest(source.text.encode())
     manifest = Manifest(name, plan_hash, chosen, hashes, originals or before.originals)
-    files = {each.name: each.wanted for each in ours if each.state is State.WRITTEN}
+    files = {each.name: each.wanted for each in ours if each.state is FileState.WRITTEN}
     if manifest != before:
         files[MANIFEST] = manifest.encode()
-    is_new_repository = site.root is None and not is_in_place
-    with writing(site.folder, files):
-        _forget_bytecode(site.folder, files)
+    is_new_repository = folders.root is None and not is_in_place
+    with writing(folders.project, files):
+        _forget_bytecode(folders.project, files)
         if not is_in_place:
-            _check_copy(site.folder / name)
+            _check_copy(folders.project / name)
         if is_new_repository:
-            Git(site.folder).run("init", "--quiet")
+            Git(folders.project).run("init", "--quiet")
         for renaming in renamings:
             renaming.tidy()
     is_copy = not (is_in_place or watched)
-    return Project(site, changes, requirement, is_new_repository, is_copy, renamings)
-
-
-def _site(document: Document, out: Path | None) -> Site:
-    app_root = Repository.find(document.folder / (document.plan.prompts.repo or ".")).root
-    if out is None:
-        # The app's root is no place for another README.md and pyproject.toml.
-        is_loose = document.folder == app_root and not (app_root / MANIFEST).exists()
-        out = app_root / "evals" / document.plan.name if is_loose else document.folder
-    return Site.of(out.resolve(), app_root)
+    return Project(folders, changes, requirement, is_new_repository, is_copy, renamings)
 
 
 def _earlier_manifest(folder: Path, plan_name: str, force: bool) -> Manifest:
@@ -257,7 +251,7 @@ def _earlier_manifest(folder: Path, plan_name: str, force: bool) -> Manifest:
 
 
 def _forget_bytecode(folder: Path, names: Iterable[str]) -> None:
-    """Python would miss a change of 0.8 to 0.9 made within a second of the last one."""
+    """Delete cached bytecode, or Python would miss a change of 0.8 to 0.9 within a second."""
     for module in (folder / name for name in names if name.endswith(".py")):
         for cached in module.parent.glob(f"__pycache__/{module.stem}.*.pyc"):
             cached.unlink()
@@ -271,14 +265,14 @@ def _check_copy(plan: Path) -> None:
         )
 
 
-def _refuse_conflicts(essential: list[Change], before: Manifest) -> None:
+def _refuse_conflicts(essential: list[FileChange], before: Manifest) -> None:
     """Stop where keeping a file would leave a project that measures something else."""
-    if foreign := [each.name for each in essential if each.state is State.FOREIGN]:
+    if foreign := [each.name for each in essential if each.state is FileState.FOREIGN]:
         raise ScaffoldError(
             f"nothing was written: the project needs its own {' and '.join(foreign)}, and the "
             "folder has yours",
             help="rename yours, or generate into another folder with --out",
         )
-    edited = [each for each in essential if each.state is State.EDITED]
+    edited = [each for each in essential if each.state is FileState.EDITED]
     if behind := [each for each in edited if digest(each.wanted) != before.files[each.name]]:
         raise EditsInTheWayError(behind)

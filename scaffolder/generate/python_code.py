@@ -1,29 +1,27 @@
-"""Writing an experiment as Python: `experiment.py` and `columns.py`."""
+"""Writing an experiment as Python: `experiment.py` and `columns.py`.
+
+Both files switch formatters off, so their layout only has to be easy to read. The metric's
+fingerprint is taken from the syntax tree of `columns.py`, which layout does not change.
+"""
 
 import ast
 import inspect
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from scaffolder.experiment import Experiment
-from scaffolder.generate.formatting import (
-    INDENT,
-    Group,
-    Item,
-    Source,
-    Text,
-    escape,
-    lay_out,
-    literal,
-    return_statement,
-)
 from scaffolder.plan import operators
 from scaffolder.plan.expressions import Expression
 from scaffolder.plan.formulas import parse_value
 from scaffolder.plan.inference import Inferred, Typing, typing_of
 from scaffolder.plan.schema import Plan
+
+_INDENT = "    "
+_WIDTH = 64
+"""The longest value that stays on one line. It leaves room for a keyword and the indentation."""
 
 _TAKEN = frozenset({"Any", "TypeError", "dict", "isinstance", "list", "tuple"})
 """Names that `columns.py` needs, and that a plan allows for a column."""
@@ -53,9 +51,74 @@ _COMMENTS = {
 _READING_ORDER = {"Measure": ("coverage", "metric", "guardrail", "also")}
 
 
+@dataclass
+class ExperimentCode:
+    """The source of `experiment.py`: one assignment, and the imports that it needs."""
+
+    imports: set[str] = field(default_factory=set)
+    uses_columns: bool = False
+
+    def assignment(self, experiment: Experiment) -> str:
+        return f"experiment = {self._source(experiment)}"
+
+    def import_statement(self) -> str:
+        names = sorted(self.imports, key=str.lower)
+        return f"from scaffolder import {_one_per_line('(', names, ')')}"
+
+    def _source(self, value: Any) -> str:
+        match value:
+            case ColumnsFunction(name=name):
+                self.uses_columns = True
+                return f"columns.{name}"
+            case type():
+                return value.__name__
+            case Path():
+                return "Path(__file__).resolve().parent"
+            case str():
+                return wrapped_literal(value)
+            case float():
+                return repr(value).replace("inf", 'float("inf")')
+            case Mapping():
+                entries = [f"{literal(key)}: {self._source(value[key])}" for key in value]
+                return _bracketed("{", entries, "}")
+            case list() | tuple():
+                return _bracketed("[", [self._source(each) for each in value], "]")
+        return self._call(value) if is_dataclass(value) else repr(value)
+
+    def _call(self, value: Any) -> str:
+        """Write the call that builds a dataclass, without the fields that have their defaults."""
+        kind = type(value).__name__
+        self.imports.add(kind)
+        first = _READING_ORDER.get(kind, ())
+        parameters = [each for each in fields(value) if each.init]
+        given = sorted(
+            (each for each in parameters if not _is_default(each, getattr(value, each.name))),
+            key=lambda each: first.index(each.name) if each.name in first else len(first),
+        )
+        arguments = []
+        for each in given:
+            keyword = f"{each.name}=" if each.kw_only else ""
+            argument = keyword + self._source(getattr(value, each.name))
+            comment = _COMMENTS.get(f"{kind}.{each.name}")
+            arguments.append(f"# {comment}\n{argument}" if comment else argument)
+        return _bracketed(f"{kind}(", arguments, ")")
+
+
+def _is_default(declared: Field[Any], value: Any) -> bool:
+    factory = declared.default_factory
+    return _as_tuples(value) == _as_tuples(declared.default if factory is MISSING else factory())
+
+
+def _as_tuples(value: Any) -> object:
+    """Turn lists into tuples, since a plan gives `[]` where the default is `()`."""
+    if is_dataclass(value):
+        return type(value), *(_as_tuples(getattr(value, each.name)) for each in fields(value))
+    return tuple(value) if isinstance(value, list) else value
+
+
 @dataclass(frozen=True)
-class Reference:
-    """Stands in an experiment for a function of `columns.py`, so that it can be written out."""
+class ColumnsFunction:
+    """A placeholder for a function of `columns.py`, in an experiment that is being written out."""
 
     name: str
 
@@ -64,19 +127,20 @@ class Reference:
 
 
 @dataclass
-class Functions:
-    """Collects the expressions that `wire` meets, each under a name of its own."""
+class ColumnsCode:
+    """The source of `columns.py`: a function for each expression that `wire` meets."""
 
     expressions: dict[str, Expression] = field(default_factory=dict)
 
-    def link(self, name: str, expression: Expression) -> Reference:
+    def link(self, name: str, expression: Expression) -> ColumnsFunction:
+        """Add an expression under a name that is free, and return its placeholder."""
         while name in self.expressions or name in _TAKEN:
             name += "_"
         self.expressions[name] = expression
-        return Reference(name)
+        return ColumnsFunction(name)
 
     def definitions(self, plan: Plan) -> list[str]:
-        """Their source, then that of the helpers which they call."""
+        """Return the source of each function, then that of the helpers which they call."""
         formulas = (parse_value(number.value) for number in plan.measure.numbers().values())
         pooled = [formula.expression for formula in formulas if formula.kind == "pooled"]
         typing = typing_of(plan)
@@ -90,10 +154,10 @@ class Functions:
 
 def _define(name: str, expression: Expression, typing: Typing | None) -> str:
     columns, result = (typing.columns, typing.of(expression.tree)) if typing else ({}, None)
-    parameters = [Item(f"{each}: {_annotation(columns.get(each))}") for each in expression.names]
-    signature = Group(f"def {name}(", parameters, ")")
-    header = lay_out(signature, after=f" -> {_annotation(result)}:")
-    return "\n".join([*header, _docstring(expression.text), *return_statement(expression.python)])
+    parameters = [f"{each}: {_annotation(columns.get(each))}" for each in expression.names]
+    header = f"def {name}{_bracketed('(', parameters, ')')} -> {_annotation(result)}:"
+    body = f"{_docstring(expression.text)}\n{return_statement(expression.python)}"
+    return f"{header}\n{textwrap.indent(body, _INDENT)}"
 
 
 def _annotation(inferred: Inferred) -> str:
@@ -101,12 +165,25 @@ def _annotation(inferred: Inferred) -> str:
 
 
 def _docstring(text: str) -> str:
-    lines = [escape(line.strip()).replace('"""', r"\"\"\"") for line in text.strip().split("\n")]
-    return f'{INDENT}"""`' + f"\n{INDENT}".join(filter(None, lines)) + '`"""'
+    lines = [_escape(line.strip()).replace('"""', r"\"\"\"") for line in text.strip().split("\n")]
+    return '"""`' + "\n".join(filter(None, lines)) + '`"""'
+
+
+def return_statement(python: str) -> str:
+    """Write `return EXPRESSION`. A long chain of `and` or `or` gets a line for each operand."""
+    tree = ast.parse(python, mode="eval").body
+    if len(python) <= _WIDTH or not isinstance(tree, ast.BoolOp):
+        return f"return {python}"
+    looser = ast.BoolOp | ast.IfExp
+    operands = [
+        f"({ast.unparse(x)})" if isinstance(x, looser) else ast.unparse(x) for x in tree.values
+    ]
+    operator = "and" if isinstance(tree.op, ast.And) else "or"
+    return "return " + _block("(", f"\n{operator} ".join(operands), ")")
 
 
 def _helpers(sources: list[str]) -> list[str]:
-    """The definitions in `operators` that `sources` need, directly or through one another."""
+    """Return the definitions in `operators` that `sources` need, directly or through others."""
     offered = {name: value for name, value in vars(operators).items() if not name.startswith("__")}
     needed: dict[str, str] = {}
     pending = list(sources)
@@ -114,79 +191,52 @@ def _helpers(sources: list[str]) -> list[str]:
         for node in ast.walk(ast.parse(pending.pop())):
             name = node.id if isinstance(node, ast.Name) else ""
             if name.startswith("_") and name not in needed:
-                needed[name] = _source(name, offered[name])
+                needed[name] = _helper_source(name, offered[name])
                 pending.append(needed[name])
     return [needed[name] for name in offered if name in needed]
 
 
-def _source(name: str, value: Any) -> str:
+def _helper_source(name: str, value: Any) -> str:
     if isinstance(value, str):
         return f"{name} = {literal(value)}"
     return inspect.getsource(value).rstrip()
 
 
-@dataclass
-class ExperimentCode:
-    """The assignment that builds an experiment, and the names that it needs imported."""
-
-    imports: set[str] = field(default_factory=set)
-    uses_columns: bool = False
-
-    def assignment(self, experiment: Experiment) -> str:
-        return "\n".join(lay_out(self._source(experiment), "experiment = "))
-
-    def import_statement(self) -> str:
-        names = [Item(name) for name in sorted(self.imports, key=str.lower)]
-        return "\n".join(lay_out(Group("(", names, ")", spread=True), "from scaffolder import "))
-
-    def _source(self, value: Any) -> Source:
-        match value:
-            case Reference(name=name):
-                self.uses_columns = True
-                return f"columns.{name}"
-            case type():
-                return value.__name__
-            case Path():
-                return "Path(__file__).resolve().parent"
-            case str():
-                return Text(value)
-            case float():
-                return repr(value).replace("e+", "e").replace("inf", 'float("inf")')
-            case Mapping():
-                entries = [Item(self._source(value[key]), f"{literal(key)}: ") for key in value]
-                return Group("{", entries, "}")
-            case list() | tuple():
-                spread = len(value) > 1 and is_dataclass(value[0])
-                return Group("[", [Item(self._source(each)) for each in value], "]", spread)
-        return self._call(value) if is_dataclass(value) else repr(value)
-
-    def _call(self, value: Any) -> Group:
-        kind = type(value).__name__
-        self.imports.add(kind)
-        first = _READING_ORDER.get(kind, ())
-        parameters = [each for each in fields(value) if each.init]
-        given = sorted(
-            (each for each in parameters if not _is_default(each, getattr(value, each.name))),
-            key=lambda each: first.index(each.name) if each.name in first else len(first),
-        )
-        arguments = [
-            Item(
-                self._source(getattr(value, each.name)),
-                f"{each.name}=" if each.kw_only else "",
-                _COMMENTS.get(f"{kind}.{each.name}"),
-            )
-            for each in given
-        ]
-        return Group(f"{kind}(", arguments, ")")
+def literal(text: str) -> str:
+    """Write a string literal: in double quotes, unless that takes more escapes."""
+    quote = "'" if text.count('"') > text.count("'") else '"'
+    return quote + _escape(text).replace(quote, f"\\{quote}") + quote
 
 
-def _is_default(declared: Field[Any], value: Any) -> bool:
-    factory = declared.default_factory
-    return _as_tuples(value) == _as_tuples(declared.default if factory is MISSING else factory())
+def wrapped_literal(text: str) -> str:
+    """Write a string literal, split between words over several lines if it is long."""
+    parts = textwrap.wrap(
+        text,
+        _WIDTH,
+        expand_tabs=False,
+        replace_whitespace=False,
+        drop_whitespace=False,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return _block("(", "\n".join(map(literal, parts)), ")") if parts[1:] else literal(text)
 
 
-def _as_tuples(value: Any) -> object:
-    """A plan gives `[]` where the default is `()`."""
-    if is_dataclass(value):
-        return type(value), *(_as_tuples(getattr(value, each.name)) for each in fields(value))
-    return tuple(value) if isinstance(value, list) else value
+def _escape(text: str) -> str:
+    """Escape backslashes and unprintable characters as Python does. Leave quotes alone."""
+    return "".join(repr(character)[1:-1] for character in text)
+
+
+def _bracketed(opening: str, items: Sequence[str], closing: str) -> str:
+    """Put items between brackets: on one line if they are short, or else one on each line."""
+    line = f"{opening}{', '.join(items)}{closing}"
+    fits = len(line) <= _WIDTH and "\n" not in line
+    return line if fits else _one_per_line(opening, items, closing)
+
+
+def _one_per_line(opening: str, items: Sequence[str], closing: str) -> str:
+    return _block(opening, "\n".join(f"{item}," for item in items), closing)
+
+
+def _block(opening: str, body: str, closing: str) -> str:
+    return f"{opening}\n{textwrap.indent(body, _INDENT)}\n{closing}"

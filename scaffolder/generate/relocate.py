@@ -10,11 +10,11 @@ from pathlib import Path
 
 from scaffolder.cases.loader import read_cases
 from scaffolder.errors import ScaffoldError
-from scaffolder.generate.site import Site, relative
+from scaffolder.generate.folders import ProjectFolders, relative
 from scaffolder.plan.document import Document
 from scaffolder.plan.editing import Keys, Value, edit_plan
 from scaffolder.plan.schema import Plan
-from scaffolder.plan.values import Reading
+from scaffolder.plan.values import ValidationContext
 from scaffolder.plan.wiring import wire_cases
 from scaffolder.yaml_text import parse_yaml
 
@@ -76,10 +76,10 @@ class PlanFiles:
     originals: list[Path] = field(default_factory=list)
 
 
-def relocate(document: Document, site: Site, reserved: Collection[str]) -> PlanFiles:
+def relocate(document: Document, folders: ProjectFolders, reserved: Collection[str]) -> PlanFiles:
     """Files keep their paths. One from outside the plan's folder goes under `files/`."""
     plan, folder = document.plan, document.folder
-    sources = _fixed_paths(document, site, reserved)
+    sources = _fixed_paths(document, folders, reserved)
     named = list(named_files(plan))
     paths = {typed: _joined(folder, typed) for _, _, each in named for typed in each}
     names = {}
@@ -92,18 +92,20 @@ def relocate(document: Document, site: Site, reserved: Collection[str]) -> PlanF
         if any(names[typed] != os.path.normpath(typed) for typed in each):
             new = [mark + names[typed] for typed in each]
             values[keys] = new if len(new) > 1 else new[0]
-    if plan.prompts.repo or not site.is_in_app:
-        values["prompts", "repo"] = site.to_app
+    if plan.prompts.repo or not folders.is_in_app:
+        values["prompts", "repo"] = folders.to_app
     env_file = plan.credentials.env_file
     secrets = _joined(folder, os.path.expanduser(env_file or ".env"))
     if env_file and not env_file.startswith("~"):
-        values["credentials", "env_file"] = relative(secrets, site.folder)
+        values["credentials", "env_file"] = relative(secrets, folders.project)
 
     text = edit_plan(document.path, values).removeprefix("\ufeff")
     public = {name: path for name, path in sources.items() if path.resolve() != secrets.resolve()}
     original = document.path.resolve()
     copies = {original.name: text.encode()} | {n: public[n].read_bytes() for n in sorted(public)}
-    moved = Plan.model_validate(parse_yaml(text, original).root, context=Reading(tolerant=False))
+    moved = Plan.model_validate(
+        parse_yaml(text, original).root, context=ValidationContext(tolerant=False)
+    )
     return PlanFiles(moved, text, copies, [original, *public.values()])
 
 
@@ -122,7 +124,9 @@ def named_files(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
             yield ("measure", "columns", name, "human", "file"), "", [column.human.file]
 
 
-def _fixed_paths(document: Document, site: Site, reserved: Collection[str]) -> dict[str, Path]:
+def _fixed_paths(
+    document: Document, folders: ProjectFolders, reserved: Collection[str]
+) -> dict[str, Path]:
     """Fixtures and modules, which cannot be renamed: cases and imports spell out their paths."""
     folder = document.folder
     fixtures = [_joined(folder, each) for each in document.plan.data.fixtures]
@@ -130,14 +134,14 @@ def _fixed_paths(document: Document, site: Site, reserved: Collection[str]) -> d
     used = read_cases(wire_cases(document.plan), folder).fixtures_used
     fixtures += (path for path in used if path.is_relative_to(folder))
     found: dict[str, Path] = {}
-    for start in [*fixtures, *local_modules(document.plan, folder, site.app_root)]:
+    for start in [*fixtures, *local_modules(document.plan, folder, folders.app_root)]:
         if not start.is_relative_to(folder):
             raise ScaffoldError(
                 f"{start} is outside the plan's folder, so the cases would not find a copy of it",
                 help="move it beside the plan, or generate without --out",
                 at=document.locate(("data", "fixtures")),
             )
-        found |= {relative(path, folder): path for path in _files(start, site.folder)}
+        found |= {relative(path, folder): path for path in _files(start, folders.project)}
     if clashes := sorted(found.keys() & reserved):
         raise ScaffoldError(
             f"the plan uses your {clashes[0]}, and the project needs that name for its own file",

@@ -1,6 +1,5 @@
 """Rendering a project's files from a plan, with the plan's text quoted for each format."""
 
-import json
 import posixpath
 import re
 import shlex
@@ -8,43 +7,36 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from scaffolder.experiment import STATE
-from scaffolder.generate.formatting import literal
-from scaffolder.generate.python_code import ExperimentCode, Functions
+from scaffolder.generate.folders import ProjectFolders
+from scaffolder.generate.python_code import ColumnsCode, ExperimentCode, literal
 from scaffolder.generate.requirement import direct_reference, is_local
-from scaffolder.generate.site import Site
 from scaffolder.plan.schema import Plan
 from scaffolder.plan.wiring import wire
 from scaffolder.templating import template_environment
+from scaffolder.yaml_text import double_quoted
 
 _MARKUP = re.compile(r"[<`*\[\]\\~|$]|&\w*#?\w+;|(?<![^\W_])_|_(?![^\W_])|^\s*([-+#>=]|\d+[.)])")
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 CODE = ("run_eval.py", "experiment.py", "columns.py")
 """The files that a run cannot do without."""
 
 
 def code(text: object) -> str:
-    """A Markdown code span, fenced by more backticks than the text has in a row."""
+    """Write a Markdown code span, fenced by more backticks than the text has in a row."""
     line = _one_line(str(text))
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     return f"{fence} {line} {fence}" if "`" in line else f"{fence}{line}{fence}"
 
 
 def prose(text: str) -> str:
-    """Markdown that shows the text. What could be read as markup is set as code, unchanged."""
+    """Write text as Markdown. Text that could be read as markup is set as code."""
     line = _one_line(text)
     return code(line) if _MARKUP.search(line) else line
 
 
-def quoted(text: str) -> str:
-    """A string in TOML or YAML."""
-    string = json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False)
-    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", string)
-
-
 def workflow(text: str) -> str:
-    """A string in a GitHub workflow, where `${{` starts an expression even inside quotes."""
-    return quoted(text.replace("${{", "${{ '${{' }}"))
+    """Quote a string for a GitHub workflow, where `${{` starts an expression even inside quotes."""
+    return double_quoted(text.replace("${{", "${{ '${{' }}"))
 
 
 def _one_line(text: str) -> str:
@@ -54,7 +46,7 @@ def _one_line(text: str) -> str:
 _FILTERS: dict[str, Callable[..., str]] = {
     "code": code,
     "prose": prose,
-    "quoted": quoted,
+    "quoted": double_quoted,
     "workflow": workflow,
     "literal": literal,
     "shell": shlex.quote,
@@ -62,14 +54,16 @@ _FILTERS: dict[str, Callable[..., str]] = {
 }
 
 
-def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> dict[str, bytes]:
-    """Each generated file, by its path in the project."""
-    functions, code = Functions(), ExperimentCode()
-    assignment = code.assignment(wire(plan, site.folder, functions.link))
+def render(
+    plan: Plan, plan_name: str, folders: ProjectFolders, requirement: str | None
+) -> dict[str, bytes]:
+    """Render every generated file, by its path in the project."""
+    functions, code = ColumnsCode(), ExperimentCode()
+    assignment = code.assignment(wire(plan, folders.project, functions.link))
     context = {
         "plan": plan,
         "plan_name": plan_name,
-        "site": site,
+        "folders": folders,
         "state": STATE,
         "assignment": assignment,
         "imports": code.import_statement(),
@@ -91,7 +85,7 @@ def render(plan: Plan, plan_name: str, site: Site, requirement: str | None) -> d
 
 
 def templates(plan: Plan) -> dict[str, str]:
-    """The template for each generated file. None starts with a dot, which packaging may drop."""
+    """Map each file to its template. No template starts with a dot: packaging may drop those."""
     return {
         **{name: name for name in (*CODE, "test_eval.py", "README.md", "pyproject.toml")},
         ".gitignore": "gitignore",
@@ -105,7 +99,7 @@ def _workflow_path(plan: Plan) -> str:
 
 
 def _variables(plan: Plan) -> list[str]:
-    """Every variable that the plan expects from outside."""
+    """List every variable that the plan expects from outside."""
     endpoints = filter(None, (plan.models.judge, plan.prompts.optimize))
     named = [name for each in endpoints for name in (each.base_url_env, each.key_env) if name]
     return list(dict.fromkeys([*plan.credentials.env, *named]))

@@ -14,7 +14,7 @@ _URL = re.compile(r"(file|https?|(git|hg)\+(file|https?|ssh))://[^\s;\[\]]+")
 
 
 def installed_from() -> str | None:
-    """The address that this copy was installed from (PEP 610), if the installer recorded one."""
+    """Return the address that this copy was installed from (PEP 610), if one was recorded."""
     try:
         record = distribution(DISTRIBUTION).read_text("direct_url.json")
     except PackageNotFoundError:
@@ -32,7 +32,7 @@ def recorded_url(record: dict[str, Any]) -> str:
 
 
 def parse_requirement(typed: str) -> str:
-    """The address in `--requirement`: a URL, `plan-to-eval @ URL`, or a path that exists."""
+    """Read the address in `--requirement`: a URL, `plan-to-eval @ URL`, or a path that exists."""
     url = re.sub(rf"^{DISTRIBUTION}(\[.*?\])?\s*@\s*", "", typed.strip())
     if _URL.fullmatch(url):
         return without_credentials(url)
@@ -46,7 +46,7 @@ def parse_requirement(typed: str) -> str:
 
 
 def without_credentials(url: str) -> str:
-    """Drops a login and a query, where tokens go. The `git@` of an SSH address is no secret."""
+    """Drop a login and a query, where tokens go. The `git@` of an SSH address is no secret."""
     url = re.sub(r"\?[^#]*", "", url)
     address = urlsplit(url)
     login, at, _ = address.netloc.rpartition("@")

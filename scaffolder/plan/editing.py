@@ -1,6 +1,5 @@
 """Changing a plan's values, and leaving its comments and every other byte as they were typed."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,13 +13,12 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text
 from scaffolder.plan.document import MAX_BYTES, MAX_VALUES
-from scaffolder.yaml_text import YamlLimitError, parse_yaml
+from scaffolder.yaml_text import YamlLimitError, parse_yaml, to_yaml
 
 Keys = tuple[str, ...]
 Value = str | Sequence[str]
 
 _WIDTH = 100
-_PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)$)[A-Za-z_][\w./-]*")
 _LINE_END = re.compile(r"\r\n|\r|\n|\Z")
 _COMMA = re.compile(r"(\s*(?:#[^\r\n]*\s+)*),[ \t]*")
 
@@ -125,7 +123,7 @@ def _append_items(text: str, items: Any, new: Sequence[str], column: int) -> str
         return _splice(text, at, at, _continued(new, items.value[-1].end_mark.column, column))
     line = re.split(r"[\r\n]", text[: items.value[0].start_mark.index])[-1]
     dash = line if line.strip() == "-" else " " * items.start_mark.column + "- "
-    return _add_lines(text, at, [dash + _scalar(item) for item in new])
+    return _add_lines(text, at, [dash + to_yaml(item) for item in new])
 
 
 def _remove_items(text: str, items: Any, kept: set[str]) -> str:
@@ -181,14 +179,14 @@ def _flow(keys: Keys, value: Value, column: int) -> str:
     if keys:
         return f"{{{keys[0]}: {_flow(keys[1:], value, column)}}}"
     if isinstance(value, str):
-        return _scalar(value)
+        return to_yaml(value)
     return f"[{_continued(value, column + 10, column).removeprefix(',').lstrip()}]"
 
 
 def _continued(items: Sequence[str], used: int, column: int) -> str:
     """`, a, b` for a line that has `used` characters, wrapped under the key at `column`."""
     parts = []
-    for typed in map(_scalar, items):
+    for typed in map(to_yaml, items):
         used += len(typed) + 2
         if used < _WIDTH:
             parts.append(f", {typed}")
@@ -196,10 +194,3 @@ def _continued(items: Sequence[str], used: int, column: int) -> str:
             parts.append(f",\n{' ' * (column + 2)}{typed}")
             used = column + 2 + len(typed)
     return "".join(parts)
-
-
-def _scalar(text: str) -> str:
-    if _PLAIN.fullmatch(text):
-        return text
-    typed = json.dumps(text, ensure_ascii=False)
-    return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in typed)

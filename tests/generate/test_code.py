@@ -12,9 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scaffolder.generate.formatting import Text, lay_out, return_statement
 from scaffolder.generate.project import generate_project
-from scaffolder.generate.python_code import Functions
+from scaffolder.generate.python_code import ColumnsCode, return_statement, wrapped_literal
 from scaffolder.plan import operators
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.expressions import RESERVED, parse
@@ -113,7 +112,7 @@ def test_strict_mypy_accepts_the_project(document):
 
 @given(st.text(max_size=300))
 def test_any_text_is_read_back_unchanged(text):
-    assert ast.literal_eval("\n".join(lay_out(Text(text)))) == text
+    assert ast.literal_eval(wrapped_literal(text)) == text
 
 
 _FORMS = [
@@ -132,7 +131,7 @@ expressions = st.recursive(
 @given(expressions)
 def test_laying_out_an_expression_keeps_its_meaning(text):
     translated = parse(text).python
-    [statement] = ast.parse("\n".join(return_statement(translated)).strip()).body
+    [statement] = ast.parse(return_statement(translated)).body
     assert ast.unparse(statement.value) == translated
 
 
@@ -144,4 +143,4 @@ def test_no_column_can_hide_a_name_that_the_helpers_use():
     nodes = ast.walk(ast.parse(inspect.getsource(operators)))
     used = {node.id for node in nodes if isinstance(node, ast.Name)} & vars(builtins).keys()
     for name in used - RESERVED:
-        assert Functions().link(name, parse("true")).name != name
+        assert ColumnsCode().link(name, parse("true")).name != name

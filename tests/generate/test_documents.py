@@ -14,9 +14,10 @@ from ruamel.yaml import YAML
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.generate.project import generate_project
-from scaffolder.generate.render import prose, quoted
+from scaffolder.generate.render import prose
 from scaffolder.generate.requirement import direct_reference, parse_requirement, recorded_url
 from scaffolder.plan.document import read_plan
+from scaffolder.yaml_text import double_quoted
 from support.projects import HOSTILE, PLAN, app_with_plan, contents
 from support.repos import write
 
@@ -51,8 +52,8 @@ def test_prose_never_becomes_markup(text):
 
 @given(st.text())
 def test_a_quoted_string_means_the_same_in_toml_and_yaml(text):
-    assert tomllib.loads(f"a = {quoted(text)}")["a"] == text
-    assert YAML(typ="safe", pure=True).load(f"a: {quoted(text)}")["a"] == text
+    assert tomllib.loads(f"a = {double_quoted(text)}")["a"] == text
+    assert YAML(typ="safe", pure=True).load(f"a: {double_quoted(text)}")["a"] == text
 
 
 def test_the_workflow_names_secrets_and_works_in_the_evals_folder(tmp_path):

@@ -74,7 +74,7 @@ def _commit_versions(example: Path, root: Path, eval_folder: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Contents only: an installed package may be read-only, and has bytecode beside its files."""
+    """Copy files without their modes or bytecode, since an installed package may be read-only."""
     for path in source.rglob("*"):
         if path.is_file() and "__pycache__" not in path.parts:
             copy = target / path.relative_to(source)

@@ -43,7 +43,9 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Call:
+class EntrySignature:
+    """How to call the entry point, and what it returns."""
+
     parameters: list[Parameter] = field(default_factory=list)
     method: str | None = None
     """The entry point is this method, of a class that has to be made first."""
@@ -53,13 +55,13 @@ class Call:
     """The kind of each field. Empty for a plain value; None if it is not declared."""
 
 
-def read_call(target: Target) -> Call:
-    """A decorator is taken to pass its arguments on: the author reviews the result."""
+def read_call(target: Target) -> EntrySignature:
+    """Read the entry point's signature. A decorator is assumed to pass its arguments on."""
     function = called(target.reader, target.value)
     if function is None:
-        return Call()
+        return EntrySignature()
     fields, owner = returned_fields(target.reader, function), function.needs_instance
-    return Call(
+    return EntrySignature(
         _parameters(function),
         method=target.reference.rpartition(".")[2] if owner else None,
         constructor=_needs(target, owner) if owner else [],
@@ -111,7 +113,7 @@ class Variables:
 
 
 def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
-    """Those that the entry point's module imports, however indirectly. Without one, all."""
+    """Parse the modules that the entry point imports, directly or not. With none, parse all."""
     if entry_module is None:
         paths = [
             path
@@ -138,7 +140,7 @@ def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
 
 
 def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> list[str]:
-    """Code whose prose changed, and changed text files that the code names or calls prompts."""
+    """Guess the prompt files: code whose prose changed, and changed text that the code names."""
     literals = " ".join(_strings(modules))
 
     def is_prompt(path: str) -> bool:
@@ -155,7 +157,7 @@ def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> lis
 
 
 def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
-    """Those in the code; failing that, in its settings. Each with its provider, if known."""
+    """List the models that the code names, or else its settings, with providers where known."""
     settings = [
         p
         for p in searched_files(tree, "")
@@ -169,7 +171,7 @@ def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
 
 
 def variables(modules: list[ast.Module], models: list[str]) -> Variables:
-    """SDKs read their provider's key themselves, so it is needed even if the app never names it."""
+    """List the variables that the app reads, and the provider's key, which its SDK reads."""
     read = sorted(each for module in modules for each in _variables_read(module))
     needed = [name for name, is_required in read if is_required or _SECRET.search(name)]
     usual = {usual_variables(id) for id in models}
@@ -204,7 +206,7 @@ def _with_provider(id: str) -> str:
 
 
 def _variables_read(module: ast.Module) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether its absence raises."""
+    """Yield each variable's name, and whether its absence raises."""
     for node in ast.walk(module):
         match node:
             case ast.Subscript(value=how, slice=ast.Constant(value=str(name)), ctx=ast.Load()):

@@ -1,15 +1,11 @@
 """Drafting the first plan of an eval, and writing its files."""
 
-import io
 import os
 import re
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-
-from ruamel.yaml import YAML
 
 from scaffolder.cases.case import column, field_names, fold
 from scaffolder.cases.formats.reading import read_records
@@ -21,7 +17,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm
 from scaffolder.files import write_text
 from scaffolder.generate.starter import clues
-from scaffolder.generate.starter.clues import Call, Parameter, read_call
+from scaffolder.generate.starter.clues import EntrySignature, Parameter, read_call
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.baseline import find_baseline
 from scaffolder.git.repository import Repository
@@ -29,6 +25,7 @@ from scaffolder.plan.document import parse_plan
 from scaffolder.plan.expressions import METHODS
 from scaffolder.plan.values import is_identifier
 from scaffolder.templating import template_environment
+from scaffolder.yaml_text import to_yaml
 
 _ID = ("id", "case_id", "uid", "uuid")
 _EXPECTED = ("expected", "gold", "correct", "true", "reference", "target", "ideal")
@@ -38,7 +35,7 @@ _MOST_NAMED = 12
 
 
 class CaseFile:
-    """`wanted` finds the header and spells its fields. Faulty rows are left to the checker."""
+    """The fields of a file of cases. `wanted` helps to find the header. Bad rows are ignored."""
 
     def __init__(self, path: Path, wanted: Iterable[str]) -> None:
         self._records = read_records(path, [*wanted, "control"], problems=Problems())
@@ -61,7 +58,7 @@ class CaseFile:
         return named[0] if len(named) == 1 else None
 
     def find(self, *names: str) -> str | None:
-        """The field with one of these names in any spelling: at the top, or else in one place."""
+        """Find the field with one of these names, in any spelling. A top-level one comes first."""
         for name in map(fold, names):
             exact = [field for field in self.fields if fold(field) == name]
             nested = [field for field in self.fields if fold(field.rpartition(".")[2]) == name]
@@ -75,9 +72,11 @@ class CaseFile:
 
 @dataclass
 class Draft:
+    """What could be read from the app and the cases for a first plan."""
+
     name: str
     entry_point: str | None
-    call: Call = field(default_factory=Call)
+    call: EntrySignature = field(default_factory=EntrySignature)
     baseline: str | None = None
     files: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
@@ -145,7 +144,7 @@ class Draft:
 
 
 def draft_plan(folder: Path, entry_point: str | None, cases: Path | None) -> Draft:
-    """For a plan in `folder`, which is `evals/NAME` and need not exist."""
+    """Read the app and the cases for a plan in `folder`, which need not exist yet."""
     draft = Draft(folder.name, entry_point)
     if code := _working_tree(folder, entry_point):
         if entry_point:
@@ -158,7 +157,7 @@ def draft_plan(folder: Path, entry_point: str | None, cases: Path | None) -> Dra
 
 
 def _working_tree(folder: Path, entry_point: str | None) -> Codebase | None:
-    """None where the checker will have something to say, such as that there is no repository."""
+    """Open the app's code, or return None for a problem that `check` will report."""
     with suppress(ScaffoldError):
         source = AppSource(App(entry_point=entry_point or "", model="", repo="../.."), folder)
         return Codebase(source, source.tree(Arm("candidate")))
@@ -188,7 +187,7 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
 
 
 def _access(root: str, dotted: str | None) -> str:
-    """`case.route`, or `case['Expected route']`."""
+    """Write a field's access as `case.route`, or `case['Expected route']`."""
     return root + "".join(map(_step, dotted.split("."))) if dotted else root
 
 
@@ -240,34 +239,19 @@ def _name_from(text: str) -> str:
 
 
 def _refuse_malformed(name: str, entry_point: str | None) -> None:
-    """By the plan's own rules, and in their words."""
-    given = f"name: {_yaml(name)}\nprompts: {{entry_point: {_yaml(entry_point or 'a:b')}}}"
+    """Raise the error that `check` would give for this name or entry point."""
+    given = f"name: {to_yaml(name)}\nprompts: {{entry_point: {to_yaml(entry_point or 'a:b')}}}"
     for problem in parse_plan(given, Path("plan.yaml")).problems:
         if problem.finding.at in (("name",), ("prompts", "entry_point")):
             raise ScaffoldError(problem.finding.message, help=problem.finding.help)
 
 
 def _render(name: str, draft: Draft) -> str:
-    environment = template_environment("init", {"yaml": _yaml, "some": _some})
+    environment = template_environment("init", {"yaml": to_yaml, "some": _some})
     return environment.get_template(f"{name}.jinja").render(vars(draft), draft=draft)
 
 
-def _yaml(value: object) -> str:
-    """On one line, and quoted only where it has to be, so that it is safe in a comment too."""
-    yaml, stream = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = True, sys.maxsize
-    yaml.representer.sort_base_mapping_type_on_output = False
-    # Only double quotes can escape a line break.
-    if re.search(r"\\[nrxuU]", repr(value)):
-        yaml.default_style = '"'  # type: ignore[assignment]
-    # A scalar is written inside a list, where the rules for quoting are strictest.
-    is_scalar = isinstance(value, str)
-    yaml.dump([value] if is_scalar else value, stream)
-    text = stream.getvalue().strip()
-    return text[1:-1] if is_scalar else text
-
-
 def _some(names: Iterable[str]) -> str:
-    """For a comment or a question, where a name need only be recognised."""
+    """List the first few names, made safe for a comment or a question."""
     shown = [re.sub(r"[^\w ./:@-]", "?", name[:60]) for name in names]
     return ", ".join(shown[:_MOST_NAMED]) + (" and more" if shown[_MOST_NAMED:] else "")

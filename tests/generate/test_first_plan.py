@@ -82,7 +82,7 @@ def test_answering_the_questions_gives_a_plan_without_errors(app):
     }
     assert to_do(plan) == list(answers)
     replies = iter(answers.values())
-    parts = [line.partition("'TODO") for line in plan.read_text().splitlines()]
+    parts = [line.partition('"TODO') for line in plan.read_text().splitlines()]
     plan.write_text("".join(f"{key}{asked and next(replies)}\n" for key, asked, _ in parts))
     assert to_do(plan) == []
 

@@ -6,19 +6,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import MANIFEST
 from scaffolder.git.repository import Repository
+from scaffolder.plan.document import Document
 
 
 @dataclass(frozen=True)
-class Site:
+class ProjectFolders:
     """A project's folder, the root of its repository (None if it has none) and the app's root."""
 
-    folder: Path
+    project: Path
     root: Path | None
     app_root: Path
 
     @classmethod
-    def of(cls, folder: Path, app_root: Path) -> "Site":
+    def for_plan(cls, document: Document, out: Path | None = None) -> "ProjectFolders":
+        """Place a plan's project: in `out`, or else beside the plan."""
+        app_root = Repository.find(document.folder / (document.plan.prompts.repo or ".")).root
+        if out is None:
+            # The app's root is no place for another README.md and pyproject.toml.
+            is_loose = document.folder == app_root and not (app_root / MANIFEST).exists()
+            out = app_root / "evals" / document.plan.name if is_loose else document.folder
+        folder = out.resolve()
         existing = next(each for each in (folder, *folder.parents) if each.is_dir())
         try:
             return cls(folder, Repository.find(existing).root, app_root)
@@ -32,15 +41,15 @@ class Site:
     @property
     def from_root(self) -> str:
         """The project's folder, from the root of its repository."""
-        return relative(self.folder, self.root or self.folder)
+        return relative(self.project, self.root or self.project)
 
     @property
     def to_app(self) -> str:
-        return relative(self.app_root, self.folder)
+        return relative(self.app_root, self.project)
 
     def checkouts(self) -> tuple[str, str]:
-        """Where CI puts this repository and the app's, so that `prompts.repo` holds there too."""
-        route = relative(self.app_root, self.root or self.folder)
+        """Choose where CI checks out this repository and the app's, so `prompts.repo` holds."""
+        route = relative(self.app_root, self.root or self.project)
         own = "/".join([".eval"] * route.split("/").count("..")) or "."
         return own, posixpath.normpath(posixpath.join(own, route))
 
