@@ -20,8 +20,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from scaffolder.verdict.stats.collapse import score_extremes
-from scaffolder.verdict.stats.estimate import ALPHA
+from scaffolder.verdict.stats.estimate import ALPHA, score_extremes
 from scaffolder.verdict.stats.intervals import Floats, Quantity, interval, paired_interval
 
 POPULATION = 20_000

@@ -24,8 +24,12 @@ from scaffolder.plan.expressions import Expression
 from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.plan.values import UnreadableError
 from scaffolder.verdict.stats import power
-from scaffolder.verdict.stats.collapse import collapse_distances, score_extremes
-from scaffolder.verdict.stats.estimate import FEWEST_UNITS, SIGN_TEST_FLOOR
+from scaffolder.verdict.stats.estimate import (
+    FEWEST_UNITS,
+    SIGN_TEST_FLOOR,
+    collapse_distances,
+    score_extremes,
+)
 
 Truths = list[bool | None]
 """One for each case. None where the answer depends on the run."""
@@ -169,7 +173,7 @@ class Sample:
                 groups,
                 effect,
                 variance=(differing - effect**2) / size,
-                reach=1 if groups < FEWEST_UNITS else 1 / sqrt(size),
+                offset=1 if groups < FEWEST_UNITS else 1 / sqrt(size),
                 differing=1 - (1 - differing) ** size,
                 comparisons=self.comparisons,
             )

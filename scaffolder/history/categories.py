@@ -13,7 +13,7 @@ from scaffolder.experiment import Experiment, Measure, NoGuardrail
 from scaffolder.phrases import counted, excerpt
 from scaffolder.store.cache import digest
 from scaffolder.store.table import Table
-from scaffolder.verdict.estimation.evidence import Reader
+from scaffolder.verdict.estimation.evidence import EvidenceReader
 from scaffolder.verdict.estimation.figures import figure_of
 from scaffolder.verdict.result import Figure
 
@@ -74,7 +74,7 @@ def category_scores(
             groups.setdefault(_category(case, table.category), []).append(index)
     if not groups:
         return {}
-    metric = Reader(table, metric_alone(measure), experiment.columns).metric
+    metric = EvidenceReader(table, metric_alone(measure), experiment.columns).metric
     scores: dict[str, dict[str, Figure]] = {arm: {} for arm in table.arms}
     for name, members in sorted(groups.items()):
         key = recorded_name(name, recorded)

@@ -15,7 +15,7 @@ from scaffolder.verdict import sentences
 from scaffolder.verdict.breakdown import describe_arm, flips_of, names_of, shown_ids, slices_of
 from scaffolder.verdict.decision_rule import Rule, Ruling
 from scaffolder.verdict.estimation.cells import Lineage
-from scaffolder.verdict.estimation.evidence import Evidence, Reader
+from scaffolder.verdict.estimation.evidence import Evidence, EvidenceReader
 from scaffolder.verdict.estimation.figures import reaches
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.gates import shortfall
@@ -54,7 +54,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     """
     _refuse_repeated_names(measure)
     measure = measure.map(lambda number: _directed(number, table, columns))
-    reader = Reader(table, measure, columns)
+    reader = EvidenceReader(table, measure, columns)
     is_synthetic = np.array([case.synthetic for case in table.cases], dtype=np.bool_)
     synthetic_cases = int(is_synthetic.sum())
     left_out = is_synthetic & (measure.headline == "real")

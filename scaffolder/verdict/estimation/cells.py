@@ -26,7 +26,7 @@ _SPENT = ("seconds", "tokens", "cost")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnValues:
     """A source, row by row. NaN is unknown, and infinity is a number that was not finite."""
 
     values: Floats
@@ -54,7 +54,7 @@ _STAND_INS = (_Unusable(), None, 0.0, True)
 
 
 class Cells:
-    """`labels` puts people's passes and fails, by column and row, in place of the judge's."""
+    """One arm's columns. `labels`, by column and row, replace the judge's passes and fails."""
 
     def __init__(
         self,
@@ -69,10 +69,10 @@ class Cells:
         self._computed = {each.name: each for each in columns if isinstance(each, Computed)}
         self._labels = labels or {}
         self._columns: dict[str, Sequence[Any]] = {}
-        self._readings: dict[tuple[Source, bool], Reading] = {}
+        self._readings: dict[tuple[Source, bool], ColumnValues] = {}
 
     def rows_with(self, *kinds: str) -> list[int]:
-        """The rows with an error of one of these kinds."""
+        """List the rows with an error of one of these kinds."""
         return [row for row, errors in self.errors.items() if any(e.kind in kinds for e in errors)]
 
     def column(self, name: str) -> Sequence[Any]:
@@ -81,21 +81,21 @@ class Cells:
         return self._columns[name]
 
     def gaps(self, name: str) -> list[int]:
-        """The rows on which a column is unknown."""
+        """List the rows on which a column is unknown."""
         if name == "output":
             return [*self.rows_with(*NO_OUTPUT), *self.table.arms[self.arm].redacted]
         cells = self.column(name)
         return [row for row, cell in enumerate(cells) if cell is None] if None in cells else []
 
-    def read(self, source: Source, *, flag: bool) -> Reading:
-        """A source as booleans (`flag`) or as numbers."""
+    def read(self, source: Source, *, flag: bool) -> ColumnValues:
+        """Read a source as booleans (`flag`) or as numbers."""
         if (source, flag) not in self._readings:
             cells = self.column(source) if isinstance(source, str) else self._apply(source)
             self._readings[source, flag] = self._typed(cells, source, flag)
         return self._readings[source, flag]
 
     def _completed(self, name: str) -> Sequence[Any]:
-        """The stored column, computed again where labels or known inputs settle a cell."""
+        """Read a stored column, and recompute the cells that labels or known inputs settle."""
         cells = self.table.column(self.arm, name)
         changes: dict[int, Any] = dict(self._labels.get(name, {}))
         if name in _SPENT:
@@ -126,7 +126,7 @@ class Cells:
         return results
 
     def _apply_to(self, function: RowFunction, rows: set[int]) -> dict[int, Any]:
-        """The result on each row if it is the same whatever the unknown cells are, else None."""
+        """Compute each row, giving None where the result depends on an unknown cell."""
         if not rows:
             return {}
         names = reads(function)
@@ -152,7 +152,7 @@ class Cells:
         first = next((cell for cell in stored if cell is not None), None)
         return name in self.table.judged or isinstance(first, _BOOLEAN)
 
-    def _typed(self, cells: Sequence[Any], source: Source, flag: bool) -> Reading:
+    def _typed(self, cells: Sequence[Any], source: Source, flag: bool) -> ColumnValues:
         kinds = set(map(type, cells)) - {type(None)}
         wrong = {kind for kind in kinds if not issubclass(kind, _BOOLEAN if flag else NUMERIC)}
         faults = {}
@@ -167,7 +167,9 @@ class Cells:
         for row in np.flatnonzero(np.isnan(values)).tolist():
             if cells[row] is not None:
                 values[row] = np.inf
-        return Reading(values, all(issubclass(kind, _BOOLEAN) for kind in kinds - wrong), faults)
+        return ColumnValues(
+            values, all(issubclass(kind, _BOOLEAN) for kind in kinds - wrong), faults
+        )
 
     def _fault(self, cell: Any, source: Source, flag: bool) -> str:
         subject = f"`{source}`" if isinstance(source, str) else "its row function"
@@ -178,7 +180,7 @@ class Cells:
 
 
 def describe_error(error: Exception, sealed: bool) -> str:
-    """Without the message on a sealed table, since it may quote a case."""
+    """Name an error. A sealed table gets no message, since it may quote a case."""
     name = type(error).__name__
     return name if sealed else excerpt(f"{name}: {error}")
 
@@ -192,7 +194,7 @@ def _common_result(function: RowFunction, calls: Iterable[tuple[Any, ...]]) -> A
 
 
 def value_sources(number: Number) -> Sequence[Source]:
-    """What a number takes from each row that it selects."""
+    """List what a number takes from each row that it selects."""
     match number.value:
         case Mean(of=source):
             return [source]
@@ -214,20 +216,20 @@ class Lineage:
         return self._behind(value_sources(number))
 
     def columns(self, number: Number) -> list[str]:
-        """Those behind the value and the filter."""
+        """List the columns behind a number's value and its filter."""
         return self._behind([*value_sources(number), *([number.where] if number.where else [])])
 
     def judged(self, number: Number) -> list[str]:
-        """The judged columns that a number rests on."""
+        """List the judged columns that a number rests on."""
         return [name for name in self.columns(number) if name in self._judged]
 
     def rests_on_answers(self, source: Source) -> bool:
-        """Whether it reads more than the case, so that it can differ between arms."""
+        """Tell whether a source reads more than the case, so that it can differ between arms."""
         of_the_case = {"case", "control", "synthetic", *self._reads}
         return not of_the_case.issuperset(self._behind([source]))
 
     def not_recomputable(self, number: Number) -> list[str]:
-        """The columns between a number and the judge whose functions were not given."""
+        """List the columns between a number and the judge whose functions were not given."""
         return [
             name
             for name in self.columns(number)

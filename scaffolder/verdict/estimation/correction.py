@@ -29,7 +29,7 @@ Interval = TypeVar("Interval", bound=Estimate)
 
 
 def random_labels(table: Table, arm: str, columns: Sequence[str]) -> dict[str, dict[int, bool]]:
-    """By column and row. A row on which two people disagree has no label."""
+    """Collect an arm's random labels by column and row, except where two people disagree."""
     votes: dict[str, dict[int, set[bool]]] = {name: defaultdict(set) for name in columns}
     for label in table.labels:
         if label.random and label.column in votes:
@@ -42,7 +42,7 @@ def random_labels(table: Table, arm: str, columns: Sequence[str]) -> dict[str, d
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelSample:
     """The cases that were drawn for labelling, and each arm's rows that need no further label."""
 
     drawn: Mask
@@ -50,7 +50,7 @@ class Sample:
     repeats: int
 
     @classmethod
-    def of(cls, arms: Mapping[str, Cells], columns: Sequence[str]) -> "Sample":
+    def of(cls, arms: Mapping[str, Cells], columns: Sequence[str]) -> "LabelSample":
         table = next(iter(arms.values())).table
         ids = {each.case_id for each in table.labels if each.random and each.column in columns}
         settled = {}
@@ -61,11 +61,11 @@ class Sample:
         return cls(drawn, settled, table.repeats)
 
     def kept(self, arm: str) -> Mask:
-        """A drawn case counts by its labelled repeats alone, for the judge and people alike."""
+        """Select the rows to use. A drawn case counts by its labelled repeats alone."""
         return self.settled[arm] | ~np.repeat(self.drawn, self.repeats)
 
     def why_biased(self, arm: str, cases: Indices) -> str | None:
-        """Dropping the unlabelled cases would keep mostly those whose output did not change."""
+        """Object if a drawn case has no label: the rest are mostly outputs that did not change."""
         drawn = cases[self.drawn[cases]]
         missing = int((~self.settled[arm].reshape(-1, self.repeats)[drawn].any(axis=1)).sum())
         if not missing:
@@ -78,7 +78,7 @@ class Sample:
     def why_uninformative(
         self, judged: Mapping[str, Observed], table: Table, arm: str
     ) -> str | None:
-        """Labels that only ever match both arms at once say nothing about what changed."""
+        """Object if every label matches both arms, since such labels say nothing of the change."""
         baseline = table.baseline.name
         labels = [each for each in table.labels if each.random]
         if any(bool(each.rows.get(baseline)) != bool(each.rows.get(arm)) for each in labels):
@@ -109,7 +109,7 @@ def with_people(judged: Observed, people: Observed) -> Scenarios:
 
 
 class CorrectedEstimator(SumEstimator):
-    """For rows that carry `people`. Labels are drawn by case, so the correction is made by case."""
+    """Corrects a judged number, case by case. Its rows must carry `people`."""
 
     def __init__(self, judged: SumEstimator, drawn: Mask) -> None:
         super().__init__(judged.quantity)
@@ -153,14 +153,14 @@ class CorrectedEstimator(SumEstimator):
 
 
 def _ungrouped(rows: Rows) -> Rows:
-    """As if each case were its own family."""
+    """Treat each case as its own family."""
     return replace(rows, units=None)
 
 
 def _widened(
     found: Interval, grouped: Estimate, ungrouped: Estimate, floor: float, ceiling: float
 ) -> Interval:
-    """Stretched by as much as resampling whole families stretches the uncorrected interval."""
+    """Stretch an interval by as much as families stretch the uncorrected one."""
     if found.value is None or found.low is None or found.high is None:
         return found
     if (

@@ -29,7 +29,10 @@ Record = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Rows:
-    """The repeats of a case are adjacent. Values on rows that are not `selected` mean nothing."""
+    """The columns that one number reads in one arm, as arrays.
+
+    The repeats of a case are adjacent. Values on rows that are not `selected` mean nothing.
+    """
 
     columns: list[NDArray[Any]]
     selected: Mask
@@ -44,7 +47,7 @@ class Rows:
         return len(self.selected) // self.repeats
 
     def by_case(self, values: NDArray[Any]) -> NDArray[Any]:
-        """One line per case, with its repeats side by side."""
+        """Reshape to one line per case, with its repeats side by side."""
         return values.reshape(-1, self.repeats)
 
     def by_unit(self, totals: Floats) -> Floats:
@@ -53,7 +56,7 @@ class Rows:
         return np.array([np.bincount(self.units, column) for column in totals.T], np.float64).T
 
     def only(self, keep: Mask) -> Self:
-        """The same cases, with the other rows deselected."""
+        """Deselect the rows outside `keep`. The cases stay the same."""
         people = self.people and self.people.only(keep)
         return replace(self, selected=self.selected & keep, people=people)
 
@@ -87,7 +90,7 @@ class SumEstimator:
         self.why_undefined = "its denominator is zero"
 
     def case_totals(self, rows: Rows) -> Floats:
-        """Averaged over repeats, so that counts are of cases and each case weighs the same."""
+        """Average each case's repeats, so that counts are of cases and each weighs the same."""
         sums = [rows.by_case(np.where(rows.selected, c, 0.0)).sum(axis=1) for c in rows.columns]
         if self.quantity.kind == "pooled":
             return np.array([each / rows.repeats for each in sums]).T
@@ -108,7 +111,7 @@ class SumEstimator:
         return paired_interval(*totals, self.quantity, comparisons=comparisons)
 
     def counts(self, rows: Rows) -> tuple[float, float] | None:
-        """Numerator and denominator, if the number is a rate or one sum over another."""
+        """Return numerator and denominator, if the number is a rate or one sum over another."""
         sums, value = self.case_totals(rows).sum(axis=0).tolist(), self.value(rows)
         if self.quantity.kind == "mean" or len(sums) != 2 or value is None:
             return None
@@ -116,13 +119,13 @@ class SumEstimator:
         return next(ratios, None)
 
     def row_values(self, rows: Rows) -> Floats:
-        """Each row's own value of the number, selected or not."""
+        """Compute each row's own value of the number, selected or not."""
         if self.quantity.kind == "pooled":
             return self.quantity.at(np.array(rows.columns).T)
         return rows.columns[0]
 
     def case_values(self, rows: Rows) -> Floats:
-        """Each case's own value of the number; NaN where it has none."""
+        """Compute each case's own value of the number, or NaN where it has none."""
         values = self.quantity.at(self.case_totals(rows))
         return np.where(rows.by_case(rows.selected).any(axis=1), values, np.nan)
 
@@ -154,7 +157,7 @@ class StatisticEstimator:
         return None
 
     def row_values(self, rows: Rows) -> Floats:
-        """A row has no value of its own, so its first column stands in."""
+        """Return the first column, since a row has no value of a statistic by itself."""
         return np.array([cell if isinstance(cell, NUMERIC) else np.nan for cell in rows.columns[0]])
 
     def _of_units(self, units: list[list[Record]]) -> float | None:
@@ -235,7 +238,7 @@ class Observed:
         return replace(self, rows=self.rows.only(keep))
 
     def failing(self, failed: Mask, rises: bool) -> Self:
-        """With the worst outcome, for certain, on the rows that `failed`."""
+        """Give the rows that `failed` the worst outcome, so that they are no longer unknown."""
         if not (failed & self.unknown).any():
             return self
         worst = self.scenarios.least if rises else self.scenarios.most
@@ -270,7 +273,7 @@ class Observed:
         return Scenarios(self.known, least, most, self.unknown)
 
     def _completions(self) -> Iterator[Rows]:
-        """Every column's gaps at one end of its range, with the unsure rows taken or left."""
+        """Fill each column's gaps with either end of its range, with or without unsure rows."""
         ends = [
             (each.least, each.most) if gaps.any() else (each.least,)
             for each, gaps in zip(self.ranges, self.gaps, strict=True)

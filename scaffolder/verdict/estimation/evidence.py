@@ -10,7 +10,7 @@ from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import Cells, Lineage
 from scaffolder.verdict.estimation.correction import (
     CorrectedEstimator,
-    Sample,
+    LabelSample,
     random_labels,
     why_too_few,
     with_people,
@@ -62,27 +62,7 @@ class Evidence:
         )
 
 
-def changes_of(
-    figures: Mapping[str, Figure], contrasts: Mapping[str, Contrast]
-) -> dict[str, Change]:
-    return {
-        arm: contrasts[arm].change if arm in contrasts else Change() for arm in list(figures)[1:]
-    }
-
-
-def contrasts_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Contrast]:
-    """The intervals are widened so that they hold for all the arms together."""
-    baseline, *others = figures
-    return {
-        arm: contrast_of(
-            series.estimator, series.baseline.scenarios, series.arms[arm].scenarios, len(others)
-        )
-        for arm in others
-        if figures[baseline].value is not None and figures[arm].value is not None
-    }
-
-
-class Reader:
+class EvidenceReader:
     """Reads the table once, and then works out the numbers on any set of its cases."""
 
     def __init__(self, table: Table, measure: Measure, columns: Sequence[Column]) -> None:
@@ -130,7 +110,7 @@ class Reader:
 
     def _correct(self, evidence: Evidence, index: int, cases: Indices) -> None:
         """Put corrected figures in place of the judge's, for each arm whose labels allow it."""
-        sample = Sample.of(self._cells, evidence.judged_by)
+        sample = LabelSample.of(self._cells, evidence.judged_by)
         estimator, drawn = evidence.series.estimator, sample.drawn[cases]
         baseline, *others = evidence.figures
         reasons = {arm: self._why_not(evidence, sample, arm, cases) for arm in evidence.contrasts}
@@ -156,7 +136,10 @@ class Reader:
             evidence.contrasts[arm] = replace(contrast, change=change)
         evidence.corrected_by = int(drawn.sum())
 
-    def _why_not(self, evidence: Evidence, sample: Sample, arm: str, cases: Indices) -> str | None:
+    def _why_not(
+        self, evidence: Evidence, sample: LabelSample, arm: str, cases: Indices
+    ) -> str | None:
+        """Say why people's labels cannot correct this arm's figure, if they cannot."""
         series, baseline = evidence.series, next(iter(evidence.figures))
         if not isinstance(series.estimator, SumEstimator):
             return "only rates, means and pooled numbers can be corrected"
@@ -176,7 +159,28 @@ class Reader:
         return self._read({a: Cells(table, a, self._columns, labels[a]) for a in table.arms})
 
 
+def changes_of(
+    figures: Mapping[str, Figure], contrasts: Mapping[str, Contrast]
+) -> dict[str, Change]:
+    return {
+        arm: contrasts[arm].change if arm in contrasts else Change() for arm in list(figures)[1:]
+    }
+
+
+def contrasts_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Contrast]:
+    """Compare each arm with the baseline, with intervals that hold for all arms together."""
+    baseline, *others = figures
+    return {
+        arm: contrast_of(
+            series.estimator, series.baseline.scenarios, series.arms[arm].scenarios, len(others)
+        )
+        for arm in others
+        if figures[baseline].value is not None and figures[arm].value is not None
+    }
+
+
 def _units(table: Table) -> Indices | None:
+    """Give each case the number of its family, or return None if each is its own."""
     names = [case.unit for case in table.cases]
     distinct = dict.fromkeys(names)
     if len(distinct) == len(names):

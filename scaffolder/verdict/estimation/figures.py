@@ -22,7 +22,7 @@ class Contrast:
 
 
 def why_missing(series: Series, arm: str) -> str | None:
-    """Why an arm has no value of the number, if it has none."""
+    """Say why an arm has no value of the number, if it has none."""
     seen = series.arms[arm]
     for reason, rows in seen.unbounded.items():
         if count := int((rows & seen.rows.selected).sum()):
@@ -38,6 +38,7 @@ def why_missing(series: Series, arm: str) -> str | None:
 
 
 def figure_of(series: Series, arm: str, *, with_interval: bool = True) -> Figure:
+    """Estimate one arm's figure, or say why it has none."""
     seen = series.arms[arm]
     if reason := why_missing(series, arm):
         return Figure(reason=reason, unknown=int(seen.unknown.sum()))
@@ -49,6 +50,7 @@ def figure_of(series: Series, arm: str, *, with_interval: bool = True) -> Figure
 
 
 def spanning_figure(estimator: Estimator, rows: Scenarios, *, with_interval: bool = True) -> Figure:
+    """Estimate a figure whose interval covers the best and the worst case of the unknown rows."""
     unknown = int(rows.unknown.sum())
     extremes = (rows.least, rows.most) if unknown else (rows.known,)
     if with_interval:
@@ -64,6 +66,7 @@ def spanning_figure(estimator: Estimator, rows: Scenarios, *, with_interval: boo
 def contrast_of(
     estimator: Estimator, baseline: Scenarios, arm: Scenarios, comparisons: int
 ) -> Contrast:
+    """Estimate the change from the baseline in the best and the worst case of the unknown rows."""
     least = estimator.difference(baseline.most, arm.least, comparisons)
     unknown = baseline.unknown | arm.unknown
     if not unknown.any():
@@ -86,6 +89,7 @@ def contrast_of(
 
 
 def gate_of(number: Number, figure: Figure) -> Gate | None:
+    """Judge a figure against its limits, or return None if the number has none."""
     if not number.is_gate:
         return None
     if figure.value is None:
@@ -99,7 +103,7 @@ def gate_of(number: Number, figure: Figure) -> Gate | None:
 
 
 def possible(figure: Figure) -> tuple[float, float]:
-    """The least and the most that a figure with a value could be."""
+    """Return the least and the most that a figure with a value could be."""
     values = [each for each in (figure.least, figure.most) if each is not None]
     values = values or [figure.value or 0.0]
     return min(values), max(values)
@@ -111,7 +115,7 @@ def extreme(figure: Figure, *, highest: bool) -> float:
 
 
 def possible_change(before: Figure, after: Figure) -> tuple[float, float]:
-    """The least and the most that `after` minus `before` could be."""
+    """Return the least and the most that `after` minus `before` could be."""
     (old_least, old_most), (new_least, new_most) = possible(before), possible(after)
     return new_least - old_most, new_most - old_least
 
@@ -128,7 +132,7 @@ def within_budget(number: Number, value: float) -> bool:
 
 
 def reaches(value: float, level: float) -> bool:
-    """`value >= level`, forgiving the rounding of a sum: 2 of 40 is at most 5%."""
+    """Test `value >= level`, forgiving the rounding of a sum: 2 of 40 is at most 5%."""
     return value >= level or isclose(value, level, rel_tol=1e-9, abs_tol=1e-15)
 
 

@@ -18,8 +18,8 @@ from scaffolder.row_functions import reads
 from scaffolder.verdict.estimation.cells import (
     MOST_ENUMERATED,
     Cells,
+    ColumnValues,
     Lineage,
-    Reading,
     Source,
     value_sources,
 )
@@ -34,7 +34,7 @@ from scaffolder.verdict.estimation.estimators import (
     SumEstimator,
     mask_of,
 )
-from scaffolder.verdict.stats.collapse import score_extremes
+from scaffolder.verdict.stats.estimate import score_extremes
 from scaffolder.verdict.stats.intervals import Quantity
 
 _USAGE = ("cost", "tokens")
@@ -42,6 +42,8 @@ _USAGE = ("cost", "tokens")
 
 @dataclass(frozen=True)
 class Series:
+    """One number's rows in every arm, with the estimator that sums them up."""
+
     number: Number
     estimator: Estimator
     arms: dict[str, Observed]
@@ -62,7 +64,7 @@ class Series:
         return replace(self, arms={arm: seen.take(cases) for arm, seen in self.arms.items()})
 
     def failing(self, arms: Mapping[str, Cells]) -> Self:
-        """With every error of the app's own counted as the worst outcome."""
+        """Count every error of the app's own as the worst outcome."""
         failed = {arm: mask_of(cells.rows_with("app"), cells.size) for arm, cells in arms.items()}
         rises = self.number.rises
         return replace(self, arms={a: o.failing(failed[a], rises) for a, o in self.arms.items()})
@@ -73,7 +75,7 @@ class _Column:
     """`cells` is what the number gets, and `reading` is the same as numbers."""
 
     cells: NDArray[Any]
-    reading: Reading
+    reading: ColumnValues
     gaps: Mask
     unbounded: dict[str, Mask]
 
@@ -81,7 +83,7 @@ class _Column:
 def read_series(
     number: Number, arms: Mapping[str, Cells], units: Indices | None, behind: Sequence[str]
 ) -> Series:
-    """`behind` names the columns that the number's value rests on."""
+    """Read a number from every arm. `behind` names the columns that its value rests on."""
     sources = value_sources(number)
     if not sources:
         raise ScaffoldError(
@@ -171,7 +173,7 @@ def _column(number: Number, source: Source, cells: Cells, usage: str | None) -> 
 
 
 def _ranges(number: Number, across_arms: Sequence[Sequence[_Column]]) -> list[Range]:
-    """Each column's range over all arms. A boolean's is both values, seen or not."""
+    """Find each column's range over all arms. A boolean's is both values, seen or not."""
     values = [np.concatenate([arm.reading.values for arm in column]) for column in across_arms]
     ranges = []
     for index, column in enumerate(across_arms):
@@ -185,7 +187,7 @@ def _ranges(number: Number, across_arms: Sequence[Sequence[_Column]]) -> list[Ra
     return ranges
 
 
-def _commonest_fault(readings: Sequence[Reading], selected: Mask) -> str | None:
+def _commonest_fault(readings: Sequence[ColumnValues], selected: Mask) -> str | None:
     faults = {row: text for each in readings for row, text in each.faults.items() if selected[row]}
     if not faults:
         return None
@@ -193,7 +195,7 @@ def _commonest_fault(readings: Sequence[Reading], selected: Mask) -> str | None:
 
 
 def _is_percent(estimator: Estimator, arms: Mapping[str, Observed], measured: bool) -> bool:
-    """A ratio of `measured` amounts, such as cost per token, is no share however small it is."""
+    """Tell whether the number is a share. A ratio of `measured` amounts, such as cost, never is."""
     if not isinstance(estimator, SumEstimator):
         return False
     if measured or estimator.quantity.kind != "pooled":
@@ -203,7 +205,7 @@ def _is_percent(estimator: Estimator, arms: Mapping[str, Observed], measured: bo
 
 
 def unfiltered(metric: Series, coverage: Series, cells: Cells, lineage: Lineage) -> Series | None:
-    """Of the rows that coverage counts and the metric could, the share that it finds true.
+    """Build the metric over every row that coverage counts, so that silence cannot raise it.
 
     None unless the metric is a rate whose filter depends on the answer. `cells` are any arm's.
     """
@@ -225,14 +227,14 @@ def unfiltered(metric: Series, coverage: Series, cells: Cells, lineage: Lineage)
             higher_is_better=number.rises,
         ),
         arms={
-            arm: _lifted(seen, coverage.arms[arm].only(eligible))
+            arm: _without_filter(seen, coverage.arms[arm].only(eligible))
             for arm, seen in metric.arms.items()
         },
     )
 
 
 def _eligible(where: Source, cells: Cells, lineage: Lineage) -> Mask:
-    """All rows but those that the filter drops whatever the answer, as for their language."""
+    """Select all rows but those that the filter drops whatever the answer, say by language."""
     eligible = np.ones(cells.size, dtype=np.bool_)
     if isinstance(where, str):
         return eligible
@@ -250,7 +252,7 @@ def _eligible(where: Source, cells: Cells, lineage: Lineage) -> Mask:
     return eligible
 
 
-def _lifted(metric: Observed, coverage: Observed) -> Observed:
+def _without_filter(metric: Observed, coverage: Observed) -> Observed:
     may_hold = metric.rows.selected & (metric.rows.columns[0] != 0)
     rows = replace(coverage.rows, columns=[may_hold.astype(np.float64)])
     return replace(metric, rows=rows, unsure=coverage.unsure, gaps=[may_hold & metric.unknown])

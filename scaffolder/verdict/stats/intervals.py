@@ -1,9 +1,13 @@
 """Intervals for one arm's value, and for the paired difference between two arms.
 
-Resampling alone cannot see past the sample, which is why it is too narrow on small sets. Every
-reach is a pair (downwards, upwards), on the scale of `Quantity.pulls`.
+The method is a Bayesian bootstrap, solved with a saddlepoint formula in place of random draws:
 
-Both are functions of the data alone: no seed, and no dependence on the order of units.
+1. The jackknife gives each unit's influence: how far it moves the number.
+2. Two pseudo-units are added as a prior, one below the value and one above. Resampling alone
+   cannot see past the sample, so it is too narrow on small sets. `prior_offsets` places them.
+3. The ends are quantiles of the mean influence under Dirichlet weights.
+
+An interval depends on the data alone: there is no seed, and the order of units does not matter.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,13 +18,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from scaffolder.verdict.stats.collapse import Extremes, collapse_distances
 from scaffolder.verdict.stats.estimate import (
     ALPHA,
     FEWEST_UNITS,
     Difference,
     Ends,
     Estimate,
+    Extremes,
+    collapse_distances,
     critical_z,
     missed_share,
     student,
@@ -39,7 +44,7 @@ _PAST_EXTREME = 1.25  # At 1, a few collapses that fall in one arm by chance nam
 SPREADS = 3.0
 """Pseudo-units this many standard deviations out widen an interval much as Student's t does."""
 
-_LARGEST_PULL = 1e150  # Its square is still a float. NaN fails the comparison too.
+_LARGEST_INFLUENCE = 1e150  # Its square is still a float. NaN fails the comparison too.
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Quantity:
 
     @classmethod
     def rate(cls, repeats: int = 1) -> Self:
-        """A share between 0 and 1, filtered or not."""
+        """Describe a share between 0 and 1, filtered or not."""
         return cls("rate", repeats=repeats)
 
     @classmethod
@@ -69,22 +74,22 @@ class Quantity:
 
     @classmethod
     def pooled(cls, formula: Callable[..., Any]) -> Self:
-        """Arithmetic over sums: `formula` gets one array per column, by position."""
+        """Describe arithmetic over sums. `formula` gets one array per column, by position."""
         return cls("pooled", formula)
 
     def at(self, sums: Floats) -> Floats:
-        """The formula at each row of column sums; NaN where it is undefined."""
+        """Apply the formula to each row of column sums. It gives NaN where it is undefined."""
         with np.errstate(all="ignore"):
             values = np.broadcast_to(self.formula(*sums.T), len(sums))
         return np.where(np.isfinite(values), values, np.nan)
 
     def value(self, totals: Floats) -> float | None:
-        """The number itself; None if there is no unit or a denominator is zero."""
+        """Compute the number, or None if there is no unit or a denominator is zero."""
         value = float(self.at(column_sums(totals)[None])[0]) if len(totals) else np.nan
         return None if np.isnan(value) else value
 
-    def pulls(self, totals: Floats) -> Floats:
-        """Each unit's jackknife deviation: for a plain mean, its distance from that mean.
+    def influences(self, totals: Floats) -> Floats:
+        """Compute each unit's jackknife influence: for a mean, its distance from that mean.
 
         All are NaN if the number is undefined without some one unit.
         """
@@ -93,7 +98,7 @@ class Quantity:
         return (units - 1) * (float(np.sort(without).mean()) - without)
 
     def counted(self, *arms: ArrayLike) -> list[Floats]:
-        """Each arm's totals, less the units that a rate's or mean's filter drops in every arm."""
+        """Return each arm's totals without the units that a filter drops in every arm."""
         matrices = [np.atleast_2d(np.asfortranarray(arm, np.float64).T).T for arm in arms]
         if self.kind == "pooled":
             return matrices
@@ -102,158 +107,8 @@ class Quantity:
         return matrices if selected.all() else [matrix[selected] for matrix in matrices]
 
 
-def column_sums(totals: Floats) -> Floats:
-    """Sorted before adding, so that not even the last bit depends on the order of units."""
-    return np.array([np.sort(column).sum() for column in totals.T])
-
-
-def margins(
-    pulls: Floats, reach: tuple[float, float], z: float, weight: float = 1.0
-) -> tuple[float, float]:
-    """How far the interval extends below and above the value.
-
-    Each unit weighs `weight`, and one pseudo-unit sits `reach` away on either side.
-    """
-    values, counts = _grouped(pulls)
-    values = np.append(values, [-reach[0], reach[1]])
-    weights = np.append(counts * weight, [PSEUDO_WEIGHT, PSEUDO_WEIGHT])
-    below, above = upper_quantile(-values, weights, z), upper_quantile(values, weights, z)
-    return max(below, 0.0), max(above, 0.0)
-
-
-def upper_quantile(values: Floats, weights: Floats, z: float) -> float:
-    """The quantile, `z` normal deviates up, of the mean of `values` under Dirichlet(`weights`)."""
-    total = float(weights.sum())
-    centre = float(weights @ values) / total
-    top = float(values.max()) - centre
-    if top <= 1e-12 * float(np.abs(values).max()):
-        return centre
-    scaled = (values - centre) / top
-
-    def tilted(log_odds: float) -> tuple[float, float]:
-        """A mean above the centre, and Barndorff-Nielsen's r* for the chance of passing it."""
-        odds = exp(log_odds)
-        shares = 1 / (1 + odds * (1 - scaled))
-        shares *= total / float(weights @ shares)
-        r = sqrt(max(-2 * float(weights @ np.log(shares)), 1e-18))
-        u = sqrt(max(float(weights @ (shares - 1) ** 2), 1e-18))
-        return float(weights @ (shares * scaled)) / total, r + log(u / r) / r
-
-    normal_guess = log(z / sqrt(float(weights @ scaled**2)))
-    root = _solve(lambda log_odds: tilted(log_odds)[1] - z, normal_guess)
-    return centre + top * tilted(root)[0]
-
-
-def _solve(rising: Callable[[float], float], start: float) -> float:
-    """The root of a smooth rising function, by secant steps of bounded length."""
-    x, error, slope = start, rising(start), 2.0
-    for _ in range(60):
-        if abs(error) < 1e-9:
-            break
-        step = min(max(-error / slope, -1.0), 1.0)
-        previous, error = error, rising(x + step)
-        x, slope = x + step, max((error - previous) / step, 0.05)
-    return x
-
-
-def _grouped(pulls: Floats) -> tuple[Floats, Floats]:
-    """Distinct values and their counts. Many are first rounded, far more finely than matters."""
-    values, counts = np.unique(pulls, return_counts=True)
-    if len(values) > _MOST_GROUPS:
-        cells = np.round(100 * np.arcsinh(values / values.std()))
-        starts = np.flatnonzero(np.diff(cells, prepend=-np.inf))
-        sums, counts = np.add.reduceat(values * counts, starts), np.add.reduceat(counts, starts)
-        values = sums / counts
-    return values, counts.astype(np.float64)
-
-
-def reach(arms: Sequence[Floats], pulls: Floats, quantity: Quantity) -> tuple[float, float]:
-    """The reach for one arm's value, or for the second arm minus the first."""
-    if quantity.kind == "rate":
-        return _rate_reach(arms, pulls, quantity.repeats)
-    least = max(
-        SPREADS * spread(pulls), _tied_share(arms, quantity) * _doubling_pull(arms, quantity)
-    )
-    down, up = max(-float(pulls.min()), 0.0), max(float(pulls.max()), 0.0)
-    if len(arms) > 1:
-        # Skew in a sample of differences is often one arm's outlier, which the other could match.
-        return (max(_PAST_EXTREME * max(down, up), least),) * 2
-    units = len(pulls)
-    return max(_stretched(down, up, units), least), max(_stretched(up, down, units), least)
-
-
-def spread(pulls: Floats) -> float:
-    """The root mean square of the pulls."""
-    return sqrt(float(np.sort(pulls**2).mean()))
-
-
-def _full_reach(arms: Sequence[Floats]) -> tuple[float, float]:
-    """A rate's furthest reach: a whole unit that fails or passes, or flips between two arms."""
-    down, up = _rate_extremes(arms[-1])
-    if len(arms) == 1:
-        return down, up
-    baseline_down, baseline_up = _rate_extremes(arms[0])
-    return down + baseline_up, up + baseline_down
-
-
-def _stretched(extreme: float, opposite: float, units: int) -> float:
-    """A point beyond the most extreme pull: further on the long side, and in a small sample."""
-    lopsided = min(extreme / opposite, _MOST_LOPSIDED) if opposite else 1.0
-    return extreme * (1 + _STRETCH * lopsided / sqrt(units))
-
-
-def _rate_reach(arms: Sequence[Floats], pulls: Floats, repeats: int) -> tuple[float, float]:
-    down, up = _full_reach(arms)
-    if len(pulls) < FEWEST_UNITS:
-        return down, up
-    share = sqrt(max(_cohesion(arm, repeats) for arm in arms))
-    least = SPREADS * spread(pulls)
-    return min(down, max(share * down, least)), min(up, max(share * up, least))
-
-
-def _rate_extremes(totals: Floats) -> tuple[float, float]:
-    """The pull of a unit that wholly fails or passes, as large as the typical case's unit."""
-    passed, cases = column_sums(totals).tolist()
-    size = float(np.sort(totals[:, 1] ** 2).sum()) * len(totals) / cases**2
-    return size * passed / cases, size * (1 - passed / cases)
-
-
-def _cohesion(totals: Floats, repeats: int) -> float:
-    """The share of a rate's variance that survives averaging over a unit's rows.
-
-    It is 1 / rows where a unit's rows are independent, and 1 where they always agree, as the
-    repeats of a deterministic app do.
-    """
-    passed, cases = totals[totals[:, 1] > 0].T
-    mixed, all_passed, all_cases = column_sums(
-        np.array([passed * (1 - passed / cases), passed, cases]).T
-    ).tolist()
-    variance = all_passed * (1 - all_passed / all_cases)
-    if variance <= 0:
-        return 1.0
-    return float(max(1 - mixed / variance, len(cases) / all_cases / repeats))
-
-
-def _tied_share(arms: Sequence[Floats], quantity: Quantity) -> float:
-    """How much of the sample sits on one value, and so says nothing of how large changes are."""
-    own = quantity.at(arms[-1]) - (quantity.at(arms[0]) if len(arms) > 1 else 0)
-    counts = np.unique(own[~np.isnan(own)], return_counts=True)[1]
-    return float((counts.max() - 1) / (counts.sum() - 1)) ** 2 if counts.sum() > 1 else 1.0
-
-
-def _doubling_pull(arms: Sequence[Floats], quantity: Quantity) -> float:
-    """The largest pull from doubling one column of an average unit. An all-zero column gains 1."""
-    pulls = []
-    for totals in arms:
-        sums, units = column_sums(totals), len(totals)
-        steps = column_sums(np.abs(totals)) / units
-        moved = quantity.at(sums + np.diag(np.where(steps > 0, steps, 1.0)))
-        pulls.append(units * np.abs(moved - quantity.at(sums[None])))
-    return float(np.nan_to_num(pulls).max())
-
-
 def interval(totals: ArrayLike, quantity: Quantity) -> Estimate:
-    """One arm's value. `Quantity` describes `totals`."""
+    """Estimate one arm's value with its interval. `Quantity` describes `totals`."""
     arms = quantity.counted(totals)
     return Estimate(*_estimate(arms, quantity, critical_z()), units=len(arms[0]))
 
@@ -261,35 +116,41 @@ def interval(totals: ArrayLike, quantity: Quantity) -> Estimate:
 def paired_interval(
     baseline: ArrayLike, candidate: ArrayLike, quantity: Quantity, *, comparisons: int = 1
 ) -> Difference:
-    """Candidate minus baseline, widened so that `comparisons` of them hold together."""
+    """Estimate candidate minus baseline, widened so that `comparisons` intervals hold together."""
     arms = quantity.counted(baseline, candidate)
     ends = _estimate(arms, quantity, critical_z(comparisons))
     return Difference(*ends, units=len(arms[0]), differing=count_differing(*arms))
 
 
-def count_differing(baseline: Floats, candidate: Floats) -> int:
-    """Units whose totals differ by more than rounding, also if only one arm selects them."""
-    return int((np.abs(candidate - baseline) > 1e-12 * np.abs(baseline)).any(axis=1).sum())
+def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:
+    value = value_of(arms, quantity)
+    if value is None or (influences := influences_of(arms, quantity)) is None:
+        return value, None, None
+    below, above = margins_of(arms, influences, quantity, z)
+    lowest, highest = limits_of(arms, quantity)
+    return value, max(value - below, lowest), min(value + above, highest)
 
 
 def value_of(arms: Sequence[Floats], quantity: Quantity) -> float | None:
-    """One arm's value, or the second arm's minus the first's."""
+    """Compute one arm's value, or the second arm's minus the first's."""
     values = [value for arm in arms if (value := quantity.value(arm)) is not None]
     if len(values) < len(arms):
         return None
     return values[0] if len(arms) == 1 else values[1] - values[0]
 
 
-def pulls_of(arms: Sequence[Floats], quantity: Quantity) -> Floats | None:
-    """Each unit's pull on `value_of`; None if there are too few units to tell."""
+def influences_of(arms: Sequence[Floats], quantity: Quantity) -> Floats | None:
+    """Compute each unit's influence on `value_of`, or None if there are too few units."""
     if _units_seen(arms, quantity) < (2 if quantity.kind == "rate" else FEWEST_UNITS):
         return None
-    pulls = quantity.pulls(arms[-1]) - (quantity.pulls(arms[0]) if len(arms) > 1 else 0)
-    return pulls if (np.abs(pulls) < _LARGEST_PULL).all() else None
+    influences = quantity.influences(arms[-1]) - (
+        quantity.influences(arms[0]) if len(arms) > 1 else 0
+    )
+    return influences if (np.abs(influences) < _LARGEST_INFLUENCE).all() else None
 
 
 def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:
-    """The range that `value_of` can take."""
+    """Return the range that `value_of` can take."""
     if quantity.kind == "rate":
         return (0.0 if len(arms) == 1 else -1.0), 1.0
     if len(arms) > 1:
@@ -305,35 +166,40 @@ def limits_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]
     return 0.0, (1.0 if is_share else inf)
 
 
-def collapse_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:
-    """Measure how far below and above `value_of` a unit that collapses would lie."""
-    return collapse_distances([quantity.value(arm) or 0.0 for arm in arms], quantity.extremes)
-
-
 def margins_of(
-    arms: Sequence[Floats], pulls: Floats, quantity: Quantity, z: float, weight: float = 1.0
+    arms: Sequence[Floats], influences: Floats, quantity: Quantity, z: float, weight: float = 1.0
 ) -> tuple[float, float]:
-    """How far the interval extends either side of `value_of`. Each unit stands for `weight`."""
-    unseen = reach(arms, pulls, quantity)
+    """Compute how far the interval extends either side of `value_of`. Units weigh `weight`."""
+    offsets = prior_offsets(arms, influences, quantity)
     if quantity.kind != "rate":
-        below, above = margins(pulls, unseen, z, weight)
+        below, above = margins(influences, offsets, z, weight)
         missed = missed_share(round(_units_seen(arms, quantity) * weight), z)
         down, up = collapse_of(arms, quantity)
         return max(below, missed * down), max(above, missed * up)
-    units = round(len(pulls) * weight)
-    if spread(pulls) < 1e-9:
+    units = round(len(influences) * weight)
+    if spread(influences) < 1e-9:
         missed = missed_share(units, z)
-        return missed * unseen[0], missed * unseen[1]
+        return missed * offsets[0], missed * offsets[1]
     if len(arms) > 1:
-        return margins(pulls, unseen, z, weight)
+        return margins(influences, offsets, z, weight)
     if not np.isin(arms[0] / arms[0][:, 1].max(), (0, 1)).all():
         # Only for plain passes and fails does the rate fix the spread.
-        return margins(pulls, unseen, student(z, units), weight)
-    below, above = margins(pulls, unseen, z, weight)
+        return margins(influences, offsets, student(z, units), weight)
+    below, above = margins(influences, offsets, z, weight)
     # A lone pass or fail turns up one time in twenty at a twentieth of its observed rate.
     lone = (1 - ALPHA) / units
     passes = np.count_nonzero(arms[0][:, 0]) * weight
     return (lone if passes == 1 else below), (lone if units - passes == 1 else above)
+
+
+def count_differing(baseline: Floats, candidate: Floats) -> int:
+    """Count the units whose totals differ by more than rounding, or that only one arm selects."""
+    return int((np.abs(candidate - baseline) > 1e-12 * np.abs(baseline)).any(axis=1).sum())
+
+
+def collapse_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:
+    """Measure how far below and above `value_of` a unit that collapses would lie."""
+    return collapse_distances([quantity.value(arm) or 0.0 for arm in arms], quantity.extremes)
 
 
 def _units_seen(arms: Sequence[Floats], quantity: Quantity) -> int:
@@ -343,10 +209,154 @@ def _units_seen(arms: Sequence[Floats], quantity: Quantity) -> int:
     return min(int(np.count_nonzero(arm[:, 1])) for arm in arms)
 
 
-def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:
-    value = value_of(arms, quantity)
-    if value is None or (pulls := pulls_of(arms, quantity)) is None:
-        return value, None, None
-    below, above = margins_of(arms, pulls, quantity, z)
-    lowest, highest = limits_of(arms, quantity)
-    return value, max(value - below, lowest), min(value + above, highest)
+def column_sums(totals: Floats) -> Floats:
+    """Add up each column in sorted order, so that the order of units changes no bit."""
+    return np.array([np.sort(column).sum() for column in totals.T])
+
+
+def margins(
+    influences: Floats, offsets: tuple[float, float], z: float, weight: float = 1.0
+) -> tuple[float, float]:
+    """Compute how far the interval extends below and above the value.
+
+    Each unit weighs `weight`. One pseudo-unit sits at each of `offsets`: (below, above).
+    """
+    values, counts = _grouped(influences)
+    values = np.append(values, [-offsets[0], offsets[1]])
+    weights = np.append(counts * weight, [PSEUDO_WEIGHT, PSEUDO_WEIGHT])
+    below, above = upper_quantile(-values, weights, z), upper_quantile(values, weights, z)
+    return max(below, 0.0), max(above, 0.0)
+
+
+def upper_quantile(values: Floats, weights: Floats, z: float) -> float:
+    """Find the quantile, `z` deviates up, of the mean of `values` under Dirichlet(`weights`)."""
+    total = float(weights.sum())
+    centre = float(weights @ values) / total
+    top = float(values.max()) - centre
+    if top <= 1e-12 * float(np.abs(values).max()):
+        return centre
+    scaled = (values - centre) / top
+
+    def tilted(log_odds: float) -> tuple[float, float]:
+        """Return a mean above the centre, and Barndorff-Nielsen's r* for passing it."""
+        odds = exp(log_odds)
+        shares = 1 / (1 + odds * (1 - scaled))
+        shares *= total / float(weights @ shares)
+        r = sqrt(max(-2 * float(weights @ np.log(shares)), 1e-18))
+        u = sqrt(max(float(weights @ (shares - 1) ** 2), 1e-18))
+        return float(weights @ (shares * scaled)) / total, r + log(u / r) / r
+
+    normal_guess = log(z / sqrt(float(weights @ scaled**2)))
+    root = _solve(lambda log_odds: tilted(log_odds)[1] - z, normal_guess)
+    return centre + top * tilted(root)[0]
+
+
+def _solve(rising: Callable[[float], float], start: float) -> float:
+    """Find the root of a smooth rising function, by secant steps of bounded length."""
+    x, error, slope = start, rising(start), 2.0
+    for _ in range(60):
+        if abs(error) < 1e-9:
+            break
+        step = min(max(-error / slope, -1.0), 1.0)
+        previous, error = error, rising(x + step)
+        x, slope = x + step, max((error - previous) / step, 0.05)
+    return x
+
+
+def _grouped(influences: Floats) -> tuple[Floats, Floats]:
+    """Count the distinct values. If there are many, round them first, too finely to matter."""
+    values, counts = np.unique(influences, return_counts=True)
+    if len(values) > _MOST_GROUPS:
+        cells = np.round(100 * np.arcsinh(values / values.std()))
+        starts = np.flatnonzero(np.diff(cells, prepend=-np.inf))
+        sums, counts = np.add.reduceat(values * counts, starts), np.add.reduceat(counts, starts)
+        values = sums / counts
+    return values, counts.astype(np.float64)
+
+
+def prior_offsets(
+    arms: Sequence[Floats], influences: Floats, quantity: Quantity
+) -> tuple[float, float]:
+    """Place the pseudo-units: how far below and above the value or the difference they sit."""
+    if quantity.kind == "rate":
+        return _rate_offsets(arms, influences, quantity.repeats)
+    least = max(
+        SPREADS * spread(influences),
+        _tied_share(arms, quantity) * _doubling_influence(arms, quantity),
+    )
+    down, up = max(-float(influences.min()), 0.0), max(float(influences.max()), 0.0)
+    if len(arms) > 1:
+        # Skew in a sample of differences is often one arm's outlier, which the other could match.
+        return (max(_PAST_EXTREME * max(down, up), least),) * 2
+    units = len(influences)
+    return max(_stretched(down, up, units), least), max(_stretched(up, down, units), least)
+
+
+def spread(influences: Floats) -> float:
+    """Compute the root mean square of the influences."""
+    return sqrt(float(np.sort(influences**2).mean()))
+
+
+def _largest_rate_offsets(arms: Sequence[Floats]) -> tuple[float, float]:
+    """Measure the influence of a whole unit that fails or passes, or flips between two arms."""
+    down, up = _rate_extremes(arms[-1])
+    if len(arms) == 1:
+        return down, up
+    baseline_down, baseline_up = _rate_extremes(arms[0])
+    return down + baseline_up, up + baseline_down
+
+
+def _stretched(extreme: float, opposite: float, units: int) -> float:
+    """Pick a point past the largest influence: further on the long side, and in a small sample."""
+    lopsided = min(extreme / opposite, _MOST_LOPSIDED) if opposite else 1.0
+    return extreme * (1 + _STRETCH * lopsided / sqrt(units))
+
+
+def _rate_offsets(arms: Sequence[Floats], influences: Floats, repeats: int) -> tuple[float, float]:
+    down, up = _largest_rate_offsets(arms)
+    if len(influences) < FEWEST_UNITS:
+        return down, up
+    share = sqrt(max(_surviving_variance(arm, repeats) for arm in arms))
+    least = SPREADS * spread(influences)
+    return min(down, max(share * down, least)), min(up, max(share * up, least))
+
+
+def _rate_extremes(totals: Floats) -> tuple[float, float]:
+    """Measure the influence of a unit of typical size that wholly fails, or wholly passes."""
+    passed, cases = column_sums(totals).tolist()
+    size = float(np.sort(totals[:, 1] ** 2).sum()) * len(totals) / cases**2
+    return size * passed / cases, size * (1 - passed / cases)
+
+
+def _surviving_variance(totals: Floats, repeats: int) -> float:
+    """Estimate the share of a rate's variance that survives averaging over a unit's rows.
+
+    It is 1 / rows where a unit's rows are independent, and 1 where they always agree, as the
+    repeats of a deterministic app do.
+    """
+    passed, cases = totals[totals[:, 1] > 0].T
+    mixed, all_passed, all_cases = column_sums(
+        np.array([passed * (1 - passed / cases), passed, cases]).T
+    ).tolist()
+    variance = all_passed * (1 - all_passed / all_cases)
+    if variance <= 0:
+        return 1.0
+    return float(max(1 - mixed / variance, len(cases) / all_cases / repeats))
+
+
+def _tied_share(arms: Sequence[Floats], quantity: Quantity) -> float:
+    """Measure how much of the sample sits on one value, which hides how large changes can be."""
+    own = quantity.at(arms[-1]) - (quantity.at(arms[0]) if len(arms) > 1 else 0)
+    counts = np.unique(own[~np.isnan(own)], return_counts=True)[1]
+    return float((counts.max() - 1) / (counts.sum() - 1)) ** 2 if counts.sum() > 1 else 1.0
+
+
+def _doubling_influence(arms: Sequence[Floats], quantity: Quantity) -> float:
+    """Find the largest influence of doubling one column of an average unit. Zeros gain 1."""
+    influences = []
+    for totals in arms:
+        sums, units = column_sums(totals), len(totals)
+        steps = column_sums(np.abs(totals)) / units
+        moved = quantity.at(sums + np.diag(np.where(steps > 0, steps, 1.0)))
+        influences.append(units * np.abs(moved - quantity.at(sums[None])))
+    return float(np.nan_to_num(influences).max())

@@ -29,12 +29,12 @@ from scaffolder.verdict.stats.intervals import (
     Floats,
     Quantity,
     count_differing,
+    influences_of,
     interval,
     limits_of,
     margins,
     margins_of,
-    pulls_of,
-    reach,
+    prior_offsets,
     spread,
     value_of,
 )
@@ -70,7 +70,7 @@ class Agreement:
 
     @property
     def kappa(self) -> Estimate:
-        """Cohen's kappa; undefined where judge and people gave one and the same label to all."""
+        """Estimate Cohen's kappa. It is undefined if everyone gave every output one label."""
         cells = np.array([self._cells], dtype=np.float64)
         value = Quantity.pooled(_kappa).value(cells)
         if value is None or self.labels < FEWEST_UNITS:
@@ -81,7 +81,7 @@ class Agreement:
 
     @property
     def chance_p_value(self) -> float | None:
-        """Fisher's one-sided exact test against a judge that ignores the output.
+        """Run Fisher's one-sided exact test against a judge that ignores the output.
 
         None if people gave only passes or only fails: such labels cannot test a judge.
         """
@@ -99,7 +99,7 @@ class Agreement:
 
     @property
     def beats_chance(self) -> bool | None:
-        """Whether the judge is shown to beat chance; None if even a perfect one could not be."""
+        """Tell whether the judge beats chance, or None if the labels could not show that."""
         passes = self.true_positives + self.false_negatives
         best = Agreement(passes, 0, 0, self.labels - passes).chance_p_value
         p_value = self.chance_p_value
@@ -133,7 +133,7 @@ def _log_choose(n: int, k: int) -> float:
 def corrected_interval(
     judged: ArrayLike, people: ArrayLike, labelled: ArrayLike, quantity: Quantity
 ) -> Estimate:
-    """The value that people would have given one arm.
+    """Estimate the value that people would have given one arm.
 
     `judged` holds every unit's totals by the judge. `people` holds the totals by people's labels
     of the units at the row numbers `labelled`, which must be a random sample.
@@ -152,7 +152,7 @@ def corrected_difference(
     *,
     comparisons: int = 1,
 ) -> Difference:
-    """As `corrected_interval`, for (baseline, candidate) labelled on the same units."""
+    """Estimate the change by people, for (baseline, candidate) labelled on the same units."""
     rows = np.asarray(labelled, dtype=np.intp)
     arms, truths = _matrices(judged, people)
     ends = _correct(arms, truths, rows, quantity, critical_z(comparisons))
@@ -171,7 +171,7 @@ def _matrices(
 def _best_known(
     arms: Sequence[Floats], truths: Sequence[Floats], rows: NDArray[np.intp], quantity: Quantity
 ) -> list[Floats]:
-    """People's totals where there are some, and the judge's elsewhere."""
+    """Take people's totals where there are some, and the judge's elsewhere."""
     known = [arm.copy() for arm in arms]
     for arm, truth in zip(known, truths, strict=True):
         arm[rows] = truth
@@ -196,11 +196,11 @@ def _correct(
         return None, None, None
     lowest, highest = limits_of(counted, quantity)
     value = min(max(true + ((whole or 0.0) - (seen or 0.0)), lowest), highest)
-    pulls = pulls_of(counted, quantity)
+    influences = influences_of(counted, quantity)
     of_labels = _error_margins(sample, truths, quantity, z) if scale > 1 else (0.0, 0.0)
-    if pulls is None or of_labels is None:
+    if influences is None or of_labels is None:
         return value, None, None
-    of_cases = margins_of(counted, pulls, quantity, z, weight=scale)
+    of_cases = margins_of(counted, influences, quantity, z, weight=scale)
     below, above = (
         hypot(cases, sqrt(1 - 1 / scale) * labels)
         for cases, labels in zip(of_cases, of_labels, strict=True)
@@ -211,13 +211,13 @@ def _correct(
 def _error_margins(
     sample: Sequence[Floats], truths: Sequence[Floats], quantity: Quantity, z: float
 ) -> tuple[float, float] | None:
-    """The margins of the judge's mean error. A judge that was never seen to err still could."""
-    true, seen = pulls_of(truths, quantity), pulls_of(sample, quantity)
+    """Bound the judge's mean error. A judge that was never seen to err still could."""
+    true, seen = influences_of(truths, quantity), influences_of(sample, quantity)
     if true is None or seen is None:
         return None
     errors = true - seen
     # A mistake can carry one arm's unit from one end of its range to the other.
-    span = sum(reach(truths, true, quantity))
+    span = sum(prior_offsets(truths, true, quantity))
     mistake = span / len(truths) if quantity.kind == "rate" else span / 2
     if spread(errors) <= 1e-9 * mistake:
         return (mistake * missed_share(len(errors), z),) * 2

@@ -18,7 +18,7 @@ _COUNTED_FLIPS = 20
 def detectable_difference(
     units: int, *, disagreement: float = ASSUMED_DISAGREEMENT, comparisons: int = 1
 ) -> float | None:
-    """The smallest true difference of two rates that wins four runs in five, with one repeat.
+    """Find the smallest true difference of two rates that wins four runs in five.
 
     The arms are taken to differ on `disagreement` of the units, or on as many as the difference
     needs if that is more. None if there are too few units for any winner.
@@ -35,7 +35,7 @@ def detectable_difference(
 def units_needed(
     effect: float, *, disagreement: float = ASSUMED_DISAGREEMENT, comparisons: int = 1
 ) -> int:
-    """The inverse of `detectable_difference`. `effect` is a fraction: 0.1 for ten points."""
+    """Count the units that detect `effect` four times in five. It is 0.1 for ten points."""
     effect = min(abs(effect), 1.0)
     return bisect_left(
         range(MOST_UNITS),
@@ -61,18 +61,18 @@ def power(
     effect: float,
     *,
     variance: float,
-    reach: float,
+    offset: float,
     differing: float,
     comparisons: int,
     collapse: float = 0.0,
 ) -> float:
-    """About the chance of a winner, given one unit's variance and the share of units that differ.
+    """Estimate the chance of a winner, from one unit's variance and the share that differ.
 
-    `reach` is how far the interval's pseudo-units sit from the value, and `collapse` is what an
+    `offset` is how far the interval's pseudo-units sit from the value, and `collapse` is what an
     unseen case of a score could lose.
     """
     z = critical_z(comparisons)
-    margin = max(z * sqrt(units * variance + reach**2), units * missed_share(units, z) * collapse)
+    margin = max(z * sqrt(units * variance + offset**2), units * missed_share(units, z) * collapse)
     clears_zero = NormalDist().cdf((units * effect - margin) / sqrt(units * variance or 1e-300))
     too_few_differ = sum(_binomial(count, units, differing) for count in range(SIGN_TEST_FLOOR))
     return min(clears_zero, 1 - too_few_differ)
@@ -82,7 +82,7 @@ def _rate_power(units: int, effect: float, disagreement: float, comparisons: int
     differing = max(disagreement, effect)
     variance = differing - effect**2
     smooth = power(
-        units, effect, variance=variance, reach=1, differing=differing, comparisons=comparisons
+        units, effect, variance=variance, offset=1, differing=differing, comparisons=comparisons
     )
     if not 0 < units * differing < _COUNTED_FLIPS:
         return smooth
@@ -92,7 +92,7 @@ def _rate_power(units: int, effect: float, disagreement: float, comparisons: int
 
 
 def _counted_power(units: int, differing: float, losing: float, comparisons: int) -> float:
-    """Where few units flip, no bell curve fits: add up the outcomes that would win."""
+    """Add up the outcomes that would win. This is for few flips, where no bell curve fits."""
     z = critical_z(comparisons)
     chance = 0.0
     for flips in range(SIGN_TEST_FLOOR, min(units, 3 * _COUNTED_FLIPS) + 1):

@@ -28,7 +28,7 @@ _UNITS_DRAWN = 2_000_000
 
 
 def resampled_interval(units: Sequence[Unit], function: Function[Unit]) -> Estimate:
-    """`function` of one arm's units. A unit is whatever `function` needs of a case or family.
+    """Bootstrap `function` over one arm's units. A unit is what it needs of a case or family.
 
     Units are first sorted by `repr`, so that their order does not matter. `function` is undefined
     where it returns None or NaN, divides by zero or raises `StatisticsError`.
@@ -44,7 +44,7 @@ def resampled_difference(
     comparisons: int = 1,
     part_of: int = 0,
 ) -> Difference:
-    """Candidate minus baseline, with the same units drawn for both.
+    """Bootstrap candidate minus baseline, drawing the same units for both.
 
     A slice that is `part_of` so many units gets the draws of that whole, so that all slices
     together cost no more than it does.
@@ -97,7 +97,7 @@ def _contrast(by_arm: Floats) -> Floats:
 
 
 def _rests_on_one_unit(units: list[Unit], function: Function[Unit], draws: Floats) -> bool:
-    """Whether many draws pile up on the most extreme unit, as a p95 of forty cases does.
+    """Tell whether many draws pile up on the most extreme unit, as a p95 of forty cases does.
 
     The truth may then lie beyond the sample, where no resampling can reach.
     """
@@ -112,7 +112,7 @@ def _rests_on_one_unit(units: list[Unit], function: Function[Unit], draws: Float
 
 
 def _ends(value: float, draws: Floats, units: int, z: float, *, tails: bool) -> tuple[float, float]:
-    """Percentiles, widened for a small sample. A large one gets too few draws to have tails."""
+    """Take percentiles, widened for a small sample. Without enough draws, use their spread."""
     if not tails:
         margin = student(z, min(units, len(draws))) * float(draws.std(ddof=1))
         return value - margin, value + margin

@@ -12,8 +12,8 @@ from scaffolder.verdict.stats.intervals import (
     Quantity,
     collapse_of,
     count_differing,
-    pulls_of,
-    reach,
+    influences_of,
+    prior_offsets,
     spread,
     value_of,
 )
@@ -44,7 +44,7 @@ def what_would_settle(
     comparisons: int = 1,
     by_repeat: Sequence[tuple[ArrayLike, ArrayLike]] = (),
 ) -> Settlement | None:
-    """The size of run that detects `effect`; None if that is zero or the run has no interval.
+    """Find the size of run that detects `effect`, or None if it is 0 or there is no interval.
 
     `by_repeat` holds the (baseline, candidate) totals of each repeat alone, over the same units.
     """
@@ -52,11 +52,11 @@ def what_would_settle(
     arms, singles = arms[:2], arms[2:]
     if not effect or value_of(arms, quantity) is None:
         return None
-    if (pulls := pulls_of(arms, quantity)) is None:
+    if (influences := influences_of(arms, quantity)) is None:
         return None
-    units, effect = len(pulls), abs(effect)
-    unseen = sum(reach(arms, pulls, quantity)) / 2
-    variance = (units * spread(pulls) ** 2 + unseen**2) / (units + 1)
+    units, effect = len(influences), abs(effect)
+    offset = sum(prior_offsets(arms, influences, quantity)) / 2
+    variance = (units * spread(influences) ** 2 + offset**2) / (units + 1)
     differing = min((count_differing(*arms) + 1) / (units + 1), 1.0)
     if quantity.kind == "rate":
         differing = min(max(differing, effect), 1.0)
@@ -67,7 +67,7 @@ def what_would_settle(
             units,
             effect,
             variance=variance,
-            reach=unseen,
+            offset=offset,
             differing=differing,
             comparisons=comparisons,
             collapse=collapse,
@@ -85,9 +85,9 @@ def what_would_settle(
 
 
 def _within_variance(singles: Sequence[Floats], quantity: Quantity) -> float | None:
-    """How much one unit's pull varies from repeat to repeat. `singles` alternates the arms."""
-    pulls = [pulls_of(singles[i : i + 2], quantity) for i in range(0, len(singles), 2)]
-    known = [pull for pull in pulls if pull is not None]
+    """Measure how a unit's influence varies between repeats. `singles` alternates the arms."""
+    influences = [influences_of(singles[i : i + 2], quantity) for i in range(0, len(singles), 2)]
+    known = [influence for influence in influences if influence is not None]
     if len(known) < 2:
         return None
     return float(np.var(np.array(known) - known[0], axis=0, ddof=1).mean())

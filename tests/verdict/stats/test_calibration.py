@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "calibration.py"
+BENCHMARK = Path(__file__).parents[3] / "benchmarks" / "calibration.py"
 calibration = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
 
 
