@@ -10,11 +10,6 @@ from typing import Any, Literal, NamedTuple
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.requests import Request
 
-Settle = Callable[[Request | None], None]
-"""Takes a request as it was last seen, once it has ended. None means that it never left."""
-Decision = Settle | Literal["wait", "stop"]
-"""The answer to a request that asks to leave: go, ask again soon, or never."""
-
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -58,6 +53,40 @@ class WorkerError(ScaffoldError):
     def __init__(self, worker: str, message: str, *, help: str) -> None:
         super().__init__(f"{worker}: {message}", help=help)
         self.worker = worker
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Ask:
+    """A model request that asks to leave. It is the same object each time that it is asked."""
+
+    call: int
+    attempt: int
+    """Differs when the call is sent again to another process."""
+    occurrence: int
+    """How many identical requests this call made before. A retry keeps its number."""
+    request: Request
+    url: str
+    """Without a user, a password or query parameters that may hold a key."""
+    body: bytes
+    """Unzipped, and with a fixed boundary if it is a form.
+
+    Empty if it could not be read. Such a request is never settled with a `Response`.
+    """
+
+
+class Response(NamedTuple):
+    """A model's whole response, to store and replay. It has no header but the content type."""
+
+    status: int
+    content_type: str
+    body: bytes
+    """Decompressed. For a stream, all of its bytes."""
+
+
+Settle = Callable[[Request | None, Response | None], None]
+"""Takes a request that has ended, or None if it never left, and its response if whole and good."""
+Decision = Settle | Response | Literal["wait", "stop"]
+"""The answer to an `Ask`: go, replay this response, ask again later, or never."""
 
 
 class Call(NamedTuple):

@@ -13,8 +13,16 @@ from typing import Self
 
 from scaffolder.apps import messages
 from scaffolder.apps.child import Child, Frame
-from scaffolder.apps.messages import Answer, Batch, Call, Decision, Failure, Launch, WorkerError
-from scaffolder.models.requests import Request
+from scaffolder.apps.messages import (
+    Answer,
+    Ask,
+    Batch,
+    Call,
+    Decision,
+    Failure,
+    Launch,
+    WorkerError,
+)
 
 IMPORT_LIMIT = 600.0
 """Seconds to start in. An import may download a model."""
@@ -39,7 +47,7 @@ class Worker:
         self.launch = launch
         self.reruns = 0
         self.claim: Callable[[int], int] = lambda wanted: wanted
-        self.admit: Callable[[Request], Decision] = lambda _: lambda _: None
+        self.admit: Callable[[Ask], Decision] = lambda ask: lambda request, response: None
         self.serial_reason: str | None = None
         self._inbox = inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -54,6 +62,7 @@ class Worker:
         self._closed = False
         self._recalled = False
         self._selector = selectors.DefaultSelector()
+        self._wake_lock = threading.RLock()
         self._wake_reader, self._wake_writer = os.pipe()
         os.set_blocking(self._wake_writer, False)
         self._selector.register(
@@ -69,11 +78,13 @@ class Worker:
         if self._closed:
             return
         self._closed = True
-        self._wake()
+        self.wake()
         self._thread.join()
         self._selector.close()
-        os.close(self._wake_reader)
-        os.close(self._wake_writer)
+        with self._wake_lock:
+            os.close(self._wake_reader)
+            os.close(self._wake_writer)
+            self._wake_writer = -1
 
     def wait_ready(self) -> None:
         """Block until the functions are imported and fit their inputs, or raise why they do not."""
@@ -87,16 +98,18 @@ class Worker:
             raise RuntimeError(f"the worker for {self.launch.name} is closed")
         self._recalled = False
         self._waiting.extend([(call.id, messages.call_line(call)) for call in calls])
-        self._wake()
+        self.wake()
 
     def recall(self) -> None:
         """Let the calls that are running finish, and return the others."""
         self._recalled = True
-        self._wake()
+        self.wake()
 
-    def _wake(self) -> None:
-        with suppress(BlockingIOError):
-            os.write(self._wake_writer, b".")
+    def wake(self) -> None:
+        """Have the waiting requests put to `admit` again. Any thread may call it, at any time."""
+        with self._wake_lock, suppress(BlockingIOError):
+            if self._wake_writer >= 0:
+                os.write(self._wake_writer, b".")
 
     def _supervise(self) -> None:
         try:
@@ -116,7 +129,7 @@ class Worker:
 
     def _poll(self) -> None:
         self._dispatch()
-        busy = any(child.hung_up or child.permits.waiting for child in self._children)
+        busy = any(child.hung_up for child in self._children)
         events = self._selector.select(_SHORT_TICK if busy else _TICK)
         for key, _ in events:
             key.data()

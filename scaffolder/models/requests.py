@@ -41,6 +41,8 @@ class Request:
     """`unknown` is a request of no known shape to a model's host. It has no usage, so no cost."""
     finish: Literal["length", "refusal"] | None = None
     """Set if a token cap cut the answer, or if the model or a filter declined to give one."""
+    provider_lookup: bool = False
+    """Whether the provider consults something that can change: the web, a stored file or prompt."""
 
     @property
     def succeeded(self) -> bool:

@@ -114,7 +114,7 @@ class Proposer:
                 failure = error
                 seen = _failed(request, error)
             finally:
-                settle(seen)
+                settle(seen, None)
             time.sleep(self._delay(failure, next(attempts)))
 
     def _admitted(self, request: Request) -> Settle:
@@ -125,7 +125,7 @@ class Proposer:
         if callable(decision):
             if budget.claim(1, 1):
                 return decision
-            decision(None)
+            decision(None, None)
         raise budget.reached(1)
 
     def _delay(self, error: Exception, attempts: int) -> float:

@@ -9,8 +9,9 @@ import math
 import threading
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
-from scaffolder.apps.messages import Decision
+from scaffolder.apps.messages import Response, Settle
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.prices import cost, may_be_billed, most_cost
 from scaffolder.models.requests import Request
@@ -60,7 +61,7 @@ class Budget:
         total = self._spent + self._written_off
         return None if self._unpriced or (self.calls and not total) else total
 
-    def admit(self, request: Request, model: str) -> Decision:
+    def admit(self, request: Request, model: str) -> Settle | Literal["wait", "stop"]:
         """Decide whether a request may leave now. `model` is the id of the caller's model."""
         cap = self._options.max_cost
         most = 0.0 if cap is None else most_cost(request, model)
@@ -79,7 +80,9 @@ class Budget:
             self.requests += 1
         return partial(self._settle, model, reserved)
 
-    def _settle(self, model: str, reserved: float, request: Request | None) -> None:
+    def _settle(
+        self, model: str, reserved: float, request: Request | None, _: Response | None = None
+    ) -> None:
         """Replace a reservation by what the request cost, or else by the most that it could."""
         if request is None:
             with self._lock:

@@ -13,9 +13,10 @@ from itertools import count
 from queue import Empty
 from typing import Any
 
-from scaffolder.apps.messages import Batch, Call
+from scaffolder.apps.messages import Ask, Batch, Call, Decision, Response
 from scaffolder.apps.supervisor import WorkerGroup
 from scaffolder.errors import ScaffoldError
+from scaffolder.models.requests import Request
 from scaffolder.phrases import counted
 from scaffolder.run.call_result import CallResult, call_result
 from scaffolder.run.caller import Caller
@@ -148,8 +149,20 @@ class Dispatcher:
         for name, batch in calls.items():
             worker = self._group.workers[name]
             worker.claim = partial(budget.claim, width=width)
-            worker.admit = partial(budget.admit, model=self._callers[name].model)
+            worker.admit = partial(self._admit, self._callers[name].model)
             worker.submit(batch)
+
+    def _admit(self, model: str, ask: Ask) -> Decision:
+        settle = self._session.budget.admit(ask.request, model)
+        if not callable(settle):
+            return settle
+
+        def settle_and_wake(request: Request | None, response: Response | None) -> None:
+            settle(request, response)
+            for worker in list(self._group.workers.values()):
+                worker.wake()
+
+        return settle_and_wake
 
     def _delay(self, job: Job, seconds: float) -> None:
         heapq.heappush(self._delayed, (time.monotonic() + seconds, next(self._ids), job))

@@ -1,25 +1,34 @@
 """Asking the host before each model request leaves, and telling it how the request ended.
 
-The worker holds no policy. It sends `[ticket, call, request]` under `asks`, and the host replies
-`[ticket, "go"]` or `[ticket, "stop"]` when it sees fit. Every ticket comes back once under `ended`,
-with the request's last record, or with null if it never left.
+The worker holds no policy. It sends `[ticket, call, occurrence, record, url, body]` under `asks`.
+The host replies, when it sees fit, with `[ticket, "go"]`, `[ticket, "stop"]` or
+`[ticket, response]`, which is a recorded response to replay. Every ticket comes back once under
+`ended`, as `[ticket, record, response]`. The record is null if the request never left, and the
+response is null unless it is new, whole and no failure. A response is `[status, type, body]`, and
+all bodies are in base 64.
 """
 
 from __future__ import annotations
 
 import threading
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from . import lazy
 from .channel import Channel, in_background
+from .traffic.recording import Recording
 
 if TYPE_CHECKING:
     from .running_calls import RunningCall
     from .traffic.exchange import Exchange
+
+_IDLE_SECONDS = 0.5
+"""How long the last bytes of a finished answer may stay unread before it is reported."""
 
 
 class RequestStopped(BaseException):
@@ -47,6 +56,16 @@ class Ticket:
             # The provider goes on writing, past any count that its stream has given so far.
             record.update(error="TimeoutError", output_tokens=None)
         return record
+
+    def new_response(self) -> tuple[int, str, str] | None:
+        recording = self.exchange.reading.take_recording()
+        if recording is None or self.exchange.replay is not None:
+            return None
+        return recording.status, recording.content_type, _as_text(recording.body)
+
+
+def _as_text(body: bytes) -> str:
+    return b2a_base64(body, newline=False).decode("ascii")
 
 
 class Permits:
@@ -98,9 +117,10 @@ class Permits:
 
     def sweep(self) -> None:
         """Do so for every call. A response that the app never finishes reading ends by age."""
-        oldest = monotonic() - self._timeout
+        now = monotonic()
         for ticket in list(self._tickets.values()):
-            if ticket.left_at is not None and (ticket.exchange.ended or ticket.left_at < oldest):
+            idle = ticket.exchange.ended and now - ticket.exchange.last_read > _IDLE_SECONDS
+            if ticket.left_at is not None and (idle or now - ticket.left_at > self._timeout):
                 self._close(ticket)
 
     def _open(self, call: RunningCall, exchange: Exchange, wake: Callable[[], object]) -> Ticket:
@@ -111,8 +131,9 @@ class Permits:
         self._tickets[ticket.number] = ticket
         call.tickets.append(ticket)
         call.pause()
-        self._channel.queue("asks", (ticket.number, call.id, dict(exchange.record)))
-        self._channel.send_soon()
+        request = dict(exchange.record), exchange.reading.url, _as_text(exchange.reading.body)
+        self._channel.queue("asks", (ticket.number, call.id, exchange.occurrence, *request))
+        self._channel.send()
         return ticket
 
     def _resume(self, ticket: Ticket) -> None:
@@ -120,17 +141,26 @@ class Permits:
         ticket.call.resume()
         if ticket.reply == "go" and not ticket.call.given_up:
             ticket.left_at = monotonic()
+            ticket.exchange.on_close = partial(self._report_now, ticket.number)
             return
+        ticket.exchange.ended = True
         self._close(ticket)
         if ticket.reply is not None:
             raise RequestStopped
+
+    def _report_now(self, number: int) -> None:
+        """Send a response without delay: it is paid for, and another arm may be waiting for it."""
+        if ticket := self._tickets.get(number):
+            self._close(ticket)
+            self._channel.send()
 
     def _close(self, ticket: Ticket) -> None:
         # Under the lock, or another thread could send the call's answer ahead of this.
         with self._channel.lock:
             if self._tickets.pop(ticket.number, None):
                 ticket.call.tickets.remove(ticket)
-                self._channel.queue("ended", (ticket.number, ticket.last_record()))
+                ending = ticket.number, ticket.last_record(), ticket.new_response()
+                self._channel.queue("ended", ending)
 
     def _listen(self) -> None:
         for replies in self._channel.replies():
@@ -138,9 +168,12 @@ class Permits:
                 if ticket := self._tickets.get(number):
                     self._deliver(ticket, reply)
 
-    def _deliver(self, ticket: Ticket, reply: str) -> None:
+    def _deliver(self, ticket: Ticket, reply: Any) -> None:
         if reply == "stop":
             self._on_stop(ticket.call)
+        elif reply != "go":
+            status, content_type, body = reply
+            ticket.exchange.replay, reply = Recording(status, content_type, a2b_base64(body)), "go"
         ticket.reply = reply
         with suppress(RuntimeError):  # The app has closed the loop that was waiting.
             ticket.wake()

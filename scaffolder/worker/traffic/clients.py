@@ -5,12 +5,17 @@ Sending is tapped below the client's retries, so that every attempt is a request
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from .. import lazy
 from ..patching import Original, around
 from .exchange import Exchange
+from .recording import Recording, ReplaySocket
+from .response_reader import is_media_path
 from .taps import AsyncChunks, Bodies, SyncChunks, begin_when_allowed, tap_async_send, tap_send
 
 
@@ -19,6 +24,8 @@ def observe_httpx(httpx: ModuleType) -> None:
     bodies = Bodies()
 
     def describe(client: Any, request: Any) -> tuple[str, Any, Any]:
+        if type(request.stream).__name__ == "MultipartStream" and is_media_path(request.url.path):
+            request.read()  # The upload is what tells this request from another.
         # A redirected request has no `content`. Only a body in memory can be read twice.
         in_memory = isinstance(request.stream, httpx.ByteStream)
         return request.method, request.url, b"".join(request.stream) if in_memory else None
@@ -30,10 +37,41 @@ def observe_httpx(httpx: ModuleType) -> None:
         else:
             bodies.attach(response, exchange)
 
+    class ReplayStream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc,name-defined]
+        def __init__(self, recording: Recording) -> None:
+            self._chunks = recording.chunks()
+
+        def __iter__(self) -> Iterator[bytes]:
+            return iter(self._chunks)
+
+        def __aiter__(self) -> AsyncIterator[bytes]:
+            return _async_chunks(self._chunks)
+
+    def replay(recording: Recording, _: Original, client: Any, request: Any) -> Any:
+        from datetime import timedelta
+
+        response = httpx.Response(
+            recording.status,
+            headers=recording.headers(),
+            stream=ReplayStream(recording),
+            request=request,
+        )
+        response.default_encoding = getattr(client, "_default_encoding", "utf-8")
+        response.elapsed = timedelta()
+        return response
+
+    async def replay_async(*args: Any, **kw: Any) -> Any:
+        return replay(*args, **kw)
+
     bodies.tap_iterator(httpx.Response, "iter_bytes", SyncChunks)
     bodies.tap_iterator(httpx.Response, "aiter_bytes", AsyncChunks)
-    tap_send(httpx.Client, "_send_single_request", describe, attach)
-    tap_async_send(httpx.AsyncClient, "_send_single_request", describe, attach)
+    tap_send(httpx.Client, "_send_single_request", describe, attach, replay)
+    tap_async_send(httpx.AsyncClient, "_send_single_request", describe, attach, replay_async)
+
+
+async def _async_chunks(chunks: list[bytes]) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        yield chunk
 
 
 def observe_lm15(transports: ModuleType) -> None:
@@ -46,16 +84,35 @@ def observe_lm15(transports: ModuleType) -> None:
         chunks = AsyncChunks if hasattr(response, "__aiter__") else SyncChunks
         response._chunks = chunks(response._chunks, exchange)
 
-    tap_send(transports.StdlibTransport, "stream", describe, attach)
-    tap_async_send(transports.StdlibAsyncTransport, "_do_stream", describe, attach)
+    def head(recording: Recording) -> dict[str, Any]:
+        start = {"http_version": "HTTP/1.1", "status": recording.status, "reason": "OK"}
+        return {**start, "headers": recording.headers()}
+
+    def replay(recording: Recording, *_: Any, **__: Any) -> Any:
+        chunks = (chunk for chunk in recording.chunks())
+        return transports.TransportResponse(
+            **head(recording), chunks=chunks, release=lambda _: None
+        )
+
+    async def replay_async(recording: Recording, *_: Any, **__: Any) -> Any:
+        async def release(consumed: bool) -> None:
+            pass
+
+        chunks = _async_chunks(recording.chunks())
+        return transports.AsyncTransportResponse(**head(recording), chunks=chunks, release=release)
+
+    tap_send(transports.StdlibTransport, "stream", describe, attach, replay)
+    tap_async_send(transports.StdlibAsyncTransport, "_do_stream", describe, attach, replay_async)
 
 
-def _whole_url(host: str, port: int | None, target: str) -> str:
+def _whole_url(secure: bool, host: str, port: int | None, target: str) -> str:
     """Put the host before a request's path. A request through a proxy already names its own."""
     if not target.startswith("/"):
         return target
     host = f"[{host}]" if ":" in host and not host.startswith("[") else host
-    return f"//{host}:{port or 80}{target}"
+    return (
+        f"https://{host}:{port or 443}{target}" if secure else f"http://{host}:{port or 80}{target}"
+    )
 
 
 def observe_urllib3(urllib3: ModuleType) -> None:
@@ -63,7 +120,7 @@ def observe_urllib3(urllib3: ModuleType) -> None:
     bodies = Bodies(key=lambda response: getattr(response, "_original_response", None) or response)
 
     def describe(pool: Any, connection: Any, method: str, url: str, **kw: Any) -> Any:
-        return method, _whole_url(pool.host, pool.port, url), kw["body"]
+        return method, _whole_url(pool.scheme == "https", pool.host, pool.port, url), kw["body"]
 
     def is_exhausted(response: Any) -> bool:
         return bool(response.isclosed()) and not len(getattr(response, "_decoded_buffer", ""))
@@ -76,9 +133,16 @@ def observe_urllib3(urllib3: ModuleType) -> None:
             exchange.ends_when(is_exhausted, response)
             bodies.attach(response, exchange)
 
+    def replay(
+        recording: Recording, send: Original, pool: Any, _: Any, *args: Any, **kw: Any
+    ) -> Any:
+        connection = urllib3.connection.HTTPConnection(pool.host, pool.port)
+        connection.sock, connection.is_verified = ReplaySocket(recording), True
+        return send(pool, connection, *args, **kw)
+
     bodies.tap_read(urllib3.HTTPResponse, "read")
     bodies.tap_iterator(urllib3.HTTPResponse, "read_chunked", SyncChunks)
-    tap_send(urllib3.HTTPConnectionPool, "_make_request", describe, attach)
+    tap_send(urllib3.HTTPConnectionPool, "_make_request", describe, attach, replay)
     bodies.tap_read(urllib3.HTTPResponse, "read1")  # Last, because version 1 has none.
 
 
@@ -89,7 +153,7 @@ def observe_http_client(http: ModuleType) -> None:
 
     def describe(to: Any, /, method: str, url: str, body: Any = None, *_: Any, **__: Any) -> Any:
         host, port = (to._tunnel_host, to._tunnel_port) if to._tunnel_host else (to.host, to.port)
-        return method, _whole_url(host, port, url), body
+        return method, _whole_url(to.default_port == 443, host, port, url), body
 
     def is_exhausted(response: Any) -> bool:
         return bool(response.length == 0 or response.isclosed()) and not response.closed
@@ -99,8 +163,9 @@ def observe_http_client(http: ModuleType) -> None:
         exchange = begin_when_allowed(lambda: describe(connection, *args, **kw))
         if exchange is None:
             return original(connection, *args, **kw)
-        with exchange:
-            original(connection, *args, **kw)
+        if exchange.replay is None:
+            with exchange:
+                original(connection, *args, **kw)
         waiting[connection] = exchange
         return None
 
@@ -110,7 +175,11 @@ def observe_http_client(http: ModuleType) -> None:
         if exchange is None:
             return original(connection)
         with exchange:
-            response = original(connection)
+            if exchange.replay is None:
+                response = original(connection)
+            else:
+                response = connection.response_class(ReplaySocket(exchange.replay), method="POST")
+                response.begin()
         exchange.head(response)
         exchange.ends_when(is_exhausted, response)
         bodies.attach(response, exchange)
@@ -121,7 +190,9 @@ def observe_http_client(http: ModuleType) -> None:
 
 
 def observe_aiohttp(aiohttp: ModuleType) -> None:
+    """The Gemini SDK's async client, and apps that use aiohttp directly."""
     bodies = Bodies()
+    replaying: ContextVar[Recording | None] = ContextVar("replaying", default=None)
 
     def describe(session: Any, method: str, url: Any, **kw: Any) -> tuple[str, Any, Any]:
         return method, session._build_url(url), kw.get("data") or kw.get("json")
@@ -130,6 +201,39 @@ def observe_aiohttp(aiohttp: ModuleType) -> None:
         exchange.ends_when(lambda response: response.content.at_eof(), response)
         bodies.attach(response, exchange, response.content)
 
+    async def replay(recording: Recording, send: Original, /, *args: Any, **kw: Any) -> Any:
+        token = replaying.set(recording)
+        try:
+            return await send(*args, **kw)
+        finally:
+            replaying.reset(token)
+
+    @around(aiohttp.BaseConnector, "connect")
+    def connect(original: Original, connector: Any, /, *args: Any, **kw: Any) -> Any:
+        if (recording := replaying.get()) is None:
+            return original(connector, *args, **kw)
+        return original(_replay_connector(aiohttp, recording), *args, **kw)
+
     for name in ("read", "readany", "readuntil", "readchunk"):
         bodies.tap_async_read(aiohttp.StreamReader, name)
-    tap_async_send(aiohttp.ClientSession, "_request", describe, attach)
+    tap_async_send(aiohttp.ClientSession, "_request", describe, attach, replay)
+
+
+def _replay_connector(aiohttp: ModuleType, recording: Recording) -> Any:
+    """Make a connector for one connection, on which the response has already arrived."""
+
+    class Transport(lazy.asyncio.Transport):
+        def _ignore(self, *_: Any, **__: Any) -> Any:
+            return None
+
+        write = writelines = close = abort = is_closing = pause_reading = resume_reading = _ignore
+
+    async def create_connection(*_: Any, **__: Any) -> Any:
+        protocol = aiohttp.client_proto.ResponseHandler(lazy.asyncio.get_running_loop())
+        protocol.connection_made(Transport())
+        protocol.data_received(recording.as_http())
+        return protocol
+
+    connector = aiohttp.BaseConnector(force_close=True)
+    connector._create_connection = create_connection
+    return connector

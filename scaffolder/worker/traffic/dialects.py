@@ -249,6 +249,61 @@ UNKNOWN = Dialect("unknown", "", lambda document: {})
 """For any other request to a model's host. Its failures are read, and its usage stays unknown."""
 
 
+_SEARCH_MODEL = r"(?i)search|sonar|:online$|(?:^|/)compound"
+_LOOKUP_FIELDS = (
+    "web_search_options search_parameters enable_search data_sources connectors plugins "
+    "mcp_servers container conversation conversation_id cachedContent cached_content "
+    "background agent agent_id promptVariables"
+)
+_HOSTED_TOOL = (
+    r"(?i)web_?search|web_fetch|file_?search|x_search|google_?search|google_?maps|url_?context"
+    r"|retrieval|^mcp|browser_search|document_library|systemTool|^openrouter:"
+)
+_STORED_FILE = frozenset({"file_id", "file_ids", "fileUri", "file_uri", "s3Location"})
+_LINK = frozenset({"url", "uri", "image_url", "file_url", "document_url", "video_url"})
+_OWN_DATA = frozenset(
+    {"tools", "functions", "toolConfig", "response_format", "text", "metadata", "args", "json"}
+    | {"response", "citations", "annotations"}
+)
+"""Fields whose names and values the app or the model chose, so that a link there is mere text."""
+
+
+def looks_up(model: str, request: Document) -> bool:
+    """Tell whether the provider will consult something that can change while the request does not.
+
+    `previous_response_id` does not count, because a stored response never changes.
+    """
+    if re.search(_SEARCH_MODEL, model) or any(map(request.get, _LOOKUP_FIELDS.split())):
+        return True
+    if _at(request, "prompt", "id") or ":prompt/" in model:  # A prompt stored at the provider.
+        return True
+    for tool in (*_each(request, "tools"), *_each(request.get("toolConfig"), "tools")):
+        # Gemini and Bedrock name a tool's kind with a key.
+        kinds = [tool["type"]] if "type" in tool else list(tool)
+        if any(re.search(_HOSTED_TOOL, str(kind)) for kind in kinds):
+            return True
+        if _at(tool, "container", "file_ids") or isinstance(tool.get("container"), str):
+            return True
+    return _refers_to_file(request)
+
+
+def _refers_to_file(request: Document) -> bool:
+    pending: list[Any] = [request]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += value
+        elif isinstance(value, dict) and value.get("type") != "tool_use":
+            for name, inner in value.items():
+                if name in _STORED_FILE and inner:
+                    return True
+                if name in _LINK and isinstance(inner, str) and "://" in inner[:12]:
+                    return True
+                if name not in _OWN_DATA and not isinstance(inner, str):
+                    pending.append(inner)
+    return False
+
+
 _LENGTH = (
     "length model_length max_tokens max_output_tokens model_context_window_exceeded error_limit"
 )
@@ -286,6 +341,7 @@ _CAUSES = {
     "invalid_api_key": "api key not valid|api key expired|incorrect api key",
     "context_length_exceeded": "prompt is too long|context (?:length|window|size)",
     "content_filter": "requires moderation",
+    "previous_response_not_found": "previous response with id .{0,100} not found",
 }
 """Causes that some providers give in prose only, under a code that says nothing."""
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from .dialects import DONE, Document
+
+MAX_BUFFER = 64 * 2**20
+"""A longer response, or event of a stream, passes through unread and is not recorded."""
 
 _BLIND_TRIES = 16
 _SSE_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
@@ -27,6 +31,10 @@ class Framing:
     def end(self) -> Iterator[Document]:
         """Give what only the end of the body completes."""
         return iter(())
+
+    def split(self, body: bytes) -> list[bytes]:
+        """Cut a whole body into the pieces that a server would send."""
+        return [body]
 
 
 def framing_for(content_type: str) -> Framing:
@@ -108,6 +116,11 @@ class Lines(Framing):
 
     def end(self) -> Iterator[Document]:
         return self.feed(b"\n")
+
+    def split(self, body: bytes) -> list[bytes]:
+        if body.startswith(b"{"):
+            return body.splitlines(keepends=True)
+        return re.split(rb"(?<=\n\n)|(?<=\r\n\r\n)", body)
 
 
 class AmazonEvents(Framing):

@@ -30,7 +30,11 @@ class Gate(Protocol):
 class Requests(list[dict[str, Any]]):
     """One call's requests. Each has the fields of the host's `Request`."""
 
-    gate: Gate | None = None
+    def __init__(self, gate: Gate | None) -> None:
+        super().__init__()
+        self.gate = gate
+        self.identical: dict[tuple[str, str], list[Exchange]] = {}
+        """Its exchanges by URL and digest. An exchange's index is its occurrence."""
 
 
 _call: ContextVar[Requests | None] = ContextVar("requests", default=None)
@@ -44,8 +48,7 @@ def watch(gate: Gate | None = None) -> Requests:
 
     Each passes the gate before it leaves, and is updated as its response is read.
     """
-    requests = Requests()
-    requests.gate = gate
+    requests = Requests(gate)
     _call.set(requests)
     return requests
 

@@ -14,11 +14,9 @@ from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from typing import Any
 
-from .dialects import DIALECTS, DONE, UNKNOWN, Dialect, Document, Facts, count, read_error
-from .framing import Framing, Whole, framing_for
-
-MAX_BUFFER = 64 * 2**20
-"""A longer response, or event of a stream, passes through unread."""
+from .dialects import DIALECTS, DONE, UNKNOWN, Dialect, Document, Facts, count, looks_up, read_error
+from .framing import MAX_BUFFER, Framing, Lines, Whole, framing_for
+from .recording import Recording, content_type_to_keep, public_url, stable_body
 
 Header = Callable[[str], Any]
 
@@ -63,7 +61,7 @@ def read_request(url: str, body: Any, model_hosts: Container[str] = ()) -> Readi
     if dialect is UNKNOWN or not recognised:
         if re.search(_FREE_PATH, path) or not (
             re.fullmatch(_PROVIDER_HOST, host)
-            or re.search(_MEDIA_PATH, path)
+            or is_media_path(path)
             or (host in model_hosts and (model or "/models/" in path or "/model/" in path))
             or (model and re.search(r"/v\d", path) and re.search(_MODEL_NAME, model))
         ):
@@ -83,9 +81,20 @@ def read_request(url: str, body: Any, model_hosts: Container[str] = ()) -> Readi
         "host": host or None,
         "request_bytes": len(raw),
         "max_output_tokens": cap * answers if cap else None,
+        "provider_lookup": _may_change(dialect, path) or looks_up(model or "", fields),
         **dict.fromkeys(("answered", "status", "error", "input_tokens", "output_tokens")),
     }
-    return Reading(dialect, record, answers)
+    return Reading(dialect, record, answers, public_url(url), raw)
+
+
+def is_media_path(path: str) -> bool:
+    """Tell whether a path asks a model for speech, a transcript or an image."""
+    return bool(re.search(_MEDIA_PATH, path))
+
+
+def _may_change(dialect: Dialect, path: str) -> bool:
+    """Assume that an unknown API keeps state at the provider, as assistants and batches do."""
+    return dialect is UNKNOWN and not is_media_path(path)
 
 
 def _body(body: Any) -> tuple[bytes, Document]:
@@ -94,6 +103,7 @@ def _body(body: Any) -> tuple[bytes, Document]:
     with suppress(TypeError, ValueError):
         body = json.dumps(body) if isinstance(body, dict) else body
         raw = body.encode() if isinstance(body, str) else bytes(memoryview(body))
+        raw = stable_body(raw)
         fields = json.loads(raw)
     return raw, fields if isinstance(fields, dict) else {}
 
@@ -112,8 +122,17 @@ class Reading:
     end. A reader that stops early by its own choice does not call `end`, and that is no fault.
     """
 
-    def __init__(self, dialect: Dialect, record: dict[str, Any], answers: int) -> None:
+    def __init__(
+        self, dialect: Dialect, record: dict[str, Any], answers: int, url: str, body: bytes
+    ) -> None:
         self.record = record
+        self.url = url
+        self.body = body
+        """The request's body. Empty if it cannot be read, like a file that is being uploaded."""
+        self._content_type = ""
+        self._received: bytearray | None = bytearray() if body else None
+        """The response's body so far. None if it is not to be recorded."""
+        self._read_to_end = False
         self._dialect = dialect
         self._unfinished = answers
         self._framing: Framing | None = None
@@ -138,6 +157,7 @@ class Reading:
         self.record["status"] = status
         self._encoded = bool(header("content-encoding"))
         kind = header("content-type") or ""
+        self._content_type = content_type_to_keep(header)
         if status >= 400:
             amazons = (header("x-amzn-errortype") or "").partition(":")[0]
             self.record["error"] = amazons if amazons.isalpha() else f"HTTP {status}"
@@ -151,18 +171,39 @@ class Reading:
 
     def feed(self, data: bytes) -> None:
         """Take the next bytes of the body. What cannot be read is left unknown."""
-        if self._framing is None or not data:
+        if not data or (self._framing is None and self._received is None):
             return
         try:
             data = self._decode(data)
-            if len(self._framing.buffer) + len(data) > MAX_BUFFER:
-                raise ValueError("too long to keep")
-            self._read(self._framing, self._framing.feed(data))
+            if self._received is not None:
+                self._received += data
+                if len(self._received) > MAX_BUFFER:
+                    self._received = None
+            if self._framing is not None:
+                if len(self._framing.buffer) + len(data) > MAX_BUFFER:
+                    raise ValueError("too long to keep")
+                self._read(self._framing, self._framing.feed(data))
         except Exception:
-            self._framing = None
+            self._framing = self._received = None
+
+    def take_recording(self) -> Recording | None:
+        """Give the response if it is whole and no failure, and let go of both bodies."""
+        body, self._received, self.body = self._received, None, b""
+        status = self.record["status"]
+        if not body or self.record["error"] or not status or status >= 300:
+            return None
+        if not self._read_to_end:
+            if not (self.is_whole and isinstance(self._framing, Lines)):
+                return None
+            # The answer is all here. Drop an unfinished line, and finish the last event.
+            del body[body.rfind(b"\n") + 1 :]
+            if not body.startswith(b"{") and not body.endswith((b"\n\n", b"\r\n\r\n")):
+                body += b"\n"
+        return Recording(status, self._content_type, bytes(body))
 
     def end(self) -> None:
         """Note that no more will come. An answer that is not whole by then broke off."""
+        self._read_to_end = True
         if self._framing is None:
             return
         with suppress(Exception):
@@ -173,7 +214,7 @@ class Reading:
 
     def _decode(self, data: bytes) -> bytes:
         """Unzip the body, which most clients have done already and `http.client` has not."""
-        if self._first and data.startswith(b"\x1f"):
+        if self._first and data.startswith(b"\x1f") and (self._encoded or self._framing):
             self._inflater = zlib.decompressobj(wbits=31)
         elif self._first and self._encoded and not data[:4].isascii():
             raise ValueError("compressed in a way that cannot be read here")

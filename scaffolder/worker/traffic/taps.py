@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..patching import Original, around
@@ -13,6 +14,8 @@ from .ownership import Gate, await_unowned, owner, run_for
 
 Describe = Callable[..., tuple[str, Any, Any]]
 Attach = Callable[[Any, Exchange], None]
+Replay = Callable[..., Any]
+"""Builds a client's response from a `Recording`, the original method and its arguments."""
 
 
 def begin_when_allowed(describe: Callable[[], tuple[str, Any, Any]]) -> Exchange | None:
@@ -28,7 +31,7 @@ def _gate() -> Gate | None:
     return None if requests is None else requests.gate
 
 
-def tap_send(client: type, name: str, describe: Describe, attach: Attach) -> None:
+def tap_send(client: type, name: str, describe: Describe, attach: Attach, replay: Replay) -> None:
     """Observe a method that sends one request and returns its response.
 
     `describe` gets the method's arguments. The method runs on behalf of no call, so that a client
@@ -41,11 +44,13 @@ def tap_send(client: type, name: str, describe: Describe, attach: Attach) -> Non
         if exchange is None:
             return original(*args, **kw)
         with exchange:
-            response = run_for(None, original, *args, **kw)
+            response = run_for(None, _sender(original, replay, exchange), *args, **kw)
         return _received(response, exchange, attach)
 
 
-def tap_async_send(client: type, name: str, describe: Describe, attach: Attach) -> None:
+def tap_async_send(
+    client: type, name: str, describe: Describe, attach: Attach, replay: Replay
+) -> None:
     @around(client, name)
     async def send(original: Original, /, *args: Any, **kw: Any) -> Any:
         exchange = begin(lambda: describe(*args, **kw))
@@ -54,8 +59,12 @@ def tap_async_send(client: type, name: str, describe: Describe, attach: Attach) 
         if gate := _gate():
             await gate.ask_async(exchange)
         with exchange:
-            response = await await_unowned(original, *args, **kw)
+            response = await await_unowned(_sender(original, replay, exchange), *args, **kw)
         return _received(response, exchange, attach)
+
+
+def _sender(original: Original, replay: Replay, exchange: Exchange) -> Original:
+    return original if exchange.replay is None else partial(replay, exchange.replay, original)
 
 
 def _received(response: Any, exchange: Exchange, attach: Attach) -> Any:
