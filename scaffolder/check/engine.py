@@ -9,11 +9,11 @@ from itertools import chain
 from pathlib import Path
 
 from scaffolder.cases.loader import CaseSet
+from scaffolder.check.context import CheckContext
 from scaffolder.check.diagnostics import Diagnostic, Report, Span
+from scaffolder.check.masking import blanked, conceal
 from scaffolder.check.plan_summary import summarise
 from scaffolder.check.rule import Rule, Severity, all_rules
-from scaffolder.check.secrets import blanked, conceal
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, Location, Place, Problem, ScaffoldError
 from scaffolder.files import read_text
 from scaffolder.git.app_source import AppSource
@@ -28,32 +28,32 @@ def check_plan(
     source: AppSource | None = None,
 ) -> Report:
     """Check the plan at `path`. `cases` and `source` are used in place of reading them again."""
-    subject = Subject(path, cases=cases, source=source)
+    context = CheckContext(path, cases=cases, source=source)
     rules = [r for r in all_rules().values() if r.severity is Severity.ERROR or not errors_only]
-    report = apply_rules(subject, rules)
+    report = apply_rules(context, rules)
     if errors_only or report.errors:
         return report
-    return replace(report, summary=tuple(map(conceal, summarise(subject))))
+    return replace(report, summary=tuple(map(conceal, summarise(context))))
 
 
-def apply_rules(subject: Subject, rules: Iterable[Rule]) -> Report:
+def apply_rules(context: CheckContext, rules: Iterable[Rule]) -> Report:
     """The findings of these rules, and those made while reading the plan and its cases."""
-    problems = list(subject.document.problems)
+    problems = list(context.document.problems)
     with suppress(UnreadableError):
-        problems += subject.cases.problems
+        problems += context.cases.problems
     for rule in rules:
-        problems += (Problem(rule.name, finding) for finding in _search(rule, subject))
-    found = list(_diagnose(subject, problems))
-    silenced = subject.plan.readable("ignore", {})
+        problems += (Problem(rule.name, finding) for finding in _search(rule, context))
+    found = list(_diagnose(context, problems))
+    silenced = context.plan.readable("ignore", {})
     kept = [each for each in found if each.severity is Severity.ERROR or each.rule not in silenced]
-    path = subject.document.path
+    path = context.document.path
     kept.sort(key=lambda each: _order(each.span.at, path))
     return Report(path, tuple(kept), ignored=len(found) - len(kept))
 
 
-def _search(rule: Rule, subject: Subject) -> Iterator[Finding]:
+def _search(rule: Rule, context: CheckContext) -> Iterator[Finding]:
     try:
-        yield from rule.search(subject)
+        yield from rule.search(context)
     except UnreadableError:
         return
     except ScaffoldError as error:
@@ -63,14 +63,14 @@ def _search(rule: Rule, subject: Subject) -> Iterator[Finding]:
         yield Finding(said, (), "check the path and its permissions")
 
 
-def _diagnose(subject: Subject, problems: list[Problem]) -> Iterator[Diagnostic]:
+def _diagnose(context: CheckContext, problems: list[Problem]) -> Iterator[Diagnostic]:
     hidden = {
-        problem.finding.at: subject.document.values_under(problem.finding.at)
+        problem.finding.at: context.document.values_under(problem.finding.at)
         for problem in problems
         if problem.rule == "value-for-name"
     }
-    excerpts = Excerpts(subject, chain.from_iterable(hidden.values()))
-    secret = set(chain.from_iterable(_characters(each.at) for each in subject.secrets))
+    excerpts = Excerpts(context, chain.from_iterable(hidden.values()))
+    secret = set(chain.from_iterable(_characters(each.at) for each in context.secrets))
     said: set[tuple[str, Location]] = set()
     for problem in problems:
         finding = problem.finding
@@ -105,18 +105,18 @@ def _order(at: Location, plan: Path) -> tuple[bool, str, int, int]:
 class Excerpts:
     """Quotes the plan, and case files that hold no holdout. `hidden` places are overwritten."""
 
-    def __init__(self, subject: Subject, hidden: Iterable[Location]) -> None:
-        self._subject = subject
-        lines = list(subject.document.lines)
+    def __init__(self, context: CheckContext, hidden: Iterable[Location]) -> None:
+        self._context = context
+        lines = list(context.document.lines)
         for at in hidden:
             text, start = lines[at.line - 1], at.column - 1
             end = start + at.width if at.width else len(text)
             lines[at.line - 1] = text[:start] + blanked(text[start:end]) + text[end:]
-        self._lines = {subject.document.path: lines}
+        self._lines = {context.document.path: lines}
         self._concealed = cache(conceal)
 
     def span(self, place: Place, word: str | None = None, label: str = "") -> Span:
-        at = self._subject.document.locate(place, word)
+        at = self._context.document.locate(place, word)
         lines = self._read(at.file)
         text = self._concealed(lines[at.line - 1]) if 0 < at.line <= len(lines) else None
         return Span(at, text, conceal(label))
@@ -132,7 +132,7 @@ class Excerpts:
     @cached_property
     def _open_files(self) -> set[Path]:
         with suppress(UnreadableError):
-            data = self._subject.plan.data
-            if data.splits is None and not self._subject.document.may_have_lost_keys:
-                return {(self._subject.folder / name).resolve() for name in data.cases}
+            data = self._context.plan.data
+            if data.splits is None and not self._context.document.may_have_lost_keys:
+                return {(self._context.folder / name).resolve() for name in data.cases}
         return set()

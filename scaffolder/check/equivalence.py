@@ -10,8 +10,8 @@ from collections.abc import Hashable
 from functools import reduce
 from itertools import pairwise
 
+from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import dependencies, expressions
-from scaffolder.check.subject import Subject
 from scaffolder.plan.expressions import Expression, ExpressionError, field_path
 from scaffolder.plan.formulas import parse_flag
 from scaffolder.plan.values import UnreadableError
@@ -30,8 +30,8 @@ _OPPOSITES: dict[type, ast.cmpop] = {
 class Meanings:
     """Truth tables and terms that can be compared with others from the same instance."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, context: CheckContext) -> None:
+        self._context = context
         self._terms: dict[Hashable, int] = {}
         self._atoms: dict[int, int] = {}
         self._columns: dict[str, tuple[int, int | None]] = {}
@@ -48,8 +48,8 @@ class Meanings:
 
     def _learn(self, reader: Expression) -> None:
         """Note the term and the truth table of each column that it depends on."""
-        parsed = expressions(self._subject)
-        for name in dependencies(self._subject, reader):
+        parsed = expressions(self._context)
+        for name in dependencies(self._context, reader):
             if name in self._columns:
                 continue
             if tree := parsed[name].tree if name in parsed else self._control(name):
@@ -58,7 +58,7 @@ class Meanings:
                 self._columns[name] = self._intern(self._identity(name)), None
 
     def _control(self, name: str) -> ast.expr | None:
-        text = self._subject.plan.data.readable("control") if name == "control" else None
+        text = self._context.plan.data.readable("control") if name == "control" else None
         if not text:
             return None
         try:
@@ -71,7 +71,7 @@ class Meanings:
         return reduce(ast.Attribute, flag.split("."), start)
 
     def _identity(self, name: str) -> Hashable:
-        column = self._subject.plan.measure.columns.get(name)
+        column = self._context.plan.measure.columns.get(name)
         if column is None:
             return (name,)
         return column.function, column.judge, frozenset(column.sees)

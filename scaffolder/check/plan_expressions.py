@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from scaffolder import experiment
-from scaffolder.check.subject import Subject, shared
+from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.errors import KeyPath
 from scaffolder.experiment import BUILT_IN, Computed
 from scaffolder.plan.expressions import Expression, ExpressionError, parse
@@ -41,7 +41,7 @@ Scale = Literal["rate", "quantity", "unknown"]
 
 
 @dataclass(frozen=True)
-class Site:
+class PlanExpression:
     """One expression, and its place in the plan."""
 
     at: KeyPath
@@ -50,20 +50,20 @@ class Site:
     expression: Expression
 
 
-def sites(subject: Subject) -> list[Site]:
+def all_expressions(context: CheckContext) -> list[PlanExpression]:
     """The expressions that parse."""
-    return _parsed(subject)[0]
+    return _parsed(context)[0]
 
 
-def faults(subject: Subject) -> dict[KeyPath, ExpressionError]:
+def faults(context: CheckContext) -> dict[KeyPath, ExpressionError]:
     """What is wrong with each expression that does not parse."""
-    return _parsed(subject)[1]
+    return _parsed(context)[1]
 
 
-@shared
-def expressions(subject: Subject) -> dict[str, Expression]:
+@once_per_check
+def expressions(context: CheckContext) -> dict[str, Expression]:
     """The columns that are expressions, by name."""
-    return column_expressions(subject.plan.measure.columns)
+    return column_expressions(context.plan.measure.columns)
 
 
 def formula(number: NumberSpec) -> Formula:
@@ -89,18 +89,18 @@ def wired(number: NumberSpec) -> experiment.Number:
         raise UnreadableError("number") from error
 
 
-def directed(subject: Subject, number: NumberSpec) -> experiment.Number:
+def directed(context: CheckContext, number: NumberSpec) -> experiment.Number:
     """Build the number, and find its direction through the plan's columns."""
-    names, parsed = dependencies(subject, formula(number).expression), expressions(subject)
+    names, parsed = dependencies(context, formula(number).expression), expressions(context)
     return wired(number).over([Computed(n, parsed[n].function) for n in names if n in parsed])
 
 
-def dependencies(subject: Subject, *readers: Expression) -> list[str]:
+def dependencies(context: CheckContext, *readers: Expression) -> list[str]:
     """Every name that these read through any columns, each after those that it reads.
 
     Unreadable if one of them is unknown, broken or part of a cycle.
     """
-    columns, parsed = subject.plan.measure.columns, expressions(subject)
+    columns, parsed = context.plan.measure.columns, expressions(context)
     names = with_dependencies((name for reader in readers for name in reader.names), parsed)
     ready = {"case", "output", *BUILT_IN}
     for name in names:
@@ -114,32 +114,32 @@ def dependencies(subject: Subject, *readers: Expression) -> list[str]:
     return names
 
 
-def with_its_columns(subject: Subject, reader: Expression) -> list[Expression]:
+def with_its_columns(context: CheckContext, reader: Expression) -> list[Expression]:
     """The expression, then those of the columns that it depends on."""
-    parsed = expressions(subject)
-    return [reader, *(parsed[name] for name in dependencies(subject, reader) if name in parsed)]
+    parsed = expressions(context)
+    return [reader, *(parsed[name] for name in dependencies(context, reader) if name in parsed)]
 
 
-def needs_a_run(subject: Subject, reader: Expression) -> list[str]:
+def needs_a_run(context: CheckContext, reader: Expression) -> list[str]:
     """What it reads that only a run can give: the output, a scored column, a time or a cost."""
-    known = _KNOWN_BEFORE_A_RUN | expressions(subject).keys()
-    return [name for name in dependencies(subject, reader) if name not in known]
+    known = _KNOWN_BEFORE_A_RUN | expressions(context).keys()
+    return [name for name in dependencies(context, reader) if name not in known]
 
 
-@shared
-def _parsed(subject: Subject) -> tuple[list[Site], dict[KeyPath, ExpressionError]]:
+@once_per_check
+def _parsed(context: CheckContext) -> tuple[list[PlanExpression], dict[KeyPath, ExpressionError]]:
     sound, broken = [], {}
-    for at, role, text in _texts(subject):
+    for at, role, text in _texts(context):
         try:
             if text and isinstance(expression := _PARSERS[role](text), Expression):
-                sound.append(Site(at, role, text, expression))
+                sound.append(PlanExpression(at, role, text, expression))
         except ExpressionError as error:
             broken[at] = error
     return sound, broken
 
 
-def _texts(subject: Subject) -> Iterator[tuple[KeyPath, Role, str | None]]:
-    plan = subject.plan
+def _texts(context: CheckContext) -> Iterator[tuple[KeyPath, Role, str | None]]:
+    plan = context.plan
     with suppress(UnreadableError):
         for name, column in plan.measure.columns.items():
             yield ("measure", "columns", name, "expr"), "column", column.readable("expr")
@@ -154,35 +154,35 @@ def _texts(subject: Subject) -> Iterator[tuple[KeyPath, Role, str | None]]:
         yield ("credentials", "expect"), "expect", plan.credentials.expect
 
 
-def field_values(subject: Subject, field: str) -> list[Any]:
+def field_values(context: CheckContext, field: str) -> list[Any]:
     """What the cases hold in this field, less the blanks. Empty if they cannot be read."""
 
     def collect() -> list[Any]:
         try:
-            values = (case.get(field) for case in subject.cases.cases)
+            values = (case.get(field) for case in context.cases.cases)
         except UnreadableError:
             return []
         return [value for value in values if value is not None and value != ""]
 
-    found = subject.outcome(("values", field), collect)
+    found = context.outcome(("values", field), collect)
     return found if isinstance(found, list) else []
 
 
-@shared
-def typing(subject: Subject) -> Typing:
+@once_per_check
+def typing(context: CheckContext) -> Typing:
     @cache
     def of_field(field: str) -> Inferred:
-        types = set(map(type, field_values(subject, field)))
+        types = set(map(type, field_values(context, field)))
         if types == {int, float}:
             return float
         return types.pop() if len(types) == 1 and types <= {bool, int, float, str} else None
 
-    return typing_of(subject.plan, of_field)
+    return typing_of(context.plan, of_field)
 
 
-def scale(subject: Subject, number: NumberSpec) -> Scale:
-    value, types = formula(number), typing(subject)
-    dependencies(subject, value.expression)  # Raises if one of its columns is broken.
+def scale(context: CheckContext, number: NumberSpec) -> Scale:
+    value, types = formula(number), typing(context)
+    dependencies(context, value.expression)  # Raises if one of its columns is broken.
     kind = types.of(value.expression.tree)
     names = value.expression.names
     if value.kind == "rate" and kind not in (bool, None):

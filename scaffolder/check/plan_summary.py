@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from scaffolder.cases.loader import SPLITS
+from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import dependencies, formula, needs_a_run, row_filter
 from scaffolder.check.sample_size import (
     ASSUMPTION,
@@ -13,47 +14,46 @@ from scaffolder.check.sample_size import (
     points,
     scored,
 )
-from scaffolder.check.subject import Subject
 from scaffolder.phrases import counted
 from scaffolder.plan.measure_section import NoGuardrailSpec, NumberSpec
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 
-def summarise(subject: Subject) -> list[str]:
+def summarise(context: CheckContext) -> list[str]:
     rows = [
-        *((str(at[1]), _number(subject, n)) for at, n in subject.plan.measure.numbers().items()),
-        *_without_guardrail(subject),
-        ("baseline", str(subject.source.baseline)),
-        ("cases", _cases(subject)),
-        ("calls", _calls(subject)),
-        *zip(("power", "", ""), _power(subject), strict=False),
+        *((str(at[1]), _number(context, n)) for at, n in context.plan.measure.numbers().items()),
+        *_without_guardrail(context),
+        ("baseline", str(context.source.baseline)),
+        ("cases", _cases(context)),
+        ("calls", _calls(context)),
+        *zip(("power", "", ""), _power(context), strict=False),
     ]
-    return [subject.plan.name, *(f"  {label:<10} {text}" for label, text in rows)]
+    return [context.plan.name, *(f"  {label:<10} {text}" for label, text in rows)]
 
 
-def _number(subject: Subject, number: NumberSpec) -> str:
+def _number(context: CheckContext, number: NumberSpec) -> str:
     where = row_filter(number)
-    names = dependencies(subject, formula(number).expression, where)
+    names = dependencies(context, formula(number).expression, where)
     columns = [name for name in names if name not in ("case", "output")]
     is_one_column = columns == [number.value]
-    count = counted(len(scored(subject, may_count(subject, number), "dev")), "case")
+    count = counted(len(scored(context, may_count(context, number), "dev")), "case")
     budgets = {"at least": number.at_least, "at most": number.at_most}
     parts = [
         f"{number.name} = {number.value}" + (f" where {number.where}" if number.where else ""),
         *(f"{words} {amount.text}" for words, amount in budgets.items() if amount is not None),
-        f"up to {count}" if needs_a_run(subject, where) else count,
+        f"up to {count}" if needs_a_run(context, where) else count,
         *([f"from {', '.join(columns)}"] if columns and not is_one_column else []),
     ]
     return "; ".join(parts)
 
 
-def _without_guardrail(subject: Subject) -> Iterator[tuple[str, str]]:
-    if isinstance(guardrail := subject.plan.measure.guardrail, NoGuardrailSpec):
+def _without_guardrail(context: CheckContext) -> Iterator[tuple[str, str]]:
+    if isinstance(guardrail := context.plan.measure.guardrail, NoGuardrailSpec):
         yield "guardrail", f"none: {guardrail.none}"
 
 
-def _cases(subject: Subject) -> str:
-    cases = subject.cases.cases
+def _cases(context: CheckContext) -> str:
+    cases = context.cases.cases
     sizes = Counter(case.split for case in cases)
     splits = ", ".join(f"{sizes[split]:,} {split}" for split in SPLITS if sizes[split])
     kinds = [counted(sum(case.control for case in cases), "control")]
@@ -63,13 +63,13 @@ def _cases(subject: Subject) -> str:
     return f"{splits}; among them {', '.join(kinds)}"
 
 
-def _calls(subject: Subject) -> str:
-    measure = subject.plan.measure
-    cases = sum(case.split == "dev" and not case.withheld for case in subject.cases.cases)
-    calls = cases * len(subject.arms) * measure.repeats
+def _calls(context: CheckContext) -> str:
+    measure = context.plan.measure
+    cases = sum(case.split == "dev" and not case.withheld for case in context.cases.cases)
+    calls = cases * len(context.arms) * measure.repeats
     factors = (
         counted(cases, "case"),
-        f"{len(subject.arms)} arms",
+        f"{len(context.arms)} arms",
         counted(measure.repeats, "repeat"),
     )
     judged = len(measure.judged())
@@ -77,11 +77,11 @@ def _calls(subject: Subject) -> str:
     return f"{calls:,} to the app ({' x '.join(factors)}){judge}"
 
 
-def _power(subject: Subject) -> Iterator[str]:
-    sample, effect = metric_sample(subject), subject.plan.measure.min_effect
+def _power(context: CheckContext) -> Iterator[str]:
+    sample, effect = metric_sample(context), context.plan.measure.min_effect
     if not sample.is_rate:
         yield f"the metric has {sample.described}; what they can detect depends on its spread"
-        needed = fewest_units_for_mean(subject, effect)
+        needed = fewest_units_for_mean(context, effect)
         yield f"{effect.text} takes at least {needed:,} independent cases, even with no noise"
         return
     yield f"one of the metric's {sample.described} weighs {points(1 / sample.cases)}"

@@ -11,12 +11,12 @@ from itertools import groupby
 from pkgutil import walk_packages
 
 from scaffolder.check import rules
-from scaffolder.check.subject import Subject
+from scaffolder.check.context import CheckContext
 from scaffolder.errors import Finding, ScaffoldError, suggest
 
 SECTIONS = ("file", "goal", "models", "prompts", "measure", "data", "leaks", "credentials")
 
-Search = Callable[[Subject], Iterable[Finding]]
+Search = Callable[[CheckContext], Iterable[Finding]]
 
 _WIDTH = 100
 
@@ -58,7 +58,7 @@ def rule(name: str, severity: Severity) -> Callable[[Search], Search]:
     return register
 
 
-def found_by_reading(module: str, explanations: dict[str, str]) -> None:
+def document_errors(module: str, explanations: dict[str, str]) -> None:
     """Document the errors that the plan's reader and the case loader find by themselves."""
     for name, explanation in explanations.items():
         _add(name, Severity.ERROR, module, explanation, lambda _: ())

@@ -9,6 +9,7 @@ from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
+from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.plan_expressions import (
     dependencies,
     expressions,
@@ -17,7 +18,6 @@ from scaffolder.check.plan_expressions import (
     scale,
     wired,
 )
-from scaffolder.check.subject import Subject, shared
 from scaffolder.experiment import BUILT_IN, Split
 from scaffolder.phrases import counted
 from scaffolder.plan.expressions import Expression
@@ -37,15 +37,15 @@ Truths = list[bool | None]
 ASSUMPTION = f"if the arms differ on {power.ASSUMED_DISAGREEMENT:.0%} of cases"
 
 
-def may_count(subject: Subject, number: NumberSpec) -> list[Case]:
+def may_count(context: CheckContext, number: NumberSpec) -> list[Case]:
     """The cases, of any split, that its filter does not rule out."""
-    selected = truths(subject, row_filter(number))
-    return list(compress(subject.sound_cases.cases, (each is not False for each in selected)))
+    selected = truths(context, row_filter(number))
+    return list(compress(context.sound_cases.cases, (each is not False for each in selected)))
 
 
-def scored(subject: Subject, cases: Sequence[Case], split: Split) -> list[Case]:
+def scored(context: CheckContext, cases: Sequence[Case], split: Split) -> list[Case]:
     """Those that a run of this split puts in its headline."""
-    everything = subject.plan.data.headline == "all"
+    everything = context.plan.data.headline == "all"
     return [
         case
         for case in cases
@@ -53,17 +53,17 @@ def scored(subject: Subject, cases: Sequence[Case], split: Split) -> list[Case]:
     ]
 
 
-def scored_splits(subject: Subject) -> list[Split]:
+def scored_splits(context: CheckContext) -> list[Split]:
     """Dev, and the holdout if it has cases. The last one decides."""
-    has_holdout = any(case.split == "holdout" for case in subject.sound_cases.cases)
+    has_holdout = any(case.split == "holdout" for case in context.sound_cases.cases)
     return ["dev", "holdout"] if has_holdout else ["dev"]
 
 
-def truths(subject: Subject, test: Expression) -> Truths:
+def truths(context: CheckContext, test: Expression) -> Truths:
     """The test's result for each case, in three-valued logic."""
-    table = _table(subject)
-    parsed = expressions(subject)
-    for name in dependencies(subject, test):
+    table = _table(context)
+    parsed = expressions(context)
+    for name in dependencies(context, test):
         if name in parsed and name not in table.truths:
             table.add(name, parsed[name])
     return table.evaluate(test.tree)
@@ -135,15 +135,15 @@ def _all(row: tuple[bool | None, ...]) -> bool | None:
     return None if None in row else True
 
 
-@shared
-def _table(subject: Subject) -> _Table:
-    if not subject.sound_cases.cases:
+@once_per_check
+def _table(context: CheckContext) -> _Table:
+    if not context.sound_cases.cases:
         raise UnreadableError("cases")
-    return _Table(subject.sound_cases.cases)
+    return _Table(context.sound_cases.cases)
 
 
 @dataclass(frozen=True)
-class Sample:
+class MetricSample:
     """The cases that the metric can count in the split that decides."""
 
     split: Split
@@ -184,31 +184,31 @@ class Sample:
         return groups
 
 
-@shared
-def metric_sample(subject: Subject) -> Sample:
-    metric, split = subject.plan.measure.metric, scored_splits(subject)[-1]
-    cases = scored(subject, may_count(subject, metric), split)
+@once_per_check
+def metric_sample(context: CheckContext) -> MetricSample:
+    metric, split = context.plan.measure.metric, scored_splits(context)[-1]
+    cases = scored(context, may_count(context, metric), split)
     # A holdout run scores one candidate, however many variants there are.
-    variants = 0 if split == "holdout" else len(subject.plan.prompts.readable("variants", {}))
-    is_rate = scale(subject, metric) == "rate"
-    return Sample(split, len(cases), _units(cases), 1 + variants, is_rate)
+    variants = 0 if split == "holdout" else len(context.plan.prompts.readable("variants", {}))
+    is_rate = scale(context, metric) == "rate"
+    return MetricSample(split, len(cases), _units(cases), 1 + variants, is_rate)
 
 
-def fewest_units_for_mean(subject: Subject, effect: float) -> int:
+def fewest_units_for_mean(context: CheckContext, effect: float) -> int:
     """Count the units that a metric which is no rate needs to show `effect`, even with no noise.
 
     The metric is taken to be at `act_at`, since no run has measured it.
     """
-    measure = subject.plan.measure
+    measure = context.plan.measure
     value, level = formula(measure.metric), measure.act_at
-    reads = dependencies(subject, value.expression)
+    reads = dependencies(context, value.expression)
     is_measured = any(BUILT_IN.get(name) in (int, float) for name in reads)
     extremes = None
     if not is_measured and (value.kind == "mean" or 0 <= level <= 1):
         extremes = score_extremes(level, level, high_is_bad=not wired(measure.metric).rises)
     collapse = max(collapse_distances([level], extremes))
     needed = power.units_to_outweigh(
-        effect, collapse, comparisons=metric_sample(subject).comparisons
+        effect, collapse, comparisons=metric_sample(context).comparisons
     )
     return max(needed, SIGN_TEST_FLOOR)
 

@@ -1,14 +1,14 @@
 """Copying a plan and the files that it names, for a project in another folder."""
 
-import ast
 import os
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 
 from scaffolder.cases.loader import read_cases
+from scaffolder.check.code.imports import Import, follow_imports, imports_under
+from scaffolder.check.code.modules import parse_source
 from scaffolder.errors import ScaffoldError
 from scaffolder.generate.folders import ProjectFolders, relative
 from scaffolder.plan.document import Document
@@ -17,53 +17,6 @@ from scaffolder.plan.schema import Plan
 from scaffolder.plan.values import ValidationContext
 from scaffolder.plan.wiring import wire_cases
 from scaffolder.yaml_text import parse_yaml
-
-
-def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
-    """The files and package folders that must travel with the plan.
-
-    None of the app's own may: every arm would import the one copy. So where the plan shares a
-    folder with the app, only single files that the plan names are taken, and not their imports.
-    """
-    named = [plan.prompts.adapter, *(each.function for each in plan.measure.columns.values())]
-    pending = [_top_level(path) for path in named if path]
-    app_package = _top_level(plan.prompts.entry_point)
-    roots = [app_root / root for root in (".", *plan.prompts.import_roots)]
-    is_shared = folder in roots or _find(folder, app_package) is not None
-    found: dict[str, Path] = {}
-    while pending:
-        name = pending.pop()
-        path = None if name in found or name == app_package else _find(folder, name)
-        if path is None or (is_shared and path.is_dir()):
-            continue
-        found[name] = path
-        if not is_shared:
-            files = path.rglob("*.py") if path.is_dir() else [path]
-            pending += (name for file in files for name in _imports(file))
-    return sorted(found.values())
-
-
-def _top_level(import_path: str) -> str:
-    return import_path.partition(":")[0].partition(".")[0]
-
-
-def _find(folder: Path, name: str) -> Path | None:
-    if (module := folder / f"{name}.py").is_file():
-        return module
-    return folder / name if any((folder / name).rglob("*.py")) else None
-
-
-def _imports(file: Path) -> Iterator[str]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return  # It may be written for a later Python. The preflight imports it for real.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (_top_level(alias.name) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield _top_level(node.module)
 
 
 @dataclass(frozen=True)
@@ -122,6 +75,42 @@ def named_files(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
             yield ("measure", "columns", name, "judge"), "@", [column.judge[1:]]
         if column.human and column.human.file:
             yield ("measure", "columns", name, "human", "file"), "", [column.human.file]
+
+
+def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
+    """List the Python files and package folders that must be copied with the plan.
+
+    The app's own are never copied, or every arm would import the one copy. So where the plan
+    shares a folder with the app, only single files that the plan names are taken.
+    """
+    named = [plan.prompts.adapter, *(each.function for each in plan.measure.columns.values())]
+    start = [_top_level(reference) for reference in named if reference]
+    app_package = _top_level(plan.prompts.entry_point)
+
+    def find(name: str) -> Path | None:
+        # A package is copied whole, so only top-level names count.
+        return None if "." in name or name == app_package else _find_module(folder, name)
+
+    def imports_in(name: str) -> Iterator[Import]:
+        if path := find(name):
+            for file in path.rglob("*.py") if path.is_dir() else [path]:
+                if syntax := parse_source(file.read_bytes()):
+                    yield from imports_under(syntax, package=name if path.is_dir() else "")
+
+    roots = [app_root / root for root in (".", *plan.prompts.import_roots)]
+    if folder in roots or _find_module(folder, app_package):
+        return sorted({path for path in map(find, start) if path and path.is_file()})
+    return sorted(filter(None, map(find, follow_imports(start, imports_in))))
+
+
+def _top_level(reference: str) -> str:
+    return reference.partition(":")[0].partition(".")[0]
+
+
+def _find_module(folder: Path, name: str) -> Path | None:
+    if (module := folder / f"{name}.py").is_file():
+        return module
+    return folder / name if any((folder / name).rglob("*.py")) else None
 
 
 def _fixed_paths(

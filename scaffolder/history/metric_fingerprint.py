@@ -3,15 +3,14 @@
 import ast
 import linecache
 import sys
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from importlib.util import resolve_name
 from types import FunctionType
 from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.labels import read_labels
+from scaffolder.check.code.definitions import definitions, mentions, outline
 from scaffolder.check.code.modules import Codebase, Module
 from scaffolder.experiment import (
     Arm,
@@ -30,140 +29,8 @@ from scaffolder.plan import operators
 from scaffolder.row_functions import RowFunction, reads
 from scaffolder.store.cache import digest
 
-_IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "ctx"})
-
 _LENGTH = 16
 _LIBRARIES = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
-
-
-def outline(node: object, renamed: Mapping[str, str]) -> object:
-    """Without docstrings and annotations. Empty fields go too, as new Pythons add such fields."""
-    match node:
-        case ast.Name(id=name):
-            return renamed.get(name, name)
-        case ast.Constant(value=value):
-            return [ascii(value)]
-        case ast.AST():
-            parts = {
-                field: outline(part, renamed)
-                for field, part in ast.iter_fields(node)
-                if field not in _IGNORED_FIELDS and part not in (None, [])
-            }
-            return [type(node).__name__, parts]
-        case list():
-            return [outline(part, renamed) for part in node if not _is_bare_constant(part)]
-    return node
-
-
-def _is_bare_constant(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def definitions(
-    module: Module, names: set[str], find: Callable[[str], Module | None]
-) -> list[object]:
-    """The statements behind these names, through every module that `find` knows.
-
-    The rest of a module is left out, so a scorer may share its file with the prompt.
-    """
-    seen: set[tuple[str, str]] = set()
-    found: list[object] = []
-    pending = [(module, name) for name in sorted(names)]
-    for owner, dotted in pending:
-        if (owner.name, dotted) in seen or owner.syntax is None:
-            continue
-        seen.add((owner.name, dotted))
-        for statement in owner.syntax.body:
-            for target in _imported(statement, owner, dotted):
-                pending += _locate(target, find)
-            if _defines(statement, dotted.partition(".")[0]):
-                if (shape := outline(statement, {})) not in found:
-                    found.append(shape)
-                pending += [(owner, name) for name in sorted(mentions(statement))]
-                # What a function imports in its body is not among the module's names.
-                for name in sorted(mentions(statement)):
-                    for target in _imported(statement, owner, name, nested=True):
-                        pending += _locate(target, find)
-    return found
-
-
-def mentions(node: object) -> set[str]:
-    """The longest dotted names that the code reads, such as `rules.LIMIT`."""
-    match node:
-        case ast.Name() | ast.Attribute() if name := _dotted(node):
-            return {name}
-        case ast.AST():
-            return mentions(
-                [part for field, part in ast.iter_fields(node) if field not in _IGNORED_FIELDS]
-            )
-        case list():
-            return {name for part in node for name in mentions(part)}
-    return set()
-
-
-def _dotted(node: ast.expr) -> str | None:
-    match node:
-        case ast.Name(id=name):
-            return name
-        case ast.Attribute(value=owner, attr=name) if start := _dotted(owner):
-            return f"{start}.{name}"
-    return None
-
-
-def _defines(statement: ast.stmt, name: str) -> bool:
-    """Whether it binds the name, or may alter its value, as `TABLE.update(...)` does."""
-    match statement:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            return statement.name == name
-        case ast.Assign(targets=targets):
-            changed = mentions(targets)
-        case ast.AnnAssign(target=target) | ast.AugAssign(target=target):
-            changed = mentions(target)
-        case ast.Expr(value=ast.Call(func=ast.Attribute(value=target))):
-            changed = mentions(target)
-        case ast.If() | ast.For() | ast.While() | ast.With() | ast.Try():
-            inner = (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.stmt))
-            return any(_defines(each, name) for each in inner)
-        case _:
-            return False
-    return any(each.partition(".")[0] == name for each in changed)
-
-
-def _imported(
-    statement: ast.stmt, owner: Module, dotted: str, *, nested: bool = False
-) -> Iterator[str]:
-    """The full names that an import in this statement gives to `dotted`."""
-    head, dot, rest = dotted.partition(".")
-    conditional = isinstance(statement, ast.If | ast.Try)
-    for node in ast.walk(statement) if nested or conditional else [statement]:
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                if alias.asname == head:
-                    yield alias.name + dot + rest
-                elif not alias.asname and alias.name.partition(".")[0] == head:
-                    yield dotted
-        elif isinstance(node, ast.ImportFrom) and (origin := _origin(node, owner)):
-            for alias in node.names:
-                if alias.name == "*":
-                    yield f"{origin}.{dotted}"
-                elif (alias.asname or alias.name) == head:
-                    yield f"{origin}.{alias.name}{dot}{rest}"
-
-
-def _origin(node: ast.ImportFrom, owner: Module) -> str | None:
-    package = owner.name if owner.is_package else owner.name.rpartition(".")[0]
-    try:
-        return resolve_name("." * node.level + (node.module or ""), package)
-    except ImportError:
-        return None
-
-
-def _locate(dotted: str, find: Callable[[str], Module | None]) -> list[tuple[Module, str]]:
-    parts = dotted.split(".")
-    for end in range(len(parts) - 1, 0, -1):
-        if module := find(".".join(parts[:end])):
-            return [(module, ".".join(parts[end:]))]
-    return []
 
 
 def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
-from scaffolder.check.code.resolver import Reader
+from scaffolder.check.code.resolver import Resolver
 from scaffolder.check.code.signatures import absent_field, parameters, returned_fields
 from scaffolder.experiment import App, Arm
 from scaffolder.git.app_source import AppSource
@@ -160,8 +160,8 @@ def app(tmp_path_factory):
 @pytest.fixture(scope="module")
 def find(app):
     source = AppSource(App(entry_point="returns:pair", model="", repo=".."), app / "eval")
-    reader = Reader(Codebase(source, source.tree(Arm("baseline", ref="main"))))
-    return lambda reference: Target(reader, reference)
+    resolver = Resolver(Codebase(source, source.tree(Arm("baseline", ref="main"))))
+    return lambda reference: Target(resolver, reference)
 
 
 def test_python_agrees_on_which_names_exist(app):
@@ -198,12 +198,12 @@ def test_a_name_that_is_certainly_absent_is_reported(find, reference):
 def test_declared_fields_are_those_that_the_worker_returns(app, find):
     names = ["inherited", "model", "keys", "pair"]
     script = (
-        "import returns, sys; from scaffolder.worker.values.outputs import to_json\n"
+        "import returns, sys; from scaffolder.worker.outputs import to_json\n"
         "for name in sys.argv[1:]: print(to_json(getattr(returns, name)()))"
     )
     outputs = python("-c", script, *names, cwd=app, expect=0).stdout.splitlines()
     targets = [find(f"returns:{name}") for name in names]
-    declared = [set(returned_fields(each.reader, each.function)) for each in targets]
+    declared = [set(returned_fields(each.resolver, each.function)) for each in targets]
     assert declared == [set(json.loads(output)) for output in outputs]
 
 
@@ -221,5 +221,5 @@ def test_declared_fields_are_those_that_the_worker_returns(app, find):
 )
 def test_a_field_is_absent_only_if_no_declared_type_can_have_it(find, function, field, absent):
     target = find(f"returns:{function}")
-    found = absent_field(target.reader, target.function, field)
+    found = absent_field(target.resolver, target.function, field)
     assert (found and found.name) == absent

@@ -6,9 +6,9 @@ import pytest
 
 from check.harness import JUDGED, cases
 from check.sample_plans import COMPLETE, FILES, SMALLEST
+from scaffolder.check.context import CheckContext
 from scaffolder.check.engine import check_plan
 from scaffolder.check.rendering import render_text
-from scaffolder.check.subject import Subject
 from scaffolder.verdict.stats.power import detectable_difference, units_needed
 
 
@@ -108,7 +108,7 @@ def test_errors_only_gives_no_warning_and_no_summary(project):
 
 def test_cases_that_are_handed_in_are_not_read_again(project):
     plan = project()
-    loaded = Subject(plan)
+    loaded = CheckContext(plan)
     handed = {"cases": loaded.cases, "source": loaded.source}
     (plan.parent / "cases.csv").unlink()
     assert check_plan(plan, errors_only=True, **handed).diagnostics == ()

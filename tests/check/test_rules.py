@@ -1,10 +1,10 @@
 import pytest
 
 from check.harness import all_trials
+from scaffolder.check.context import CheckContext
 from scaffolder.check.engine import apply_rules, check_plan
 from scaffolder.check.rendering import render_text
 from scaffolder.check.rule import Severity, all_rules
-from scaffolder.check.subject import Subject
 
 TRIALS = all_trials()
 
@@ -21,7 +21,9 @@ def test_rule(trial, tmp_path, template):
     rule = all_rules()[trial.rule]
     # One cause gives one error, so a failing trial of an error meets every other error too.
     alone = not trial.count or rule.severity is Severity.WARNING
-    report = apply_rules(Subject(plan), [rule]) if alone else check_plan(plan, errors_only=True)
+    report = (
+        apply_rules(CheckContext(plan), [rule]) if alone else check_plan(plan, errors_only=True)
+    )
     found = [each for each in report.diagnostics if each.rule not in trial.also]
     assert [each.rule for each in found] == [trial.rule] * trial.count, render_text(report)
     for first in found[:1]:

@@ -3,7 +3,7 @@ import pytest
 from check.harness import JUDGED, PLAN, plan_text
 from scaffolder.check.engine import check_plan
 from scaffolder.check.rendering import render_github, render_json, render_sarif, render_text
-from scaffolder.check.secret_shapes import (
+from scaffolder.secret_detection import (
     Secrecy,
     credential_spans,
     secrecy,

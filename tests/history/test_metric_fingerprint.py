@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from scaffolder.check.code import definitions
 from scaffolder.experiment import Computed
 from scaffolder.git.app_source import AppSource
-from scaffolder.history import metric_fingerprint as syntax
 from scaffolder.history.metric_fingerprint import metric_fingerprint
 from support.evals import Eval
 from support.repos import write
@@ -121,8 +121,41 @@ def test_code_has_the_same_outline_in_a_newer_python():
     pythons = sorted(Path.home().glob(".pyenv/versions/3.1[2-9]*/bin/python"))
     if not pythons:
         pytest.skip("no newer Python is installed")
-    source = Path(syntax.__file__).read_text().replace("from scaffolder", "Module = object  #")
+    source = Path(definitions.__file__).read_text().replace("from scaffolder", "Module = object  #")
     code = SCORER + "class A:\n    x = f'{y:{w}d} and {z!r}' 'more'\n"
     script = f"{source}\nprint(outline(ast.parse({code!r}), {{}}))"
     printed = {subprocess.check_output([each, "-c", script]) for each in (sys.executable, *pythons)}
     assert len(printed) == 1
+
+
+IMPORTING_SCORER = """\
+import shop.text
+import shop.rules.limits as limits
+from shop.rules import *
+try:
+    from .nowhere import fold
+except ImportError:
+    from shop.rules.words import fold as fold
+
+def close(case, output):
+    from shop.rules import words
+    return fold(shop.text.tidy(output))[: limits.LIMIT] in words.KNOWN + EXTRA
+"""
+IMPORTED = {
+    "shop/rules/__init__.py": "from .words import KNOWN as EXTRA\nfrom ...text import tidy\n",
+    "shop/rules/limits.py": "from ..text import PROMPT\nLIMIT = len(PROMPT)\nLIMIT += 1\n",
+    "shop/rules/words.py": "from . import limits\nKNOWN = ['a'] * limits.LIMIT\nfold = str.lower\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("scorer", "stored"),
+    [(SCORER, "33a32fe0902ee8d6"), (IMPORTING_SCORER, "1f7c9214942ebda3")],
+    ids=["plain", "imports"],
+)
+def test_it_equals_what_the_first_release_stored(shop, scorer, stored):
+    try:
+        write(shop.root, IMPORTED | {"evals/shop/grading.py": scorer})
+        assert fingerprint(load(shop)) == stored
+    finally:
+        write(shop.root, FILES)

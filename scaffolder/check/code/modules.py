@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from scaffolder.check.code.imports import Import, imports_of, imports_under
 from scaffolder.errors import ScaffoldError
 from scaffolder.git.app_paths import module_paths
 from scaffolder.git.app_source import AppSource
@@ -28,122 +29,6 @@ MAX_SOURCE_BYTES = 2 * 1024 * 1024
 _COMPILED = (".so", ".pyd", ".pyx", ".pyi", ".pyc")
 
 
-@dataclass(frozen=True)
-class Binding:
-    """`origin` is a definition, an import or the value assigned; None if it cannot be told."""
-
-    name: str
-    line: int
-    origin: ast.AST | None
-    is_certain: bool
-    """It is not under an `if`, a `try` or a loop."""
-    imported: str = ""
-    """For an import: the name on the other side."""
-
-
-class Scope:
-    def __init__(self, body: list[ast.stmt]) -> None:
-        self._body = body
-        self._bindings: dict[str, list[Binding]] = defaultdict(list)
-        for statement in body:
-            for binding in _bindings(statement, is_certain=True):
-                self._bindings[binding.name].append(binding)
-
-    def of(self, name: str) -> list[Binding]:
-        """In the order of the source. Star imports are under `*`."""
-        return self._bindings.get(name, [])
-
-    @property
-    def public_names(self) -> list[str]:
-        """Functions and classes first."""
-        names = [name for name in self._bindings if not name.startswith(("_", "*"))]
-        return sorted(
-            names, key=lambda name: not isinstance(self.of(name)[-1].origin, _DEFINITIONS)
-        )
-
-    @cached_property
-    def rebound(self) -> set[str]:
-        """The names that a function sets through `global`."""
-        statements = (node for node in self._nodes if isinstance(node, ast.Global))
-        return {name for statement in statements for name in statement.names}
-
-    @cached_property
-    def attributes_set(self) -> set[str]:
-        """The attributes that it assigns, on any object."""
-        attributes = (node for node in self._nodes if isinstance(node, ast.Attribute))
-        return {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
-
-    @cached_property
-    def is_open(self) -> bool:
-        """Whether it may have names that its text does not spell out."""
-        return bool(self.of("__getattr__") or self.of("__path__")) or any(
-            (isinstance(node, ast.Name) and node.id in _REFLECTION)
-            or (isinstance(node, ast.Attribute) and node.attr in _REFLECTIVE_ATTRIBUTES)
-            or (isinstance(node, ast.Call) and _asks_for_namespace(node))
-            for node in self._nodes
-        )
-
-    def exports(self, name: str) -> bool | None:
-        """Whether `import *` takes this name, if it exists. None if that cannot be told."""
-        if not self.of("__all__"):
-            return not name.startswith("_")
-        listed = self.of("__all__")[0].origin
-        uses = sum(isinstance(node, ast.Name) and node.id == "__all__" for node in self._nodes)
-        if uses > 1 or not isinstance(listed, ast.List | ast.Tuple):
-            return None
-        names = [each.value for each in listed.elts if isinstance(each, ast.Constant)]
-        return name in names if len(names) == len(listed.elts) else None
-
-    @cached_property
-    def _nodes(self) -> list[ast.AST]:
-        return [node for statement in self._body for node in ast.walk(statement)]
-
-
-def _asks_for_namespace(call: ast.Call) -> bool:
-    return isinstance(call.func, ast.Name) and call.func.id in ("vars", "locals") and not call.args
-
-
-def _bindings(node: ast.AST, *, is_certain: bool) -> Iterator[Binding]:
-    match node:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            yield Binding(node.name, node.lineno, node, is_certain)
-        case ast.Import() | ast.ImportFrom():
-            for alias in node.names:
-                imported = alias.name if alias.asname else alias.name.partition(".")[0]
-                yield Binding(alias.asname or imported, node.lineno, node, is_certain, imported)
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-            if node.value:
-                yield Binding(name, node.lineno, node.value, is_certain)
-        case ast.expr():
-            for each in ast.walk(node):
-                if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load):
-                    yield Binding(each.id, each.lineno, None, is_certain)
-        case _:
-            for child in _run_on_import(node):
-                yield from _bindings(child, is_certain=False)
-
-
-def _run_on_import(node: ast.AST) -> list[ast.AST]:
-    match node:
-        case ast.If(
-            test=ast.Compare(ast.Name(id="__name__"), [ast.Eq()], [ast.Constant(value="__main__")])
-        ):
-            return [*node.orelse]
-    return list(ast.iter_child_nodes(node))
-
-
-@lru_cache(maxsize=256)
-def parse_source(source: bytes) -> ast.Module | None:
-    """None if this interpreter cannot parse it, which the app's own may well do."""
-    if len(source) > MAX_SOURCE_BYTES:
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
 @dataclass(eq=False)
 class Module:
     """Without `syntax`, it exists and could hold anything."""
@@ -157,16 +42,17 @@ class Module:
     is_namespace: bool = False
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.syntax.body if self.syntax else [])
+    def scope(self) -> "SymbolTable":
+        return SymbolTable(self.syntax.body if self.syntax else [], self.package)
 
-    def absolute(self, imported: ast.ImportFrom) -> str:
-        """The full name of the module that one of its `from` statements reads."""
-        if not imported.level:
-            return imported.module or ""
-        parts = self.name.split(".")
-        kept = parts[: max(0, len(parts) + self.is_package - imported.level)]
-        return ".".join([*kept, *filter(None, [imported.module])])
+    @property
+    def package(self) -> str:
+        """The package at which its relative imports start."""
+        return self.name if self.is_package else self.name.rpartition(".")[0]
+
+    @property
+    def imports(self) -> list[Import]:
+        return list(imports_under(self.syntax, self.package)) if self.syntax else []
 
 
 class Codebase:
@@ -242,6 +128,121 @@ class Codebase:
     @cached_property
     def _paths(self) -> list[str]:
         return [*self.tree.files, *self.source.extras.links]
+
+
+@lru_cache(maxsize=256)
+def parse_source(source: bytes) -> ast.Module | None:
+    """None if this interpreter cannot parse it, which the app's own may well do."""
+    if len(source) > MAX_SOURCE_BYTES:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+@dataclass(frozen=True)
+class Binding:
+    """`origin` is a definition, an import or the value assigned; None if it cannot be told."""
+
+    name: str
+    line: int
+    origin: ast.AST | Import | None
+    is_certain: bool
+    """It is not under an `if`, a `try` or a loop."""
+
+
+class SymbolTable:
+    def __init__(self, body: list[ast.stmt], package: str) -> None:
+        self._body = body
+        self._bindings: dict[str, list[Binding]] = defaultdict(list)
+        for statement in body:
+            for binding in _bindings(statement, package, is_certain=True):
+                self._bindings[binding.name].append(binding)
+
+    def of(self, name: str) -> list[Binding]:
+        """In the order of the source. Star imports are under `*`."""
+        return self._bindings.get(name, [])
+
+    @property
+    def public_names(self) -> list[str]:
+        """Functions and classes first."""
+        names = [name for name in self._bindings if not name.startswith(("_", "*"))]
+        return sorted(
+            names, key=lambda name: not isinstance(self.of(name)[-1].origin, _DEFINITIONS)
+        )
+
+    @cached_property
+    def rebound(self) -> set[str]:
+        """The names that a function sets through `global`."""
+        statements = (node for node in self._nodes if isinstance(node, ast.Global))
+        return {name for statement in statements for name in statement.names}
+
+    @cached_property
+    def attributes_set(self) -> set[str]:
+        """The attributes that it assigns, on any object."""
+        attributes = (node for node in self._nodes if isinstance(node, ast.Attribute))
+        return {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether it may have names that its text does not spell out."""
+        return bool(self.of("__getattr__") or self.of("__path__")) or any(
+            (isinstance(node, ast.Name) and node.id in _REFLECTION)
+            or (isinstance(node, ast.Attribute) and node.attr in _REFLECTIVE_ATTRIBUTES)
+            or (isinstance(node, ast.Call) and _asks_for_namespace(node))
+            for node in self._nodes
+        )
+
+    def exports(self, name: str) -> bool | None:
+        """Whether `import *` takes this name, if it exists. None if that cannot be told."""
+        if not self.of("__all__"):
+            return not name.startswith("_")
+        listed = self.of("__all__")[0].origin
+        uses = sum(isinstance(node, ast.Name) and node.id == "__all__" for node in self._nodes)
+        if uses > 1 or not isinstance(listed, ast.List | ast.Tuple):
+            return None
+        names = [each.value for each in listed.elts if isinstance(each, ast.Constant)]
+        return name in names if len(names) == len(listed.elts) else None
+
+    @cached_property
+    def _nodes(self) -> list[ast.AST]:
+        return [node for statement in self._body for node in ast.walk(statement)]
+
+
+def _asks_for_namespace(call: ast.Call) -> bool:
+    return isinstance(call.func, ast.Name) and call.func.id in ("vars", "locals") and not call.args
+
+
+def _bindings(node: ast.AST, package: str, *, is_certain: bool) -> Iterator[Binding]:
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            yield Binding(node.name, node.lineno, node, is_certain)
+        case ast.Import() | ast.ImportFrom():
+            imports = {each.name: each for each in imports_of(node, package)}
+            for alias in node.names:
+                name = alias.asname or alias.name.partition(".")[0]
+                yield Binding(name, node.lineno, imports.get(name), is_certain)
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            if node.value:
+                yield Binding(name, node.lineno, node.value, is_certain)
+        case ast.expr():
+            for each in ast.walk(node):
+                if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load):
+                    yield Binding(each.id, each.lineno, None, is_certain)
+        case _:
+            for child in _run_on_import(node):
+                yield from _bindings(child, package, is_certain=False)
+
+
+def _run_on_import(node: ast.AST) -> list[ast.AST]:
+    match node:
+        case ast.If(
+            test=ast.Compare(ast.Name(id="__name__"), [ast.Eq()], [ast.Constant(value="__main__")])
+        ):
+            return [*node.orelse]
+    return list(ast.iter_child_nodes(node))
 
 
 def may_be_installed(python: Path, package: str) -> bool:

@@ -12,11 +12,11 @@ from scaffolder.check.code.resolver import (
     Function,
     Instance,
     Literal,
-    Reader,
+    Resolver,
     Value,
 )
 from scaffolder.check.code.signatures import called
-from scaffolder.check.subject import Subject, shared
+from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.git.app_paths import AmbiguousRootsError, locate_module
 from scaffolder.git.tree import Tree, parents
@@ -35,7 +35,7 @@ class Fault:
 class Target:
     """One reference in one arm."""
 
-    reader: Reader
+    resolver: Resolver
     reference: str
     is_helper: bool = False
     """An adapter or a scorer: it may lie beside the plan."""
@@ -43,14 +43,14 @@ class Target:
     @property
     def value(self) -> Value:
         try:
-            return self.reader.find(self.reference, helpers_first=self.is_helper)
+            return self.resolver.find(self.reference, helpers_first=self.is_helper)
         except RecursionError:
             return None
 
     @property
     def function(self) -> Function | None:
         """What a call runs, if its parameters and return type are as they are written."""
-        function = called(self.reader, self.value)
+        function = called(self.resolver, self.value)
         return None if function is None or function.is_wrapped else function
 
     @property
@@ -61,18 +61,18 @@ class Target:
                 return self._no_module(name)
             case Absent(name=name, owner=owner, known=known):
                 return Fault(f"{owner} has no `{name}`", suggest(name, known, "names there"))
-            case External() if not self.reader.code.module(module, helpers_first=self.is_helper):
+            case External() if not self.resolver.code.module(module, helpers_first=self.is_helper):
                 return None if self._may_be_a_library(module) else self._no_module(module)
         return None
 
     @property
     def is_uncallable(self) -> bool:
         if isinstance(value := self.value, Instance):
-            return isinstance(self.reader.attribute(value, "__call__"), Absent)
+            return isinstance(self.resolver.attribute(value, "__call__"), Absent)
         return isinstance(value, Literal) or (isinstance(value, Module) and bool(value.syntax))
 
     def _may_be_a_library(self, module: str) -> bool:
-        source = self.reader.code.source
+        source = self.resolver.code.source
         if locate_module(source.app_files, module):
             return False
         with suppress(ScaffoldError):
@@ -81,7 +81,7 @@ class Target:
         return True
 
     def _no_module(self, module: str) -> Fault:
-        code, what = self.reader.code, f"there is no module `{module}`"
+        code, what = self.resolver.code, f"there is no module `{module}`"
         for root, path in locate_module(code.tree.files, module).items():
             return Fault(
                 what, f"{path} is not under an import root: add `{root}` to `prompts.import_roots`"
@@ -97,33 +97,37 @@ class Target:
         return Fault(what, suggest(module, _module_names(code), "app's modules"))
 
 
-def reader_for(subject: Subject, tree: Tree) -> Reader | None:
+def resolver_for(context: CheckContext, tree: Tree) -> Resolver | None:
     """None while the import roots are in doubt, which a rule of its own reports."""
-    if absent_roots(subject):
+    if absent_roots(context):
         return None
     try:
-        return Reader(Codebase(subject.source, tree))
+        return Resolver(Codebase(context.source, tree))
     except AmbiguousRootsError:
         return None
 
 
-@shared
-def readers(subject: Subject) -> dict[str, Reader]:
+@once_per_check
+def resolvers(context: CheckContext) -> dict[str, Resolver]:
     """By arm's name. A variant that changes no code is left out: it reads as the candidate."""
-    trees = subject.trees
+    trees = context.trees
     found = {}
-    for arm in subject.arms:
+    for arm in context.arms:
         changes_code = arm.change is not None and arm.change.file.endswith(".py")
         is_distinct = arm.name in ("baseline", "candidate") or changes_code
-        if arm.name in trees and is_distinct and (reader := reader_for(subject, trees[arm.name])):
-            found[arm.name] = reader
+        if (
+            arm.name in trees
+            and is_distinct
+            and (resolver := resolver_for(context, trees[arm.name]))
+        ):
+            found[arm.name] = resolver
     return found
 
 
-@shared
-def absent_roots(subject: Subject) -> list[int]:
+@once_per_check
+def absent_roots(context: CheckContext) -> list[int]:
     """The places in `prompts.import_roots` of those that are a folder of no version."""
-    source, trees = subject.source, subject.trees
+    source, trees = context.source, context.trees
     if not (source.app.import_roots and trees):
         return []
     folders = {".", *(folder for path in source.app_files for folder in parents(path))}
@@ -135,8 +139,10 @@ def absent_roots(subject: Subject) -> list[int]:
     ]
 
 
-def targets(subject: Subject, reference: str, *, is_helper: bool = False) -> dict[str, Target]:
-    return {arm: Target(reader, reference, is_helper) for arm, reader in readers(subject).items()}
+def targets(context: CheckContext, reference: str, *, is_helper: bool = False) -> dict[str, Target]:
+    return {
+        arm: Target(resolver, reference, is_helper) for arm, resolver in resolvers(context).items()
+    }
 
 
 def first_fault(

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from scaffolder.check.code.modules import Binding, Codebase, Module, Scope
+from scaffolder.check.code.imports import Import
+from scaffolder.check.code.modules import Binding, Codebase, Module, SymbolTable
 
 MAX_STEPS = 40
 """A longer chain of imports, aliases or base classes is left to the preflight."""
@@ -47,8 +48,8 @@ class Class:
     module: Module
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope(self.node.body)
+    def scope(self) -> SymbolTable:
+        return SymbolTable(self.node.body, self.module.package)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ _EMPTY_BASES = {External(name) for name in ("object", "abc.ABC", "typing.Generic
 _LITERALS = (ast.Constant, ast.JoinedStr, ast.Dict, ast.List, ast.Tuple, ast.Set)
 
 
-class Reader:
+class Resolver:
     """It answers `Absent` only when sure, and None wherever running the code could differ."""
 
     def __init__(self, code: Codebase) -> None:
@@ -201,8 +202,9 @@ class Reader:
         return None if scope.is_open else Absent(name, module.path, tuple(scope.public_names))
 
     def _starred(self, binding: Binding, module: Module, name: str) -> Value:
-        assert isinstance(binding.origin, ast.ImportFrom)
-        other = self._import(module.absolute(binding.origin), helpers_first=module.is_helper)
+        if not isinstance(binding.origin, Import):
+            return None
+        other = self._import(binding.origin.module, helpers_first=module.is_helper)
         if not isinstance(other, Module):
             return None
         value, exports = self.attribute(other, name), other.scope.exports(name)
@@ -218,12 +220,15 @@ class Reader:
                 has_metaclass = any(each.arg == "metaclass" for each in node.keywords)
                 is_remade = has_metaclass or self._is_wrapped(node, module)
                 return None if is_remade else Class(node, module)
-            case ast.Import():
-                return self._import(binding.imported)
-            case ast.ImportFrom():
-                is_beside = module.is_helper and node.level > 0
-                other = self._import(module.absolute(node), helpers_first=is_beside)
-                return self.attribute(other, binding.imported)
+            case Import(module=source, attribute=str(attribute)):
+                # A helper's package may share its name with one of the app's.
+                is_own = (
+                    module.is_helper
+                    and source.partition(".")[0] == module.package.partition(".")[0]
+                )
+                return self.attribute(self._import(source, helpers_first=is_own), attribute)
+            case Import(target=target):
+                return self._import(target)
         return self.evaluate(node, module, binding.line)
 
     def _is_wrapped(

@@ -15,7 +15,7 @@ from scaffolder.check.code.resolver import (
     External,
     Function,
     Instance,
-    Reader,
+    Resolver,
     Value,
 )
 
@@ -77,16 +77,16 @@ class Parameters:
         return None if found == Misfit() else found
 
 
-def called(reader: Reader, value: Value) -> Function | None:
+def called(resolver: Resolver, value: Value) -> Function | None:
     """The function that runs when `value` is called, if that can be told."""
     if isinstance(value, Instance):
-        value = reader.attribute(value, "__call__")
-    elif isinstance(value, Class) and not reader.defines(value, "__new__"):
+        value = resolver.attribute(value, "__call__")
+    elif isinstance(value, Class) and not resolver.defines(value, "__new__"):
         # A dataclass's own `__init__` would hide one that it inherits.
         is_generated = value.node.decorator_list and not value.scope.of("__init__")
         # A base that cannot be read may bring a metaclass.
-        is_unknown = is_generated or None in reader.lineage(value)
-        value = None if is_unknown else reader.attribute(Instance(value), "__init__")
+        is_unknown = is_generated or None in resolver.lineage(value)
+        value = None if is_unknown else resolver.attribute(Instance(value), "__init__")
     return value if isinstance(value, Function) else None
 
 
@@ -122,24 +122,24 @@ class AbsentField:
     shapes: list[Shape]
 
 
-def returned_fields(reader: Reader, function: Function) -> dict[str, Declared] | None:
+def returned_fields(resolver: Resolver, function: Function) -> dict[str, Declared] | None:
     """The output's own fields. None if they cannot be told."""
-    shapes = _shapes(reader, _returned(function))
+    shapes = _shapes(resolver, _returned(function))
     if shapes is None:
         return None
     return {name: declared for shape in shapes for name, declared in shape.fields.items()}
 
 
-def absent_field(reader: Reader, function: Function, dotted: str) -> AbsentField | None:
+def absent_field(resolver: Resolver, function: Function, dotted: str) -> AbsentField | None:
     """The first step of `dotted` that the output certainly lacks."""
     declared = _returned(function)
     for name in dotted.split("."):
-        shapes = _shapes(reader, declared)
+        shapes = _shapes(resolver, declared)
         if not shapes:
             return None
         holders = [shape.fields[name] for shape in shapes if name in shape.fields]
         if not holders:
-            is_added = any(_a_subclass_may_add(reader, shape, name) for shape in shapes)
+            is_added = any(_a_subclass_may_add(resolver, shape, name) for shape in shapes)
             return None if is_added else AbsentField(name, shapes)
         if len(holders) > 1:
             return None
@@ -147,7 +147,7 @@ def absent_field(reader: Reader, function: Function, dotted: str) -> AbsentField
     return None
 
 
-def parameter_types(reader: Reader, function: Function) -> dict[str, tuple[str, str]]:
+def parameter_types(resolver: Resolver, function: Function) -> dict[str, tuple[str, str]]:
     """Find the parameters that cannot take text, each with its annotation and its `data.types`."""
     node = function.node
     found: dict[str, tuple[str, str]] = {}
@@ -155,23 +155,23 @@ def parameter_types(reader: Reader, function: Function) -> dict[str, tuple[str, 
     if any("validate_call" in each or "validate_arguments" in each for each in decorators):
         return {}  # pydantic converts the arguments.
     for each in [*node.args.args, *node.args.kwonlyargs]:
-        members = _members(reader, each.annotation, function.module)
-        needed = [_field_type(reader, member) for member in members]
+        members = _members(resolver, each.annotation, function.module)
+        needed = [_field_type(resolver, member) for member in members]
         if each.annotation and needed and all(needed):
             widest = next(kind for kind in ("json", "float", "int", "bool") if kind in needed)
             found[each.arg] = ast.unparse(each.annotation).strip("'"), widest
     return found
 
 
-def _field_type(reader: Reader, value: Value) -> str | None:
+def _field_type(resolver: Resolver, value: Value) -> str | None:
     if isinstance(value, External):
         if value.name in ("int", "float", "bool"):
             return value.name
         return "json" if _COLLECTION.fullmatch(value.name) else None
     if not isinstance(value, Class):
         return None
-    is_model = {*_PYDANTIC, _TYPED_DICT, _NAMED_TUPLE} & set(reader.lineage(value))
-    is_dataclass = reader.decorators(value.node, value.module) & RECORD_DECORATORS
+    is_model = {*_PYDANTIC, _TYPED_DICT, _NAMED_TUPLE} & set(resolver.lineage(value))
+    is_dataclass = resolver.decorators(value.node, value.module) & RECORD_DECORATORS
     return "json" if is_model or is_dataclass else None
 
 
@@ -183,15 +183,15 @@ def _returned(function: Function) -> Declared:
     return None if streams else node.returns, function.module
 
 
-def _shapes(reader: Reader, declared: Declared) -> list[Shape] | None:
+def _shapes(resolver: Resolver, declared: Declared) -> list[Shape] | None:
     """One for each member of a union, None apart."""
     annotation, module = declared
-    members = list(_members(reader, annotation, module))
-    shapes = [shape for each in members if (shape := _shape(reader, each))]
+    members = list(_members(resolver, annotation, module))
+    shapes = [shape for each in members if (shape := _shape(resolver, each))]
     return shapes if len(shapes) == len(members) else None
 
 
-def _members(reader: Reader, annotation: ast.expr | None, module: Module) -> Iterator[Value]:
+def _members(resolver: Resolver, annotation: ast.expr | None, module: Module) -> Iterator[Value]:
     waiting = [annotation]
     while waiting:
         match node := waiting.pop():
@@ -203,7 +203,7 @@ def _members(reader: Reader, annotation: ast.expr | None, module: Module) -> Ite
             case ast.BinOp(left=left, op=ast.BitOr(), right=right):
                 waiting += [right, left]
             case ast.Subscript(value=generic, slice=inner):
-                value = reader.evaluate(generic, module)
+                value = resolver.evaluate(generic, module)
                 name = value.name if isinstance(value, External) else None
                 arguments = inner.elts if isinstance(inner, ast.Tuple) else [inner]
                 if name == "typing.Union" or name in _WRAPPERS:
@@ -211,24 +211,24 @@ def _members(reader: Reader, annotation: ast.expr | None, module: Module) -> Ite
                 else:
                     yield value
             case _:
-                yield reader.evaluate(node, module)
+                yield resolver.evaluate(node, module)
 
 
-def _shape(reader: Reader, value: Value) -> Shape | None:
+def _shape(resolver: Resolver, value: Value) -> Shape | None:
     if isinstance(value, External) and value.name in _PLAIN:
         return Shape(value.name.removeprefix("typing."))
     if not isinstance(value, Class):
         return None
-    lineage = reader.lineage(value)
+    lineage = resolver.lineage(value)
     classes = [each for each in reversed(lineage) if isinstance(each, Class)]
     foreign = [each for each in lineage if not isinstance(each, Class)]
     is_pydantic = bool(foreign) and _PYDANTIC.issuperset(foreign)
     if is_pydantic or foreign == [_TYPED_DICT]:
         holders = [] if any(_RESHAPES.search(ast.unparse(c.node)) for c in classes) else classes
     elif foreign == [_NAMED_TUPLE]:
-        holders = [each for each in classes if _NAMED_TUPLE in reader.bases(each)]
+        holders = [each for each in classes if _NAMED_TUPLE in resolver.bases(each)]
     elif not foreign:
-        holders = [c for c in classes if reader.decorators(c.node, c.module) & RECORD_DECORATORS]
+        holders = [c for c in classes if resolver.decorators(c.node, c.module) & RECORD_DECORATORS]
     else:
         return None
     if not holders:
@@ -255,10 +255,10 @@ def _fields(kind: Class, is_pydantic: bool) -> Iterator[tuple[str, Declared]]:
                 waiting += node.body + node.orelse
 
 
-def _a_subclass_may_add(reader: Reader, shape: Shape, name: str) -> bool:
+def _a_subclass_may_add(resolver: Resolver, shape: Shape, name: str) -> bool:
     """A function may return a subclass of what it declares."""
     if not shape.is_record:
         return False
     subclass = re.compile(rf"class\s+\w+[^:(]{{0,80}}\([^):]{{0,400}}\b{shape.name}\b".encode())
     declares = re.compile(rf"\b{re.escape(name)}\s*:".encode(errors="replace"))
-    return any(subclass.search(text) and declares.search(text) for text in reader.code.sources())
+    return any(subclass.search(text) and declares.search(text) for text in resolver.code.sources())

@@ -16,7 +16,7 @@ COMPARED_IN_FULL = 300
 _SAMPLE = 2000
 
 
-class Column:
+class InputWords:
     """One input of every case. Words that most cases have are a template's, and do not count."""
 
     def __init__(self, values: Iterable[Any]) -> None:
@@ -46,7 +46,7 @@ def near_duplicates(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
     distinct = list(by_inputs.values())
     if len(distinct) < 2:
         return []
-    columns = [Column(case.inputs[name] for case in distinct) for name in distinct[0].inputs]
+    columns = [InputWords(case.inputs[name] for case in distinct) for name in distinct[0].inputs]
     if len(distinct) <= COMPARED_IN_FULL:
         pairs = _every_pair(distinct, columns)
     else:
@@ -54,7 +54,7 @@ def near_duplicates(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
     return [(distinct[one], distinct[other]) for one, other in pairs]
 
 
-def _every_pair(cases: list[Case], columns: list[Column]) -> Iterator[tuple[int, int]]:
+def _every_pair(cases: list[Case], columns: list[InputWords]) -> Iterator[tuple[int, int]]:
     first, *others = ([column.words(row) for row in range(len(cases))] for column in columns)
     for row, candidates in enumerate(_earlier_candidates(first)):
         case = cases[row]
@@ -82,7 +82,7 @@ def _earlier_candidates(rows: list[set[bytes]]) -> Iterator[list[int]]:
             rows_with[word].append(row)
 
 
-def _proposed_pairs(cases: list[Case], columns: list[Column]) -> Iterator[tuple[int, int]]:
+def _proposed_pairs(cases: list[Case], columns: list[InputWords]) -> Iterator[tuple[int, int]]:
     # A small plan is checked in less time than numpy takes to import.
     from scaffolder.check.leaks.sketches import likely_pairs
 

@@ -4,22 +4,22 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.rules.models import named_models
-from scaffolder.check.secret_shapes import looks_random
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.git.repository import Repository
 from scaffolder.models.ids import usual_variables
 from scaffolder.plan.document import dotted
 from scaffolder.plan.schema import Endpoint
 from scaffolder.plan.values import UnreadableError
+from scaffolder.secret_detection import looks_random
 
 _ENDPOINT_SETTINGS = ("BASE_URL", "API_BASE", "ENDPOINT")
 
 
 @rule("secret-in-plan", Severity.ERROR)
-def secret_in_plan(subject: Subject) -> Iterator[Finding]:
+def secret_in_plan(context: CheckContext) -> Iterator[Finding]:
     """A plan is committed, and copied into the generated README. A key, a token, a password or an
     internal host name in it, even in a comment, reaches everyone who can read either. Loopback
     addresses are allowed. Every message shows the value as `xxx`.
@@ -27,7 +27,7 @@ def secret_in_plan(subject: Subject) -> Iterator[Finding]:
     Put the value in a variable and list the variable's name under `credentials.env`. Replace a key
     that has been committed.
     """
-    for secret in subject.secrets:
+    for secret in context.secrets:
         yield Finding(
             f"the plan holds {secret.what} (hidden here)",
             at=secret.at,
@@ -36,14 +36,14 @@ def secret_in_plan(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("value-for-name", Severity.ERROR)
-def value_for_name(subject: Subject) -> Iterator[Finding]:
+def value_for_name(context: CheckContext) -> Iterator[Finding]:
     """`credentials.env`, `key_env` and `base_url_env` hold the names of variables. Anything else
     there is probably the secret itself, so no message repeats it.
 
     Write only the name, such as `OPENAI_API_KEY`. Set the value in the environment, or in the file
     that `credentials.env_file` names.
     """
-    for at, name in _variables(subject):
+    for at, name in _variables(context):
         if looks_random(name):
             yield Finding(
                 f"`{dotted(at)}` looks like a variable's value, not its name",
@@ -53,18 +53,18 @@ def value_for_name(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unlisted-variable", Severity.WARNING)
-def unlisted_variable(subject: Subject) -> Iterator[Finding]:
+def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
     """The preflight and the generated workflow go by `credentials.env`. A provider's key that is
     not listed there is missed by both.
 
     List the variable. If the app gets its key in another way, say so under `ignore`.
     """
-    plan = subject.plan
+    plan = context.plan
     given = {*plan.credentials.env, *plan.prompts.env}
     if any(name.upper().endswith(_ENDPOINT_SETTINGS) for name in plan.prompts.env):
         given.update(usual_variables(plan.models.under_test.id))
-    for at, id in named_models(subject):
-        usual, endpoint = usual_variables(id), dict(_endpoints(subject)).get(at[:2])
+    for at, id in named_models(context):
+        usual, endpoint = usual_variables(id), dict(_endpoints(context)).get(at[:2])
         if endpoint and (
             endpoint.key_env or endpoint.base_url_env or "api_base" in endpoint.options
         ):
@@ -80,13 +80,13 @@ def unlisted_variable(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("no-expect", Severity.WARNING)
-def no_expect(subject: Subject) -> Iterator[Finding]:
+def no_expect(context: CheckContext) -> Iterator[Finding]:
     """Many apps catch a failed call and return an empty or default answer. Without `expect`, the
     preflight may take that for a working app.
 
     Add a test that any real answer passes, such as `expect: output.route != ""`.
     """
-    if subject.plan.credentials.expect is None:
+    if context.plan.credentials.expect is None:
         yield Finding(
             "the preflight has no test for its answer",
             at=("credentials",),
@@ -95,15 +95,15 @@ def no_expect(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("env-file-tracked", Severity.WARNING)
-def env_file_tracked(subject: Subject) -> Iterator[Finding]:
+def env_file_tracked(context: CheckContext) -> Iterator[Finding]:
     """A `.env` file that git tracks gives its keys to everyone with a clone.
 
     Run `git rm --cached` on it, add it to `.gitignore`, and replace the keys that it held.
     """
-    name = subject.plan.credentials.env_file
+    name = context.plan.credentials.env_file
     if not name:
         return
-    path = (subject.folder / os.path.expanduser(name)).resolve()
+    path = (context.folder / os.path.expanduser(name)).resolve()
     with suppress(ScaffoldError):
         if os.path.isfile(path) and Repository.find(path.parent).is_tracked(path):
             yield Finding(
@@ -113,18 +113,18 @@ def env_file_tracked(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _endpoints(subject: Subject) -> Iterator[tuple[KeyPath, Endpoint]]:
+def _endpoints(context: CheckContext) -> Iterator[tuple[KeyPath, Endpoint]]:
     for section, key in (("models", "judge"), ("prompts", "optimize")):
         with suppress(UnreadableError):
-            if endpoint := getattr(getattr(subject.plan, section), key):
+            if endpoint := getattr(getattr(context.plan, section), key):
                 yield (section, key), endpoint
 
 
-def _variables(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+def _variables(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
     with suppress(UnreadableError):
-        for index, name in enumerate(subject.plan.credentials.env):
+        for index, name in enumerate(context.plan.credentials.env):
             yield ("credentials", "env", index), name
-    for at, endpoint in _endpoints(subject):
+    for at, endpoint in _endpoints(context):
         for key in ("key_env", "base_url_env"):
             if variable := endpoint.readable(key):
                 yield (*at, key), variable

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from scaffolder.check.rule import Severity, all_rules, found_by_reading, rule
-from scaffolder.check.subject import Subject
+from scaffolder.check.context import CheckContext
+from scaffolder.check.rule import Severity, all_rules, document_errors, rule
 from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
 from scaffolder.files import read_text
 from scaffolder.plan.document import dotted
 from scaffolder.plan.values import Part, UnreadableError
 
-found_by_reading(
+document_errors(
     __name__,
     {
         "invalid-yaml": """The plan cannot be read as one YAML mapping in UTF-8, so nothing else in
@@ -69,7 +69,7 @@ _QUESTIONS = {
 
 
 @rule("unanswered-question", Severity.WARNING)
-def unanswered_question(subject: Subject) -> Iterator[Finding]:
+def unanswered_question(context: CheckContext) -> Iterator[Finding]:
     """A run does not need these answers, but whoever reads its verdict does: they say what the
     number stands for and how far it can be trusted.
 
@@ -78,9 +78,9 @@ def unanswered_question(subject: Subject) -> Iterator[Finding]:
     for name, question in _QUESTIONS.items():
         *parents, key = name.split(".")
         with suppress(UnreadableError):
-            if name == "credentials.access" and not subject.plan.credentials.env:
+            if name == "credentials.access" and not context.plan.credentials.env:
                 continue
-            part: Part | None = subject.plan
+            part: Part | None = context.plan
             for step in parents:
                 part = getattr(part, step) if part else None
             if part and part.is_left_out(key):
@@ -88,33 +88,33 @@ def unanswered_question(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("no-known-gaps", Severity.WARNING)
-def no_known_gaps(subject: Subject) -> Iterator[Finding]:
+def no_known_gaps(context: CheckContext) -> Iterator[Finding]:
     """Every set of cases leaves something out. A verdict that names no limit is read as if it had
     none.
 
     List what this eval cannot show under `known_gaps`, each with what would close it.
     """
-    if not subject.plan.known_gaps:
+    if not context.plan.known_gaps:
         yield Finding(
             "the plan admits no gap",
-            at=("known_gaps",) if "known_gaps" in subject.document.root else ("name", "[key]"),
+            at=("known_gaps",) if "known_gaps" in context.document.root else ("name", "[key]"),
             help="What can this eval not show? Add `known_gaps: [{gap: ..., closes: ...}]`",
         )
 
 
 @rule("gap-never-closes", Severity.WARNING)
-def gap_never_closes(subject: Subject) -> Iterator[Finding]:
+def gap_never_closes(context: CheckContext) -> Iterator[Finding]:
     """A gap with no next step stays open for as long as the eval is used.
 
     Say under `closes` what would close it, or why nothing will.
     """
-    for index, gap in enumerate(subject.plan.known_gaps):
+    for index, gap in enumerate(context.plan.known_gaps):
         if gap.is_left_out("closes"):
             yield Finding("nothing closes this gap", ("known_gaps", index, "gap"), "add `closes`")
 
 
 @rule("bad-ignore", Severity.ERROR)
-def bad_ignore(subject: Subject) -> Iterator[Finding]:
+def bad_ignore(context: CheckContext) -> Iterator[Finding]:
     """`ignore` silences warnings only. An entry for an error, or for a rule that does not exist,
     would look like a decision and have no effect.
 
@@ -122,7 +122,7 @@ def bad_ignore(subject: Subject) -> Iterator[Finding]:
     """
     rules = all_rules()
     warnings = [name for name, each in rules.items() if each.severity is Severity.WARNING]
-    for name in subject.plan.ignore:
+    for name in context.plan.ignore:
         at = ("ignore", name, "[key]")
         if name not in rules:
             yield Finding(f"no rule is called `{name}`", at, suggest(name, warnings, "warnings"))
@@ -132,14 +132,14 @@ def bad_ignore(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("missing-file", Severity.ERROR)
-def missing_file(subject: Subject) -> Iterator[Finding]:
+def missing_file(context: CheckContext) -> Iterator[Finding]:
     """A judge's rubric, a file of people's labels, and the prompt that generated the cases are part
     of the eval. Without them it cannot be run or repeated.
 
     Add the file, or correct its path, which starts at the plan's folder.
     """
-    for at, name in _named_files(subject):
-        path = subject.folder / name
+    for at, name in _named_files(context):
+        path = context.folder / name
         if not os.path.isfile(path):
             siblings = sorted(os.listdir(path.parent)) if os.path.isdir(path.parent) else []
             beside = suggest(path.name, siblings, "files in that folder")
@@ -153,12 +153,12 @@ def missing_file(subject: Subject) -> Iterator[Finding]:
             yield Finding(error.message, at, error.help)
 
 
-def _named_files(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+def _named_files(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
     with suppress(UnreadableError):
-        generated = subject.plan.data.source.generated
+        generated = context.plan.data.source.generated
         if generated and generated.prompt:
             yield ("data", "source", "generated", "prompt"), generated.prompt
-    for name, column in subject.plan.measure.columns.items():
+    for name, column in context.plan.measure.columns.items():
         with suppress(UnreadableError):
             if column.judge and column.judge.startswith("@"):
                 yield ("measure", "columns", name, "judge"), column.judge[1:]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding
 from scaffolder.phrases import counted
 
@@ -12,12 +12,12 @@ _FEWEST_REVIEWED = 20
 
 
 @rule("more-seen-than-reviewed", Severity.ERROR)
-def more_seen_than_reviewed(subject: Subject) -> Iterator[Finding]:
+def more_seen_than_reviewed(context: CheckContext) -> Iterator[Finding]:
     """`seen` counts the failures among the outputs in `reviewed`, so it cannot be the larger.
 
     Correct the two counts. They may have been swapped.
     """
-    failure = subject.plan.goal.failure
+    failure = context.plan.goal.failure
     if failure and (counts := failure.frequency) and counts.seen > counts.reviewed:
         yield Finding(
             f"the failure was seen {counted(counts.seen, 'time')} "
@@ -28,14 +28,14 @@ def more_seen_than_reviewed(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("frequency-unmeasured", Severity.WARNING)
-def frequency_unmeasured(subject: Subject) -> Iterator[Finding]:
+def frequency_unmeasured(context: CheckContext) -> Iterator[Finding]:
     """One memorable failure may be rare. Until 20 outputs or more have been read, nobody knows
     whether it is the one worth an eval.
 
     Read 20 real outputs and count the failures, or record the doubt under `known_gaps`.
     """
-    failure = subject.plan.goal.failure
-    if not failure or "frequency" not in failure.model_fields_set or subject.plan.known_gaps:
+    failure = context.plan.goal.failure
+    if not failure or "frequency" not in failure.model_fields_set or context.plan.known_gaps:
         return
     counts = failure.frequency
     if counts is None or counts.seen <= counts.reviewed < _FEWEST_REVIEWED:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from scaffolder.cases.case import Case
 from scaffolder.check.code.references import arm_names
+from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.leaks.near_duplicates import near_duplicates
 from scaffolder.check.leaks.pasted_cases import Leak, find_leaks, readings
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding
 from scaffolder.phrases import more_cases
 from scaffolder.plan.values import UnreadableError
@@ -19,7 +19,7 @@ _LEAVE_OTHER_CASES_SOUND = {"ragged-row", "duplicate-id"}
 
 
 @rule("case-in-prompt", Severity.ERROR)
-def case_in_prompt(subject: Subject) -> Iterator[Finding]:
+def case_in_prompt(context: CheckContext) -> Iterator[Finding]:
     """A prompt that quotes a case has been shown the test, and its score says nothing about new
     inputs. Eight words in a row count, whatever the spacing, letter case, punctuation or escapes,
     in the prompt files of any arm. Wording that many cases share does not, nor does a stock phrase
@@ -28,21 +28,21 @@ def case_in_prompt(subject: Subject) -> Iterator[Finding]:
     Take the text out of the prompt. Or mark the case in a `withheld` field, and no arm is scored on
     it. A holdout case that shaped the prompt is spent: withhold it, and add a fresh one.
     """
-    return _first_few([finding for leak, finding in _leaks(subject) if leak.is_certain])
+    return _first_few([finding for leak, finding in _leaks(context) if leak.is_certain])
 
 
 @rule("short-case-in-prompt", Severity.WARNING)
-def short_case_in_prompt(subject: Subject) -> Iterator[Finding]:
+def short_case_in_prompt(context: CheckContext) -> Iterator[Finding]:
     """A whole input of three to seven words is in a prompt. It may be chance, or it may have been
     put there as an example, and then the case is easier than the ones that it stands for.
 
     If it is an example, reword it or mark the case in a `withheld` field.
     """
-    return _first_few([finding for leak, finding in _leaks(subject) if not leak.is_certain])
+    return _first_few([finding for leak, finding in _leaks(context) if not leak.is_certain])
 
 
 @rule("near-duplicate-inputs", Severity.WARNING)
-def near_duplicate_inputs(subject: Subject) -> Iterator[Finding]:
+def near_duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
     """Two cases have four fifths of their words in common, in every input, not counting words that
     most cases have. They tend to pass or fail together, so the set holds less evidence than its
     size suggests, and intervals are too narrow.
@@ -50,7 +50,7 @@ def near_duplicate_inputs(subject: Subject) -> Iterator[Finding]:
     Keep one of each. Or give them one value in a field, and name it in `measure.resample`: cases
     that are resampled together are not reported.
     """
-    pairs = [(a, b) for a, b in _near_duplicates(subject) if a.split == b.split != "train"]
+    pairs = [(a, b) for a, b in _near_duplicates(context) if a.split == b.split != "train"]
     for one, other in pairs[:1]:
         yield Finding(
             f"this case has nearly the same inputs as another{more_cases(len(pairs) - 1)}",
@@ -61,13 +61,13 @@ def near_duplicate_inputs(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("near-duplicates-across-splits", Severity.WARNING)
-def near_duplicates_across_splits(subject: Subject) -> Iterator[Finding]:
+def near_duplicates_across_splits(context: CheckContext) -> Iterator[Finding]:
     """What is learned or chosen on one case carries over to its near copy in another split, so
     that split is no longer an independent test.
 
     Put both in one family, or remove one.
     """
-    pairs = [(one, other) for one, other in _near_duplicates(subject) if one.split != other.split]
+    pairs = [(one, other) for one, other in _near_duplicates(context) if one.split != other.split]
     for one, other in pairs[:1]:
         yield Finding(
             f"this {other.split} case has nearly the same inputs as a {one.split} case"
@@ -78,43 +78,43 @@ def near_duplicates_across_splits(subject: Subject) -> Iterator[Finding]:
         )
 
 
-@shared
-def _near_duplicates(subject: Subject) -> list[tuple[Case, Case]]:
-    cases = [case for case in subject.sound_cases.cases if not case.withheld]
+@once_per_check
+def _near_duplicates(context: CheckContext) -> list[tuple[Case, Case]]:
+    cases = [case for case in context.sound_cases.cases if not case.withheld]
     return near_duplicates(sorted(cases, key=lambda case: case.line))
 
 
-@shared
-def _leaks(subject: Subject) -> list[tuple[Leak, Finding]]:
+@once_per_check
+def _leaks(context: CheckContext) -> list[tuple[Leak, Finding]]:
     """Holdout cases first."""
-    if {problem.rule for problem in subject.cases.problems} - _LEAVE_OTHER_CASES_SOUND:
+    if {problem.rule for problem in context.cases.problems} - _LEAVE_OTHER_CASES_SOUND:
         raise UnreadableError("cases")
-    if subject.cases.deferred:
+    if context.cases.deferred:
         raise UnreadableError("withheld")
     sources = [
         (text, file, arms)
-        for (file, _), arms in _prompt_versions(subject).items()
-        for text in readings(file, subject.trees[arms[0]].read(file))
+        for (file, _), arms in _prompt_versions(context).items()
+        for text in readings(file, context.trees[arms[0]].read(file))
     ]
-    leaks = find_leaks([text for text, _, _ in sources], subject.cases.cases)
+    leaks = find_leaks([text for text, _, _ in sources], context.cases.cases)
     leaks.sort(key=lambda leak: (leak.case.split != "holdout", leak.case.line))
     return [(leak, _describe(leak, *sources[leak.text][1:])) for leak in leaks]
 
 
-def _prompt_versions(subject: Subject) -> dict[tuple[str, str], list[str]]:
+def _prompt_versions(context: CheckContext) -> dict[tuple[str, str], list[str]]:
     """The arms that have each version of each prompt file, the candidate's versions first."""
     versions: dict[tuple[str, str], list[str]] = {}
-    for arm in subject.arms:
-        tree = subject.trees.get(arm.name)
-        for file in _prompt_files(subject):
+    for arm in context.arms:
+        tree = context.trees.get(arm.name)
+        for file in _prompt_files(context):
             if tree and (found := tree.find(file)):
                 versions.setdefault((file, tree.files[found].blob), []).append(arm.name)
     return dict(sorted(versions.items(), key=lambda item: "candidate" not in item[1]))
 
 
-def _prompt_files(subject: Subject) -> list[str]:
-    prompts = subject.plan.prompts
-    files = [*prompts.files, *(each.change.file for each in subject.arms if each.change)]
+def _prompt_files(context: CheckContext) -> list[str]:
+    prompts = context.plan.prompts
+    files = [*prompts.files, *(each.change.file for each in context.arms if each.change)]
     with suppress(UnreadableError):
         files += [prompts.optimize.file] if prompts.optimize else []
     return list(dict.fromkeys(files))

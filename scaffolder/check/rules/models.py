@@ -8,8 +8,8 @@ from itertools import chain
 
 from scaffolder.check.code.model_mentions import MAX_FILES, names_model, searched_files, texts
 from scaffolder.check.code.references import targets
+from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.experiment import Arm
 from scaffolder.files import read_text
@@ -22,9 +22,9 @@ _JUDGE = ("models", "judge", "id")
 _CHOOSES_A_MODEL = re.compile("MODEL|DEPLOYMENT", re.IGNORECASE)
 
 
-def named_models(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
+def named_models(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
     """The id of each model that a run or a search calls."""
-    plan = subject.plan
+    plan = context.plan
     for role in ("under_test", "judge"):
         with suppress(UnreadableError):
             if model := getattr(plan.models, role):
@@ -39,13 +39,13 @@ def named_models(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
 
 
 @rule("family-for-id", Severity.ERROR)
-def family_for_id(subject: Subject) -> Iterator[Finding]:
+def family_for_id(context: CheckContext) -> Iterator[Finding]:
     """A name such as `Claude Sonnet` covers several models that answer differently. A result that
     names it cannot be repeated, and the preflight cannot confirm which model answered.
 
     Write the id that the provider's API is given, with the provider in front.
     """
-    for at, id in named_models(subject):
+    for at, id in named_models(context):
         if is_family_name(id):
             yield Finding(
                 f"`{id}` names a family of models, not one model",
@@ -55,14 +55,14 @@ def family_for_id(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("moving-alias", Severity.WARNING)
-def moving_alias(subject: Subject) -> Iterator[Finding]:
+def moving_alias(context: CheckContext) -> Iterator[Finding]:
     """The provider can point an alias at another model on any day. Scores then move although
     nothing in the app has changed.
 
     Pin a dated snapshot, here and in the app. If production must follow the alias, say so under
     `ignore`.
     """
-    for at, id in named_models(subject):
+    for at, id in named_models(context):
         if is_moving_alias(id) and not is_family_name(id) and at[1] != "optimize":
             yield Finding(
                 f"`{id}` is an alias that its provider can move to another model",
@@ -72,13 +72,13 @@ def moving_alias(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("no-judge", Severity.ERROR)
-def no_judge(subject: Subject) -> Iterator[Finding]:
+def no_judge(context: CheckContext) -> Iterator[Finding]:
     """A judged column needs a model to answer its question.
 
     Add `models.judge`, or compute the column with an expression or a function.
     """
-    judged = list(subject.plan.measure.judged())
-    if judged and subject.plan.models.judge is None:
+    judged = list(context.plan.measure.judged())
+    if judged and context.plan.models.judge is None:
         yield Finding(
             f"`{judged[0]}` is judged, but the plan names no judge",
             at=("measure", "columns", judged[0], "judge"),
@@ -88,13 +88,13 @@ def no_judge(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unused-judge", Severity.WARNING)
-def unused_judge(subject: Subject) -> Iterator[Finding]:
+def unused_judge(context: CheckContext) -> Iterator[Finding]:
     """The plan names a judge, so its reader expects a judged column. One may have been forgotten.
 
     Add the column, or remove `models.judge`.
     """
-    columns = subject.plan.measure.columns.values()
-    if subject.plan.models.judge and not any(column.judge for column in columns):
+    columns = context.plan.measure.columns.values()
+    if context.plan.models.judge and not any(column.judge for column in columns):
         yield Finding(
             "no column uses the judge",
             at=("models", "judge"),
@@ -103,19 +103,19 @@ def unused_judge(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("judge-same-family", Severity.WARNING)
-def judge_same_family(subject: Subject) -> Iterator[Finding]:
+def judge_same_family(context: CheckContext) -> Iterator[Finding]:
     """A judge tends to favour answers in the style of its own family, and shares its blind spots.
     Another host, such as Azure or Bedrock, does not make it another family.
 
     Choose a judge from another maker. Where an id does not show the family, set `family`.
     """
-    judge = subject.plan.models.judge
-    if not judge or not subject.plan.measure.judged():
+    judge = context.plan.models.judge
+    if not judge or not context.plan.measure.judged():
         return
-    for at, id in named_models(subject):
+    for at, id in named_models(context):
         if at[1] not in ("under_test", "variants"):
             continue
-        tested = _family(subject.plan.models.under_test) if at[0] == "models" else family(id)
+        tested = _family(context.plan.models.under_test) if at[0] == "models" else family(id)
         if same_model(id, judge.id) or (tested and tested == _family(judge)):
             kin = f"both {tested} models" if tested else "the same model"
             yield Finding(
@@ -128,13 +128,13 @@ def judge_same_family(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("no-review", Severity.WARNING)
-def no_review(subject: Subject) -> Iterator[Finding]:
+def no_review(context: CheckContext) -> Iterator[Finding]:
     """An eval of the wrong model answers a question that nobody asked, and its author is the person
     least likely to notice.
 
     Ask someone who knows production, and record `review: {by: ..., answer: ...}`.
     """
-    if subject.plan.models.review is None:
+    if context.plan.models.review is None:
         yield Finding(
             "nobody has reviewed the choice of models",
             at=("models",),
@@ -143,17 +143,17 @@ def no_review(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("factory-missing", Severity.ERROR)
-def factory_missing(subject: Subject) -> Iterator[Finding]:
+def factory_missing(context: CheckContext) -> Iterator[Finding]:
     """`factory` tells a reviewer where production gets its model. If the candidate has no such
     name, the plan describes some other code.
 
     Correct the `module:name`, or leave it out.
     """
-    factory = subject.plan.models.under_test.factory
-    if not factory or not (target := targets(subject, factory).get("candidate")):
+    factory = context.plan.models.under_test.factory
+    if not factory or not (target := targets(context, factory).get("candidate")):
         return
-    module, source = factory.partition(":")[0], subject.source
-    if not target.reader.code.module(module):
+    module, source = factory.partition(":")[0], context.source
+    if not target.resolver.code.module(module):
         # Nothing calls the factory, so it may lie in a part of the app that arms do not get.
         if locate_module(source.app_files, module):
             return
@@ -166,17 +166,17 @@ def factory_missing(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("model-not-in-app", Severity.WARNING)
-def model_not_in_app(subject: Subject) -> Iterator[Finding]:
+def model_not_in_app(context: CheckContext) -> Iterator[Finding]:
     """The plan does not choose the model: the app does. An id that is neither in the app's files
     nor in its variables is probably not the one that will answer. An alias counts for its snapshot.
 
     Copy the id from the app, or pass it in `prompts.env` if the app reads it from a variable.
     """
-    for arm in subject.arms[1:]:
+    for arm in context.arms[1:]:
         with suppress(UnreadableError):
             is_variant = arm.name != "candidate"
-            id = arm.model if is_variant else subject.plan.models.under_test.id
-            if id and not is_family_name(id) and not _may_use(subject, arm, id):
+            id = arm.model if is_variant else context.plan.models.under_test.id
+            if id and not is_family_name(id) and not _may_use(context, arm, id):
                 variant = ("prompts", "variants", arm.name, "model")
                 yield Finding(
                     f"`{bare_name(id)}` is nowhere in the app's files or variables",
@@ -191,21 +191,21 @@ def _family(model: Model) -> str | None:
     return family(model.id)
 
 
-def _may_use(subject: Subject, arm: Arm, id: str) -> bool:
-    source, tree = subject.source, subject.tree(arm)
-    if any(map(_CHOOSES_A_MODEL.search, subject.plan.credentials.env)):
+def _may_use(context: CheckContext, arm: Arm, id: str) -> bool:
+    source, tree = context.source, context.tree(arm)
+    if any(map(_CHOOSES_A_MODEL.search, context.plan.credentials.env)):
         return True
-    paths = searched_files(tree, near=subject.plan.prompts.files[0])
+    paths = searched_files(tree, near=context.plan.prompts.files[0])
     variables = {**source.app.env, **arm.env}.values()
-    everywhere = chain(variables, texts(tree, paths), _env_files(subject))
+    everywhere = chain(variables, texts(tree, paths), _env_files(context))
     return any(names_model(text, id) for text in everywhere) or len(paths) > MAX_FILES
 
 
-def _env_files(subject: Subject) -> Iterator[str]:
-    root, named = subject.source.repository.root, subject.plan.credentials.env_file
+def _env_files(context: CheckContext) -> Iterator[str]:
+    root, named = context.source.repository.root, context.plan.credentials.env_file
     ignored = [
-        root / path for path in subject.source.extras.links if ".env" in os.path.basename(path)
+        root / path for path in context.source.extras.links if ".env" in os.path.basename(path)
     ]
-    for path in [*ignored, *([subject.folder / os.path.expanduser(named)] if named else [])]:
+    for path in [*ignored, *([context.folder / os.path.expanduser(named)] if named else [])]:
         with suppress(ScaffoldError):
             yield read_text(path) if path.is_file() else ""

@@ -5,7 +5,9 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
+from scaffolder.check.code.imports import Import, follow_imports
 from scaffolder.check.code.model_mentions import names_in, searched_files, texts
 from scaffolder.check.code.modules import Codebase, parse_source
 from scaffolder.check.code.references import Target
@@ -57,10 +59,10 @@ class EntrySignature:
 
 def read_call(target: Target) -> EntrySignature:
     """Read the entry point's signature. A decorator is assumed to pass its arguments on."""
-    function = called(target.reader, target.value)
+    function = called(target.resolver, target.value)
     if function is None:
         return EntrySignature()
-    fields, owner = returned_fields(target.reader, function), function.needs_instance
+    fields, owner = returned_fields(target.resolver, function), function.needs_instance
     return EntrySignature(
         _parameters(function),
         method=target.reference.rpartition(".")[2] if owner else None,
@@ -70,7 +72,7 @@ def read_call(target: Target) -> EntrySignature:
 
 
 def _needs(target: Target, kind: Class) -> list[Parameter]:
-    if function := called(target.reader, kind):
+    if function := called(target.resolver, kind):
         return [each for each in _parameters(function) if each.is_required]
     declared = (each for each in kind.node.body if isinstance(each, ast.AnnAssign))
     return [
@@ -122,21 +124,12 @@ def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
         ]
         parsed = (parse_source(text.encode()) for text in texts(code.tree, paths[:_MOST_MODULES]))
         return list(filter(None, parsed))
-    found: dict[str, ast.Module] = {}
-    names = [entry_module]
-    for name in names:
-        module = code.module(name) if name and len(found) < _MOST_MODULES else None
-        if not (module and module.syntax) or name in found:
-            continue
-        found[name] = module.syntax
-        names.append(name.rpartition(".")[0])
-        for node in ast.walk(module.syntax):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                names += [f"{module.absolute(node)}.{alias.name}" for alias in node.names]
-                names.append(module.absolute(node))
-    return list(found.values())
+
+    def imports_in(name: str) -> list[Import]:
+        return module.imports if (module := code.module(name)) else []
+
+    modules = map(code.module, follow_imports([entry_module], imports_in))
+    return list(islice((each.syntax for each in modules if each and each.syntax), _MOST_MODULES))
 
 
 def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> list[str]:

@@ -12,7 +12,7 @@ from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.problems import Problems
 from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
-from scaffolder.check.code.resolver import Reader
+from scaffolder.check.code.resolver import Resolver
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm
 from scaffolder.files import write_text
@@ -165,7 +165,7 @@ def _working_tree(folder: Path, entry_point: str | None) -> Codebase | None:
 
 
 def _existing(code: Codebase, entry_point: str) -> Target:
-    target = Target(Reader(code), entry_point)
+    target = Target(Resolver(code), entry_point)
     if fault := target.absence:
         raise ScaffoldError(f"the entry point is missing: {fault.what}", help=fault.help)
     return target

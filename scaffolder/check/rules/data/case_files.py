@@ -13,15 +13,15 @@ from scaffolder.cases.case import ABSENT, Case, column, fold
 from scaffolder.cases.unicode import composed
 from scaffolder.check.code.references import targets
 from scaffolder.check.code.signatures import called, parameter_types
-from scaffolder.check.plan_expressions import directed, formula, sites, with_its_columns
-from scaffolder.check.rule import Severity, found_by_reading, rule
-from scaffolder.check.subject import Subject, shared
+from scaffolder.check.context import CheckContext, once_per_check
+from scaffolder.check.plan_expressions import all_expressions, directed, formula, with_its_columns
+from scaffolder.check.rule import Severity, document_errors, rule
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.phrases import counted, listed, more_cases, quoted
 from scaffolder.plan.expressions import Expression
 from scaffolder.plan.values import UnreadableError
 
-found_by_reading(
+document_errors(
     __name__,
     {
         "case-file-missing": """A file under `data.cases` does not exist.
@@ -83,17 +83,17 @@ _AROUND_A_LABEL = re.compile(r"""^[\s"'\u200b\ufeff]+|[\s"'\u200b\ufeff.,;:!\u30
 
 
 @rule("unknown-field", Severity.ERROR)
-def unknown_field(subject: Subject) -> Iterator[Finding]:
+def unknown_field(context: CheckContext) -> Iterator[Finding]:
     """An expression or a judge reads a field that no case has, so every row would be an error.
 
     Correct the name, or add the field to the cases. To look inside a cell that holds JSON, declare
     it as `json` under `data.types`.
     """
-    found = subject.cases
+    found = context.cases
     if not found.cases or any(each.rule in _FILE_NOT_READ for each in found.problems):
         return
     known, reported = set(found.fields), " ".join(p.finding.message for p in found.problems)
-    for at, field in _fields_named(subject):
+    for at, field in _fields_named(context):
         if field in known or f"no case has the field `{field}`" in reported:
             continue
         parent, _, last = field.rpartition(".")
@@ -104,25 +104,27 @@ def unknown_field(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("field-in-some-cases", Severity.WARNING)
-def field_in_some_cases(subject: Subject) -> Iterator[Finding]:
+def field_in_some_cases(context: CheckContext) -> Iterator[Finding]:
     """A column reads a field that some records leave out. Each of their rows will be an error, and
     enough errors leave a run without a verdict.
 
     Give every case the field, or read it with `case.get("name")`.
     """
-    cases = subject.sound_cases.cases
-    for site in sites(subject):
+    cases = context.sound_cases.cases
+    for entry in all_expressions(context):
         # Behind `and`, `or` or `if`, a field may be read only where it is present.
-        guarded = any(isinstance(n, ast.BoolOp | ast.IfExp) for n in ast.walk(site.expression.tree))
-        if site.role != "column" or guarded:
+        guarded = any(
+            isinstance(n, ast.BoolOp | ast.IfExp) for n in ast.walk(entry.expression.tree)
+        )
+        if entry.role != "column" or guarded:
             continue
-        for field in site.expression.fields("case"):
+        for field in entry.expression.fields("case"):
             values = column([case.fields for case in cases], field, ABSENT)
             lacking = [case for case, value in zip(cases, values, strict=True) if value is ABSENT]
             if 0 < len(lacking) < len(cases):
                 yield Finding(
                     f"`{field}` is absent from {counted(len(lacking), 'case')}",
-                    at=site.at,
+                    at=entry.at,
                     word=field.rpartition(".")[2],
                     related={lacking[0].location: "this is one"},
                     help='fill it in, or read it with `.get("name")`, which gives None',
@@ -130,18 +132,18 @@ def field_in_some_cases(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unused-fixture", Severity.WARNING)
-def unused_fixture(subject: Subject) -> Iterator[Finding]:
+def unused_fixture(context: CheckContext) -> Iterator[Finding]:
     """A fixture that no case reads is not tested, although its presence suggests that it is. A case
     may name it without the `@`, and so send the app a path.
 
     Write `@path` in a case, or remove the fixture.
     """
-    used = subject.sound_cases.fixtures_used
-    for index, name in enumerate(subject.plan.data.fixtures):
-        root = Path(os.path.realpath(subject.folder / name))
+    used = context.sound_cases.fixtures_used
+    for index, name in enumerate(context.plan.data.fixtures):
+        root = Path(os.path.realpath(context.folder / name))
         files = sorted(root.rglob("*")) if root.is_dir() else [root]
         unused = [
-            os.path.relpath(file, subject.folder)
+            os.path.relpath(file, context.folder)
             for file in files
             if os.path.isfile(file)
             and file.resolve() not in used
@@ -155,25 +157,25 @@ def unused_fixture(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _fields_named(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
-    for site in sites(subject):
-        yield from ((site.at, field) for field in site.expression.fields("case"))
+def _fields_named(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
+    for entry in all_expressions(context):
+        yield from ((entry.at, field) for field in entry.expression.fields("case"))
     with suppress(UnreadableError):
-        for name, each in subject.plan.measure.columns.items():
+        for name, each in context.plan.measure.columns.items():
             for index, field in enumerate(each.readable("sees", [])):
                 yield ("measure", "columns", name, "sees", index), field
 
 
 @rule("label-as-input", Severity.ERROR)
-def label_as_input(subject: Subject) -> Iterator[Finding]:
+def label_as_input(context: CheckContext) -> Iterator[Finding]:
     """A field under `data.labels` gives the answer away. An app that is shown it scores well for a
     reason that production will not have.
 
     Take it out of `data.inputs`. If it is nested in an input, name the input's other parts one by
     one.
     """
-    for parameter, field in subject.plan.data.inputs.items():
-        for index, label in enumerate(subject.plan.data.labels):
+    for parameter, field in context.plan.data.inputs.items():
+        for index, label in enumerate(context.plan.data.labels):
             if _shares_a_part(field, label):
                 yield Finding(
                     f"the input `{field}` gives the app the label `{label}`",
@@ -184,18 +186,18 @@ def label_as_input(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("input-looks-like-label", Severity.WARNING)
-def input_looks_like_label(subject: Subject) -> Iterator[Finding]:
+def input_looks_like_label(context: CheckContext) -> Iterator[Finding]:
     """An input that is named like an answer, that the metric expects the output to equal, or that
     always equals a label, probably gives the answer away.
 
     Take it out of `data.inputs` and list it under `data.labels`. If production really sends it, say
     so under `ignore`.
     """
-    data = subject.plan.data
+    data = context.plan.data
     for parameter, field in data.inputs.items():
         if any(_shares_a_part(field, label) for label in data.labels):
             continue
-        if sign := _sign_of_a_label(subject, field):
+        if sign := _sign_of_a_label(context, field):
             yield Finding(
                 f"the input `{field}` may give the answer away: {sign}",
                 at=("data", "inputs", parameter),
@@ -204,14 +206,14 @@ def input_looks_like_label(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("inputs-in-two-splits", Severity.ERROR)
-def inputs_in_two_splits(subject: Subject) -> Iterator[Finding]:
+def inputs_in_two_splits(context: CheckContext) -> Iterator[Finding]:
     """A case that is in two splits is learned from in one and scored in the other, so the score
     flatters the change.
 
     Remove one copy, or give both the same family.
     """
-    if subject.plan.data.splits:
-        pairs = [(first, copy) for first, copy in _copies(subject) if first.split != copy.split]
+    if context.plan.data.splits:
+        pairs = [(first, copy) for first, copy in _copies(context) if first.split != copy.split]
         for first, copy in pairs[:1]:
             yield Finding(
                 f"this {copy.split} case has the same inputs as a {first.split} case"
@@ -223,13 +225,13 @@ def inputs_in_two_splits(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("duplicate-inputs", Severity.WARNING)
-def duplicate_inputs(subject: Subject) -> Iterator[Finding]:
+def duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
     """Cases with equal inputs ask one question several times. They weigh more than other cases, and
     if their labels differ the app cannot be right on both.
 
     Keep one. To call the app several times on each case, use `measure.repeats`.
     """
-    pairs = [(first, copy) for first, copy in _copies(subject) if first.split == copy.split]
+    pairs = [(first, copy) for first, copy in _copies(context) if first.split == copy.split]
     for first, copy in pairs[:1]:
         yield Finding(
             f"this case has the same inputs as an earlier one{more_cases(len(pairs) - 1)}",
@@ -239,10 +241,10 @@ def duplicate_inputs(subject: Subject) -> Iterator[Finding]:
         )
 
 
-@shared
-def _copies(subject: Subject) -> list[tuple[Case, Case]]:
+@once_per_check
+def _copies(context: CheckContext) -> list[tuple[Case, Case]]:
     """Pairs of the first case with some inputs and a later one. Withheld cases are left out."""
-    cases = subject.sound_cases.cases
+    cases = context.sound_cases.cases
     repeated = {case.inputs_hash for case in cases if case.key != case.inputs_hash}
     equal = [case for case in cases if case.inputs_hash in repeated and not case.withheld]
     first: dict[str, Case] = {}
@@ -256,17 +258,17 @@ def _shares_a_part(one: str, other: str) -> bool:
     return longer.startswith(shorter)
 
 
-def _sign_of_a_label(subject: Subject, field: str) -> str | None:
+def _sign_of_a_label(context: CheckContext, field: str) -> str | None:
     if _LABEL_NAME.fullmatch(fold(field.rpartition(".")[2])):
         return "it is named like one"
     with suppress(UnreadableError):
-        metric = subject.plan.measure.metric
-        tests = with_its_columns(subject, formula(metric).expression)
-        if directed(subject, metric).rises and any(_expects_an_echo(test, field) for test in tests):
+        metric = context.plan.measure.metric
+        tests = with_its_columns(context, formula(metric).expression)
+        if directed(context, metric).rises and any(_expects_an_echo(test, field) for test in tests):
             return "the metric expects the output to equal it"
     with suppress(UnreadableError):
-        cases = subject.sound_cases.cases
-        for label in subject.plan.data.labels:
+        cases = context.sound_cases.cases
+        for label in context.plan.data.labels:
             if all(case.get(field) == case.get(label) for case in cases):
                 return f"it always equals the label `{label}`"
     return None
@@ -284,27 +286,27 @@ def _expects_an_echo(test: Expression, field: str) -> bool:
 
 
 @rule("input-is-text", Severity.ERROR)
-def input_is_text(subject: Subject) -> Iterator[Finding]:
+def input_is_text(context: CheckContext) -> Iterator[Finding]:
     """A parameter is annotated as a list, a number, a boolean or a model, and the cases give it
     text. Python would not object: the app would loop over the letters, or take `false` as true.
 
     Declare the field under `data.types`. If the function does expect text, correct its annotation.
     """
-    prompts, inputs = subject.plan.prompts, subject.plan.data.inputs
-    arms = targets(subject, prompts.adapter or prompts.entry_point, is_helper=bool(prompts.adapter))
+    prompts, inputs = context.plan.prompts, context.plan.data.inputs
+    arms = targets(context, prompts.adapter or prompts.entry_point, is_helper=bool(prompts.adapter))
     declared = {
         name: found
         for target in arms.values()
-        if (function := called(target.reader, target.value))
-        for name, found in parameter_types(target.reader, function).items()
+        if (function := called(target.resolver, target.value))
+        for name, found in parameter_types(target.resolver, function).items()
         if name in inputs
     }
     for name, (annotation, needed) in declared.items():
         field = inputs[name]
-        texts = [case for case in subject.sound_cases.cases if isinstance(case.inputs[name], str)]
+        texts = [case for case in context.sound_cases.cases if isinstance(case.inputs[name], str)]
         if texts:
             help = f"add `{field}: {needed}` to `data.types`"
-            if field in subject.plan.data.types:
+            if field in context.plan.data.types:
                 help = f"declare `{field}` as `{needed}`, and write its values without outer quotes"
             yield Finding(
                 f"the parameter `{name}: {annotation}` would get text "
@@ -316,16 +318,16 @@ def input_is_text(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("label-spellings", Severity.WARNING)
-def label_spellings(subject: Subject) -> Iterator[Finding]:
+def label_spellings(context: CheckContext) -> Iterator[Finding]:
     """Labels such as `Refund` and `refund.` differ from `refund` only in letter case, spaces or
     closing punctuation. An exact comparison scores the right answer as wrong on those cases.
 
     Spell each label one way. If the spellings are different answers, say so under `ignore`.
     """
-    data = subject.plan.data
-    columns = (site.expression for site in sites(subject) if site.role == "column")
+    data = context.plan.data
+    columns = (entry.expression for entry in all_expressions(context) if entry.role == "column")
     read = [field for expression in columns for field in expression.fields("case")]
-    cases = sorted(subject.sound_cases.cases, key=lambda case: (case.file, case.line))
+    cases = sorted(context.sound_cases.cases, key=lambda case: (case.file, case.line))
     for field in dict.fromkeys([*data.labels, *read]):
         if field in data.inputs.values():
             continue

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from scaffolder.cases.loader import SPLITS
-from scaffolder.check.rule import Severity, found_by_reading, rule
+from scaffolder.check.context import CheckContext
+from scaffolder.check.rule import Severity, document_errors, rule
 from scaffolder.check.sample_size import scored, scored_splits
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath
 from scaffolder.phrases import counted, listed
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
@@ -14,7 +14,7 @@ from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 _CONTROL_SHARE = (0.1, 0.4)
 _ADMIT = "or set `headline: all` and say under `known_gaps` that no real case has been tried"
 
-found_by_reading(
+document_errors(
     __name__,
     {
         "family-in-two-splits": """The cases of a family resemble one another. What is learned from
@@ -37,32 +37,32 @@ _FEWEST_TO_CHOOSE_ON = 30
 
 
 @rule("no-real-cases", Severity.ERROR)
-def no_real_cases(subject: Subject) -> Iterator[Finding]:
+def no_real_cases(context: CheckContext) -> Iterator[Finding]:
     """A model's cases are easier and more alike than real ones, so they stay out of the headline.
     A set with no other kind leaves nothing to decide on.
 
     Add real cases. To start with generated ones alone, set `headline: all` and add a known gap.
     """
-    data = subject.plan.data
+    data = context.plan.data
     if data.headline == "all":
         return
     at = ("data", "headline") if "headline" in data.model_fields_set else ("data", "source")
     if data.source.sampled is None:
         said = "every case was generated, and the headline counts only real ones"
         yield Finding(said, at, f"add real cases and describe them under `sampled`; {_ADMIT}")
-    elif all(case.synthetic for case in subject.sound_cases.cases):
+    elif all(case.synthetic for case in context.sound_cases.cases):
         said = "every case is synthetic, and the headline counts only real ones"
         yield Finding(said, at, f"add real cases; {_ADMIT}")
 
 
 @rule("headline-needs-gap", Severity.ERROR)
-def headline_needs_gap(subject: Subject) -> Iterator[Finding]:
+def headline_needs_gap(context: CheckContext) -> Iterator[Finding]:
     """With `headline: all`, generated cases can decide whether a change ships. Whoever reads the
     verdict has to be told.
 
     Add a known gap that says so, and what would close it.
     """
-    if subject.plan.data.headline == "all" and not subject.plan.known_gaps:
+    if context.plan.data.headline == "all" and not context.plan.known_gaps:
         yield Finding(
             "synthetic cases are in the headline, and no known gap says so",
             at=("data", "headline"),
@@ -71,15 +71,15 @@ def headline_needs_gap(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unmarked-synthetic", Severity.WARNING)
-def unmarked_synthetic(subject: Subject) -> Iterator[Finding]:
+def unmarked_synthetic(context: CheckContext) -> Iterator[Finding]:
     """The plan says that some cases were generated, but none is marked. They would be counted in
     the headline as real.
 
     Give them a true `synthetic` field, or name another field or a test in `data.synthetic`.
     """
-    data = subject.plan.data
+    data = context.plan.data
     mixed = data.source.generated and data.source.sampled and data.headline == "real"
-    if mixed and not any(case.synthetic for case in subject.sound_cases.cases):
+    if mixed and not any(case.synthetic for case in context.sound_cases.cases):
         yield Finding(
             "some cases were generated, but no case is marked synthetic",
             at=("data", "source", "generated"),
@@ -88,13 +88,13 @@ def unmarked_synthetic(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("control-share", Severity.WARNING)
-def control_share(subject: Subject) -> Iterator[Finding]:
+def control_share(context: CheckContext) -> Iterator[Finding]:
     """About a fifth of the set should be controls. Under a tenth, an app that acts on everything is
     hard to see. Over two fifths, much of the bill goes to cases that the metric does not count.
 
     Add controls or ordinary cases until the controls are near a fifth.
     """
-    cases = [case for case in subject.sound_cases.cases if not case.withheld]
+    cases = [case for case in context.sound_cases.cases if not case.withheld]
     controls = sum(case.control for case in cases)
     low, high = _CONTROL_SHARE
     if controls and not low <= controls / len(cases) <= high:
@@ -108,14 +108,14 @@ def control_share(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("thin-slice", Severity.WARNING)
-def thin_slice(subject: Subject) -> Iterator[Finding]:
+def thin_slice(context: CheckContext) -> Iterator[Finding]:
     """With fewer than six cases, no change in a slice can be told from chance, yet one case moves
     its rate so far that it heads the list of worst slices.
 
     Add cases to it, merge it with another, or slice by a field with fewer values.
     """
-    data = subject.plan.data
-    cases = [c for c in scored(subject, subject.sound_cases.cases, "dev") if not c.control]
+    data = context.plan.data
+    cases = [c for c in scored(context, context.sound_cases.cases, "dev") if not c.control]
     places: dict[str, KeyPath] = {f: ("data", "slices", n) for n, f in enumerate(data.slices)}
     if data.category:
         places[data.category] = ("data", "category")
@@ -131,13 +131,13 @@ def thin_slice(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("empty-split", Severity.ERROR)
-def empty_split(subject: Subject) -> Iterator[Finding]:
+def empty_split(context: CheckContext) -> Iterator[Finding]:
     """An ordinary run scores dev, and a holdout that the plan has must be passed before anything
     ships. Withheld cases do not count, nor, unless `headline` is `all`, do synthetic ones.
 
     Put real cases in the split, or remove it from the plan.
     """
-    data, cases = subject.plan.data, subject.sound_cases.cases
+    data, cases = context.plan.data, context.sound_cases.cases
     no_real = data.source.sampled is None or all(case.synthetic for case in cases)
     if no_real and data.headline == "real":
         return
@@ -149,24 +149,24 @@ def empty_split(subject: Subject) -> Iterator[Finding]:
                 "give it families, or remove it" if split != "dev" else "a run scores dev: fill it"
             )
             yield Finding(f"the {split} split has no cases", (*_SPLITS, split), help)
-        elif there and split != "train" and not scored(subject, there, split):
+        elif there and split != "train" and not scored(context, there, split):
             said = f"every {split} case is withheld or synthetic"
             yield Finding(said, (*_SPLITS, split), "add real cases that no prompt quotes")
 
 
 @rule("optimize-needs-splits", Severity.ERROR)
-def optimize_needs_splits(subject: Subject) -> Iterator[Finding]:
+def optimize_needs_splits(context: CheckContext) -> Iterator[Finding]:
     """A search learns from train and chooses on dev. On one set for both, it would report how well
     it had memorised the cases.
 
     Divide the cases with `scaffold cases split`.
     """
-    if subject.plan.prompts.optimize is None:
+    if context.plan.prompts.optimize is None:
         return
-    splits = subject.plan.data.splits
+    splits = context.plan.data.splits
     if splits and "train" in splits.model_fields_set:
         return
-    if not splits or all(case.split != "train" for case in subject.sound_cases.cases):
+    if not splits or all(case.split != "train" for case in context.sound_cases.cases):
         yield Finding(
             "a search needs a train split, and the cases have none",
             at=("prompts", "optimize"),
@@ -175,27 +175,27 @@ def optimize_needs_splits(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("optimize-without-holdout", Severity.WARNING)
-def optimize_without_holdout(subject: Subject) -> Iterator[Finding]:
+def optimize_without_holdout(context: CheckContext) -> Iterator[Finding]:
     """A search keeps the best of many candidates, so its dev score is too high. Only cases that it
     never saw give a figure that can be reported.
 
     Add a holdout split.
     """
-    plan = subject.plan
-    if plan.prompts.optimize and plan.data.splits and "holdout" not in scored_splits(subject):
+    plan = context.plan
+    if plan.prompts.optimize and plan.data.splits and "holdout" not in scored_splits(context):
         help = "keep some families as a holdout, to measure what the search finds"
         yield Finding("the plan has a search and no holdout", _SPLITS, help)
 
 
 @rule("small-dev-split", Severity.WARNING)
-def small_dev_split(subject: Subject) -> Iterator[Finding]:
+def small_dev_split(context: CheckContext) -> Iterator[Finding]:
     """Dev is where candidates are chosen. On fewer than 30 cases the best-looking one is mostly the
     luckiest, and the holdout is spent on finding that out.
 
     Move families into dev, or add cases.
     """
-    if subject.plan.data.splits:
-        count = len(scored(subject, subject.sound_cases.cases, "dev"))
+    if context.plan.data.splits:
+        count = len(scored(context, context.sound_cases.cases, "dev"))
         if 0 < count < _FEWEST_TO_CHOOSE_ON:
             yield Finding(
                 f"dev has {counted(count, 'scored case')}, too few to choose between candidates",
@@ -205,13 +205,13 @@ def small_dev_split(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("one-case-per-family", Severity.WARNING)
-def one_case_per_family(subject: Subject) -> Iterator[Finding]:
+def one_case_per_family(context: CheckContext) -> Iterator[Finding]:
     """Splitting by family keeps related cases together. If every case is its own family, it keeps
     nothing together, and related cases can sit on both sides of a split.
 
     Name the field that related cases share, such as their customer, document or template.
     """
-    splits, cases = subject.plan.data.splits, subject.sound_cases.cases
+    splits, cases = context.plan.data.splits, context.sound_cases.cases
     if splits and splits.by and len({case.family for case in cases}) == len(cases) > 1:
         yield Finding(
             f"every case has its own `{splits.by}`, so no family keeps cases together",
@@ -221,17 +221,17 @@ def one_case_per_family(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("category-missing-from-split", Severity.WARNING)
-def category_missing_from_split(subject: Subject) -> Iterator[Finding]:
+def category_missing_from_split(context: CheckContext) -> Iterator[Finding]:
     """A kind of failure that one split lacks cannot be learned, chosen on or confirmed there, and
     the splits' scores stop being comparable.
 
     Put cases of every category in every split.
     """
-    field = subject.plan.data.category
-    if not field or not subject.plan.data.splits:
+    field = context.plan.data.category
+    if not field or not context.plan.data.splits:
         return
     found: dict[str, set[str]] = {}
-    for case in subject.sound_cases.cases:
+    for case in context.sound_cases.cases:
         if not case.withheld and (category := case.get(field)):
             found.setdefault(case.split, set()).add(str(category))
     for split, own in found.items():

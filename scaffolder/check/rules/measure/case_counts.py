@@ -6,13 +6,14 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from scaffolder.cases.case import Case
+from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import (
+    all_expressions,
     dependencies,
     field_values,
     formula,
     row_filter,
     scale,
-    sites,
     wired,
     with_its_columns,
 )
@@ -28,7 +29,6 @@ from scaffolder.check.sample_size import (
     scored_splits,
     truths,
 )
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.experiment import cases_needed
 from scaffolder.phrases import counted, listed
@@ -42,19 +42,23 @@ _MOST_VALUES_SEARCHED = 1000
 
 
 @rule("no-controls", Severity.ERROR)
-def no_controls(subject: Subject) -> Iterator[Finding]:
+def no_controls(context: CheckContext) -> Iterator[Finding]:
     """A control is a case where the app should not act. A number that reads `control` in a set
     without any measures nothing, or something other than it says.
 
     Add such cases, about a fifth of the set, and mark them with `data.control`.
     """
-    for at, number in subject.plan.measure.numbers().items():
+    for at, number in context.plan.measure.numbers().items():
         with suppress(UnreadableError):
-            if not _lacks_controls(subject, number):
+            if not _lacks_controls(context, number):
                 continue
-            marks = [site.expression for site in sites(subject) if site.at == ("data", "control")]
+            marks = [
+                entry.expression
+                for entry in all_expressions(context)
+                if entry.at == ("data", "control")
+            ]
             add = "add cases where the app should not act"
-            if subject.plan.data.control:
+            if context.plan.data.control:
                 said, place, fix = "no case is one", ("data", "control"), f"{add}, and mark them"
             else:
                 said, place = "nothing marks a case as one", ("data", "[key]")
@@ -63,52 +67,52 @@ def no_controls(subject: Subject) -> Iterator[Finding]:
                 f"`{number.name}` reads `control`, but {said}",
                 at=place,
                 related={(*at, "where"): "read here"},
-                help=_about_literals(subject, marks) or fix,
+                help=_about_literals(context, marks) or fix,
             )
             return
 
 
 @rule("empty-filter", Severity.ERROR)
-def empty_filter(subject: Subject) -> Iterator[Finding]:
+def empty_filter(context: CheckContext) -> Iterator[Finding]:
     """A number over no cases has no value, so the run would end with no verdict. Withheld cases,
     the train split and, unless `headline` is `all`, synthetic cases do not count.
 
     Correct the filter, or add cases that it selects to each split that is scored.
     """
-    for at, number in subject.plan.measure.numbers().items():
+    for at, number in context.plan.measure.numbers().items():
         with suppress(UnreadableError):
-            if not _lacks_controls(subject, number) and (fault := _emptiness(subject, number)):
+            if not _lacks_controls(context, number) and (fault := _emptiness(context, number)):
                 yield Finding(fault[0], (*at, "where"), fault[1])
 
 
 @rule("literal-in-no-case", Severity.WARNING)
-def literal_in_no_case(subject: Subject) -> Iterator[Finding]:
+def literal_in_no_case(context: CheckContext) -> Iterator[Finding]:
     """A field is compared with text that no case holds, although some hold nearly that text. The
     comparison comes out the same for every case, which is seldom what was meant.
 
     Write the text exactly as the cases have it, in the same letter case.
     """
-    numbers = subject.plan.measure.numbers().values()
-    if any(_lacks_controls(subject, n) or _emptiness(subject, n) for n in numbers):
+    numbers = context.plan.measure.numbers().values()
+    if any(_lacks_controls(context, n) or _emptiness(context, n) for n in numbers):
         return
-    for site in sites(subject):
-        for field, text, held in _absent_literals(subject, site.expression):
+    for entry in all_expressions(context):
+        for field, text, held in _absent_literals(context, entry.expression):
             by_folded = {each.strip().casefold(): each for each in held}
             for near in get_close_matches(text.strip().casefold(), by_folded, n=1, cutoff=0.85):
                 said = f"no case has `{text}` in `{field}`"
-                yield Finding(said, site.at, f"did you mean `{by_folded[near]}`?", word=text)
+                yield Finding(said, entry.at, f"did you mean `{by_folded[near]}`?", word=text)
 
 
 @rule("too-few-cases", Severity.WARNING)
-def too_few_cases(subject: Subject) -> Iterator[Finding]:
+def too_few_cases(context: CheckContext) -> Iterator[Finding]:
     """With too few cases, a change as large as `min_effect` will usually be reported as inside
     noise, after the run has been paid for. Cases that are resampled together, such as a family,
     count for less than their number. The count needed is for winning four runs in five.
 
     Add cases or families, or raise `min_effect` to a change that this set can show.
     """
-    sample, at = metric_sample(subject), ("measure", "min_effect")
-    effect = sound_threshold(subject, *at)
+    sample, at = metric_sample(context), ("measure", "min_effect")
+    effect = sound_threshold(context, *at)
     if not sample.cases:
         return
     said = f"{sample.described} cannot reliably show a change of {effect.text} in the metric"
@@ -120,7 +124,7 @@ def too_few_cases(subject: Subject) -> Iterator[Finding]:
         least = sample.detectable(sample.cases)
         instead = f"; these can show {points(least)}" if least else ""
         yield Finding(said, at, f"it takes about {needed:,} cases, {ASSUMPTION}{instead}")
-    elif not sample.is_rate and sample.units < (needed := fewest_units_for_mean(subject, effect)):
+    elif not sample.is_rate and sample.units < (needed := fewest_units_for_mean(context, effect)):
         units = counted(needed, "case" if sample.units == sample.cases else "group")
         yield Finding(
             said,
@@ -132,26 +136,26 @@ def too_few_cases(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("too-few-controls", Severity.WARNING)
-def too_few_controls(subject: Subject) -> Iterator[Finding]:
+def too_few_controls(context: CheckContext) -> Iterator[Finding]:
     """A gate on a rate needs enough cases for one failure to fit its budget: 10 for 10%, 20 for
     5%, and never more than 50. With fewer, it would hold by luck, so nothing ships.
 
     Add cases that the gate counts to each split that is scored, or widen its budget.
     """
-    for at, number in subject.plan.measure.numbers().items():
+    for at, number in context.plan.measure.numbers().items():
         with suppress(UnreadableError):
-            if wired(number).is_gate and scale(subject, number) == "rate":
-                yield from _short_of_cases(subject, at, number)
+            if wired(number).is_gate and scale(context, number) == "rate":
+                yield from _short_of_cases(context, at, number)
 
 
-def _short_of_cases(subject: Subject, at: KeyPath, number: NumberSpec) -> Iterator[Finding]:
+def _short_of_cases(context: CheckContext, at: KeyPath, number: NumberSpec) -> Iterator[Finding]:
     keys = [key for key in ("at_most", "at_least") if getattr(number, key) is not None]
-    limits = {key: sound_threshold(subject, *at, key) for key in keys}
+    limits = {key: sound_threshold(context, *at, key) for key in keys}
     needed = cases_needed(limits.get("at_most"), limits.get("at_least"))
-    cases = _in_the_rate(subject, number)
-    counts = {split: len(scored(subject, cases, split)) for split in scored_splits(subject)}
+    cases = _in_the_rate(context, number)
+    counts = {split: len(scored(context, cases, split)) for split in scored_splits(context)}
     short = [
-        counted(count, "case") + (f" in {split}" if subject.plan.data.splits else "")
+        counted(count, "case") + (f" in {split}" if context.plan.data.splits else "")
         for split, count in counts.items()
         if 0 < count < needed
     ]
@@ -163,37 +167,37 @@ def _short_of_cases(subject: Subject, at: KeyPath, number: NumberSpec) -> Iterat
         )
 
 
-def _in_the_rate(subject: Subject, number: NumberSpec) -> list[Case]:
+def _in_the_rate(context: CheckContext, number: NumberSpec) -> list[Case]:
     """List the cases that the filter, and a ratio's denominator, do not rule out."""
-    cases, value = may_count(subject, number), formula(number)
+    cases, value = may_count(context, number), formula(number)
     if not (is_plain_ratio(value) and isinstance(tree := value.expression.tree, ast.BinOp)):
         return cases
-    whole = zip(subject.sound_cases.cases, truths(subject, Expression("", tree.right)), strict=True)
+    whole = zip(context.sound_cases.cases, truths(context, Expression("", tree.right)), strict=True)
     left_out = {case.id for case, counts in whole if counts is False}
     return [case for case in cases if case.id not in left_out]
 
 
-def _lacks_controls(subject: Subject, number: NumberSpec) -> bool:
-    reads = dependencies(subject, formula(number).expression, row_filter(number))
+def _lacks_controls(context: CheckContext, number: NumberSpec) -> bool:
+    reads = dependencies(context, formula(number).expression, row_filter(number))
     if "control" not in reads:
         return False
-    return not (subject.plan.data.control and any(c.control for c in subject.sound_cases.cases))
+    return not (context.plan.data.control and any(c.control for c in context.sound_cases.cases))
 
 
-def _emptiness(subject: Subject, number: NumberSpec) -> tuple[str, str] | None:
+def _emptiness(context: CheckContext, number: NumberSpec) -> tuple[str, str] | None:
     """The message and the help, if a run would have no case for this number."""
-    selected = may_count(subject, number)
+    selected = may_count(context, number)
     if not selected:
-        tests = with_its_columns(subject, row_filter(number))
-        help = _about_literals(subject, tests) or "correct the filter, or add such cases"
+        tests = with_its_columns(context, row_filter(number))
+        help = _about_literals(context, tests) or "correct the filter, or add such cases"
         return f"the filter of `{number.name}` selects no case", help
-    measure = subject.plan.measure
+    measure = context.plan.measure
     decides = number is measure.metric or number is measure.coverage or wired(number).is_gate
-    for split in scored_splits(subject) if decides else ():
-        if scored(subject, subject.cases.cases, split) and not scored(subject, selected, split):
+    for split in scored_splits(context) if decides else ():
+        if scored(context, context.cases.cases, split) and not scored(context, selected, split):
             there = any(case.split == split for case in selected)
             why = "those that it selects are synthetic or withheld" if there else "it has none"
-            place = f"the {split} split" if subject.plan.data.splits else "the headline"
+            place = f"the {split} split" if context.plan.data.splits else "the headline"
             return (
                 f"the filter of `{number.name}` selects no case of {place}: {why}",
                 f"add real cases that it selects to {place}",
@@ -201,16 +205,18 @@ def _emptiness(subject: Subject, number: NumberSpec) -> tuple[str, str] | None:
     return None
 
 
-def _about_literals(subject: Subject, tests: list[Expression]) -> str | None:
+def _about_literals(context: CheckContext, tests: list[Expression]) -> str | None:
     """Help that names the first text in these tests that no case has."""
     for test in tests:
-        for field, text, held in _absent_literals(subject, test):
+        for field, text, held in _absent_literals(context, test):
             absent = f"no case has {listed([text])} in `{field}`"
             return f"{absent}; {suggest(text, held, 'values')}" if held else absent
     return None
 
 
-def _absent_literals(subject: Subject, test: Expression) -> Iterator[tuple[str, str, list[str]]]:
+def _absent_literals(
+    context: CheckContext, test: Expression
+) -> Iterator[tuple[str, str, list[str]]]:
     """Each field that is compared with text that no case has: the field, the text, some values."""
     for node in ast.walk(test.tree):
         match node:
@@ -222,18 +228,18 @@ def _absent_literals(subject: Subject, test: Expression) -> Iterator[tuple[str, 
                 field, literals = case_field(left), group.elts
             case _:
                 continue
-        values = field_values(subject, field) if field else []
+        values = field_values(context, field) if field else []
         held = {each for each in values if isinstance(each, str)}
         for each in literals:
             text = each.value if isinstance(each, ast.Constant) else None
             if field and held and isinstance(text, str) and text and text not in held:
-                yield field, text, _values_to_suggest(subject, field)
+                yield field, text, _values_to_suggest(context, field)
 
 
-def _values_to_suggest(subject: Subject, field: str) -> list[str]:
+def _values_to_suggest(context: CheckContext, field: str) -> list[str]:
     """They are printed, so none comes from the holdout."""
-    if subject.plan.data.splits is None and subject.document.may_have_lost_keys:
+    if context.plan.data.splits is None and context.document.may_have_lost_keys:
         return []
-    values = (case.get(field) for case in subject.sound_cases.cases if case.split != "holdout")
+    values = (case.get(field) for case in context.sound_cases.cases if case.split != "holdout")
     texts = dict.fromkeys(value[:60] for value in values if value and isinstance(value, str))
     return list(texts)[:_MOST_VALUES_SEARCHED]

@@ -6,18 +6,18 @@ from contextlib import suppress
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
-from scaffolder.check.code.references import Target, first_fault, reader_for, targets
+from scaffolder.check.code.references import Target, first_fault, resolver_for, targets
 from scaffolder.check.code.signatures import AbsentField, absent_field, parameters
+from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.plan_expressions import (
+    all_expressions,
     dependencies,
     expressions,
     faults,
     formula,
     row_filter,
-    sites,
 )
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.experiment import BUILT_IN, Arm
 from scaffolder.phrases import listed
@@ -27,59 +27,59 @@ from scaffolder.plan.values import UnreadableError
 
 
 @rule("invalid-expression", Severity.ERROR)
-def invalid_expression(subject: Subject) -> Iterator[Finding]:
+def invalid_expression(context: CheckContext) -> Iterator[Finding]:
     """An expression is written as in Python. A number's `value` is a boolean column,
     `mean(column)`, or arithmetic over sums.
 
     Correct the syntax: `==` to compare, `and`, `or` and `not`, and straight quotes around text.
     """
-    return _faults(subject, ExpressionError)
+    return _faults(context, ExpressionError)
 
 
 @rule("unsafe-expression", Severity.ERROR)
-def unsafe_expression(subject: Subject) -> Iterator[Finding]:
+def unsafe_expression(context: CheckContext) -> Iterator[Finding]:
     """A plan is data, and reading one must be safe. Expressions are limited to comparisons,
     arithmetic, loops over values, and a short list of functions and text methods.
 
     For anything more, write a Python function and name it in a column:
     `{function: "scorers:name", type: bool}`.
     """
-    return _faults(subject, UnsafeExpressionError)
+    return _faults(context, UnsafeExpressionError)
 
 
 @rule("name-out-of-reach", Severity.ERROR)
-def name_out_of_reach(subject: Subject) -> Iterator[Finding]:
+def name_out_of_reach(context: CheckContext) -> Iterator[Finding]:
     """`data.control`, `data.synthetic` and `data.withheld` are settled before any call, so they
     can read only `case`. `credentials.expect` can read only `output`.
 
     Write fields as `case.name` or `output.name`, and put quotes around text.
     """
-    return _faults(subject, NameNotAvailableError)
+    return _faults(context, NameNotAvailableError)
 
 
 @rule("unknown-column", Severity.ERROR)
-def unknown_column(subject: Subject) -> Iterator[Finding]:
+def unknown_column(context: CheckContext) -> Iterator[Finding]:
     """Every number is computed from columns. One that does not exist would be noticed only after
     the calls had been paid for.
 
     Correct the name, or define the column under `measure.columns`. A case's field is `case.name`,
     and text needs quotes.
     """
-    known = [*subject.plan.measure.columns, *BUILT_IN]
-    for site in sites(subject):
-        for name in site.expression.columns:
+    known = [*context.plan.measure.columns, *BUILT_IN]
+    for entry in all_expressions(context):
+        for name in entry.expression.columns:
             if name not in known:
-                help = _other_reading(subject, name, site.expression.tree, known)
-                yield Finding(f"no column is called `{name}`", site.at, help, word=name)
+                help = _other_reading(context, name, entry.expression.tree, known)
+                yield Finding(f"no column is called `{name}`", entry.at, help, word=name)
 
 
 @rule("column-cycle", Severity.ERROR)
-def column_cycle(subject: Subject) -> Iterator[Finding]:
+def column_cycle(context: CheckContext) -> Iterator[Finding]:
     """Columns that read one another in a circle have no value.
 
     Define one of them from `output` and `case` alone.
     """
-    needs = {name: each.columns for name, each in expressions(subject).items()}
+    needs = {name: each.columns for name, each in expressions(context).items()}
     while True:
         try:
             TopologicalSorter(needs).prepare()
@@ -96,19 +96,19 @@ def column_cycle(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unused-column", Severity.WARNING)
-def unused_column(subject: Subject) -> Iterator[Finding]:
+def unused_column(context: CheckContext) -> Iterator[Finding]:
     """A column that no number reads has no part in the verdict, although the plan suggests that it
     is measured. A judged one is still paid for.
 
     Add a number for it under `measure.also`, or remove it.
     """
-    measure = subject.plan.measure
+    measure = context.plan.measure
     # A number that cannot be read may be the one that uses a column.
     if not vars(measure).keys() >= {"coverage", "metric", "guardrail", "also"}:
         return
     numbers = measure.numbers().values()
     readers = [each for n in numbers for each in (formula(n).expression, row_filter(n))]
-    used = dependencies(subject, *readers)
+    used = dependencies(context, *readers)
     for name, column in measure.columns.items():
         if name not in used and column.model_fields_set:
             yield Finding(
@@ -118,17 +118,17 @@ def unused_column(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _faults(subject: Subject, kind: type[ExpressionError]) -> Iterator[Finding]:
-    for at, error in faults(subject).items():
+def _faults(context: CheckContext, kind: type[ExpressionError]) -> Iterator[Finding]:
+    for at, error in faults(context).items():
         if type(error) is kind:
             yield Finding(error.message, at, error.help, word=error.word)
 
 
-def _other_reading(subject: Subject, name: str, tree: ast.expr, known: list[str]) -> str:
+def _other_reading(context: CheckContext, name: str, tree: ast.expr, known: list[str]) -> str:
     """What the author may have meant by a name that is no column."""
     help = suggest(name, known, "columns")
     with suppress(UnreadableError):
-        if name in subject.cases.fields:
+        if name in context.cases.fields:
             return f"`{name}` is a field of the cases: write `case.{name}`"
     compared = (n.comparators for n in ast.walk(tree) if isinstance(n, ast.Compare))
     if any(ast.unparse(each) == name for operands in compared for each in operands):
@@ -139,27 +139,27 @@ def _other_reading(subject: Subject, name: str, tree: ast.expr, known: list[str]
 
 
 @rule("scorer-missing", Severity.ERROR)
-def scorer_missing(subject: Subject) -> Iterator[Finding]:
+def scorer_missing(context: CheckContext) -> Iterator[Finding]:
     """A function column is looked for beside the plan, and then in the app's working tree.
 
     Write `def name(case, output)` there, or correct the `module:name`.
     """
     said = set()
-    for at, target in _scorers(subject).items():
+    for at, target in _scorers(context).items():
         if (fault := target.absence) and fault not in said:
             said.add(fault)
             yield Finding(f"the scorer is missing: {fault.what}", at, fault.help)
 
 
 @rule("scorer-misfit", Severity.ERROR)
-def scorer_misfit(subject: Subject) -> Iterator[Finding]:
+def scorer_misfit(context: CheckContext) -> Iterator[Finding]:
     """A scorer is called with two arguments, by position: the case, then the output.
 
     Give it the parameters `(case, output)`. To use a function of the app's that takes something
     else, call it from a scorer of your own.
     """
     help = "a scorer is a function of `(case, output)`"
-    for at, target in _scorers(subject).items():
+    for at, target in _scorers(context).items():
         function = target.function
         if target.is_uncallable or (function and function.needs_instance):
             yield Finding(f"`{target.reference}` is not a plain function", at, help)
@@ -170,7 +170,7 @@ def scorer_misfit(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unknown-output-field", Severity.ERROR)
-def unknown_output_field(subject: Subject) -> Iterator[Finding]:
+def unknown_output_field(context: CheckContext) -> Iterator[Finding]:
     """The entry point's declared return type has no such field, so the expression would fail on
     every answer, after it was paid for. Dataclasses, pydantic models, TypedDicts and NamedTuples
     are read. Only their fields reach the table: their properties and methods do not.
@@ -178,10 +178,10 @@ def unknown_output_field(subject: Subject) -> Iterator[Finding]:
     Correct the field's name. `output.get("name")` reads one that only some arms return, and an
     adapter can return anything else.
     """
-    if subject.plan.prompts.adapter:
+    if context.plan.prompts.adapter:
         return
-    arms, said = targets(subject, subject.plan.prompts.entry_point), set()
-    for at, dotted in _output_fields(subject):
+    arms, said = targets(context, context.plan.prompts.entry_point), set()
+    for at, dotted in _output_fields(context):
         for absent, where in first_fault(arms, partial(_absent_field, dotted)):
             kinds = listed(shape.name for shape in absent.shapes)
             message = (
@@ -192,21 +192,21 @@ def unknown_output_field(subject: Subject) -> Iterator[Finding]:
                 yield Finding(message, at, _remedy(absent, where), word=absent.name)
 
 
-@shared
-def _scorers(subject: Subject) -> dict[KeyPath, Target]:
+@once_per_check
+def _scorers(context: CheckContext) -> dict[KeyPath, Target]:
     """Each function once, at the first column that names it."""
     places: dict[str, KeyPath] = {}
-    for name, column in subject.plan.measure.columns.items():
+    for name, column in context.plan.measure.columns.items():
         if reference := column.readable("function"):
             places.setdefault(reference, ("measure", "columns", name, "function"))
-    if not places or not (reader := reader_for(subject, subject.tree(Arm("working tree")))):
+    if not places or not (resolver := resolver_for(context, context.tree(Arm("working tree")))):
         return {}
-    return {at: Target(reader, reference, is_helper=True) for reference, at in places.items()}
+    return {at: Target(resolver, reference, is_helper=True) for reference, at in places.items()}
 
 
 def _absent_field(dotted: str, target: Target) -> AbsentField | None:
     function = target.function
-    return absent_field(target.reader, function, dotted) if function else None
+    return absent_field(target.resolver, function, dotted) if function else None
 
 
 def _remedy(absent: AbsentField, in_some_arms: str) -> str:
@@ -219,6 +219,6 @@ def _remedy(absent: AbsentField, in_some_arms: str) -> str:
     return suggest(absent.name, [name for each in absent.shapes for name in each.fields], "fields")
 
 
-def _output_fields(subject: Subject) -> Iterator[tuple[KeyPath, str]]:
-    for site in sites(subject):
-        yield from ((site.at, dotted) for dotted in site.expression.fields("output"))
+def _output_fields(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
+    for entry in all_expressions(context):
+        yield from ((entry.at, dotted) for dotted in entry.expression.fields("output"))

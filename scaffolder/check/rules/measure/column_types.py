@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from scaffolder.check.plan_expressions import Site, field_values, sites, typing
+from scaffolder.check.context import CheckContext
+from scaffolder.check.plan_expressions import PlanExpression, all_expressions, field_values, typing
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding
 from scaffolder.plan.expressions import case_field
 from scaffolder.plan.formulas import parse_value
@@ -23,90 +23,90 @@ Misuse = tuple[ast.expr, Inferred]
 
 
 @rule("rate-over-non-boolean", Severity.ERROR)
-def rate_over_non_boolean(subject: Subject) -> Iterator[Finding]:
+def rate_over_non_boolean(context: CheckContext) -> Iterator[Finding]:
     """A bare column as a `value` gives a rate: the share of cases where it is true. For a count or
     a fraction that could mean the mean over cases or a pooled ratio, and the two differ.
 
     Write `mean(column)`, or `sum(a) / sum(b)`, or a comparison such as `column > 0`.
     """
-    for site, kind in _typed(subject, "value"):
-        text = site.expression.text
-        if _kind(site) == "rate" and kind not in (bool, None):
+    for entry, kind in _typed(context, "value"):
+        text = entry.expression.text
+        if _kind(entry) == "rate" and kind not in (bool, None):
             fix = f"write `mean({text})`, a ratio of sums, or a test such as `{text} > 0`"
             yield Finding(
                 f"`{text}` is {_SAID[kind]}, and a rate needs a boolean",
-                at=site.at,
-                help=_declare(site.expression.tree, bool) if kind is str else fix,
+                at=entry.at,
+                help=_declare(entry.expression.tree, bool) if kind is str else fix,
             )
 
 
 @rule("condition-not-boolean", Severity.ERROR)
-def condition_not_boolean(subject: Subject) -> Iterator[Finding]:
+def condition_not_boolean(context: CheckContext) -> Iterator[Finding]:
     """A filter must be true or false. Text would select every row where it is not empty, including
     the rows that say `no`.
 
     Compare the value with something, or declare the field as `bool` under `data.types`.
     """
-    for site, kind in _typed(subject, "where", "flag"):
+    for entry, kind in _typed(context, "where", "flag"):
         if kind not in (bool, None):
-            text = site.expression.text
+            text = entry.expression.text
             fix = f"write a test, such as `{text} > 0`"
             yield Finding(
                 f"`{text}` is {_SAID[kind]}, not true or false",
-                at=site.at,
-                help=_declare(site.expression.tree, bool) if kind is str else fix,
+                at=entry.at,
+                help=_declare(entry.expression.tree, bool) if kind is str else fix,
             )
 
 
 @rule("wrong-column-type", Severity.ERROR)
-def wrong_column_type(subject: Subject) -> Iterator[Finding]:
+def wrong_column_type(context: CheckContext) -> Iterator[Finding]:
     """A run tests every value against its column's stated type, so each row would be an error.
 
     Correct `type`, or remove it where the expression shows the type.
     """
-    for site, kind in _typed(subject, "column"):
-        name = str(site.at[2])
-        stated = TYPES.get(subject.plan.measure.columns[name].readable("type"))
+    for entry, kind in _typed(context, "column"):
+        name = str(entry.at[2])
+        stated = TYPES.get(context.plan.measure.columns[name].readable("type"))
         widened = kind in _NUMERIC and stated in _NUMERIC[_NUMERIC.index(kind) :]
         if stated and kind and stated is not kind and not widened:
             yield Finding(
                 f"`{name}` gives {'a fraction' if kind is float else _SAID[kind]}, "
-                f"but its type says `{subject.plan.measure.columns[name].type}`",
+                f"but its type says `{context.plan.measure.columns[name].type}`",
                 at=("measure", "columns", name, "type"),
-                help=_declare(site.expression.tree, stated) if kind is str else "correct the type",
+                help=_declare(entry.expression.tree, stated) if kind is str else "correct the type",
             )
 
 
 @rule("text-as-number", Severity.ERROR)
-def text_as_number(subject: Subject) -> Iterator[Finding]:
+def text_as_number(context: CheckContext) -> Iterator[Finding]:
     """A cell is text until the plan says otherwise. The text `3` never equals the number 3, `10`
     sorts before `9`, and the text `false` counts as true. Each would give a believable wrong rate.
 
     Declare the field under `data.types`, as in `types: {count: int}`.
     """
-    for site in sites(subject):
+    for entry in all_expressions(context):
         # The loader has already tried a flag on every case.
-        if site.role == "flag":
+        if entry.role == "flag":
             continue
-        tree = site.expression.tree
-        types = typing(subject).hiding(loop_names(tree))
-        misuses = [each for node in ast.walk(tree) for each in _misuses(subject, types, node)]
-        if site.role == "value" and _kind(site) == "mean" and types.of(tree) is str:
+        tree = entry.expression.tree
+        types = typing(context).hiding(loop_names(tree))
+        misuses = [each for node in ast.walk(tree) for each in _misuses(context, types, node)]
+        if entry.role == "value" and _kind(entry) == "mean" and types.of(tree) is str:
             misuses.append((tree, float))
         for node, used_as in misuses:
             text = ast.unparse(node)
             said = f"`{text:.60}` is text, but is used as {_SAID[used_as]}"
-            yield Finding(said, site.at, _declare(node, used_as), word=text)
+            yield Finding(said, entry.at, _declare(node, used_as), word=text)
 
 
-def _typed(subject: Subject, *roles: str) -> Iterator[tuple[Site, Inferred]]:
-    for site in sites(subject):
-        if site.role in roles:
-            yield site, typing(subject).of(site.expression.tree)
+def _typed(context: CheckContext, *roles: str) -> Iterator[tuple[PlanExpression, Inferred]]:
+    for entry in all_expressions(context):
+        if entry.role in roles:
+            yield entry, typing(context).of(entry.expression.tree)
 
 
-def _kind(site: Site) -> str:
-    return parse_value(site.text).kind
+def _kind(entry: PlanExpression) -> str:
+    return parse_value(entry.text).kind
 
 
 def _declare(node: ast.expr, wanted: Inferred) -> str:
@@ -118,29 +118,29 @@ def _declare(node: ast.expr, wanted: Inferred) -> str:
     return "compare text with text, or declare the field that it comes from under `data.types`"
 
 
-def _misuses(subject: Subject, types: Typing, node: ast.AST) -> Iterator[Misuse]:
+def _misuses(context: CheckContext, types: Typing, node: ast.AST) -> Iterator[Misuse]:
     match node:
         case ast.Compare(left=first, ops=operators, comparators=rest):
             for operator, pair in zip(operators, pairwise([first, *rest]), strict=True):
-                yield from _in_comparison(subject, types, operator, *pair)
+                yield from _in_comparison(context, types, operator, *pair)
         case ast.BinOp(left=left, op=operator, right=right):
             for one, other in ((left, right), (right, left)):
                 joins = isinstance(operator, ast.Add) and types.of(other) not in _NUMERIC
                 if types.of(one) is str and not joins:
                     yield one, float
         case ast.UnaryOp(op=ast.Not(), operand=test) | ast.IfExp(test=test):
-            yield from _as_conditions(subject, [test])
+            yield from _as_conditions(context, [test])
         case ast.BoolOp(values=tests) if not isinstance(tests[-1], ast.Constant):
-            yield from _as_conditions(subject, tests)
+            yield from _as_conditions(context, tests)
 
 
 def _in_comparison(
-    subject: Subject, types: Typing, operator: ast.cmpop, left: ast.expr, right: ast.expr
+    context: CheckContext, types: Typing, operator: ast.cmpop, left: ast.expr, right: ast.expr
 ) -> Iterator[Misuse]:
     if isinstance(operator, ast.In | ast.NotIn):
         items = right.elts if isinstance(right, ast.List | ast.Tuple | ast.Set) else []
         if items and all({types.of(left), types.of(item)} > {str} for item in items):
-            yield from _in_comparison(subject, types, ast.Eq(), left, items[0])
+            yield from _in_comparison(context, types, ast.Eq(), left, items[0])
         return
     ordering = isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
     for one, other in ((left, right), (right, left)):
@@ -148,24 +148,24 @@ def _in_comparison(
             continue
         if types.of(other) in _NUMERIC:
             yield one, types.of(other)
-        elif ordering and _holds_numbers(subject, one, other):
+        elif ordering and _holds_numbers(context, one, other):
             yield one, float
 
 
-def _holds_numbers(subject: Subject, node: ast.expr, other: ast.expr) -> bool:
+def _holds_numbers(context: CheckContext, node: ast.expr, other: ast.expr) -> bool:
     """Whether ordering this field as text is wrong. It is right for years against `"2020"`."""
     field = case_field(node)
-    values = set(field_values(subject, field)) if field else set()
+    values = set(field_values(context, field)) if field else set()
     if isinstance(other, ast.Constant) and set(map(len, values)) == {len(str(other.value))}:
         return False
     return bool(values) and all(map(_NUMBER.fullmatch, values))
 
 
-def _as_conditions(subject: Subject, tests: list[ast.expr]) -> Iterator[Misuse]:
+def _as_conditions(context: CheckContext, tests: list[ast.expr]) -> Iterator[Misuse]:
     for test in tests:
         field = case_field(test)
         try:
-            for value in field_values(subject, field) if field else []:
+            for value in field_values(context, field) if field else []:
                 _flag(value)
         except TypeError:
             yield test, bool

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 
 from scaffolder.cases.labels import Labelled, MissingFieldError, read_labels
+from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import field_values
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.files import read_text
 from scaffolder.phrases import counted
@@ -43,14 +43,14 @@ _KINDS_OF_LABEL = {"label", "category", "class"}
 
 
 @rule("rating-scale", Severity.WARNING)
-def rating_scale(subject: Subject) -> Iterator[Finding]:
+def rating_scale(context: CheckContext) -> Iterator[Finding]:
     """A judge here answers pass or fail. The step from a 3 to a 4 means something else to every
     judge and every person, so a scale can be neither validated nor acted on.
 
     Ask a yes-or-no question. For several qualities, add a column for each.
     """
-    for at, each in _judged(subject):
-        if match := _SCALE.search(_question(subject, each)):
+    for at, each in _judged(context):
+        if match := _SCALE.search(_question(context, each)):
             yield Finding(
                 f"the judge is asked for a rating (`{match[0]}`), but answers pass or fail",
                 at=(*at, "judge"),
@@ -59,16 +59,16 @@ def rating_scale(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("comparative-question", Severity.ERROR)
-def comparative_question(subject: Subject) -> Iterator[Finding]:
+def comparative_question(context: CheckContext) -> Iterator[Finding]:
     """The judge sees one output at a time, and never the other arm's. Asked which of two is better,
     it still answers pass or fail, and the number means nothing.
 
     Ask a yes-or-no question about one output. The run compares the arms' pass rates. To compare an
     output with a reference, name that field in `sees` and in the question.
     """
-    for at, each in _judged(subject):
+    for at, each in _judged(context):
         seen = {word for field in each.readable("sees", []) for word in _words(field)}
-        for match in _TWO_OUTPUTS.finditer(_question(subject, each)):
+        for match in _TWO_OUTPUTS.finditer(_question(context, each)):
             # "Better than the old answer" is sound if the judge sees a field such as `old_answer`.
             if not seen & set(_words(match[0])) & _NAMES_OF_ANOTHER:
                 yield Finding(
@@ -80,17 +80,17 @@ def comparative_question(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("judge-for-fixed-labels", Severity.WARNING)
-def judge_for_fixed_labels(subject: Subject) -> Iterator[Finding]:
+def judge_for_fixed_labels(context: CheckContext) -> Iterator[Finding]:
     """Where the answer is one of a few fixed labels, comparing it is exact and free. A judge adds
     cost, delay and mistakes of its own.
 
     Compute the column, as in `output.route == case.route`.
     """
-    for at, each in _judged(subject):
-        words = set(_words(_question(subject, each)))
+    for at, each in _judged(context):
+        words = set(_words(_question(context, each)))
         for field in each.readable("sees", []):
             asks = words & _COMPARING and words & {*_words(field)[-1:], *_KINDS_OF_LABEL}
-            if asks and _holds_fixed_labels(subject, field):
+            if asks and _holds_fixed_labels(context, field):
                 yield Finding(
                     f"the judge is asked to compare the output with `{field}`, "
                     "which holds a few fixed labels",
@@ -100,28 +100,28 @@ def judge_for_fixed_labels(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("unreadable-labels", Severity.ERROR)
-def unreadable_labels(subject: Subject) -> Iterator[Finding]:
+def unreadable_labels(context: CheckContext) -> Iterator[Finding]:
     """People's labels test the judge only if each can be read together with the output that was
     labelled, and the case that it answered.
 
     Under `human`, set `output`, `label` and `reason` to the names of those fields in the file. Give
     each row a `case_id` or the fields in `sees`, and a label that is pass, fail or empty.
     """
-    for at, _, labels in _labelled(subject):
+    for at, _, labels in _labelled(context):
         if isinstance(labels, ScaffoldError):
             key = labels.key if isinstance(labels, MissingFieldError) else "file"
             yield Finding(labels.message, labels.at or (*at, key), labels.help)
 
 
 @rule("unvalidated-judge", Severity.WARNING)
-def unvalidated_judge(subject: Subject) -> Iterator[Finding]:
+def unvalidated_judge(context: CheckContext) -> Iterator[Finding]:
     """Until a judge has been compared with people, its pass rate measures the judge as much as the
     app. Every verdict that rests on it says so.
 
     After a run, `python run_eval.py label` writes a sheet of outputs. Fill it in and name it under
     the column's `human`.
     """
-    for at, each in _judged(subject):
+    for at, each in _judged(context):
         if each.is_left_out("human"):
             yield Finding(
                 f"nobody's labels test the judge of `{at[-1]}`",
@@ -132,13 +132,13 @@ def unvalidated_judge(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("few-labels", Severity.WARNING)
-def few_labels(subject: Subject) -> Iterator[Finding]:
+def few_labels(context: CheckContext) -> Iterator[Finding]:
     """On fewer than 50 labels, the judge's error rates are too uncertain to tell a good judge from
     a poor one.
 
     Label about 100 outputs, with both passes and failures among them.
     """
-    for at, _, labels in _labelled(subject):
+    for at, _, labels in _labelled(context):
         if isinstance(labels, list) and len(labels) < _FEWEST_LABELS:
             yield Finding(
                 f"the judge of `{at[-2]}` is tested against {counted(len(labels), 'label')}",
@@ -148,13 +148,13 @@ def few_labels(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("labels-without-reasons", Severity.WARNING)
-def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
+def labels_without_reasons(context: CheckContext) -> Iterator[Finding]:
     """When the judge and a person disagree, their two reasons show which is wrong and what the
     rubric lacks. A bare label shows neither.
 
     Give each label a sentence, and name that field as `reason` under `human`.
     """
-    for at, human, labels in _labelled(subject):
+    for at, human, labels in _labelled(context):
         if isinstance(labels, ScaffoldError):
             continue
         bare = sum(not label.reason for label in labels)
@@ -166,14 +166,14 @@ def labels_without_reasons(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _judged(subject: Subject) -> Iterator[tuple[KeyPath, ColumnSpec]]:
-    for name, each in subject.plan.measure.judged().items():
+def _judged(context: CheckContext) -> Iterator[tuple[KeyPath, ColumnSpec]]:
+    for name, each in context.plan.measure.judged().items():
         yield ("measure", "columns", name), each
 
 
-def _question(subject: Subject, judged: ColumnSpec) -> str:
+def _question(context: CheckContext, judged: ColumnSpec) -> str:
     question = judged.judge or ""
-    if question.startswith("@") and os.path.isfile(path := subject.folder / question[1:]):
+    if question.startswith("@") and os.path.isfile(path := context.folder / question[1:]):
         with suppress(ScaffoldError):
             return read_text(path)
     return question
@@ -183,28 +183,32 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[a-z]+", text.lower())
 
 
-def _holds_fixed_labels(subject: Subject, field: str) -> bool:
-    values = [str(value) for value in field_values(subject, field)]
+def _holds_fixed_labels(context: CheckContext, field: str) -> bool:
+    values = [str(value) for value in field_values(context, field)]
     distinct = set(values)
     few = 1 < len(distinct) <= min(_MOST_FIXED_LABELS, len(values) / 3)
-    is_input = field in subject.plan.data.inputs.values()
+    is_input = field in context.plan.data.inputs.values()
     return few and not is_input and all(len(each.split()) <= 3 for each in distinct)
 
 
-def _labelled(subject: Subject) -> Iterator[tuple[KeyPath, Human, list[Labelled] | ScaffoldError]]:
-    for at, each in _judged(subject):
+def _labelled(
+    context: CheckContext,
+) -> Iterator[tuple[KeyPath, Human, list[Labelled] | ScaffoldError]]:
+    for at, each in _judged(context):
         with suppress(UnreadableError):
             if human := each.human:
-                read = partial(_read_labels, subject, str(at[-1]), each, human)
-                yield (*at, "human"), human, subject.outcome(at, read)
+                read = partial(_read_labels, context, str(at[-1]), each, human)
+                yield (*at, "human"), human, context.outcome(at, read)
 
 
-def _read_labels(subject: Subject, name: str, column: ColumnSpec, human: Human) -> list[Labelled]:
-    path = subject.folder / (human.file or "")
+def _read_labels(
+    context: CheckContext, name: str, column: ColumnSpec, human: Human
+) -> list[Labelled]:
+    path = context.folder / (human.file or "")
     if human.file and not (os.path.isfile(path) and path.stat().st_size):
         raise UnreadableError("the file is missing")
-    cases = subject.sound_cases
+    cases = context.sound_cases
     if not set(column.sees) <= set(cases.fields):
         raise UnreadableError("a field in `sees` is missing")
     judged = wire_judged(name, column)
-    return read_labels(judged, wire_cases(subject.plan), cases.cases, subject.folder)
+    return read_labels(judged, wire_cases(context.plan), cases.cases, context.folder)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 from scaffolder.check.code.references import Fault, Target, first_fault, targets
 from scaffolder.check.code.signatures import Misfit, Parameters, parameters
+from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject
 from scaffolder.errors import Finding, suggest
 from scaffolder.phrases import listed
 
@@ -14,7 +14,7 @@ _USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adap
 
 
 @rule("entry-point-missing", Severity.ERROR)
-def entry_point_missing(subject: Subject) -> Iterator[Finding]:
+def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
     """Every arm is called through the same `module:name`, so every version of the app must have
     it. Re-exports, aliases, classes and methods are followed. A name that only running the code
     could produce is left to the preflight.
@@ -22,7 +22,7 @@ def entry_point_missing(subject: Subject) -> Iterator[Finding]:
     Correct the name. If the function is new, choose one that the baseline has too, or commit the
     refactoring by itself and use that commit as the baseline.
     """
-    arms = targets(subject, subject.plan.prompts.entry_point)
+    arms = targets(context, context.plan.prompts.entry_point)
     for fault, where in first_fault(arms, lambda target: target.absence):
         help = fault.help
         if where:
@@ -32,7 +32,7 @@ def entry_point_missing(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("adapter-needed", Severity.ERROR)
-def adapter_needed(subject: Subject) -> Iterator[Finding]:
+def adapter_needed(context: CheckContext) -> Iterator[Finding]:
     """Without an adapter, the entry point is called with a case's inputs as keywords and nothing
     else. That cannot work for a method that has no instance, for a parameter that is positional
     only, or for an object that is not a function.
@@ -40,28 +40,28 @@ def adapter_needed(subject: Subject) -> Iterator[Finding]:
     Write `call(entry, **inputs)` beside the plan and name it in `prompts.adapter`. It is given each
     arm's own entry point: for a method, make the class the entry point and build the instance.
     """
-    prompts = subject.plan.prompts
+    prompts = context.plan.prompts
     if prompts.adapter is None:
-        for fault, where in first_fault(targets(subject, prompts.entry_point), _need_for_adapter):
+        for fault, where in first_fault(targets(context, prompts.entry_point), _need_for_adapter):
             yield Finding(f"the entry point{where} {fault.what}", _ENTRY_POINT, fault.help)
 
 
 @rule("inputs-misfit", Severity.ERROR)
-def inputs_misfit(subject: Subject) -> Iterator[Finding]:
+def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
     """Inputs are passed by keyword. One that the entry point does not take, or a parameter that
     none of them fills, would fail every call of that arm.
 
     Rename with `data.inputs: {parameter: field}`. For an argument that is no part of a case, such
     as a client or a configuration, use an adapter.
     """
-    prompts, inputs = subject.plan.prompts, subject.plan.data.inputs
+    prompts, inputs = context.plan.prompts, context.plan.data.inputs
     if prompts.adapter is not None:
         return
 
     def examine(target: Target) -> tuple[Misfit, Parameters] | None:
         return None if _need_for_adapter(target) else _misfit(target, 0, inputs)
 
-    for (misfit, taken), where in first_fault(targets(subject, prompts.entry_point), examine):
+    for (misfit, taken), where in first_fault(targets(context, prompts.entry_point), examine):
         at, help = ("data", "inputs", *misfit.unknown[:1]), _remedy(misfit, taken, inputs)
         if where:
             help = f"the arms take different parameters: {_USE_AN_ADAPTER} to fit each"
@@ -70,24 +70,24 @@ def inputs_misfit(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("adapter-missing", Severity.ERROR)
-def adapter_missing(subject: Subject) -> Iterator[Finding]:
+def adapter_missing(context: CheckContext) -> Iterator[Finding]:
     """The adapter is looked for beside the plan, and then in each arm's own code.
 
     Write the function, or correct `prompts.adapter`.
     """
-    if adapter := subject.plan.prompts.adapter:
-        arms = targets(subject, adapter, is_helper=True)
+    if adapter := context.plan.prompts.adapter:
+        arms = targets(context, adapter, is_helper=True)
         for fault, where in first_fault(arms, lambda target: target.absence):
             yield Finding(f"the adapter is missing{where}: {fault.what}", _ADAPTER, fault.help)
 
 
 @rule("adapter-misfit", Severity.ERROR)
-def adapter_misfit(subject: Subject) -> Iterator[Finding]:
+def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
     """An adapter is called with the arm's entry point, followed by the case's inputs as keywords.
 
     Give it the parameters `(entry, **inputs)`, or `entry` and one for each input.
     """
-    adapter, inputs = subject.plan.prompts.adapter, subject.plan.data.inputs
+    adapter, inputs = context.plan.prompts.adapter, context.plan.data.inputs
     if adapter is None:
         return
 
@@ -98,21 +98,21 @@ def adapter_misfit(subject: Subject) -> Iterator[Finding]:
         return found and f"takes {_spelled(found[1])}, not the entry point and {listed(inputs)}"
 
     name = adapter.replace(":", ".").rpartition(".")[2]
-    for what, where in first_fault(targets(subject, adapter, is_helper=True), examine):
+    for what, where in first_fault(targets(context, adapter, is_helper=True), examine):
         help = f"define it as `def {name}(entry, {', '.join(inputs)})`"
         yield Finding(f"the adapter{where} {what}", _ADAPTER, help)
 
 
 @rule("program-missing", Severity.ERROR)
-def program_missing(subject: Subject) -> Iterator[Finding]:
+def program_missing(context: CheckContext) -> Iterator[Finding]:
     """The optimiser works on the candidate's own DSPy module, which it has to import.
 
     Correct `prompts.optimize.program`, or leave it out and let GEPA rewrite the prompt file.
     """
-    search = subject.plan.prompts.optimize
+    search = context.plan.prompts.optimize
     if not search or not search.program:
         return
-    target = targets(subject, search.program).get("candidate")
+    target = targets(context, search.program).get("candidate")
     if target and (fault := target.absence):
         at = ("prompts", "optimize", "program")
         yield Finding(f"the program is missing: {fault.what}", at, fault.help)

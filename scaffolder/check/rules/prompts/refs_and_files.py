@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from scaffolder.check.code.references import absent_roots
+from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.subject import Subject, shared
 from scaffolder.errors import Finding, KeyPath, Location, ScaffoldError
 from scaffolder.experiment import Arm, Replacement
 from scaffolder.git.app_paths import AmbiguousRootsError, Scope
@@ -28,80 +28,80 @@ _MOST_FILES, _LARGEST_FILE = 300, 1_000_000
 
 
 @rule("no-repository", Severity.ERROR)
-def no_repository(subject: Subject) -> Iterator[Finding]:
+def no_repository(context: CheckContext) -> Iterator[Finding]:
     """The arms are versions of the app in git, so the plan must lead to a repository.
 
     Keep the plan inside the app's repository, or set `prompts.repo` to its checkout.
     """
-    if fault := subject.source_fault:
+    if fault := context.source_fault:
         yield Finding(fault.message, ("prompts", "repo"), fault.help)
 
 
 @rule("unknown-ref", Severity.ERROR)
-def unknown_ref(subject: Subject) -> Iterator[Finding]:
+def unknown_ref(context: CheckContext) -> Iterator[Finding]:
     """`baseline` and `candidate` must each name one commit of this clone. CI systems often make a
     shallow clone, which lacks the other branches.
 
     Correct the ref, or fetch it.
     """
-    return (found for fault, found in _arm_faults(subject) if isinstance(fault, UnknownRefError))
+    return (found for fault, found in _arm_faults(context) if isinstance(fault, UnknownRefError))
 
 
 @rule("arm-unreadable", Severity.ERROR)
-def arm_unreadable(subject: Subject) -> Iterator[Finding]:
+def arm_unreadable(context: CheckContext) -> Iterator[Finding]:
     """The ref exists, but git cannot give all its files: a submodule was never fetched, say.
 
     Fetch what is missing, or leave that part of the repository out with `prompts.paths`.
     """
-    return (each for fault, each in _arm_faults(subject) if not isinstance(fault, UnknownRefError))
+    return (each for fault, each in _arm_faults(context) if not isinstance(fault, UnknownRefError))
 
 
 @rule("prompt-file-missing", Severity.ERROR)
-def prompt_file_missing(subject: Subject) -> Iterator[Finding]:
+def prompt_file_missing(context: CheckContext) -> Iterator[Finding]:
     """A prompt file that no arm has cannot be compared, nor searched for leaked cases. One that
     the change adds or deletes is fine. The optimiser's `file` must be in the candidate.
 
     Give the path from the root of the app's repository. Git must not ignore the file.
     """
-    return iter(_missing_prompts(subject).values())
+    return iter(_missing_prompts(context).values())
 
 
 @rule("variant-misfit", Severity.ERROR)
-def variant_misfit(subject: Subject) -> Iterator[Finding]:
+def variant_misfit(context: CheckContext) -> Iterator[Finding]:
     """A variant whose change does not apply would be the candidate under another name. Its `old`
     must be in the candidate's file exactly once and differ from `new`; its `from` must exist.
 
     Copy `old` from the file, with enough words around it to make it unique.
     """
-    candidate = subject.tree(subject.arms[1])
-    for arm in subject.arms[2:]:
-        if not (arm.change and (fault := subject.tree_fault(arm))):
+    candidate = context.tree(context.arms[1])
+    for arm in context.arms[2:]:
+        if not (arm.change and (fault := context.tree_fault(arm))):
             continue
         at, file = ("prompts", "variants", arm.name), arm.change.file
         if not isinstance(fault, MissingFileError):
             keys = {EmptyEditError: "new", MissingReplacementError: "from"}
             yield Finding(fault.message, (*at, keys.get(type(fault), "old")), fault.help)
-        elif file not in _missing_prompts(subject):
-            help = _where_it_is(subject, file, candidate)
+        elif file not in _missing_prompts(context):
+            help = _where_it_is(context, file, candidate)
             yield Finding(f"the candidate has no file {file}", (*at, "file"), help)
 
 
 @rule("app-path-missing", Severity.ERROR)
-def app_path_missing(subject: Subject) -> Iterator[Finding]:
+def app_path_missing(context: CheckContext) -> Iterator[Finding]:
     """`prompts.python` must be an interpreter, and each of `import_roots` and `paths` must match
     something in the app. A mistyped one would leave code out of every arm.
 
     Give each from the root of the app's repository.
     """
-    source, app = subject.source, subject.source.app
+    source, app = context.source, context.source.app
     try:
         _ = source.python
     except ScaffoldError as error:
         yield Finding(error.message, ("prompts", "python"), error.help)
-    for n in absent_roots(subject):
+    for n in absent_roots(context):
         message = f"the app has no folder {app.import_roots[n]}"
         yield Finding(message, ("prompts", "import_roots", n), _FROM_THE_ROOT)
-    for n, entry in enumerate(app.paths if "baseline" in subject.trees else ()):
+    for n, entry in enumerate(app.paths if "baseline" in context.trees else ()):
         path = entry.removeprefix("!")
         alone = Scope(replace(app, paths=[path], files=()), (), (), None)
         is_ignored = not posixpath.isabs(path) and (source.repository.root / path).exists()
@@ -112,38 +112,38 @@ def app_path_missing(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("import-roots-ambiguous", Severity.ERROR)
-def import_roots_ambiguous(subject: Subject) -> Iterator[Finding]:
+def import_roots_ambiguous(context: CheckContext) -> Iterator[Finding]:
     """The entry point's module is under several folders, and a guess could test the wrong one.
 
     Name the folder that production imports from in `prompts.import_roots`.
     """
     try:
-        for tree in subject.trees.values():
-            subject.source.import_roots(tree)
+        for tree in context.trees.values():
+            context.source.import_roots(tree)
     except AmbiguousRootsError as error:
         yield Finding(error.message, ("prompts", "entry_point"), error.help)
 
 
-def _arm_faults(subject: Subject) -> Iterator[tuple[ScaffoldError, Finding]]:
+def _arm_faults(context: CheckContext) -> Iterator[tuple[ScaffoldError, Finding]]:
     said = set()
     for name in ("baseline", "candidate"):
         with suppress(UnreadableError):
-            fault = subject.tree_fault(Arm(name, ref=getattr(subject.plan.prompts, name)))
+            fault = context.tree_fault(Arm(name, ref=getattr(context.plan.prompts, name)))
             if fault and fault.message not in said:
                 said.add(fault.message)
                 yield fault, Finding(fault.message, ("prompts", name), fault.help)
 
 
-@shared
-def _missing_prompts(subject: Subject) -> dict[str, Finding]:
-    prompts, candidate = subject.plan.prompts, subject.tree(subject.arms[1])
+@once_per_check
+def _missing_prompts(context: CheckContext) -> dict[str, Finding]:
+    prompts, candidate = context.plan.prompts, context.tree(context.arms[1])
     found: dict[str, Finding] = {}
 
     def add(file: str, message: str, at: KeyPath) -> None:
-        found.setdefault(file, Finding(message, at, _where_it_is(subject, file, candidate)))
+        found.setdefault(file, Finding(message, at, _where_it_is(context, file, candidate)))
 
     for n, file in enumerate(prompts.files):
-        if not candidate.find(file) and not _baseline_may_have(subject, file):
+        if not candidate.find(file) and not _baseline_may_have(context, file):
             add(file, f"neither arm has a file {file}", ("prompts", "files", n))
     with suppress(UnreadableError):
         if prompts.optimize and not candidate.find(file := prompts.optimize.file):
@@ -151,22 +151,22 @@ def _missing_prompts(subject: Subject) -> dict[str, Finding]:
     return found
 
 
-def _baseline_may_have(subject: Subject, file: str) -> bool:
-    if baseline := subject.trees.get("baseline"):
+def _baseline_may_have(context: CheckContext, file: str) -> bool:
+    if baseline := context.trees.get("baseline"):
         return baseline.find(file) is not None
     # Whichever commit was meant, it has no file that the whole history lacks.
-    repository = subject.source.repository
+    repository = context.source.repository
     touched = repository.git.attempt("--literal-pathspecs", "rev-list", "-1", "--all", "--", file)
     return bool(touched.text) or bool(repository.shallow_commits)
 
 
-def _where_it_is(subject: Subject, file: str, tree: Tree) -> str:
-    path, repository = posixpath.normpath(file), subject.source.repository
+def _where_it_is(context: CheckContext, file: str, tree: Tree) -> str:
+    path, repository = posixpath.normpath(file), context.source.repository
     if any(sign in file for sign in "*?") or any(f.startswith(f"{path}/") for f in tree.files):
         return "list each file by its own path: a folder or a pattern is not expanded"
     if len(steps := tree.follow(path)) > 1:
         return f"{steps[0]} is a symlink: commit the file that it leads to in the app's repository"
-    if path in subject.source.app_files and subject.source.app.paths:
+    if path in context.source.app_files and context.source.app.paths:
         return "add it to `prompts.files` or `prompts.paths`"
     if repository.is_ignored(path):
         return "git ignores this path, so it belongs to no version: commit the file"
@@ -176,24 +176,24 @@ def _where_it_is(subject: Subject, file: str, tree: Tree) -> str:
 
 
 @rule("arms-identical", Severity.WARNING)
-def arms_identical(subject: Subject) -> Iterator[Finding]:
+def arms_identical(context: CheckContext) -> Iterator[Finding]:
     """Two arms with the same files and variables can differ only by chance. This happens when the
     change has been merged into the baseline's branch, or has not been saved.
 
     Point `baseline` at a commit from before the change. To measure noise on purpose, silence this
     under `ignore`.
     """
-    baseline, candidate, *variants = subject.arms
-    if not variants and not subject.tree(baseline).changed(subject.tree(candidate)):
+    baseline, candidate, *variants = context.arms
+    if not variants and not context.tree(baseline).changed(context.tree(candidate)):
         yield Finding(
             "the baseline and the candidate have the same files",
             ("prompts", "baseline"),
             "make the change to the prompt, or name a commit from before it as the baseline",
         )
-    common = subject.plan.prompts.env
-    seen = [(candidate.name, subject.tree(candidate).files, common)]
+    common = context.plan.prompts.env
+    seen = [(candidate.name, context.tree(candidate).files, common)]
     for arm in variants:
-        if tree := subject.trees.get(arm.name):
+        if tree := context.trees.get(arm.name):
             files, env = tree.files, {**common, **arm.env}
             if twins := [name for name, *rest in seen if rest == [files, env]]:
                 yield Finding(
@@ -205,15 +205,15 @@ def arms_identical(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("prompt-unchanged", Severity.WARNING)
-def prompt_unchanged(subject: Subject) -> Iterator[Finding]:
+def prompt_unchanged(context: CheckContext) -> Iterator[Finding]:
     """The arms differ, but not in any file that the plan calls a prompt. The verdict would credit
     the prompt with the effect of some other change, and the real prompt goes unsearched for leaks.
 
     List the files that hold the change in `prompts.files`, or choose another baseline.
     """
-    baseline, candidate = map(subject.tree, subject.arms[:2])
-    changed = changes_without_a_prompt(baseline, candidate, subject.plan.prompts.files)
-    if changed and not subject.arms[2:]:
+    baseline, candidate = map(context.tree, context.arms[:2])
+    changed = changes_without_a_prompt(baseline, candidate, context.plan.prompts.files)
+    if changed and not context.arms[2:]:
         yield Finding(
             "no prompt file differs between the baseline and the candidate",
             ("prompts", "files"),
@@ -222,7 +222,7 @@ def prompt_unchanged(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("prompt-copied", Severity.WARNING)
-def prompt_copied(subject: Subject) -> Iterator[Finding]:
+def prompt_copied(context: CheckContext) -> Iterator[Finding]:
     """An eval that keeps its own copy of a prompt goes on testing that copy after production has
     moved on. Each arm reads the prompt from its own version of the app.
 
@@ -230,11 +230,11 @@ def prompt_copied(subject: Subject) -> Iterator[Finding]:
     """
     prompts = {
         text: file
-        for tree in map(subject.tree, subject.arms[:2])
-        for file in subject.plan.prompts.files
+        for tree in map(context.tree, context.arms[:2])
+        for file in context.plan.prompts.files
         if tree.find(file) and len(text := b" ".join(tree.read(file).split())) >= _SHORTEST_PROMPT
     }
-    for path in _own_files(subject):
+    for path in _own_files(context):
         with suppress(OSError):
             text = b" ".join(path.read_bytes().split())
             pasted = (
@@ -246,13 +246,13 @@ def prompt_copied(subject: Subject) -> Iterator[Finding]:
 
 
 @rule("dependencies-differ", Severity.WARNING)
-def dependencies_differ(subject: Subject) -> Iterator[Finding]:
+def dependencies_differ(context: CheckContext) -> Iterator[Finding]:
     """Every arm runs in one environment. If the versions ask for different libraries, one of them
     runs on libraries that it was not written for, and the effect of the upgrade is not measured.
 
     Ship the upgrade separately and compare with that commit, or record it as a known gap.
     """
-    if differing := changed_dependencies(*map(subject.tree, subject.arms[:2])):
+    if differing := changed_dependencies(*map(context.tree, context.arms[:2])):
         yield Finding(
             f"the arms share one environment, but ask for other libraries in {listed(differing)}",
             ("prompts", "baseline"),
@@ -260,14 +260,14 @@ def dependencies_differ(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _own_files(subject: Subject) -> Iterator[Path]:
+def _own_files(context: CheckContext) -> Iterator[Path]:
     """The eval's small files, less variants' replacements and whatever is the app's."""
-    source, root = subject.source, subject.source.repository.root
-    changes = [arm.change for arm in subject.arms if isinstance(arm.change, Replacement)]
-    wanted = {(subject.folder / change.source).resolve() for change in changes}
-    if subject.folder == root or subject.folder in root.parents:
+    source, root = context.source, context.source.repository.root
+    changes = [arm.change for arm in context.arms if isinstance(arm.change, Replacement)]
+    wanted = {(context.folder / change.source).resolve() for change in changes}
+    if context.folder == root or context.folder in root.parents:
         return
-    for path in islice(_walk(subject.folder), _MOST_FILES):
+    for path in islice(_walk(context.folder), _MOST_FILES):
         is_the_apps = os.path.relpath(path, root) in source.app_files
         if not is_the_apps and path.resolve() not in wanted and path.stat().st_size < _LARGEST_FILE:
             yield path

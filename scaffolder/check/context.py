@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from scaffolder.cases.loader import CaseSet, read_cases
-from scaffolder.check.secrets import read_concealed
+from scaffolder.check.masking import read_concealed
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
 from scaffolder.git.app_source import AppSource
@@ -18,7 +18,7 @@ from scaffolder.plan.wiring import wire_app, wire_arms, wire_cases
 T = TypeVar("T")
 
 
-class Subject:
+class CheckContext:
     """Whatever cannot be had raises `UnreadableError`. The `_fault` members say why."""
 
     def __init__(
@@ -104,12 +104,12 @@ class Subject:
             raise UnreadableError("cases") from error
 
 
-def shared(analyse: Callable[[Subject], T]) -> Callable[[Subject], T]:
-    """Compute this once for each subject, however many rules ask."""
+def once_per_check(analyse: Callable[[CheckContext], T]) -> Callable[[CheckContext], T]:
+    """Compute this once for each context, however many rules ask."""
 
     @wraps(analyse)
-    def remembered(subject: Subject) -> T:
-        result = subject.outcome(analyse, lambda: analyse(subject))
+    def remembered(context: CheckContext) -> T:
+        result = context.outcome(analyse, lambda: analyse(context))
         if isinstance(result, ScaffoldError):
             raise result
         return result

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from scaffolder.check.secret_shapes import looks_random, secret_spans
 from scaffolder.errors import Location
 from scaffolder.plan.document import Document, parse_plan, read_plan
+from scaffolder.secret_detection import looks_random, secret_spans
 
 _BLANK = "x"
 _LONG_WORD = re.compile(r"[A-Za-z\d+]{20,}")
