@@ -26,7 +26,6 @@ Flag = str | Callable[[Any], object]
 
 MOST_CASES_NEEDED = 50
 
-
 MANIFEST = ".scaffold-manifest.json"
 """Lists the generated files. A folder that holds one is an eval, and no part of the app."""
 
@@ -70,7 +69,10 @@ class Replacement:
 
 @dataclass(frozen=True)
 class Arm:
-    """One version of the app: a git ref, or the working tree when `ref` is None."""
+    """One version of the app: a git ref, or the working tree when `ref` is None.
+
+    The usual pair is `Arm("baseline", ref="main")` and `Arm("candidate")`.
+    """
 
     name: str
     _: KW_ONLY
@@ -82,7 +84,10 @@ class Arm:
 
 @dataclass(frozen=True)
 class Computed:
-    """A row function's result. Without a type it may be any boolean, number or text."""
+    """A column that a row function computes. Without a type it is any boolean, number or text.
+
+    For example: `Computed("correct", lambda case, output: output == case["team"])`.
+    """
 
     name: str
     function: RowFunction
@@ -91,7 +96,7 @@ class Computed:
 
 @dataclass(frozen=True)
 class Scored:
-    """The result of `module:function(case, output)`, called in the app's interpreter."""
+    """A column that `module:function(case, output)` computes, in the app's interpreter."""
 
     name: str
     function: str
@@ -165,12 +170,6 @@ class Cases:
     resample: str | None = None
 
 
-def cases_needed(at_most: float | None, at_least: float | None) -> int:
-    """Count the cases that a gate on a rate needs for one failure to fit its budget."""
-    budget = min(1 if at_most is None else at_most, 1 - (at_least or 0))
-    return ceil(round(1 / max(budget, 1 / MOST_CASES_NEEDED), 9))
-
-
 @dataclass(frozen=True)
 class Mean:
     """The mean of a column or a row function, each case weighing the same."""
@@ -195,6 +194,8 @@ class Statistic:
 @dataclass(frozen=True)
 class Number:
     """One figure per arm. A boolean column's name, or a boolean row function, gives a rate.
+
+    For example: `Number("routed off-topic", "acted", where="control", at_most=0.05)`.
 
     With `at_most` or `at_least` it is a gate. `higher_is_better` defaults to true. It defaults to
     false with `at_most`, and for a value that grows with `cost`, `tokens` or `seconds`.
@@ -231,7 +232,7 @@ class Number:
 
     @property
     def direction(self) -> Direction:
-        """Which way is better."""
+        """Return which way is better: as stated, or else as the budget or the usage implies."""
         if self.higher_is_better is not None:
             return "higher" if self.higher_is_better else "lower"
         if self.at_most is not None:
@@ -243,7 +244,7 @@ class Number:
 
     @property
     def rises(self) -> bool:
-        """Whether a higher value is the better one. An unknown direction never decides."""
+        """Tell whether a higher value is the better one. An unknown direction never decides."""
         return self.direction != "lower"
 
     @property
@@ -276,7 +277,7 @@ class Measure:
 
     @property
     def numbers(self) -> list[Number]:
-        """Every number, in the order that a verdict prints them."""
+        """List every number, in the order that a verdict prints them."""
         listed = [self.coverage, self.metric, self.guardrail, *self.also]
         return [number for number in listed if isinstance(number, Number)]
 
@@ -358,3 +359,9 @@ class Experiment:
     def __post_init__(self) -> None:
         directed = self.measure.map(lambda number: number.over(self.columns))
         object.__setattr__(self, "measure", directed)
+
+
+def cases_needed(at_most: float | None, at_least: float | None) -> int:
+    """Count the cases that a gate on a rate needs for one failure to fit its budget."""
+    budget = min(1 if at_most is None else at_most, 1 - (at_least or 0))
+    return ceil(round(1 / max(budget, 1 / MOST_CASES_NEEDED), 9))

@@ -46,7 +46,7 @@ class _Data(float):
 
 
 def reads(function: RowFunction) -> tuple[str, ...]:
-    """The names that a row function is called with, in order."""
+    """List the names that a row function is called with, in order."""
     parameters = inspect.signature(function).parameters.values()
     return tuple(each.name for each in parameters if each.default is each.empty)
 

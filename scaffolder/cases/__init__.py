@@ -1,1 +1,1 @@
-"""Case files: reading them, and dividing them into splits."""
+"""Test cases: `loader` makes them from files, and `formats` reads each kind of file."""

@@ -116,7 +116,7 @@ def _keep_text(records: Records, field: str, *, strip: bool) -> None:
 
 
 def _drop_stray_spaces(records: Records, field: str) -> None:
-    """`cards ` in a column that also has `cards` is a slip that nobody can see in a spreadsheet."""
+    """Read `cards ` as `cards` if the column has both: nobody can see that in a spreadsheet."""
     cells = column(records.rows, field)
     seen = {cell for cell in cells if type(cell) is str}
     slips = {cell: bare for cell in seen if (bare := cell.strip(" \xa0")) != cell and bare in seen}
@@ -128,7 +128,7 @@ def _drop_stray_spaces(records: Records, field: str) -> None:
 
 
 def _is_plain(records: Records, values: Iterable[Any]) -> bool:
-    """Whether labels can stay numbers: none is text, and none is spelled like `1.10`."""
+    """Tell whether labels can stay numbers: none is text, and none is spelled like `1.10`."""
     return not any(isinstance(value, str) or id(value) in records.numerals for value in values)
 
 

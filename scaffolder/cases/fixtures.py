@@ -135,7 +135,7 @@ class Fixtures:
 
 
 def escape_fixtures(row: Record, spec: Cases) -> Record:
-    """A copy of the row in which no text would be read as a fixture."""
+    """Return a copy of the record in which no text would be read as a fixture."""
     names = naming_fields(spec)
 
     def escaped(text: str, field: str) -> str:
@@ -148,5 +148,5 @@ def escape_fixtures(row: Record, spec: Cases) -> Record:
 
 
 def _real(path: Path) -> Path:
-    """With links followed. Unlike `Path.resolve`, a loop of links does not raise."""
+    """Follow links. Unlike `Path.resolve`, this does not raise on a loop of them."""
     return Path(os.path.realpath(path))

@@ -45,7 +45,7 @@ def seen_fields(fields: Record, sees: Sequence[str]) -> dict[str, str]:
 
 
 def normalised(text: str) -> str:
-    """What is left of a text whatever a spreadsheet or a JSON printer has done to it."""
+    """Undo what a spreadsheet or a JSON printer may have done to a text, to compare it."""
     text = unguard(composed(text).strip()).removeprefix("\N{WORD JOINER}").strip()
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
@@ -56,12 +56,12 @@ def normalised(text: str) -> str:
 
 
 def heading(field: str) -> str:
-    """The column for one of a case's fields: its name, unless the sheet needs that itself."""
+    """Name the sheet's column for a case's field, avoiding the sheet's own columns."""
     return f"case.{field}" if fold(field.partition(".")[0]) in _OURS else field
 
 
 def stamp(seen: Mapping[str, str]) -> str:
-    """Says that a row was drawn at random, and what its case held at the time."""
+    """Make the stamp that marks a row as drawn at random, with a hash of its case."""
     digest = blake2b(json.dumps(seen, sort_keys=True).encode(), digest_size=4).hexdigest()
     return f"sheet-v{VERSION}-{digest}"
 
@@ -86,7 +86,7 @@ class Labelled:
 
 
 class MissingFieldError(ScaffoldError):
-    """`key` is the setting under `human` that would mend it."""
+    """The labels lack a field. `key` is the setting under `human` that would mend it."""
 
     def __init__(self, key: str, message: str, *, help: str) -> None:
         super().__init__(message, help=help)
@@ -94,7 +94,7 @@ class MissingFieldError(ScaffoldError):
 
 
 def read_labels(column: Judged, spec: Cases, cases: Sequence[Case], folder: Path) -> list[Labelled]:
-    """One label for each labelled output, or a ScaffoldError for the first fault."""
+    """Read one label for each labelled output. Raises a ScaffoldError for the first fault."""
     if (human := column.human) is None:
         return []
     if human.file is None:
@@ -111,7 +111,7 @@ def _from_cases(column: Judged, human: HumanLabels, cases: Sequence[Case]) -> It
 
 
 class _LabelFile:
-    """A row names its case by id, or else holds the fields that the judge sees."""
+    """A file of labels. A row names its case by id, or holds the fields that the judge sees."""
 
     def __init__(
         self, column: Judged, human: HumanLabels, spec: Cases, cases: Sequence[Case], path: Path
@@ -142,7 +142,7 @@ class _LabelFile:
             yield replace(label, picked=True) if drawn and not random else label
 
     def _skipped(self, filled: list[int], output: str) -> int:
-        """The outputs left blank above the last label. Stopping early leaves a random sample."""
+        """Count the outputs left blank above the last label. Stopping early skips none."""
         above = self._records.rows[: max(filled, default=-1) + 1]
         keys = [(str(r.get(CASE_ID)), normalised(as_text(get_field(r, output)))) for r in above]
         return len(set(keys) - {keys[n] for n in filled})
@@ -169,7 +169,7 @@ class _LabelFile:
         return alike[0] if alike and (len(alike) == 1 or sealed) else None
 
     def _is_drawn(self, row: Record, seen: dict[str, str], at: Location) -> bool:
-        """Whether `label` wrote this row. If so, it must still be about what it was about."""
+        """Tell whether `label` drew this row. Raises if its case or column has changed since."""
         written = str(row.get(STAMP)).strip()
         if (version := stamp_version(written)) is None:
             return False
@@ -211,7 +211,7 @@ class _LabelFile:
 
 
 def _find_fields(human: HumanLabels, fields: list[str]) -> dict[str, str]:
-    """For `output`, `label` and `reason`, the field as the records spell it."""
+    """Find how the records spell the fields for `output`, `label` and `reason`."""
     spelling, found = Spelling(fields), {}
     for key, name in {"output": human.output, "label": human.label, "reason": human.reason}.items():
         if not name:
@@ -259,7 +259,7 @@ def _verdict(value: Any, at: Location) -> bool:
 
 
 def _distinct(labels: Iterator[Labelled]) -> list[Labelled]:
-    """A label given twice is one piece of evidence."""
+    """Drop repeated labels, since a label given twice is one piece of evidence."""
     kept: dict[tuple[object, str], Labelled] = {}
     for label in labels:
         key = (

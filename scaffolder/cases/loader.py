@@ -29,7 +29,7 @@ _KEEP_WHOLE = "keep a family in one split, or what is learned from it leaks into
 
 @dataclass(frozen=True)
 class CaseSet:
-    """With `problems`, cases may be missing or hold stand-in values: do not draw conclusions."""
+    """What the case files hold. With `problems`, cases may be missing or hold stand-in values."""
 
     cases: list[Case]
     """Sorted by id. Every split is here, and the withheld cases too."""
@@ -43,7 +43,7 @@ class CaseSet:
 
 
 def load_cases(spec: Cases, folder: Path) -> list[Case]:
-    """The cases, or a ScaffoldError for the first thing that is wrong with them."""
+    """Load the cases. Raises a ScaffoldError for the first thing that is wrong with them."""
     found = read_cases(spec, folder)
     raise_first(found.problems + found.deferred)
     return found.cases
@@ -210,7 +210,7 @@ def identify(cases: list[Case], problems: Problems) -> None:
 
 
 def is_made_up(id: str) -> bool:
-    """Whether `identify` gave this id, which then means nothing to a reader."""
+    """Tell whether `identify` gave this id, which then means nothing to a reader."""
     return bool(re.fullmatch(r"c[0-9a-f]{14}(-\d+)?", id))
 
 
@@ -246,7 +246,7 @@ def _report_duplicates(cases: list[Case], problems: Problems) -> None:
 
 
 def assign_splits(cases: list[Case], splits: Splits, problems: Problems, *, complete: bool) -> None:
-    """`complete` says that no case was lost, so a family that none has is a mistake."""
+    """Give each case its split. If no case was lost (`complete`), report unused families."""
     if splits.field:
         _from_field(cases, splits.field, problems)
         return

@@ -20,7 +20,7 @@ class Role(NamedTuple):
 
 
 def roles(spec: Cases) -> Iterator[Role]:
-    """Every field that the files must have, with the key that asks for it."""
+    """List every field that the files must have, with the key that asks for it."""
     for parameter, field in spec.inputs.items():
         yield Role(field, ("data", "inputs", parameter), in_every_case=True)
     yield from naming_roles(spec)
@@ -33,7 +33,7 @@ def roles(spec: Cases) -> Iterator[Role]:
 
 
 def naming_roles(spec: Cases) -> list[Role]:
-    """The fields whose values are names, and so are text whatever they look like."""
+    """List the fields whose values are names, and so are text whatever they look like."""
     splits = spec.splits or Splits()
     named: list[tuple[str | None, KeyPath, bool]] = [
         (spec.id, ("data", "id"), True),
@@ -46,7 +46,7 @@ def naming_roles(spec: Cases) -> list[Role]:
 
 
 def naming_fields(spec: Cases) -> set[str]:
-    """Those of them that the app does not see, so that they may be tidied."""
+    """List the naming fields that the app does not see, and that may therefore be tidied."""
     return {role.field for role in naming_roles(spec)} - set(spec.inputs.values())
 
 
@@ -59,7 +59,7 @@ def flags(spec: Cases) -> dict[str, Flag | None]:
 
 
 def known_fields(spec: Cases) -> list[str]:
-    """Every field that the plan may read."""
+    """List every field that the plan may read."""
     booleans = [flag for flag in flags(spec).values() if isinstance(flag, str)]
     return list(dict.fromkeys([*(role.field for role in roles(spec)), *spec.reads, *booleans]))
 
@@ -125,7 +125,7 @@ def drop_remarks(records: Records, spec: Cases, problems: Problems) -> None:
 
 
 def _check_rows(records: Records, field: str, problems: Problems, *, is_name: bool) -> None:
-    """An input may be empty. An id or a family may not."""
+    """Report the cases that lack a field. An input may be empty; an id or a family may not."""
     for n, value in enumerate(column(records.rows, field, ABSENT)):
         if value is ABSENT or (is_name and value in ("", None)):
             message, help = f"this case has no `{field}`", "fill it in, or remove the case"

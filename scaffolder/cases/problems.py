@@ -37,7 +37,7 @@ class Problems:
         cause: Hashable = None,
         related: Mapping[Any, str] | None = None,
     ) -> None:
-        """`cause`, such as a field's name, tells apart findings of one rule."""
+        """Record a finding. `cause`, such as a field's name, tells apart those of one rule."""
         self.count += 1
         if self.is_full(rule, cause):
             self._hidden[rule, cause] = self._hidden.get((rule, cause), 0) + 1
@@ -46,7 +46,7 @@ class Problems:
             self._shown.setdefault((rule, cause), []).append(Problem(rule, finding))
 
     def is_full(self, rule: str, cause: Hashable = None) -> bool:
-        """Whether more findings of this cause are only counted, so need no costly help."""
+        """Tell whether more findings of this cause are only counted, so need no costly help."""
         return len(self._shown.get((rule, cause), ())) == SHOWN_PER_CAUSE
 
     def listed(self) -> list[Problem]:

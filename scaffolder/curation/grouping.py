@@ -23,7 +23,7 @@ def content_key(value: Any) -> bytes:
 
 
 def shuffle_key(seed: int, value: Any) -> bytes:
-    """Sorting by this gives a random order that the seed decides."""
+    """Make a sort key that gives a random order, decided by the seed."""
     return blake2b(f"{seed} ".encode() + content_key(value), digest_size=8).digest()
 
 
@@ -32,7 +32,7 @@ def stratum(case: Case, category: str | None) -> Stratum:
 
 
 def inseparable(cases: Iterable[Case]) -> list[list[Case]]:
-    """Families, joined where they have the same inputs. A case with no family stands alone."""
+    """Group cases by family, joining families that share inputs. Other cases stand alone."""
     parents: dict[str | bytes, str | bytes] = {}
 
     def root(node: str | bytes) -> str | bytes:
@@ -58,7 +58,7 @@ def divide(
     category: str | None = None,
     seed: int = 0,
 ) -> dict[str, Split]:
-    """A split for every family, with each category and the controls spread as evenly as can be.
+    """Choose a split for every family, spreading each category and the controls evenly.
 
     Families that are `placed` never move: one that has been in dev can never be sealed again.
     """
@@ -121,7 +121,7 @@ def _tally(cases: Sequence[Case], category: str | None) -> Tally:
 
 
 def _imbalance(held: Tally, adding: Tally, totals: Tally) -> float:
-    """Divided by a split's share, this is how much `adding` raises the chi-squared misfit."""
+    """Measure how much `adding` raises the chi-squared misfit, times the split's share."""
     return sum(n * (2 * held[key] + n) / totals[key] for key, n in adding.items() if n)
 
 

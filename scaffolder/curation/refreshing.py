@@ -30,7 +30,7 @@ from scaffolder.cases.formats.writing import write_records
 from scaffolder.cases.loader import load_cases, read_cases
 from scaffolder.cases.named_fields import flags, known_fields
 from scaffolder.curation.grouping import content_key
-from scaffolder.curation.rotation import Result, Rotation, rotate, unchanged_since
+from scaffolder.curation.rotation import Rotation, Scores, rotate, unchanged_since
 from scaffolder.curation.sampling import as_cases, read_traces, side_field
 from scaffolder.curation.splitting import raise_at, read_spec, refuse_input_as_family
 from scaffolder.errors import Location, ScaffoldError
@@ -45,34 +45,52 @@ _WORD = re.compile(r"(?<![\w&*])holdout(?!\w)", re.IGNORECASE)
 _ALWAYS_CHANGING = ("seconds", "tokens", "cost")
 
 
-def moved_to_dev(path: Path, spec: Cases, field: str, positions: Collection[int]) -> str:
-    """The file's text with `field` set to dev in the records at these positions.
-
-    Every `holdout` in a copy of the text is numbered, and the copy is read. The numbers that turn
-    up in the field say which words to replace, whatever the format and its quoting.
-    """
-    if format_of(path) == "workbook":
-        raise ScaffoldError(
-            f"cannot change `{field}` inside {path.name}",
-            help="save it as CSV, or list the splits' families in the plan",
-        )
-    text, numbers = read_text(path, "utf-8"), count()
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, path.name)
-        write_text(copy, _WORD.sub(lambda word: f"{word[0]}_{next(numbers)}", text))
-        records = read_records(copy, known_fields(spec))
-    cells = column(records.rows, field)
-    wanted = [str(cells[n]).strip().rpartition("_")[2] for n in positions]
-    if not all(map(str.isdigit, wanted)):
-        raise ScaffoldError(
-            f"cannot find where `{field}` is typed", help="write it plainly", at=Location(path)
-        )
-    chosen, numbers = set(map(int, wanted)), count()
-    return _WORD.sub(lambda word: "dev" if next(numbers) in chosen else word[0], text)
+@dataclass(frozen=True)
+class Refresh:
+    rotation: Rotation
+    aim: int
+    """How many cases were to be swapped."""
+    category: str | None
+    new_file: str | None
+    """None if no case could be swapped, and so nothing was written."""
+    required: list[str]
+    incomplete: int
+    """The traces left out for a blank in a `required` field."""
+    shown: int
+    """The traces left out because a run has shown them."""
 
 
-class Successors:
-    """New cases get a file of their own, with the fields and types of the holdout's cases."""
+def refresh_holdout(plan: Path, traces: Path, aim: int | None, seed: int) -> Refresh:
+    """Swap about `aim` cases, by default a quarter of the holdout. A failure changes nothing."""
+    document, spec = read_spec(plan)
+    if spec.splits and spec.splits.by and not spec.splits.field:
+        refuse_input_as_family(document, spec, spec.splits.by)
+    folder = document.folder
+    found = read_cases(spec, folder)
+    raise_at(document, found.problems + found.deferred)
+    new_cases = NewCases(spec, found.cases)
+    since = unchanged_since(_holdout_runs(folder))
+    complete, incomplete = new_cases.read(traces)
+    shown = shown_keys(folder)
+    fresh = [case for case in complete if case.key not in shown]
+    aim = aim or max(1, len(new_cases.sealed) // 4)
+    rotation = rotate(found.cases, fresh, since, count=aim, category=spec.category, seed=seed)
+    name = _new_name(folder, new_cases.suffix) if rotation.arriving else None
+    if name:
+        _write(plan, folder, name, new_cases, rotation)
+    return Refresh(
+        rotation=rotation,
+        aim=aim,
+        category=spec.category,
+        new_file=name,
+        required=new_cases.required,
+        incomplete=incomplete,
+        shown=len(complete) - len(fresh),
+    )
+
+
+class NewCases:
+    """Reads and writes the holdout's new cases, with the fields and types of its old ones."""
 
     def __init__(self, spec: Cases, cases: Sequence[Case]) -> None:
         self.spec, self.splits, self.cases = spec, spec.splits or Splits(), cases
@@ -105,7 +123,7 @@ class Successors:
         return ".csv" if as_text else ".jsonl"
 
     def read(self, path: Path) -> tuple[list[Case], int]:
-        """The real traces that have every required field, and how many lack one."""
+        """Read the real traces that have every required field, and count those that lack one."""
         types = {name: kind for name in self.fields if (kind := _type_of(self._values[name]))}
         spec = replace(
             self.spec,
@@ -131,7 +149,7 @@ class Successors:
         return [c for c in cases if not (c.synthetic or c.withheld)], total - len(cases)
 
     def rows(self, arriving: Sequence[Case]) -> list[Record]:
-        """A trace keeps its id if that is free, and otherwise gets the hash of its inputs."""
+        """Make the new file's records. A trace keeps its id if that is free, or gets a hash."""
         ids = {case.id for case in self.cases}
         rows = []
         for case in arriving:
@@ -147,7 +165,7 @@ class Successors:
         return rows
 
     def edited_files(self, leaving: Sequence[Case]) -> dict[Path, str]:
-        """The new text of the case files in which a split is written."""
+        """Return the new text of each case file in which a leaving case's split is written."""
         if not (field := self.splits.field):
             return {}
         positions = defaultdict(list)
@@ -169,8 +187,34 @@ class Successors:
             )
 
 
+def moved_to_dev(path: Path, spec: Cases, field: str, positions: Collection[int]) -> str:
+    """Return the file's text with `field` set to dev in the records at these positions.
+
+    Every `holdout` in a copy of the text is numbered, and the copy is read. The numbers that turn
+    up in the field say which words to replace, whatever the format and its quoting.
+    """
+    if not format_of(path).is_text:
+        raise ScaffoldError(
+            f"cannot change `{field}` inside {path.name}",
+            help="save it as CSV, or list the splits' families in the plan",
+        )
+    text, numbers = read_text(path, "utf-8"), count()
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, path.name)
+        write_text(copy, _WORD.sub(lambda word: f"{word[0]}_{next(numbers)}", text))
+        records = read_records(copy, known_fields(spec))
+    cells = column(records.rows, field)
+    wanted = [str(cells[n]).strip().rpartition("_")[2] for n in positions]
+    if not all(map(str.isdigit, wanted)):
+        raise ScaffoldError(
+            f"cannot find where `{field}` is typed", help="write it plainly", at=Location(path)
+        )
+    chosen, numbers = set(map(int, wanted)), count()
+    return _WORD.sub(lambda word: "dev" if next(numbers) in chosen else word[0], text)
+
+
 def _type_of(values: Sequence[Any]) -> FieldType | None:
-    """None for text."""
+    """Find the entry of `data.types` that these values fit. None is for text."""
     found = {type(value) for value in values if value is not None}
     if not found or str in found:
         return None
@@ -187,52 +231,8 @@ def _complete(traces: Records, field: str, *, as_text: bool) -> None:
             put_field(row, field, traces.as_typed(value))
 
 
-@dataclass(frozen=True)
-class Refresh:
-    rotation: Rotation
-    aim: int
-    """How many cases were to be swapped."""
-    category: str | None
-    new_file: str | None
-    """None if no case could be swapped, and so nothing was written."""
-    required: list[str]
-    incomplete: int
-    """The traces left out for a blank in a `required` field."""
-    shown: int
-    """The traces left out because a run has shown them."""
-
-
-def refresh_holdout(plan: Path, traces: Path, aim: int | None, seed: int) -> Refresh:
-    """Swap about `aim` cases, by default a quarter of the holdout. A failure changes nothing."""
-    document, spec = read_spec(plan)
-    if spec.splits and spec.splits.by and not spec.splits.field:
-        refuse_input_as_family(document, spec, spec.splits.by)
-    folder = document.folder
-    found = read_cases(spec, folder)
-    raise_at(document, found.problems + found.deferred)
-    successors = Successors(spec, found.cases)
-    since = unchanged_since(_holdout_runs(folder))
-    complete, incomplete = successors.read(traces)
-    shown = shown_keys(folder)
-    fresh = [case for case in complete if case.key not in shown]
-    aim = aim or max(1, len(successors.sealed) // 4)
-    rotation = rotate(found.cases, fresh, since, count=aim, category=spec.category, seed=seed)
-    name = _new_name(folder, successors.suffix) if rotation.arriving else None
-    if name:
-        _write(plan, folder, name, successors, rotation)
-    return Refresh(
-        rotation=rotation,
-        aim=aim,
-        category=spec.category,
-        new_file=name,
-        required=successors.required,
-        incomplete=incomplete,
-        shown=len(complete) - len(fresh),
-    )
-
-
-def _holdout_runs(folder: Path) -> list[dict[str, list[Result]]]:
-    runs = [_results(table) for table in stored_tables(folder, "holdout")]
+def _holdout_runs(folder: Path) -> list[dict[str, list[Scores]]]:
+    runs = [_scores(table) for table in stored_tables(folder, "holdout")]
     if not runs:
         raise ScaffoldError(
             "no holdout run is stored here, so no case has gone stale",
@@ -241,9 +241,9 @@ def _holdout_runs(folder: Path) -> list[dict[str, list[Result]]]:
     return runs
 
 
-def _results(table: Table) -> dict[str, list[Result]]:
-    """Each arm's scores by case, averaged over repeats. Text is no score: its wording varies."""
-    results: dict[str, list[Result]] = {case.id: [] for case in table.cases}
+def _scores(table: Table) -> dict[str, list[Scores]]:
+    """Average each arm's scores by case. Text is no score, since its wording varies."""
+    results: dict[str, list[Scores]] = {case.id: [] for case in table.cases}
     for arm in table.arms.values():
         columns = {name: each for name, each in arm.cells.items() if name not in _ALWAYS_CHANGING}
         for n, case in enumerate(table.cases):
@@ -262,27 +262,25 @@ def _new_name(folder: Path, suffix: str) -> str:
     return next(name for name in names if not os.path.lexists(folder / name))
 
 
-def _write(plan: Path, folder: Path, name: str, successors: Successors, rotation: Rotation) -> None:
-    """In an order that leaves a sound plan after each file, and undone if the result is not."""
-    texts = {plan: edit_plan(plan, _plan_values(name, successors, rotation))}
-    texts |= successors.edited_files(rotation.leaving)
+def _write(plan: Path, folder: Path, name: str, new_cases: NewCases, rotation: Rotation) -> None:
+    """Write the files so that the plan is valid after each. Undo all if the result is not."""
+    texts = {plan: edit_plan(plan, _plan_values(name, new_cases, rotation))}
+    texts |= new_cases.edited_files(rotation.leaving)
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            write_records(
-                Path(scratch, name), successors.fields, successors.rows(rotation.arriving)
-            )
+            write_records(Path(scratch, name), new_cases.fields, new_cases.rows(rotation.arriving))
             files = {name: Path(scratch, name).read_bytes()}
         files |= {str(path.resolve()): text.encode() for path, text in texts.items()}
         with writing(folder, files):
-            successors.verify(rotation, load_cases(read_spec(plan)[1], folder))
+            new_cases.verify(rotation, load_cases(read_spec(plan)[1], folder))
     except OSError as error:
         message = f"cannot write {error.filename}: {error.strerror}"
         raise ScaffoldError(message, help="nothing was changed; check its permissions") from error
 
 
-def _plan_values(name: str, successors: Successors, rotation: Rotation) -> dict[Keys, Value]:
-    values: dict[Keys, Value] = {("data", "cases"): [*successors.spec.files, name]}
-    if not (splits := successors.splits).field:
+def _plan_values(name: str, new_cases: NewCases, rotation: Rotation) -> dict[Keys, Value]:
+    values: dict[Keys, Value] = {("data", "cases"): [*new_cases.spec.files, name]}
+    if not (splits := new_cases.splits).field:
         left = {case.family or "" for case in rotation.leaving}
         arrived = {case.family or "" for case in rotation.arriving}
         staying = [family for family in splits.holdout if family.strip() not in left]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from scaffolder.cases.case import Case
 from scaffolder.curation.grouping import Stratum, content_key, inseparable, shuffle_key, stratum
 
-Result = Mapping[str, float]
+Scores = Mapping[str, float]
 """One arm's known results for one case, by column."""
 
 
@@ -19,8 +19,8 @@ class Rotation:
     """Where stale cases stayed for want of fresh traces."""
 
 
-def unchanged_since(runs: Iterable[Mapping[str, Sequence[Result]]]) -> dict[str, int]:
-    """By case id, the number of the run since which every arm has given it the same results.
+def unchanged_since(runs: Iterable[Mapping[str, Sequence[Scores]]]) -> dict[str, int]:
+    """Find, by case id, the run since which every arm has given it the same results.
 
     Runs come oldest first. A case on which the arms of its last run differ still tells them apart,
     and is left out. A result that is missing after an error does not count as a change.
@@ -81,7 +81,7 @@ def _stalest_first(cases: Sequence[Case], since: Mapping[str, int], seed: int) -
 def _pools(
     cases: Sequence[Case], fresh: Iterable[Case], category: str | None, seed: int
 ) -> dict[Stratum, list[Case]]:
-    """The traces that are new in both family and inputs, by kind and shuffled."""
+    """Collect the traces that are new in both family and inputs, by kind and shuffled."""
     families = {case.family for case in cases} - {None}
     seen = {content_key(case.inputs) for case in cases}
     pools = defaultdict(list)

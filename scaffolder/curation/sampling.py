@@ -19,6 +19,37 @@ from scaffolder.experiment import Cases, Split
 SIDES: tuple[Split, ...] = ("dev", "holdout")
 
 
+@dataclass(frozen=True)
+class TraceSample:
+    rows: list[Record]
+    split_field: str
+    to_fill: list[str]
+    """The empty columns for a label and its reason."""
+    counts: dict[str, Counter[Split]]
+    """By category."""
+    uncategorised: int
+
+
+def sample_traces(
+    path: Path, *, inputs: Sequence[str], category: str, family: str | None, each: int, seed: int
+) -> TraceSample:
+    """Draw `each` traces of every category for each side, with no input or family on both."""
+    named = {field: field for field in inputs}
+    spec = Cases(files=[path.name], inputs=named, category=category, resample=family)
+    traces = read_traces(path, spec, filter(None, [*inputs, category, family]))
+    total = len(traces.rows)
+    traces.keep([traces.as_typed(name).strip() != "" for name in column(traces.rows, category)])
+    if not traces.rows:
+        raise ScaffoldError(f"no trace has a `{category}`", help="give the traces categories first")
+    pools = defaultdict(list)
+    for case in sorted(as_cases(traces, spec), key=lambda case: shuffle_key(seed, case.id)):
+        pools[stratum(case, category)[0]].append(case)
+    drawn = _draw(pools, each)
+    counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}
+    cases = [c for side in SIDES for name in counts for c in drawn[name] if c.split == side]
+    return TraceSample(*_rows(cases, spec), counts, total - len(traces.rows))
+
+
 def read_traces(path: Path, spec: Cases, needed: Iterable[str]) -> Records:
     records = read_records(path, known_fields(spec))
     if not records.rows:
@@ -39,39 +70,8 @@ def as_cases(traces: Records, spec: Cases) -> list[Case]:
     return found.cases
 
 
-@dataclass(frozen=True)
-class TraceSample:
-    rows: list[Record]
-    split_field: str
-    to_fill: list[str]
-    """The empty columns for a label and its reason."""
-    counts: dict[str, Counter[Split]]
-    """By category."""
-    uncategorised: int
-
-
-def sample_traces(
-    path: Path, *, inputs: Sequence[str], category: str, family: str | None, each: int, seed: int
-) -> TraceSample:
-    """`each` traces of every category for each side, with no input or family on both."""
-    named = {field: field for field in inputs}
-    spec = Cases(files=[path.name], inputs=named, category=category, resample=family)
-    traces = read_traces(path, spec, filter(None, [*inputs, category, family]))
-    total = len(traces.rows)
-    traces.keep([traces.as_typed(name).strip() != "" for name in column(traces.rows, category)])
-    if not traces.rows:
-        raise ScaffoldError(f"no trace has a `{category}`", help="give the traces categories first")
-    pools = defaultdict(list)
-    for case in sorted(as_cases(traces, spec), key=lambda case: shuffle_key(seed, case.id)):
-        pools[stratum(case, category)[0]].append(case)
-    drawn = _draw(pools, each)
-    counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}
-    cases = [c for side in SIDES for name in counts for c in drawn[name] if c.split == side]
-    return TraceSample(*_rows(cases, spec), counts, total - len(traces.rows))
-
-
 def side_field(cases: Sequence[Case]) -> str | None:
-    """The column in which a sample was divided, whether or not the plan names it."""
+    """Find the column in which a sample was divided, whether or not the plan names it."""
     for name in ("case_split", "split"):
         values = {str(case.get(name) or "") for case in cases} - {""}
         if "holdout" in values and values <= set(SPLITS):
@@ -101,7 +101,7 @@ def _wording(case: Case) -> str:
 
 
 def _rows(cases: list[Case], spec: Cases) -> tuple[list[Record], str, list[str]]:
-    """The traces' own fields are never overwritten: a new column takes another name."""
+    """Add the sample's columns to its records, under names that the traces do not use."""
     taken = {fold(name) for case in cases for name in case.fields}
 
     def unused(name: str) -> str:

@@ -17,60 +17,6 @@ from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_cases
 
 
-def read_spec(path: Path, *, lists_optional: bool = False) -> tuple[Document, Cases]:
-    """With `lists_optional`, a `splits` that has only `by` is no error, and counts as absent."""
-    document = read_plan(path)
-    problems = [each for each in document.problems if _is_about_cases(document, each)]
-    if lists_optional and _has_no_lists(document):
-        problems = [each for each in problems if each.finding.at != ("data", "splits")]
-        # The model marks these splits as bad, so that wiring them would raise.
-        vars(document.plan.data)["splits"] = None
-    raise_at(document, problems)
-    try:
-        return document, wire_cases(document.plan)
-    except UnreadableError:
-        raise_at(document, document.problems)
-        raise
-
-
-def raise_at(document: Document, problems: Sequence[Problem]) -> None:
-    """Raise the first problem, with its place in the plan or in a case file."""
-    if problems:
-        finding = problems[0].finding
-        raise ScaffoldError(finding.message, help=finding.help, at=document.locate(finding.at))
-
-
-def refuse_input_as_family(document: Document, spec: Cases, by: str) -> None:
-    """The plan lists families by name, and anyone who edits a prompt reads the plan."""
-    if any(f"{by}.".startswith(f"{field}.") for field in spec.inputs.values()):
-        raise ScaffoldError(
-            f"`{by}` is an input, so the plan would list what the holdout's cases say",
-            help="name the families in a field that the app does not see; or keep each case's "
-            "split in a column, and name that in `data.splits.field`",
-            at=document.locate(("data", "splits")),
-        )
-
-
-def typed_family_field(document: Document) -> str | None:
-    """The `by` of a `splits` that has nothing else."""
-    return str(document.root["data"]["splits"]["by"]) if _has_no_lists(document) else None
-
-
-def _has_no_lists(document: Document) -> bool:
-    data = document.root.get("data")
-    splits = data.get("splits") if isinstance(data, dict) else None
-    given = [key for key, value in splits.items() if value] if isinstance(splits, dict) else []
-    return given == ["by"]
-
-
-def _is_about_cases(document: Document, problem: Problem) -> bool:
-    at = problem.finding.at
-    if isinstance(at, tuple):
-        return at[:1] == ("data",) and at[1:2] != ("source",)
-    # A misspelt or repeated key is placed by its line, and may hide what the plan means.
-    return True
-
-
 @dataclass(frozen=True)
 class Division:
     cases: list[Case]
@@ -104,6 +50,60 @@ def split_plan(plan: Path, by: str | None, shares: Mapping[Split, float], seed: 
     for case in cases:
         case.split = placed[case.family or ""]
     return Division(cases, category, len(new), sealed_by)
+
+
+def read_spec(path: Path, *, lists_optional: bool = False) -> tuple[Document, Cases]:
+    """Read the plan's `data`. With `lists_optional`, a `splits` with only `by` is absent."""
+    document = read_plan(path)
+    problems = [each for each in document.problems if _is_about_cases(document, each)]
+    if lists_optional and _has_no_lists(document):
+        problems = [each for each in problems if each.finding.at != ("data", "splits")]
+        # The model marks these splits as bad, so that wiring them would raise.
+        vars(document.plan.data)["splits"] = None
+    raise_at(document, problems)
+    try:
+        return document, wire_cases(document.plan)
+    except UnreadableError:
+        raise_at(document, document.problems)
+        raise
+
+
+def raise_at(document: Document, problems: Sequence[Problem]) -> None:
+    """Raise the first problem, with its place in the plan or in a case file."""
+    if problems:
+        finding = problems[0].finding
+        raise ScaffoldError(finding.message, help=finding.help, at=document.locate(finding.at))
+
+
+def refuse_input_as_family(document: Document, spec: Cases, by: str) -> None:
+    """Refuse an input as the family: the plan lists families, and prompt authors read it."""
+    if any(f"{by}.".startswith(f"{field}.") for field in spec.inputs.values()):
+        raise ScaffoldError(
+            f"`{by}` is an input, so the plan would list what the holdout's cases say",
+            help="name the families in a field that the app does not see; or keep each case's "
+            "split in a column, and name that in `data.splits.field`",
+            at=document.locate(("data", "splits")),
+        )
+
+
+def typed_family_field(document: Document) -> str | None:
+    """Return the `by` of a `splits` that has nothing else."""
+    return str(document.root["data"]["splits"]["by"]) if _has_no_lists(document) else None
+
+
+def _has_no_lists(document: Document) -> bool:
+    data = document.root.get("data")
+    splits = data.get("splits") if isinstance(data, dict) else None
+    given = [key for key, value in splits.items() if value] if isinstance(splits, dict) else []
+    return given == ["by"]
+
+
+def _is_about_cases(document: Document, problem: Problem) -> bool:
+    at = problem.finding.at
+    if isinstance(at, tuple):
+        return at[:1] == ("data",) and at[1:2] != ("source",)
+    # A misspelt or repeated key is placed by its line, and may hide what the plan means.
+    return True
 
 
 def _any_unplaced(cases: Sequence[Case], placed: Mapping[str, Split]) -> bool:

@@ -50,12 +50,12 @@ class Document:
 
     @property
     def may_have_lost_keys(self) -> bool:
-        """Whether something that the author wrote, a misplaced `splits` say, is not in `plan`."""
+        """Tell whether something that was typed, such as a misplaced `splits`, is not in `plan`."""
         losing = ("unknown-key", "duplicate-key", "invalid-value")
         return any(problem.rule in losing for problem in self.problems)
 
     def locate(self, place: Place, word: str | None = None) -> Location:
-        """Where a value is, or else the nearest thing around it. `word` narrows to that text."""
+        """Find a value, or else the nearest thing around it. `word` narrows to that text."""
         at = place if isinstance(place, Location) else self._find(place)[0]
         if not word or at.file != self.path:
             return at
@@ -70,7 +70,7 @@ class Document:
         return at
 
     def values_under(self, place: Place) -> list[Location]:
-        """Where each piece of text at or below this place is, less the keys."""
+        """Find every value at or below this place. Keys are left out."""
         if isinstance(place, Location):
             return [place]
         found, pending = [], [self._find(place)]
@@ -117,7 +117,7 @@ def read_plan(path: Path) -> Document:
 
 
 def parse_plan(text: str, path: Path) -> Document:
-    """The same for `text`, as if it were the file at `path`."""
+    """Read a plan from `text`, as if it were the file at `path`."""
     document = Document(path, text)
     try:
         parsed = parse_yaml(text, path, max_values=MAX_VALUES)
@@ -166,7 +166,7 @@ def _describe(error: ErrorDetails) -> Problem:
 
 
 def dotted(path: KeyPath) -> str:
-    """A key path as users would write it: `measure.also[0].value`."""
+    """Write a key path as users would: `measure.also[0].value`."""
     steps = (
         f"[{step}]" if isinstance(step, int) else f".{step}" for step in path if step != "[key]"
     )
@@ -179,7 +179,7 @@ def _schema() -> dict[str, Any]:
 
 
 def _purpose(path: KeyPath) -> str:
-    """The description of the key at `path`, to follow a colon."""
+    """Look up the description of the key at `path`, worded to follow a colon."""
     schema = _schema()
 
     def referred(node: dict[str, Any]) -> Any:

@@ -24,7 +24,7 @@ _COMMA = re.compile(r"(\s*(?:#[^\r\n]*\s+)*),[ \t]*")
 
 
 def edit_plan(path: Path, values: Mapping[Keys, Value]) -> str:
-    """The plan's text with each value set. Missing keys are added.
+    """Return the plan's text with each value set. Missing keys are added.
 
     A list that is there loses the items that are not wanted and gains the others at its end.
     """
@@ -45,12 +45,12 @@ def edit_plan(path: Path, values: Mapping[Keys, Value]) -> str:
 
 
 def as_yaml(value: Value) -> str:
-    """Text or a list as it would be typed after a key."""
+    """Write text or a list as it would be typed after a key."""
     return _flow((), value, 2)
 
 
 def _set_and_verify(text: str, path: Path, keys: Keys, value: Value) -> str:
-    """Reading the result back is what makes editing by position safe."""
+    """Set one value, and read the result back: that makes editing by position safe."""
     expected = _with_value(parse_yaml(text, path).root, keys, value)
     with suppress(ScaffoldError, YAMLError):
         edited = _set(text, keys, value)
@@ -79,7 +79,7 @@ def _with_value(node: Any, keys: Keys, value: Value) -> Any:
 
 
 def _set(text: str, keys: Keys, value: Value, *, prune: bool = False) -> str:
-    """A list takes two passes, since adding moves every offset. The second has `prune` set."""
+    """Set one value. Adding to a list moves offsets, so a second pass (`prune`) removes."""
     node = YAML(typ="safe", pure=True).compose(text)
     for depth, name in enumerate(keys):
         entry = next((pair for pair in node.value if pair[0].value == name), None)
@@ -127,7 +127,7 @@ def _append_items(text: str, items: Any, new: Sequence[str], column: int) -> str
 
 
 def _remove_items(text: str, items: Any, kept: set[str]) -> str:
-    """From the last to the first, so that earlier offsets hold. Comments stay."""
+    """Remove items from the last to the first, so that earlier offsets hold. Comments stay."""
     for item in reversed([item for item in items.value if item.value not in kept]):
         before, after = text[: item.start_mark.index], text[item.end_mark.index :]
         if not items.flow_style:
@@ -148,7 +148,7 @@ def _is_empty(node: Any) -> bool:
 
 
 def _end(node: Any) -> int:
-    """Where its last character is. A block's own end mark lies past the comments after it."""
+    """Find the end of a node's text. A block's own end mark lies past the comments after it."""
     if isinstance(node, ScalarNode) or node.flow_style:
         return int(node.end_mark.index)
     return _last_end(node)
@@ -184,7 +184,7 @@ def _flow(keys: Keys, value: Value, column: int) -> str:
 
 
 def _continued(items: Sequence[str], used: int, column: int) -> str:
-    """`, a, b` for a line that has `used` characters, wrapped under the key at `column`."""
+    """Write `, a, b` after `used` characters of a line, wrapped under the key at `column`."""
     parts = []
     for typed in map(to_yaml, items):
         used += len(typed) + 2

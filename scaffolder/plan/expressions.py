@@ -39,110 +39,6 @@ _SEVERAL = (ast.List, ast.Tuple, ast.Set, ast.GeneratorExp, ast.ListComp, ast.Se
 _USE_A_FUNCTION = 'for more than this, write a column `{function: "module:name", type: bool}`'
 
 
-def translate(tree: ast.expr) -> str:
-    """`output.route` becomes `output["route"]`, so no attribute of any object can be reached."""
-    return ast.unparse(_Translator().visit(deepcopy(tree)))
-
-
-def field_path(node: ast.AST) -> tuple[str, ...] | None:
-    """`("case", "input", "question")` for `case.input["question"]`; None for anything else."""
-    match node:
-        case ast.Name(id=name):
-            return (name,)
-        case (
-            ast.Attribute(value=parent, attr=key)
-            | ast.Subscript(value=parent, slice=ast.Constant(value=str(key)))
-        ):
-            path = field_path(parent)
-            return (*path, key) if path else None
-    return None
-
-
-def case_field(node: ast.AST) -> str | None:
-    """`input.question` for `case.input.question`."""
-    path = field_path(node)
-    return ".".join(path[1:]) if path and path[0] == "case" and len(path) > 1 else None
-
-
-def _call(name: str, *arguments: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(name), list(arguments), [])
-
-
-def _condition(node: ast.expr) -> ast.expr:
-    path = field_path(node)
-    return _call("_flag", node) if path and len(path) > 1 else node
-
-
-def _operand(node: ast.expr) -> ast.expr:
-    literal = isinstance(node, ast.Constant) and isinstance(node.value, int | float)
-    return node if literal else _call("_number", node)
-
-
-def _collection(node: ast.expr) -> ast.expr:
-    return _call("_items", node) if case_field(node) else node
-
-
-def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:
-    if isinstance(operator, ast.In | ast.NotIn):
-        right = _collection(right)
-    helper = {ast.Eq: "_equal", ast.NotEq: "_equal", ast.In: "_among", ast.NotIn: "_among"}
-    if type(operator) not in helper:
-        return ast.Compare(left, [operator], [right])
-    call = _call(helper[type(operator)], left, right)
-    return ast.UnaryOp(ast.Not(), call) if isinstance(operator, ast.NotEq | ast.NotIn) else call
-
-
-class _Translator(ast.NodeTransformer):
-    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        return ast.Subscript(self.visit(node.value), ast.Constant(node.attr))
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        if isinstance(node.func, ast.Attribute):
-            node.func.value = self.visit(node.func.value)
-        node.args = [self.visit(argument) for argument in node.args]
-        if isinstance(node.func, ast.Name) and node.func.id == "bool":
-            node.args = [_condition(argument) for argument in node.args]
-        if isinstance(node.func, ast.Name) and node.func.id in ("len", "set", "sorted"):
-            node.args = [_collection(argument) for argument in node.args]
-        return node
-
-    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
-        self.generic_visit(node)
-        node.iter, node.ifs = _collection(node.iter), [_condition(test) for test in node.ifs]
-        return node
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        self.generic_visit(node)
-        pairs = zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
-        tests = [_comparison(left, operator, right) for operator, (left, right) in pairs]
-        return tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), tests)
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Mult | ast.Mod):
-            node.left, node.right = _operand(node.left), _operand(node.right)
-        return node
-
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        self.generic_visit(node)
-        # `output.answer or "none"` picks a value, and "no" is a fine one.
-        fallback = node.values[-1]
-        if not (isinstance(fallback, ast.Constant) and isinstance(fallback.value, str)):
-            node.values = [_condition(value) for value in node.values]
-        return node
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Not):
-            node.operand = _condition(node.operand)
-        return node
-
-    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
-        self.generic_visit(node)
-        node.test = _condition(node.test)
-        return node
-
-
 class ExpressionError(ScaffoldError):
     """An expression cannot be read. `word` is the text at fault, where that is known."""
 
@@ -152,19 +48,26 @@ class ExpressionError(ScaffoldError):
 
 
 class UnsafeExpressionError(ExpressionError):
-    """It is Python, but outside the subset."""
+    """The expression is valid Python, but outside the allowed subset."""
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A checked expression. Its function takes `names`, in that order."""
+    """A checked expression. Its function takes `names`, in that order.
+
+    >>> correct = parse("output.team == case.team")
+    >>> correct.names
+    ('case', 'output')
+    >>> correct.function({"team": "billing"}, {"team": "billing"})
+    True
+    """
 
     text: str
     tree: ast.expr
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """`case` and `output` if it reads them, then the columns that it reads."""
+        """List what it reads: `case` and `output` first, then columns."""
         found = dict.fromkeys(_free_names(self.tree, frozenset()))
         return tuple(sorted(found, key=lambda name: {"case": 0, "output": 1}.get(name, 2)))
 
@@ -173,12 +76,12 @@ class Expression:
         return [name for name in self.names if name not in ("case", "output")]
 
     def fields(self, root: str) -> list[str]:
-        """The dotted fields that it needs `case` or `output` to have."""
+        """List the dotted fields that it reads from `root`, such as `case` or `output`."""
         return list(dict.fromkeys(_fields(self.tree, root)))
 
     @cached_property
     def python(self) -> str:
-        """Its source as plain Python over dictionaries."""
+        """Return its source as plain Python over dictionaries."""
         return translate(self.tree)
 
     @cached_property
@@ -232,6 +135,26 @@ def syntax_tree(text: str) -> ast.expr:
     return spelled
 
 
+def field_path(node: ast.AST) -> tuple[str, ...] | None:
+    """Return `("case", "input", "question")` for `case.input["question"]`, or else None."""
+    match node:
+        case ast.Name(id=name):
+            return (name,)
+        case (
+            ast.Attribute(value=parent, attr=key)
+            | ast.Subscript(value=parent, slice=ast.Constant(value=str(key)))
+        ):
+            path = field_path(parent)
+            return (*path, key) if path else None
+    return None
+
+
+def case_field(node: ast.AST) -> str | None:
+    """Return `input.question` for `case.input.question`, or else None."""
+    path = field_path(node)
+    return ".".join(path[1:]) if path and path[0] == "case" and len(path) > 1 else None
+
+
 class _YamlConstants(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         is_constant = node.id in CONSTANTS and isinstance(node.ctx, ast.Load)
@@ -279,7 +202,7 @@ def _check_comparison(node: ast.Compare) -> None:
 
 
 def _multipliers(node: ast.AST) -> int:
-    """The most steps, one within another, that can each multiply time or memory."""
+    """Count the deepest nesting of steps that can each multiply time or memory."""
     match node:
         case ast.GeneratorExp() | ast.ListComp() | ast.SetComp():
             own = len(node.generators)
@@ -326,3 +249,89 @@ def _fields(node: ast.AST, root: str) -> Iterator[str]:
         children = [node.func.value, *node.args]
     for child in children:
         yield from _fields(child, root)
+
+
+def translate(tree: ast.expr) -> str:
+    """Translate to plain Python. `output.route` becomes a key, so no attribute is reachable."""
+    return ast.unparse(_Translator().visit(deepcopy(tree)))
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name), list(arguments), [])
+
+
+def _condition(node: ast.expr) -> ast.expr:
+    path = field_path(node)
+    return _call("_flag", node) if path and len(path) > 1 else node
+
+
+def _operand(node: ast.expr) -> ast.expr:
+    literal = isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+    return node if literal else _call("_number", node)
+
+
+def _collection(node: ast.expr) -> ast.expr:
+    return _call("_items", node) if case_field(node) else node
+
+
+def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:
+    if isinstance(operator, ast.In | ast.NotIn):
+        right = _collection(right)
+    helper = {ast.Eq: "_equal", ast.NotEq: "_equal", ast.In: "_among", ast.NotIn: "_among"}
+    if type(operator) not in helper:
+        return ast.Compare(left, [operator], [right])
+    call = _call(helper[type(operator)], left, right)
+    return ast.UnaryOp(ast.Not(), call) if isinstance(operator, ast.NotEq | ast.NotIn) else call
+
+
+class _Translator(ast.NodeTransformer):
+    """Routes each operator that could misread text through its guard in `operators`."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        return ast.Subscript(self.visit(node.value), ast.Constant(node.attr))
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        if isinstance(node.func, ast.Attribute):
+            node.func.value = self.visit(node.func.value)
+        node.args = [self.visit(argument) for argument in node.args]
+        if isinstance(node.func, ast.Name) and node.func.id == "bool":
+            node.args = [_condition(argument) for argument in node.args]
+        if isinstance(node.func, ast.Name) and node.func.id in ("len", "set", "sorted"):
+            node.args = [_collection(argument) for argument in node.args]
+        return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
+        self.generic_visit(node)
+        node.iter, node.ifs = _collection(node.iter), [_condition(test) for test in node.ifs]
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        pairs = zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
+        tests = [_comparison(left, operator, right) for operator, (left, right) in pairs]
+        return tests[0] if len(tests) == 1 else ast.BoolOp(ast.And(), tests)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mult | ast.Mod):
+            node.left, node.right = _operand(node.left), _operand(node.right)
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        # `output.answer or "none"` picks a value, and "no" is a fine one.
+        fallback = node.values[-1]
+        if not (isinstance(fallback, ast.Constant) and isinstance(fallback.value, str)):
+            node.values = [_condition(value) for value in node.values]
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Not):
+            node.operand = _condition(node.operand)
+        return node
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        self.generic_visit(node)
+        node.test = _condition(node.test)
+        return node

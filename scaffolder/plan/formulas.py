@@ -19,7 +19,7 @@ _FORMS = "write a boolean column, `mean(column)`, or arithmetic over sums: `sum(
 
 
 class NameNotAvailableError(ExpressionError):
-    """It reads a name that does not exist where it is evaluated."""
+    """The expression reads a name that does not exist where it is evaluated."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Formula:
 
 
 class _Arithmetic(Expression):
-    """Its operands are arrays of resampled sums, so they need no guard against text."""
+    """A formula over arrays of resampled sums, which need no guard against text."""
 
     @cached_property
     def python(self) -> str:
@@ -53,7 +53,7 @@ def parse_value(text: str) -> Formula:
 
 
 def parse_flag(text: str) -> str | Expression:
-    """The boolean field that `data.control` and its like name, or the test that they make."""
+    """Parse `data.control` and its like: the name of a boolean field, or a test."""
     if not re.search(r"\bcase\s*[.\[]|[=<>]", text):
         return text
     expression = parse_over("case", text)
@@ -61,7 +61,7 @@ def parse_flag(text: str) -> str | Expression:
 
 
 def parse_over(root: str, text: str) -> Expression:
-    """An expression that is evaluated where only `case`, or only `output`, is known."""
+    """Parse an expression that may read only `root`: `case`, or `output`."""
     expression = parse(text)
     for name in expression.names:
         if name != root:
@@ -102,7 +102,7 @@ def _over_sums(node: ast.expr) -> ast.expr:
 
 
 def is_plain_ratio(formula: Formula) -> bool:
-    """Whether it is one sum over another."""
+    """Tell whether the formula is one sum over another."""
     match formula.expression.tree:
         case ast.BinOp(left=ast.Name(), op=ast.Div(), right=ast.Name()):
             return formula.kind == "pooled"

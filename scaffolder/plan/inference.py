@@ -24,46 +24,8 @@ _RETURNS: dict[str, ColumnType] = {
 }
 
 
-def column_expressions(columns: Mapping[str, ColumnSpec]) -> dict[str, Expression]:
-    """The columns that are sound expressions."""
-    expressions = {}
-    for name, column in columns.items():
-        if text := column.readable("expr"):
-            with suppress(ExpressionError):
-                expressions[name] = parse(text)
-    return expressions
-
-
-def in_dependency_order(columns: Mapping[str, ColumnSpec]) -> list[str]:
-    """In the plan's order, except that a column follows those that it reads."""
-    return [
-        name for name in with_dependencies(columns, column_expressions(columns)) if name in columns
-    ]
-
-
-def with_dependencies(names: Iterable[str], expressions: Mapping[str, Expression]) -> list[str]:
-    """These names and all that they read through any number of columns, each after what it reads.
-
-    `case` and `output` count as names. A cycle is cut where it closes.
-    """
-    order: list[str] = []
-    seen: set[str] = set()
-    stack: list[tuple[str | None, Iterator[str]]] = [(None, iter(names))]
-    while stack:
-        reader, unread = stack[-1]
-        name = next((each for each in unread if each not in seen), None)
-        if name is not None:
-            seen.add(name)
-            stack.append((name, iter(expressions[name].names if name in expressions else ())))
-            continue
-        stack.pop()
-        if reader is not None:
-            order.append(reader)
-    return order
-
-
 def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
-    """Infers the type of any expression over this plan's columns.
+    """Infer the type of each of the plan's columns.
 
     `fields` gives the type of a case's field. By default only `data.types` is known.
     """
@@ -79,7 +41,7 @@ def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
 
 @dataclass(frozen=True)
 class Typing:
-    """`columns` has each column's type, built-in ones included: as stated, or else as inferred."""
+    """Infers an expression's type. `columns` has each column's, built-in ones included."""
 
     fields: FieldTypes
     columns: dict[str, Inferred] = field(default_factory=dict)
@@ -105,7 +67,7 @@ class Typing:
         return self._of_part(node)
 
     def hiding(self, names: set[str]) -> "Typing":
-        """Inside a loop, whose variables hide columns of the same names."""
+        """Return the types inside a loop, whose variables hide columns of the same names."""
         return Typing(self.fields, self.columns | dict.fromkeys(names)) if names else self
 
     def _of_part(self, node: ast.expr) -> Inferred:
@@ -134,21 +96,59 @@ class Typing:
         return _RETURNS.get(name)
 
 
+def column_expressions(columns: Mapping[str, ColumnSpec]) -> dict[str, Expression]:
+    """Parse the columns that are expressions, leaving out any that is invalid."""
+    expressions = {}
+    for name, column in columns.items():
+        if text := column.readable("expr"):
+            with suppress(ExpressionError):
+                expressions[name] = parse(text)
+    return expressions
+
+
+def in_dependency_order(columns: Mapping[str, ColumnSpec]) -> list[str]:
+    """List the columns in the plan's order, except that each follows those that it reads."""
+    return [
+        name for name in with_dependencies(columns, column_expressions(columns)) if name in columns
+    ]
+
+
+def with_dependencies(names: Iterable[str], expressions: Mapping[str, Expression]) -> list[str]:
+    """List these names and all that they read through columns, each after what it reads.
+
+    `case` and `output` count as names. A cycle is cut where it closes.
+    """
+    order: list[str] = []
+    seen: set[str] = set()
+    stack: list[tuple[str | None, Iterator[str]]] = [(None, iter(names))]
+    while stack:
+        reader, unread = stack[-1]
+        name = next((each for each in unread if each not in seen), None)
+        if name is not None:
+            seen.add(name)
+            stack.append((name, iter(expressions[name].names if name in expressions else ())))
+            continue
+        stack.pop()
+        if reader is not None:
+            order.append(reader)
+    return order
+
+
 def loop_names(node: ast.AST) -> set[str]:
-    """The variables of every loop in it."""
+    """Collect the variables of every loop in the node."""
     loops = (each for each in ast.walk(node) if isinstance(each, ast.comprehension))
     return {ast.unparse(loop.target) for loop in loops}
 
 
 def _widest(types: list[Inferred]) -> Inferred:
-    """The type of arithmetic over these."""
+    """Return the type of arithmetic over values of these types."""
     if not set(types) <= {bool, int, float}:
         return None
     return float if float in types else int
 
 
 def _common(types: list[Inferred]) -> Inferred:
-    """The type of a choice among these."""
+    """Return the type of a choice among values of these types."""
     if len(set(types)) == 1:
         return types[0]
     return None if bool in types else _widest(types)

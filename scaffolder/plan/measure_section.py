@@ -154,11 +154,11 @@ class MeasureSpec(Part):
     )
 
     def judged(self) -> dict[str, ColumnSpec]:
-        """The columns whose question can be read, by name."""
+        """Return the judged columns whose question is valid, by name."""
         return {name: each for name, each in self.columns.items() if each.readable("judge")}
 
     def numbers(self) -> dict[KeyPath, NumberSpec]:
-        """Every readable number, by its place in the plan."""
+        """Return every valid number, by its place in the plan."""
         found: dict[KeyPath, Any] = {
             ("measure", key): self.readable(key) for key in ("coverage", "metric", "guardrail")
         }

@@ -10,7 +10,7 @@ _FIX = "if a case's field is not text, declare it under `data.types`; or use int
 
 
 def _equal(left: Any, right: Any) -> bool:
-    """`==`, but an error, not false, where the types alone would decide."""
+    """Compare as `==` does, but raise where the types alone would make it false."""
     if left == right or None in (left, right):
         return bool(left == right)
     unlike = any(isinstance(left, t) != isinstance(right, t) for t in (str, set))
@@ -20,7 +20,7 @@ def _equal(left: Any, right: Any) -> bool:
 
 
 def _spelled(value: Any) -> Any:
-    """With its numbers and booleans as text, which makes `[1]` and `["1"]` alike."""
+    """Turn numbers and booleans into text, which makes `[1]` and `["1"]` alike."""
     if isinstance(value, dict):
         return {key: _spelled(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -31,7 +31,7 @@ def _spelled(value: Any) -> Any:
 
 
 def _among(item: Any, group: Any) -> bool:
-    """`in`, with the same care as `==`."""
+    """Test as `in` does, with the same care as `_equal`."""
     if item in group:
         return True
     is_text = isinstance(item, str)
@@ -41,7 +41,7 @@ def _among(item: Any, group: Any) -> bool:
 
 
 def _items(value: Any) -> Any:
-    """A field used as a list. The text of one would be searched letter by letter."""
+    """Refuse the text of a list, which would be searched letter by letter."""
     if isinstance(value, str) and value[:1] + value[-1:] == "[]":
         first = value[1:].lstrip()[0]
         if first in "\"']" or not value.strip("[]0123456789,.- "):
@@ -50,14 +50,14 @@ def _items(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
-    """An operand of `*` or `%`, which would repeat or format text."""
+    """Refuse text as an operand of `*` or `%`, which would repeat or format it."""
     if not isinstance(value, int | float):
         raise TypeError(f"{value!r:.40} is not a number: {_FIX}")
     return value
 
 
 def _flag(value: Any) -> Any:
-    """A field used as a condition, where the text "false" would count as true."""
+    """Refuse text such as "false" as a condition, where it would count as true."""
     denials = {"false", "f", "no", "n", "off", "0"}
     if isinstance(value, str) and value.strip().lower() in denials:
         raise TypeError(f"the text {value!r} would count as true: compare it; {_FIX}")

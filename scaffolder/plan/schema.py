@@ -362,5 +362,5 @@ class Plan(Part):
 
 
 def json_schema() -> dict[str, Any]:
-    """The schema that editors use for completion and hover text."""
+    """Build the JSON Schema that editors use for completion and hover text."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()}

@@ -39,7 +39,7 @@ _SPOILED = object()
 
 
 def invalid(message: str, help: str, rule: str = "invalid-value") -> PydanticCustomError:
-    """A validation error that carries its help and its rule."""
+    """Make a validation error that carries its help and its rule."""
     return PydanticCustomError("plan", "{said}", {"said": message, "help": help, "rule": rule})
 
 
@@ -92,7 +92,7 @@ def _names_only(names: Any) -> Any:
 
 
 def _not_a_name() -> PydanticCustomError:
-    """The value may be a key, so it is not repeated."""
+    """Make the error without quoting the value, which may be an API key."""
     return invalid(
         "holds something other than a variable's name",
         "write only a name, such as OPENAI_API_KEY, and keep the value out of the plan",
@@ -151,17 +151,17 @@ Variables = Annotated[
 
 
 def or_unknown(known: Any) -> BeforeValidator:
-    """Lets the word `unknown` stand for None. `model_fields_set` tells it from a missing key."""
+    """Let the word `unknown` stand for None. `model_fields_set` tells it from a missing key."""
     return BeforeValidator(_unknown, json_schema_input_type=known | Literal["unknown"])
 
 
 class UnreadableError(Exception):
-    """This depends on a part of the plan whose fault has been reported already."""
+    """Something reads an invalid part of the plan, which has been reported already."""
 
 
 @dataclass
 class ValidationContext:
-    """The validation context."""
+    """Whether invalid values are tolerated, and the problems found so far."""
 
     tolerant: bool = False
     problems: list[Problem] = field(default_factory=list)
@@ -172,26 +172,26 @@ class Part(BaseModel):
 
     @classmethod
     def keys(cls) -> dict[str, bool]:
-        """Each key as users type it, and whether it is required."""
+        """Map each key, as users type it, to whether it is required."""
         return {each.alias or name: each.is_required() for name, each in cls.model_fields.items()}
 
     @classmethod
     def blank(cls) -> Self:
-        """One in which nothing can be read."""
+        """Make a part in which every field is unreadable."""
         part = cls.model_construct()
         vars(part).clear()
         return part
 
     def readable(self, name: str, default: Any = None) -> Any:
-        """The field's value, or `default` if it cannot be read."""
+        """Return the field's value, or `default` if it is invalid."""
         return vars(self).get(name, default)
 
     def is_left_out(self, name: str) -> bool:
-        """False for a key that is there but wrong, and for one that this part does not have."""
+        """Tell whether an optional key was not given. An invalid one counts as given."""
         return name in vars(self) and name not in self.model_fields_set
 
     def values(self) -> dict[str, Any]:
-        """Every field by name. This raises if one cannot be read."""
+        """Return every field by name. Raises `UnreadableError` if one is invalid."""
         return {name: getattr(self, name) for name in type(self).model_fields}
 
     @model_validator(mode="before")
@@ -239,7 +239,7 @@ class Part(BaseModel):
 
 
 def spoils_alone(part: type[Part] | None = None) -> WrapValidator:
-    """For an item of a list or mapping, so that a bad one leaves the others readable.
+    """Validate an item of a list or mapping so that a bad one leaves the others readable.
 
     A bad `part` becomes a blank one. Without `part` this is for a key, and a bad one is kept.
     """

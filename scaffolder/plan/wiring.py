@@ -44,7 +44,7 @@ def compiled(_name: str, expression: Expression) -> RowFunction:
 
 
 def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
-    """The experiment for a plan that `check` has passed."""
+    """Build the experiment for a plan that `check` has passed."""
     search, credentials, columns = plan.prompts.optimize, plan.credentials, plan.measure.columns
     return Experiment(
         name=plan.name,
@@ -131,7 +131,7 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
 
 
 def _fields_read(plan: Plan) -> Iterator[str]:
-    """The case's fields that columns, numbers and flags name, as far as the plan can be read."""
+    """List the case's fields that the valid columns, numbers and flags read."""
     texts = [plan.data.control, plan.data.synthetic, plan.data.withheld]
     with suppress(UnreadableError):
         for number in plan.measure.numbers().values():

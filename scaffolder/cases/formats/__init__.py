@@ -1,1 +1,1 @@
-"""Files of records. `reading` chooses among the readers, one for each format."""
+"""Files of records. `reading.FORMATS` lists the formats, and each has a module here."""

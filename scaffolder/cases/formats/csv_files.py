@@ -11,6 +11,7 @@ from scaffolder.cases.case import Spelling
 from scaffolder.cases.formats.records import (
     HEADER_SEARCH,
     Header,
+    RecordFile,
     Records,
     find_header,
     has_text,
@@ -27,7 +28,9 @@ _SEPARATORS = {",": "a comma", "\t": "a tab", ";": "a semicolon", "|": "a `|`"}
 Numbered = tuple[int, list[str]]
 
 
-def read_delimited(text: str, path: Path, spelling: Spelling, problems: Problems) -> Records:
+def read_delimited(file: RecordFile) -> Records:
+    """Read a header and its rows, with the separator that finds most of the plan's fields."""
+    text, path, spelling, problems = file.read_text(), file.path, file.spelling, file.problems
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     data = text.encode(errors="replace")
     separator, header = _find_separator(data, path, spelling)
@@ -60,7 +63,7 @@ def _find_separator(data: bytes, path: Path, spelling: Spelling) -> tuple[str, H
 
 
 def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbered]:
-    """The rows under the header, less any copy of it that joining two files left behind."""
+    """Read the rows under the header, less any copy of it that joining two files left."""
     spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     dialect = {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
     try:
@@ -76,7 +79,7 @@ def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbe
 
 
 def _is_aligned(data: bytes, separator: str, header: Header) -> bool:
-    """Whether spaces line the columns up, or surround every separator, and so are not content."""
+    """Tell whether spaces only line the columns up or pad separators, and so are no content."""
     if not any(cell.endswith(" ") for cell in header.cells[:-1]):
         return False
     lines = [line for line in data.decode().splitlines()[header.line - 1 :] if line.strip()]
@@ -85,7 +88,7 @@ def _is_aligned(data: bytes, separator: str, header: Header) -> bool:
 
 
 def _rows(data: bytes, path: Path, first_line: int, **dialect: Any) -> Iterator[Numbered]:
-    """The rows that have text, each with the line on which it starts."""
+    """Yield the rows that have text, each with the line on which it starts."""
     lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
     reader = csv.reader(islice(lines, first_line - 1, None), **dialect)
     line = first_line

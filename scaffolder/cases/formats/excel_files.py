@@ -16,9 +16,9 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from scaffolder.cases.case import Spelling
 from scaffolder.cases.formats.records import (
     HEADER_SEARCH,
+    RecordFile,
     Records,
     find_header,
     has_text,
@@ -38,8 +38,9 @@ _UNCALCULATED = re.compile(
 )
 
 
-def read_workbook(path: Path, spelling: Spelling) -> Records:
-    """The visible sheet whose header names most of the plan's fields."""
+def read_workbook(file: RecordFile) -> Records:
+    """Read the visible sheet whose header names most of the plan's fields."""
+    path, spelling = file.path, file.spelling
     sheets = _sheets(path)
     headers = {
         name: find_header(list(islice(rows, HEADER_SEARCH)), spelling)

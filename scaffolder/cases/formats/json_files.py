@@ -4,11 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
-from scaffolder.cases.case import Spelling
-from scaffolder.cases.formats.records import Records, add_records, apply_defaults, find_list
+from scaffolder.cases.formats.records import (
+    RecordFile,
+    Records,
+    add_records,
+    apply_defaults,
+    find_list,
+)
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location
 from scaffolder.phrases import quoted
@@ -17,7 +21,9 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 _GAP = re.compile(r"[\s\ufeff]*[,:]?\s*")
 
 
-def read_json(text: str, path: Path, spelling: Spelling) -> Records:
+def read_json(file: RecordFile) -> Records:
+    """Read one record after another, a list of records, or a mapping with such a list."""
+    text, path, spelling = file.read_text(), file.path, file.spelling
     records = Records(path)
     scanner = _Scanner(text, records)
     try:
@@ -59,7 +65,7 @@ class _Scanner:
         ).raw_decode
 
     def values(self) -> list[tuple[int, Any]]:
-        """Each value at the top of the file, or in a list at the top."""
+        """Decode each value at the top of the file, or in a list at the top."""
         found: list[tuple[int, Any]] = []
         text, offset = self.text, self._past(_SPACE, 0)
         while offset < len(text):
@@ -73,7 +79,7 @@ class _Scanner:
         return found
 
     def items_under(self, wanted: str, start: int) -> list[tuple[int, Any]]:
-        """The items of one list in the mapping at `start`, which is known to be valid."""
+        """Decode the items of one list in the mapping at `start`, which is known to be valid."""
         found: list[tuple[int, Any]] = []
         offset = self._past(_SPACE, start + 1)
         while self.text[offset] != "}":
@@ -88,7 +94,7 @@ class _Scanner:
         return found
 
     def refuse_repeated_key(self) -> None:
-        """Called last, since only `items_under` can tell which record of a list has the key."""
+        """Raise if a record had a key twice. Call it last: `items_under` finds which record."""
         if self._repeated:
             key, start = self._repeated
             raise UnreadableFileError(

@@ -1,29 +1,39 @@
-"""Reading any file of records: cases, traces or a sheet of labels."""
+"""Reading any file of records: cases, traces or a sheet of labels.
+
+To add a format, write a function from `RecordFile` to `Records` in a module beside this one, as in
+`json_files.py`, and list it in `FORMATS`. Then add its row to the table in docs/cases.md.
+"""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from pkgutil import resolve_name
 
 from scaffolder.cases.case import Spelling
-from scaffolder.cases.formats.csv_files import read_delimited
-from scaffolder.cases.formats.json_files import read_json
-from scaffolder.cases.formats.records import Records, nest, respell_keys
+from scaffolder.cases.formats.records import RecordFile, Records, nest, respell_keys
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
-from scaffolder.errors import Location, ScaffoldError
-from scaffolder.files import read_text
-
-_FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "delimited"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
-    **dict.fromkeys((".yaml", ".yml"), "yaml"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
-}
-MAX_MEBIBYTES = {"delimited": 1024, "json": 1024, "yaml": 16, "workbook": 128}
+from scaffolder.errors import Location
 
 _LFS_POINTER = b"version https://git-lfs"
-_ENCODING_HELP = (
-    "save it as UTF-8; or, for a case file, name its encoding in `data.encoding`, "
-    "such as cp1252 or utf-16"
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    endings: tuple[str, ...]
+    reader: str
+    """`module:function` in this package. It is imported only when such a file is read."""
+    max_mebibytes: int
+    is_table: bool = False
+    """Its values are cells, which have no type of their own."""
+    is_text: bool = True
+
+
+FORMATS = (
+    FileFormat((".csv", ".tsv", ".tab", ".txt"), "csv_files:read_delimited", 1024, is_table=True),
+    FileFormat((".jsonl", ".ndjson", ".json"), "json_files:read_json", 1024),
+    FileFormat((".yaml", ".yml"), "yaml_files:read_yaml", 16),
+    FileFormat((".xlsx", ".xlsm"), "excel_files:read_workbook", 128, is_table=True, is_text=False),
 )
 
 
@@ -39,7 +49,9 @@ def read_records(
     file need not have them all. Given `problems`, ragged rows are left out and reported there.
     """
     spelling, ragged = Spelling(known_fields), problems or Problems()
-    records = _read(path, spelling, encoding, ragged)
+    _refuse_unfit(path)
+    read = resolve_name(f"{__package__}.{format_of(path).reader}")
+    records: Records = read(RecordFile(path, spelling, encoding, ragged))
     if problems is None:
         raise_first(ragged.listed())
     if not records.header:
@@ -49,36 +61,21 @@ def read_records(
     return records
 
 
-def format_of(path: Path) -> str:
-    if path.suffix.lower() not in _FORMATS:
-        raise UnreadableFileError(
-            f"{path.name} is not in a format that can be read",
-            help="save it as .csv, .tsv, .jsonl, .json, .yaml or .xlsx",
-            at=None,
-        )
-    return _FORMATS[path.suffix.lower()]
+def format_of(path: Path) -> FileFormat:
+    """Find a file's format by the ending of its name."""
+    for each in FORMATS:
+        if path.suffix.lower() in each.endings:
+            return each
+    *usual, last = (each.endings[0] for each in FORMATS)
+    raise UnreadableFileError(
+        f"{path.name} is not in a format that can be read",
+        help=f"save it as {', '.join(usual)} or {last}",
+        at=None,
+    )
 
 
 def is_table(path: Path) -> bool:
-    """Whether its values are cells, which have no type of their own."""
-    return format_of(path) in ("delimited", "workbook")
-
-
-def _read(path: Path, spelling: Spelling, encoding: str | None, problems: Problems) -> Records:
-    _refuse_unfit(path)
-    kind = format_of(path)
-    if kind == "workbook":
-        from scaffolder.cases.formats.excel_files import read_workbook
-
-        return read_workbook(path, spelling)
-    text = _text(path, encoding)
-    if kind == "yaml":
-        from scaffolder.cases.formats.yaml_files import read_yaml
-
-        return read_yaml(text, path, spelling)
-    if kind == "json":
-        return read_json(text, path, spelling)
-    return read_delimited(text, path, spelling, problems)
+    return format_of(path).is_table
 
 
 def _refuse_unfit(path: Path) -> None:
@@ -93,7 +90,7 @@ def _refuse_unfit(path: Path) -> None:
         raise UnreadableFileError(
             f"cannot read {path}: {error.strerror}", help="check its permissions", at=None
         ) from error
-    if size > (limit := MAX_MEBIBYTES[format_of(path)]) * 2**20:
+    if size > (limit := format_of(path).max_mebibytes) * 2**20:
         raise UnreadableFileError(
             f"{path.name} is larger than {limit:,} MiB, the limit for its format",
             help="use CSV or JSON Lines, in several files if need be",
@@ -111,17 +108,3 @@ def refuse_lfs_pointer(path: Path) -> None:
                 at=Location(path),
                 rule="lfs-pointer",
             )
-
-
-def _text(path: Path, encoding: str | None) -> str:
-    try:
-        text = read_text(path, encoding or "utf-8", fix=_ENCODING_HELP)
-    except ScaffoldError as error:
-        raise UnreadableFileError(error.message, help=error.help, at=error.at) from error
-    if "\0" in text[:4]:
-        raise UnreadableFileError(
-            f"{path.name} is not {(encoding or 'utf-8').upper()} text: it has zero bytes",
-            help=_ENCODING_HELP,
-            at=Location(path),
-        )
-    return text.removeprefix("\ufeff")

@@ -8,13 +8,45 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scaffolder.cases.case import Record, Spelling, mappings_under, put_field
-from scaffolder.cases.problems import UnreadableFileError
-from scaffolder.errors import Location
+from scaffolder.cases.problems import Problems, UnreadableFileError
+from scaffolder.errors import Location, ScaffoldError
+from scaffolder.files import read_text
 
 HEADER_SEARCH = 100
 """How many rows with text may stand above the header."""
 
 _USUAL_KEYS = ("cases", "tests")
+_ENCODING_HELP = (
+    "save it as UTF-8; or, for a case file, name its encoding in `data.encoding`, "
+    "such as cp1252 or utf-16"
+)
+
+
+@dataclass(frozen=True)
+class RecordFile:
+    """What a format's reader is given. It raises `UnreadableFileError` if it finds no records."""
+
+    path: Path
+    spelling: Spelling
+    """The plan's fields, by which a reader finds the header or the list of records."""
+    encoding: str | None
+    problems: Problems
+    """Takes the faults of single records, which the reader leaves out."""
+
+    def read_text(self) -> str:
+        """Decode the file, without its byte-order mark."""
+        encoding = self.encoding or "utf-8"
+        try:
+            text = read_text(self.path, encoding, fix=_ENCODING_HELP)
+        except ScaffoldError as error:
+            raise UnreadableFileError(error.message, help=error.help, at=error.at) from error
+        if "\0" in text[:4]:
+            raise UnreadableFileError(
+                f"{self.path.name} is not {encoding.upper()} text: it has zero bytes",
+                help=_ENCODING_HELP,
+                at=Location(self.path),
+            )
+        return text.removeprefix("\ufeff")
 
 
 @dataclass
@@ -41,7 +73,7 @@ class Records:
         self.lines = list(compress(self.lines, wanted))
 
     def as_typed(self, value: Any) -> str:
-        """The text that the file has for one of its scalars. Nothing is the empty text."""
+        """Return one of the file's scalars as it was typed. Null is the empty text."""
         if isinstance(value, bool):
             return str(value).lower()
         if id(value) in self.numerals:
@@ -63,7 +95,7 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[tuple[int, list[str]]], spelling: Spelling) -> Header:
-    """The first row that names most of the plan's fields; failing that, the first full row."""
+    """Find the first row that names most of the plan's fields, or else the first full row."""
     headers = [
         Header(spelling.count(cells), sum(1 for cell in cells if cell.strip()), line, cells)
         for line, cells in rows
@@ -80,7 +112,7 @@ def has_text(cells: Iterable[str]) -> bool:
 
 
 def start_records(path: Path, header: Header, spelling: Spelling) -> Records:
-    """No rows yet, under the header's names. A column with no name is called by its number."""
+    """Start an empty table under this header. A column with no name is called by its number."""
     typed = [cell.strip() for cell in header.cells]
     while typed and not typed[-1]:
         typed.pop()
@@ -119,7 +151,7 @@ def _clash(name: str, row: Record, at: Location) -> UnreadableFileError:
 
 
 def find_list(root: Record, path: Path, spelling: Spelling) -> str | None:
-    """The key of the list of records in a file that is one mapping. None if it is one record."""
+    """Find the key of the list of records in a mapping. None if it is itself one record."""
     scores = {
         key: spelling.count(value[0])
         for key, value in root.items()
@@ -158,7 +190,7 @@ def add_records(records: Records, found: Iterable[tuple[int, Any]]) -> None:
 
 
 def apply_defaults(records: Records, root: Record) -> None:
-    """promptfoo gives every test the variables under `defaultTest`."""
+    """Give every test the variables under `defaultTest`, as promptfoo does."""
     default = root.get("defaultTest")
     if isinstance(default, dict) and isinstance(shared := default.get("vars"), dict):
         for row in records.rows:

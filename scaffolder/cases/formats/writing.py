@@ -53,7 +53,7 @@ def write_records(path: Path, fields: Sequence[str], rows: Iterable[Mapping[str,
 
 
 def separator_for(path: Path) -> str | None:
-    """None for JSON Lines. A format that cannot be written is a ScaffoldError."""
+    """Return the file's separator, or None for JSON Lines. Raises for any other format."""
     if path.suffix.lower() not in _SEPARATORS:
         raise ScaffoldError(
             f"cannot write {path.name} in that format", help="end its name in .csv, .tsv or .jsonl"

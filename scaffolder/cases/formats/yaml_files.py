@@ -4,14 +4,22 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from scaffolder.cases.case import Record, Spelling
-from scaffolder.cases.formats.records import Records, add_records, apply_defaults, find_list
+from scaffolder.cases.case import Record
+from scaffolder.cases.formats.records import (
+    RecordFile,
+    Records,
+    add_records,
+    apply_defaults,
+    find_list,
+)
 from scaffolder.cases.problems import UnreadableFileError
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.yaml_text import Entries, Items, YamlLimitError, native, parse_yaml
 
 
-def read_yaml(text: str, path: Path, spelling: Spelling) -> Records:
+def read_yaml(file: RecordFile) -> Records:
+    """Read a list of records, or a mapping with such a list."""
+    text, path, spelling = file.read_text(), file.path, file.spelling
     records, root = Records(path), _parse(text, path)
     items = root
     if isinstance(root, Entries) and (key := find_list(root, path, spelling)) is not None:
@@ -50,7 +58,7 @@ def _plain_rows(rows: list[Record]) -> list[Record]:
 
 
 def _plain_values(values: list[Any]) -> list[Any]:
-    """One field's values: numbers and booleans if all are that and lose nothing by it."""
+    """Convert one field's values to numbers and booleans, if all are and none loses by it."""
     scalars = [value for value in values if isinstance(value, str)]
     convert = native if all(map(_is_exact, scalars)) else str
     mappings = [value for value in values if isinstance(value, dict)]
