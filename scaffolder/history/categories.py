@@ -28,7 +28,7 @@ def count_categories(cases: Iterable[Case], field: str | None) -> Counter[str]:
 
 
 def recorded_counts(counts: Counter[str]) -> dict[str, int]:
-    """The largest. A value that is long, or that one case has, may be case text: it is hashed."""
+    """Keep the largest categories. Hash a long or unique name, which may be case text."""
     largest = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:MOST_CATEGORIES]
     return {
         name if count > 1 and len(name) <= _LONGEST_NAME else _hashed(name): count
@@ -37,12 +37,12 @@ def recorded_counts(counts: Counter[str]) -> dict[str, int]:
 
 
 def recorded_name(name: str, recorded: Mapping[str, object]) -> str | None:
-    """The key under which a record holds this category, if it does."""
+    """Find the key under which a record holds this category, if it does."""
     return next((key for key in (name, _hashed(name)) if key in recorded), None)
 
 
 def named(counts: Mapping[str, int]) -> str:
-    """`refunds` (12 cases), and so on, the largest first. Hashed ones are only counted."""
+    """List categories, largest first: `refunds` (12 cases). Hashed ones are only counted."""
     names = sorted((n for n in counts if not _HASHED.fullmatch(n)), key=lambda n: (-counts[n], n))
     parts = [f"`{excerpt(n, 40)}` ({counted(counts[n], 'case')})" for n in names[:_MOST_NAMED]]
     if rest := len(counts) - len(parts):
@@ -51,7 +51,7 @@ def named(counts: Mapping[str, int]) -> str:
 
 
 def metric_alone(measure: Measure) -> Measure:
-    """With no other number and no threshold, so that only a change in the metric decides."""
+    """Drop every other number and threshold, so that only a change in the metric decides."""
     metric, rises = measure.metric, measure.metric.rises
     return replace(
         measure,
@@ -67,7 +67,7 @@ def metric_alone(measure: Measure) -> Measure:
 def category_scores(
     table: Table, experiment: Experiment, recorded: Mapping[str, int]
 ) -> dict[str, dict[str, Figure]]:
-    """By arm and recorded name, on the headline's cases. A judge's figures are not corrected."""
+    """Score each arm on each category of the headline's cases, with no judge correction."""
     measure, groups = experiment.measure, dict[str, list[int]]()
     for index, case in enumerate(table.cases if table.category else ()):
         if measure.headline == "all" or not case.synthetic:

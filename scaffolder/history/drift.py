@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from scaffolder.history.categories import named
-from scaffolder.history.comparable import of_grading, of_model
+from scaffolder.history.comparable import grading_changes, model_changes
 from scaffolder.history.entries import Run
 from scaffolder.history.shipped import (
     Scoring,
@@ -12,7 +12,7 @@ from scaffolder.history.shipped import (
     between_samples,
     blend,
     last_shipped,
-    successor,
+    shipped_arm,
 )
 from scaffolder.phrases import counted, excerpt
 from scaffolder.verdict.amounts import change_text, figure_counts, figure_value
@@ -41,7 +41,10 @@ class Drift:
 
 
 def find_drift(sample: Run, runs: list[Run], new: Mapping[str, int] | None = None) -> Drift:
-    """`new` names the sample's new categories, some of which its record holds only as hashes."""
+    """Compare a scored sample with the holdout.
+
+    `new` names its new categories, some of which its record holds only as hashes.
+    """
     recent = _deployed(sample, runs)
     drift = Drift(run=sample.id, arm=recent.name, new_categories=dict(new or sample.new_categories))
     holdout = _on_holdout(recent, runs)
@@ -54,7 +57,7 @@ def find_drift(sample: Run, runs: list[Run], new: Mapping[str, int] | None = Non
 
 
 def drift_on_record(runs: list[Run], sample: str | None) -> Drift | None:
-    """The finding on the latest sample, or on the one with this dataset fingerprint."""
+    """Find the drift of the latest sample, or of the one with this dataset fingerprint."""
     scored = [r for r in runs if r.split == "recent" and sample in (None, r.dataset_fingerprint)]
     if not scored:
         return None
@@ -68,15 +71,15 @@ def drift_on_record(runs: list[Run], sample: str | None) -> Drift | None:
 def _deployed(sample: Run, runs: list[Run]) -> Scoring:
     shipped = last_shipped(runs)
     baseline = next(name for name, arm in sample.arms.items() if arm is sample.baseline)
-    return Scoring(sample, (shipped and successor(shipped, sample.arms)) or baseline)
+    return Scoring(sample, (shipped and shipped_arm(shipped, sample.arms)) or baseline)
 
 
 def _on_holdout(recent: Scoring, runs: list[Run]) -> Scoring | None:
-    """The latest score of the very same files, or failing that of the same prompt."""
+    """Find the latest holdout score of the same files, or failing that of the same prompt."""
     fitting = [
         Scoring(run, name)
         for run in reversed(runs)
-        if run.split == "holdout" and not any(of_grading(run, recent.run))
+        if run.split == "holdout" and not any(grading_changes(run, recent.run))
         for name, arm in run.arms.items()
         if arm.same_prompt(recent.arm) and arm.same_settings(recent.arm)
     ]
@@ -145,7 +148,7 @@ def _details(drift: Drift, holdout: Scoring, recent: Scoring) -> Iterator[str]:
         yield f"  and {len(shown) - _MOST_LINES:,} more, in the JSON"
     if not holdout.arm.same(recent.arm):
         yield f"The holdout was scored {holdout} with the same prompt, but other files differ."
-    for difference in of_model(holdout.run, run, (holdout.arm.model, recent.arm.model)):
+    for difference in model_changes(holdout.run, run, (holdout.arm.model, recent.arm.model)):
         yield f"The inputs may not be the cause: since the holdout was scored, {difference.text}."
 
 

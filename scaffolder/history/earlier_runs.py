@@ -1,12 +1,12 @@
-"""What earlier runs add to the verdict of a new one."""
+"""ChangeKind earlier runs add to the verdict of a new one."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
-from scaffolder.history.comparable import clauses, incomparable, of_grading
+from scaffolder.history.comparable import clauses, grading_changes, incomparable
 from scaffolder.history.entries import AppVersion, Entry, Optimisation, Provenance, Run, runs_among
-from scaffolder.history.shipped import last_shipped, successor
+from scaffolder.history.shipped import last_shipped, shipped_arm
 from scaffolder.store.run_records import Record
 from scaffolder.verdict.amounts import change_text
 from scaffolder.verdict.estimation.figures import possible_change
@@ -57,7 +57,7 @@ def _dev_verdicts(entry: Entry, candidate: AppVersion) -> Iterator[_DevVerdict]:
 def dev_gain(
     entries: list[Entry], now: Provenance, arms: Mapping[str, AppVersion]
 ) -> Record | None:
-    """The latest dev figures of a holdout run's candidate, against the same baseline if any are.
+    """Find the latest dev figures of a holdout run's candidate, best against the same baseline.
 
     Figures of another metric are never offered.
     """
@@ -92,7 +92,7 @@ def _gains(
             [(entry.before, entry.after, _change(entry.before, entry.after))] if is_own else []
         )
     caveat = None if same_start else "against another baseline"
-    if any(of_grading(entry, now)):
+    if any(grading_changes(entry, now)):
         caveat = "with another judge"
     for before, after, change in figures:
         if before.value is not None and after.value is not None:
@@ -142,7 +142,7 @@ def _draw_note(earlier: list[Run], run: Run, name: str) -> Iterator[str]:
 
 
 def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
-    """Notes for a new run. None for recent inputs, since two samples are expected to differ."""
+    """Write the notes for a new run. Recent inputs get none, since samples always differ."""
     earlier = runs_among(entries, run.split)
     if run.split == "recent" or not earlier:
         return
@@ -154,7 +154,7 @@ def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
             f"{clauses(differences)}."
         )
     shipped = last_shipped(runs_among(entries))
-    if shipped and shipped.run.split == run.split and (name := successor(shipped, run.arms)):
+    if shipped and shipped.run.split == run.split and (name := shipped_arm(shipped, run.arms)):
         one_prompt = all(arm.same_prompt(run.arms[name]) for arm in run.arms.values())
         if one_prompt or incomparable(shipped.run, run):
             yield (

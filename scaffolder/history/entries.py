@@ -36,7 +36,7 @@ class _Part(BaseModel):
 
 
 class Provenance(_Part):
-    """What a score rests on."""
+    """ChangeKind a score rests on."""
 
     commit: str
     tree: str
@@ -160,12 +160,12 @@ _KINDS: dict[str, type[Entry]] = {"run": Run, "optimize": Optimisation, "look": 
 
 
 def read_entries(folder: Path) -> list[Entry]:
-    """Oldest first, whatever order a merge left them in."""
+    """Read the history, oldest first, whatever order a merge left it in."""
     return [entry for entry, _ in entries_with_records(folder)]
 
 
 def entries_with_records(folder: Path) -> list[tuple[Entry, Record]]:
-    """A line that a merge has doubled counts once."""
+    """Read each entry with its raw record. A line that a merge has doubled counts once."""
     found = [(_entry(record, at), record) for at, record in located_records(folder)]
     once = {(entry.kind, entry.id): (entry, record) for entry, record in found}
     return sorted(once.values(), key=lambda pair: pair[0].date)

@@ -37,19 +37,22 @@ class Scoring:
 
 
 def last_shipped(runs: list[Run]) -> Scoring | None:
-    """A version that passes again has not shipped again: its new score would hide a fall."""
+    """Find the last version that was cleared to ship.
+
+    Passing again does not count as shipping again, since the new score would hide a fall.
+    """
     shipped = None
     for run in runs:
         passed = [name for name, each in run.comparisons.items() if each.ship]
         if passed:
             name = "candidate" if "candidate" in passed else passed[0]
-            again = shipped and shipped.run.split == run.split and successor(shipped, run.arms)
+            again = shipped and shipped.run.split == run.split and shipped_arm(shipped, run.arms)
             shipped = shipped if name == again else Scoring(run, name)
     return shipped
 
 
-def successor(shipped: Scoring, arms: Mapping[str, AppVersion]) -> str | None:
-    """Which of these arms stands for the shipped version, if any does.
+def shipped_arm(shipped: Scoring, arms: Mapping[str, AppVersion]) -> str | None:
+    """Find the arm that stands for the shipped version, if any does.
 
     Once merged, it is the baseline, whatever has been committed since. Until then it is the arm
     with its prompt. A variant that it was not is only a trial.
@@ -72,14 +75,16 @@ def successor(shipped: Scoring, arms: Mapping[str, AppVersion]) -> str | None:
 
 
 def scorings_since(shipped: Scoring, runs: list[Run]) -> list[Scoring]:
-    """The shipped result, then each later score of that version on the same split."""
+    """List the shipped result, then each later score of that version on the same split."""
     later = [run for run in runs[runs.index(shipped.run) + 1 :] if run.split == shipped.run.split]
-    found = ((run, successor(shipped, run.arms)) for run in later)
+    found = ((run, shipped_arm(shipped, run.arms)) for run in later)
     return [shipped, *(Scoring(run, name) for run, name in found if name)]
 
 
 @dataclass(frozen=True)
 class Shift:
+    """The change from one recorded score to another, and the test that judged it."""
+
     before: Figure
     after: Figure
     change: Change
@@ -88,7 +93,7 @@ class Shift:
 
 
 def rescored(experiment: Experiment, then: Scoring, now: Scoring, *, same_metric: bool) -> Shift:
-    """Paired if both runs' rows are here and of the same cases, and the metric is still theirs."""
+    """Compare two scores of one version, case by case if both runs are stored and alike."""
     before, after, rises = then.arm.score, now.arm.score, now.run.rises
     unpaired = _shift(before, after, rises, 2, "two_standard_errors")
     table = _paired(experiment, then, now) if same_metric else None
@@ -104,12 +109,12 @@ def rescored(experiment: Experiment, then: Scoring, now: Scoring, *, same_metric
 
 
 def between_samples(before: Figure, after: Figure, rises: bool, comparisons: int = 1) -> Shift:
-    """For different cases, where both scores are noisy. The error rate holds over `comparisons`."""
+    """Compare scores on different cases. The error rate holds over `comparisons`."""
     return _shift(before, after, rises, critical_z(comparisons), "two_samples")
 
 
 def blend(parts: list[tuple[float, Figure]]) -> Figure:
-    """The weighted mean of independent figures, each of which has an interval."""
+    """Take the weighted mean of independent figures, each of which has an interval."""
     total = sum(weight for weight, _ in parts)
     shares = [(weight / total, figure) for weight, figure in parts]
     least, most = (sum(w * possible(f)[end] for w, f in shares) for end in (0, 1))
@@ -126,7 +131,7 @@ def _shift(
     z: float,
     test: Literal["two_standard_errors", "two_samples"],
 ) -> Shift:
-    """A standard error is read from a figure's interval, so it allows for families and repeats."""
+    """Compare two figures. Standard errors come from their intervals, so families count."""
     noisy = (before, after) if test == "two_samples" else (after,)
     if before.value is None or after.value is None or any(f.low is None for f in noisy):
         return Shift(before, after, Change(), "unknown", test)
@@ -146,7 +151,7 @@ def _shift(
 
 
 def _margins(figure: Figure) -> tuple[float, float]:
-    """How far its interval reaches below and above all that unknown rows allow."""
+    """Measure how far the interval extends below and above what unknown rows allow."""
     least, most = possible(figure)
     if figure.low is None or figure.high is None:
         return 0.0, 0.0

@@ -1,4 +1,4 @@
-"""What has changed since the shipped result, and what to do about it."""
+"""ChangeKind has changed since the shipped result, and what to do about it."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from typing import Literal
 from scaffolder.experiment import Experiment
 from scaffolder.history import comparable
 from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
-from scaffolder.history.comparable import Difference
+from scaffolder.history.comparable import SetupChange
 from scaffolder.history.entries import AppVersion, Entry, Look, Provenance, runs_among
 from scaffolder.history.shipped import (
     Scoring,
@@ -17,7 +17,7 @@ from scaffolder.history.shipped import (
     last_shipped,
     rescored,
     scorings_since,
-    successor,
+    shipped_arm,
 )
 from scaffolder.phrases import counted
 from scaffolder.verdict.amounts import change_text, figure_value
@@ -50,9 +50,9 @@ class Status:
     shipped: Scoring | None = None
     latest: Scoring | None = None
     """The last time that the shipped version was scored again."""
-    changes: list[Difference] = field(default_factory=list)
+    changes: list[SetupChange] = field(default_factory=list)
     """Since the shipped result."""
-    unmeasured: list[Difference] = field(default_factory=list)
+    unmeasured: list[SetupChange] = field(default_factory=list)
     """Since the shipped version was last scored."""
     shift: Shift | None = None
     findings: list[str] = field(default_factory=list)
@@ -66,10 +66,10 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     shipped = last_shipped(runs)
     if shipped is None:
         return Status(advice=["No result has been cleared to ship, so there is nothing to do."])
-    present = _with_last_snapshots(present, entries)
-    scorings, arm = scorings_since(shipped, runs), successor(shipped, present.arms)
+    present = _with_latest_versions(present, entries)
+    scorings, arm = scorings_since(shipped, runs), shipped_arm(shipped, present.arms)
     latest = scorings[-1]
-    reference = next(s for s in scorings if not any(comparable.of_grading(s.run, latest.run)))
+    reference = next(s for s in scorings if not any(comparable.grading_changes(s.run, latest.run)))
     shift = None
     if reference is not latest:
         same_metric = latest.run.metric_fingerprint == present.provenance.metric_fingerprint
@@ -101,7 +101,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     )
 
 
-def _with_last_snapshots(present: Present, entries: list[Entry]) -> Present:
+def _with_latest_versions(present: Present, entries: list[Entry]) -> Present:
     now, scored = present.provenance, [each for each in entries if not isinstance(each, Look)]
     app = [each.answered_by for each in scored if each.under_test == now.under_test]
     judge = [each.judge_answered_by for each in scored if each.judge == now.judge]
@@ -113,31 +113,31 @@ def _with_last_snapshots(present: Present, entries: list[Entry]) -> Present:
 
 
 def _newest(cached: list[str], recorded: list[list[str]]) -> list[str]:
-    """A preflight may be ahead of the record, and another machine's run ahead of this cache."""
+    """Choose the model version seen last. Either the cache or the history may be ahead."""
     if cached and cached not in recorded:
         return cached
     return next(filter(None, reversed(recorded)), [])
 
 
-def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[Difference]:
-    """The optimiser's reflection model shapes no answer of the app's, so it is not looked at."""
+def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[SetupChange]:
+    """Yield what has changed since a score. The optimiser's own model shapes no answer."""
     old, now, version = then.run, present.provenance, present.arms.get(arm or "")
     models = (then.arm.model, version.model) if version else None
-    yield from comparable.of_model(old, now, models)
-    yield from comparable.of_dspy(old, now)
-    yield from comparable.of_grading(old, now)
+    yield from comparable.model_changes(old, now, models)
+    yield from comparable.dspy_changes(old, now)
+    yield from comparable.grading_changes(old, now)
     if old.labels_fingerprint != now.labels_fingerprint:
-        yield Difference("labels", "there are new or changed labels")
+        yield SetupChange("labels", "there are new or changed labels")
     new = {n: c for n, c in present.categories.items() if not recorded_name(n, old.categories)}
     if new and len(old.categories) < MOST_CATEGORIES:
-        yield Difference("categories", f"there are new categories: {named(new)}")
+        yield SetupChange("categories", f"there are new categories: {named(new)}")
     if version and version.prompts != then.arm.prompts:
-        yield Difference("prompt", "the prompt files changed")
+        yield SetupChange("prompt", "the prompt files changed")
     if (age := datetime.now(UTC) - old.oldest_answer) >= MONTH:
-        yield Difference("age", f"a month has gone by: its answers are {age.days:,} days old")
+        yield SetupChange("age", f"a month has gone by: its answers are {age.days:,} days old")
 
 
-def _reevaluation(shipped: Scoring, arm: str, changes: list[Difference]) -> str:
+def _reevaluation(shipped: Scoring, arm: str, changes: list[SetupChange]) -> str:
     kinds, flags = list(dict.fromkeys(each.what for each in changes)), []
     if shipped.run.split == "holdout":
         flags += ["--split", "holdout"]
@@ -151,7 +151,7 @@ def _reevaluation(shipped: Scoring, arm: str, changes: list[Difference]) -> str:
 
 
 def _before_reevaluating(
-    shipped: Scoring, present: Present, arm: str | None, changes: list[Difference]
+    shipped: Scoring, present: Present, arm: str | None, changes: list[SetupChange]
 ) -> Iterator[str]:
     if not changes:
         yield "Mend the errors of the last run, and re-evaluate."
@@ -172,7 +172,7 @@ def _findings(
 ) -> Iterator[str]:
     run = latest.run
     if reference is not shipped:
-        why = comparable.clauses(list(comparable.of_grading(shipped.run, reference.run)))
+        why = comparable.clauses(list(comparable.grading_changes(shipped.run, reference.run)))
         score = figure_value(reference.arm.score, run.percent)
         yield (
             f"Scored again {reference}: {score}. That cannot be set against the cleared score, as "
@@ -185,5 +185,5 @@ def _findings(
             f"{change_text(shift.change, run.percent)} {_TESTS[shift.test]}, "
             f"{_OUTCOMES[shift.outcome]}."
         )
-        if shift.test != "paired" and (other := list(comparable.of_cases(reference.run, run))):
+        if shift.test != "paired" and (other := list(comparable.case_changes(reference.run, run))):
             yield f"Some of that may be the cases' doing: {comparable.clauses(other)}."

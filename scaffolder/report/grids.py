@@ -1,7 +1,6 @@
 """The tables of a report as rows of text, before any layout."""
 
 from scaffolder.phrases import counted, excerpt
-from scaffolder.report.wording import GATES, accuracy_cells
 from scaffolder.verdict.amounts import (
     bounds,
     change_text,
@@ -10,6 +9,7 @@ from scaffolder.verdict.amounts import (
     figure_value,
 )
 from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult, Result
+from scaffolder.verdict.wording.details import GATES, accuracy_cells
 
 MOST_SLICES = 8
 NUMBER_HEADER = ["arm", "value", "cases", "95% interval", "change", ""]
@@ -20,7 +20,7 @@ Grid = list[list[str]]
 
 
 def headline_numbers(result: Result) -> list[NumberResult]:
-    """Without an unfiltered rate that only repeats the metric."""
+    """List the numbers to show, without an unfiltered rate that only repeats the metric."""
     rows = [row[:-1] for row in number_grid(result.metric)]
     return [
         number
@@ -30,7 +30,7 @@ def headline_numbers(result: Result) -> list[NumberResult]:
 
 
 def number_grid(number: NumberResult) -> Grid:
-    """A row for each arm, under `NUMBER_HEADER`. A corrected one is followed by the judge's own."""
+    """Build a row for each arm, under `NUMBER_HEADER`, and the judge's own if it is corrected."""
     grid = []
     for arm, figure in number.figures.items():
         change = number.changes.get(arm)
@@ -41,7 +41,7 @@ def number_grid(number: NumberResult) -> Grid:
 
 
 def slice_grid(result: Result) -> Grid:
-    """The worst slices, under a header row."""
+    """Tabulate the worst slices, under a header row."""
     percent, several = result.metric.percent, len(result.comparisons) > 1
     changes = [f"{arm}'s change" if several else "change" for arm in result.comparisons]
     return [["slice", *result.arms, *changes]] + [
@@ -62,7 +62,7 @@ def slices_heading(result: Result) -> str:
 
 
 def gains_grid(result: Result) -> Grid:
-    """The dev gain beside the holdout's, under a header row. Empty unless both are known."""
+    """Tabulate the dev gain beside the holdout's. It is empty unless both are known."""
     gains, percent = result.subject and result.subject.gains, result.metric.percent
     if not gains:
         return []
@@ -82,7 +82,7 @@ def synthetic_heading(result: Result) -> str:
 
 
 def synthetic_numbers(result: Result) -> list[NumberResult]:
-    """The plan's numbers that select any synthetic case."""
+    """List the plan's numbers that select any synthetic case."""
     return [
         number
         for number in result.synthetic
@@ -92,7 +92,7 @@ def synthetic_numbers(result: Result) -> list[NumberResult]:
 
 
 def judge_grid(judge: JudgeResult) -> Grid:
-    """A row for each measure of agreement, under a header row. Empty without labels."""
+    """Tabulate the judge's agreement with people. It is empty without labels."""
     if judge.accuracy is None:
         return []
     columns = [accuracy_cells(each) for each in (judge.accuracy, *judge.by_arm.values())]
@@ -116,7 +116,7 @@ def _row(name: str, figure: Figure, change: Change | None, percent: bool) -> lis
 
 
 def _gain(change: Change, percent: bool) -> str:
-    """An optimisation records no interval."""
+    """Write a gain with its interval, if it has one. An optimisation records none."""
     return change_value(change, percent) if change.low is None else change_text(change, percent)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.git.baseline import Baseline
-from scaffolder.history.comparable import Difference, clauses, incomparable, predecessors
+from scaffolder.history.comparable import SetupChange, clauses, incomparable, with_previous
 from scaffolder.history.drift import Drift
 from scaffolder.history.entries import Entry, Look, Optimisation, Run
 from scaffolder.history.shipped import Scoring
@@ -15,9 +15,9 @@ from scaffolder.history.status import Status
 from scaffolder.phrases import counted, excerpt
 from scaffolder.report.grids import Grid
 from scaffolder.report.text import Line, aligned, join_blocks, section
-from scaffolder.report.wording import VERDICTS
 from scaffolder.store.run_records import Record
 from scaffolder.verdict.amounts import change_text, figure_value
+from scaffolder.verdict.wording.opening import VERDICTS
 
 VERSION = 1
 
@@ -25,7 +25,7 @@ _HEADER = ["run", "what", "arm", "commit", "before", "after", "change", "decisio
 
 
 def history_text(entries: list[Entry]) -> str:
-    """Oldest first. A mark on a row leads to the reason why it is not comparable."""
+    """Tabulate the runs, oldest first. A footnote says why one is not comparable."""
     if not entries:
         return "Nothing is on record yet. Run `python run_eval.py` first."
     grid, notes, reasons = [_HEADER], list[str](), []
@@ -57,8 +57,8 @@ def history_json(recorded: list[tuple[Entry, Record]]) -> dict[str, Any]:
     }
 
 
-def _compared(entries: list[Entry]) -> Iterator[tuple[Entry, str | None, list[Difference]]]:
-    for entry, earlier in predecessors(entries):
+def _compared(entries: list[Entry]) -> Iterator[tuple[Entry, str | None, list[SetupChange]]]:
+    for entry, earlier in with_previous(entries):
         if earlier is None or isinstance(entry, Look):
             yield entry, None, []
         else:
@@ -158,5 +158,5 @@ def _scoring(sample: Path) -> str:
 
 
 def _command(text: str) -> Line:
-    """On one line, however long, so that it can be pasted."""
+    """Put a command on one line, however long, so that it can be pasted."""
     return f"    {excerpt(text, 2000)}", None

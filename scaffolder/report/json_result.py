@@ -12,7 +12,7 @@ _COUNTS = ("numerator", "denominator")
 
 
 def as_json(result: Result) -> dict[str, Any]:
-    """An undefined number is None. Numbers are keyed by their names, under each arm."""
+    """Convert a result to plain data. An undefined number is None."""
     rest = _without(_plain(result), "case_names")
     run = _without(rest.pop("run"), "dev_gain")
     figures, changes = _by_arm(result.numbers)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.phrases import excerpt, inert
-from scaffolder.report import grids, wording
+from scaffolder.report import grids
 from scaffolder.report.grids import Grid
 from scaffolder.verdict.result import NumberResult, Result
+from scaffolder.verdict.wording import details, opening
 
 # GitHub makes links, mentions and emoji of these even when they are escaped, but never in code.
 _LIVE = r"[^\s`]*(?:@\w|#\d|://|www\.|:\w+:)[^\s`]*"
@@ -16,37 +17,37 @@ _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
 
 def render_markdown(result: Result) -> str:
-    """GitHub's dialect. Users' text never becomes markup, a link or a mention."""
+    """Write GitHub's Markdown. Users' text never becomes markup, a link or a mention."""
     return inert("\n\n".join(filter(None, _blocks(result)))) + "\n"
 
 
 def _blocks(result: Result) -> Iterator[str]:
-    yield f"## {_text(wording.title(result))}"
+    yield f"## {_text(opening.title(result))}"
     for comparison in result.comparisons.values():
-        yield f"### {_text(wording.headline(comparison))}"
-        yield _list(wording.reasons(result, comparison))
+        yield f"### {_text(opening.headline(comparison))}"
+        yield _list(opening.reasons(result, comparison))
     yield _section(grids.GAINS_HEADING, _table(grids.gains_grid(result)))
-    yield _section(grids.DRIFT_HEADING, _list(wording.drift_lines(result)))
+    yield _section(grids.DRIFT_HEADING, _list(details.drift_lines(result)))
     yield _numbers(grids.headline_numbers(result))
-    yield _section("Errors", _list(wording.error_lines(result)))
-    yield _section("Notes", _list(wording.note_lines(result)))
+    yield _section("Errors", _list(details.error_lines(result)))
+    yield _section("Notes", _list(details.note_lines(result)))
     if result.slices:
         yield _section(grids.slices_heading(result), _table(grids.slice_grid(result)))
-    yield _section("Cases", _list(wording.case_lines(result)))
+    yield _section("Cases", _list(details.case_lines(result)))
     if synthetic := grids.synthetic_numbers(result):
         yield _section(grids.synthetic_heading(result), _numbers(synthetic))
     for judge in result.judges:
-        yield f"#### {_text(wording.judge_heading(judge))}"
+        yield f"#### {_text(details.judge_heading(judge))}"
         yield _table(grids.judge_grid(judge))
-    lines = [f"{name}: {source}" for name, source in wording.sources(result).items()]
+    lines = [f"{name}: {source}" for name, source in details.sources(result).items()]
     yield _section(
-        "Run", _list([*lines, *wording.fairness_lines(result), wording.calls_line(result)])
+        "Run", _list([*lines, *details.fairness_lines(result), details.calls_line(result)])
     )
 
 
 def _numbers(numbers: Sequence[NumberResult]) -> str:
     rows = [
-        ["" if index else wording.number_heading(number), *row]
+        ["" if index else details.number_heading(number), *row]
         for number in numbers
         for index, row in enumerate(grids.number_grid(number))
     ]
@@ -69,7 +70,7 @@ def _table(grid: Grid) -> str:
 
 
 def _text(text: str, *, in_table: bool = False) -> str:
-    """Quoted names and whatever GitHub would link become code, and the rest is escaped."""
+    """Set quoted names and whatever GitHub would link as code, and escape the rest."""
     text = excerpt(text, 2000)
     parts, end = [], 0
     for match in _CODE.finditer(text):

@@ -23,7 +23,7 @@ class Reports:
         self._superseded = latest / "superseded"
 
     def withdraw(self) -> None:
-        """Call this before a run: however it ends, no earlier verdict can pass for its own."""
+        """Remove the latest report before a run, so that it cannot pass for the new one."""
         write_text(self._superseded, "".join(stored_ids(self._folder)[-1:]))
         self.page.unlink(missing_ok=True)
         self.summary.unlink(missing_ok=True)
@@ -49,7 +49,7 @@ class Reports:
         return self.keep(table.run.id, page)
 
     def keep(self, run_id: str, page: str) -> Path:
-        """The oldest pages make room. Their tables stay, so they can be drawn again."""
+        """Save a run's page and delete the oldest. Their tables stay, to be drawn again."""
         path = self._folder / STATE / "reports" / f"{run_id}.html"
         write_text(path, page)
         # Another run may be clearing the same pages.

@@ -11,12 +11,12 @@ from scaffolder.experiment import BUILT_IN, Computed, Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.history.metric_fingerprint import grader_fingerprints
-from scaffolder.report.wording import VERDICTS
 from scaffolder.row_functions import reads
 from scaffolder.store.table import Table
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.estimation.cells import Lineage
 from scaffolder.verdict.result import Result
+from scaffolder.verdict.wording.opening import VERDICTS
 
 _RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
 

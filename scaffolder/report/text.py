@@ -5,9 +5,10 @@ from textwrap import wrap
 from unicodedata import combining, east_asian_width
 
 from scaffolder.phrases import excerpt
-from scaffolder.report import grids, wording
+from scaffolder.report import grids
 from scaffolder.report.grids import Grid
 from scaffolder.verdict.result import JudgeResult, NumberResult, Result
+from scaffolder.verdict.wording import details, opening
 
 WIDTH = 100
 MOST_DISAGREEMENTS = 3
@@ -19,7 +20,7 @@ Line = tuple[str, str | None]
 
 
 def render_text(result: Result, *, colour: bool = False) -> str:
-    """The whole verdict, without a final newline. Only users' own text can be other than ASCII."""
+    """Write the whole verdict, with no final newline. All but users' own text is ASCII."""
     return join_blocks(_blocks(result), colour=colour)
 
 
@@ -29,43 +30,43 @@ def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:
 
 
 def _blocks(result: Result) -> Iterator[list[Line]]:
-    sources = [list(source) for source in wording.sources(result).items()]
-    yield [_heading(wording.title(result)), *aligned(sources)]
+    sources = [list(source) for source in details.sources(result).items()]
+    yield [_heading(opening.title(result)), *aligned(sources)]
     yield _numbers(grids.headline_numbers(result))
     for comparison in result.comparisons.values():
-        headline = (_clean(wording.headline(comparison)), wording.tone(comparison))
-        yield [headline, *_wrapped(wording.reasons(result, comparison))]
+        headline = (_clean(opening.headline(comparison)), opening.tone(comparison))
+        yield [headline, *_wrapped(opening.reasons(result, comparison))]
     if gains := grids.gains_grid(result):
         yield [_heading(grids.GAINS_HEADING), *aligned(gains)]
-    yield section(grids.DRIFT_HEADING, wording.drift_lines(result))
+    yield section(grids.DRIFT_HEADING, details.drift_lines(result))
     if result.slices:
         yield [_heading(grids.slices_heading(result)), *aligned(grids.slice_grid(result))]
-    yield section("Cases", wording.case_lines(result))
+    yield section("Cases", details.case_lines(result))
     if synthetic := grids.synthetic_numbers(result):
         lines: list[Line] = [(f"  {text}", None) for text, _ in _numbers(synthetic)]
         yield [_heading(grids.synthetic_heading(result)), *lines]
     yield from (_judge(result, judge) for judge in result.judges)
-    yield section("Errors", wording.error_lines(result))
-    yield section("Notes", wording.note_lines(result))
-    yield [(_clean(x), None) for x in (*wording.fairness_lines(result), wording.calls_line(result))]
+    yield section("Errors", details.error_lines(result))
+    yield section("Notes", details.note_lines(result))
+    yield [(_clean(x), None) for x in (*details.fairness_lines(result), details.calls_line(result))]
 
 
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
-    """Aligned as one table, though each number has its own heading."""
+    """Align the numbers as one table, though each has its own heading."""
     tables = [grids.number_grid(number) for number in numbers]
     rows = iter(aligned([row for table in tables for row in table], right=(1, 2)))
     lines = []
     for number, table in zip(numbers, tables, strict=True):
-        lines += [_heading(wording.number_heading(number)), *(next(rows) for _ in table)]
+        lines += [_heading(details.number_heading(number)), *(next(rows) for _ in table)]
     return lines
 
 
 def _judge(result: Result, judge: JudgeResult) -> list[Line]:
-    lines = [_heading(wording.judge_heading(judge)), *aligned(grids.judge_grid(judge))]
+    lines = [_heading(details.judge_heading(judge)), *aligned(grids.judge_grid(judge))]
     shown = judge.disagreements[:MOST_DISAGREEMENTS]
     if shown:
         lines.append((f"  Disagreements ({len(shown)} of {judge.disagreed:,}):", None))
-    return lines + _wrapped(f"  {wording.disagreement_line(result, each)}" for each in shown)
+    return lines + _wrapped(f"  {details.disagreement_line(result, each)}" for each in shown)
 
 
 def section(heading: str, sentences: Iterable[str]) -> list[Line]:
@@ -93,7 +94,7 @@ def _wrapped(sentences: Iterable[str]) -> list[Line]:
 
 
 def aligned(grid: Grid, right: Sequence[int] = ()) -> list[Line]:
-    """A row that ends in a remark after empty cells does not pad them."""
+    """Pad a table into columns. Empty cells before a closing remark are not padded."""
     grid = [[_clean(cell) for cell in row] for row in grid]
     widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
     lines: list[Line] = []

@@ -9,7 +9,7 @@ NOT_AVAILABLE = "n/a"
 
 
 def amount(value: float | None, percent: bool) -> str:
-    """`70.0%` or `1.25`. A share is never rounded to 0% or 100% unless it is that."""
+    """Write `70.0%` or `1.25`. A share is never rounded to 0% or 100% unless it is that."""
     if value is None:
         return NOT_AVAILABLE
     if not percent:
@@ -20,17 +20,17 @@ def amount(value: float | None, percent: bool) -> str:
 
 
 def threshold(value: float, percent: bool) -> str:
-    """A figure from the plan, without rounding: `5%`."""
+    """Write a figure from the plan without rounding it: `5%`."""
     return f"{100 * value:.10g}%" if percent else f"{value:,.10g}"
 
 
 def margin(value: float, percent: bool) -> str:
-    """The size of a difference: `10 points`."""
+    """Write the size of a difference: `10 points`."""
     return counted(round(100 * value, 2), "point") if percent else plain(value)
 
 
 def signed(value: float | None, percent: bool) -> str:
-    """A difference without its unit: `+5.9`. A small one keeps a digit, so its side shows."""
+    """Write a difference: `+5.9`. A small one keeps a digit, so that its sign shows."""
     if value is None:
         return NOT_AVAILABLE
     if abs(value) < 1e-12:
@@ -41,7 +41,7 @@ def signed(value: float | None, percent: bool) -> str:
 
 
 def plain(value: float) -> str:
-    """Three significant digits, or all those before the point."""
+    """Keep three significant digits, or all those before the point."""
     if value == round(value):
         return f"{round(value):,}"
     decimals = max(2 - floor(log10(abs(value))), 0)
@@ -49,14 +49,14 @@ def plain(value: float) -> str:
 
 
 def figure_value(figure: Figure, percent: bool) -> str:
-    """The value, or the range that unknown rows leave it in."""
+    """Write the value, or the range that unknown rows leave it in."""
     if figure.least != figure.most:
         return f"{amount(figure.least, percent)} to {amount(figure.most, percent)}"
     return amount(figure.value if figure.least is None else figure.least, percent)
 
 
 def figure_beside(figure: Figure, percent: bool, *limits: float | None) -> str:
-    """With more digits if rounding would make it look equal to a limit that it misses."""
+    """Write the value, with more digits if it would look equal to a limit that it misses."""
     text = figure_value(figure, percent)
     alike = any(limit is not None and amount(limit, percent) == text for limit in limits)
     if not alike or figure.value is None or figure.least is not None:
@@ -65,7 +65,7 @@ def figure_beside(figure: Figure, percent: bool, *limits: float | None) -> str:
 
 
 def figure_counts(figure: Figure) -> str:
-    """`28 of 40`, or nothing for a number that is not a ratio."""
+    """Write `28 of 40`, or nothing for a number that is not a ratio."""
     if figure.numerator is None or figure.denominator is None:
         return ""
     parts = (figure.numerator, figure.denominator)
@@ -77,14 +77,14 @@ def _count(value: float) -> str:
 
 
 def bounds(low: float | None, high: float | None, percent: bool) -> str:
-    """A value's interval: `[54.6%, 82.4%]`."""
+    """Write a value's interval: `[54.6%, 82.4%]`."""
     if low is None or high is None:
         return "[too few cases]"
     return f"[{amount(low, percent)}, {amount(high, percent)}]"
 
 
 def change_value(change: Change, percent: bool) -> str:
-    """`+20.0 points`, or the range that unknown rows leave it in."""
+    """Write `+20.0 points`, or the range that unknown rows leave the change in."""
     if change.least != change.most:
         text = f"{signed(change.least, percent)} to {signed(change.most, percent)}"
     elif change.delta is None and change.least is None:
@@ -95,19 +95,19 @@ def change_value(change: Change, percent: bool) -> str:
 
 
 def change_bounds(change: Change, percent: bool) -> str:
-    """A difference's interval: `[+5.1, +34.9]`."""
+    """Write a difference's interval: `[+5.1, +34.9]`."""
     if change.low is None or change.high is None:
         return "" if change.delta is None else "[too few cases]"
     return f"[{signed(change.low, percent)}, {signed(change.high, percent)}]"
 
 
 def change_text(change: Change, percent: bool) -> str:
-    """`+20.0 points [+5.1, +34.9]`."""
+    """Write a change with its interval: `+20.0 points [+5.1, +34.9]`."""
     return f"{change_value(change, percent)} {change_bounds(change, percent)}".rstrip()
 
 
 def budget(number: NumberResult) -> str:
-    """`at most 5%`, or nothing for a number that is not a gate."""
+    """Write a gate's limits, as in `at most 5%`, or nothing for any other number."""
     limits = {"at least": number.at_least, "at most": number.at_most}
     return " and ".join(
         f"{side} {threshold(limit, number.percent)}"

@@ -31,7 +31,7 @@ MOST_DISAGREEMENTS = 100
 def slices_of(
     table: Table, cases: Sequence[Case], metric: Series, arm: str
 ) -> tuple[list[Slice], int]:
-    """The slices on which `arm` did worst, worst first, and the number of the others."""
+    """List the slices on which `arm` did worst, worst first, and count the others."""
     counted = np.logical_or.reduce(
         [seen.rows.by_case(seen.rows.selected).any(axis=1) for seen in metric.arms.values()]
     )
@@ -51,7 +51,7 @@ def slices_of(
 
 
 def flips_of(series: Series, arm: str, cases: Sequence[Case], sealed: bool) -> Flips:
-    """Among the rows that are known in both arms."""
+    """Find the cases that got better or worse, among the rows that are known in both arms."""
     estimator, pair = series.estimator, (series.baseline, series.arms[arm])
     if not isinstance(estimator, SumEstimator):
         return Flips()
@@ -87,7 +87,7 @@ def _groups(cases: Sequence[Case], indices: Sequence[int], field: str) -> dict[s
 
 
 def _rank(part: Series, arm: str) -> tuple[float, float]:
-    """By the arm's worst-case change, then its value. A slice where it has no value is first."""
+    """Order slices by the arm's worst-case change, then its value. One with no value is first."""
     sign, own = 1 if part.number.rises else -1, part.arms[arm].scenarios
     old = part.estimator.value(part.baseline.known)
     new = part.estimator.value(own.least if part.number.rises else own.most)
@@ -127,7 +127,7 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
 
 
 def _error_groups(rows: ArmRows, sealed: bool) -> list[ErrorGroup]:
-    """A sealed table gives no message, since any of them may quote a case."""
+    """Group errors by kind. A sealed table gives no message, since any may quote a case."""
     messages: dict[str, list[str]] = defaultdict(list)
     for _, errors in sorted(rows.errors.items()):
         first_of_kind = {error.kind: error for error in reversed(errors)}
@@ -146,7 +146,7 @@ def _error_groups(rows: ArmRows, sealed: bool) -> list[ErrorGroup]:
 def shown_ids(
     arms: Iterable[ArmResult], comparisons: Iterable[Comparison], judges: Iterable[JudgeResult]
 ) -> Iterator[str]:
-    """The cases that a report may mention."""
+    """Yield the ids of the cases that a report may mention."""
     for arm in arms:
         yield from arm.varying_ids[:MOST_NAMED]
     for comparison in comparisons:
@@ -157,7 +157,7 @@ def shown_ids(
 
 
 def names_of(cases: Sequence[Case], ids: Iterable[str]) -> dict[str, str]:
-    """By id, the start of whichever input best tells these cases apart."""
+    """Name each case by the start of whichever input best tells these cases apart."""
     wanted = set(filter(is_made_up, ids))
     listed = [case for case in cases if case.id in wanted]
     choices = [

@@ -11,14 +11,13 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Column, Measure, Number
 from scaffolder.row_functions import USAGE
 from scaffolder.store.table import Label, Table
-from scaffolder.verdict import sentences
 from scaffolder.verdict.breakdown import describe_arm, flips_of, names_of, shown_ids, slices_of
-from scaffolder.verdict.decision_rule import Rule, Ruling
+from scaffolder.verdict.decision_rule import DecisionRule, shortfall
 from scaffolder.verdict.estimation.cells import Lineage
+from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence, EvidenceReader
 from scaffolder.verdict.estimation.figures import reaches
 from scaffolder.verdict.estimation.series import Series
-from scaffolder.verdict.gates import shortfall
 from scaffolder.verdict.result import (
     Change,
     Comparison,
@@ -30,17 +29,16 @@ from scaffolder.verdict.result import (
     JudgeResult,
     NumberResult,
     Result,
+    Settle,
     Slice,
     Standing,
     Verdict,
 )
-from scaffolder.verdict.sentences import notes_on, ranking_note
 from scaffolder.verdict.stats.judge_statistics import Agreement, judge_agreement
-
-OVERFITTED = (
-    "It is rejected as overfitted: the holdout rules out the gain seen on dev. Keep the baseline, "
-    "and add varied dev cases before choosing again."
-)
+from scaffolder.verdict.stats.power import MOST_UNITS
+from scaffolder.verdict.stats.settle import what_would_settle
+from scaffolder.verdict.wording import reasons
+from scaffolder.verdict.wording.caveats import notes_on, ranking_note
 
 FEWEST_FOR_AN_ARM = 20
 GOOD_KAPPA = 0.6
@@ -109,69 +107,65 @@ class _Comparer:
     judges: Sequence[JudgeResult]
 
     def comparison(self, arm: str, metric: Evidence) -> Comparison:
-        table, measure = self.table, self.measure
-        untrusted = [judge.column for judge in self.judges if judge.standing == "chance"]
-        unit = "cases" if table.resampled_by == "case" else f"`{table.resampled_by}` families"
-        rule = Rule(measure, self.evidence, arm, unit, untrusted)
-        ruling = rule.apply()
-        doubts = [*table.run.doubts.get(table.baseline.name, ()), *table.run.doubts.get(arm, ())]
-        if doubts:
-            return self._without_figures(arm, metric, "no_verdict", list(dict.fromkeys(doubts)))
-        if arm in table.run.unchanged:
-            return self._without_figures(arm, metric, "unchanged", [sentences.UNCHANGED])
-        if ruling.verdict == "no_worse" and arm in table.run.unproven:
-            ruling = Ruling("no_verdict", [table.run.unproven[arm], *ruling.blockers])
-        next_steps, settle = [], None
-        if ruling.verdict == "no_verdict":
-            next_steps += sentences.remedies(table, arm)
-        gains = gains_of(table, metric.result, arm, ruling.verdict)
-        if gains and gains.overfitted:
-            next_steps.append(OVERFITTED)
-        elif ruling.verdict == "inside_noise":
-            settle = sentences.settle_of(metric, arm, measure)
-            next_steps.append(sentences.settle_advice(metric, arm, measure, settle))
-        if table.sealed:
-            next_steps += sentences.holdout_advice(table, measure, self.slices, arm)
-        blockers = [*ruling.blockers, *table.run.dev_blockers] or _split_blockers(table)
-        ready = not ruling.blockers and table.run.split == "dev" and table.run.has_holdout
-        if ready:
-            choice = "" if arm == "candidate" else f" --arm {arm}"
-            next_steps.append(f"Run `python run_eval.py --split holdout{choice}`.")
-        return Comparison(
+        """Decide on one arm. What the run found out about its fairness comes before the figures."""
+        run = self.table.run
+        doubts = [*run.doubts.get(self.table.baseline.name, ()), *run.doubts.get(arm, ())]
+        undecided = Comparison(
             arm=arm,
-            verdict=ruling.verdict,
-            ship=not blockers,
-            ready_for_holdout=ready,
-            change=metric.result.changes[arm],
-            blockers=blockers,
-            cautions=[
-                *sentences.judge_cautions(self.evidence, self.judges),
-                *sentences.correction_cautions(self.evidence, arm),
-                *rule.cautions(),
-                *sentences.gate_cautions(self.evidence, arm),
-                *sentences.synthetic_cautions(self.synthetic, arm),
-            ],
-            advice=next_steps,
-            flips=flips_of(self.by_case, arm, self.cases, table.sealed),
-            settle=settle,
-            gains=gains,
-        )
-
-    def _without_figures(
-        self, arm: str, metric: Evidence, verdict: Verdict, blockers: list[str]
-    ) -> Comparison:
-        """Give a verdict that follows from how the run went, whatever the figures say."""
-        unchanged = verdict == "unchanged"
-        return Comparison(
-            arm=arm,
-            verdict=verdict,
+            verdict="no_verdict",
             ship=False,
             ready_for_holdout=False,
             change=metric.result.changes[arm],
-            blockers=blockers,
-            cautions=list(sentences.gates_broken_already(self.evidence, arm)) if unchanged else [],
-            advice=sentences.remedies(self.table, arm),
+            blockers=list(dict.fromkeys(doubts)),
+            cautions=[],
+            advice=reasons.remedies(self.table, arm),
             flips=flips_of(self.by_case, arm, self.cases, self.table.sealed),
+        )
+        if doubts:
+            return undecided
+        if arm in run.unchanged:
+            cautions = list(reasons.gates_broken_already(self.evidence, arm))
+            return replace(
+                undecided, verdict="unchanged", blockers=[reasons.UNCHANGED], cautions=cautions
+            )
+        return self._by_figures(undecided, metric)
+
+    def _by_figures(self, undecided: Comparison, metric: Evidence) -> Comparison:
+        table, measure, arm = self.table, self.measure, undecided.arm
+        rule = DecisionRule(measure, self.evidence, arm, untrusted_columns(self.judges))
+        ruling = rule.apply()
+        verdict, blockers = ruling.verdict, reasons.blockers(ruling, table, measure)
+        if verdict == "no_worse" and arm in table.run.unproven:
+            verdict, blockers = "no_verdict", [table.run.unproven[arm], *blockers]
+        ready = not blockers and table.run.split == "dev" and table.run.has_holdout
+        blockers = [*blockers, *table.run.dev_blockers] or reasons.split_blockers(table)
+        advice, settle = list(undecided.advice) if verdict == "no_verdict" else [], None
+        gains = gains_of(table, metric.result, arm, verdict)
+        if gains and gains.overfitted:
+            advice.append(reasons.OVERFITTED)
+        elif verdict == "inside_noise":
+            settle = settle_of(metric, arm, measure)
+            advice.append(reasons.settle_advice(metric, arm, measure, settle))
+        if table.sealed:
+            advice += reasons.holdout_advice(table, measure, self.slices, arm)
+        if ready:
+            advice.append(reasons.holdout_command(arm))
+        return replace(
+            undecided,
+            verdict=verdict,
+            ship=not blockers,
+            ready_for_holdout=ready,
+            blockers=blockers,
+            cautions=[
+                *reasons.judge_cautions(self.evidence, self.judges),
+                *reasons.correction_cautions(self.evidence, arm),
+                *(reasons.objection_text(each, table, measure) for each in rule.waived_doubts()),
+                *reasons.gate_cautions(self.evidence, arm),
+                *reasons.synthetic_cautions(self.synthetic, arm),
+            ],
+            advice=advice,
+            settle=settle,
+            gains=gains,
         )
 
 
@@ -193,14 +187,6 @@ def _reported(evidence: Evidence) -> NumberResult:
     return replace(result, figures=figures, direction_known=evidence.number.direction != "unknown")
 
 
-def _split_blockers(table: Table) -> list[str]:
-    if table.run.split == "recent":
-        return ["A sample of recent inputs measures drift, and never ships a change."]
-    if table.run.split == "dev" and table.run.has_holdout:
-        return ["It passes on dev, but only the holdout can ship it."]
-    return []
-
-
 def _refuse_repeated_names(measure: Measure) -> None:
     name, count = Counter(number.name for number in measure.numbers).most_common(1)[0]
     if count > 1:
@@ -208,7 +194,10 @@ def _refuse_repeated_names(measure: Measure) -> None:
 
 
 def gains_of(table: Table, metric: NumberResult, arm: str, verdict: Verdict) -> Gains | None:
-    """Overfitted: the holdout shows no gain, and its interval rules out the one seen on dev."""
+    """Set the holdout's gain beside dev's.
+
+    An arm is overfitted if the holdout shows no gain, and its interval rules out dev's.
+    """
     stored = dict(table.run.dev_gain or {})
     if stored.pop("metric", None) != metric.name:
         return None
@@ -226,6 +215,38 @@ def gains_of(table: Table, metric: NumberResult, arm: str, verdict: Verdict) -> 
     refuted = best is not None and promised > 0 and not reaches(sign * best, promised)
     failed = verdict in ("inside_noise", "worse")
     return Gains(dev=dev, holdout=holdout, overfitted=failed and refuted and not dev.caveat)
+
+
+def settle_of(metric: Evidence, arm: str, measure: Measure) -> Settle | None:
+    """Size a run that would detect the difference seen, or `min_effect` if that is larger."""
+    series, change = metric.series, metric.contrasts[arm].change
+    estimator, pair = series.estimator, (series.baseline.known, series.arms[arm].known)
+    if not isinstance(estimator, SumEstimator) or change.delta is None or change.raw:
+        return None
+    effect = max(abs(change.delta), measure.min_effect)
+    if measure.aim == "no_worse":
+        gain = change.delta if series.number.rises else -change.delta
+        effect = abs(measure.min_effect + gain)
+    repeats = range(pair[0].repeats) if pair[0].repeats > 1 else ()
+    found = what_would_settle(
+        estimator.totals(pair[0]),
+        estimator.totals(pair[1]),
+        estimator.quantity,
+        effect=effect,
+        comparisons=len(series.arms) - 1,
+        by_repeat=[
+            (estimator.totals(pair[0].of_repeat(n)), estimator.totals(pair[1].of_repeat(n)))
+            for n in repeats
+        ],
+    )
+    if found is None or found.units >= MOST_UNITS or effect < 1e-12:
+        return None
+    cases = round(found.units * pair[0].cases / len(estimator.totals(pair[0])))
+    return Settle(effect=effect, cases=cases, repeats=found.repeats)
+
+
+def untrusted_columns(judges: Sequence[JudgeResult]) -> list[str]:
+    return [judge.column for judge in judges if judge.standing == "chance"]
 
 
 def assess_judges(table: Table) -> list[JudgeResult]:
@@ -252,7 +273,7 @@ def _assess(table: Table, column: str) -> JudgeResult:
 
 
 def _standing(agreement: Agreement) -> Standing:
-    """Failing to beat chance condemns a judge only if the labels also rule out a good one."""
+    """Rate a judge. It counts as chance only if the labels also rule out a good judge."""
     if not agreement.labels:
         return "unvalidated"
     if agreement.beats_chance:

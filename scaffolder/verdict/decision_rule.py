@@ -1,55 +1,86 @@
-"""The rule that turns one arm's evidence into a verdict.
+"""The rule that turns one arm's evidence into a verdict. `wording.reasons` puts it into words.
 
 It is applied twice, with the unknown rows against the arm and for it. Harm that shows even in the
 best case stands. Anything else stands only if both cases agree.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from scaffolder.experiment import Measure
-from scaffolder.phrases import counted
-from scaffolder.verdict.amounts import budget, change_text, figure_beside, margin, signed, threshold
+from scaffolder.experiment import Measure, cases_needed
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at
 from scaffolder.verdict.estimation.series import Series
-from scaffolder.verdict.gates import shortfall
 from scaffolder.verdict.result import HARMS, Verdict
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR, Difference
 
+Reason = Literal[
+    "direction_unknown",
+    "judge_untrusted",
+    "not_measured",
+    "gate_broken",
+    "gate_has_too_few_cases",
+    "worse",
+    "no_interval",
+    "loss_not_ruled_out",
+    "none_differ",
+    "too_few_differ",
+    "could_be_chance",
+    "misses_target",
+    "flattered_by_silence",
+    "coverage_fell",
+    "coverage_may_fall",
+    "coverage_doubt_waived",
+]
+
+_GRAVEST_FIRST: list[Verdict | None] = [*HARMS, "no_verdict", "inside_noise", None]
 _COVERAGE_MARGIN = 0.05
-
-
-def allowed_fall(measure: Measure, metric: Series, coverage: Series) -> float:
-    """How far coverage may fall: `min_effect`, unless that is in another unit, such as seconds."""
-    is_fraction = metric.percent or (metric.score and metric.baseline.ranges[0].most <= 1)
-    return measure.min_effect if coverage.percent == is_fraction else _COVERAGE_MARGIN
 
 
 @dataclass(frozen=True)
 class Objection:
-    """A reason not to ship, and the verdict that it forces, if any."""
+    """A reason not to ship, found in one arm's figure for one number.
 
-    text: str
+    `Objection("worse", metric, "candidate", "worse")` forces the verdict `worse`. One without a
+    verdict, such as `misses_target`, blocks an arm that may still be `better`.
+    """
+
+    reason: Reason
+    evidence: Evidence
+    arm: str
     verdict: Verdict | None = None
+    _: KW_ONLY
+    column: str = ""
+    """The judged column whose judge is not trusted."""
+    cases: int = 0
+    needed: int = 0
+    """For too few cases: how many there are, and how many it takes."""
+    allowed: float = 0.0
+    lowest: float | None = None
+    """For coverage: the fall that is allowed, and the low end of its change."""
+
+    @property
+    def key(self) -> tuple[Reason, str]:
+        return self.reason, self.evidence.number.name
 
 
 @dataclass(frozen=True)
 class Ruling:
     verdict: Verdict
-    blockers: list[str]
+    objections: list[Objection]
+    hangs_between: "tuple[Ruling, Ruling] | None" = None
+    """The rulings in the worst and the best case of the unknown rows, if they disagree."""
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     measure: Measure
     evidence: Sequence[Evidence]
     arm: str
-    unit: str
-    """The plural of what is resampled."""
     untrusted: Collection[str]
     """The judged columns whose judge is no better than chance."""
 
@@ -59,22 +90,19 @@ class Rule:
             return best
         verdicts = {worst.verdict, best.verdict}
         agreed = len(verdicts) == 1 or verdicts == {"no_worse", "better"}
-        if agreed and bool(worst.blockers) == bool(best.blockers):
+        if agreed and bool(worst.objections) == bool(best.objections):
             return worst
-        doubt = (
-            f"It hangs on rows that errors left unknown: at worst {_outcome(worst)}, "
-            f"at best {_outcome(best)}."
-        )
-        certain = [text for text in best.blockers if text in worst.blockers]
-        return Ruling("no_verdict", [doubt, *certain])
+        even_at_best = {each.key for each in best.objections}
+        certain = [each for each in worst.objections if each.key in even_at_best]
+        return Ruling("no_verdict", certain, hangs_between=(worst, best))
 
-    def cautions(self) -> Iterator[str]:
-        """The doubt about coverage that does not block, since no case shows a loss."""
+    def waived_doubts(self) -> Iterator[Objection]:
+        """Yield the doubt about coverage that does not block, since no case shows a loss."""
         for each in self.evidence:
             if each.role == "coverage" and not each.number.is_gate and self.arm in each.contrasts:
-                doubt = self._doubt(each, self._gain(each, best_case=False))
+                doubt = self._coverage_doubt(each, self._gain(each, best_case=False))
                 if doubt and self._loses_none(each, best_case=False):
-                    yield f"No case lost coverage, but they are few. {doubt}"
+                    yield replace(doubt, reason="coverage_doubt_waived")
 
     @property
     def _metric(self) -> Evidence:
@@ -84,44 +112,42 @@ class Rule:
         objections = [
             found for each in self.evidence for found in self._objections(each, best_case)
         ]
-        order: list[Verdict | None] = [*HARMS, "no_verdict", "inside_noise", None]
-        objections.sort(key=lambda objection: order.index(objection.verdict))
+        objections.sort(key=lambda objection: _GRAVEST_FIRST.index(objection.verdict))
         verdict = objections[0].verdict if objections else None
         if verdict is None:
             verdict = "better" if self._gain(self._metric, best_case).direction > 0 else "no_worse"
-        return Ruling(verdict, list(dict.fromkeys(each.text for each in objections)))
+        return Ruling(verdict, objections)
 
     def _objections(self, evidence: Evidence, best_case: bool) -> Iterator[Objection]:
         number = evidence.number
         compared = evidence.role == "metric" or (evidence.role == "coverage" and not number.is_gate)
         if not (compared or number.is_gate):
             return
-        if reason := self._why_unmeasured(evidence, compared):
-            yield Objection(reason, "no_verdict")
+        if unmeasured := self._unmeasured(evidence, compared):
+            yield unmeasured
             return
         if number.is_gate:
             yield from self._gate(evidence, best_case)
         if evidence.role == "metric":
             yield from self._win(evidence, self._gain(evidence, best_case))
-            yield from self._act_at(evidence, best_case)
+            yield from self._target(evidence, best_case)
             yield from self._silence(evidence)
         elif compared:
             yield from self._coverage(evidence, best_case)
 
-    def _why_unmeasured(self, evidence: Evidence, compared: bool) -> str | None:
-        name, baseline = evidence.number.name, next(iter(evidence.figures))
+    def _unmeasured(self, evidence: Evidence, compared: bool) -> Objection | None:
         if compared and evidence.number.direction == "unknown":
-            return f"It is not clear whether a higher `{name}` is better. Set `higher_is_better`."
+            return Objection("direction_unknown", evidence, self.arm, "no_verdict")
         for column in evidence.judged_by:
             if column in self.untrusted:
-                return f"`{name}` rests on the judge of `{column}`, which is no better than chance."
-        for arm in (self.arm, baseline) if compared else (self.arm,):
-            if (figure := evidence.figures[arm]).value is None:
-                return f"`{name}` is not measured for {arm}: {figure.reason}."
+                return Objection("judge_untrusted", evidence, self.arm, "no_verdict", column=column)
+        for arm in (self.arm, next(iter(evidence.figures))) if compared else (self.arm,):
+            if evidence.figures[arm].value is None:
+                return Objection("not_measured", evidence, arm, "no_verdict")
         return None
 
     def _gain(self, evidence: Evidence, best_case: bool) -> Difference:
-        """The change in the best or the worst case, turned so that more is better."""
+        """Take the change in the best or the worst case, turned so that more is better."""
         contrast, rises = evidence.contrasts[self.arm], evidence.number.rises
         found = contrast.most if best_case == rises else contrast.least
         if rises:
@@ -130,85 +156,62 @@ class Rule:
         return replace(found, value=value, low=low, high=high)
 
     def _gate(self, evidence: Evidence, best_case: bool) -> Iterator[Objection]:
-        number, figure = evidence.number, evidence.figures[self.arm]
-        gate = gate_of(number, figure)
+        gate = gate_of(evidence.number, evidence.figures[self.arm])
         if gate == "broken" or (gate == "in_doubt" and not best_case):
-            value = figure_beside(figure, evidence.series.percent, number.at_least, number.at_most)
-            purpose = f" What it guards against: {number.blocks}" if number.blocks else ""
-            yield Objection(
-                f"`{number.name}` is {value}, and must be {budget(evidence.result)}.{purpose}",
-                "coverage_fell" if evidence.role == "coverage" else "guardrail_broken",
-            )
+            harm: Verdict = "coverage_fell" if evidence.role == "coverage" else "guardrail_broken"
+            yield Objection("gate_broken", evidence, self.arm, harm)
         elif short := shortfall(evidence, self.arm, best_case=best_case):
+            cases, needed = short
             yield Objection(
-                f"`{number.name}` counts only {counted(short[0], 'case')}, and it takes {short[1]} "
-                f"to show that it is {budget(evidence.result)}. Add cases that it counts."
+                "gate_has_too_few_cases", evidence, self.arm, cases=cases, needed=needed
             )
 
     def _win(self, metric: Evidence, gain: Difference) -> Iterator[Objection]:
-        name, allowed = metric.number.name, self.measure.min_effect
-        aims_no_worse = self.measure.aim == "no_worse"
+        allowed, aims_no_worse = self.measure.min_effect, self.measure.aim == "no_worse"
         if gain.direction > 0 or (aims_no_worse and gain.low is not None and gain.low > -allowed):
             return
         if gain.direction < 0:
-            yield Objection(f"`{name}` is worse beyond noise: {self._change(metric)}.", "worse")
+            yield Objection("worse", metric, self.arm, "worse")
             return
+        reason: Reason = "could_be_chance"
         if gain.low is None or gain.high is None:
-            text = f"There are too few {self.unit} to put an interval on `{name}`."
+            reason = "no_interval"
         elif aims_no_worse:
-            loss = margin(allowed, metric.series.percent)
-            text = f"A loss of {loss} in `{name}` is not ruled out."
-        elif not gain.differing:
-            text = f"Nothing shows a gain in `{name}`: the arms are level on all {self.unit}."
+            reason = "loss_not_ruled_out"
         elif gain.differing < SIGN_TEST_FLOOR:
-            text = (
-                f"The arms differ on only {gain.differing} of the {self.unit}, "
-                f"and a winner needs {SIGN_TEST_FLOOR}."
-            )
-        else:
-            text = f"The change in `{name}` could be chance: its interval includes zero."
-        yield Objection(text, "inside_noise")
+            reason = "too_few_differ" if gain.differing else "none_differ"
+        yield Objection(
+            reason, metric, self.arm, "inside_noise", cases=gain.differing, needed=SIGN_TEST_FLOOR
+        )
 
-    def _act_at(self, metric: Evidence, best_case: bool) -> Iterator[Objection]:
-        figure, rises = metric.figures[self.arm], metric.number.rises
-        if not meets_act_at(self.measure, extreme(figure, highest=best_case == rises)):
-            percent, level = metric.series.percent, self.measure.act_at
-            yield Objection(
-                f"`{metric.number.name}` is {figure_beside(figure, percent, level)}, and `act_at` "
-                f"asks for {threshold(level, percent)} or {'more' if rises else 'less'}."
-            )
+    def _target(self, metric: Evidence, best_case: bool) -> Iterator[Objection]:
+        value = extreme(metric.figures[self.arm], highest=best_case == metric.number.rises)
+        if not meets_act_at(self.measure, value):
+            yield Objection("misses_target", metric, self.arm)
 
     def _silence(self, metric: Evidence) -> Iterator[Objection]:
-        """A filter with no coverage number. `check` refuses it, but never sees a Python measure."""
+        """Catch a filter with no coverage number, which `check` cannot see in a Python measure."""
         baseline, own = metric.series.baseline, metric.series.arms[self.arm]
         surely = baseline.rows.selected & ~baseline.unsure
         if self.measure.coverage is None and own.rows.selected.sum() < surely.sum():
-            yield Objection(
-                f"`{metric.number.name}` counts fewer rows for {self.arm} than for the baseline, "
-                "so silence may flatter it. Add a coverage number."
-            )
+            yield Objection("flattered_by_silence", metric, self.arm)
 
     def _coverage(self, coverage: Evidence, best_case: bool) -> Iterator[Objection]:
-        name, gain = coverage.number.name, self._gain(coverage, best_case)
+        gain = self._gain(coverage, best_case)
+        doubt = self._coverage_doubt(coverage, gain)
         if gain.direction < 0:
-            text = f"Coverage (`{name}`) fell beyond noise: {self._change(coverage)}."
-            yield Objection(text, "coverage_fell")
-        elif (doubt := self._doubt(coverage, gain)) and not self._loses_none(coverage, best_case):
-            yield Objection(f"{doubt} Add cases, or give coverage an `at_least`.")
+            yield Objection("coverage_fell", coverage, self.arm, "coverage_fell")
+        elif doubt and not self._loses_none(coverage, best_case):
+            yield doubt
 
-    def _doubt(self, coverage: Evidence, gain: Difference) -> str | None:
-        percent = coverage.series.percent
+    def _coverage_doubt(self, coverage: Evidence, gain: Difference) -> Objection | None:
         allowed = allowed_fall(self.measure, self._metric.series, coverage.series)
         if gain.low is not None and gain.low > -allowed:
             return None
-        reach = "" if gain.low is None else f" (it may be {signed(gain.low, percent)})"
-        name = coverage.number.name
-        return (
-            f"A fall of {margin(allowed, percent)} in coverage (`{name}`) is not ruled out{reach}."
-        )
+        return Objection("coverage_may_fall", coverage, self.arm, allowed=allowed, lowest=gain.low)
 
     def _loses_none(self, coverage: Evidence, best_case: bool) -> bool:
-        """If the arm covers every case that the baseline does, silence has not raised its score."""
+        """Tell whether the arm covers every case that the baseline does."""
         series, rises = coverage.series, coverage.number.rises
         if not isinstance(series.estimator, SumEstimator) or coverage.corrected_by:
             return False
@@ -217,16 +220,48 @@ class Rule:
         before, after = ((1 if rises else -1) * series.estimator.case_values(rows) for rows in pair)
         return bool(((after >= before) | np.isnan(before)).all())
 
-    def _change(self, evidence: Evidence) -> str:
-        return change_text(evidence.contrasts[self.arm].change, evidence.series.percent)
+
+def allowed_fall(measure: Measure, metric: Series, coverage: Series) -> float:
+    """Say how far coverage may fall: `min_effect`, unless that is in another unit."""
+    is_fraction = metric.percent or (metric.score and metric.baseline.ranges[0].most <= 1)
+    return measure.min_effect if coverage.percent == is_fraction else _COVERAGE_MARGIN
 
 
-def _outcome(ruling: Ruling) -> str:
-    if not ruling.blockers:
-        return "it passes"
-    return {
-        "guardrail_broken": "a gate breaks",
-        "coverage_fell": "coverage falls",
-        "worse": "it is worse",
-        "inside_noise": "it is inside noise",
-    }.get(ruling.verdict, "it misses `act_at`, may lose coverage or has too few cases for a gate")
+def shortfall(evidence: Evidence, arm: str, *, best_case: bool = False) -> tuple[int, int] | None:
+    """Return the cases that a gate counts and the cases that it needs, if it has too few.
+
+    Repeats add no cases. A row that an error may have filtered out counts only in the best case.
+    """
+    number, series = evidence.number, evidence.series
+    if not (number.is_gate and _is_rate(evidence, arm)):
+        return None
+    seen = series.arms[arm]
+    counted = seen.rows.selected if best_case else seen.rows.selected & ~seen.unsure
+    if _is_ratio(evidence, arm):
+        # A case that adds to neither sum, as a non-control in `sum(acted) / sum(control)`.
+        whole = max(seen.rows.columns, key=lambda column: np.nansum(column[counted]))
+        counted = counted & np.where(seen.unknown, best_case, whole != 0)
+    cases = int(seen.rows.by_case(counted).any(axis=1).sum())
+    needed = cases_needed(number.at_most, number.at_least)
+    return (cases, needed) if cases < needed else None
+
+
+def _is_ratio(evidence: Evidence, arm: str) -> bool:
+    figure = evidence.figures[arm]
+    is_pooled = len(evidence.series.arms[arm].rows.columns) == 2
+    return is_pooled and (figure.raw or figure).denominator is not None
+
+
+def _is_rate(evidence: Evidence, arm: str) -> bool:
+    """Tell a rate in any spelling, such as a mean of ones and zeros or a share that is all zero."""
+    number, series = evidence.number, evidence.series
+    if series.percent:
+        return True
+    limits = [limit for limit in (number.at_most, number.at_least) if limit is not None]
+    is_fraction = all(0 <= limit <= 1 for limit in limits)
+    if number.by_usage or not is_fraction or not isinstance(series.estimator, SumEstimator):
+        return False
+    if _is_ratio(evidence, arm):
+        return evidence.figures[arm].value == 0
+    known = [seen.known for seen in series.arms.values()]
+    return all(np.isin(c[rows.selected], (0, 1)).all() for rows in known for c in rows.columns)

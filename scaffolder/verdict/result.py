@@ -28,7 +28,7 @@ HARMS: tuple[Verdict, ...] = ("guardrail_broken", "coverage_fell", "worse")
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
-    """One arm's value of one number.
+    """One arm's value of one number: 28 of 40 is `Figure(value=0.7, low=0.55, high=0.82, ...)`.
 
     With `unknown` rows, `value` and the counts cover the known ones, `least` and `most` say how
     far the others could move it, and the interval spans both ends. Never show `value` alone then.
@@ -254,11 +254,11 @@ class Result:
 
     @property
     def subject(self) -> Comparison | None:
-        """The comparison that the run is about: the candidate's, or else the first."""
+        """Return the comparison that the run is about: the candidate's, or else the first."""
         return self.comparisons.get("candidate") or next(iter(self.comparisons.values()), None)
 
     def exit_code(self, require_ship: bool = False) -> int:
-        """0 for no harm shown, 1 for harm, 3 for no verdict, all about the run's `subject`.
+        """Return 0 for no harm shown, 1 for harm and 3 for no verdict, about the `subject`.
 
         Under `require_ship`, every verdict short of shipping is 1, except `unchanged`: a change
         that does not touch the app's answers, such as an edit to a README, is never blocked.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import ceil, floor, log10
 
 from scaffolder.phrases import counted
-from scaffolder.report import grids, wording
+from scaffolder.report import grids
 from scaffolder.report.page.markup import Html, join, prose, table, tag
 from scaffolder.verdict.amounts import (
     change_bounds,
@@ -17,6 +17,7 @@ from scaffolder.verdict.amounts import (
 )
 from scaffolder.verdict.result import Change, Figure, NumberResult, Result, Slice
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
+from scaffolder.verdict.wording import details
 
 _GATE_TONES = {
     "held": "good",
@@ -34,7 +35,7 @@ class Scale:
 
     @classmethod
     def around(cls, spans: Iterable[Figure | Change], *marks: float) -> "Scale":
-        """Wide enough for every interval and every mark."""
+        """Fit a scale to every interval and every mark."""
         ends = [
             x for each in spans for x in (each.low, each.high, *_value_range(each)) if x is not None
         ]
@@ -46,7 +47,7 @@ class Scale:
         return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
 
     def ticks(self) -> list[float]:
-        """At most seven round values, clear of the edges."""
+        """Choose at most seven round values, clear of the edges."""
         room = (self.high - self.low) / 20
         low, high = self.low + room, self.high - room
         rough = (high - low) / 6.5
@@ -58,7 +59,7 @@ class Scale:
 def strip(
     scale: Scale, span: Figure | Change, label: str, *, limits: Sequence[float] = (), tone: str = ""
 ) -> Html:
-    """A dot on its interval, or a bar where unknown rows leave the value in a range."""
+    """Draw a dot on its interval, or a bar where unknown rows leave the value in a range."""
     marks = [_vertical("limit", scale.x(limit)) for limit in limits]
     if isinstance(span, Change):
         marks.append(_vertical("zero", scale.x(0)))
@@ -74,7 +75,7 @@ def strip(
 
 
 def axis(scale: Scale, percent: bool) -> Html:
-    """The ticks of a difference, in points for a share."""
+    """Draw the ticks of a difference, in points for a share."""
     unit = 100 if percent else 1
     labels = (
         tag("text", f"{tick * unit:+,.6g}" if tick else "0", x=scale.x(tick), y=15)
@@ -99,7 +100,7 @@ def _horizontal(kind: str, start: str, end: str) -> Html:
 
 
 def differences(result: Result) -> Html:
-    """The metric first. Shares have one axis between them, and any other number has its own."""
+    """Plot the changes, the metric first. Shares have one axis, and other numbers their own."""
     if not result.comparisons:
         return Html()
     numbers = sorted(grids.headline_numbers(result), key=lambda number: number.role != "metric")
@@ -132,7 +133,7 @@ def numbers_caption(result: Result) -> Html:
 
 
 def slices(result: Result) -> Html:
-    """The worst are in view, and the rest are folded."""
+    """Show the worst slices, with the rest folded away."""
     if not result.slices:
         return Html()
     scale = Scale.around((c for each in result.slices for c in each.changes.values()), 0)
@@ -153,7 +154,7 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
         percent = number.percent
         for arm, change in number.changes.items():
             which = arm if len(number.changes) > 1 else ""
-            detail = ", ".join(filter(None, (which, wording.number_detail(number))))
+            detail = ", ".join(filter(None, (which, details.number_detail(number))))
             label = f"{number.name}, {arm}: {change_text(change, percent)}"
             yield tag(f"div.name.{number.role}", number.name, tag("small", detail))
             yield strip(
@@ -165,7 +166,7 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
 
 
 def _tone(number: NumberResult, change: Change) -> str:
-    """Only a change that is beyond noise, by the verdict's own test, gets a colour."""
+    """Colour a change only if it is beyond noise, by the verdict's own test."""
     if change.low is None or change.high is None or change.differing < SIGN_TEST_FLOOR:
         return ""
     if change.low <= 0 <= change.high or not number.direction_known:
@@ -178,7 +179,7 @@ def _number_rows(result: Result, number: NumberResult) -> Iterator[list[str]]:
     limits = [x for x in (number.at_least, number.at_most, act_at) if x is not None]
     figures = [x for each in number.figures.values() for x in (each, each.raw) if x]
     scale = Scale.around(figures, *limits, *((0, 1) if number.percent else ()))
-    yield [wording.number_heading(number)]
+    yield [details.number_heading(number)]
     for figure, (*cells, change, remark) in zip(figures, grids.number_grid(number), strict=True):
         drawn = strip(scale, figure, figure_value(figure, number.percent), limits=limits)
         tone = _GATE_TONES.get(figure.gate or "", "")

@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from string import Template
 
-from scaffolder.report import grids, wording
+from scaffolder.report import grids
 from scaffolder.report.page import charts
 from scaffolder.report.page.case_list import list_cases
 from scaffolder.report.page.markup import Html, bullets, join, prose, shortened, table, tag, text
@@ -14,20 +14,21 @@ from scaffolder.report.page.prompt_diffs import prompt_diffs
 from scaffolder.store.table import Table
 from scaffolder.verdict.breakdown import MOST_DISAGREEMENTS
 from scaffolder.verdict.result import Comparison, Disagreement, JudgeResult, Result
+from scaffolder.verdict.wording import details, opening
 
 _LONGEST_QUOTE = 2000
 _TEMPLATES = Path(__file__).parents[2] / "templates" / "report"
 
 
 def render_html(table: Table, result: Result) -> str:
-    """One page that loads nothing. `result` is a verdict on `table`."""
+    """Draw one page that loads nothing. `result` is a verdict on `table`."""
     style, script = _template("style.css"), _template("cases.js")
     sections = [each for each in _sections(table, result) if each[2]]
     subject = result.subject
     comparisons = sorted(result.comparisons.values(), key=lambda each: each is not subject)
-    title = wording.title(result)
+    title = opening.title(result)
     return Template(_template("page.html")).substitute(
-        title=text(f"{wording.headline(subject)} | {title}" if subject else title),
+        title=text(f"{opening.headline(subject)} | {title}" if subject else title),
         style=style,
         style_hash=_hash(style),
         script=script,
@@ -44,15 +45,15 @@ def render_html(table: Table, result: Result) -> str:
 
 
 def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, Html]]:
-    """Each one's name, its heading if that says more, and its body if it has any."""
+    """Yield each section's name, its heading if that says more, and its body."""
     numbers = charts.numbers_table(result, grids.headline_numbers(result))
     synthetic = charts.numbers_table(result, grids.synthetic_numbers(result))
     yield "Gains", grids.GAINS_HEADING, _gains(result)
-    yield "Drift", grids.DRIFT_HEADING, bullets(wording.drift_lines(result))
+    yield "Drift", grids.DRIFT_HEADING, bullets(details.drift_lines(result))
     yield "Differences", None, charts.differences(result)
     yield "Numbers", None, join([numbers, charts.numbers_caption(result)])
-    yield "Errors", None, bullets(wording.error_lines(result))
-    yield "Notes", "Notes and known gaps", bullets(wording.note_lines(result))
+    yield "Errors", None, bullets(details.error_lines(result))
+    yield "Notes", "Notes and known gaps", bullets(details.note_lines(result))
     yield "Slices", grids.slices_heading(result), charts.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
     yield "Prompts", None, prompt_diffs(table)
@@ -67,13 +68,13 @@ def _gains(result: Result) -> Html:
 
 
 def _decision(result: Result, comparison: Comparison) -> Html:
-    headline = tag("h2", wording.headline(comparison))
-    reasons = bullets(wording.reasons(result, comparison))
-    return tag(f"section.decision.{wording.tone(comparison)}", headline, reasons)
+    headline = tag("h2", opening.headline(comparison))
+    reasons = bullets(opening.reasons(result, comparison))
+    return tag(f"section.decision.{opening.tone(comparison)}", headline, reasons)
 
 
 def _judge(result: Result, judge: JudgeResult) -> Iterator[Html]:
-    yield tag("h3", prose(wording.judge_heading(judge)))
+    yield tag("h3", prose(details.judge_heading(judge)))
     if grid := grids.judge_grid(judge):
         yield table("judge", grid[0], grid[1:])
     if shown := judge.disagreements[:MOST_DISAGREEMENTS]:
@@ -100,7 +101,7 @@ def _dispute(result: Result, each: Disagreement) -> list[str]:
 def _cases(table: Table, result: Result) -> Html:
     if table.sealed:
         sealed = "The holdout is sealed, so this page holds none of its cases or outputs."
-        return join([bullets(wording.case_lines(result)), tag("p.quiet", sealed)])
+        return join([bullets(details.case_lines(result)), tag("p.quiet", sealed)])
     listing = list_cases(table, result)
     caveat = tag("p.caveat", prose(" ".join(listing.caveats))) if listing.caveats else ""
     data = tag("script", Html(listing.data), type="application/json", id="listing")
@@ -109,9 +110,9 @@ def _cases(table: Table, result: Result) -> Html:
 
 def _run(result: Result) -> Html:
     run = result.run
-    facts = [*wording.sources(result).items(), ("run", run.id), ("started", run.started)]
+    facts = [*details.sources(result).items(), ("run", run.id), ("started", run.started)]
     pairs = (join([tag("dt", name), tag("dd", value)]) for name, value in facts if value)
-    lines = [*wording.fairness_lines(result), wording.calls_line(result)]
+    lines = [*details.fairness_lines(result), details.calls_line(result)]
     return join([tag("dl", *pairs), *(tag("p.quiet", line) for line in lines)])
 
 

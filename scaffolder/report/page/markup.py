@@ -27,7 +27,7 @@ def join(parts: Iterable[str]) -> Html:
 
 
 def tag(selector: str, *children: str, **attributes: object) -> Html:
-    """`tag("p.quiet", "words", aria_label="x")`. Classes follow the name, after dots."""
+    """Build an element: `tag("p.quiet", "words", aria_label="x")`. Classes follow dots."""
     name, *classes = selector.split(".")
     if any(classes):
         attributes["class"] = " ".join(filter(None, classes))
@@ -36,19 +36,19 @@ def tag(selector: str, *children: str, **attributes: object) -> Html:
 
 
 def prose(sentence: str) -> Html:
-    """A sentence whose `quoted` names are set as code."""
+    """Set the `quoted` names of a sentence as code."""
     parts = enumerate(_QUOTED.split(sentence))
     return join(tag("code", part) if index % 2 else part for index, part in parts)
 
 
 def bullets(sentences: Iterable[str]) -> Html:
-    """A sentence that starts with a space belongs to the one above it."""
+    """Build a list. A sentence that starts with a space belongs to the one above it."""
     items = [tag("li.under" if each.startswith(" ") else "li", prose(each)) for each in sentences]
     return tag("ul", *items) if items else Html()
 
 
 def table(kind: str, header: Sequence[str], *groups: Iterable[Sequence[str]]) -> Html:
-    """It scrolls by itself in a narrow window. A row of one cell is its group's heading."""
+    """Build a table that scrolls in a narrow window. A row of one cell heads its group."""
 
     def row(first: str, *rest: str) -> Html:
         if not rest:

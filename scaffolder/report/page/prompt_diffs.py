@@ -57,7 +57,7 @@ def _diff(old: list[str], new: list[str]) -> Iterator[Html]:
 
 
 def _shared(old: Sequence[str], new: Sequence[str]) -> int:
-    """How many lines both start with."""
+    """Count the lines that both start with."""
     return sum(takewhile(bool, map(str.__eq__, old, new)))
 
 

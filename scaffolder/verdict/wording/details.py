@@ -1,4 +1,4 @@
-"""The sentences that every report shares. Amounts are written by `verdict.formats`."""
+"""The lines below the decision: on numbers, cases, errors, the judge and the calls."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,15 +8,11 @@ from scaffolder.verdict.amounts import (
     amount,
     bounds,
     budget,
-    change_text,
-    margin,
     plain,
 )
 from scaffolder.verdict.breakdown import MOST_NAMED
 from scaffolder.verdict.result import (
-    HARMS,
     ArmResult,
-    Comparison,
     Disagreement,
     Gate,
     JudgeAccuracy,
@@ -24,20 +20,9 @@ from scaffolder.verdict.result import (
     NumberResult,
     Result,
     Standing,
-    Verdict,
 )
 from scaffolder.verdict.stats.estimate import Estimate
 
-VERDICTS: dict[Verdict, str] = {
-    "better": "better",
-    "worse": "worse",
-    "inside_noise": "inside noise",
-    "no_worse": "no worse",
-    "coverage_fell": "coverage fell",
-    "guardrail_broken": "guardrail broken",
-    "no_verdict": "no verdict",
-    "unchanged": "unchanged",
-}
 GATES: dict[Gate | None, str] = {
     None: "",
     "held": "held",
@@ -54,65 +39,8 @@ STANDINGS: dict[Standing, str] = {
 }
 
 
-def title(result: Result) -> str:
-    """`ticket-router: dev split, 40 cases, 3 repeats`."""
-    split = "recent inputs" if result.run.split == "recent" else f"{result.run.split} split"
-    parts = [split, counted(result.cases, "case")]
-    if result.units != result.cases:
-        by = "input" if result.resampled_by == "case" else result.resampled_by
-        parts[1] += f" in {counted(result.units, 'group')} by {by}"
-    if result.repeats > 1:
-        parts.append(counted(result.repeats, "repeat"))
-    return ": ".join(filter(None, (result.run.name, ", ".join(parts))))
-
-
-def headline(comparison: Comparison) -> str:
-    """The decision, such as `Do not ship candidate: inside noise`."""
-    arm, verdict = comparison.arm, VERDICTS[comparison.verdict]
-    if comparison.ship:
-        return f"Ship {arm}: {verdict}"
-    if comparison.ready_for_holdout:
-        return f"{arm} is ready for the holdout: {verdict}"
-    if comparison.verdict == "no_verdict":
-        return f"No verdict on {arm}"
-    if comparison.verdict == "unchanged":
-        return f"Nothing to decide on {arm}: unchanged"
-    if comparison.overfitted:
-        return f"Do not ship {arm}: overfitted"
-    if comparison.verdict in ("better", "no_worse"):
-        return f"Do not ship {arm}, although it is {verdict}"
-    return f"Do not ship {arm}: {verdict}"
-
-
-def tone(comparison: Comparison) -> str:
-    """`good`, `bad` or `unsure`, for choosing a colour."""
-    if comparison.ship or comparison.ready_for_holdout:
-        return "good"
-    return "bad" if comparison.verdict in HARMS or comparison.overfitted else "unsure"
-
-
-def difference(result: Result, comparison: Comparison) -> str:
-    """The metric's change in one sentence."""
-    metric, change = result.metric, comparison.change
-    text = f"`{metric.name}`: {change_text(change, metric.percent)} against the baseline"
-    if change.raw:
-        text += f" (by the judge alone, {change_text(change.raw, metric.percent)})"
-    if result.aim == "no_worse":
-        text += f", with a loss of up to {margin(result.min_effect, metric.percent)} allowed"
-    return f"{text}."
-
-
-def reasons(result: Result, comparison: Comparison) -> list[str]:
-    """Everything that is said under a headline, the most pressing first."""
-    measured = comparison.change.delta is not None or comparison.change.least is not None
-    doubted = any(result.run.doubts.get(arm) for arm in (next(iter(result.arms)), comparison.arm))
-    shown = measured and not doubted and comparison.verdict != "unchanged"
-    opening = [difference(result, comparison)] if shown else []
-    return [*opening, *comparison.blockers, *comparison.cautions, *comparison.advice]
-
-
 def number_heading(number: NumberResult) -> str:
-    """`routed off-topic (guardrail, at most 5%)`."""
+    """Head a number, as in `routed off-topic (guardrail, at most 5%)`."""
     detail = number_detail(number)
     return f"{number.name} ({detail})" if detail else number.name
 
@@ -126,7 +54,7 @@ def number_detail(number: NumberResult) -> str:
 
 
 def arm_source(arm: ArmResult) -> str:
-    """The code and the model behind an arm's answers."""
+    """Name the code and the model behind an arm's answers."""
     # A variant's own edit makes it differ from its commit, even in a clean checkout.
     changes = "uncommitted changes" if arm.name in ("baseline", "candidate") else "changes"
     parts = [arm.commit[:10] + (f" with {changes}" if arm.dirty else ""), arm.model]
@@ -138,13 +66,13 @@ def arm_source(arm: ArmResult) -> str:
 
 
 def sources(result: Result) -> dict[str, str]:
-    """What stands behind each arm and the judge, where it is known."""
+    """Name what stands behind each arm and the judge, where it is known."""
     known = {"judge": result.run.judge} if result.run.judge else {}
     return {name: text for name, arm in result.arms.items() if (text := arm_source(arm))} | known
 
 
 def case_lines(result: Result) -> Iterator[str]:
-    """The cases that flipped each way, and those that vary between repeats."""
+    """List the cases that flipped each way, and those that vary between repeats."""
     for arm, comparison in result.comparisons.items():
         flips = comparison.flips
         if flips.lost:
@@ -158,7 +86,7 @@ def case_lines(result: Result) -> Iterator[str]:
 
 
 def error_lines(result: Result) -> Iterator[str]:
-    """Each arm's errors by kind, each followed by its commonest messages, indented."""
+    """List each arm's errors by kind, each followed by its commonest messages, indented."""
     for arm in result.arms.values():
         for group in arm.error_groups:
             kind = "timeouts" if group.kind == "timeout" else f"{group.kind} errors"
@@ -205,7 +133,7 @@ def fairness_lines(result: Result) -> list[str]:
 
 
 def calls_line(result: Result) -> str:
-    """What the run called, reused and spent."""
+    """Say what the run called, reused and spent."""
     calls = result.run.calls
     text = f"Calls: {calls.made:,} made, {calls.cached:,} cached"
     if calls.oldest_reused is not None:
