@@ -11,9 +11,9 @@ from scaffolder.optimize.searching import SearchResult
 from scaffolder.phrases import counted, printable
 from scaffolder.plan.editing import as_yaml
 from scaffolder.report.json_result import as_json
-from scaffolder.report.wording import GATES
 from scaffolder.verdict.amounts import budget, figure_value
 from scaffolder.verdict.result import Result
+from scaffolder.verdict.wording.details import GATES
 
 VERSION = 1
 _NAMES = {"gepa": "GEPA", "mipro": "MIPROv2", "bootstrap": "BootstrapFewShot"}
