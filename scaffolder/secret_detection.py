@@ -202,7 +202,7 @@ def _key_pattern(start: str) -> re.Pattern[str]:
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int, str]]:
-    """The start and end of each secret, and what kind it is. Spans may overlap."""
+    """Yield the start, the end and the kind of each secret. Spans may overlap."""
     yield from ((*span, "a key or token") for span in key_spans(text))
     searches = (
         (_PRIVATE_KEY, "a private key", bool),
@@ -226,7 +226,7 @@ def secret_spans(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def looks_random(text: str) -> bool:
-    """Whether letters and digits alternate as they do in a key, and not in a name."""
+    """Tell whether letters and digits alternate as they do in a key, and not in a name."""
     longest = max(re.split(r"[^A-Za-z\d+]", text), key=len)
     return len(longest) >= 16 and len(re.findall(r"\d[A-Za-z]", longest)) >= 2
 
@@ -239,14 +239,14 @@ def _is_secret_address(name: str, value: str) -> bool:
 
 
 def _is_real(value: str) -> bool:
-    """`${KEY}` refers to a secret and `not-needed` stands in for one."""
+    """Rule out a reference such as `${KEY}`, and a stand-in such as `not-needed`."""
     if looks_random(value):
         return True
     return not (_REFERENCE.fullmatch(value) or _STAND_IN.search(value))
 
 
 def _is_made_up(value: str) -> bool:
-    """After the word `key` or `token`, prose and names such as `output.token` are common."""
+    """Tell a key from the prose or the name that often follows the word `key` or `token`."""
     mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
     is_ticket = re.fullmatch(r"[A-Z]+-\d+\W*", value)
     unlike_a_name = mixed and not is_ticket and not _NAME.fullmatch(value)

@@ -1,1 +1,6 @@
-"""`scaffold check`: the rules, what they run over, and how their findings are shown."""
+"""`scaffold check`: find the gaps in a plan without running anything.
+
+`engine.check_plan` runs every rule in `rules/` over a `CheckContext`, and `rendering` prints the
+findings. To add a rule, start at `rules/__init__.py`. `code/` reads the app's Python, and `leaks/`
+compares texts.
+"""

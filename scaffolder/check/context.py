@@ -1,4 +1,4 @@
-"""What the rules run over: a plan and all that it names, each read once and only if asked for."""
+"""What a rule is given: the plan, its cases and the app's repository."""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, wraps
@@ -19,7 +19,14 @@ T = TypeVar("T")
 
 
 class CheckContext:
-    """Whatever cannot be had raises `UnreadableError`. The `_fault` members say why."""
+    """A plan and all that it names. Each part is read once, when a rule first asks for it.
+
+        context = CheckContext(Path("plan.yaml"))
+        context.plan.measure.repeats, context.cases.cases, context.trees["baseline"]
+
+    A part that is broken raises `UnreadableError`, which ends the rule in silence: another rule
+    reports the cause, which `source_fault` or `tree_fault` gives.
+    """
 
     def __init__(
         self, path: Path, *, cases: CaseSet | None = None, source: AppSource | None = None
@@ -35,12 +42,12 @@ class CheckContext:
 
     @property
     def cases(self) -> CaseSet:
-        """The cases that could be read. With `problems`, some or all are missing from it."""
+        """The cases that could be read. Some are missing from it if it has `problems`."""
         return _or_unreadable(self.outcome("cases", self._read_cases))
 
     @property
     def sound_cases(self) -> CaseSet:
-        """The cases, only if all were read: for a rule that counts them, or misses something."""
+        """The cases, provided that all of them were read. Use it to count cases."""
         if self.cases.problems or self.cases.deferred:
             raise UnreadableError("cases")
         return self.cases
@@ -63,17 +70,17 @@ class CheckContext:
         return _or_unreadable(self._tree(arm))
 
     def tree_fault(self, arm: Arm) -> ScaffoldError | None:
-        """Why this arm has no files: an unknown ref, say, or an edit that does not apply."""
+        """Say why this arm has no files, such as an unknown ref or an edit that does not apply."""
         tree = self._tree(arm)
         return tree if isinstance(tree, ScaffoldError) else None
 
     @cached_property
     def trees(self) -> dict[str, Tree]:
-        """By arm's name, without the arms that have a fault."""
+        """Each arm's files, by the arm's name. Arms whose files cannot be read are left out."""
         return {arm.name: self.tree(arm) for arm in self.arms if not self.tree_fault(arm)}
 
     def outcome(self, key: Hashable, compute: Callable[[], T]) -> T | ScaffoldError:
-        """What `compute` returned or raised, the first time that `key` was asked for."""
+        """Run `compute` once for this key, and give its result or its error from then on."""
         if key not in self._outcomes:
             try:
                 self._outcomes[key] = compute()
@@ -105,7 +112,7 @@ class CheckContext:
 
 
 def once_per_check(analyse: Callable[[CheckContext], T]) -> Callable[[CheckContext], T]:
-    """Compute this once for each context, however many rules ask."""
+    """Cache a function of the context, so that several rules can share its work."""
 
     @wraps(analyse)
     def remembered(context: CheckContext) -> T:

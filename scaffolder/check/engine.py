@@ -1,21 +1,18 @@
 """Running the rules over a plan."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 
 from scaffolder.cases.loader import CaseSet
 from scaffolder.check.context import CheckContext
-from scaffolder.check.diagnostics import Diagnostic, Report, Span
-from scaffolder.check.masking import blanked, conceal
+from scaffolder.check.diagnostics import Diagnostic, Excerpts, Report
+from scaffolder.check.masking import conceal
 from scaffolder.check.plan_summary import summarise
 from scaffolder.check.rule import Rule, Severity, all_rules
-from scaffolder.errors import Finding, Location, Place, Problem, ScaffoldError
-from scaffolder.files import read_text
+from scaffolder.errors import Finding, Location, Problem, ScaffoldError
 from scaffolder.git.app_source import AppSource
 from scaffolder.plan.values import UnreadableError
 
@@ -37,7 +34,7 @@ def check_plan(
 
 
 def apply_rules(context: CheckContext, rules: Iterable[Rule]) -> Report:
-    """The findings of these rules, and those made while reading the plan and its cases."""
+    """Run these rules, and add the problems found while reading the plan and its cases."""
     problems = list(context.document.problems)
     with suppress(UnreadableError):
         problems += context.cases.problems
@@ -64,6 +61,7 @@ def _search(rule: Rule, context: CheckContext) -> Iterator[Finding]:
 
 
 def _diagnose(context: CheckContext, problems: list[Problem]) -> Iterator[Diagnostic]:
+    """Turn problems into diagnostics: locate each, mask secrets and drop repeats."""
     hidden = {
         problem.finding.at: context.document.values_under(problem.finding.at)
         for problem in problems
@@ -100,39 +98,3 @@ def _characters(at: Location) -> Iterator[tuple[Path, int, int]]:
 
 def _order(at: Location, plan: Path) -> tuple[bool, str, int, int]:
     return at.file != plan, str(at.file), at.line, at.column
-
-
-class Excerpts:
-    """Quotes the plan, and case files that hold no holdout. `hidden` places are overwritten."""
-
-    def __init__(self, context: CheckContext, hidden: Iterable[Location]) -> None:
-        self._context = context
-        lines = list(context.document.lines)
-        for at in hidden:
-            text, start = lines[at.line - 1], at.column - 1
-            end = start + at.width if at.width else len(text)
-            lines[at.line - 1] = text[:start] + blanked(text[start:end]) + text[end:]
-        self._lines = {context.document.path: lines}
-        self._concealed = cache(conceal)
-
-    def span(self, place: Place, word: str | None = None, label: str = "") -> Span:
-        at = self._context.document.locate(place, word)
-        lines = self._read(at.file)
-        text = self._concealed(lines[at.line - 1]) if 0 < at.line <= len(lines) else None
-        return Span(at, text, conceal(label))
-
-    def _read(self, file: Path) -> list[str]:
-        if file not in self._lines:
-            self._lines[file] = []
-            if file.resolve() in self._open_files:
-                with suppress(ScaffoldError):
-                    self._lines[file] = re.split(r"\r\n|\r|\n", read_text(file))
-        return self._lines[file]
-
-    @cached_property
-    def _open_files(self) -> set[Path]:
-        with suppress(UnreadableError):
-            data = self._context.plan.data
-            if data.splits is None and not self._context.document.may_have_lost_keys:
-                return {(self._context.folder / name).resolve() for name in data.cases}
-        return set()

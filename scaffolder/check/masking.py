@@ -22,14 +22,14 @@ _COMMIT_ID = re.compile(r"[0-9a-f]{40}")
 
 @dataclass(frozen=True)
 class Secret:
-    """`what` says what kind it is. The value is kept nowhere."""
+    """Where a secret was found, and what kind it is. Its value is not kept."""
 
     what: str
     at: Location
 
 
 def read_concealed(path: Path) -> tuple[Document, list[Secret]]:
-    """The plan with its secrets overwritten, and where they were. No position moves."""
+    """Read a plan with its secrets overwritten in place, and list where they were."""
     document = read_plan(path)
     spans = _apart(secret_spans(document.text))
     if not spans:
@@ -45,7 +45,7 @@ def read_concealed(path: Path) -> tuple[Document, list[Secret]]:
 
 
 def conceal(text: str) -> str:
-    """For text that is shown: also hides what only might be a secret. The length is kept."""
+    """Mask secrets, and long words that might be, in text to be shown. Keep its length."""
     text = _overwrite(text, _apart(secret_spans(text)))
     return _LONG_WORD.sub(_unless_harmless, text)
 
@@ -60,7 +60,7 @@ def _unless_harmless(match: re.Match[str]) -> str:
 
 
 def _apart(spans: Iterable[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
-    """Overlapping spans joined into one."""
+    """Join overlapping spans."""
     joined: list[tuple[int, int, str]] = []
     for start, end, what in sorted(spans):
         if joined and start < joined[-1][1]:

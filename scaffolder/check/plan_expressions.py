@@ -51,22 +51,23 @@ class PlanExpression:
 
 
 def all_expressions(context: CheckContext) -> list[PlanExpression]:
-    """The expressions that parse."""
+    """List every expression in the plan that parses."""
     return _parsed(context)[0]
 
 
 def faults(context: CheckContext) -> dict[KeyPath, ExpressionError]:
-    """What is wrong with each expression that does not parse."""
+    """Give the error of each expression that does not parse, by its place."""
     return _parsed(context)[1]
 
 
 @once_per_check
 def expressions(context: CheckContext) -> dict[str, Expression]:
-    """The columns that are expressions, by name."""
+    """Give the columns that are expressions, by name."""
     return column_expressions(context.plan.measure.columns)
 
 
 def formula(number: NumberSpec) -> Formula:
+    """Parse a number's `value`."""
     try:
         return parse_value(number.value)
     except ExpressionError as error:
@@ -74,7 +75,7 @@ def formula(number: NumberSpec) -> Formula:
 
 
 def row_filter(number: NumberSpec) -> Expression:
-    """Its `where`, which selects every row if there is none."""
+    """Parse a number's `where`. Without one, every row is selected."""
     try:
         return parse(number.where or "True")
     except ExpressionError as error:
@@ -96,9 +97,10 @@ def directed(context: CheckContext, number: NumberSpec) -> experiment.Number:
 
 
 def dependencies(context: CheckContext, *readers: Expression) -> list[str]:
-    """Every name that these read through any columns, each after those that it reads.
+    """List every name that these expressions read, directly or through columns.
 
-    Unreadable if one of them is unknown, broken or part of a cycle.
+    Each comes after those that it reads. Raise `UnreadableError` for an unknown or broken column,
+    or a cycle.
     """
     columns, parsed = context.plan.measure.columns, expressions(context)
     names = with_dependencies((name for reader in readers for name in reader.names), parsed)
@@ -115,13 +117,13 @@ def dependencies(context: CheckContext, *readers: Expression) -> list[str]:
 
 
 def with_its_columns(context: CheckContext, reader: Expression) -> list[Expression]:
-    """The expression, then those of the columns that it depends on."""
+    """List the expression, then the expressions of the columns that it depends on."""
     parsed = expressions(context)
     return [reader, *(parsed[name] for name in dependencies(context, reader) if name in parsed)]
 
 
 def needs_a_run(context: CheckContext, reader: Expression) -> list[str]:
-    """What it reads that only a run can give: the output, a scored column, a time or a cost."""
+    """List what it reads that only a run gives: the output, a scored column, time or cost."""
     known = _KNOWN_BEFORE_A_RUN | expressions(context).keys()
     return [name for name in dependencies(context, reader) if name not in known]
 
@@ -155,7 +157,7 @@ def _texts(context: CheckContext) -> Iterator[tuple[KeyPath, Role, str | None]]:
 
 
 def field_values(context: CheckContext, field: str) -> list[Any]:
-    """What the cases hold in this field, less the blanks. Empty if they cannot be read."""
+    """List the cases' values of this field, without blanks. Give none if they cannot be read."""
 
     def collect() -> list[Any]:
         try:
@@ -170,6 +172,8 @@ def field_values(context: CheckContext, field: str) -> list[Any]:
 
 @once_per_check
 def typing(context: CheckContext) -> Typing:
+    """Infer the types of the plan's columns and of the cases' fields."""
+
     @cache
     def of_field(field: str) -> Inferred:
         types = set(map(type, field_values(context, field)))
@@ -181,6 +185,7 @@ def typing(context: CheckContext) -> Typing:
 
 
 def scale(context: CheckContext, number: NumberSpec) -> Scale:
+    """Tell whether a number is a rate or a quantity, which decides how thresholds are read."""
     value, types = formula(number), typing(context)
     dependencies(context, value.expression)  # Raises if one of its columns is broken.
     kind = types.of(value.expression.tree)

@@ -20,6 +20,7 @@ from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 
 def summarise(context: CheckContext) -> list[str]:
+    """Write the lines that `check` prints under a plan without errors."""
     rows = [
         *((str(at[1]), _number(context, n)) for at, n in context.plan.measure.numbers().items()),
         *_without_guardrail(context),

@@ -26,7 +26,7 @@ JSON_VERSION = 1
 
 
 def render_text(report: Report, *, colour: bool = False) -> str:
-    """Each diagnostic with its source, then the summary and the tally. No final newline."""
+    """Write the findings with their source, the summary and the tally, with no final newline."""
     painter = _Painter(colour)
     questions = [each for each in report.warnings if each.rule == _QUESTION]
     blocks = ["\n".join(painter.questions(questions))] if len(questions) > 1 else []
@@ -51,13 +51,13 @@ def _sentence(text: str) -> str:
 
 
 def _cells(text: str) -> int:
-    """How many columns of a terminal the text takes."""
+    """Count the columns of a terminal that the text takes."""
     visible = (c for c in text if not unicodedata.combining(c) and c not in JOINERS)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
 
 
 def _window(text: str, start: int, width: int) -> tuple[str, int, int]:
-    """The part of a line around a span, and the indent and length of the marks under it."""
+    """Cut a line around a span. Also give the indent and length of the marks under it."""
     left = max(0, start - _LEAD) if len(text) > _EXCERPT and start + width > _EXCERPT else 0
     right = left + _EXCERPT
     before = ("..." if left else "") + printable(text[left:start])
@@ -132,7 +132,7 @@ def render_json(reports: Sequence[Report]) -> str:
 
 
 def render_github(reports: Sequence[Report]) -> str:
-    """One annotation a line. Users' text is escaped, so it cannot start another command."""
+    """Write one annotation a line. Users' text is escaped, so it cannot start a command."""
 
     def escaped(text: str) -> str:
         return printable(text).replace("%", "%25")

@@ -66,7 +66,7 @@ def document_errors(module: str, explanations: dict[str, str]) -> None:
 
 @cache
 def all_rules() -> dict[str, Rule]:
-    """By name, in the order of the plan's sections, errors first."""
+    """Give every rule by name, in the order of the plan's sections, errors first."""
     for module in walk_packages(rules.__path__, f"{rules.__name__}."):
         import_module(module.name)
     ordered = sorted(_RULES.values(), key=lambda r: (SECTIONS.index(r.section), r.severity, r.name))
@@ -81,6 +81,7 @@ def _add(name: str, severity: Severity, module: str, explanation: str, search: S
 
 
 def explain(name: str) -> str:
+    """Write one rule's entry for `scaffold explain`."""
     known = all_rules()
     if name not in known:
         nearest = suggest(name, known, "rules").partition(" The rules are")[0]
@@ -92,7 +93,7 @@ def explain(name: str) -> str:
 
 
 def index() -> str:
-    """Every rule's name and severity, by section."""
+    """List every rule's name and severity, by section."""
     lines = []
     for section, group in groupby(all_rules().values(), key=lambda rule: rule.section):
         lines += [section.capitalize(), *(f"  {rule.severity:<8} {rule.name}" for rule in group)]
@@ -100,7 +101,7 @@ def index() -> str:
 
 
 def entry(rule: Rule) -> list[str]:
-    """The reason and the remedy, as wrapped paragraphs."""
+    """Wrap a rule's reason and its fix as paragraphs."""
     *reason, remedy = rule.paragraphs
     return [
         textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)

@@ -30,7 +30,10 @@ class PlanFiles:
 
 
 def relocate(document: Document, folders: ProjectFolders, reserved: Collection[str]) -> PlanFiles:
-    """Files keep their paths. One from outside the plan's folder goes under `files/`."""
+    """Collect the plan's files for a project in another folder, and rewrite the paths to them.
+
+    Files keep their paths. One from outside the plan's folder goes under `files/`.
+    """
     plan, folder = document.plan, document.folder
     sources = _fixed_paths(document, folders, reserved)
     named = list(named_files(plan))
@@ -116,7 +119,7 @@ def _find_module(folder: Path, name: str) -> Path | None:
 def _fixed_paths(
     document: Document, folders: ProjectFolders, reserved: Collection[str]
 ) -> dict[str, Path]:
-    """Fixtures and modules, which cannot be renamed: cases and imports spell out their paths."""
+    """Collect the fixtures and modules. Cases and imports name them, so they keep their paths."""
     folder = document.folder
     fixtures = [_joined(folder, each) for each in document.plan.data.fixtures]
     # Cases may also read files beside the plan that it does not list.

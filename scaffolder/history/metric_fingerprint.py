@@ -34,10 +34,10 @@ _LIBRARIES = tuple(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))
 
 
 def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
-    """Changes with the metric's expressions, scorers and rubrics, and with the rows it counts.
+    """Hash what the metric computes: its expressions, scorers and rubrics, and the rows it counts.
 
-    Names, thresholds, layout and comments do not change it. Nor does a data file that a scorer
-    opens, which cannot be seen without running it.
+    Names, thresholds, layout and comments do not change the hash. Nor does a data file that a
+    scorer opens, which cannot be seen without running it.
     """
     measure, defined = experiment.measure, _Definitions(experiment, source)
     parts = [defined.of(measure.metric.value), defined.of(measure.metric.where)]
@@ -45,7 +45,7 @@ def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
 
 
 def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, str]:
-    """By scored or judged column. Each changes with its scorer's code, or its rubric and judge."""
+    """Hash each scored column's code, and each judged column's rubric and judge, by name."""
     judge = experiment.judge and [experiment.judge.model, dict(experiment.judge.options)]
     found = {}
     for column in experiment.columns:
@@ -58,7 +58,7 @@ def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, 
 
 
 def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
-    """Changes with the cases' reference answers, and with people's verdicts on outputs."""
+    """Hash the cases' reference answers, and people's labels of outputs."""
     spec = experiment.cases
     references = [
         sorted(f"{case.id}\0{value}" for case in cases if (value := case.get(field)) is not None)
@@ -74,6 +74,8 @@ def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
 
 
 class _Definitions:
+    """Describes values by what they compute, with each column replaced by its definition."""
+
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._folder, self._source = experiment.folder, source
         self._columns = {column.name: column for column in experiment.columns}
@@ -103,7 +105,7 @@ class _Definitions:
                 return [question_text(column, self._folder), sorted(column.sees)]
 
     def _function(self, function: Any) -> object:
-        """Its body, with each parameter replaced by the definition of that column."""
+        """Describe a function's body, with each parameter replaced by that column's definition."""
         given = {name: str(self.of(name)) for name in reads(function)}
         return self._body(function, given)
 
@@ -149,7 +151,7 @@ def _module_of(function: FunctionType) -> Module:
 
 
 def _bodies(module: Module, function: FunctionType) -> list[object]:
-    """More than one if several lambdas share its line."""
+    """Find a function's body in its source. Lambdas that share a line give one each."""
     line, found = function.__code__.co_firstlineno, list[object]()
     for node in ast.walk(module.syntax) if module.syntax else ():
         if isinstance(node, ast.Lambda) and function.__name__ == "<lambda>":
@@ -161,6 +163,6 @@ def _bodies(module: Module, function: FunctionType) -> list[object]:
 
 
 def _constants(values: Any) -> list[str]:
-    """Those whose text is the same in every process."""
+    """Spell out the values whose text is the same in every process."""
     texts = (ascii(sorted(map(ascii, v)) if isinstance(v, set | frozenset) else v) for v in values)
     return [text for text in texts if " at 0x" not in text]

@@ -16,7 +16,7 @@ _IGNORED_FIELDS = frozenset({"annotation", "returns", "type_comment", "kind", "c
 def definitions(
     module: Module, names: set[str], find: Callable[[str], Module | None]
 ) -> list[object]:
-    """The statements behind these names, through every module that `find` knows.
+    """Outline the statements that these names depend on, in every module that `find` knows.
 
     The rest of a module is left out, so a scorer may share its file with the prompt.
     """
@@ -42,7 +42,10 @@ def definitions(
 
 
 def outline(node: object, renamed: Mapping[str, str]) -> object:
-    """Without docstrings and annotations. Empty fields go too, as new Pythons add such fields."""
+    """Turn syntax into plain data, without docstrings and annotations.
+
+    Empty fields are dropped too, since new versions of Python add such fields.
+    """
     match node:
         case ast.Name(id=name):
             return renamed.get(name, name)
@@ -65,7 +68,7 @@ def _is_bare_constant(node: object) -> bool:
 
 
 def mentions(node: object) -> set[str]:
-    """The longest dotted names that the code reads, such as `rules.LIMIT`."""
+    """Collect the longest dotted names that the code reads, such as `rules.LIMIT`."""
     match node:
         case ast.Name() | ast.Attribute() if name := _dotted(node):
             return {name}
@@ -88,7 +91,7 @@ def _dotted(node: ast.expr) -> str | None:
 
 
 def _defines(statement: ast.stmt, name: str) -> bool:
-    """Whether it binds the name, or may alter its value, as `TABLE.update(...)` does."""
+    """Tell whether a statement binds the name or may alter it, as `TABLE.update(...)` does."""
     match statement:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return statement.name == name
@@ -115,6 +118,7 @@ def _imported(
 
 
 def _locate(dotted: str, find: Callable[[str], Module | None]) -> list[tuple[Module, str]]:
+    """Split a full name into its module and the rest. Give nothing for a library's."""
     parts = dotted.split(".")
     for end in range(len(parts) - 1, 0, -1):
         if module := find(".".join(parts[:end])):

@@ -19,7 +19,7 @@ _NAME = re.compile(r"\w[\w.:/@-]{0,150}(?<![.:/@-])")
 
 
 def searched_files(tree: Tree, near: str) -> list[str]:
-    """The files that can hold code or settings, starting with those closest to the path `near`."""
+    """List the files that can hold code or settings, those closest to `near` first."""
     paths = filter(_CODE_OR_SETTINGS.search, tree.files)
     around = set(parents(near))
     return sorted(paths, key=lambda path: (-len(around.intersection(parents(path))), path))
@@ -32,12 +32,12 @@ def texts(tree: Tree, paths: list[str]) -> Iterator[str]:
 
 
 def names_in(text: str) -> set[str]:
-    """Whatever has the shape of an id."""
+    """Find every word that has the shape of a model's id."""
     return set(_NAME.findall(text))
 
 
 def names_model(text: str, id: str) -> bool:
-    """Whether `text` has this id, or its alias or snapshot, under any host."""
+    """Tell whether `text` has this id, or its alias or dated version, under any host."""
     name, text = bare_name(id).lower().rpartition("/")[2], text.lower()
     # A file of weights adds its format and precision to the name.
     if re.search(

@@ -31,7 +31,7 @@ _COMPILED = (".so", ".pyd", ".pyx", ".pyi", ".pyc")
 
 @dataclass(eq=False)
 class Module:
-    """Without `syntax`, it exists and could hold anything."""
+    """A Python module. With no `syntax` it could not be read, so it may define anything."""
 
     name: str
     path: str
@@ -100,7 +100,7 @@ class Codebase:
         return None
 
     def _sourceless(self, name: str) -> Module | None:
-        """A namespace package, or a module that is compiled, linked from outside or generated."""
+        """Find a namespace package, or a module that is compiled, linked or generated."""
         for root in self.roots:
             stem = posixpath.normpath(f"{root}/{name.replace('.', '/')}")
             ways = {*parents(stem), stem, f"{stem}.py", f"{stem}/__init__.py"}
@@ -132,7 +132,7 @@ class Codebase:
 
 @lru_cache(maxsize=256)
 def parse_source(source: bytes) -> ast.Module | None:
-    """None if this interpreter cannot parse it, which the app's own may well do."""
+    """Parse Python source. Give None if it is too large, or invalid in this version of Python."""
     if len(source) > MAX_SOURCE_BYTES:
         return None
     try:
@@ -144,7 +144,7 @@ def parse_source(source: bytes) -> ast.Module | None:
 
 @dataclass(frozen=True)
 class Binding:
-    """`origin` is a definition, an import or the value assigned; None if it cannot be told."""
+    """A statement that sets a name, to a definition, an import, a value or, with None, unknown."""
 
     name: str
     line: int
@@ -154,6 +154,8 @@ class Binding:
 
 
 class SymbolTable:
+    """The names that the body of a module or of a class binds."""
+
     def __init__(self, body: list[ast.stmt], package: str) -> None:
         self._body = body
         self._bindings: dict[str, list[Binding]] = defaultdict(list)
@@ -162,12 +164,12 @@ class SymbolTable:
                 self._bindings[binding.name].append(binding)
 
     def of(self, name: str) -> list[Binding]:
-        """In the order of the source. Star imports are under `*`."""
+        """List a name's bindings in source order. Star imports are under `*`."""
         return self._bindings.get(name, [])
 
     @property
     def public_names(self) -> list[str]:
-        """Functions and classes first."""
+        """The names without a leading underscore, functions and classes first."""
         names = [name for name in self._bindings if not name.startswith(("_", "*"))]
         return sorted(
             names, key=lambda name: not isinstance(self.of(name)[-1].origin, _DEFINITIONS)
@@ -196,7 +198,7 @@ class SymbolTable:
         )
 
     def exports(self, name: str) -> bool | None:
-        """Whether `import *` takes this name, if it exists. None if that cannot be told."""
+        """Tell whether `import *` would take this name. Give None if that cannot be told."""
         if not self.of("__all__"):
             return not name.startswith("_")
         listed = self.of("__all__")[0].origin
@@ -246,7 +248,7 @@ def _run_on_import(node: ast.AST) -> list[ast.AST]:
 
 
 def may_be_installed(python: Path, package: str) -> bool:
-    """False only if the interpreter's libraries were found, and none of them could be this."""
+    """Tell whether the interpreter may have this package. In doubt, say that it may."""
     prefix = python.parent.parent
     folders = list(prefix.glob("lib/python*/site-packages"))
     if package in sys.stdlib_module_names or not folders:

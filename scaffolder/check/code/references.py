@@ -27,13 +27,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Fault:
+    """What is wrong with a reference, and how to fix it."""
+
     what: str
     help: str
 
 
 @dataclass(frozen=True)
 class Target:
-    """One reference in one arm."""
+    """What one `module:name` of the plan refers to in one arm's code."""
 
     resolver: Resolver
     reference: str
@@ -98,7 +100,7 @@ class Target:
 
 
 def resolver_for(context: CheckContext, tree: Tree) -> Resolver | None:
-    """None while the import roots are in doubt, which a rule of its own reports."""
+    """Make a resolver for these files. Give None while the import roots are in doubt."""
     if absent_roots(context):
         return None
     try:
@@ -109,7 +111,7 @@ def resolver_for(context: CheckContext, tree: Tree) -> Resolver | None:
 
 @once_per_check
 def resolvers(context: CheckContext) -> dict[str, Resolver]:
-    """By arm's name. A variant that changes no code is left out: it reads as the candidate."""
+    """Make a resolver for each arm, by name. A variant that changes no code is left out."""
     trees = context.trees
     found = {}
     for arm in context.arms:
@@ -126,7 +128,7 @@ def resolvers(context: CheckContext) -> dict[str, Resolver]:
 
 @once_per_check
 def absent_roots(context: CheckContext) -> list[int]:
-    """The places in `prompts.import_roots` of those that are a folder of no version."""
+    """List the indexes of the `prompts.import_roots` that are a folder in no version."""
     source, trees = context.source, context.trees
     if not (source.app.import_roots and trees):
         return []
@@ -140,6 +142,7 @@ def absent_roots(context: CheckContext) -> list[int]:
 
 
 def targets(context: CheckContext, reference: str, *, is_helper: bool = False) -> dict[str, Target]:
+    """Look a reference up in each arm, by the arm's name."""
     return {
         arm: Target(resolver, reference, is_helper) for arm, resolver in resolvers(context).items()
     }
@@ -148,7 +151,7 @@ def targets(context: CheckContext, reference: str, *, is_helper: bool = False) -
 def first_fault(
     arms: dict[str, Target], examine: Callable[[Target], T | None]
 ) -> Iterator[tuple[T, str]]:
-    """At most one fault, the candidate's if it has one, and words for where it is.
+    """Yield at most one fault, the candidate's if it has one, with words for where it is.
 
     The words are like ` in the baseline`, and empty if every arm has a fault.
     """
@@ -159,7 +162,7 @@ def first_fault(
 
 
 def arm_names(arms: Iterable[str]) -> str:
-    """A variant inherits the candidate's faults, so it is not named beside it."""
+    """Name arms for a message. A variant shares the candidate's faults, so it is left out then."""
     names = list(arms)
     if main := [f"the {name}" for name in names if name in ("baseline", "candidate")]:
         return " and ".join(main)

@@ -2,12 +2,12 @@
 
 import ast
 import builtins
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from scaffolder.check.code.imports import Import
 from scaffolder.check.code.modules import Binding, Codebase, Module, SymbolTable
+from scaffolder.unknowns import agreed
 
 MAX_STEPS = 40
 """A longer chain of imports, aliases or base classes is left to the preflight."""
@@ -23,7 +23,7 @@ _HARMLESS_DECORATORS = {
 
 @dataclass(frozen=True)
 class Absent:
-    """Certainly not there. `owner` is None for a module, and otherwise lacks `name`."""
+    """A name that is certainly missing from `owner`, or a missing module if there is no owner."""
 
     name: str
     owner: str | None = None
@@ -74,7 +74,12 @@ _LITERALS = (ast.Constant, ast.JoinedStr, ast.Dict, ast.List, ast.Tuple, ast.Set
 
 
 class Resolver:
-    """It answers `Absent` only when sure, and None wherever running the code could differ."""
+    """Finds what a name refers to, without importing anything.
+
+        Resolver(codebase).find("router.triage:route")   # Function(node, module)
+
+    It gives `Absent` only when it is sure, and None wherever running the code could differ.
+    """
 
     def __init__(self, code: Codebase) -> None:
         self.code = code
@@ -82,7 +87,7 @@ class Resolver:
         self._named: dict[tuple[Module, str, int], Value] = {}
 
     def find(self, reference: str, *, helpers_first: bool = False) -> Value:
-        """What `module:name.attribute` stands for."""
+        """Resolve `module:name.attribute`."""
         module, _, attributes = reference.partition(":")
         value = self._import(module, helpers_first=helpers_first)
         for name in attributes.split("."):
@@ -90,7 +95,7 @@ class Resolver:
         return value
 
     def evaluate(self, node: ast.AST | None, module: Module, before: int = _END) -> Value:
-        """An expression at the top level of `module`, as it would be just above line `before`."""
+        """Resolve an expression at the top level of `module`, as it is just above line `before`."""
         match node:
             case ast.Name(id=name):
                 is_own = bool(module.scope.of(name))
@@ -129,7 +134,7 @@ class Resolver:
         return None
 
     def lineage(self, kind: Class) -> list[Value]:
-        """The class, then each base with its own bases. Those that add no names are left out."""
+        """List the class and its ancestors, without those that add no names."""
         found: list[Value] = [kind]
         for each in found:
             if len(found) > MAX_STEPS:
@@ -152,7 +157,7 @@ class Resolver:
     def decorators(
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, module: Module
     ) -> set[str]:
-        """Their full names. One of the app's own is `?`."""
+        """Give the full names of a definition's decorators. One of the app's own is `?`."""
         named = (each.func if isinstance(each, ast.Call) else each for each in node.decorator_list)
         values = (self.evaluate(each, module, node.lineno) for each in named)
         return {value.name if isinstance(value, External) else "?" for value in values}
@@ -198,7 +203,7 @@ class Resolver:
             if binding.is_certain:
                 break
         if possible:
-            return _agreed(possible)
+            return agreed(possible)
         return None if scope.is_open else Absent(name, module.path, tuple(scope.public_names))
 
     def _starred(self, binding: Binding, module: Module, name: str) -> Value:
@@ -257,7 +262,7 @@ class Resolver:
         return Absent(name, f"the class `{kind.node.name}`", known)
 
     def _method(self, binding: Binding, module: Module, through: Class | None) -> Value:
-        """`through` is the class that it was taken from, or None for an instance."""
+        """Resolve a method taken from the class `through`, or from an instance if that is None."""
         if not isinstance(binding.origin, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             return None
         value, decorators = self._bound(binding, module), self.decorators(binding.origin, module)
@@ -267,13 +272,8 @@ class Resolver:
         return replace(value, is_bound=True, needs_instance=needs_instance)
 
 
-def _agreed(values: Iterable[Value]) -> Value:
-    first, *others = values
-    return first if all(other == first for other in others) else None
-
-
 def _declares(kind: Class, name: str) -> bool:
-    """Whether it is a field, or one of the many names that a dataclass is given."""
+    """Tell whether the name is a field, or a special method that a dataclass may be given."""
     is_made = name.startswith("__") and name != "__call__"
     return is_made or any(
         isinstance(each, ast.AnnAssign) and ast.unparse(each.target) == name

@@ -40,6 +40,8 @@ _RESHAPES = re.compile(
 
 @dataclass(frozen=True)
 class Misfit:
+    """How a call's arguments fail to fit a function's parameters."""
+
     unknown: tuple[str, ...] = ()
     """Keywords that no parameter takes."""
     unfilled: tuple[str, ...] = ()
@@ -50,7 +52,7 @@ class Misfit:
 
 @dataclass(frozen=True)
 class Parameters:
-    """Without the one that a bound method is given."""
+    """A function's parameters, without the `self` or `cls` of a bound method."""
 
     by_position: tuple[str, ...]
     by_keyword: tuple[str, ...]
@@ -78,7 +80,7 @@ class Parameters:
 
 
 def called(resolver: Resolver, value: Value) -> Function | None:
-    """The function that runs when `value` is called, if that can be told."""
+    """Find the function that runs when `value` is called, if that can be told."""
     if isinstance(value, Instance):
         value = resolver.attribute(value, "__call__")
     elif isinstance(value, Class) and not resolver.defines(value, "__new__"):
@@ -91,7 +93,7 @@ def called(resolver: Resolver, value: Value) -> Function | None:
 
 
 def parameters(function: Function) -> Parameters:
-    """As they are written, whatever a decorator makes of them."""
+    """Read a function's parameters as they are written, ignoring decorators."""
     declared = function.node.args
     ordered = [each.arg for each in declared.posonlyargs + declared.args]
     named_only = dict(zip((a.arg for a in declared.kwonlyargs), declared.kw_defaults, strict=True))
@@ -109,6 +111,8 @@ def parameters(function: Function) -> Parameters:
 
 @dataclass(frozen=True)
 class Shape:
+    """A declared return type, and the fields that the worker stores of it."""
+
     name: str
     fields: dict[str, Declared] = field(default_factory=dict)
     others: frozenset[str] = frozenset()
@@ -123,7 +127,7 @@ class AbsentField:
 
 
 def returned_fields(resolver: Resolver, function: Function) -> dict[str, Declared] | None:
-    """The output's own fields. None if they cannot be told."""
+    """Give the declared fields of a function's result, or None if they cannot be told."""
     shapes = _shapes(resolver, _returned(function))
     if shapes is None:
         return None
@@ -131,7 +135,7 @@ def returned_fields(resolver: Resolver, function: Function) -> dict[str, Declare
 
 
 def absent_field(resolver: Resolver, function: Function, dotted: str) -> AbsentField | None:
-    """The first step of `dotted` that the output certainly lacks."""
+    """Find the first part of `dotted` that the function's result certainly lacks."""
     declared = _returned(function)
     for name in dotted.split("."):
         shapes = _shapes(resolver, declared)
@@ -184,7 +188,7 @@ def _returned(function: Function) -> Declared:
 
 
 def _shapes(resolver: Resolver, declared: Declared) -> list[Shape] | None:
-    """One for each member of a union, None apart."""
+    """Give a shape for each member of a union, apart from None."""
     annotation, module = declared
     members = list(_members(resolver, annotation, module))
     shapes = [shape for each in members if (shape := _shape(resolver, each))]
@@ -256,7 +260,7 @@ def _fields(kind: Class, is_pydantic: bool) -> Iterator[tuple[str, Declared]]:
 
 
 def _a_subclass_may_add(resolver: Resolver, shape: Shape, name: str) -> bool:
-    """A function may return a subclass of what it declares."""
+    """Tell whether the function may return a subclass that has this field."""
     if not shape.is_record:
         return False
     subclass = re.compile(rf"class\s+\w+[^:(]{{0,80}}\([^):]{{0,400}}\b{shape.name}\b".encode())

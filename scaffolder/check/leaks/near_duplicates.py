@@ -29,13 +29,13 @@ class InputWords:
         return len(self._texts)
 
     def words(self, row: int) -> set[bytes]:
-        """Never empty."""
+        """Give a row's own words, or all its words if they are all the template's."""
         words = set(self._texts[row].split())
         return words - self._template or words
 
 
 def near_duplicates(cases: Sequence[Case]) -> list[tuple[Case, Case]]:
-    """Pairs that are alike in every input, but neither equal nor of one unit.
+    """Find pairs of cases that are alike in every input, but neither equal nor of one unit.
 
     A case is second in at most two pairs: one within its split, and one across. In a large set, a
     few pairs that are only just alike are missed.
@@ -69,9 +69,10 @@ def _every_pair(cases: list[Case], columns: list[InputWords]) -> Iterator[tuple[
 
 
 def _earlier_candidates(rows: list[set[bytes]]) -> Iterator[list[int]]:
-    """For each row, some earlier ones in order, among them all that are alike to it.
+    """Yield, for each row, the earlier rows that could be alike to it.
 
-    An alike row lacks at most a fifth of its words, so it has one of any more than that.
+    An alike row lacks at most a fifth of its words, so only its rarest fifth and one more need
+    be looked up.
     """
     rows_with: dict[bytes, list[int]] = defaultdict(list)
     for row, words in enumerate(rows):
@@ -98,7 +99,7 @@ def _are_alike(one: set[bytes], other: set[bytes]) -> bool:
 
 
 def _as_words(value: Any) -> bytes:
-    """A value with no words, such as `?!`, is one word."""
+    """Turn a value into words. One that has none, such as `?!`, becomes a single word."""
     text = value if type(value) is str else " ".join(leaves(value))
     words = plain(text)
     return words if words.strip() else b"=" + text.encode(errors="replace").hex().encode()

@@ -37,7 +37,7 @@ _ESCAPE = re.compile(
 
 @dataclass(frozen=True)
 class Leak:
-    """It holds no text, so that it may be shown for a holdout case."""
+    """A case that a prompt quotes. The quoted text is not kept, since it may be the holdout's."""
 
     case: Case
     text: int
@@ -50,7 +50,7 @@ class Leak:
 
 
 def find_leaks(texts: Sequence[str], cases: Sequence[Case]) -> list[Leak]:
-    """The scored cases whose input is in one of `texts`, whole or in a long part: one leak each.
+    """Find the scored cases whose input is in one of `texts`, whole or in a long part.
 
     Pass every case. Train and withheld ones are never reported, but they tell a template's
     wording, and a demonstration's, from a case's own.
@@ -92,7 +92,7 @@ class _Prompts:
         return ends_match and any(_spaced(words) in text for text in self._spaced)
 
     def place(self, words: Words) -> tuple[int, int]:
-        """The first text that has these words, and the line on which they start."""
+        """Find the first text that has these words, and the line on which they start."""
         wanted = _spaced(words)
         n, text = next((n, text) for n, text in enumerate(self._spaced) if wanted in text)
         return n, bisect_right(self._line_ends[n], text.count(b" ", 0, text.index(wanted))) + 1
@@ -118,7 +118,7 @@ class _Suspect:
 
 
 def _suspects(prompts: _Prompts, cases: Sequence[Case]) -> dict[Words, _Suspect]:
-    """The inputs that have anything in common with a prompt. Every run waits for this loop."""
+    """Find the inputs that share words with a prompt. Every run waits for this, so it is tuned."""
     found: dict[Words, _Suspect] = {}
     interned: dict[frozenset[Words], frozenset[Words]] = {}  # Saves memory under a template.
     is_clear = prompts.openings.isdisjoint
@@ -138,7 +138,7 @@ def _suspects(prompts: _Prompts, cases: Sequence[Case]) -> dict[Words, _Suspect]
 
 
 def _shared_runs(suspects: dict[Words, _Suspect], cases: Sequence[Case]) -> set[Words]:
-    """The runs that so many different inputs have that they are a template's."""
+    """Find the runs of words that so many inputs have that they must be a template's."""
     counts: dict[Words, int] = defaultdict(int)
     for runs, inputs in Counter(suspect.runs for suspect in suspects.values()).items():
         for run in runs:
@@ -147,19 +147,19 @@ def _shared_runs(suspects: dict[Words, _Suspect], cases: Sequence[Case]) -> set[
 
 
 def _is_common_input(suspect: _Suspect, cases: int) -> bool:
-    """Whether many different cases have this very text, as they do a shared document."""
+    """Tell whether many different cases have this very text, as with a shared document."""
     if len(suspect.cases) == 1:
         return False
     return _is_widespread(len(set(map(_identity, suspect.cases))), cases)
 
 
 def _is_widespread(count: int, cases: int) -> bool:
-    """A few paraphrases of one case share words too, and must not excuse one another."""
+    """Tell whether `count` is too many cases to be a few paraphrases of one case."""
     return count >= 20 or count > max(5, cases / 20) or count > max(1, cases / 2)
 
 
 def _own_passage(words: Words, matched: frozenset[Words], explained: set[Words]) -> Words | None:
-    """The longest stretch that a prompt has, that is this input's own, and is no stock phrase."""
+    """Find the longest quoted passage that is this input's own, and is no stock phrase."""
     runs = list(enumerate(_runs(words, LONG)))
     others = {n for start, run in runs if run in explained for n in range(start, start + LONG)}
     stretches: list[list[int]] = []
@@ -188,7 +188,7 @@ def _is_scored(case: Case) -> bool:
 
 
 def _identity(case: Case) -> bytes:
-    """Equal for copies of one case, which are not many cases that share a text."""
+    """Give a key that copies of one case share, so that they count as one."""
     return _spaced(chain.from_iterable(plain(text).split() for text in leaves(case.inputs)))
 
 
@@ -201,7 +201,7 @@ def _spaced(words: Iterable[bytes]) -> bytes:
 
 
 def readings(path: str, data: bytes) -> list[str]:
-    """One way to read the file, or two if it has what may be escapes, as JSON and YAML do."""
+    """Give a file's text, and its unescaped text too if it has escapes, as JSON may."""
     syntax = parse_source(data) if path.endswith(".py") else None
     text = _strings(syntax) if syntax else data.decode(errors="replace")
     return list(dict.fromkeys([text, _ESCAPE.sub(_unescaped, re.sub(r"\\{3,}", r"\\\\", text))]))
@@ -216,7 +216,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _strings(syntax: ast.Module) -> str:
-    """Its literals, docstrings included: DSPy sends those. Comments reach no model."""
+    """Extract string literals, each on its line. DSPy sends docstrings, so they count too."""
     parts, line = [], 1
     for start, _, text in sorted(_literals(syntax), key=lambda each: each[:2]):
         parts.append("\n" * (start - line) + text)
@@ -236,7 +236,7 @@ def _literals(syntax: ast.Module) -> Iterator[tuple[int, int, str]]:
 
 
 def _joined(node: ast.expr) -> str | None:
-    """The text of a literal, or of a sum of literals, which may split a word."""
+    """Give the text of a literal, or of a sum of literals, which may split a word."""
     terms = []
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         if not isinstance(node.right, ast.Constant):

@@ -19,7 +19,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 def likely_pairs(
     inputs: Sequence[Iterable[set[bytes]]], units: Sequence[str], splits: Sequence[str]
 ) -> Iterator[tuple[int, int]]:
-    """For each row, its likeliest earlier partner of another unit: in its split, and outside it.
+    """Pair each row with the likeliest earlier row of another unit, in its split and outside it.
 
     Each of `inputs` gives a set of words for every row.
     """
@@ -40,7 +40,7 @@ def likely_pairs(
 
 
 def _sketch(sets: Iterable[set[bytes]]) -> NDArray[np.uint32]:
-    """For each set, its least word under each of several orderings."""
+    """Compute each set's MinHash signature: its least hash under each of several mixings."""
     words, starts = array("I"), []
     for each in sets:
         starts.append(len(words))

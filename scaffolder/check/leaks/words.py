@@ -35,19 +35,20 @@ _CHARACTERS = _Characters()
 
 
 def plain(text: str) -> bytes:
-    """Lower-case words between blanks, ready for `split`. Line breaks stay."""
+    """Reduce text to lower-case words between blanks, ready for `split`. Keep line breaks."""
     if text.isascii():
         return text.encode().translate(_ASCII, b"'")
     return unicodedata.normalize("NFKC", text).casefold().translate(_CHARACTERS).encode()
 
 
 def length(words: Sequence[bytes]) -> float:
+    """Count words. A character of a script without spaces counts as half a word."""
     halves = sum(len(word) == 3 and _is_unspaced(word.decode()) for word in words)
     return len(words) - halves / 2
 
 
 def leaves(value: Any) -> Iterator[str]:
-    """Each text or number in a value, such as the messages of a conversation."""
+    """Yield each text or number in a value, such as the messages of a conversation."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)

@@ -86,7 +86,7 @@ def _near_duplicates(context: CheckContext) -> list[tuple[Case, Case]]:
 
 @once_per_check
 def _leaks(context: CheckContext) -> list[tuple[Leak, Finding]]:
-    """Holdout cases first."""
+    """Find the cases that any arm's prompt quotes, holdout cases first."""
     if {problem.rule for problem in context.cases.problems} - _LEAVE_OTHER_CASES_SOUND:
         raise UnreadableError("cases")
     if context.cases.deferred:
@@ -102,7 +102,7 @@ def _leaks(context: CheckContext) -> list[tuple[Leak, Finding]]:
 
 
 def _prompt_versions(context: CheckContext) -> dict[tuple[str, str], list[str]]:
-    """The arms that have each version of each prompt file, the candidate's versions first."""
+    """List the arms that have each version of each prompt file, the candidate's first."""
     versions: dict[tuple[str, str], list[str]] = {}
     for arm in context.arms:
         tree = context.trees.get(arm.name)
@@ -135,7 +135,7 @@ def _describe(leak: Leak, file: str, arms: list[str]) -> Finding:
 
 
 def _first_few(findings: list[Finding]) -> Iterator[Finding]:
-    """The last one shown says how many more there are."""
+    """Keep the first findings, and say in the last of them how many more there are."""
     shown = findings[:_MOST_SHOWN]
     if hidden := len(findings) - len(shown):
         shown[-1] = replace(shown[-1], message=shown[-1].message + more_cases(hidden))

@@ -23,7 +23,7 @@ _CHOOSES_A_MODEL = re.compile("MODEL|DEPLOYMENT", re.IGNORECASE)
 
 
 def named_models(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
-    """The id of each model that a run or a search calls."""
+    """Yield the place and the id of each model that a run or a search calls."""
     plan = context.plan
     for role in ("under_test", "judge"):
         with suppress(UnreadableError):
@@ -59,7 +59,7 @@ def moving_alias(context: CheckContext) -> Iterator[Finding]:
     """The provider can point an alias at another model on any day. Scores then move although
     nothing in the app has changed.
 
-    Pin a dated snapshot, here and in the app. If production must follow the alias, say so under
+    Pin a dated version, here and in the app. If production must follow the alias, say so under
     `ignore`.
     """
     for at, id in named_models(context):
@@ -67,7 +67,7 @@ def moving_alias(context: CheckContext) -> Iterator[Finding]:
             yield Finding(
                 f"`{id}` is an alias that its provider can move to another model",
                 at=at,
-                help="use the id of a dated snapshot, so that runs stay comparable",
+                help="use the id of a dated version, so that runs stay comparable",
             )
 
 
@@ -168,7 +168,7 @@ def factory_missing(context: CheckContext) -> Iterator[Finding]:
 @rule("model-not-in-app", Severity.WARNING)
 def model_not_in_app(context: CheckContext) -> Iterator[Finding]:
     """The plan does not choose the model: the app does. An id that is neither in the app's files
-    nor in its variables is probably not the one that will answer. An alias counts for its snapshot.
+    nor in its variables is probably not the one that will answer. An alias counts for its version.
 
     Copy the id from the app, or pass it in `prompts.env` if the app reads it from a variable.
     """

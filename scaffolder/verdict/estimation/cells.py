@@ -1,8 +1,8 @@
 """One arm's columns as numbers, where an error leaves some cells unknown."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product, repeat
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from scaffolder.experiment import Column, Computed, Mean, Number, Pooled, Statis
 from scaffolder.phrases import excerpt
 from scaffolder.row_functions import RowFunction, reads
 from scaffolder.store.table import Table
+from scaffolder.unknowns import UNKNOWN_BOOLEAN, UNKNOWN_OTHER, settle
 from scaffolder.verdict.stats.intervals import Floats
 
 Source = str | RowFunction
@@ -20,7 +21,6 @@ NO_OUTPUT = ("app", "provider", "connection", "timeout")
 NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)
-MOST_ENUMERATED = 8
 _SPENT = ("seconds", "tokens", "cost")
 """Unknown on a failed call, or an arm that crashes at once would look fast and cheap."""
 
@@ -38,19 +38,6 @@ class ColumnValues:
 @dataclass(frozen=True)
 class _Raised:
     error: Exception
-
-
-class _Unusable:
-    """Stands in for an unknown number or text. A function that uses it fails."""
-
-    def _fail(self, *_: object) -> Any:
-        raise TypeError
-
-    __bool__ = __eq__ = __ne__ = __hash__ = __repr__ = _fail
-
-
-_STAND_INS = (_Unusable(), None, 0.0, True)
-"""Tried in place of an unknown cell. The last three catch a test by `is` or `isinstance`."""
 
 
 class Cells:
@@ -132,17 +119,15 @@ class Cells:
         names = reads(function)
         gaps = {name: set(self.gaps(name)) for name in names}
         flags = {name for name in names if gaps[name] and self.is_boolean(name)}
-        tried = {name: (False, True) if name in flags else _STAND_INS for name in names}
-        results: dict[int, Any] = {}
+        unknown = {name: UNKNOWN_BOOLEAN if name in flags else UNKNOWN_OTHER for name in names}
+        results: dict[int, Any] = dict.fromkeys(rows)
         call = composing(function)
-        for row in rows:
-            unknown = {name for name in names if row in gaps[name]}
-            if "output" in unknown or len(unknown) > MOST_ENUMERATED:
-                results[row] = None
-                continue
-            choices = [tried[n] if n in unknown else (self.column(n)[row],) for n in names]
-            result = _common_result(call, product(*choices))
-            results[row] = None if unknown - flags and isinstance(result, _Raised) else result
+        for row in rows.difference(gaps.get("output", ())):
+            arguments = [unknown[n] if row in gaps[n] else self.column(n)[row] for n in names]
+            try:
+                results[row] = settle(call, arguments)
+            except Exception as error:
+                results[row] = _Raised(error.with_traceback(None))
         return results
 
     def is_boolean(self, name: str) -> bool:
@@ -183,14 +168,6 @@ def describe_error(error: Exception, sealed: bool) -> str:
     """Name an error. A sealed table gets no message, since it may quote a case."""
     name = type(error).__name__
     return name if sealed else excerpt(f"{name}: {error}")
-
-
-def _common_result(function: RowFunction, calls: Iterable[tuple[Any, ...]]) -> Any:
-    try:
-        first, *others = (function(*arguments) for arguments in calls)
-        return first if all(first == other for other in others) else None
-    except Exception as error:
-        return _Raised(error.with_traceback(None))
 
 
 def value_sources(number: Number) -> Sequence[Source]:

@@ -15,8 +15,8 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Mean, Number, Pooled, Statistic
 from scaffolder.phrases import counted
 from scaffolder.row_functions import reads
+from scaffolder.unknowns import MOST_ENUMERATED
 from scaffolder.verdict.estimation.cells import (
-    MOST_ENUMERATED,
     Cells,
     ColumnValues,
     Lineage,

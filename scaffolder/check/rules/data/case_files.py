@@ -243,7 +243,7 @@ def duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
 
 @once_per_check
 def _copies(context: CheckContext) -> list[tuple[Case, Case]]:
-    """Pairs of the first case with some inputs and a later one. Withheld cases are left out."""
+    """Pair each case with the first one that has its inputs. Leave out withheld cases."""
     cases = context.sound_cases.cases
     repeated = {case.inputs_hash for case in cases if case.key != case.inputs_hash}
     equal = [case for case in cases if case.inputs_hash in repeated and not case.withheld]

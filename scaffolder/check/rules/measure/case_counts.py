@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from scaffolder.cases.case import Case
 from scaffolder.check.context import CheckContext
+from scaffolder.check.logic import truths
 from scaffolder.check.plan_expressions import (
     all_expressions,
     dependencies,
@@ -18,7 +19,7 @@ from scaffolder.check.plan_expressions import (
     with_its_columns,
 )
 from scaffolder.check.rule import Severity, rule
-from scaffolder.check.rules.measure.numbers import sound_threshold
+from scaffolder.check.rules.measure.thresholds import sound_threshold
 from scaffolder.check.sample_size import (
     ASSUMPTION,
     fewest_units_for_mean,
@@ -27,7 +28,6 @@ from scaffolder.check.sample_size import (
     points,
     scored,
     scored_splits,
-    truths,
 )
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.experiment import cases_needed
@@ -185,7 +185,7 @@ def _lacks_controls(context: CheckContext, number: NumberSpec) -> bool:
 
 
 def _emptiness(context: CheckContext, number: NumberSpec) -> tuple[str, str] | None:
-    """The message and the help, if a run would have no case for this number."""
+    """Give a message and its help if a run would have no case for this number."""
     selected = may_count(context, number)
     if not selected:
         tests = with_its_columns(context, row_filter(number))
@@ -206,7 +206,7 @@ def _emptiness(context: CheckContext, number: NumberSpec) -> tuple[str, str] | N
 
 
 def _about_literals(context: CheckContext, tests: list[Expression]) -> str | None:
-    """Help that names the first text in these tests that no case has."""
+    """Write help that names the first text in these tests that no case has."""
     for test in tests:
         for field, text, held in _absent_literals(context, test):
             absent = f"no case has {listed([text])} in `{field}`"
@@ -217,7 +217,7 @@ def _about_literals(context: CheckContext, tests: list[Expression]) -> str | Non
 def _absent_literals(
     context: CheckContext, test: Expression
 ) -> Iterator[tuple[str, str, list[str]]]:
-    """Each field that is compared with text that no case has: the field, the text, some values."""
+    """Yield each field that is compared with text that no case has, the text, and real values."""
     for node in ast.walk(test.tree):
         match node:
             case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq()], comparators=[right]):
@@ -237,7 +237,7 @@ def _absent_literals(
 
 
 def _values_to_suggest(context: CheckContext, field: str) -> list[str]:
-    """They are printed, so none comes from the holdout."""
+    """List a field's values for a message. None comes from the holdout."""
     if context.plan.data.splits is None and context.document.may_have_lost_keys:
         return []
     values = (case.get(field) for case in context.sound_cases.cases if case.split != "holdout")

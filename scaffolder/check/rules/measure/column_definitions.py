@@ -125,7 +125,7 @@ def _faults(context: CheckContext, kind: type[ExpressionError]) -> Iterator[Find
 
 
 def _other_reading(context: CheckContext, name: str, tree: ast.expr, known: list[str]) -> str:
-    """What the author may have meant by a name that is no column."""
+    """Suggest what the author meant by a name that is no column."""
     help = suggest(name, known, "columns")
     with suppress(UnreadableError):
         if name in context.cases.fields:
@@ -194,7 +194,7 @@ def unknown_output_field(context: CheckContext) -> Iterator[Finding]:
 
 @once_per_check
 def _scorers(context: CheckContext) -> dict[KeyPath, Target]:
-    """Each function once, at the first column that names it."""
+    """Look up each scorer once, by the place of the first column that names it."""
     places: dict[str, KeyPath] = {}
     for name, column in context.plan.measure.columns.items():
         if reference := column.readable("function"):

@@ -1,4 +1,4 @@
-"""Values used as what they are not."""
+"""Rules on types, such as text that is used as a number."""
 
 import ast
 import re
@@ -153,7 +153,7 @@ def _in_comparison(
 
 
 def _holds_numbers(context: CheckContext, node: ast.expr, other: ast.expr) -> bool:
-    """Whether ordering this field as text is wrong. It is right for years against `"2020"`."""
+    """Tell whether ordering this field as text is wrong. It is right for years and `"2020"`."""
     field = case_field(node)
     values = set(field_values(context, field)) if field else set()
     if isinstance(other, ast.Constant) and set(map(len, values)) == {len(str(other.value))}:

@@ -261,7 +261,7 @@ def dependencies_differ(context: CheckContext) -> Iterator[Finding]:
 
 
 def _own_files(context: CheckContext) -> Iterator[Path]:
-    """The eval's small files, less variants' replacements and whatever is the app's."""
+    """Yield the eval's small files, except variants' replacements and the app's files."""
     source, root = context.source, context.source.repository.root
     changes = [arm.change for arm in context.arms if isinstance(arm.change, Replacement)]
     wanted = {(context.folder / change.source).resolve() for change in changes}
