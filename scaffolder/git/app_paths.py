@@ -12,7 +12,7 @@ from scaffolder.experiment import MANIFEST, STATE, App
 from scaffolder.git.tree import parents
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_ASIDE = re.compile(
+_NOT_PRODUCTION = re.compile(
     r"(?:^|/)(?:\.[^/]+|benchmarks|build|dist|docs?|evals?|examples?|fixtures|node_modules|samples"
     r"|scripts|site-packages|templates?|testdata|tests?)(?:/|$)"
 )
@@ -20,7 +20,7 @@ _ASIDE = re.compile(
 
 _RUNNER = "run_eval.py"
 _GENERATED = (MANIFEST, _RUNNER, "plan.yaml", "runs.jsonl", "experiment.py", "columns.py")
-_LEFTOVER = re.compile(rf"(?:^|/)(?:__pycache__|{re.escape(STATE)})/")
+_CACHE_FOLDER = re.compile(rf"(?:^|/)(?:__pycache__|{re.escape(STATE)})/")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -29,13 +29,13 @@ class AmbiguousRootsError(ScaffoldError):
 
 
 def module_paths(root: str, module: str) -> list[str]:
-    """The files that could be `module` under `root`, in the order that Python tries them."""
+    """List the files that could be `module` under `root`, in the order that Python tries."""
     stem = posixpath.normpath(f"{root}/{module.replace('.', '/')}")
     return [f"{stem}/__init__.py", f"{stem}.py"]
 
 
 def locate_module(paths: Collection[str], module: str) -> dict[str, str]:
-    """The likeliest roots of `module`, each with its file there. More than one is a tie."""
+    """Map the likeliest import roots of `module` to its file there. Several mean a tie."""
     endings = tuple(f"/{path}" for path in module_paths(".", module))
     found = {
         f"/{path}".removesuffix(ending)[1:] or ".": path
@@ -45,17 +45,17 @@ def locate_module(paths: Collection[str], module: str) -> dict[str, str]:
         if f"/{path}".endswith(ending)
     }
 
-    def doubt(root: str) -> tuple[bool, ...]:
+    def penalty(root: str) -> tuple[bool, ...]:
         is_conventional = posixpath.basename(root) in (".", "src")
         is_package = not is_conventional and f"{root}/__init__.py" in paths
-        return bool(_ASIDE.search(root)), is_package, "." in found and not is_conventional
+        return bool(_NOT_PRODUCTION.search(root)), is_package, "." in found and not is_conventional
 
-    least = min(map(doubt, found), default=None)
-    return {root: found[root] for root in sorted(found) if doubt(root) == least}
+    least = min(map(penalty, found), default=None)
+    return {root: found[root] for root in sorted(found) if penalty(root) == least}
 
 
 def find_import_roots(paths: Collection[str], module: str) -> list[str]:
-    """The root of `module`, then those of the repository's other packages."""
+    """List the import root of `module`, then those of the repository's other packages."""
     roots = list(locate_module(paths, module))
     if len(roots) > 1:
         raise AmbiguousRootsError(
@@ -72,14 +72,14 @@ def find_import_roots(paths: Collection[str], module: str) -> list[str]:
     ]
     if not others:
         return [own]
-    offered = _offered([own, *others], sources)
-    offers = Counter(name for names in offered.values() for name in names)
+    importable = _importable_names([own, *others], sources)
+    counts = Counter(name for names in importable.values() for name in names)
     # A folder with nothing of its own could only shadow another, or be picked by chance.
-    return [own, *(root for root in others if any(offers[name] == 1 for name in offered[root]))]
+    return [own, *(root for root in others if any(counts[name] == 1 for name in importable[root]))]
 
 
 def _project_roots(paths: Iterable[str], sources: Sequence[str], own: str) -> set[str]:
-    """Folders that are packaged, or that lie beside the entry point's as `packages/*/src` do."""
+    """Find packaged folders, and those beside the entry point's, as in `packages/*/src`."""
     with_code = {f for each in {posixpath.dirname(p) for p in sources} for f in parents(f"{each}/")}
     projects = {
         posixpath.dirname(path) or "."
@@ -97,35 +97,35 @@ def _project_roots(paths: Iterable[str], sources: Sequence[str], own: str) -> se
     for project in projects:
         inner = posixpath.normpath(f"{project}/src")
         roots.add(inner if inner in with_code else project)
-    return {root for root in roots if not _ASIDE.search(root)}
+    return {root for root in roots if not _NOT_PRODUCTION.search(root)}
 
 
 def _is_safe_root(root: str, paths: Collection[str]) -> bool:
-    """Not if it is imported as a package, or would hide a module of the standard library."""
+    """Tell whether `root` is no package itself and hides no standard library module."""
     hidden = (path for name in sys.stdlib_module_names for path in module_paths(root, name))
     return not any(path in paths for path in [f"{root}/__init__.py", *hidden])
 
 
-def _offered(roots: Sequence[str], sources: Sequence[str]) -> dict[str, set[str]]:
-    """What each root makes importable. Outside `src`, a loose file is taken for a script."""
+def _importable_names(roots: Sequence[str], sources: Sequence[str]) -> dict[str, set[str]]:
+    """Find what each root makes importable. Outside `src`, a loose file counts as a script."""
     known = set(sources)
-    offered: dict[str, set[str]] = {root: set() for root in roots}
+    importable: dict[str, set[str]] = {root: set() for root in roots}
     for path in sources:
         is_package = path.endswith("/__init__.py")
         folders = [".", *parents(path)]
-        depth = max((at for at, folder in enumerate(folders) if folder in offered), default=None)
+        depth = max((at for at, folder in enumerate(folders) if folder in importable), default=None)
         if depth is None or not (is_package or posixpath.basename(folders[depth]) == "src"):
             continue
         # Roots share a namespace package, so the name that counts is the first regular one.
         name = next((f for f in folders[depth + 1 :] if f"{f}/__init__.py" in known), path)
         name = name.removeprefix(f"{folders[depth]}/")
-        if not _ASIDE.search(name):
-            offered[folders[depth]].add(name)
-    return offered
+        if not _NOT_PRODUCTION.search(name):
+            importable[folders[depth]].add(name)
+    return importable
 
 
 def generated_folders(paths: Collection[str], read: Callable[[str], bytes]) -> set[str]:
-    """The folders that hold a generated eval. The root is the empty string."""
+    """Find the folders that hold a generated eval. The root is the empty string."""
     folders = set()
     for path in paths:
         if not path.endswith((MANIFEST, _RUNNER)):
@@ -142,10 +142,10 @@ def entry_module(app: App) -> str:
 
 
 class Scope:
-    """The app's share of one version of the repository.
+    """Decides which files of one version of the repository belong to the app.
 
-    An eval that shares its folder with the app loses only its generated files: the record of
-    runs grows with each run, and must not make every answer stale.
+    Eval folders are left out. An eval that shares its folder with the app loses only its generated
+    files: the record of runs grows with each run, and must not make every answer stale.
     """
 
     def __init__(
@@ -168,25 +168,25 @@ class Scope:
         self._prompts.update(paths)
 
     def is_app(self, path: str) -> bool:
-        """Whether a file is the app's, whatever `prompts.paths` says."""
+        """Tell whether a file is the app's, whatever `prompts.paths` says."""
         if path in self._prompts:
             return True
         if path.startswith(self._eval_folders) or path in self._eval_files:
             return False
-        return not (("__pycache__" in path or STATE in path) and _LEFTOVER.search(path))
+        return not (("__pycache__" in path or STATE in path) and _CACHE_FOLDER.search(path))
 
     def includes(self, path: str) -> bool:
-        """Whether a file belongs in an arm."""
+        """Tell whether a file belongs in an arm."""
         return path in self._prompts or (
             bool(self._within.match(path)) and not self.excludes(path) and self.is_app(path)
         )
 
     def excludes(self, path: str) -> bool:
-        """Whether an entry of `prompts.paths` that starts with `!` matches."""
+        """Tell whether an entry of `prompts.paths` that starts with `!` matches."""
         return bool(self._excluded and self._excluded.match(path))
 
-    def reaches(self, folder: str) -> bool:
-        """Whether anything in `folder` could belong in an arm."""
+    def overlaps(self, folder: str) -> bool:
+        """Tell whether anything in `folder` could belong in an arm."""
         if not folder or self.includes(f"{folder}/"):
             return True
         narrowed = [] if self.excludes(f"{folder}/") else self._narrowed
@@ -205,6 +205,7 @@ def _pattern(paths: Iterable[str]) -> re.Pattern[str]:
 
 
 def _holding_entry_point(folders: set[str], app: App, paths: Collection[str]) -> set[str]:
+    """Find the eval folders that also hold the app's entry point."""
     if not folders:
         return set()
     module = entry_module(app)

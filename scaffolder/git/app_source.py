@@ -1,4 +1,4 @@
-"""From an arm's description to its files."""
+"""Reading each arm's files from a commit or from the working tree."""
 
 import os
 import posixpath
@@ -19,8 +19,8 @@ from scaffolder.git.app_paths import (
     module_paths,
 )
 from scaffolder.git.baseline import Baseline, find_baseline
-from scaffolder.git.ignored import Extras, find_extras
-from scaffolder.git.listing import Checkout, Listing, list_commit
+from scaffolder.git.ignored import IgnoredFiles, find_ignored_files
+from scaffolder.git.listing import Checkout, FileListing, list_commit
 from scaffolder.git.repository import Repository
 from scaffolder.git.tree import SUBMODULE, Tree, edited, replaced
 
@@ -30,9 +30,13 @@ class MissingSubmoduleError(ScaffoldError):
 
 
 class AppSource:
-    """The versions of one app. Each ref, and the working tree, is read once and then stays put.
+    """The versions of one app. Each ref, and the working tree, is read only once.
 
     `arms` starts with the baseline and the candidate. Without them, every ref is exact.
+
+    Example:
+        source = AppSource(experiment.app, experiment.folder, experiment.arms)
+        source.tree(experiment.arms[0]).read("prompts/triage.md")
     """
 
     def __init__(self, app: App, folder: Path, arms: Sequence[Arm] = ()) -> None:
@@ -46,6 +50,7 @@ class AppSource:
         self._roots: dict[frozenset[str], list[str]] = {}
 
     def tree(self, arm: Arm) -> Tree:
+        """Return an arm's files, with its variant's change applied."""
         ref = arm.ref
         if self._arms and arm == self._arms[0] and self.baseline:
             ref = self.baseline.commit
@@ -69,7 +74,7 @@ class AppSource:
         return None
 
     def import_roots(self, tree: Tree) -> list[str]:
-        """Folders from the root, which is `.`, in the order that they are searched."""
+        """List the folders that Python searches, in order. The repository's root is `.`."""
         if self.app.import_roots:
             return [posixpath.normpath(root) for root in self.app.import_roots]
         paths = frozenset(tree.files)
@@ -78,7 +83,7 @@ class AppSource:
         return list(self._roots[paths])
 
     def module_file(self, tree: Tree, dotted_module: str) -> str | None:
-        """The source of one of the app's modules. A namespace package has none."""
+        """Find the source file of one of the app's modules. A namespace package has none."""
         roots = self.import_roots(tree)
         paths = (path for root in roots for path in module_paths(root, dotted_module))
         return next(filter(None, map(tree.find, paths)), None)
@@ -101,10 +106,10 @@ class AppSource:
         return frozenset(self._committed_paths.union(filter(self._scope.is_app, self._live_paths)))
 
     @cached_property
-    def extras(self) -> Extras:
+    def extras(self) -> IgnoredFiles:
         """The ignored files that every arm gets."""
         ignored = self._checkout.ignored_paths()
-        return find_extras(self.repository.root, ignored, self._scope, self.app.files)
+        return find_ignored_files(self.repository.root, ignored, self._scope, self.app.files)
 
     @cached_property
     def _checkout(self) -> Checkout:
@@ -155,15 +160,16 @@ class AppSource:
             return replace(tree, dirty=True)
         return replace(tree, dirty=tree.files != committed.files)
 
-    def _whole(self, listing: Listing, commit: str) -> Tree:
+    def _whole(self, listing: FileListing, commit: str) -> Tree:
         root = self.repository.root
         return Tree(root=root, commit=commit, files=listing.files, origins=listing.origins)
 
     def _narrow(self, whole: Tree, scope: Scope) -> Tree:
+        """Keep only the files that belong in an arm."""
         for prompt in self.app.files:
             scope.keep(whole.follow(prompt))
         for path, file in whole.files.items():
-            if file.mode == SUBMODULE and scope.reaches(path):
+            if file.mode == SUBMODULE and scope.overlaps(path):
                 raise MissingSubmoduleError(
                     f"the submodule {path} is needed at {file.blob[:12]}, which is not here",
                     help=f"run `git submodule update --init --recursive` and `git fetch` in {path}"

@@ -73,10 +73,8 @@ def _fork_point(repository: Repository, ref: str, head: str, tips: Sequence[str]
     # A pull request's merge commit names its base even in a clone of depth 1.
     if len(latest) == 1 and latest[0] in (base, *repository.parents(head)):
         return latest[0]
-    if base:
-        since = repository.git.run("rev-list", head, *tips, f"^{base}").text.split()
-        if repository.shallow_commits.isdisjoint(since):
-            return base
+    if base and repository.shallow_commits.isdisjoint(repository.commits_since(base, head, *tips)):
+        return base
     raise ScaffoldError(
         f"this shallow clone does not show where the candidate left `{ref}`",
         help=f"{DEEPEN}; or write `baseline: {ref}~0` to compare with the branch's tip",
@@ -106,7 +104,7 @@ def _blob(tree: Tree, file: str) -> str | None:
 
 
 def _dependencies(tree: Tree, path: str) -> set[str]:
-    """What the file asks for, without comments, order, or the project's own version."""
+    """Read what a file asks for, without comments, order, or the project's own version."""
     text = tree.read(path).decode(errors="replace") if tree.find(path) else ""
     name = posixpath.basename(path)
     if name.startswith("setup."):

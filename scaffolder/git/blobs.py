@@ -20,13 +20,15 @@ _LFS_POINTER = re.compile(
 _LARGEST_REMEMBERED = 1_000_000
 
 
-class Origin(Protocol):
+class BlobSource(Protocol):
+    """Somewhere that a file's bytes can be read from."""
+
     def read(self, blob: str, path: str) -> bytes:
-        """The content with this id. `path` starts at the app's root and is for messages."""
+        """Return the content with this id. `path` starts at the app's root and is for messages."""
 
 
 def blob_id(data: bytes, *, like: str) -> str:
-    """The id that git gives `data`, by the hash function that made the id `like`."""
+    """Compute the id that git gives `data`, with the hash function that made the id `like`."""
     digest = hashlib.sha1() if len(like) == 40 else hashlib.sha256()
     digest.update(b"blob %d\0" % len(data))
     digest.update(data)
@@ -34,12 +36,14 @@ def blob_id(data: bytes, *, like: str) -> str:
 
 
 def for_hashing(git: Git, scratch: str) -> Git:
-    """Git that converts files as for a commit, while what Git LFS stores goes to `scratch`."""
+    """Configure git to convert files as for a commit, with Git LFS storing into `scratch`."""
     return git.using("core.safecrlf=false", f"lfs.storage={scratch}/lfs")
 
 
 @dataclass(frozen=True)
 class InMemory:
+    """The bytes of a file that a variant changed."""
+
     data: bytes
 
     def read(self, blob: str, path: str) -> bytes:
@@ -47,7 +51,10 @@ class InMemory:
 
 
 class ObjectStore:
-    """Committed bytes, through one long-lived git process. An LFS pointer gives its content."""
+    """Reads committed bytes through one long-lived git process. An LFS pointer gives its content.
+
+    GitPython's `get_object_data` does the same, but cannot parse the header of a SHA-256 object.
+    """
 
     def __init__(self, git: Git, folder: Path) -> None:
         self._git = git
@@ -141,7 +148,7 @@ class LiveFile:
         return self._filtered(data, blob)
 
     def _filtered(self, data: bytes, blob: str) -> bytes | None:
-        """`data` after the user's clean filter, if that is what was listed."""
+        """Return `data` after the user's clean filter, if that is what was listed."""
         with TemporaryDirectory() as scratch:
             git = for_hashing(self.git, scratch).using(GIT_OBJECT_DIRECTORY=scratch)
             stored = git.run("hash-object", "-w", "--stdin", f"--path={self.name}", stdin=data)

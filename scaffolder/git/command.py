@@ -1,9 +1,16 @@
-"""Running git so that it only reads: no hook, no lock, no fetch, and no inherited repository."""
+"""Running git through GitPython with no hook, no lock, no fetch and no inherited repository.
+
+Refs, commits and merge bases go through GitPython's command interface, `Git.commands`. Its object
+model (`Repo`, `Commit`, `Reference`) is not used: it rejects the ids of SHA-256 repositories, and
+walks a tree of 20,000 files in about twice the time of `ls-tree`. `attempt`, `run` and `records`
+are for plumbing that takes input, or whose output must stay exact bytes.
+"""
 
 import os
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,13 +28,15 @@ _INHERITED = (
     "GIT_WORK_TREE",
 )
 _READ_ONLY = {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_OPTIONAL_LOCKS": "0"}
-_QUIET = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "protocol.allow=never")
+_NO_SIDE_EFFECTS = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "protocol.allow=never")
 
 
-class Reply(NamedTuple):
+class GitOutput(NamedTuple):
+    """Whether a git command succeeded, and what it printed."""
+
     ok: bool
     output: bytes
-    complaint: str
+    stderr: str
 
     @property
     def text(self) -> str:
@@ -36,55 +45,74 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True)
 class Git:
-    """The git program, in one folder."""
+    """The git program, run in one folder.
+
+    Example:
+        Git(root).commands.rev_parse("HEAD")
+        Git(root).using("core.safecrlf=false").records("ls-files")
+    """
 
     folder: Path
-    settings: tuple[str, ...] = _QUIET
+    settings: tuple[str, ...] = _NO_SIDE_EFFECTS
     env: Mapping[str, str] = field(default_factory=dict)
 
     def using(self, *settings: str, **env: str) -> "Git":
+        """Return a copy with more `-c` settings and environment variables."""
         return replace(self, settings=self.settings + settings, env={**self.env, **env})
 
-    def start(self, *arguments: str) -> Any:
-        """A process with pipes, which is stopped when the last reference to it goes."""
-        command = ["git", "-C", str(self.folder)]
-        command += [word for setting in self.settings for word in ("-c", setting)]
-        # GitPython can add variables to a command's environment, but not take any away.
-        if unset := [name for name in _INHERITED if name in os.environ and name not in self.env]:
-            command = ["env", *(f"-u{name}" for name in unset), *command]
-        return _gitpython().execute(
-            [*command, *arguments],
-            istream=subprocess.PIPE,
-            as_process=True,
-            env={**_READ_ONLY, **self.env},
+    @property
+    def commands(self) -> Any:
+        """GitPython's command interface, as in `git.commands.merge_base(a, b)`."""
+        commands = _gitpython()()
+        commands.set_persistent_git_options(C=str(self.folder), c=self.settings)
+        commands.update_environment(**_READ_ONLY, **self.env)
+        return commands
+
+    def ask(self, method: str, *arguments: str, **options: object) -> str:
+        """Call a method of `commands`, and raise git's own message if it fails."""
+        status, text, stderr = getattr(self.commands, method)(
+            *arguments, **options, with_extended_output=True, with_exceptions=False
         )
+        if status:
+            raise self._failure(method.replace("_", "-"), stderr)
+        return str(text)
 
-    def attempt(self, *arguments: str, stdin: bytes = b"") -> Reply:
+    def start(self, command: str, *arguments: str) -> Any:
+        """Start a process with pipes. It is stopped when the last reference to it goes."""
+        return getattr(self.commands, command)(*arguments, istream=subprocess.PIPE, as_process=True)
+
+    def attempt(self, *arguments: str, stdin: bytes = b"") -> GitOutput:
+        """Run a command that may fail."""
         process = self.start(*arguments)
-        output, complaint = process.communicate(stdin)
-        return Reply(process.returncode == 0, output, complaint.decode(errors="replace").strip())
+        output, stderr = process.communicate(stdin)
+        return GitOutput(process.returncode == 0, output, stderr.decode(errors="replace").strip())
 
-    def run(self, *arguments: str, stdin: bytes = b"") -> Reply:
-        """Like `attempt`, but a failure is an error in git's own words."""
+    def run(self, *arguments: str, stdin: bytes = b"") -> GitOutput:
+        """Run a command, and raise git's own message if it fails."""
         reply = self.attempt(*arguments, stdin=stdin)
         if not reply.ok:
-            raise ScaffoldError(
-                f"`git {arguments[0]}` failed in {self.folder}: {reply.complaint}",
-                help="fix what git reports; a file that is no part of the app can go in .gitignore",
-            )
+            raise self._failure(arguments[0], reply.stderr)
         return reply
 
     def records(self, command: str, *arguments: str) -> list[str]:
-        """What a command lists, with no quoting of unusual file names."""
+        """Run a command with `-z` and split its output, so that no file name is quoted."""
         return os.fsdecode(self.run(command, "-z", *arguments).output).split("\0")[:-1]
+
+    def _failure(self, command: str, stderr: str) -> ScaffoldError:
+        return ScaffoldError(
+            f"`git {command}` failed in {self.folder}: {stderr}",
+            help="fix what git reports; a file that is no part of the app can go in .gitignore",
+        )
 
 
 def as_records(records: Iterable[str]) -> bytes:
-    """Input for a command that is given `-z`."""
+    """Encode input for a command that is given `-z`."""
     return os.fsencode("".join(f"{record}\0" for record in records))
 
 
+@cache
 def _gitpython() -> Any:
+    """Import GitPython and return its command class, made to ignore an inherited repository."""
     try:
         import git  # Slow, and fails where there is no git program.
     except ImportError as error:
@@ -92,4 +120,12 @@ def _gitpython() -> Any:
             "git is not installed, or is not on the PATH",
             help="install git, which is how the baseline is read",
         ) from error
-    return git.Git()
+
+    class Commands(git.Git):
+        def execute(self, command: Any, *arguments: Any, **options: Any) -> Any:
+            # GitPython can add variables to a command's environment, but not take any away.
+            inherited = (os.environ.keys() & _INHERITED) - self.environment().keys()
+            prefix = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
+            return super().execute([*prefix, *command], *arguments, **options)
+
+    return Commands

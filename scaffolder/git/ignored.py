@@ -40,7 +40,9 @@ _DATABASE = re.compile(r"(.*\.(?:db3?|sqlite3?|duckdb|ddb|mdb))(?:[-.]wal|-journ
 
 
 @dataclass(frozen=True)
-class Extras:
+class IgnoredFiles:
+    """What a snapshot holds in place of the checkout's ignored files, by path from the root."""
+
     folders: set[str] = field(default_factory=set)
     links: dict[str, str] = field(default_factory=dict)
     """Each leads to an absolute path, or to a path from the snapshot's root."""
@@ -48,8 +50,11 @@ class Extras:
     """The links that a snapshot holds a copy for."""
 
 
-def find_extras(root: Path, ignored: Iterable[str], scope: Scope, prompts: Iterable[str]) -> Extras:
-    extras = Extras()
+def find_ignored_files(
+    root: Path, ignored: Iterable[str], scope: Scope, prompts: Iterable[str]
+) -> IgnoredFiles:
+    """Choose which of the `ignored` paths the arms get, and how."""
+    extras = IgnoredFiles()
     prompt_names = {posixpath.basename(prompt) for prompt in prompts}
 
     def is_wanted(path: str) -> bool:
@@ -60,7 +65,7 @@ def find_extras(root: Path, ignored: Iterable[str], scope: Scope, prompts: Itera
         )
 
     for start in ignored:
-        if not scope.reaches(posixpath.dirname(start)):
+        if not scope.overlaps(posixpath.dirname(start)):
             continue
         waiting, room = deque([start]), MOST_LINKS
         while waiting:
@@ -73,7 +78,7 @@ def find_extras(root: Path, ignored: Iterable[str], scope: Scope, prompts: Itera
 
 
 def _databases(links: dict[str, str]) -> Iterator[str]:
-    """The smallest first, each together with its journal."""
+    """List the databases to copy, smallest first, each together with its journal."""
     found: dict[str, dict[str, int]] = {}
     for path, target in links.items():
         named = _DATABASE.fullmatch(path)
@@ -90,11 +95,11 @@ def _databases(links: dict[str, str]) -> Iterator[str]:
             yield from sizes
 
 
-def _add(extras: Extras, root: Path, path: str, scope: Scope, room: int) -> list[str]:
-    """Record one path. Returns what is in it, if it is a folder to rebuild."""
+def _add(extras: IgnoredFiles, root: Path, path: str, scope: Scope, room: int) -> list[str]:
+    """Record one path, and return its entries if it is a folder to rebuild."""
     live = f"{root}/{path}"
     is_folder = os.path.isdir(live)
-    if is_folder and (not scope.is_app(f"{path}/") or _is_no_part_of_the_app(live)):
+    if is_folder and (not scope.is_app(f"{path}/") or _is_separate_project(live)):
         return []
     if not is_folder and _LOG.search(path) and not path.endswith(".py"):
         return []
@@ -110,7 +115,7 @@ def _add(extras: Extras, root: Path, path: str, scope: Scope, room: int) -> list
     return []
 
 
-def _is_no_part_of_the_app(folder: str) -> bool:
-    """A virtual environment, an eval, or (where `.git` is a file) a linked worktree."""
+def _is_separate_project(folder: str) -> bool:
+    """Detect a virtual environment, an eval, or (where `.git` is a file) a linked worktree."""
     marks = ("pyvenv.cfg", "conda-meta/history", MANIFEST, ".git")
     return any(os.path.isfile(f"{folder}/{mark}") for mark in marks)

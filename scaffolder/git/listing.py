@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.git.blobs import LiveFile, Origin, for_hashing
+from scaffolder.git.blobs import BlobSource, LiveFile, for_hashing
 from scaffolder.git.command import Git, as_records
 from scaffolder.git.repository import Repository
 from scaffolder.git.tree import SUBMODULE, File, is_inside
@@ -34,13 +34,14 @@ _LOG = re.compile(r"\.log(?:\.[\d_-]+)?\Z|(?:^|/)nohup\.out\Z")
 
 
 @dataclass
-class Listing:
+class FileListing:
     """A whole version of a repository. A submodule that cannot be read stays a single entry."""
 
     files: dict[str, File] = field(default_factory=dict)
-    origins: dict[str, Origin] = field(default_factory=dict)
+    origins: dict[str, BlobSource] = field(default_factory=dict)
 
-    def graft(self, folder: str, inner: "Listing") -> None:
+    def graft(self, folder: str, inner: "FileListing") -> None:
+        """Add the files of a nested repository under `folder`."""
         self.files.pop(folder, None)
         self.files.update({f"{folder}/{path}": file for path, file in inner.files.items()})
         self.origins = inner.origins | self.origins
@@ -52,7 +53,8 @@ class Listing:
                 self.graft(path, list_commit(submodule, commit))
 
 
-def list_commit(repository: Repository, commit: str) -> Listing:
+def list_commit(repository: Repository, commit: str) -> FileListing:
+    """List every file of a commit, with those of its submodules."""
     files = {}
     for record in repository.git.records("ls-tree", "-r", "--full-tree", commit):
         details, path = record.split("\t", 1)
@@ -63,7 +65,7 @@ def list_commit(repository: Repository, commit: str) -> Listing:
             )
         mode, _, blob = details.split(" ")
         files[path] = File(mode, blob)
-    listing = Listing(
+    listing = FileListing(
         files, dict.fromkeys((blob for _, blob in files.values()), repository.objects)
     )
     listing.graft_submodules(repository)
@@ -71,7 +73,7 @@ def list_commit(repository: Repository, commit: str) -> Listing:
 
 
 def nested_repository(outer: Repository, path: str) -> Repository | None:
-    """The repository that is checked out at `path`, if there is one."""
+    """Find the repository that is checked out at `path`, if there is one."""
     folder = outer.root / path
     if folder.is_symlink() or not (folder / ".git").exists():
         return None
@@ -94,7 +96,7 @@ def _submodule_with(commit: str, outer: Repository, path: str) -> Repository | N
 
 
 class Checkout:
-    """Names are read at once. Contents are hashed only for the paths that `listing` is asked for.
+    """The working tree. Names are read at once, and contents only when `listing` asks for them.
 
     A file that git knows to be unchanged is taken from the index; every other is hashed.
     Saved output is no change to the app, unless it is in `keep`.
@@ -126,11 +128,11 @@ class Checkout:
             paths += [f"{folder}/{path}" for path in nested.ignored_paths()]
         return paths
 
-    def listing(self, wanted: Callable[[str], bool]) -> Listing:
-        """Every unchanged file, and those of the changed and untracked ones that are `wanted`."""
+    def listing(self, wanted: Callable[[str], bool]) -> FileListing:
+        """List every unchanged file, and the changed and untracked ones that are `wanted`."""
         git, objects = self._repository.git, self._repository.objects
         hashed = self._hash(sorted(filter(wanted, self._to_hash)))
-        listing = Listing(self._unchanged | hashed)
+        listing = FileListing(self._unchanged | hashed)
         listing.origins = {file.blob: LiveFile.of(git, path) for path, file in hashed.items()}
         listing.origins.update((blob, objects) for _, blob in self._staged.values())
         listing.graft_submodules(self._repository)
@@ -184,14 +186,14 @@ class Checkout:
             return False
 
     def _nest(self, folder: str) -> None:
-        """Take in the repository at `folder`, if there is one."""
+        """Include the repository at `folder`, if there is one."""
         inner = nested_repository(self._repository, folder)
         # A worktree of this same repository is another version of the app, not a part of it.
         if inner and inner.shared_folder != self._repository.shared_folder:
             self._nested[folder] = Checkout(inner)
 
     def _is_file(self, path: str) -> bool:
-        """Whether `path` is a file or a symlink, and is not itself behind a symlink."""
+        """Tell whether `path` is a file or a symlink, and is not itself behind a symlink."""
         file = f"{self._repository.root}/{path}"
         if not (os.path.isfile(file) or os.path.islink(file)):
             return False

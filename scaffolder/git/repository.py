@@ -28,7 +28,9 @@ class UnknownRefError(ScaffoldError):
     """A ref that does not name exactly one commit in this clone."""
 
 
-class _Ref(NamedTuple):
+class Ref(NamedTuple):
+    """A branch or tag, as `git for-each-ref` describes it."""
+
     commit: str
     upstream: str
     target: str
@@ -37,6 +39,13 @@ class _Ref(NamedTuple):
 
 @dataclass(frozen=True)
 class Repository:
+    """A checkout and its git folders.
+
+    Example:
+        repository = Repository.find(Path.cwd())
+        repository.merge_base(repository.resolve("main"), repository.resolve("HEAD"))
+    """
+
     root: Path
     git: Git
     git_folder: Path
@@ -45,7 +54,7 @@ class Repository:
 
     @classmethod
     def find(cls, start: Path) -> "Repository":
-        """The repository whose checkout holds the folder `start`."""
+        """Find the repository whose checkout holds the folder `start`."""
         if not os.path.isdir(start := Path(os.path.normpath(start))):
             raise ScaffoldError(f"there is no folder {start}", help=_POINT_AT_IT)
         start = start.resolve()
@@ -53,7 +62,7 @@ class Repository:
             raise ScaffoldError(f"{str(start)!r} has a line break in it", help="rename the folder")
         reply = Git(start).attempt("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir")
         if not reply.ok:
-            raise _not_found(start, reply.complaint)
+            raise _not_found(start, reply.stderr)
         root, own, shared = ((start / line).resolve() for line in reply.text.split("\n"))
         return cls(root, Git(root), own, shared)
 
@@ -62,11 +71,20 @@ class Repository:
         return ObjectStore(self.git, self.shared_folder)
 
     def resolve(self, ref: str) -> str:
-        """The id of the commit that `ref` names. `main` may exist only as `origin/main`."""
+        """Find the id of the commit that `ref` names. `main` may exist only as `origin/main`."""
         commit = self._lookup(ref) or self._lookup(f"refs/remotes/origin/{ref}")
         if commit is None:
             raise self._unknown(ref)
         return commit
+
+    def refs(self) -> dict[str, Ref]:
+        """List the branches, remote branches and tags, by full name."""
+        fields = "%(refname) %(objectname) %(upstream) %(symref)"
+        listed = self.git.ask(
+            "for_each_ref", "refs/heads", "refs/remotes", "refs/tags", format=fields
+        )
+        rows = (line.split(" ") for line in listed.split("\n") if line)
+        return {name: Ref(*rest) for name, *rest in rows}
 
     def checked_out(self) -> list[str]:
         """List the commits that the working tree is made from: two during a merge."""
@@ -75,8 +93,12 @@ class Repository:
 
     def default_branch(self) -> str:
         """Name the default branch, or else the one that is checked out."""
-        current = ("symbolic-ref", "--quiet", "--short", "HEAD")
-        return self._default_branch(self._refs()) or self.git.attempt(*current).text or "HEAD"
+        return self._default_branch(self.refs()) or self.current_branch() or "HEAD"
+
+    def current_branch(self) -> str | None:
+        """Name the branch that is checked out. A detached HEAD has none."""
+        ref: str = self.git.commands.symbolic_ref("HEAD", quiet=True, with_exceptions=False)
+        return ref.removeprefix("refs/heads/") or None
 
     def default_branch_tips(self, ref: str) -> dict[str, str]:
         """Give the commits, by short name, of the copies of the default branch that `ref` means.
@@ -84,7 +106,7 @@ class Repository:
         `main` means the local branch and its upstream, and `origin/main` only itself.
         Any other ref means none.
         """
-        refs = self._refs()
+        refs = self.refs()
         default = self._default_branch(refs)
         if ref == default:
             local = f"refs/heads/{ref}"
@@ -100,17 +122,21 @@ class Repository:
 
     def merge_base(self, commit: str, *others: str) -> str | None:
         """Find the latest commit that `commit` shares with any of `others`."""
-        return self.git.attempt("merge-base", commit, *others).text or None
+        return self.git.commands.merge_base(commit, *others, with_exceptions=False) or None
 
     def latest(self, commits: Sequence[str]) -> Sequence[str]:
         """Drop the commits that are ancestors of another."""
         if len(commits) == 1:
             return commits
-        return self.git.run("merge-base", "--independent", *commits).text.split()
+        return self.git.ask("merge_base", *commits, independent=True).split()
+
+    def commits_since(self, base: str, *tips: str) -> list[str]:
+        """List the commits that `tips` have and `base` lacks."""
+        return self.git.ask("rev_list", *tips, f"^{base}").split()
 
     def parents(self, commit: str) -> list[str]:
         """List a commit's parents, also those that a shallow clone hides."""
-        header = self.git.run("cat-file", "commit", commit).text.partition("\n\n")[0]
+        header = self.git.ask("cat_file", "commit", commit).partition("\n\n")[0]
         return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
     @property
@@ -120,17 +146,15 @@ class Repository:
         return set(file.read_text(encoding="ascii").split()) if file.exists() else set()
 
     def is_tracked(self, path: str | Path) -> bool:
-        """Whether git tracks `path`, which is absolute or starts at the root."""
-        return self.git.attempt(
-            "--literal-pathspecs", "ls-files", "--error-unmatch", "--", str(path)
-        ).ok
+        """Tell whether git tracks `path`, which is absolute or starts at the root."""
+        return self.git.attempt("ls-files", "--error-unmatch", "--", f":(literal){path}").ok
 
     def is_ignored(self, path: str | Path) -> bool:
-        """Whether `path` is untracked and matches an ignore rule. It need not exist."""
+        """Tell whether `path` is untracked and matches an ignore rule. It need not exist."""
         return self.git.attempt("check-ignore", "--quiet", "--", str(path)).ok
 
     def ignored_paths(self) -> list[str]:
-        """The ignored files, and the ignored folders without what is in them."""
+        """List the ignored files, and the ignored folders without their contents."""
         listed = self.git.records(
             "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
         )
@@ -143,26 +167,26 @@ class Repository:
     def _lookup(self, ref: str) -> str | None:
         if not ref or not ref.isprintable():
             return None
-        reply = self.git.attempt("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        if not (reply.ok and _COMMIT_ID.fullmatch(reply.text)):
+        status, commit, warning = self.git.commands.rev_parse(
+            f"{ref}^{{commit}}",
+            verify=True,
+            end_of_options=True,  # A ref such as `--output=x` must not be taken for an option.
+            with_extended_output=True,
+            with_exceptions=False,
+        )
+        if status or not _COMMIT_ID.fullmatch(commit):
             return None
         # Git would take the tag, where people mostly mean the branch.
-        branch = self._lookup(f"refs/heads/{ref}") if "ambiguous" in reply.complaint else None
-        if branch not in (None, reply.text):
+        branch = self._lookup(f"refs/heads/{ref}") if "ambiguous" in warning else None
+        if branch not in (None, commit):
             raise UnknownRefError(
                 f"`{ref}` names both a branch and a tag, at different commits",
                 help=f"write `heads/{ref}` or `tags/{ref}`",
             )
-        return reply.text
+        return str(commit)
 
-    def _refs(self) -> dict[str, _Ref]:
-        fields = "--format=%(refname) %(objectname) %(upstream) %(symref)"
-        reply = self.git.run("for-each-ref", fields, "refs/heads", "refs/remotes", "refs/tags")
-        rows = (line.split(" ") for line in reply.text.split("\n") if line)
-        return {name: _Ref(*rest) for name, *rest in rows}
-
-    def _default_branch(self, refs: dict[str, _Ref]) -> str | None:
-        """Go by the remote's HEAD, else by the usual names, else by git's own setting."""
+    def _default_branch(self, refs: dict[str, Ref]) -> str | None:
+        """Pick the remote's HEAD, else a usual name, else git's own setting."""
         heads = [f"refs/remotes/{remote}/HEAD" for remote in _USUAL_REMOTES]
         if not any(name.startswith("refs/remotes/origin/") for name in refs):
             heads += [name for name in refs if name.endswith("/HEAD")]
@@ -173,11 +197,11 @@ class Repository:
         for name in _USUAL_BRANCHES:
             if name in branches:
                 return name
-        configured = self.git.attempt("config", "init.defaultBranch").text
+        configured = self.git.commands.config("init.defaultBranch", with_exceptions=False)
         return configured if configured in branches else None
 
     def _ref_names(self) -> list[str]:
-        names = (_short(name).removeprefix("origin/") for name in self._refs())
+        names = (_short(name).removeprefix("origin/") for name in self.refs())
         return [name for name in dict.fromkeys(names) if name != "HEAD"]
 
     def _unknown(self, ref: str) -> UnknownRefError:
@@ -200,13 +224,13 @@ def _short(ref: str) -> str:
     return ref.split("/", 2)[2]
 
 
-def _not_found(start: Path, complaint: str) -> ScaffoldError:
-    if "not a git repository" in complaint:
+def _not_found(start: Path, stderr: str) -> ScaffoldError:
+    if "not a git repository" in stderr:
         return ScaffoldError(
             f"{start} is not inside a git repository",
             help=f"{_POINT_AT_IT}, or run `git init` in the app's folder and commit it",
         )
     return ScaffoldError(
-        f"git cannot open a checkout at {start}: {complaint}",
+        f"git cannot open a checkout at {start}: {stderr}",
         help=f"fix what git reports, or {_POINT_AT_IT}",
     )

@@ -5,29 +5,20 @@ so one `stat` tells what it holds, and Python takes no other content's bytecode 
 time, which no program can set, tells whether it has been touched since.
 """
 
-import fcntl
-import hashlib
-import itertools
 import os
 import posixpath
 import shutil
 import stat
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.git.app_source import AppSource
-from scaffolder.git.ignored import Extras
+from scaffolder.git.ignored import IgnoredFiles
+from scaffolder.git.slots import hold_slot, remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, File, Tree, parents
-
-MOST_KEPT = 16
-DAYS_KEPT = 14
-
-_FORMAT = 1
-_MOVE_IT = "set SCAFFOLD_SNAPSHOTS to a folder of your own, outside any repository"
 
 _FOLDER_MODE = 0o755
 _ALIKE = ("mode", "size", "mtime_ns")
@@ -37,103 +28,57 @@ _MARKER = ".scaffold-seal"
 """Written when a snapshot is complete. Its time counts; its text only helps to pick a slot."""
 
 
-def store() -> Path:
-    """The folder of all slots. Its name holds the format, so no other version's are touched."""
-    name = f"v{_FORMAT}-{os.getuid()}"
-    if stated := os.environ.get("SCAFFOLD_SNAPSHOTS"):
-        return _private(Path(stated).expanduser().resolve() / name)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    try:
-        return _private(cache.resolve() / "plan-to-eval" / "snapshots" / name)
-    except (OSError, ScaffoldError):
-        # In containers, home is often read-only or is the checkout itself.
-        return _private(Path(tempfile.gettempdir()).resolve() / f"plan-to-eval-snapshots-{name}")
-
-
 @contextmanager
-def hold_slot(family: str, closeness: Callable[[Path], int]) -> Iterator[Path]:
-    """The closest free slot of a family, or a new one. The hold ends when the process does."""
-    folder = store()
-    key = hashlib.sha256(os.fsencode(family)).hexdigest()[:12]
-    known = [lock.with_suffix("") for lock in folder.glob(f"{key}-*.lock")]
-    known.sort(key=closeness, reverse=True)
-    for slot in itertools.chain(known, (folder / f"{key}-{n}" for n in itertools.count())):
-        with _lock(slot) as held:
-            if held:
-                slot.mkdir(exist_ok=True)
-                os.utime(slot)
-                _clean_up(folder)
-                yield slot
-                return
+def snapshot(source: AppSource, tree: Tree) -> Iterator[Path]:
+    """A folder with the tree's bytes and modes, which is the caller's alone until the block ends.
+
+    It has the checkout's name. Symlinks that lead into the checkout lead into the snapshot instead.
+    """
+    ids = [tree.commit, tree.fingerprint]
+    family = "\0".join([str(tree.root), *source.app.paths])
+    with ExitStack() as held:
+        try:
+            slot = held.enter_context(hold_slot(family, lambda slot: _closeness(slot, ids)))
+            folder, marker = slot / (tree.root.name or "app"), slot / _MARKER
+            for stray in set(slot.iterdir()) - {folder, marker}:
+                remove(stray)
+            mirror(folder, tree, source.extras, marker.stat().st_mtime_ns if marker.exists() else 0)
+            _mark_complete(marker, ids)
+        except OSError as error:
+            raise ScaffoldError(
+                f"cannot write a snapshot of the app: {error}",
+                help="set SCAFFOLD_SNAPSHOTS to a folder with room that you can write to, or "
+                "check out less with `prompts.paths`",
+            ) from error
+        yield folder
 
 
-def remove(path: str | Path) -> None:
-    """Delete a file, a symlink or a folder, even one that the app made read-only."""
-    if not stat.S_ISDIR(os.lstat(path).st_mode):
-        os.unlink(path)
-        return
-    os.chmod(path, 0o700)
-    for folder, inner, _ in os.walk(path):
-        for each in (os.path.join(folder, name) for name in inner):
-            if not os.path.islink(each):
-                os.chmod(each, 0o700)
-    shutil.rmtree(path)
-
-
-def _private(folder: Path) -> Path:
-    # Git, run by the app, would answer for that repository.
-    if repository := next((at for at in folder.parents if (at / ".git").exists()), None):
-        raise ScaffoldError(f"snapshots would be inside the repository {repository}", help=_MOVE_IT)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    status = folder.lstat()
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid():
-        raise ScaffoldError(f"{folder} is not a folder that you own", help=_MOVE_IT)
-    folder.chmod(0o700)
-    return folder
-
-
-@contextmanager
-def _lock(slot: Path) -> Iterator[bool]:
-    lock = slot.with_suffix(".lock")
-    # Open for writing, or NFS refuses the lock.
-    with lock.open("ab") as handle:
-        yield _take(handle.fileno(), lock)
-
-
-def _take(handle: int, lock: Path) -> bool:
+def _closeness(slot: Path, ids: list[str]) -> int:
+    """Score a slot by whether it last held the same commit and the same files."""
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # Another process may have cleaned it up between our opening and our locking it.
-        return os.path.samestat(os.fstat(handle), lock.stat())
-    except (BlockingIOError, FileNotFoundError):
-        return False
-
-
-def _clean_up(folder: Path) -> None:
-    last_used = {slot: _last_used(slot) for slot in {at.with_suffix("") for at in folder.iterdir()}}
-    oldest = time.time() - DAYS_KEPT * 86_400
-    for rank, slot in enumerate(sorted(last_used, key=last_used.__getitem__, reverse=True)):
-        if rank >= MOST_KEPT or last_used[slot] < oldest:
-            with suppress(OSError), _lock(slot) as held:
-                if held:
-                    _discard(slot)
-
-
-def _last_used(slot: Path) -> float:
-    try:
-        return slot.stat().st_mtime
-    except FileNotFoundError:
+        held = (slot / _MARKER).read_bytes()
+    except OSError:
         return 0
+    return sum(weight for weight, id in enumerate(ids, 1) if id.encode() in held)
 
 
-def _discard(slot: Path) -> None:
-    with suppress(FileNotFoundError):
-        remove(slot)
-    slot.with_suffix(".lock").unlink()
+def _mark_complete(marker: Path, ids: list[str]) -> None:
+    marker.write_text(" ".join(ids), encoding="utf-8")
+    # File times advance in ticks. Files of the marker's own tick could not be told from the app's
+    # edits, and would be written again next time.
+    written = marker.stat().st_mtime_ns
+    for _ in range(20):
+        marker.touch()
+        if marker.stat().st_mtime_ns > written:
+            return
+        time.sleep(0.001)
 
 
-def mirror(folder: Path, tree: Tree, extras: Extras, untouched_before: int) -> None:
-    """`untouched_before` is when, in nanoseconds, the folder was last handed to an app."""
+def mirror(folder: Path, tree: Tree, extras: IgnoredFiles, untouched_before: int) -> None:
+    """Make `folder` hold the tree and the ignored files, rewriting only what is wrong.
+
+    `untouched_before` is when, in nanoseconds, the folder was last handed to an app.
+    """
     missing = _Missing(tree, extras)
     if folder.is_symlink() or folder.is_file():
         folder.unlink()
@@ -155,7 +100,7 @@ def mirror(folder: Path, tree: Tree, extras: Extras, untouched_before: int) -> N
 class _Missing:
     """What the folder should hold, less what `sweep` finds there already."""
 
-    def __init__(self, tree: Tree, extras: Extras) -> None:
+    def __init__(self, tree: Tree, extras: IgnoredFiles) -> None:
         self.files = {path: file for path, file in tree.files.items() if file.mode != SYMLINK}
         links = {path: tree.link_target(path) for path in tree.files.keys() - self.files.keys()}
         self.folders = _with_parents({path.rpartition("/")[0] for path in tree.files})
@@ -239,7 +184,7 @@ def _holds(status: os.stat_result, file: File | None) -> bool:
 
 
 def _is_copy(status: os.stat_result, original: str, untouched_before: int) -> bool:
-    """Whether it was made after the original last changed, and has not been touched since."""
+    """Tell whether a copy is newer than its original's last change, and untouched since."""
     try:
         source = os.stat(original)
     except OSError:
@@ -255,48 +200,3 @@ def _write(path: str, file: File, data: bytes) -> None:
         os.fchmod(out.fileno(), _permissions(file))
         stamp = _stamp(file, len(data))
         os.utime(out.fileno(), ns=(stamp, stamp))
-
-
-@contextmanager
-def snapshot(source: AppSource, tree: Tree) -> Iterator[Path]:
-    """A folder with the tree's bytes and modes, which is the caller's alone until the block ends.
-
-    It has the checkout's name. Symlinks that lead into the checkout lead into the snapshot instead.
-    """
-    ids = [tree.commit, tree.fingerprint]
-    family = "\0".join([str(tree.root), *source.app.paths])
-    with ExitStack() as held:
-        try:
-            slot = held.enter_context(hold_slot(family, lambda slot: _closeness(slot, ids)))
-            folder, marker = slot / (tree.root.name or "app"), slot / _MARKER
-            for stray in set(slot.iterdir()) - {folder, marker}:
-                remove(stray)
-            mirror(folder, tree, source.extras, marker.stat().st_mtime_ns if marker.exists() else 0)
-            _mark_complete(marker, ids)
-        except OSError as error:
-            raise ScaffoldError(
-                f"cannot write a snapshot of the app: {error}",
-                help="set SCAFFOLD_SNAPSHOTS to a folder with room that you can write to, or "
-                "check out less with `prompts.paths`",
-            ) from error
-        yield folder
-
-
-def _closeness(slot: Path, ids: list[str]) -> int:
-    try:
-        held = (slot / _MARKER).read_bytes()
-    except OSError:
-        return 0
-    return sum(weight for weight, id in enumerate(ids, 1) if id.encode() in held)
-
-
-def _mark_complete(marker: Path, ids: list[str]) -> None:
-    marker.write_text(" ".join(ids), encoding="utf-8")
-    # File times advance in ticks. Files of the marker's own tick could not be told from the app's
-    # edits, and would be written again next time.
-    written = marker.stat().st_mtime_ns
-    for _ in range(20):
-        marker.touch()
-        if marker.stat().st_mtime_ns > written:
-            return
-        time.sleep(0.001)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Edit, Replacement
-from scaffolder.git.blobs import InMemory, Origin, blob_id, for_hashing
+from scaffolder.git.blobs import BlobSource, InMemory, blob_id, for_hashing
 from scaffolder.git.command import Git
 
 REGULAR, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
@@ -22,6 +22,8 @@ _MOST_LINKS = 40
 
 
 class File(NamedTuple):
+    """A file's mode and blob id, as in git's index."""
+
     mode: str
     blob: str
 
@@ -30,9 +32,32 @@ class MissingFileError(ScaffoldError):
     """A path that leads to no file in this version of the app."""
 
 
+class OldTextAbsentError(ScaffoldError):
+    """An edit's `old` is not in the file."""
+
+
+class OldTextRepeatedError(ScaffoldError):
+    """An edit's `old` is in the file more than once."""
+
+
+class EmptyEditError(ScaffoldError):
+    """An edit's `old` equals its `new`."""
+
+
+class MissingReplacementError(ScaffoldError):
+    """The file that should take another's place cannot be read."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tree:
-    """Files as git would commit them, so that no two versions differ by checkout conversion."""
+    """One version of the app's files, as git would commit them.
+
+    Line endings and filters therefore never make two versions differ.
+
+    Example:
+        proposal = tree.with_file("prompts/triage.md", b"Be brief.")
+        tree.changed(proposal)  # ["prompts/triage.md"]
+    """
 
     root: Path
     """The live checkout."""
@@ -40,26 +65,26 @@ class Tree:
     """For the working tree, and for an edited tree, the commit that it started from."""
     dirty: bool = False
     files: Mapping[str, File] = field(repr=False)
-    origins: Mapping[str, Origin] = field(repr=False)
+    origins: Mapping[str, BlobSource] = field(repr=False)
     """By blob id."""
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of paths, modes and contents alone: equal for equal files, committed or not."""
+        """A hash of paths, modes and contents: equal for equal files, committed or not."""
         listed = sorted(f"{path}\0{mode}{blob}" for path, (mode, blob) in self.files.items())
         return hashlib.sha256(os.fsencode("\0".join(listed))).hexdigest()
 
     def changed(self, other: "Tree") -> list[str]:
-        """The paths that were added, removed or altered between the two."""
+        """List the paths that were added, removed or altered between the two."""
         return sorted({path for path, _ in self.files.items() ^ other.files.items()})
 
     def find(self, path: str) -> str | None:
-        """The key in `files` of the regular file that `path` leads to, through any symlinks."""
+        """Find the key in `files` of the regular file that `path` leads to, through symlinks."""
         followed = self.follow(path)[-1]
         return followed if followed in self.files and not self._is_link(followed) else None
 
     def follow(self, path: str) -> list[str]:
-        """The symlinks on the way to `path`, and last the place that they lead to."""
+        """List the symlinks on the way to `path`, and last the place that they lead to."""
         path = posixpath.normpath(path)
         links: list[str] = []
         while len(links) < _MOST_LINKS:
@@ -71,23 +96,23 @@ class Tree:
         return [*links, path]
 
     def link_target(self, link: str) -> str:
-        """Where a symlink leads: from the root, or an absolute path if it leaves the app."""
+        """Return a symlink's target: from the root, or absolute if it leaves the app."""
         return destination(self.root, link, os.fsdecode(self.stored(link)))
 
     def read(self, path: str) -> bytes:
-        """A file's content, through any symlinks that stay inside the app."""
+        """Read a file's content, through any symlinks that stay inside the app."""
         found = self.find(path)
         if found is None:
             raise self._missing(path)
         return self.stored(found)
 
     def stored(self, path: str) -> bytes:
-        """The bytes of a key of `files`: for a symlink, its target."""
+        """Read the bytes of a key of `files`: for a symlink, its target."""
         blob = self.files[path].blob
         return self.origins[blob].read(blob, path)
 
     def with_file(self, path: str, data: bytes) -> "Tree":
-        """A tree in which reading `path` gives `data`. An existing file keeps its mode."""
+        """Return a tree in which `path` holds `data`. An existing file keeps its mode."""
         path = self.find(path) or posixpath.normpath(path)
         self._require_room(path)
         old = self.files.get(path)
@@ -131,18 +156,18 @@ class Tree:
 
 
 def parents(path: str) -> list[str]:
-    """The folders above `path`, outermost first and without the root."""
+    """List the folders above `path`, outermost first and without the root."""
     parts = path.split("/")
     return ["/".join(parts[:end]) for end in range(1, len(parts))]
 
 
 def is_inside(path: str) -> bool:
-    """Whether `path` stays below the root, and out of git's own folder."""
+    """Tell whether `path` stays below the root, and out of git's own folder."""
     return {"", ".", "..", ".git"}.isdisjoint(path.lower().split("/"))
 
 
 def destination(root: Path, link: str, target: str) -> str:
-    """Where a symlink at `link` leads: from `root`, or an absolute path if that is elsewhere."""
+    """Work out where a symlink at `link` leads: from `root`, or absolute if elsewhere."""
     place = Path(os.path.normpath((root / link).parent / target))
     # The checkout may have other names. What is below it is the tree's to resolve, not the disk's.
     for folder in [root] if place.is_relative_to(root) else [*reversed(place.parents), place]:
@@ -152,24 +177,8 @@ def destination(root: Path, link: str, target: str) -> str:
     return str(place)
 
 
-class OldTextAbsentError(ScaffoldError):
-    """An edit's `old` is not in the file."""
-
-
-class OldTextRepeatedError(ScaffoldError):
-    """An edit's `old` is in the file more than once."""
-
-
-class EmptyEditError(ScaffoldError):
-    """An edit's `old` equals its `new`."""
-
-
-class MissingReplacementError(ScaffoldError):
-    """The file that should take another's place cannot be read."""
-
-
 def edited(tree: Tree, edit: Edit) -> Tree:
-    """A line break in `old` matches either kind, and `new` gets the kind that the file has."""
+    """Apply an edit. A line break in `old` matches either kind, and `new` gets the file's kind."""
     data = tree.read(edit.file)
     old, new = (text.replace("\r\n", "\n").encode() for text in (edit.old, edit.new))
     if old == new:
@@ -185,7 +194,7 @@ def edited(tree: Tree, edit: Edit) -> Tree:
 
 
 def replaced(tree: Tree, replacement: Replacement, folder: Path) -> Tree:
-    """The new file gets the line endings that it would be committed with in the old one's place."""
+    """Swap a file for another, with the line endings that git would commit in its place."""
     tree.read(replacement.file)
     source = folder / replacement.source
     try:

@@ -30,7 +30,7 @@ _MOST_TRIALS = 40
 
 
 def bootstrap(trials: Trials, file: ProgramFile) -> None:
-    """Several draws of demonstrations from the train cases that the app passes."""
+    """Try several draws of demonstrations from the train cases that the app passes."""
     stand_in, examples = _StandIn(trials, file), to_examples(trials.train)
     for seed in range(_DEMO_SETS):
         random.Random(seed).shuffle(examples)
@@ -50,7 +50,7 @@ def bootstrap(trials: Trials, file: ProgramFile) -> None:
 
 
 def mipro(trials: Trials, file: ProgramFile, proposer: Proposer) -> None:
-    """Its dev set is one empty example that stands for the split, which DSPy thus never sees."""
+    """Run MIPROv2. One empty example stands for the dev split, so DSPy never sees a dev case."""
     program = _StandIn(trials, file).program
     optimizer = dspy.MIPROv2(
         _score,
@@ -75,12 +75,15 @@ def mipro(trials: Trials, file: ProgramFile, proposer: Proposer) -> None:
 
 
 def _score(example: Any, prediction: Any, trace: Any = None) -> Any:
-    """A boolean for a train case: DSPy would keep any score but 0 as a demonstration."""
+    """Return the stand-in's score: a boolean on train, where DSPy keeps any score but 0."""
     return prediction.result
 
 
 class _StandIn:
-    """Make it outside `_quiet`: it keeps the real stream for the search's own progress."""
+    """A DSPy program with the app's predictors, whose `forward` runs the real app.
+
+    Create it outside `_quiet`, since it keeps the real stderr for the search's progress.
+    """
 
     def __init__(self, trials: Trials, file: ProgramFile) -> None:
         self._trials, self._file = trials, file
@@ -122,7 +125,7 @@ class _StandIn:
         return result.scored.passed and bool(result.steps)
 
     def _train_result(self, data: bytes, case: Case) -> TrainResult:
-        """DSPy asks case by case. Others are run with each, since starting the app takes time."""
+        """Run one train case, batched with others because starting the app takes time."""
         trials = self._trials
         if trials.has_run(data, case):
             return trials.on_train(data, [case])[0]
@@ -132,7 +135,7 @@ class _StandIn:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """DSPy prints, logs and draws progress bars, and has no switch for the first or the last."""
+    """Silence DSPy, which has no switch for its prints and progress bars."""
     logging.disable(logging.CRITICAL)
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):

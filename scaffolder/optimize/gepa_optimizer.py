@@ -33,7 +33,7 @@ Give the whole of the new instructions in one ``` block."""
 
 
 def run_gepa(trials: Trials, proposer: Proposer, references: Sequence[str]) -> None:
-    """GEPA's dev set is a list of row numbers, so no dev case can reach the proposing model."""
+    """Run GEPA. Its dev set is row numbers, so no dev case can reach the proposing model."""
     batch, texts = min(BATCH, len(trials.train)), trials.file.texts
 
     def ask(prompt: str) -> str:
@@ -59,6 +59,8 @@ def run_gepa(trials: Trials, proposer: Proposer, references: Sequence[str]) -> N
 
 
 class _Adapter:
+    """Implements GEPA's adapter protocol on top of `Trials`."""
+
     propose_new_texts = None
 
     def __init__(self, trials: Trials, references: Sequence[str]) -> None:
@@ -112,7 +114,7 @@ def _shown(value: Any) -> str:
 
 
 class _Stalled:
-    """True once nothing new has been run for a while. Such rounds may cost nothing, for ever."""
+    """Stops GEPA once it has run nothing new for a while. Such rounds are free, so never end."""
 
     def __init__(self, trials: Trials, patience: int) -> None:
         self._trials, self._patience = trials, patience
@@ -126,4 +128,4 @@ class _Stalled:
 
 class _QuietLogger:
     def log(self, message: str) -> None:
-        """GEPA would print every proposal."""
+        """Drop the message: GEPA would print every proposal."""

@@ -29,7 +29,10 @@ _LIBRARIES = {"gepa": ("gepa", "gepa"), "mipro": ("optuna", '"dspy[optuna]"')}
 
 @dataclass(frozen=True)
 class Allowance:
-    """A call is one request by the app, the judge or the proposing model, retries included."""
+    """How a search's budget of calls is divided.
+
+    A call is one request by the app, the judge or the proposing model, retries included.
+    """
 
     budget: int
     requests: int
@@ -65,7 +68,7 @@ class Allowance:
 
 
 def calls_to_propose(optimizer: str, train: int, predictors: int, row: int) -> int:
-    """The least that comes before the first proposal can be scored on dev."""
+    """Count the fewest calls needed before the first proposal can be scored on dev."""
     batch = min(BATCH, train) * row
     if optimizer == "mipro":
         summaries = min(-(-train // SUMMARY_BATCH) + 1, _MOST_SUMMARIES)
@@ -75,6 +78,8 @@ def calls_to_propose(optimizer: str, train: int, predictors: int, row: int) -> i
 
 @dataclass(frozen=True)
 class OpenCases:
+    """The cases that a search may use: no holdout case, and none that is withheld."""
+
     train: list[Case]
     """What a proposing model may see. No two have the same inputs."""
     dev: list[Case]
@@ -108,7 +113,7 @@ class OpenCases:
         return "holdout" in self.barred.values()
 
     def verify(self, cases: Iterable[Case]) -> None:
-        """Called on every batch before it is sent. It goes by inputs, whatever a case is called."""
+        """Refuse a batch that holds the inputs of a barred case, under any id."""
         for case in cases:
             if why := self.barred.get(digest(case.inputs)):
                 raise _in_two_splits(case, why)
@@ -124,6 +129,8 @@ def _in_two_splits(case: Case, other: str) -> ScaffoldError:
 
 @dataclass(frozen=True)
 class Prepared:
+    """Everything that a search starts from."""
+
     search: Search
     cases: OpenCases
     tree: Tree
@@ -139,6 +146,7 @@ def reference_fields(experiment: Experiment) -> list[str]:
 
 
 def prepare(session: Session, search: Search) -> Prepared:
+    """Check that the search can run, and work out its cases, file and budget."""
     experiment = session.experiment
     _require_optimizer(search)
     require_scorable(experiment)

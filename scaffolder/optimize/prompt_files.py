@@ -32,18 +32,20 @@ Demos = Mapping[str, Sequence[Mapping[str, Any]]]
 
 
 class Rewritable(Protocol):
+    """A file whose texts a search may rewrite."""
+
     original: bytes
     texts: dict[str, str]
     """What may be rewritten, by name."""
 
     def written(self, texts: Mapping[str, str]) -> bytes:
-        """The file with these texts. With its own, it is the original byte for byte."""
+        """Return the file with these texts. With its own, that is the original byte for byte."""
 
     def why_unfit(self, data: bytes) -> str | None:
-        """Why a version must lose without being run."""
+        """Say why a version must lose without being run, if it must."""
 
     def instructions(self, data: bytes) -> str:
-        """All that a version says, less its demonstrations."""
+        """Return a version's text without its demonstrations."""
 
 
 def placeholders(text: str) -> list[str]:
@@ -51,7 +53,7 @@ def placeholders(text: str) -> list[str]:
 
 
 def why_placeholders_lost(old: str, new: str) -> str | None:
-    """An app that fills them with `replace` would not fail: it would go on without its input."""
+    """Name the placeholders that `new` drops. An app could go on without its input, unseen."""
     kept = {"".join(each.split()) for each in placeholders(new)}
     lost = [each for each in placeholders(old) if "".join(each.split()) not in kept]
     return f"it drops {listed(lost)}, which the app fills in" if lost else None
@@ -68,7 +70,7 @@ def decoded(path: str, data: bytes) -> str:
 
 
 class PromptFile:
-    """One text: the whole file. Its line endings and the space around it are kept."""
+    """A plain prompt, rewritten as one text. Its line endings and outer space are kept."""
 
     def __init__(self, path: str, original: bytes) -> None:
         self.original, self._path = original, path
@@ -96,7 +98,7 @@ class PromptFile:
 
 
 def _code(source: str) -> str | None:
-    """A module without the text of its strings. Code that a model wrote is never run."""
+    """Dump a module's syntax without its strings, so that a model's change to code is caught."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
@@ -115,7 +117,7 @@ class Predictor:
     outputs: list[str]
 
 
-class Step(NamedTuple):
+class PredictorCall(NamedTuple):
     """One call of one predictor, inside one call of the app."""
 
     predictor: str
@@ -124,7 +126,7 @@ class Step(NamedTuple):
 
 
 class ProgramFile:
-    """One text for each predictor. All but instructions and demonstrations stays as it was."""
+    """A saved DSPy program. Only each predictor's instructions and demonstrations change."""
 
     def __init__(self, path: str, original: bytes, predictors: dict[str, Predictor]) -> None:
         self.original, self.predictors, self._path = original, predictors, path
@@ -156,18 +158,18 @@ class ProgramFile:
     def instructions(self, data: bytes) -> str:
         return "\n\n".join(self._texts(data).values())
 
-    def steps(self, data: bytes, traces: str) -> dict[str, list[Step]]:
-        """By the digest of the app's inputs, the steps of the last call that had them."""
-        texts, calls, last = self._texts(data), dict[str, list[Step]](), {}
+    def steps(self, data: bytes, traces: str) -> dict[str, list[PredictorCall]]:
+        """Map the digest of the app's inputs to the steps of the last call that had them."""
+        texts, calls, last = self._texts(data), dict[str, list[PredictorCall]](), {}
         # A worker that was killed may have left half a line.
         for line in map(json.loads, traces.split("\n")[:-1]):
             last[digest(json.loads(line["given"]))] = steps = calls.setdefault(line["call"], [])
-            if name := self._speaker(line, texts):
-                steps.append(Step(name, line["inputs"], line["outputs"]))
+            if name := self._predictor_of(line, texts):
+                steps.append(PredictorCall(name, line["inputs"], line["outputs"]))
         return last
 
-    def _speaker(self, line: Mapping[str, Any], texts: Mapping[str, str]) -> str | None:
-        """By fields and instructions, since the app may run a copy of the program."""
+    def _predictor_of(self, line: Mapping[str, Any], texts: Mapping[str, str]) -> str | None:
+        """Identify a step's predictor by fields and instructions, as the app may run a copy."""
         for name, each in self.predictors.items():
             fits = list(line["outputs"]) == each.outputs and set(line["inputs"]) <= set(each.inputs)
             if fits and line["instructions"].split() == texts[name].split():
@@ -178,7 +180,7 @@ class ProgramFile:
         return json.loads(decoded(self._path, data))
 
     def _saved(self, state: Any) -> dict[str, Any]:
-        """A program that is one bare predictor is called `self`, and is saved without a name."""
+        """Return each predictor's state. A bare predictor is called `self`, and has no key."""
         return {name: state if name == "self" else state[name] for name in self.predictors}
 
     def _texts(self, data: bytes) -> dict[str, str]:
@@ -187,7 +189,7 @@ class ProgramFile:
 
 
 def read_program(session: Session, version: Version, program: str, path: str) -> ProgramFile:
-    """Loads the file into the program, in the app's interpreter. No model is called."""
+    """Load the file into the program, in the app's interpreter. No model is called."""
     if Path(path).suffix != ".json":
         raise ScaffoldError(f"{path} is not a DSPy program saved as JSON", help=SAVE_IT)
     experiment = session.experiment

@@ -29,7 +29,7 @@ class Ranking:
 
 
 def paired(*tables: Table) -> Table:
-    """The start's table and a proposal's, if there is one, as the arms of one table."""
+    """Join the start's table and a proposal's, if there is one, as the arms of one table."""
     arms = zip(
         (BEFORE, AFTER), (rows for each in tables for rows in each.arms.values()), strict=False
     )
@@ -37,18 +37,20 @@ def paired(*tables: Table) -> Table:
 
 
 def rank_proposal(experiment: Experiment, start: Table, proposal: Table) -> Ranking:
-    """Of one repeat each. A case that is unknown for either is left out for both."""
+    """Compare one repeat of each. A case that is unknown for either is left out for both."""
     table = paired(start, proposal)
     unknown = [row for rows in table.arms.values() for row in unknown_rows(rows)]
     cases = np.setdiff1d(np.arange(len(table.cases)), np.array(unknown, dtype=np.intp))
     broken = [len(np.intersect1d(broken_rows(rows), cases)) for rows in table.arms.values()]
     if broken[1] > broken[0]:
         return Ranking(f"out, as {counted(broken[1], 'case')} ended in an error")
-    return _Comparison(experiment, Readings(experiment, table), cases).result(broken[0] - broken[1])
+    return _ProposalComparison(experiment, Readings(experiment, table), cases).result(
+        broken[0] - broken[1]
+    )
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _ProposalComparison:
     experiment: Experiment
     readings: Readings
     cases: Indices

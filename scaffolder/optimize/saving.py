@@ -32,6 +32,8 @@ FOLDER = "optimized"
 
 @dataclass(frozen=True)
 class Copied:
+    """Something that the new instructions share with a dev case."""
+
     kind: Literal["passage", "name", "number"]
     case: str
     """The id of a dev case that has it."""
@@ -40,7 +42,10 @@ class Copied:
 
 
 def find_copied(old: str, new: str, cases: Sequence[Case], fields: Sequence[str]) -> list[Copied]:
-    """`fields` are the references. What train or the old text also has does not count."""
+    """Find passages, names and numbers that `new` shares with dev cases.
+
+    `fields` are the reference fields. What train or the old text also has does not count.
+    """
     dev = [case for case in cases if case.split == "dev" and not case.withheld]
     train = [case for case in cases if case.split == "train"]
     known = {leak.case.id for leak in find_leaks([old], [*train, *dev])}
@@ -65,7 +70,7 @@ def _terms(texts: Iterable[str]) -> set[str]:
 
 
 def _names_and_numbers(text: str) -> Iterator[str]:
-    """Numbers of two digits or more, and capitals that no sentence's start explains."""
+    """Yield numbers of two digits or more, and capitalised words that start no sentence."""
     for match in _TERM.finditer(text):
         term, start = match[0], match.start()
         opens = _SENTENCE_START.search(text[max(start - 20, 0) : start]) and term != text.strip()
@@ -75,6 +80,8 @@ def _names_and_numbers(text: str) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Saved:
+    """The winning file, as saved in the eval's folder."""
+
     path: str
     """From the eval's folder. The diff is beside it."""
     diff: str
@@ -86,12 +93,15 @@ class Saved:
 
 @dataclass(frozen=True)
 class Recorded:
+    """A search's scores on dev, its saved file and its line in the history."""
+
     dev: Result
     saved: Saved | None
     record: Record
 
 
 def save_result(session: Session, prepared: Prepared, found: SearchResult) -> Recorded:
+    """Save the winner, if there is one, and add the search to the history."""
     experiment, search = session.experiment, prepared.search
     dev = decide(found.table, experiment.measure, columns=experiment.columns)
     saved = None if found.best is None else _save(session, prepared, found.best)
@@ -124,7 +134,7 @@ def save_result(session: Session, prepared: Prepared, found: SearchResult) -> Re
 
 
 def _save(session: Session, prepared: Prepared, data: bytes) -> Saved:
-    """Named for its content, so that no earlier result is overwritten."""
+    """Write the file and its diff, named by content so that no earlier result is overwritten."""
     experiment, search, file = session.experiment, prepared.search, prepared.file
     stem = f"{FOLDER}/{search.optimizer}-{hashlib.sha256(data).hexdigest()[:8]}"
     path = stem + PurePosixPath(search.file).suffix
@@ -144,7 +154,7 @@ def _save(session: Session, prepared: Prepared, data: bytes) -> Saved:
 
 
 def _diff(path: str, old: bytes, new: bytes) -> str:
-    """In the form that `git apply` takes."""
+    """Write a diff that `git apply` accepts."""
     lines = difflib.diff_bytes(
         difflib.unified_diff,
         old.splitlines(True),

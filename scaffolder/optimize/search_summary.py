@@ -116,7 +116,7 @@ def outcome_text(prepared: Prepared, found: SearchResult, recorded: Recorded) ->
 
 
 def _scores(dev: Result) -> Iterator[str]:
-    """No interval is shown: one that ignores how the winner was chosen would mislead."""
+    """List the dev scores without intervals, which would ignore how the winner was chosen."""
     width = max(len(number.name) for number in dev.numbers)
     for number in dev.numbers:
         values = (f"{figure_value(each, number.percent):>7}" for each in number.figures.values())
@@ -158,5 +158,5 @@ def _commands(saved: Saved) -> list[str]:
 
 
 def _text(*lines: str) -> str:
-    """A model wrote some of it, and none of it may steer the terminal."""
+    """Join lines, removing control characters because a model wrote some of them."""
     return "\n".join(map(printable, lines))

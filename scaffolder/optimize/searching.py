@@ -39,6 +39,7 @@ class SearchResult:
 
 
 def run_search(session: Session, prepared: Prepared) -> SearchResult:
+    """Score the starting file, run the optimiser, and score its best proposal."""
     search, listener = prepared.search, session.listener
     options = replace(session.options, max_calls=search.budget)
     session = replace(session, options=options, listener=Listener())
@@ -76,7 +77,7 @@ def run_search(session: Session, prepared: Prepared) -> SearchResult:
 
 
 def _probed_proposer(session: Session, prepared: Prepared) -> Proposer | None:
-    """One call shows a refused key before the app has cost anything."""
+    """Build the proposer and call it once, so that a refused key shows before the app is paid."""
     search = prepared.search
     if prepared.model is None:
         session.secrets.require()
@@ -91,7 +92,10 @@ def _probed_proposer(session: Session, prepared: Prepared) -> Proposer | None:
 
 
 def _score_start(runner: Runner) -> tuple[Table, Table]:
-    """With the plan's repeats, and with one. A first case goes alone, in case a key is refused."""
+    """Score the starting file on dev, with the plan's repeats and with one.
+
+    The first case goes alone, in case a key is refused.
+    """
     dev, repeats = runner.cases.dev, runner.session.experiment.repeats
     with suppress(BrokenAppError):
         runner.run(runner.original, dev[:1])
@@ -129,7 +133,7 @@ def _run_optimizer(
 def _score_best(
     runner: Runner, trials: Trials, start: tuple[Table, Table], halt: Halt
 ) -> tuple[Table, Halt]:
-    """With the plan's repeats. If those cannot be had, the first repeat of each is compared."""
+    """Score the winner with the plan's repeats, or else compare the first repeat of each."""
     before, once = start
     if trials.best is None or trials.best_table is None:
         return paired(before), halt

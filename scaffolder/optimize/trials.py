@@ -6,7 +6,7 @@ from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.optimize.preparing import Allowance
-from scaffolder.optimize.prompt_files import ProgramFile, Rewritable, Step
+from scaffolder.optimize.prompt_files import PredictorCall, ProgramFile, Rewritable
 from scaffolder.optimize.proposer import Halt, halting
 from scaffolder.optimize.ranking import rank_proposal
 from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
@@ -27,11 +27,14 @@ class TrainResult:
     output: Any = None
     columns: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
-    steps: Sequence[Step] = ()
+    steps: Sequence[PredictorCall] = ()
 
 
 class Trials:
-    """Nothing is run twice. Of a dev case, an optimiser gets a number and no more."""
+    """Runs versions of the file for an optimiser, each only once, and keeps the best.
+
+    For a dev case, the optimiser gets a score and nothing else.
+    """
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class Trials:
         start: Table,
         notify: Callable[[str | None], None],
     ) -> None:
-        """`start` is the original on dev. `notify` is called after each run, with any news."""
+        """Start from the original's table on dev. `notify` gets any news after each run."""
         self.file, self.allowance, self.train = file, allowance, runner.cases.train
         self.dev_size = len(runner.cases.dev)
         self.best: bytes | None = None
@@ -73,6 +76,7 @@ class Trials:
         return (data, case.key) in self._train
 
     def on_train(self, data: bytes, cases: Sequence[Case]) -> list[TrainResult]:
+        """Run a version on train cases, and return outputs and feedback."""
         new = {case.key: case for case in cases if not self.has_run(data, case)}
         if new:
             with halting():
@@ -84,7 +88,7 @@ class Trials:
         return [self._train[data, case.key] for case in cases]
 
     def on_dev(self, data: bytes) -> list[float]:
-        """A score for each dev case."""
+        """Run a version on dev, and return a score for each case."""
         if data not in self._dev:
             with halting():
                 self._dev[data] = self._run_dev(data)
@@ -97,7 +101,7 @@ class Trials:
         return self.scores(self._runner.cases.dev, scored)
 
     def scores(self, cases: Sequence[Case], scored: Sequence[CaseScore]) -> list[float]:
-        """An unknown case keeps the score that it last had, so that it favours no version."""
+        """Return plain scores. An unknown case keeps its last one, to favour no version."""
         for case, each in zip(cases, scored, strict=True):
             if each.score is not None:
                 self._last_known[case.key] = each.score
@@ -140,7 +144,7 @@ class Trials:
         return self._scorer.score_cases(table)
 
     def _run(self, data: bytes, cases: list[Case], *, train: bool) -> Table | str:
-        """The rows, or why there are none."""
+        """Run a version and return its table, or the reason why it could not run."""
         if data != self.file.original and (why := self.file.why_unfit(data)):
             self.proposals[data] = f"out, as {why}"
             return f"The instructions were refused: {why}."

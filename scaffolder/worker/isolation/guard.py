@@ -15,9 +15,10 @@ from .other_versions import Layout
 
 
 class Isolation:
-    """`on_fault` gets a message and a fix, and must not return.
+    """An import finder that loads the app's modules from the snapshot, and a check on opened files.
 
-    `on_absent` gets each file that would have satisfied an import that failed.
+    `on_fault` gets a message and a fix, and must not return. `on_absent` gets each file that would
+    have satisfied an import that failed.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Isolation:
         os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(for_children))
 
     def check(self, path: str) -> None:
-        """For every absolute path that is about to be opened."""
+        """Stop the run if an absolute path leads to another version of one of the app's files."""
         stray = self._layout.stray(path)
         if stray is None:
             return
@@ -58,7 +59,7 @@ class Isolation:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """What the other finders find, but the snapshot's version if that is the app's."""
+        """Find a module as the other finders would, but take the app's from the snapshot."""
         spec = find_behind(self, name, path, target)
         if spec is None:
             self._note_absence(name, path)
@@ -90,7 +91,7 @@ class Isolation:
         return spec
 
     def _with_snapshot_portions(self, spec: ModuleSpec) -> ModuleSpec:
-        """For a namespace package, whose data files are found through these folders."""
+        """Point a namespace package at the snapshot, since its data files are found that way."""
         portions = list(spec.submodule_search_locations or ())
         redirected = [self._layout.redirect_folder(portion) for portion in portions]
         if redirected != portions:

@@ -15,7 +15,10 @@ _NOT_SOURCE = (".pth", ".pyc", ".so")
 
 
 class Installs:
-    """Folders of the app are named from its root, and the root itself is the empty string."""
+    """How the app is installed in its environment: as copies, or in place.
+
+    Folders of the app are named from its root, and the root itself is the empty string.
+    """
 
     def __init__(
         self, trees: Sequence[str], app_files: set[str], app_folders: set[str], path: Sequence[str]
@@ -71,7 +74,7 @@ class Installs:
 
 
 def _declared_projects(trees: Sequence[str], app_files: set[str]) -> Iterator[tuple[str, str]]:
-    """Each name that a project file may declare, with its folder. The shallowest comes last."""
+    """Yield each project name that the app declares, with its folder, shallowest last."""
     files = [file for file in app_files if file.endswith(_PROJECT_FILES)]
     for file in sorted(files, key=lambda file: (-file.count("/"), file)):
         for tree in trees:
@@ -88,7 +91,7 @@ def _distributions(path: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def _origin(info: str) -> tuple[str, bool]:
-    """The local folder that it was installed from, if any, and whether in place (PEP 610)."""
+    """Read the local folder that a package came from, and whether it is editable (PEP 610)."""
     try:
         origin = json.loads(_text(f"{info}/direct_url.json") or "{}")
     except ValueError:
@@ -117,8 +120,10 @@ def _text(path: str) -> str:
 
 
 class Layout:
-    """A file of the app has a name, from the root, and up to three kinds of place: the snapshot,
-    a checkout (the live one, or a clone that is installed in place) and an installed copy.
+    """Maps between a file's name, from the app's root, and the places that hold a version of it.
+
+    Those are the snapshot, a checkout (the live one, or a clone that is installed in place) and an
+    installed copy.
     """
 
     def __init__(
@@ -159,19 +164,19 @@ class Layout:
         return os.path.join(self.snapshot, name).rstrip("/")
 
     def is_tracked(self, name: str) -> bool:
-        """Also for a path through a tracked link to a folder."""
+        """Tell whether a name is one of the app's files, or lies behind a tracked link."""
         while name and name not in self._files:
             name = name.rpartition("/")[0]
         return bool(name)
 
     def redirect_folder(self, folder: str) -> str:
-        """The snapshot's version of a checkout's folder. Any other is returned as it is."""
+        """Return the snapshot's version of a checkout's folder, and any other folder as it is."""
         place = real(folder)
         name = self._in_checkout(place, self._folders)
         return folder if name is None or self.is_excused(place) else self.in_snapshot(name)
 
     def stray(self, path: str) -> tuple[str, str] | None:
-        """The name and place of the app's file outside the snapshot that `path` leads to."""
+        """Return the name and place of the app's file outside the snapshot that `path` leads to."""
         for place in spellings(path):
             name = self._in_checkout(place, self._files) or self._in_copy(place)
             if name and not self.is_excused(place):
@@ -179,7 +184,7 @@ class Layout:
         return None
 
     def is_excused(self, place: str) -> bool:
-        """Whether it is the snapshot's or the eval's."""
+        """Tell whether a place is in the snapshot or in the eval's folder."""
         return any(
             folder and below(place, folder) is not None
             for folder in (self.snapshot, self._eval_folder)
@@ -206,7 +211,7 @@ class Layout:
         return None
 
     def _is_copy(self, library: str, inner: str, root: str) -> bool:
-        """Not if it is in a package that the app lacks, as with the app's plain folder `redis`."""
+        """Rule out a library that only shares its name with a plain folder, such as `redis`."""
         parts = inner.split("/")
         for depth in range(1, len(parts)):
             marker = "/".join([*parts[:depth], "__init__.py"])

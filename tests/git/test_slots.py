@@ -10,12 +10,12 @@ import pytest
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
-from scaffolder.git import snapshots as slots
+from scaffolder.git import slots
 from scaffolder.git.snapshots import snapshot
 
 HOLDER = """
 import pathlib, sys
-from scaffolder.experiment.app import App, Arm
+from scaffolder.experiment import App, Arm
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.snapshots import snapshot
 
