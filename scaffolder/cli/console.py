@@ -82,6 +82,13 @@ def say(text: str = "") -> None:
     print(inert(text), file=sys.stderr, flush=True)
 
 
+def say_error(error: ScaffoldError) -> None:
+    say(f"error: {error.message}")
+    if error.at:
+        say(f"  --> {error.at}")
+    say(f"   = help: {error.help}")
+
+
 def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
@@ -124,10 +131,7 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
         # Typer ends with 1 when `| head` stops reading, and a script reads 1 as a verdict.
         sys.exit(CLOSED_PIPE if isinstance(end.__context__, BrokenPipeError) else end.code)
     except ScaffoldError as error:
-        say(f"error: {error.message}")
-        if error.at:
-            say(f"  --> {error.at}")
-        say(f"   = help: {error.help}")
+        say_error(error)
         sys.exit(CANNOT_START)
     except Exception:
         # Python's own exit code would be 1, which a script reads as a verdict.

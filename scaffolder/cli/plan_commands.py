@@ -15,6 +15,7 @@ from scaffolder.errors import ScaffoldError
 
 if TYPE_CHECKING:
     from scaffolder.generate.project import Project
+    from scaffolder.plan.document import Document
 
 
 FOUND_FAULTS = 1
@@ -127,6 +128,20 @@ def generate(
         print("\n".join(change.diff() for change in error.changes), flush=True)
         raise
     _describe(project)
+
+
+def checked_plan(path: Path) -> "Document":
+    """Read a plan, or raise an error that shows what `check` finds wrong with it."""
+    from scaffolder.check.engine import check_plan
+    from scaffolder.check.rendering import render_text
+    from scaffolder.plan.document import read_plan
+
+    if (report := check_plan(path, errors_only=True)).errors:
+        raise ScaffoldError(
+            f"the plan does not pass its check\n\n{render_text(report)}\n",
+            help="fix these errors, then run this again",
+        )
+    return read_plan(path)
 
 
 def only_plan(given: Path) -> Path:

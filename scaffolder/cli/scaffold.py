@@ -11,8 +11,10 @@ from typing import Annotated
 import typer
 
 from scaffolder.cli.cases_commands import cases
+from scaffolder.cli.ci_commands import ci, workflow
 from scaffolder.cli.console import launch, new_app
 from scaffolder.cli.plan_commands import check, generate
+from scaffolder.cli.run_command import WithRunOptions, run
 from scaffolder.errors import ScaffoldError
 
 LOCAL_EXAMPLE = "ticket-router"
@@ -21,7 +23,7 @@ _PROGRAMS = {"scaffold": [sys.executable, "-m", "scaffolder"], "python": [sys.ex
 
 app = new_app(
     "Turn a YAML plan into a prompt eval whose verdict can be trusted.\n\n"
-    "The steps are init, check and generate. Then `python evals/NAME/run_eval.py` runs the eval."
+    "The steps are init, check and run. Then `workflow` runs the evals on each pull request."
 )
 
 
@@ -125,9 +127,12 @@ app.command()(init)
 app.command()(check)
 app.command()(explain)
 app.command()(generate)
+app.command(cls=WithRunOptions)(run)
+app.command()(workflow)
 app.command()(demo)
 app.command()(schema)
 app.add_typer(cases, name="cases")
+app.add_typer(ci, name="ci")
 
 
 def _print_version(wanted: bool) -> None:

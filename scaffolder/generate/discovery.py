@@ -1,15 +1,15 @@
-"""Finding the evals that a commit touches, for the pre-commit hook."""
+"""Finding a repository's evals: all of them, or those that a commit touches."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import MANIFEST
 from scaffolder.files import read_text
-from scaffolder.generate.manifest import read_manifest
+from scaffolder.generate.manifest import original_plan, read_manifest
 from scaffolder.generate.relocate import named_files
 from scaffolder.git.app_paths import locate_module
 from scaffolder.git.repository import Repository
@@ -34,6 +34,25 @@ def touched_plans(repository: Repository, files: Sequence[Path]) -> list[Path]:
             Path(os.path.realpath(part)) in changed for part in _parts(plan, repository, changed)
         )
     ]
+
+
+def every_eval(repository: Repository) -> list[Path]:
+    """List one plan for each eval in the repository, or raise if there is none."""
+    if plans := without_copies(repository_plans(repository)):
+        return plans
+    raise ScaffoldError(f"there is no eval in {repository.root}", help="run `scaffold init`")
+
+
+def without_copies(plans: Iterable[Path]) -> list[Path]:
+    """List each plan once, with the plan at an app's root in place of its project's copy."""
+    found = []
+    for plan in (each.resolve() for each in plans):
+        original = None
+        with suppress(ScaffoldError):  # The eval's own run reports a damaged manifest.
+            manifest = read_manifest(plan.parent)
+            original = manifest and original_plan(plan.parent, manifest)
+        found.append(original or plan)
+    return list(dict.fromkeys(found))
 
 
 def repository_plans(repository: Repository) -> list[Path]:

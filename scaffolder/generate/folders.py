@@ -39,11 +39,6 @@ class ProjectFolders:
         return self.root == self.app_root
 
     @property
-    def from_root(self) -> str:
-        """The project's folder, from the root of its repository."""
-        return relative(self.project, self.root or self.project)
-
-    @property
     def to_app(self) -> str:
         return relative(self.app_root, self.project)
 

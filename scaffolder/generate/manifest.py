@@ -12,6 +12,9 @@ from scaffolder.files import read_text
 
 VERSION = 1
 
+CODE = ("run_eval.py", "experiment.py", "columns.py")
+"""The generated files that a run cannot do without."""
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -67,7 +70,8 @@ def read_manifest(folder: Path) -> Manifest | None:
 def current_plan(folder: Path) -> Path | None:
     """Return the plan that `folder` was generated from, or None if it was written by hand.
 
-    A plan that has changed since is an error: the run would not measure what the plan says.
+    An edit to the plan that belongs in the code is an error: the run would not measure what the
+    plan says. One to a comment, or to prose that only the README repeats, is not.
     """
     manifest = read_manifest(folder)
     if manifest is None:
@@ -78,13 +82,29 @@ def current_plan(folder: Path) -> Path | None:
             f"this project was generated from {plan}, which is gone",
             help="restore it, or run `scaffold generate` on the plan under its new name",
         )
-    if digest(read_text(plan).encode()) != manifest.plan_hash:
+    if _is_edited(plan, manifest) and not _gives_same_code(plan, manifest):
         raise ScaffoldError(
             f"{manifest.plan} has changed since the project was generated",
-            help=f"run `scaffold generate {shlex.quote(str(plan))}`",
+            help=f"run `scaffold generate {shlex.quote(str(plan))}`, or use `scaffold run`",
         )
     _refuse_changed_originals(folder, manifest)
     return plan
+
+
+def is_up_to_date(plan: Path) -> bool:
+    """Say whether the plan's own folder holds a project that was generated from it as it is now."""
+    plan = plan.resolve()
+    manifest = read_manifest(plan.parent)
+    if manifest is None or manifest.plan != plan.name or _is_edited(plan, manifest):
+        return False
+    return all(plan.with_name(name).is_file() for name in CODE)
+
+
+def original_plan(folder: Path, manifest: Manifest) -> Path | None:
+    """Return the plan at the app's root that this project's is a copy of, if there is one."""
+    # The project of such a plan is always evals/NAME.
+    plan = (folder / "../.." / manifest.plan).resolve()
+    return plan if manifest.originals and plan.is_file() else None
 
 
 def edited_code(folder: Path) -> list[str]:
@@ -95,10 +115,24 @@ def edited_code(folder: Path) -> list[str]:
     return [name for name in present if digest((folder / name).read_bytes()) != written[name]]
 
 
+def _is_edited(plan: Path, manifest: Manifest) -> bool:
+    return digest(read_text(plan).encode()) != manifest.plan_hash
+
+
+def _gives_same_code(plan: Path, manifest: Manifest) -> bool:
+    from scaffolder.check.engine import check_plan
+    from scaffolder.generate.render import render
+    from scaffolder.plan.document import read_plan
+
+    if check_plan(plan, errors_only=True).errors:
+        return False
+    files = render(read_plan(plan).plan, plan.name, plan.resolve().parent, requirement=None)
+    return all(digest(files[name]) == manifest.files.get(name) for name in CODE)
+
+
 def _refuse_changed_originals(folder: Path, manifest: Manifest) -> None:
-    # The project of a plan at the app's root is always evals/NAME.
-    plan = (folder / "../.." / manifest.plan).resolve()
-    if not plan.is_file():
+    plan = original_plan(folder, manifest)
+    if plan is None:
         return
     for name, copied in manifest.originals.items():
         path = (folder / name).resolve()

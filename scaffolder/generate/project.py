@@ -13,9 +13,9 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import MANIFEST, STATE
 from scaffolder.files import writing
 from scaffolder.generate.folders import ProjectFolders, relative
-from scaffolder.generate.manifest import Manifest, digest, read_manifest
+from scaffolder.generate.manifest import CODE, Manifest, digest, read_manifest
 from scaffolder.generate.relocate import PlanFiles, relocate
-from scaffolder.generate.render import CODE, render, templates
+from scaffolder.generate.render import TEMPLATES, render
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
 from scaffolder.git.command import Git
 from scaffolder.phrases import listed
@@ -25,9 +25,10 @@ from scaffolder.store.run_records import FILE
 MAX_DIFF_LINES = 200
 MAX_DIFF_BYTES = 200_000
 
-_WORKFLOW = re.compile(r"\.github/workflows/eval-([\w.-]+)\.yml")
+_OWN_WORKFLOW = re.compile(r"\.github/workflows/eval-[\w.-]+\.yml")
+_NAME = re.compile(rb'^    name="([\w.-]+)",', re.MULTILINE)
 
-_GIVE_AN_ADDRESS = "CI needs `scaffold generate --requirement URL`."
+_GIVE_AN_ADDRESS = "Other machines need `scaffold generate --requirement URL`."
 _WITHOUT = {
     ".gitignore": f"It should list {STATE}/ and .env.",
     "pyproject.toml": "It should depend on plan-to-eval by URL, never by name alone.",
@@ -103,42 +104,6 @@ def compare(
 
 
 @dataclass(frozen=True)
-class Renaming:
-    folder: Path
-    old_name: str
-    workflow: str
-    is_untouched: bool
-
-    @classmethod
-    def find(
-        cls, folder: Path, recorded: Mapping[str, str], wanted: Container[str]
-    ) -> list["Renaming"]:
-        """The workflow is the only generated file that bears the name."""
-        found = []
-        for name, generated in recorded.items():
-            if name not in wanted and (match := _WORKFLOW.fullmatch(name)):
-                path = folder / name
-                is_untouched = path.is_file() and digest(path.read_bytes()) == generated
-                found.append(cls(folder, match[1], name, is_untouched))
-        return found
-
-    def tidy(self) -> None:
-        if self.is_untouched:
-            (self.folder / self.workflow).unlink()
-
-    def notes(self) -> Iterator[str]:
-        if self.is_untouched:
-            yield f"Removed {self.workflow}, the workflow for the old name."
-        elif (self.folder / self.workflow).exists():
-            yield f"Kept {self.workflow}, which you have edited. It is for the old name."
-        if (self.folder / FILE).exists():
-            yield (
-                f"{FILE} holds the runs of `{self.old_name}`. If this is a copy that starts "
-                f"another eval, delete it and {STATE}/, or they will count as this eval's history."
-            )
-
-
-@dataclass(frozen=True)
 class Project:
     """What `generate` did. `requirement` is where the project gets its runtime, if known."""
 
@@ -148,7 +113,8 @@ class Project:
     is_new_repository: bool
     is_copy: bool
     """The project reads its own copies of the plan and the cases, and never the originals."""
-    renamings: list[Renaming]
+    upkeep: list[str]
+    """Notes on what an earlier generation left behind."""
 
     def notes(self) -> Iterator[str]:
         """Yield what the user should know, one or two sentences at a time."""
@@ -157,8 +123,7 @@ class Project:
                 yield f"Kept your own {change.name}. {_WITHOUT.get(change.name, '')}".strip()
         if deleted := [change.name for change in self.changes if change.state is FileState.DELETED]:
             yield f"Left out {listed(deleted)}, which you deleted. --force writes everything again."
-        for renaming in self.renamings:
-            yield from renaming.notes()
+        yield from self.upkeep
         if self.is_copy:
             yield "A run reads these copies. After a change to the originals, generate again."
         if self.requirement is None:
@@ -203,22 +168,20 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
     source = (
         PlanFiles(document.plan, document.text)
         if is_in_place
-        else relocate(document, folders, {MANIFEST, *templates(document.plan)})
+        else relocate(document, folders, {MANIFEST, *TEMPLATES})
     )
     name = document.path.resolve().name
     before = _earlier_manifest(folders.project, name, force)
     chosen = chosen or before.requirement
     requirement = chosen or installed_from()
-    wanted = source.copies | render(source.plan, name, folders, requirement)
+    wanted = source.copies | render(source.plan, name, folders.project, requirement)
     essential = {*CODE, *source.copies}
     changes = list(compare(folders.project, wanted, before.files, essential=essential, force=force))
     _refuse_conflicts([each for each in changes if each.name in essential], before)
 
     ours = [each for each in changes if each.state in (FileState.WRITTEN, FileState.UNCHANGED)]
     hashes = before.files | {each.name: digest(each.wanted) for each in ours}
-    renamings = Renaming.find(folders.project, before.files, wanted)
-    for renaming in renamings:
-        del hashes[renaming.workflow]
+    workflows = {each: hashes.pop(each) for each in before.files if _OWN_WORKFLOW.fullmatch(each)}
     # Someone who did not ask for copies will go on editing the originals.
     watched = source.originals if out is None or before.originals else []
     originals = {relative(path, folders.project): digest(path.read_bytes()) for path in watched}
@@ -234,10 +197,9 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
             _check_copy(folders.project / name)
         if is_new_repository:
             Git(folders.project).run("init", "--quiet")
-        for renaming in renamings:
-            renaming.tidy()
+        upkeep = [*_retire_workflows(folders, workflows), *_renaming(folders.project, changes)]
     is_copy = not (is_in_place or watched)
-    return Project(folders, changes, requirement, is_new_repository, is_copy, renamings)
+    return Project(folders, changes, requirement, is_new_repository, is_copy, upkeep)
 
 
 def _earlier_manifest(folder: Path, plan_name: str, force: bool) -> Manifest:
@@ -248,6 +210,29 @@ def _earlier_manifest(folder: Path, plan_name: str, force: bool) -> Manifest:
             help="give each plan its own folder with --out, or replace that project with --force",
         )
     return manifest
+
+
+def _retire_workflows(folders: ProjectFolders, generated: Mapping[str, str]) -> Iterator[str]:
+    """Remove the workflow that release 0.1 put in each project, unless it is edited or in use."""
+    for name, recorded in generated.items():
+        path = folders.project / name
+        if not path.is_file():
+            continue
+        is_spare = folders.project != folders.root and digest(path.read_bytes()) == recorded
+        if is_spare:
+            path.unlink()
+        yield f"{'Removed' if is_spare else 'Kept'} {name}. `scaffold workflow` replaces it."
+
+
+def _renaming(folder: Path, changes: list[FileChange]) -> Iterator[str]:
+    """Warn that an eval with a new name keeps the history of the old one."""
+    code = next(each for each in changes if each.name == "experiment.py")
+    old, new = (_NAME.findall(each) for each in (code.found, code.wanted))
+    if old and old != new and (folder / FILE).exists():
+        yield (
+            f"{FILE} holds the runs of `{old[0].decode()}`. If this is a copy that starts "
+            f"another eval, delete it and {STATE}/, or they will count as this eval's history."
+        )
 
 
 def _forget_bytecode(folder: Path, names: Iterable[str]) -> None:

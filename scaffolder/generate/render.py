@@ -1,13 +1,12 @@
 """Rendering a project's files from a plan, with the plan's text quoted for each format."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Callable
-from pathlib import PurePosixPath
+from pathlib import Path
 
 from scaffolder.experiment import STATE
-from scaffolder.generate.folders import ProjectFolders
+from scaffolder.generate.manifest import CODE
 from scaffolder.generate.python_code import ColumnsCode, ExperimentCode, literal
 from scaffolder.generate.requirement import direct_reference, is_local
 from scaffolder.plan.schema import Plan
@@ -17,8 +16,12 @@ from scaffolder.yaml_text import double_quoted
 
 _MARKUP = re.compile(r"[<`*\[\]\\~|$]|&\w*#?\w+;|(?<![^\W_])_|_(?![^\W_])|^\s*([-+#>=]|\d+[.)])")
 
-CODE = ("run_eval.py", "experiment.py", "columns.py")
-"""The files that a run cannot do without."""
+TEMPLATES = {
+    **{name: name for name in (*CODE, "test_eval.py", "README.md", "pyproject.toml")},
+    ".gitignore": "gitignore",
+    ".env.example": "env.example",
+}
+"""The template for each generated file. None starts with a dot, which packaging may drop."""
 
 
 def code(text: object) -> str:
@@ -34,11 +37,6 @@ def prose(text: str) -> str:
     return code(line) if _MARKUP.search(line) else line
 
 
-def workflow(text: str) -> str:
-    """Quote a string for a GitHub workflow, where `${{` starts an expression even inside quotes."""
-    return double_quoted(text.replace("${{", "${{ '${{' }}"))
-
-
 def _one_line(text: str) -> str:
     return " ".join(filter(None, map(str.strip, text.splitlines())))
 
@@ -47,58 +45,37 @@ _FILTERS: dict[str, Callable[..., str]] = {
     "code": code,
     "prose": prose,
     "quoted": double_quoted,
-    "workflow": workflow,
     "literal": literal,
     "shell": shlex.quote,
-    "under": lambda path, folder: posixpath.normpath(posixpath.join(folder, path)),
 }
 
 
-def render(
-    plan: Plan, plan_name: str, folders: ProjectFolders, requirement: str | None
-) -> dict[str, bytes]:
+def render(plan: Plan, plan_name: str, folder: Path, requirement: str | None) -> dict[str, bytes]:
     """Render every generated file, by its path in the project."""
     functions, code = ColumnsCode(), ExperimentCode()
-    assignment = code.assignment(wire(plan, folders.project, functions.link))
+    assignment = code.assignment(wire(plan, folder, functions.link))
     context = {
         "plan": plan,
         "plan_name": plan_name,
-        "folders": folders,
         "state": STATE,
         "assignment": assignment,
         "imports": code.import_statement(),
         "uses_columns": code.uses_columns,
         "definitions": functions.definitions(plan),
-        "variables": _variables(plan),
+        "variables": expected_variables(plan),
         "requirement": requirement and direct_reference(requirement, _extra(plan)),
         "is_portable": requirement and not is_local(requirement),
-        "workflow_path": _workflow_path(plan),
-        "app_environment": _app_environment(plan),
     }
     environment = template_environment("project", _FILTERS)
     return {
         path: environment.get_template(f"{template}.jinja")
         .render(context)
         .encode(errors="backslashreplace")
-        for path, template in templates(plan).items()
+        for path, template in TEMPLATES.items()
     }
 
 
-def templates(plan: Plan) -> dict[str, str]:
-    """Map each file to its template. No template starts with a dot: packaging may drop those."""
-    return {
-        **{name: name for name in (*CODE, "test_eval.py", "README.md", "pyproject.toml")},
-        ".gitignore": "gitignore",
-        ".env.example": "env.example",
-        _workflow_path(plan): "workflow.yml",
-    }
-
-
-def _workflow_path(plan: Plan) -> str:
-    return f".github/workflows/eval-{plan.name}.yml"
-
-
-def _variables(plan: Plan) -> list[str]:
+def expected_variables(plan: Plan) -> list[str]:
     """List every variable that the plan expects from outside."""
     endpoints = filter(None, (plan.models.judge, plan.prompts.optimize))
     named = [name for each in endpoints for name in (each.base_url_env, each.key_env) if name]
@@ -108,9 +85,3 @@ def _variables(plan: Plan) -> list[str]:
 def _extra(plan: Plan) -> str | None:
     search = plan.prompts.optimize
     return "mipro" if search and search.optimizer == "mipro" else None
-
-
-def _app_environment(plan: Plan) -> str | None:
-    """The virtual environment that `prompts.python` points into, which CI has to make."""
-    python = PurePosixPath(plan.prompts.python or "")
-    return str(python.parent.parent) if python.parent.name == "bin" else None

@@ -1,10 +1,7 @@
-"""The README, pyproject.toml and the workflow."""
+"""The README and pyproject.toml."""
 
 import json
-import os
-import subprocess
 import tomllib
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -20,14 +17,6 @@ from scaffolder.plan.document import read_plan
 from scaffolder.yaml_text import double_quoted
 from support.projects import HOSTILE, PLAN, app_with_plan, contents
 from support.repos import write
-
-WITH_A_KEY = PLAN.replace("{env: []}", "{env: [OPENAI_API_KEY]}")
-
-
-def steps_of(folder):
-    workflow = YAML(typ="safe").load(folder / ".github" / "workflows" / "eval-router.yml")
-    job = workflow["jobs"]["eval"]
-    return job["defaults"]["run"]["working-directory"], job["steps"]
 
 
 def dependencies(folder):
@@ -54,39 +43,6 @@ def test_prose_never_becomes_markup(text):
 def test_a_quoted_string_means_the_same_in_toml_and_yaml(text):
     assert tomllib.loads(f"a = {double_quoted(text)}")["a"] == text
     assert YAML(typ="safe", pure=True).load(f"a: {double_quoted(text)}")["a"] == text
-
-
-def test_the_workflow_names_secrets_and_works_in_the_evals_folder(tmp_path):
-    plan = app_with_plan(tmp_path, WITH_A_KEY, folder="evals/${{ secrets.KEY }}: x")
-    generate_project(read_plan(plan))
-    folder, steps = steps_of(plan.parent)
-    run = next(step for step in steps if step.get("id") == "eval")
-    assert folder == "evals/${{ '${{' }} secrets.KEY }}: x"
-    assert run["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
-    assert steps[0]["with"] == {"fetch-depth": 0}
-
-
-@pytest.mark.parametrize("status", [0, 1, 2, 3])
-def test_the_workflow_fails_as_the_eval_does_and_records_how(tmp_path, status):
-    plan = app_with_plan(tmp_path)
-    generate_project(read_plan(plan))
-    script = next(step["run"] for step in steps_of(plan.parent)[1] if step.get("id") == "eval")
-    done = subprocess.run(
-        ["sh", "-ec", f"python() {{ return {status}; }}\n{script}"],
-        env={"GITHUB_OUTPUT": tmp_path / "output", "PATH": os.defpath},
-    )
-    assert done.returncode == status
-    assert (tmp_path / "output").read_text() == f"status={status}\n"
-
-
-def test_the_workflow_of_a_separate_project_puts_the_app_where_the_plan_looks(tmp_path):
-    out = tmp_path / "team" / "evals"
-    generate_project(read_plan(app_with_plan(tmp_path / "app")), out)
-    folder, steps = steps_of(out)
-    repo = read_plan(out / "plan.yaml").plan.prompts.repo
-    paths = [step["with"]["path"] for step in steps if "checkout" in step.get("uses", "")]
-    assert paths == [os.path.normpath(Path(folder, repo)), folder]
-    assert not any(path.startswith("..") for path in paths)
 
 
 def test_a_requirement_is_remembered_without_its_credentials(tmp_path):

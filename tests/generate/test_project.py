@@ -1,5 +1,6 @@
 """Generating in place, and generating again."""
 
+import errno
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ import pytest
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import MANIFEST
-from scaffolder.generate.manifest import current_plan
+from scaffolder.generate.manifest import current_plan, digest
 from scaffolder.generate.project import generate_project
 from scaffolder.plan.document import read_plan
 from support.commands import python, scaffold
@@ -130,12 +131,18 @@ def test_a_link_is_never_written_through(plan, tmp_path):
 
 
 @pytest.mark.parametrize("again", [False, True])
-def test_failing_midway_leaves_the_folder_as_it_was(plan, again):
+def test_failing_midway_leaves_the_folder_as_it_was(plan, again, monkeypatch):
     if again:
         generate(plan)
         plan.write_text(STRICTER)
-        shutil.rmtree(plan.with_name(".github"))
-    plan.with_name(".github").write_text("a file where the workflow's folder goes")
+    rename = Path.replace
+
+    def fail_at_the_last_file(source, target):
+        if target.name == MANIFEST and source.suffix == ".new":
+            raise OSError(errno.EIO, "Input/output error", str(target))
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", fail_at_the_last_file)
     before, names = contents(plan.parent), set(plan.parent.rglob("*"))
     with pytest.raises(ScaffoldError, match="nothing was written"):
         generate(plan, force=True)
@@ -175,7 +182,11 @@ def test_the_generated_tests_pass_in_an_app_with_two_evals(plan, tmp_path):
 
 def test_no_summary_in_the_help_is_cut_short(plan):
     generate(plan)
-    for command in (["-m", "scaffolder"], ["-m", "scaffolder", "cases"], ["run_eval.py"]):
+    for command in (
+        ["-m", "scaffolder"],
+        *(["-m", "scaffolder", each] for each in ("cases", "ci")),
+        ["run_eval.py"],
+    ):
         shown = python(*command, "--help", cwd=plan.parent, env={"COLUMNS": "80"}, expect=0).stdout
         assert "..." not in shown.partition("Commands:")[2]
 
@@ -187,18 +198,51 @@ def test_a_python_without_the_runtime_cannot_be_taken_for_a_verdict_of_harm(plan
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("is_edited", [False, True])
-def test_a_new_name_takes_away_the_old_workflow_unless_it_was_edited(plan, is_edited):
+def test_a_new_name_brings_one_warning_about_the_old_history(plan):
     generate(plan)
-    [old] = plan.parent.glob(".github/workflows/*")
-    append(old, "# Mine\n" * is_edited)
     write(plan.parent, {"runs.jsonl": ""})
-    plan.write_text(PLAN.replace(f"name: {read_plan(plan).plan.name}", "name: other", 1))
-    notes = " ".join(generate(plan).notes())
-    assert (old.exists(), old.with_name("eval-other.yml").exists()) == (is_edited, True)
-    assert old.name in notes
-    assert "this eval's history" in notes
+    plan.write_text(PLAN.replace("name: router", "name: other", 1))
+    assert "the runs of `router`" in " ".join(generate(plan).notes())
     assert "history" not in " ".join(generate(plan).notes())
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_the_workflow_of_an_older_project_is_removed_unless_it_was_edited(plan, is_edited):
+    generate(plan)
+    name, text = ".github/workflows/eval-router.yml", "name: Eval router\n"
+    manifest = json.loads(plan.with_name(MANIFEST).read_text())
+    manifest["files"][name] = digest(text.encode())
+    write(plan.parent, {MANIFEST: json.dumps(manifest), name: text + "# Mine\n" * is_edited})
+    assert "`scaffold workflow` replaces it" in " ".join(generate(plan).notes())
+    assert (plan.parent / name).exists() == is_edited
+    assert "workflow" not in " ".join(generate(plan).notes())
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        f"# A comment.\n{PLAN}",
+        PLAN.replace("[router/routes.txt]", '\n    - "router/routes.txt"'),
+        PLAN.replace("from: A test", "from: The inbox"),
+    ],
+    ids=["comment", "layout", "readme-only"],
+)
+def test_an_edit_that_changes_no_code_stops_nothing_and_writes_nothing(plan, edited):
+    generate(plan)
+    plan.write_text(edited)
+    before = contents(plan.parent)
+    assert current_plan(plan.parent) == plan
+    assert contents(plan.parent) == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("!=", "=="), ("value: correct", "value: nothing"), ("name:", "[")]
+)
+def test_an_edit_to_an_expression_or_one_that_breaks_the_plan_stops_a_run(plan, old, new):
+    generate(plan)
+    plan.write_text(PLAN.replace(old, new, 1))
+    with pytest.raises(ScaffoldError, match="has changed"):
+        current_plan(plan.parent)
 
 
 def test_a_deleted_file_stays_deleted_unless_a_run_needs_it_or_force_is_given(plan):

@@ -1,0 +1,1 @@
+"""Running the evals on GitHub: the workflow, and the steps that it calls."""

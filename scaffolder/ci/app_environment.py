@@ -1,0 +1,125 @@
+"""Making the app's virtual environment in CI, from the app's own lock file if it has one.
+
+The app itself is never installed. Each arm imports it from a snapshot, and a flat layout cannot
+even be built once `evals/` stands beside its package.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scaffolder.errors import Location, ScaffoldError
+from scaffolder.files import read_text, write_text
+from scaffolder.plan.schema import Prompts
+
+_INSTALLERS = {
+    "uv.lock": "uv sync --frozen --no-install-project",
+    "poetry.lock": "uv tool run --no-config poetry install --no-root --no-interaction",
+    "pdm.lock": "uv tool run --no-config pdm sync --no-self",
+    "Pipfile.lock": "uv tool run --no-config pipenv sync",
+    "requirements.txt": "uv pip install --requirements requirements.txt",
+    "setup.py": "uv pip install --requirements setup.py",
+    "pyproject.toml": "uv pip install --requirements pyproject.toml",
+}
+"""The command for each file that can list an app's libraries. The first that exists is used."""
+
+_APP_ITSELF = re.compile(r"^(?:(?:-e|--editable)[ =]*)?\./?(?:\[(.*)\])?[ \t\r]*(?:#.*)?$", re.M)
+_OWN_STEP = "fix that, or make the app's environment in a step of your own before this one"
+
+
+@dataclass(frozen=True)
+class AppEnvironment:
+    """A virtual environment to make in `folder`, with the libraries that `listing` names."""
+
+    folder: Path
+    listing: Path
+
+    @classmethod
+    def for_app(cls, root: Path, prompts: Prompts) -> "AppEnvironment | None":
+        """Find what a plan's app needs. None if it lists no libraries or names a fixed Python."""
+        python = Path(prompts.python or ".venv")
+        if python.is_absolute() or re.fullmatch(r"~.*|python[\d.]*", str(python)):
+            return None
+        folder = root / (python.parents[1] if python.parent.name == "bin" else python)
+        # In a monorepo, the app's project is beside its environment, or else around its prompt.
+        places = [*folder.parents, *(root / prompts.files[0]).parents]
+        files = (
+            each / name for each in places if each.is_relative_to(root) for name in _INSTALLERS
+        )
+        return next((cls(folder, file) for file in files if _lists_libraries(file)), None)
+
+    def create(self) -> None:
+        self._run(["uv", "venv", "--quiet", *self._python_option(), str(self.folder)])
+        command, requirements = _INSTALLERS[self.listing.name].split(), None
+        if self.listing.name == "requirements.txt":
+            command, requirements = self._without_the_app(command)
+        self._run(command, requirements)
+        self._record_version()
+
+    def _python_option(self) -> list[str]:
+        """Pass on Poetry's range of Pythons. uv reads `.python-version` and `requires-python`."""
+        poetry = _pyproject(self.listing.parent).get("tool", {}).get("poetry", {})
+        wanted = poetry.get("dependencies", {}).get("python", "*").rpartition("|")[2].strip()
+        if wanted == "*" or self.listing.with_name(".python-version").exists():
+            return []
+        wanted = re.sub(r"^~(\d+\.\d+).*|^(\d+\.\d+)\.\*$", r"\1\2", wanted).replace("^", ">=")
+        return ["--python", re.sub(r"(?<=\d) +(?=[<>!])", ",", wanted)]
+
+    def _without_the_app(self, command: list[str]) -> tuple[list[str], bytes | None]:
+        """Replace a line such as `-e .` with the libraries that the app declares."""
+        text = self.listing.read_bytes().decode("utf-8-sig", errors="replace")
+        if not (line := _APP_ITSELF.search(text)):
+            return command, None
+        declared = "setup.py" if self.listing.with_name("setup.py").exists() else "pyproject.toml"
+        extras = [f"--extra={name}" for name in re.findall(r"[\w.-]+", line[1] or "")]
+        command = [*command[:-1], "-", "--requirements", declared, *extras]
+        return command, _APP_ITSELF.sub("", text).encode()
+
+    def _record_version(self) -> None:
+        """Give the app its name and version, which many apps ask `importlib.metadata` for."""
+        document = _pyproject(self.listing.parent)
+        project = document.get("tool", {}).get("poetry", {}) | document.get("project", {})
+        if "name" not in project:
+            return
+        name, version = re.sub(r"\W+", "_", project["name"]), project.get("version", "0")
+        for packages in self.folder.glob("lib/*/site-packages"):
+            write_text(
+                packages / f"{name}-{version}.dist-info" / "METADATA",
+                f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {version}\n",
+            )
+
+    def _run(self, command: list[str], stdin: bytes | None = None) -> None:
+        target = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.folder))
+        try:
+            done = subprocess.run(
+                command, cwd=self.listing.parent, env=os.environ | target, input=stdin or b""
+            )
+        except FileNotFoundError:
+            raise ScaffoldError("uv is not installed", help="run `pip install uv`") from None
+        if done.returncode:
+            raise ScaffoldError(
+                f"`{shlex.join(command)}` failed in {self.listing.parent}", help=_OWN_STEP
+            )
+
+
+def _lists_libraries(file: Path) -> bool:
+    if file.name != "pyproject.toml":
+        return file.is_file()
+    # One that only configures tools is no project.
+    document = _pyproject(file.parent)
+    return bool({"project", "build-system"} & document.keys())
+
+
+def _pyproject(folder: Path) -> dict[str, Any]:
+    path = folder / "pyproject.toml"
+    try:
+        return tomllib.loads(read_text(path)) if path.is_file() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise ScaffoldError(
+            f"this is not valid TOML: {error}", help=_OWN_STEP, at=Location(path)
+        ) from error
