@@ -7,26 +7,30 @@ even be built once `evals/` stands beside its package.
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text, write_text
 from scaffolder.plan.schema import Prompts
 
-_INSTALLERS = {
+_LOCK_FILES = {
     "uv.lock": "uv sync --frozen --no-install-project",
     "poetry.lock": "uv tool run --no-config poetry install --no-root --no-interaction",
     "pdm.lock": "uv tool run --no-config pdm sync --no-self",
     "Pipfile.lock": "uv tool run --no-config pipenv sync",
-    "requirements.txt": "uv pip install --requirements requirements.txt",
-    "setup.py": "uv pip install --requirements setup.py",
-    "pyproject.toml": "uv pip install --requirements pyproject.toml",
 }
-"""The command for each file that can list an app's libraries. The first that exists is used."""
+"""The command that installs from each kind of lock file."""
+
+_LISTINGS = (*_LOCK_FILES, "requirements.txt", "pyproject.toml", "setup.py")
+"""The files that can list an app's libraries. The first that exists is used."""
 
 _APP_ITSELF = re.compile(r"^(?:(?:-e|--editable)[ =]*)?\./?(?:\[(.*)\])?[ \t\r]*(?:#.*)?$", re.M)
 _OWN_STEP = "fix that, or make the app's environment in a step of your own before this one"
@@ -49,16 +53,21 @@ class AppEnvironment:
         # In a monorepo, the app's project is beside its environment, or else around its prompt.
         places = [*folder.parents, *(root / prompts.files[0]).parents]
         files = (
-            each / name for each in places if each.is_relative_to(root) for name in _INSTALLERS
+            each / name for each in places if each.is_relative_to(root) for name in _LISTINGS
         )
         return next((cls(folder, file) for file in files if _lists_libraries(file)), None)
 
+    @property
+    def exists(self) -> bool:
+        # An empty `.venv` is sometimes committed, to tell Pipenv where to go.
+        return (self.folder / "bin" / "python").exists()
+
     def create(self) -> None:
-        self._run(["uv", "venv", "--quiet", *self._python_option(), str(self.folder)])
-        command, requirements = _INSTALLERS[self.listing.name].split(), None
-        if self.listing.name == "requirements.txt":
-            command, requirements = self._without_the_app(command)
-        self._run(command, requirements)
+        self._run(["uv", "venv", "--quiet", "--allow-existing", *self._python_option(), str(self.folder)])
+        if command := _LOCK_FILES.get(self.listing.name):
+            self._run(command.split())
+        else:
+            self._install_requirements()
         self._record_version()
 
     def _python_option(self) -> list[str]:
@@ -70,15 +79,18 @@ class AppEnvironment:
         wanted = re.sub(r"^~(\d+\.\d+).*|^(\d+\.\d+)\.\*$", r"\1\2", wanted).replace("^", ">=")
         return ["--python", re.sub(r"(?<=\d) +(?=[<>!])", ",", wanted)]
 
-    def _without_the_app(self, command: list[str]) -> tuple[list[str], bytes | None]:
-        """Replace a line such as `-e .` with the libraries that the app declares."""
-        text = self.listing.read_bytes().decode("utf-8-sig", errors="replace")
-        if not (line := _APP_ITSELF.search(text)):
-            return command, None
-        declared = "setup.py" if self.listing.with_name("setup.py").exists() else "pyproject.toml"
-        extras = [f"--extra={name}" for name in re.findall(r"[\w.-]+", line[1] or "")]
-        command = [*command[:-1], "-", "--requirements", declared, *extras]
-        return command, _APP_ITSELF.sub("", text).encode()
+    def _install_requirements(self) -> None:
+        """Install a requirements file, or what the project declares. `-e .` stands for that."""
+        install, text, extras = ["uv", "pip", "install"], "", []
+        if self.listing.name == "requirements.txt":
+            text = self.listing.read_bytes().decode("utf-8-sig", errors="replace")
+            if not (line := _APP_ITSELF.search(text)):
+                self._run([*install, "-r", self.listing.name])
+                return
+            extras = [f"--extra={name}" for name in re.findall(r"[\w.-]+", line[1] or "")]
+        with _declaration(self.listing.parent) as declared:
+            command = [*install, "-r", "-", "-r", str(declared), *extras]
+            self._run(command, _APP_ITSELF.sub("", text).encode())
 
     def _record_version(self) -> None:
         """Give the app its name and version, which many apps ask `importlib.metadata` for."""
@@ -93,11 +105,11 @@ class AppEnvironment:
                 f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {version}\n",
             )
 
-    def _run(self, command: list[str], stdin: bytes | None = None) -> None:
+    def _run(self, command: list[str], stdin: bytes = b"") -> None:
         target = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.folder))
         try:
             done = subprocess.run(
-                command, cwd=self.listing.parent, env=os.environ | target, input=stdin or b""
+                command, cwd=self.listing.parent, env=os.environ | target, input=stdin
             )
         except FileNotFoundError:
             raise ScaffoldError("uv is not installed", help="run `pip install uv`") from None
@@ -105,6 +117,24 @@ class AppEnvironment:
             raise ScaffoldError(
                 f"`{shlex.join(command)}` failed in {self.listing.parent}", help=_OWN_STEP
             )
+
+
+@contextmanager
+def _declaration(folder: Path) -> Iterator[Path]:
+    """Yield the file that declares a project's libraries, in a place where uv can read it."""
+    project = _pyproject(folder).get("project")
+    name = "pyproject.toml" if _lists_libraries(folder / "pyproject.toml") else "setup.py"
+    if project is not None and "dependencies" not in project.get("dynamic", ()):
+        yield folder / name
+        return
+    # A build has to work them out, and setuptools would take `evals` for a second package.
+    with TemporaryDirectory() as view:
+        for entry in folder.iterdir():
+            if entry.is_file():  # uv would follow a link back to the real folder.
+                shutil.copy(entry, view)
+            elif entry.name != "evals":
+                Path(view, entry.name).symlink_to(entry)
+        yield Path(view, name)
 
 
 def _lists_libraries(file: Path) -> bool:

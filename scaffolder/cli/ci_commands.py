@@ -66,7 +66,7 @@ def install() -> None:
         environment = AppEnvironment.for_app(folders.app_root, prompts)
         if environment is None:
             say(f"{name}: nothing to install. It runs in {prompts.python or 'this Python'}.")
-        elif environment.folder.exists():
+        elif environment.exists:
             say(f"{name}: {shown_path(environment.folder)} is there already.")
         else:
             folder, listing = map(shown_path, (environment.folder, environment.listing))

@@ -53,7 +53,7 @@ def version(root, name):
 def test_a_flat_layout_gets_its_libraries_and_its_version(tmp_path, offline, requirements):
     root = tmp_path / "app"
     app_with_plan(root)
-    write(root, {"pyproject.toml": PROJECT})
+    write(root, {"pyproject.toml": PROJECT, ".venv/.gitignore": "*"})
     write(root, {"requirements.txt": requirements.encode()} if requirements else {})
     before = git(root, "status", "--short")
     scaffold("ci", "install", cwd=root, env=offline, expect=0)
