@@ -52,9 +52,7 @@ class AppEnvironment:
         folder = root / (python.parents[1] if python.parent.name == "bin" else python)
         # In a monorepo, the app's project is beside its environment, or else around its prompt.
         places = [*folder.parents, *(root / prompts.files[0]).parents]
-        files = (
-            each / name for each in places if each.is_relative_to(root) for name in _LISTINGS
-        )
+        files = (each / name for each in places if each.is_relative_to(root) for name in _LISTINGS)
         return next((cls(folder, file) for file in files if _lists_libraries(file)), None)
 
     @property
@@ -63,7 +61,9 @@ class AppEnvironment:
         return (self.folder / "bin" / "python").exists()
 
     def create(self) -> None:
-        self._run(["uv", "venv", "--quiet", "--allow-existing", *self._python_option(), str(self.folder)])
+        self._run(
+            ["uv", "venv", "--quiet", "--allow-existing", *self._python_option(), str(self.folder)]
+        )
         if command := _LOCK_FILES.get(self.listing.name):
             self._run(command.split())
         else:
