@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from scaffolder.models.requests import Request
-from scaffolder.models.usage import is_served_by, why_unanswered
+from scaffolder.models.usage import asks_for, is_served_by, why_unanswered
 
 Kind = Literal["fine", "app", "transient", "refused", "rejected", "wrong_model"]
 
@@ -19,7 +19,7 @@ class Outcome:
     - `transient`: a rate limit, an outage or a lost connection. Try again.
     - `refused`: a bad key or no quota. Stop the run.
     - `rejected`: the provider will never take this request. The arm's fault, to be kept.
-    - `wrong_model`: other models answered, and the arm's did not.
+    - `wrong_model`: the arm's model was asked, and another one answered in its place.
     """
 
     kind: Kind
@@ -39,6 +39,8 @@ _EXPLANATIONS = {
     "rejected": "the provider rejected the request",
 }
 
+_EXPIRED = "previous_response_not_found"
+"""A new request continues a recorded response, which the provider has since deleted."""
 _REFUSAL_CODES = frozenset(
     {"insufficient_quota", "exceeded_current_quota_error", "billing_error", "invalid_api_key"}
     | {"billing_hard_limit_reached", "authentication_error"}
@@ -96,8 +98,9 @@ def classify(
         return _blame_exception(raised, waiting, answered=answered, limited=limited)
     if not answered and waiting:
         return Outcome("transient", "the app returned before its model answered", None, limited)
-    # A search that finds nothing may rightly end a call before the model is asked.
-    if model and not answered and any(r.task == "generation" for r in requests):
+    # A cheap filter, or a search that finds nothing, may rightly end a call before the model is
+    # asked. But if it was asked and another one answered, the output is not the arm's.
+    if model and not answered and any(r.succeeded and asks_for(model, r) for r in requests):
         return Outcome("wrong_model", why_unanswered(model, requests), None, limited)
     return Outcome("fine", _FINE.message, None, limited)
 
@@ -128,7 +131,7 @@ def _kind(request: Request) -> Kind:
     status = _status(request)
     if _is_rate_limit(request):
         return "transient"
-    if request.error in _REFUSAL_CODES:
+    if request.error in _REFUSAL_CODES or request.error == _EXPIRED:
         return "refused"
     if status in (401, 402, 403, 498):  # The last is Cohere's, for a bad token.
         return "rejected" if request.error == "content_filter" else "refused"
@@ -165,6 +168,8 @@ def _blame_request(
     worst = min(failures, key=lambda request: _WORST_FIRST.index(_kind(request)))
     kind = _kind(worst)
     what = "the provider's rate limit was reached" if _is_rate_limit(worst) else _EXPLANATIONS[kind]
+    if worst.error == _EXPIRED:
+        what = "the provider no longer has a response that was replayed, so run with --fresh"
     message = (
         f"{what} ({_describe(worst)}){_how_it_was_hidden(model, requests) if returned else ''}"
     )

@@ -25,7 +25,7 @@ def model_use(model: str, requests: Sequence[Request]) -> ModelUse:
 
 def why_unanswered(model: str, requests: Sequence[Request]) -> str:
     """For a call in which the arm's model gave no answer."""
-    asked = any(_asks_for(model, r) or is_served_by(model, r) for r in requests)
+    asked = any(asks_for(model, r) or is_served_by(model, r) for r in requests)
     others = ", ".join(f"`{name}`" for name in model_use(model, requests).others)
     instead = f"; the app used {others}" if others else ""
     return f"`{model}` {'never answered' if asked else 'was never requested'}{instead}"
@@ -35,12 +35,13 @@ def is_served_by(model: str, request: Request) -> bool:
     """Whether the request went to this model, under its own name or under an alias."""
     if request.answered and same_model(model, request.answered):
         return True
-    if not _asks_for(model, request):
+    if not asks_for(model, request):
         return False
     return request.answered is None or not _is_substitute(model, request.answered)
 
 
-def _asks_for(model: str, request: Request) -> bool:
+def asks_for(model: str, request: Request) -> bool:
+    """Tell whether a request names this model, whichever model then answers."""
     if request.requested is None:
         return request.task == "generation"  # A server with only one model needs no name.
     return same_model(model, request.requested)

@@ -4,7 +4,7 @@ import pytest
 
 from scaffolder.models.outcome import classify
 from scaffolder.models.requests import Request
-from scaffolder.models.usage import model_use, total_tokens
+from scaffolder.models.usage import model_use, total_tokens, why_unanswered
 
 ARM = "openai/gpt-4o"
 
@@ -107,18 +107,25 @@ def test_the_exceptions_type_decides_only_if_the_requests_cannot(raised, kind):
     assert classify(ARM, [ok()], raised).kind == "app"
 
 
-@pytest.mark.parametrize(
-    ("answer", "problem"),
-    [
-        (ok("gpt-4o-mini"), "was never requested"),
-        (ok(answered="gpt-4o-mini"), "never answered"),
-    ],
-)
-def test_an_answer_from_another_model_alone_is_an_error(answer, problem):
+def test_another_model_that_answers_in_the_arms_place_is_an_error():
+    answer = ok(answered="gpt-4o-mini")
     outcome = classify(ARM, [answer])
     assert outcome.kind == "wrong_model"
-    assert outcome.message == f"`{ARM}` {problem}; the app used `gpt-4o-mini`"
+    assert outcome.message == f"`{ARM}` never answered; the app used `gpt-4o-mini`"
     assert classify(None, [answer]).kind == "fine"
+
+
+def test_a_call_that_needs_only_a_cheap_filter_is_no_error():
+    requests = [ok("gpt-4o-mini")]
+    assert classify(ARM, requests).kind == "fine"
+    assert (
+        why_unanswered(ARM, requests) == f"`{ARM}` was never requested; the app used `gpt-4o-mini`"
+    )
+
+
+def test_continuing_an_expired_response_stops_the_run_and_names_the_fix():
+    outcome = classify(ARM, [Request("gpt-4o", status=400, error="previous_response_not_found")])
+    assert (outcome.kind, "--fresh" in outcome.message) == ("refused", True)
 
 
 @pytest.mark.parametrize(

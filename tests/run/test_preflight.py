@@ -33,9 +33,9 @@ def test_a_wrong_key_fails_it_after_one_call(make_eval, server, handler):
     assert len(server.requests) == 1
 
 
-def test_another_model_than_the_plans_fails_it(make_eval):
+def test_a_case_that_asks_only_another_model_is_pointed_out(make_eval):
     shop = make_eval(app="def answer(question): return ask(question, 'gpt-4.1-2025-04-14')")
-    assert "was never requested" in shop.command("--check", expect=2).stderr
+    assert "used only gpt-4.1-2025-04-14" in shop.command("--check", expect=0).stdout
 
 
 @pytest.mark.parametrize(
