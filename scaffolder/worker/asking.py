@@ -25,6 +25,7 @@ from .traffic.recording import Recording
 
 if TYPE_CHECKING:
     from .running_calls import RunningCall
+    from .traffic.draining import Drain
     from .traffic.exchange import Exchange
 
 _IDLE_SECONDS = 0.5
@@ -58,8 +59,7 @@ class Ticket:
         return record
 
     def new_response(self) -> tuple[int, str, str] | None:
-        recording = self.exchange.reading.take_recording()
-        if recording is None or self.exchange.replay is not None:
+        if (recording := self.exchange.take_recording()) is None:
             return None
         return recording.status, recording.content_type, _as_text(recording.body)
 
@@ -108,6 +108,13 @@ class Permits:
             await replied.wait()
         finally:
             self._resume(ticket)
+
+    def read_on(self, call: RunningCall) -> list[Drain]:
+        """Start to read the responses that a finished call has left unread, to record them."""
+        exchanges = [ticket.exchange for ticket in list(call.tickets)]
+        for exchange in exchanges:
+            exchange.read_on()
+        return [exchange.drain for exchange in exchanges if exchange.drain]
 
     def report_ended(self, call: RunningCall) -> None:
         """Queue the news of those of a call's requests that have ended, or of all once it has."""

@@ -99,11 +99,22 @@ class RunningCalls:
         output, failure = (outcome, None) if isinstance(outcome, str) else (None, describe(outcome))
         if seconds > self._timeout or self._running.pop(entry.id, None) is None:
             return False
-        self._answer(entry, output, failure, seconds)
-        if self._serial:
-            self._channel.send()  # The host blames a crash on the first call without an answer.
+        drains = self._permits.read_on(entry) if entry.tickets else []
+
+        def answer() -> None:
+            deadline = monotonic() + self._timeout / 2
+            for drain in drains:
+                drain.wait(deadline)
+            self._answer(entry, output, failure, seconds)
+            if self._serial:
+                self._channel.send()  # The host blames a crash on the first call without an answer.
+            else:
+                self._channel.send_soon()
+
+        if drains and not self._serial:
+            in_background(answer)  # This thread may run the loop that the drains need.
         else:
-            self._channel.send_soon()
+            answer()
         return True
 
     def _answer(

@@ -16,7 +16,16 @@ from ..patching import Original, around
 from .exchange import Exchange
 from .recording import Recording, ReplaySocket
 from .response_reader import is_media_path
-from .taps import AsyncChunks, Bodies, SyncChunks, begin_when_allowed, tap_async_send, tap_send
+from .taps import (
+    AsyncChunks,
+    Bodies,
+    Replay,
+    SyncChunks,
+    begin_when_allowed,
+    tap_async_send,
+    tap_close,
+    tap_send,
+)
 
 
 def observe_httpx(httpx: ModuleType) -> None:
@@ -37,6 +46,24 @@ def observe_httpx(httpx: ModuleType) -> None:
         else:
             bodies.attach(response, exchange)
 
+    replay = _httpx_replay(httpx)
+
+    async def replay_async(*args: Any, **kw: Any) -> Any:
+        return replay(*args, **kw)
+
+    bodies.tap_iterator(httpx.Response, "iter_bytes", SyncChunks)
+    bodies.tap_iterator(httpx.Response, "aiter_bytes", AsyncChunks)
+    tap_send(httpx.Client, "_send_single_request", describe, attach, replay)
+    tap_async_send(httpx.AsyncClient, "_send_single_request", describe, attach, replay_async)
+    tap_close(httpx.Response, "close", bodies.of)
+    tap_close(httpx.Response, "aclose", bodies.of)
+    for name in ("close", "__exit__"):
+        tap_close(httpx.HTTPTransport, name, lambda _: bodies.being_drained())
+    for name in ("aclose", "__aexit__"):
+        tap_close(httpx.AsyncHTTPTransport, name, lambda _: bodies.being_drained())
+
+
+def _httpx_replay(httpx: ModuleType) -> Replay:
     class ReplayStream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc,name-defined]
         def __init__(self, recording: Recording) -> None:
             self._chunks = recording.chunks()
@@ -60,13 +87,7 @@ def observe_httpx(httpx: ModuleType) -> None:
         response.elapsed = timedelta()
         return response
 
-    async def replay_async(*args: Any, **kw: Any) -> Any:
-        return replay(*args, **kw)
-
-    bodies.tap_iterator(httpx.Response, "iter_bytes", SyncChunks)
-    bodies.tap_iterator(httpx.Response, "aiter_bytes", AsyncChunks)
-    tap_send(httpx.Client, "_send_single_request", describe, attach, replay)
-    tap_async_send(httpx.AsyncClient, "_send_single_request", describe, attach, replay_async)
+    return replay
 
 
 async def _async_chunks(chunks: list[bytes]) -> AsyncIterator[bytes]:
@@ -76,6 +97,7 @@ async def _async_chunks(chunks: list[bytes]) -> AsyncIterator[bytes]:
 
 def observe_lm15(transports: ModuleType) -> None:
     """DSPy's own client, which writes to sockets directly."""
+    bodies = Bodies()
 
     def describe(transport: Any, request: Any) -> tuple[str, Any, Any]:
         return request.method, request.url, request.body
@@ -83,6 +105,7 @@ def observe_lm15(transports: ModuleType) -> None:
     def attach(response: Any, exchange: Exchange) -> None:
         chunks = AsyncChunks if hasattr(response, "__aiter__") else SyncChunks
         response._chunks = chunks(response._chunks, exchange)
+        bodies.attach(response, exchange)
 
     def head(recording: Recording) -> dict[str, Any]:
         start = {"http_version": "HTTP/1.1", "status": recording.status, "reason": "OK"}
@@ -103,6 +126,8 @@ def observe_lm15(transports: ModuleType) -> None:
 
     tap_send(transports.StdlibTransport, "stream", describe, attach, replay)
     tap_async_send(transports.StdlibAsyncTransport, "_do_stream", describe, attach, replay_async)
+    tap_close(transports.TransportResponse, "_release_once", bodies.of)
+    tap_close(transports.AsyncTransportResponse, "_release_once", bodies.of)
 
 
 def _whole_url(secure: bool, host: str, port: int | None, target: str) -> str:
@@ -143,6 +168,8 @@ def observe_urllib3(urllib3: ModuleType) -> None:
     bodies.tap_read(urllib3.HTTPResponse, "read")
     bodies.tap_iterator(urllib3.HTTPResponse, "read_chunked", SyncChunks)
     tap_send(urllib3.HTTPConnectionPool, "_make_request", describe, attach, replay)
+    for name in ("close", "release_conn"):
+        tap_close(urllib3.HTTPResponse, name, bodies.of)
     bodies.tap_read(urllib3.HTTPResponse, "read1")  # Last, because version 1 has none.
 
 
@@ -187,10 +214,12 @@ def observe_http_client(http: ModuleType) -> None:
 
     for name in ("read", "read1", "readline", "readinto"):
         bodies.tap_read(http.HTTPResponse, name)
+    tap_close(http.HTTPResponse, "close", bodies.of)
 
 
 def observe_aiohttp(aiohttp: ModuleType) -> None:
     """The Gemini SDK's async client, and apps that use aiohttp directly."""
+    bodies = Bodies()
     bodies = Bodies()
     replaying: ContextVar[Recording | None] = ContextVar("replaying", default=None)
 
@@ -217,21 +246,31 @@ def observe_aiohttp(aiohttp: ModuleType) -> None:
     for name in ("read", "readany", "readuntil", "readchunk"):
         bodies.tap_async_read(aiohttp.StreamReader, name)
     tap_async_send(aiohttp.ClientSession, "_request", describe, attach, replay)
+    for name in ("__aexit__", "close"):
+        tap_close(aiohttp.ClientSession, name, lambda _: bodies.being_drained())
+    for name in ("__aexit__", "close"):
+        tap_close(aiohttp.ClientResponse, name, lambda response: bodies.of(response.content))
 
 
 def _replay_connector(aiohttp: ModuleType, recording: Recording) -> Any:
-    """Make a connector for one connection, on which the response has already arrived."""
+    """Make a connector for one connection, which answers what is written with the recording."""
+    loop = lazy.asyncio.get_running_loop()
+    protocol = aiohttp.client_proto.ResponseHandler(loop)
+    unsent = [recording.as_http()]
 
     class Transport(lazy.asyncio.Transport):
-        def _ignore(self, *_: Any, **__: Any) -> Any:
+        def write(self, _: Any) -> None:
+            # Soon, not now: older versions raise if the response overtakes the request's body.
+            if unsent:
+                loop.call_soon(protocol.data_received, unsent.pop())
+
+        def _ignore(self) -> Any:
             return None
 
-        write = writelines = close = abort = is_closing = pause_reading = resume_reading = _ignore
+        close = abort = is_closing = pause_reading = resume_reading = _ignore
 
     async def create_connection(*_: Any, **__: Any) -> Any:
-        protocol = aiohttp.client_proto.ResponseHandler(lazy.asyncio.get_running_loop())
         protocol.connection_made(Transport())
-        protocol.data_received(recording.as_http())
         return protocol
 
     connector = aiohttp.BaseConnector(force_close=True)

@@ -275,6 +275,8 @@ def looks_up(model: str, request: Document) -> bool:
     """
     if re.search(_SEARCH_MODEL, model) or any(map(request.get, _LOOKUP_FIELDS.split())):
         return True
+    if request.get("web_search_options") == {}:  # Empty options ask for the default search.
+        return True
     if _at(request, "prompt", "id") or ":prompt/" in model:  # A prompt stored at the provider.
         return True
     for tool in (*_each(request, "tools"), *_each(request.get("toolConfig"), "tools")):

@@ -9,6 +9,8 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from .. import lazy
+from .draining import Drain
 from .ownership import Requests, owner
 from .recording import Recording
 from .response_reader import Reading, read_request
@@ -52,8 +54,13 @@ class Exchange:
         self.reading = reading
         self.replay: Recording | None = None
         """The response to serve in place of sending the request."""
-        self.on_close: Callable[[], None] = lambda: None
-        """Called when no more of the response can come."""
+        self.on_close: Callable[[], None] | None = None
+        """Called when no more of the response can come. Set while the host waits for it."""
+        self.drain: Drain | None = None
+        """Set once the app has stopped reading, and the rest is read for it."""
+        self._unread: tuple[Any, Any] | None = None
+        """An iterator over the rest of the body, and its event loop if it is async."""
+        self._in_a_read = False
         self._requests = requests
         self._is_exhausted: Callable[[], bool] = lambda: False
         self.occurrence = self._take_number()
@@ -69,14 +76,22 @@ class Exchange:
         return number
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it belongs to the call on whose behalf this code runs."""
+        return self._requests is owner()
+
+    @property
     def _failed(self) -> bool:
         status = self.record["status"]
         return bool(self.record["error"]) or (self.ended if status is None else status >= 300)
 
     def __enter__(self) -> None:
-        pass
+        self._in_a_read = True
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._in_a_read = False
+        if self.drain:
+            return
         if kind in (StopIteration, StopAsyncIteration):
             self.end()
         # Cancelling is the app's choice, and a fault after a whole answer does no harm.
@@ -102,6 +117,8 @@ class Exchange:
 
     def feed(self, chunk: Any) -> None:
         """Take what one read of the response's body gave."""
+        if self.drain:
+            return
         self.last_read = monotonic()
         with suppress(Exception):
             self.reading.feed(bytes(chunk or b""))
@@ -115,4 +132,36 @@ class Exchange:
 
     def _close(self) -> None:
         self.ended = True
-        self.on_close()
+        if on_close := self.on_close:
+            on_close()
+
+    def can_read_on(self, chunks: Any) -> None:
+        """Keep an iterator over the rest of the body, in case the app stops reading."""
+        if self.on_close and self._unread is None:
+            with suppress(RuntimeError):  # Trio.
+                is_async = hasattr(chunks, "__anext__")
+                self._unread = chunks, lazy.asyncio.get_running_loop() if is_async else None
+
+    def read_on(self) -> None:
+        """Get the rest of the response, because the app is done with it."""
+        if self.drain or self._in_a_read or not (self.on_close and (unread := self._unread)):
+            return
+        chunks, loop = unread
+        if self.replay is not None:
+            self._finish_with(self.replay.body[self.reading.size :])
+        elif self.reading.saw_done:
+            self._close()
+        elif not self._failed and (loop is None or loop.is_running()):
+            self.drain = Drain(chunks, loop, self._finish_with)
+            self.drain.start()
+
+    def _finish_with(self, rest: bytes | None) -> None:
+        if self.on_close and rest is not None:
+            self.reading.end_unseen(rest)
+        self._close()
+
+    def take_recording(self) -> Recording | None:
+        """Give the response if it is new, whole and no failure. Call it once."""
+        self.on_close = self._unread = None
+        recording = self.reading.take_recording()
+        return None if self.replay else recording

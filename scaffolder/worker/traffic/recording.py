@@ -73,7 +73,7 @@ class ReplaySocket:
         self._recording = recording
 
     def makefile(self, *_: Any, **__: Any) -> io.BufferedReader:
-        return io.BufferedReader(io.BytesIO(self._recording.as_http()))  # type: ignore[arg-type]
+        return io.BufferedReader(io.BytesIO(self._recording.as_http()))
 
     def _ignore(self, *_: Any) -> None:
         pass

@@ -133,6 +133,10 @@ class Reading:
         self._received: bytearray | None = bytearray() if body else None
         """The response's body so far. None if it is not to be recorded."""
         self._read_to_end = False
+        self.size = 0
+        """How many bytes of the response have come."""
+        self.saw_done = False
+        """Whether a stream has said `[DONE]`, after which nothing comes."""
         self._dialect = dialect
         self._unfinished = answers
         self._framing: Framing | None = None
@@ -173,6 +177,7 @@ class Reading:
         """Take the next bytes of the body. What cannot be read is left unknown."""
         if not data or (self._framing is None and self._received is None):
             return
+        self.size += len(data)
         try:
             data = self._decode(data)
             if self._received is not None:
@@ -212,6 +217,17 @@ class Reading:
                 self.record["error"] = _ENDED_EARLY
         self._framing = None
 
+    def end_unseen(self, rest: bytes) -> None:
+        """Take the rest of the body, which the app never read. A failure there is not the app's."""
+        before = dict(self.record)
+        self.feed(rest)
+        self.end()
+        if self.record["error"] and not before["error"]:
+            self._received = None
+            for name in self.record.keys() - before.keys():
+                del self.record[name]
+            self.record.update(before)
+
     def _decode(self, data: bytes) -> bytes:
         """Unzip the body, which most clients have done already and `http.client` has not."""
         if self._first and data.startswith(b"\x1f") and (self._encoded or self._framing):
@@ -225,6 +241,7 @@ class Reading:
         for document in documents:
             facts = self._facts(document)
             closed = facts.pop("closed", False)
+            self.saw_done = document is DONE
             if not framing.streamed or (closed and document is DONE):
                 self._unfinished = 0
             elif closed:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,6 +11,9 @@ from typing import Any
 from ..patching import Original, around
 from .exchange import Exchange, begin
 from .ownership import Gate, await_unowned, owner, run_for
+
+_COROUTINE = 0x80
+"""The flag of an `async def`. `inspect` knows it too, but is slow to import."""
 
 Describe = Callable[..., tuple[str, Any, Any]]
 Attach = Callable[[Any, Exchange], None]
@@ -74,6 +77,34 @@ def _received(response: Any, exchange: Exchange, attach: Attach) -> Any:
     return response
 
 
+def tap_close(kind: type, name: str, exchanges: Callable[[Any], Iterable[Exchange]]) -> None:
+    """Put off a closing method until the object's exchanges have been read to their end."""
+    is_async = getattr(getattr(kind, name), "__code__", _close.__code__).co_flags & _COROUTINE
+
+    @around(kind, name)
+    def close(original: Original, closing: Any, /, *args: Any, **kw: Any) -> Any:
+        work = partial(original, closing, *args, **kw)
+        return (
+            _close_async(work, exchanges(closing)) if is_async else _close(work, exchanges(closing))
+        )
+
+
+def _is_put_off(close: Callable[[], Any], exchanges: Iterable[Exchange]) -> bool:
+    for exchange in exchanges:
+        exchange.read_on()
+        if exchange.drain and exchange.drain.put_off(close):
+            return True
+    return False
+
+
+def _close(close: Callable[[], Any], exchanges: Iterable[Exchange]) -> Any:
+    return None if _is_put_off(close, exchanges) else close()
+
+
+async def _close_async(close: Callable[[], Any], exchanges: Iterable[Exchange]) -> Any:
+    return None if _is_put_off(close, exchanges) else await close()
+
+
 class Chunks:
     """Stands in for a generator of bytes, sync or async.
 
@@ -92,7 +123,11 @@ class SyncChunks(Chunks):
     def __iter__(self) -> SyncChunks:
         return self
 
+    def close(self) -> None:
+        _close(self._source.close, [self._exchange])
+
     def __next__(self) -> Any:
+        self._exchange.can_read_on(self._source)
         with self._exchange:
             chunk = next(self._source)
         self._exchange.feed(chunk)
@@ -103,7 +138,11 @@ class AsyncChunks(Chunks):
     def __aiter__(self) -> AsyncChunks:
         return self
 
+    async def aclose(self) -> None:
+        await _close_async(self._source.aclose, [self._exchange])
+
     async def __anext__(self) -> Any:
+        self._exchange.can_read_on(self._source)
         with self._exchange:
             chunk = await self._source.__anext__()
         self._exchange.feed(chunk)
@@ -120,18 +159,36 @@ class Bodies:
     def __init__(self, key: Callable[[Any], Any] = lambda body: body) -> None:
         self._key = key
         self._exchanges: dict[int, Exchange] = {}
+        self._taken: set[int] = set()
 
     def attach(self, response: Any, exchange: Exchange, body: Any = None) -> None:
         """Follow `body`, by default the response itself, for as long as the response lives."""
         identity = id(self._key(response if body is None else body))
-        weakref.finalize(response, self._exchanges.pop, identity, None)
+        weakref.finalize(response, self._forget, identity)
         self._exchanges[identity] = exchange
 
-    def take(self, body: Any) -> Exchange | None:
-        return self._exchanges.pop(id(self._key(body)), None)
+    def _forget(self, identity: int) -> None:
+        self._exchanges.pop(identity, None)
+        self._taken.discard(identity)
 
-    def _put_back(self, body: Any, exchange: Exchange) -> None:
-        self._exchanges[id(self._key(body))] = exchange
+    def of(self, body: Any) -> list[Exchange]:
+        """Find the exchange of a body, if it has one."""
+        exchange = self._exchanges.get(id(self._key(body)))
+        return [exchange] if exchange else []
+
+    def being_drained(self) -> list[Exchange]:
+        """List the current call's exchanges whose rest is being read, or has been."""
+        return [each for each in self._exchanges.copy().values() if each.drain and each.is_ours]
+
+    def take(self, body: Any) -> Exchange | None:
+        identity = id(self._key(body))
+        if identity in self._taken or (exchange := self._exchanges.get(identity)) is None:
+            return None
+        self._taken.add(identity)
+        return exchange
+
+    def _put_back(self, body: Any) -> None:
+        self._taken.discard(id(self._key(body)))
 
     def tap_iterator(self, kind: type, name: str, chunks: type[Chunks]) -> None:
         @around(kind, name)
@@ -148,8 +205,10 @@ class Bodies:
                 with exchange:
                     data = original(body, *args, **kw)
             finally:
-                self._put_back(body, exchange)
+                self._put_back(body)
             filled_a_buffer = isinstance(data, int) and args
+            if not filled_a_buffer:
+                exchange.can_read_on(iter(partial(original, body, *args, **kw), b""))
             exchange.feed(memoryview(args[0])[:data] if filled_a_buffer else data)
             return data
 
@@ -162,6 +221,7 @@ class Bodies:
                 with exchange:
                     data = await original(body, *args, **kw)
             finally:
-                self._put_back(body, exchange)
+                self._put_back(body)
+            exchange.can_read_on(body.iter_any())
             exchange.feed(data[0] if isinstance(data, tuple) else data)
             return data
