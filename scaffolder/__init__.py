@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from scaffolder.cli.run_eval import main
     from scaffolder.errors import ScaffoldError
     from scaffolder.experiment import (
+        Always,
         App,
         Arm,
         Cases,
@@ -28,12 +29,14 @@ if TYPE_CHECKING:
         NoGuardrail,
         Number,
         Pooled,
+        Quantile,
         Replacement,
         Scored,
         Search,
         Splits,
         Statistic,
     )
+    from scaffolder.plan.text_checks import is_json, matches, parse_json
     from scaffolder.report.markdown import render_markdown
     from scaffolder.report.page.html_page import render_html
     from scaffolder.report.text import render_text
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
     from scaffolder.verdict.result import Result
 
 __all__ = [
+    "Always",
     "App",
     "Arm",
     "Cases",
@@ -60,6 +64,7 @@ __all__ = [
     "Number",
     "Options",
     "Pooled",
+    "Quantile",
     "Replacement",
     "Result",
     "ScaffoldError",
@@ -70,9 +75,12 @@ __all__ = [
     "Table",
     "decide",
     "evaluate",
+    "is_json",
     "load_cases",
     "load_table",
     "main",
+    "matches",
+    "parse_json",
     "render_html",
     "render_markdown",
     "render_text",
@@ -88,8 +96,10 @@ _MODULES = {
         *("App", "Arm", "Edit", "Replacement", "Cases", "Splits"),
         *("Computed", "HumanLabels", "Judged", "Scored"),
         *("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
+        *("Always", "Quantile"),
         *("Credentials", "Experiment", "Judge", "Search"),
     ),
+    "plan.text_checks": ("is_json", "matches", "parse_json"),
     "report.markdown": ("render_markdown",),
     "report.page.html_page": ("render_html",),
     "report.text": ("render_text",),

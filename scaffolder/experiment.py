@@ -9,7 +9,8 @@ from typing import Any, Literal, Self
 from scaffolder.errors import ScaffoldError
 from scaffolder.row_functions import Direction, RowFunction, direction_of
 
-ColumnType = type[bool] | type[int] | type[float] | type[str]
+ColumnType = type[bool] | type[int] | type[float] | type[str] | type[dict[str, Any]]
+"""A `dict` column holds several results by name, which other columns and numbers read."""
 
 BUILT_IN: dict[str, ColumnType] = {
     "control": bool,
@@ -20,7 +21,8 @@ BUILT_IN: dict[str, ColumnType] = {
 }
 
 Split = Literal["train", "dev", "holdout"]
-FieldType = Literal["int", "float", "bool", "json"]
+FieldType = Literal["int", "float", "bool", "json", "path", "bytes"]
+FILE_TYPES = ("path", "bytes")
 Flag = str | Callable[[Any], object]
 """The name of a boolean field, or a test that takes a case's fields."""
 
@@ -169,10 +171,50 @@ class Cases:
     splits: Splits | None = None
     resample: str | None = None
 
+    @property
+    def file_fields(self) -> dict[str, FieldType]:
+        """Return the fields that name a file, each with what the app gets: `path` or `bytes`."""
+        return {name: kind for name, kind in self.types.items() if kind in FILE_TYPES}
+
+    @property
+    def file_inputs(self) -> dict[str, FieldType]:
+        """Return the same by parameter. One inside an input's record is dotted: `order.scan`."""
+        return {
+            parameter + name.removeprefix(given): kind
+            for parameter, given in self.inputs.items()
+            for name, kind in self.file_fields.items()
+            if f"{name}.".startswith(f"{given}.")
+        }
+
 
 @dataclass(frozen=True)
 class Mean:
     """The mean of a column or a row function, each case weighing the same."""
+
+    of: str | RowFunction
+
+
+@dataclass(frozen=True)
+class Quantile:
+    """The value that `share` of the rows do not exceed, each case weighing the same.
+
+    `Quantile("seconds", 0.5)` is the median, and `Quantile("seconds", 0.95)` the p95.
+    """
+
+    of: str | RowFunction
+    share: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.share < 1:
+            raise ScaffoldError(
+                f"a quantile's share must lie between 0 and 1, and is {self.share}",
+                help="write 0.5 for the median, or 0.95 for the p95",
+            )
+
+
+@dataclass(frozen=True)
+class Always:
+    """The share of cases for which a boolean column or row function is true on every repeat."""
 
     of: str | RowFunction
 
@@ -186,9 +228,12 @@ class Pooled:
 
 @dataclass(frozen=True)
 class Statistic:
-    """Any function of whole columns, such as a median. Each parameter is a column, as a list."""
+    """Any other function of whole columns. Each parameter is a column, as a list."""
 
     function: Callable[..., float]
+
+
+NumberValue = str | RowFunction | Mean | Quantile | Always | Pooled | Statistic
 
 
 @dataclass(frozen=True)
@@ -202,7 +247,7 @@ class Number:
     """
 
     name: str
-    value: str | RowFunction | Mean | Pooled | Statistic
+    value: NumberValue
     _: KW_ONLY
     where: str | RowFunction | None = None
     at_most: float | None = None
@@ -218,7 +263,7 @@ class Number:
         match self.value:
             case Statistic(function=function):
                 direction = direction_of(function, computed, over_lists=True)
-            case Mean(of=source) | Pooled(formula=source):
+            case Mean(of=source) | Quantile(of=source) | Always(of=source) | Pooled(formula=source):
                 direction = direction_of(source, computed)
             case source:
                 direction = direction_of(source, computed)
@@ -250,6 +295,16 @@ class Number:
     @property
     def is_gate(self) -> bool:
         return self.at_most is not None or self.at_least is not None
+
+    @property
+    def cases_needed(self) -> int:
+        """Count the cases that a gate on a rate or a quantile needs.
+
+        A limit on the p95 is a budget of 5% for the rows above it.
+        """
+        if isinstance(self.value, Quantile):
+            return cases_needed(min(self.value.share, 1 - self.value.share), None)
+        return cases_needed(self.at_most, self.at_least)
 
 
 @dataclass(frozen=True)

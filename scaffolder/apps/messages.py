@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -37,6 +37,8 @@ class Launch:
     """Called with a call's inputs as keywords. None for a worker that runs `scorers`."""
     parameters: Sequence[str] = ()
     """The names of the inputs, which the entry point (or the adapter) must accept."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The inputs that name a file under `helper_folder`, each with `path` or `bytes`."""
     adapter: str | None = None
     scorers: Sequence[str] = ()
     """Functions of `(case, output)`. A call's inputs are then `function`, `case` and `output`."""
@@ -159,6 +161,7 @@ def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes
         "helper_folder": launch.helper_folder and real(launch.helper_folder),
         "entry_point": launch.entry_point,
         "parameters": list(launch.parameters),
+        "files": dict(launch.files),
         "adapter": launch.adapter,
         "scorers": list(launch.scorers),
         "timeout": launch.timeout,

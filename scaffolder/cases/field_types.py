@@ -84,8 +84,11 @@ def prepare(records: Records, spec: Cases, fixtures: Fixtures | None, problems: 
     if fixtures:
         for n in marked:
             fixtures.resolve(records.rows[n], records.at(n))
+        for n, row in enumerate(records.rows) if spec.file_fields else ():
+            fixtures.refer_to_files(row, records.at(n))
     for field, kind in spec.types.items():
-        _convert(records, field, kind, problems)
+        if kind in PARSERS:
+            _convert(records, field, kind, problems)
     # A fixture or a parsed cell may have taken a row past the limits.
     if marked or "json" in spec.types.values():
         _drop_unstorable(records, problems)

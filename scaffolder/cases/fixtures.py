@@ -1,10 +1,16 @@
-"""Values such as `@emails/long.txt`, which stand for a file's text."""
+"""Values such as `@emails/long.txt`, which stand for a file's text, or for the file itself.
 
+An image or a PDF is never held. Its field gets a reference, `scans/a.png#DIGEST`, so that cache
+keys and fingerprints follow the content. The worker opens the file when the app is called.
+"""
+
+import hashlib
 import os
 import re
 from pathlib import Path
+from typing import Any
 
-from scaffolder.cases.case import Record, map_text
+from scaffolder.cases.case import Record, get_field, map_text, put_field
 from scaffolder.cases.formats.reading import refuse_lfs_pointer
 from scaffolder.cases.named_fields import naming_fields
 from scaffolder.cases.problems import Problems, UnreadableFileError
@@ -12,11 +18,14 @@ from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment import Cases
 from scaffolder.files import read_text
 from scaffolder.phrases import quoted
+from scaffolder.worker.input_files import reference, referenced_name
 
 MAX_CASE_BYTES = 16 * 2**20
+MAX_FILE_BYTES = 128 * 2**20
 
 _EXTENSION = r"\.[A-Za-z]\w{0,9}"
 _PATH_SHAPE = re.compile(rf"[^\s/\\]*[/\\](\S*|.*{_EXTENSION})|\S*{_EXTENSION}")
+_NOT_TEXT = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".heic")
 _LITERAL = "for text that starts with @, write @@"
 
 
@@ -29,7 +38,9 @@ class Fixtures:
         self._problems = problems
         self._listed = [_real(folder / name) for name in spec.fixtures]
         self._case_files = [_real(folder / name) for name in spec.files]
-        self._names = naming_fields(spec)
+        self._files = spec.file_fields
+        self._names = naming_fields(spec) | self._files.keys()
+        self._references: dict[str, str] = {}
         self._needed = (*spec.inputs.values(), *spec.reads, *spec.labels)
         self._texts: dict[tuple[str, Path], str | ScaffoldError] = {}
         for n, (name, path) in enumerate(zip(spec.fixtures, self._listed, strict=True)):
@@ -51,6 +62,37 @@ class Fixtures:
             return text
 
         row.update(map_text(row, resolved))
+
+    def refer_to_files(self, row: Record, at: Location) -> None:
+        """Put a reference in place of each `@file` in the fields typed `path` or `bytes`."""
+        for field in self._files:
+            if (value := get_field(row, field)) is None:
+                continue
+            try:
+                if isinstance(value, list):
+                    put_field(row, field, [self._reference(each, field) for each in value])
+                else:
+                    is_blank = isinstance(value, str) and not value.strip()
+                    put_field(row, field, None if is_blank else self._reference(value, field))
+            except ScaffoldError as error:
+                rule = error.rule if isinstance(error, UnreadableFileError) else "missing-fixture"
+                self._problems.add(rule, error.message, at, error.help, cause=field)
+
+    def _reference(self, value: Any, field: str) -> str:
+        typed = value.strip() if isinstance(value, str) else ""
+        name = typed[1:].replace("\\", "/")
+        if not (typed.startswith("@") and name and name.isprintable()):
+            message = f"`{field}` must name a file, not {quoted(value)}"
+            help = "write `@` and then its path from the plan's folder, as in `@scans/1.png`"
+            raise UnreadableFileError(message, help=help, at=None, rule="bad-value")
+        if name not in self._references:
+            try:
+                with self._locate(name, self._folder, MAX_FILE_BYTES).open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError as error:
+                raise _cannot_read(name, error) from error
+            self._references[name] = reference(name, digest)
+        return self._references[name]
 
     def _value(self, value: str, field: str, at: Location) -> str:
         if field in self._names:
@@ -99,11 +141,21 @@ class Fixtures:
             except ScaffoldError as error:
                 self._texts[key] = error
             except OSError as error:
-                message = f"cannot read {quoted(name)}: {error.strerror}"
-                self._texts[key] = ScaffoldError(message, help="check its permissions")
+                self._texts[key] = _cannot_read(name, error)
         return self._texts[key]
 
     def _read(self, name: str, home: Path) -> str:
+        path = self._locate(name, home, MAX_CASE_BYTES)
+        if path.suffix.lower() in _NOT_TEXT:
+            raise ScaffoldError(
+                f"{quoted(name)} is not text",
+                help="to hand the app the file, declare its field as `path` or `bytes` under "
+                "`data.types`",
+            )
+        return read_text(path)
+
+    def _locate(self, name: str, home: Path, most_bytes: int) -> Path:
+        """Find a file that cases may read, and note it as used."""
         path = _real(self._folder / name.replace("\\", "/"))
         if not self._is_allowed(path, home):
             raise ScaffoldError(
@@ -117,10 +169,10 @@ class Fixtures:
             )
         self.used.add(path)
         refuse_lfs_pointer(path)
-        if path.stat().st_size > MAX_CASE_BYTES:
-            message = f"{quoted(name)} is larger than {MAX_CASE_BYTES >> 20} MiB"
+        if path.stat().st_size > most_bytes:
+            message = f"{quoted(name)} is larger than {most_bytes >> 20} MiB"
             raise UnreadableFileError(message, help="shorten it", at=None, rule="case-too-large")
-        return read_text(path)
+        return path
 
     def _is_allowed(self, path: Path, home: Path) -> bool:
         if path in self._listed:
@@ -135,16 +187,23 @@ class Fixtures:
 
 
 def escape_fixtures(row: Record, spec: Cases) -> Record:
-    """Return a copy of the record in which no text would be read as a fixture."""
-    names = naming_fields(spec)
+    """Return a copy of the record in which only its files would be read as fixtures."""
+    names, files = naming_fields(spec), spec.file_fields
 
     def escaped(text: str, field: str) -> str:
+        if field in files:
+            return f"@{referenced_name(text)}"
         name = text[1:].rstrip()
         is_special = text[:1] == "@" and (name[:1] == "@" or _PATH_SHAPE.fullmatch(name[:1001]))
         return f"@{text}" if is_special and field not in names else text
 
     copy: Record = map_text(row, escaped)
     return copy
+
+
+def _cannot_read(name: str, error: OSError) -> ScaffoldError:
+    message = f"cannot read {quoted(name)}: {error.strerror}"
+    return ScaffoldError(message, help="check its permissions")
 
 
 def _real(path: Path) -> Path:

@@ -112,6 +112,8 @@ def fewest_units_for_mean(context: CheckContext, effect: float) -> int:
     """
     measure = context.plan.measure
     value, level = formula(measure.metric), measure.act_at
+    if value.kind == "quantile":
+        return power.units_for_quantile(value.share, metric_sample(context).comparisons)
     reads = dependencies(context, value.expression)
     is_measured = any(BUILT_IN.get(name) in (int, float) for name in reads)
     extremes = None

@@ -23,12 +23,13 @@ from scaffolder.cases.case import (
     is_filled,
     put_field,
 )
-from scaffolder.cases.fixtures import escape_fixtures
+from scaffolder.cases.fixtures import Fixtures, escape_fixtures
 from scaffolder.cases.formats.reading import format_of, is_table, read_records
 from scaffolder.cases.formats.records import Records
 from scaffolder.cases.formats.writing import write_records
 from scaffolder.cases.loader import load_cases, read_cases
 from scaffolder.cases.named_fields import flags, known_fields
+from scaffolder.cases.problems import Problems, raise_first
 from scaffolder.curation.grouping import content_key
 from scaffolder.curation.rotation import Rotation, Scores, rotate, unchanged_since
 from scaffolder.curation.sampling import as_cases, read_traces, side_field
@@ -70,7 +71,7 @@ def refresh_holdout(plan: Path, traces: Path, aim: int | None, seed: int) -> Ref
     raise_at(document, found.problems + found.deferred)
     new_cases = NewCases(spec, found.cases)
     since = unchanged_since(_holdout_runs(folder))
-    complete, incomplete = new_cases.read(traces)
+    complete, incomplete = new_cases.read(traces, folder)
     shown = shown_keys(folder)
     fresh = [case for case in complete if case.key not in shown]
     aim = aim or max(1, len(new_cases.sealed) // 4)
@@ -122,7 +123,7 @@ class NewCases:
         as_text = all(is_table(Path(name)) for name in self.spec.files)
         return ".csv" if as_text else ".jsonl"
 
-    def read(self, path: Path) -> tuple[list[Case], int]:
+    def read(self, path: Path, folder: Path) -> tuple[list[Case], int]:
         """Read the real traces that have every required field, and count those that lack one."""
         types = {name: kind for name in self.fields if (kind := _type_of(self._values[name]))}
         spec = replace(
@@ -143,6 +144,11 @@ class NewCases:
         traces.keep([all(is_filled(get_field(row, f)) for f in needed) for row in traces.rows])
         for name in dict.fromkeys([*self.fields, *self._marks]):
             _complete(traces, name, as_text=name not in types)
+        problems = Problems()
+        fixtures = Fixtures(self.spec, folder, problems)
+        for n, row in enumerate(traces.rows):
+            fixtures.refer_to_files(row, traces.at(n))
+        raise_first(problems.listed())
         cases = as_cases(traces, spec)
         for case in cases:
             case.family = case.unit if self.splits.by else None

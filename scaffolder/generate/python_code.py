@@ -14,8 +14,8 @@ from typing import Any
 
 from scaffolder.experiment import Experiment
 from scaffolder.plan import operators
-from scaffolder.plan.expressions import Expression
-from scaffolder.plan.formulas import parse_value
+from scaffolder.plan.expressions import STOCK_CHECKS, Expression
+from scaffolder.plan.formulas import SumExpression
 from scaffolder.plan.inference import Inferred, Typing, typing_of
 from scaffolder.plan.schema import Plan
 
@@ -25,6 +25,8 @@ _WIDTH = 64
 
 _TAKEN = frozenset({"Any", "TypeError", "dict", "isinstance", "list", "tuple"})
 """Names that `columns.py` needs, and that a plan allows for a column."""
+
+_IMPORTED = frozenset(f"_{name}" for name in STOCK_CHECKS)
 
 _COMMENTS = {
     "Experiment.arms": "Each arm runs from its own snapshot. No `ref` means the working tree.",
@@ -140,16 +142,15 @@ class ColumnsCode:
         return ColumnsFunction(name)
 
     def definitions(self, plan: Plan) -> list[str]:
-        """Return the source of each function, then that of the helpers which they call."""
-        formulas = (parse_value(number.value) for number in plan.measure.numbers().values())
-        pooled = [formula.expression for formula in formulas if formula.kind == "pooled"]
+        """Return the imports, the source of each function, and the helpers which they call."""
         typing = typing_of(plan)
         own = [
             # A pooled formula is given arrays of sums, whatever the types of its columns.
-            _define(name, each, None if each in pooled else typing)
+            _define(name, each, None if isinstance(each, SumExpression) else typing)
             for name, each in self.expressions.items()
         ]
-        return own + _helpers([each.python for each in self.expressions.values()])
+        sources = [each.python for each in self.expressions.values()]
+        return [*filter(None, [_imports(sources)]), *own, *_helpers(sources)]
 
 
 def _define(name: str, expression: Expression, typing: Typing | None) -> str:
@@ -161,7 +162,7 @@ def _define(name: str, expression: Expression, typing: Typing | None) -> str:
 
 
 def _annotation(inferred: Inferred) -> str:
-    return inferred.__name__ if inferred else "Any"
+    return inferred.__name__ if inferred and inferred is not dict else "Any"
 
 
 def _docstring(text: str) -> str:
@@ -182,6 +183,16 @@ def return_statement(python: str) -> str:
     return "return " + _block("(", f"\n{operator} ".join(operands), ")")
 
 
+def _imports(sources: list[str]) -> str:
+    """Import the stock checks that `sources` call."""
+    nodes = (node for source in sources for node in ast.walk(ast.parse(source)))
+    names = {node.id for node in nodes if isinstance(node, ast.Name)} & _IMPORTED
+    return "\n".join(
+        f"from scaffolder import {getattr(operators, name).__name__} as {name}"
+        for name in sorted(names)
+    )
+
+
 def _helpers(sources: list[str]) -> list[str]:
     """Return the definitions in `operators` that `sources` need, directly or through others."""
     offered = {name: value for name, value in vars(operators).items() if not name.startswith("__")}
@@ -190,7 +201,7 @@ def _helpers(sources: list[str]) -> list[str]:
     while pending:
         for node in ast.walk(ast.parse(pending.pop())):
             name = node.id if isinstance(node, ast.Name) else ""
-            if name.startswith("_") and name not in needed:
+            if name.startswith("_") and name not in needed and name not in _IMPORTED:
                 needed[name] = _helper_source(name, offered[name])
                 pending.append(needed[name])
     return [needed[name] for name in offered if name in needed]

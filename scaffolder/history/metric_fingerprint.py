@@ -13,20 +13,23 @@ from scaffolder.cases.labels import read_labels
 from scaffolder.check.code.definitions import definitions, mentions, outline
 from scaffolder.check.code.modules import Codebase, Module
 from scaffolder.experiment import (
+    Always,
     Arm,
     Computed,
     Experiment,
     Judged,
     Mean,
     Number,
+    NumberValue,
     Pooled,
+    Quantile,
     Scored,
     Statistic,
 )
 from scaffolder.git.app_source import AppSource
 from scaffolder.models.judge_prompt import question_text
 from scaffolder.plan import operators
-from scaffolder.row_functions import RowFunction, reads
+from scaffolder.row_functions import reads
 from scaffolder.store.cache import digest
 
 _LENGTH = 16
@@ -79,9 +82,10 @@ class _Definitions:
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._folder, self._source = experiment.folder, source
         self._columns = {column.name: column for column in experiment.columns}
+        self._repeats = experiment.repeats
         self._column = cache(lambda name: digest(self._define(name)))
 
-    def of(self, value: str | RowFunction | Mean | Pooled | Statistic | None) -> object:
+    def of(self, value: NumberValue | None) -> object:
         match value:
             case None:
                 return None
@@ -89,6 +93,11 @@ class _Definitions:
                 return self._column(value) if value in self._columns else value
             case Mean(of=inner):
                 return ["mean", self.of(inner)]
+            case Quantile(of=inner, share=share):
+                return ["quantile", share, self.of(inner)]
+            case Always(of=inner):
+                # More repeats make it a harder test.
+                return ["always", self._repeats, self.of(inner)]
             case Pooled(formula=function) | Statistic(function=function):
                 return [type(value).__name__, self._function(function)]
         return digest(self._function(value))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Experiment, Number, Statistic
+from scaffolder.experiment import Experiment, Number, Quantile, Statistic
 from scaffolder.store.table import ArmRows, Table
 from scaffolder.verdict.amounts import plain
 from scaffolder.verdict.estimation.cells import Cells, Lineage
@@ -83,7 +83,7 @@ class CaseScore:
 def require_scorable(experiment: Experiment) -> None:
     experiment.measure.require_directions()
     for number in (experiment.measure.metric, experiment.measure.coverage):
-        if number and isinstance(number.value, Statistic):
+        if number and isinstance(number.value, Quantile | Statistic):
             raise ScaffoldError(
                 f"`{number.name}` has no value on a single case, so no optimiser can learn from it",
                 help="optimise on a rate, a mean or a pooled number, and keep this one in `also`",

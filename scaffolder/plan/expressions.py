@@ -11,6 +11,7 @@ from itertools import pairwise
 
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.plan import operators
+from scaffolder.plan.text_checks import compile_pattern
 from scaffolder.row_functions import RowFunction
 
 MAX_LENGTH = 5000
@@ -21,21 +22,27 @@ FUNCTIONS = (
     *("abs", "all", "any", "bool", "float", "int", "len"),
     *("max", "min", "round", "set", "sorted", "str", "sum"),
 )
+STOCK_CHECKS = {"is_json": "text", "json": "text", "matches": "text, pattern"}
+"""With their parameters. These names are not reserved: a column may have one too."""
 METHODS = (
     *("casefold", "count", "endswith", "get", "isdigit", "join", "keys", "lower", "lstrip"),
     *("removeprefix", "removesuffix", "replace", "rstrip", "split", "splitlines", "startswith"),
     *("strip", "upper", "values"),
 )
+SUMMARIES = ("mean", "median", "p95", "always")
+"""What a number's value may call. Each sums up all rows, so no row's expression can."""
 CONSTANTS = {"true": True, "false": False, "null": None}
 RESERVED = frozenset({"case", "output", "mean", *FUNCTIONS, *CONSTANTS})
 
 _ALLOWED = (
     *(ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.USub, ast.UAdd, ast.Compare, ast.cmpop),
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.IfExp),
+    *(ast.BitAnd, ast.BitOr),
     *(ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Call, ast.expr_context),
     *(ast.List, ast.Tuple, ast.Set, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.comprehension),
 )
 _SEVERAL = (ast.List, ast.Tuple, ast.Set, ast.GeneratorExp, ast.ListComp, ast.SetComp)
+_SET_OPERATORS = {ast.BitAnd: ("&", "_intersection"), ast.BitOr: ("|", "_union")}
 _USE_A_FUNCTION = 'for more than this, write a column `{function: "module:name", type: bool}`'
 
 
@@ -105,6 +112,8 @@ def parse(text: str) -> Expression:
             "this gives several values, not one",
             help="join tests with `and` or `or`, and put a loop inside `any(...)` or `all(...)`",
         )
+    if isinstance(tree, ast.BinOp) and _is_set(tree):
+        raise ExpressionError("this gives a set, not one value", help="count it with `len(...)`")
     if _multipliers(tree) > MAX_MULTIPLIERS:
         raise UnsafeExpressionError(
             f"this nests more than {MAX_MULTIPLIERS} loops, or calls that lengthen text, "
@@ -165,8 +174,9 @@ def _check(node: ast.AST) -> None:
     match node:
         case ast.Call(keywords=[_, *_]):
             raise UnsafeExpressionError("keyword arguments are not allowed", help=_USE_A_FUNCTION)
-        case ast.Call(func=ast.Name(id=name)):
-            _check_call(name, FUNCTIONS, "functions")
+        case ast.Call(func=ast.Name(id=name), args=arguments):
+            _check_call(name, (*FUNCTIONS, *STOCK_CHECKS), "functions")
+            _check_stock_call(name, arguments)
         case ast.Call(func=ast.Attribute(attr=name)):
             _check_call(name, METHODS, "methods")
         case ast.Call():
@@ -179,6 +189,8 @@ def _check(node: ast.AST) -> None:
             raise UnsafeExpressionError("a loop needs one plain name", help="write `for x in ...`")
         case ast.Compare():
             _check_comparison(node)
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.Sub()):
+            _check_set_operands(node)
         case _ if not isinstance(node, _ALLOWED):
             what = ast.unparse(node) if isinstance(node, ast.expr) else type(node).__name__
             raise UnsafeExpressionError(f"`{what:.60}` is not allowed here", help=_USE_A_FUNCTION)
@@ -190,8 +202,62 @@ def _is_private(node: ast.AST, name: str) -> bool:
 
 def _check_call(name: str, allowed: tuple[str, ...], noun: str) -> None:
     if name not in allowed:
-        help = suggest(name, allowed, noun)
+        whole = f"write it as a number's whole value: `value: {name}(column)`"
+        help = whole if name in SUMMARIES else suggest(name, allowed, noun)
         raise UnsafeExpressionError(f"`{name}` cannot be called here", help=help, word=name)
+
+
+def _check_stock_call(name: str, arguments: list[ast.expr]) -> None:
+    if not (parameters := STOCK_CHECKS.get(name)):
+        return
+    if len(arguments) != len(parameters.split()):
+        said, help = f"`{name}` has the wrong number of arguments", f"write `{name}({parameters})`"
+        raise ExpressionError(said, help=help, word=name)
+    match arguments:
+        case [_, ast.Constant(value=pattern)]:
+            if not isinstance(pattern, str):
+                raise ExpressionError("a pattern is text", help="put quotes around it", word=name)
+            try:
+                compile_pattern(pattern)
+            except ValueError as error:
+                help = (
+                    "put `\\` before a bracket or brace that stands for itself. In place of "
+                    "lookahead, join two `matches` with `and` or `and not`"
+                )
+                raise ExpressionError(str(error), help=help, word=name) from None
+
+
+def _check_set_operands(node: ast.BinOp) -> None:
+    """Refuse `&` and `|` on anything but sets: on tests, they bind more tightly than `==`."""
+    others = [each for each in (node.left, node.right) if not _is_set(each)]
+    if isinstance(node.op, ast.Sub):
+        # Python takes a list away from a mapping's keys, but not from a set.
+        if len(others) != 1 or any(map(_is_keys, (node.left, node.right))):
+            return
+        if isinstance(others[0], ast.Name):
+            return
+    if others:
+        sign, text = _SET_OPERATORS.get(type(node.op), "-")[0], ast.unparse(others[0])
+        raise UnsafeExpressionError(
+            f"`{sign}` takes two sets here, and `{text:.60}` is not one",
+            help="make a set of a list with `set(...)`; join tests with `and` or `or`",
+        )
+
+
+def _is_set(node: ast.expr) -> bool:
+    """Tell whether it gives a set. No field or column holds one, so the syntax shows it."""
+    match node:
+        case ast.Set() | ast.SetComp() | ast.Call(func=ast.Name(id="set")):
+            return True
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.Sub(), left=left, right=right):
+            return _is_set(left) or _is_set(right)
+        case ast.IfExp(body=one, orelse=other):
+            return _is_set(one) and _is_set(other)
+    return _is_keys(node)
+
+
+def _is_keys(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "keys"
 
 
 def _check_comparison(node: ast.Compare) -> None:
@@ -274,6 +340,13 @@ def _collection(node: ast.expr) -> ast.expr:
     return _call("_items", node) if case_field(node) else node
 
 
+def _set_operand(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(func=ast.Name(id="set"), args=[members]):
+            return _call("set", _call("_members", members))
+    return node
+
+
 def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:
     if isinstance(operator, ast.In | ast.NotIn):
         right = _collection(right)
@@ -298,6 +371,8 @@ class _Translator(ast.NodeTransformer):
             node.args = [_condition(argument) for argument in node.args]
         if isinstance(node.func, ast.Name) and node.func.id in ("len", "set", "sorted"):
             node.args = [_collection(argument) for argument in node.args]
+        if isinstance(node.func, ast.Name) and node.func.id in STOCK_CHECKS:
+            return _call(f"_{node.func.id}", *node.args)
         return node
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.comprehension:
@@ -315,6 +390,9 @@ class _Translator(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.op, ast.Mult | ast.Mod):
             node.left, node.right = _operand(node.left), _operand(node.right)
+        if type(node.op) in _SET_OPERATORS:
+            helper = _SET_OPERATORS[type(node.op)][1]
+            return _call(helper, _set_operand(node.left), _set_operand(node.right))
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:

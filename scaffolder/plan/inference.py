@@ -10,13 +10,20 @@ from scaffolder.plan.expressions import Expression, ExpressionError, case_field,
 from scaffolder.plan.measure_section import ColumnSpec
 from scaffolder.plan.schema import Plan
 
-TYPES: dict[str | None, ColumnType] = {"bool": bool, "int": int, "float": float, "text": str}
+TYPES: dict[str | None, ColumnType] = {
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "text": str,
+    "mapping": dict,
+}
 
 Inferred = ColumnType | None
 FieldTypes = Callable[[str], Inferred]
 
 _RETURNS: dict[str, ColumnType] = {
     **dict.fromkeys(("all", "any", "bool", "endswith", "isdigit", "startswith"), bool),
+    **dict.fromkeys(("is_json", "matches"), bool),
     **dict.fromkeys(("count", "int", "len"), int),
     **dict.fromkeys(("casefold", "join", "lower", "lstrip", "removeprefix", "removesuffix"), str),
     **dict.fromkeys(("replace", "rstrip", "str", "strip", "upper"), str),

@@ -46,8 +46,8 @@ class ColumnSpec(Part):
 
     expr: Typed | None = Field(None, description="An expression over `output`, `case` and columns.")
     function: ImportPath | None = Field(None, description="Your `name(case, output)`.")
-    type: Choice[Literal["bool", "int", "float", "text"]] | None = Field(
-        None, description="What it yields. A function needs one."
+    type: Choice[Literal["bool", "int", "float", "text", "mapping"]] | None = Field(
+        None, description="What it yields. A function needs one. A `mapping` has several fields."
     )
     judge: Text | None = Field(None, description='A yes-or-no question, or `"@rubric.md"`.')
     sees: Texts = Field([], description="The case's fields that the judge is shown.")
@@ -62,7 +62,9 @@ class ColumnSpec(Part):
         if stray := sorted(given - _KEYS_OF_KIND[kinds[0]]):
             raise invalid(f"cannot have `{stray[0]}` beside `{kinds[0]}`", f"remove `{stray[0]}`")
         if given == {"function"}:
-            raise invalid("has no type", "add `type: bool`, `int` or `float`", "missing-key")
+            raise invalid(
+                "has no type", "add `type: bool`, `int`, `float` or `mapping`", "missing-key"
+            )
         return self
 
 
@@ -70,7 +72,9 @@ class NumberSpec(Part):
     """One figure for each arm."""
 
     name: Typed = Field(description="What the verdict calls it.")
-    value: Typed = Field(description="A boolean column, `mean(column)` or `sum(a) / sum(b)`.")
+    value: Typed = Field(
+        description="A boolean; `mean(x)`, `median(x)`, `p95(x)`, `always(x)` or `sum(a) / sum(b)`."
+    )
     where: Typed | None = Field(None, description="A boolean expression that selects rows.")
     at_most: Threshold | None = Field(None, description="A gate: nothing ships above this.")
     at_least: Threshold | None = Field(None, description="A gate: nothing ships below this.")

@@ -1,10 +1,18 @@
 """Operators that refuse to treat text as a number or a boolean, where Python would stay silent.
 
-Compiled expressions call these, and a generated `columns.py` gets a copy of those that it needs.
-So functions keep to 88 columns, where a formatter with default settings leaves them alone.
+Compiled expressions call these, and a generated `columns.py` gets a copy of those that it needs,
+or an import for the stock checks.
+Functions keep to 88 columns, where a formatter with default settings leaves them alone.
 """
 
 from typing import Any
+
+from scaffolder.plan import text_checks
+
+# No column's name starts with `_`, so a column called `matches` can stand beside the function.
+_is_json = text_checks.is_json
+_json = text_checks.parse_json
+_matches = text_checks.matches
 
 _FIX = "if a case's field is not text, declare it under `data.types`; or use int() or str()"
 
@@ -47,6 +55,27 @@ def _items(value: Any) -> Any:
         if first in "\"']" or not value.strip("[]0123456789,.- "):
             raise TypeError(f"{value!r:.40} is text, not a list: {_FIX}")
     return value
+
+
+def _members(value: Any) -> Any:
+    """Refuse text as the members of a set, which would be its letters."""
+    if isinstance(value, str):
+        raise TypeError(f"{value!r:.40} is text, not a list: split() it; {_FIX}")
+    return value
+
+
+def _intersection(left: Any, right: Any) -> set[Any]:
+    """Compute `&`, but raise where only their types keep two members apart."""
+    left, right = set(left), set(right)
+    if alike := _spelled(left - right) & _spelled(right - left):
+        raise TypeError(f"{min(alike):.40} is text in only one of the sets: {_FIX}")
+    return {each for each in left if each in right}
+
+
+def _union(left: Any, right: Any) -> set[Any]:
+    """Compute `|`, with the same care as `_intersection`."""
+    _intersection(left, right)
+    return {*left, *right}
 
 
 def _number(value: Any) -> Any:

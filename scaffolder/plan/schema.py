@@ -286,7 +286,8 @@ class Data(Part):
     )
     labels: Texts = Field([], description="Fields that give the answer away. Never inputs.")
     types: dict[str, Choice[FieldType]] = Field(
-        {}, description="Fields that are not text: `int`, `float`, `bool` or `json`."
+        {},
+        description="Fields that are not text: `int`, `float`, `bool`, `json`; `path` or `bytes`.",
     )
     control: Text | None = Field(
         None, description="A boolean field or a test for cases where the app should not act."

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.experiment import (
+    Always,
     App,
     Arm,
     Cases,
@@ -21,14 +22,16 @@ from scaffolder.experiment import (
     Measure,
     NoGuardrail,
     Number,
+    NumberValue,
     Pooled,
+    Quantile,
     Replacement,
     Scored,
     Search,
     Splits,
 )
 from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
-from scaffolder.plan.formulas import parse_flag, parse_value
+from scaffolder.plan.formulas import parse_flag, parse_value, sum_expression
 from scaffolder.plan.inference import TYPES, in_dependency_order
 from scaffolder.plan.measure_section import ColumnSpec, GuardrailSpec, NoGuardrailSpec, NumberSpec
 from scaffolder.plan.schema import Plan, Variant
@@ -45,7 +48,7 @@ def compiled(_name: str, expression: Expression) -> RowFunction:
 
 def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
     """Build the experiment for a plan that `check` has passed."""
-    search, credentials, columns = plan.prompts.optimize, plan.credentials, plan.measure.columns
+    search, credentials = plan.prompts.optimize, plan.credentials
     return Experiment(
         name=plan.name,
         folder=folder,
@@ -53,7 +56,7 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
         app=wire_app(plan),
         arms=wire_arms(plan),
         cases=wire_cases(plan, link),
-        columns=[_column(name, columns[name], link) for name in in_dependency_order(columns)],
+        columns=_columns(plan, link),
         measure=_measure(plan, link),
         repeats=plan.measure.repeats,
         judge=_judge(plan),
@@ -165,6 +168,18 @@ def wire_judged(name: str, column: ColumnSpec) -> Judged:
     return Judged(name, column.judge or "", sees=column.sees, human=human)
 
 
+def _columns(plan: Plan, link: Link) -> list[Column]:
+    """List the plan's columns, then one for each field of a mapping that a number sums."""
+    columns = plan.measure.columns
+    summed: dict[str, Expression] = {}
+    for number in plan.measure.numbers().values():
+        summed |= parse_value(number.value).summed_fields
+    return [
+        *(_column(name, columns[name], link) for name in in_dependency_order(columns)),
+        *(Computed(name, link(name, expression)) for name, expression in summed.items()),
+    ]
+
+
 def _column(name: str, column: ColumnSpec, link: Link) -> Column:
     if column.function:
         return Scored(name, column.function, TYPES[column.type])
@@ -198,11 +213,15 @@ def wire_number(role: str, number: NumberSpec, link: Link = compiled) -> Number:
         return expression.python if is_column else link(name, expression)
 
     formula, name = parse_value(number.value), f"{role}_value"
-    value: str | RowFunction | Mean | Pooled
+    value: NumberValue
     if formula.kind == "pooled":
-        value = Pooled(link(name, formula.expression))
+        value = Pooled(link(name, sum_expression(formula)))
     elif formula.kind == "mean":
         value = Mean(linked(name, formula.expression))
+    elif formula.kind == "quantile":
+        value = Quantile(linked(name, formula.expression), formula.share)
+    elif formula.always:
+        value = Always(linked(name, formula.expression))
     else:
         value = linked(name, formula.expression)
     return Number(

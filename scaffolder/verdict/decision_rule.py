@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from scaffolder.experiment import Measure, cases_needed
+from scaffolder.experiment import Measure, Quantile
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at
@@ -233,7 +233,7 @@ def shortfall(evidence: Evidence, arm: str, *, best_case: bool = False) -> tuple
     Repeats add no cases. A row that an error may have filtered out counts only in the best case.
     """
     number, series = evidence.number, evidence.series
-    if not (number.is_gate and _is_rate(evidence, arm)):
+    if not (number.is_gate and (isinstance(number.value, Quantile) or _is_rate(evidence, arm))):
         return None
     seen = series.arms[arm]
     counted = seen.rows.selected if best_case else seen.rows.selected & ~seen.unsure
@@ -242,7 +242,7 @@ def shortfall(evidence: Evidence, arm: str, *, best_case: bool = False) -> tuple
         whole = max(seen.rows.columns, key=lambda column: np.nansum(column[counted]))
         counted = counted & np.where(seen.unknown, best_case, whole != 0)
     cases = int(seen.rows.by_case(counted).any(axis=1).sum())
-    needed = cases_needed(number.at_most, number.at_least)
+    needed = number.cases_needed
     return (cases, needed) if cases < needed else None
 
 

@@ -35,6 +35,15 @@ def argument_builder(function: Any, names: Sequence[str]) -> Callable[[Inputs], 
     }
 
 
+def declares_text(function: Any, name: str) -> bool:
+    """Tell whether a parameter is annotated as `str`, alone or in a list or a union."""
+
+    def holds_text(hint: Any) -> bool:
+        return hint is str or any(map(holds_text, get_args(hint)))
+
+    return holds_text(_hints(function, [name]).get(name))
+
+
 def _hints(function: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
     """Resolve annotations one by one, since some name what only a type checker imports."""
     function = _declaring(function)

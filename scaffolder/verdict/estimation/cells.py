@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from scaffolder.cases.unicode import composing
-from scaffolder.experiment import Column, Computed, Mean, Number, Pooled, Statistic
+from scaffolder.experiment import (
+    Always,
+    Column,
+    Computed,
+    Mean,
+    Number,
+    Pooled,
+    Quantile,
+    Statistic,
+)
 from scaffolder.phrases import excerpt
 from scaffolder.row_functions import RowFunction, reads
 from scaffolder.store.table import Table
@@ -173,7 +182,7 @@ def describe_error(error: Exception, sealed: bool) -> str:
 def value_sources(number: Number) -> Sequence[Source]:
     """List what a number takes from each row that it selects."""
     match number.value:
-        case Mean(of=source):
+        case Mean(of=source) | Quantile(of=source) | Always(of=source):
             return [source]
         case Pooled(formula=function) | Statistic(function=function):
             return reads(function)

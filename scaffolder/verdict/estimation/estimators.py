@@ -19,6 +19,7 @@ from scaffolder.verdict.stats.intervals import (
     limits_of,
     paired_interval,
 )
+from scaffolder.verdict.stats.quantiles import Distribution, quantile_difference, quantile_interval
 from scaffolder.verdict.stats.resample import resampled_difference, resampled_interval
 
 Mask = NDArray[np.bool_]
@@ -133,6 +134,44 @@ class SumEstimator:
         return limits_of([self.case_totals(rows)], self.quantity) == (0.0, 1.0)
 
 
+class QuantileEstimator:
+    """A median, a p95 or another quantile of the rows, in which each case weighs the same."""
+
+    why_undefined = "no case passes its filter"
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+
+    def value(self, rows: Rows) -> float | None:
+        found = self._distribution(rows)
+        return found.value if found else None
+
+    def estimate(self, rows: Rows) -> Estimate:
+        found = self._distribution(rows)
+        return quantile_interval(found) if found else Estimate(None, None, None, 0)
+
+    def difference(self, baseline: Rows, arm: Rows, comparisons: int) -> Difference:
+        old, new = self._distribution(baseline), self._distribution(arm)
+        if old is None or new is None:
+            return Difference(None, None, None, 0, 0)
+        return quantile_difference(old, new, comparisons=comparisons)
+
+    def counts(self, rows: Rows) -> None:
+        return None
+
+    def row_values(self, rows: Rows) -> Floats:
+        return rows.columns[0]
+
+    def _distribution(self, rows: Rows) -> Distribution | None:
+        if not rows.selected.any():
+            return None
+        cases = np.flatnonzero(rows.selected) // rows.repeats
+        weights = 1 / np.bincount(cases)[cases]
+        owners = cases if rows.units is None else rows.units[cases]
+        values = rows.columns[0][rows.selected]
+        return Distribution.of(values, weights, owners, rows.cases, self._share)
+
+
 class StatisticEstimator:
     """Any function of whole columns. Where it raises or gives no number, it is undefined."""
 
@@ -175,7 +214,7 @@ class StatisticEstimator:
         return float(value) if isinstance(value, NUMERIC) and isfinite(value) else None
 
 
-Estimator = SumEstimator | StatisticEstimator
+Estimator = SumEstimator | QuantileEstimator | StatisticEstimator
 
 
 def _units(rows: Rows) -> list[list[Record]]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Mean, Number, Pooled, Statistic
+from scaffolder.experiment import Always, Mean, Number, Pooled, Quantile, Statistic
 from scaffolder.phrases import counted
 from scaffolder.row_functions import reads
 from scaffolder.unknowns import MOST_ENUMERATED
@@ -28,6 +28,7 @@ from scaffolder.verdict.estimation.estimators import (
     Indices,
     Mask,
     Observed,
+    QuantileEstimator,
     Range,
     Rows,
     StatisticEstimator,
@@ -52,7 +53,7 @@ class Series:
     boolean: bool
     """Its values are true or false, so its bounds need no observed range."""
     score: bool
-    """It is a mean of scores that are never negative, where more is better and a failure gets 0."""
+    """It sums up scores that are never negative, where more is better and a failure gets 0."""
     faults: dict[str, str]
     """By arm, what the number's own functions did wrong."""
 
@@ -66,7 +67,9 @@ class Series:
     def failing(self, arms: Mapping[str, Cells]) -> Self:
         """Count every error of the app's own as the worst outcome."""
         failed = {arm: mask_of(cells.rows_with("app"), cells.size) for arm, cells in arms.items()}
-        rises = self.number.rises
+        rises, repeats = self.number.rises, self.baseline.rows.repeats
+        if isinstance(self.number.value, Always):
+            failed = {arm: _any_repeat(rows, repeats) for arm, rows in failed.items()}
         return replace(self, arms={a: o.failing(failed[a], rises) for a, o in self.arms.items()})
 
 
@@ -97,7 +100,8 @@ def read_series(
     estimator = _estimator(number, boolean, next(iter(arms.values())))
     ranges, measured = _ranges(number, across_arms), bool(usage) or "seconds" in behind
     is_mean = isinstance(number.value, Mean) and not boolean
-    score = is_mean and number.rises and not measured and ranges[0].least >= 0
+    is_quantile = isinstance(number.value, Quantile)
+    score = (is_mean or is_quantile) and number.rises and not measured and ranges[0].least >= 0
     if score:
         ranges = [replace(ranges[0], least=0.0)]
     observed, faults = {}, {}
@@ -109,6 +113,10 @@ def read_series(
         unbounded = {reason: mask for each in own for reason, mask in each.unbounded.items()}
         gaps = [each.gaps for each in own]
         observed[arm] = Observed(rows, np.isnan(chosen), gaps, unbounded, ranges, estimator)
+        if isinstance(number.value, Always):
+            observed[arm] = _by_every_repeat(observed[arm])
+        if isinstance(number.value, Quantile) and measured:
+            observed[arm] = _void_if_unseen(observed[arm], number.value.share)
         readings = [] if isinstance(number.value, Statistic) else [each.reading for each in own]
         if fault := _commonest_fault([*readings, *([where] if where else [])], rows.selected):
             faults[arm] = fault
@@ -120,8 +128,33 @@ def read_series(
     return Series(number, estimator, observed, percent, boolean, score, faults)
 
 
+def _by_every_repeat(seen: Observed) -> Observed:
+    """Give each row its case's outcome. One repeat that surely fails settles it."""
+    rows, passed = seen.rows, seen.rows.columns[0]
+    fails = _any_repeat(seen.known.selected & (passed == 0), rows.repeats)
+    gaps = _any_repeat(rows.selected & (passed != 1), rows.repeats) & ~fails
+    outcomes = np.where(gaps, np.nan, ~fails)
+    return replace(seen, rows=replace(rows, columns=[outcomes]), gaps=[gaps])
+
+
+def _any_repeat(marked: Mask, repeats: int) -> Mask:
+    """Select every row of each case that has a marked row."""
+    return np.repeat(marked.reshape(-1, repeats).any(axis=1), repeats)
+
+
+def _void_if_unseen(seen: Observed, share: float) -> Observed:
+    """Void a quantile of usage if it may lie among the failed calls, such as the timeouts.
+
+    They may have used more than any call that finished, so those cannot bound them.
+    """
+    unknown = seen.gaps[0] & seen.rows.selected
+    if not unknown.any() or round(unknown.sum() / seen.rows.selected.sum() + share, 9) < 1:
+        return seen
+    return replace(seen, unbounded={**seen.unbounded, "it may rest on calls that failed": unknown})
+
+
 def _is_rate(number: Number) -> bool:
-    return not isinstance(number.value, Mean | Pooled | Statistic)
+    return not isinstance(number.value, Mean | Quantile | Pooled | Statistic)
 
 
 def _is_boolean(across_arms: Sequence[_Column]) -> bool:
@@ -135,6 +168,8 @@ def _estimator(number: Number, boolean: bool, cells: Cells) -> Estimator:
             return StatisticEstimator(
                 function, cells.table.sealed, len({x.unit for x in cells.table.cases})
             )
+        case Quantile(share=share):
+            return QuantileEstimator(share)
         case Pooled(formula=formula):
             return SumEstimator(_pooled(number, Quantity.pooled(formula)))
     return SumEstimator(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())

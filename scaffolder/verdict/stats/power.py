@@ -1,10 +1,10 @@
 """What a set of a given size can detect, before any run. Imports no numpy: `check` starts fast."""
 
 from bisect import bisect_left
-from math import ceil, comb, sqrt
+from math import ceil, comb, log, sqrt
 from statistics import NormalDist
 
-from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR, critical_z, missed_share
+from scaffolder.verdict.stats.estimate import ALPHA, SIGN_TEST_FLOOR, critical_z, missed_share
 
 POWER = 0.8
 
@@ -104,3 +104,8 @@ def _counted_power(units: int, differing: float, losing: float, comparisons: int
 
 def _binomial(count: int, trials: int, chance: float) -> float:
     return comb(trials, count) * chance**count * (1 - chance) ** max(trials - count, 0)
+
+
+def units_for_quantile(share: float, comparisons: int = 1) -> int:
+    """Count the units that are too many to all lie on one side of a quantile by chance."""
+    return ceil(log(ALPHA / 2 / comparisons) / log(max(share, 1 - share)))
