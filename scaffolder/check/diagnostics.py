@@ -54,6 +54,10 @@ class Report:
     def warnings(self) -> list[Diagnostic]:
         return [each for each in self.diagnostics if each.severity is Severity.WARNING]
 
+    @property
+    def questions(self) -> list[Diagnostic]:
+        return [each for each in self.diagnostics if each.severity is Severity.QUESTION]
+
 
 class Excerpts:
     """Quotes the plan, and case files that hold no holdout. `hidden` places are overwritten."""

@@ -30,6 +30,8 @@ Outcome = tuple[bool, ...]
 def truths(context: CheckContext, test: Expression) -> list[bool | None]:
     """Evaluate a test on each case. Give None where the result depends on the run."""
     table, parsed = _case_table(context), expressions(context)
+    if (key := ast.dump(test.tree)) in table.decided:
+        return table.decided[key]
     columns = {name: parsed[name] for name in dependencies(context, test) if name in parsed}
     for name, expression in columns.items():
         table.add(name, expression)
@@ -44,7 +46,8 @@ def truths(context: CheckContext, test: Expression) -> list[bool | None]:
             return agreed(holds for (holds,) in _outcomes([test.tree], trees, names.get, given))
         return None
 
-    return list(map(decide, table.rows(list(known.values()))))
+    table.decided[key] = list(map(decide, table.rows(list(known.values()))))
+    return table.decided[key]
 
 
 def outcomes(context: CheckContext, *tests: Expression) -> set[Outcome]:
@@ -120,7 +123,12 @@ class _CaseTable:
             "control": [case.control for case in self._cases],
             "synthetic": [case.synthetic for case in self._cases],
         }
-        self._truths: dict[str, list[bool] | None] = {}
+        self._truths: dict[str, list[bool] | None] = {
+            ast.dump(ast.Name(flag, ast.Load())): self._columns[flag]
+            for flag in ("control", "synthetic")
+        }
+        self.decided: dict[str, list[bool | None]] = {}
+        """The results of whole tests, which many rules ask for."""
 
     def add(self, name: str, expression: Expression) -> None:
         if name not in self._columns:

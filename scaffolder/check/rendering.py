@@ -16,32 +16,43 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.git.repository import Repository
 from scaffolder.phrases import JOINERS, counted, printable
 
-_QUESTION = "unanswered-question"
 _EXCERPT = 110
 _LEAD = 30
 _MESSAGE = 1000
-_STYLES = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", "frame": "1;34", "strong": "1"}
+_STYLES = {
+    Severity.ERROR: "1;31",
+    Severity.WARNING: "1;33",
+    Severity.QUESTION: "1;36",
+    "frame": "1;34",
+    "strong": "1",
+}
 
 JSON_VERSION = 1
 
 
-def render_text(report: Report, *, colour: bool = False) -> str:
-    """Write the findings with their source, the summary and the tally, with no final newline."""
+def render_text(report: Report, *, colour: bool = False, questions: bool = False) -> str:
+    """Write the errors, the warnings, the summary and the tally, with no final newline.
+
+    A reviewer's questions take one line in all, unless `questions` asks for each.
+    """
     painter = _Painter(colour)
-    questions = [each for each in report.warnings if each.rule == _QUESTION]
-    blocks = ["\n".join(painter.questions(questions))] if len(questions) > 1 else []
-    warnings = [each for each in report.warnings if not (blocks and each.rule == _QUESTION)]
-    # Errors come last, where a long list leaves them on the screen.
-    blocks += ["\n".join(painter.diagnostic(each)) for each in (*warnings, *report.errors)]
+    blocks = [painter.diagnostic(each) for each in (*report.errors, *report.warnings)]
+    if report.questions and questions:
+        blocks.append(painter.questions(report.questions))
     if report.summary:
-        blocks.append("\n".join(map(printable, report.summary)))
-    return "\n\n".join([*blocks, painter.paint("strong", _tally(report))])
+        blocks.append(map(printable, report.summary))
+    ending = [painter.paint("strong", _tally(report, questions))]
+    if report.questions and not questions:
+        asked = counted(len(report.questions), "question")
+        ending.insert(0, f"A reviewer would ask {asked}. Add --questions to see each.")
+    return "\n\n".join(map("\n".join, [*blocks, ending]))
 
 
-def _tally(report: Report) -> str:
-    errors, warnings = len(report.errors), len(report.warnings)
+def _tally(report: Report, with_questions: bool) -> str:
+    errors, warnings, questions = len(report.errors), len(report.warnings), len(report.questions)
     parts = [counted(errors, "error") if errors else "no errors"]
     parts += [counted(warnings, "warning")] if warnings else []
+    parts += [counted(questions, "question")] if questions and with_questions else []
     parts += [f"{report.ignored} ignored"] if report.ignored else []
     return f"{printable(shown_path(report.path))}: {', '.join(parts)}."
 
@@ -75,12 +86,11 @@ class _Painter:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour else text
 
     def questions(self, asked: list[Diagnostic]) -> Iterator[str]:
-        """A line each, since a key that is absent has no source to quote."""
-        title = self.paint(Severity.WARNING, f"{Severity.WARNING}[{_QUESTION}]")
-        yield title + self.paint("strong", f": a reviewer would ask {len(asked)} questions")
-        yield f" {self.paint('frame', '-->')} {printable(shown_path(asked[0].span.at.file))}"
+        """Write each question without its source, since most are about a key that is absent."""
         for each in asked:
-            yield f"  line {each.span.at.line}: {_sentence(each.message)}. {_sentence(each.help)}"
+            at, title = each.span.at, self.paint(each.severity, f"{each.severity}[{each.rule}]")
+            yield f"{title}: {printable(shown_path(at.file))}:{at.line}: {_sentence(each.message)}"
+            yield f"  {_sentence(each.help)}"
 
     def diagnostic(self, found: Diagnostic) -> Iterator[str]:
         main = found.span
@@ -123,7 +133,13 @@ def render_json(reports: Sequence[Report]) -> str:
         return {"file": shown_path(span.at.file), "line": span.at.line, "column": span.at.column}
 
     diagnostics = [
-        {"rule": each.rule, "severity": each.severity, "message": each.message, "help": each.help}
+        {
+            "rule": each.rule,
+            "severity": each.severity.level,
+            "message": each.message,
+            "help": each.help,
+        }
+        | {"question": each.severity is Severity.QUESTION}
         | place(each.span)
         | {"related": [{"label": span.label} | place(span) for span in each.related]}
         for each in _diagnostics(reports)
@@ -142,9 +158,12 @@ def render_github(reports: Sequence[Report]) -> str:
         file = escaped(_from_root(at.file)).replace(":", "%3A").replace(",", "%2C")
         end = f",endColumn={at.column + at.width}" if at.width else ""
         place = f"file={file},line={at.line},col={at.column}{end},title={found.rule}"
-        return f"::{found.severity} {place}::{escaped(found.message)}%0Ahelp: {escaped(found.help)}"
+        text = f"{escaped(found.message)}%0Ahelp: {escaped(found.help)}"
+        return f"::{found.severity.level} {place}::{text}"
 
-    return "\n".join(map(annotation, _diagnostics(reports)))
+    # GitHub shows only the first few warnings of a step, so questions must not crowd them out.
+    gravest_first = sorted(_diagnostics(reports), key=lambda each: each.severity.rank)
+    return "\n".join(map(annotation, gravest_first))
 
 
 def render_sarif(reports: Sequence[Report]) -> str:
@@ -187,7 +206,7 @@ def _descriptor(rule: Rule) -> dict[str, Any]:
         "shortDescription": {"text": re.split(r"(?<=\.) ", rule.paragraphs[0])[0]},
         "fullDescription": {"text": rule.paragraphs[0]},
         "help": {"text": "\n\n".join(rule.paragraphs)},
-        "defaultConfiguration": {"level": rule.severity},
+        "defaultConfiguration": {"level": rule.severity.level},
     }
 
 
@@ -198,7 +217,7 @@ def _result(found: Diagnostic) -> dict[str, Any]:
     ]
     return {
         "ruleId": found.rule,
-        "level": found.severity,
+        "level": found.severity.level,
         "message": {"text": f"{found.message}\nhelp: {found.help}"},
         "locations": [_location(found.span)],
         "relatedLocations": related,

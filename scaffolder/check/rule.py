@@ -23,7 +23,21 @@ _WIDTH = 100
 
 class Severity(StrEnum):
     ERROR = "error"
+    """The run would fail, or give a wrong number. Nothing runs until it is mended."""
     WARNING = "warning"
+    """The result is at risk."""
+    QUESTION = "question"
+    """A reviewer would ask about it, but the result stands. It is only counted until asked for."""
+
+    @property
+    def rank(self) -> int:
+        """Its place in a listing, gravest first."""
+        return list(Severity).index(self)
+
+    @property
+    def level(self) -> str:
+        """Its name in JSON, SARIF and GitHub's annotations, where a question is a warning."""
+        return "error" if self is Severity.ERROR else "warning"
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,9 @@ def all_rules() -> dict[str, Rule]:
     """Give every rule by name, in the order of the plan's sections, errors first."""
     for module in walk_packages(rules.__path__, f"{rules.__name__}."):
         import_module(module.name)
-    ordered = sorted(_RULES.values(), key=lambda r: (SECTIONS.index(r.section), r.severity, r.name))
+    ordered = sorted(
+        _RULES.values(), key=lambda r: (SECTIONS.index(r.section), r.severity.rank, r.name)
+    )
     return {each.name: each for each in ordered}
 
 

@@ -39,7 +39,12 @@ def check(
     format: Annotated[
         CheckFormat, typer.Option(help="How to print the findings.")
     ] = CheckFormat.TEXT,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    questions: Annotated[
+        bool, typer.Option("--questions", help="List the questions that a reviewer would ask.")
+    ] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="List the questions, and fail on any finding.")
+    ] = False,
     touched: Annotated[
         bool,
         typer.Option("--touched", help="Take changed files, and check the evals that use them."),
@@ -66,8 +71,8 @@ def check(
         paths = [path for given in plans or [Path()] for path in find_plans(given)]
     reports = [check_plan(path) for path in dict.fromkeys(paths)]
     if format is CheckFormat.TEXT:
-        colour = wants_colour()
-        print_coloured("\n\n".join(render_text(report, colour=colour) for report in reports))
+        colour, asked = wants_colour(), questions or strict
+        print_coloured("\n\n".join(render_text(r, colour=colour, questions=asked) for r in reports))
     else:
         from scaffolder.check.rendering import render_github, render_json, render_sarif
 

@@ -10,9 +10,19 @@ HOOKS = Path(__file__).parents[2] / ".pre-commit-hooks.yaml"
 
 
 def test_a_warning_fails_only_under_strict(project):
-    folder = project({"models.review": None}).parent
+    folder = project({"measure.columns.spare": "output.a"}).parent
     assert "no errors, 1 warning" in scaffold("check", cwd=folder, expect=0).stdout
     scaffold("check", "--strict", cwd=folder, expect=1)
+
+
+def test_a_question_is_shown_on_request_under_strict_and_in_json(project):
+    folder = project({"models.review": None}).parent
+    assert "no-review" not in scaffold("check", cwd=folder, expect=0).stdout
+    for flag, code in (("--questions", 0), ("--strict", 1)):
+        assert "question[no-review]" in scaffold("check", flag, cwd=folder, expect=code).stdout
+    printed = scaffold("check", "--format", "json", cwd=folder, expect=0).stdout
+    (found,) = json.loads(printed)["diagnostics"]
+    assert (found["rule"], found["severity"], found["question"]) == ("no-review", "warning", True)
 
 
 def test_the_repositorys_root_finds_the_evals_under_it(project):
@@ -42,7 +52,7 @@ def test_a_console_that_cannot_encode_the_plan_does_not_crash(project):
 
 def test_explain_gives_a_rule_or_lists_them_or_suggests_one(tmp_path):
     assert "\n\nFix: " in scaffold("explain", "no-coverage", cwd=tmp_path, expect=0).stdout
-    assert "  warning  thin-slice\n" in scaffold("explain", cwd=tmp_path, expect=0).stdout
+    assert "  question thin-slice\n" in scaffold("explain", cwd=tmp_path, expect=0).stdout
     assert "`no-coverage`?" in scaffold("explain", "no-covrage", cwd=tmp_path, expect=2).stderr
 
 

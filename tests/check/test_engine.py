@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from contextlib import chdir
@@ -85,7 +86,7 @@ def test_a_broken_column_or_number_hides_nothing_about_the_others(project):
 )
 def test_one_cause_draws_no_warning_beside_its_error(project, fault):
     report = check_plan(project(fault))
-    assert (len(report.errors), report.warnings) == (1, []), render_text(report)
+    assert (len(report.errors), len(report.diagnostics)) == (1, 1), render_text(report)
 
 
 def test_ignore_silences_a_warning_and_never_an_error(project):
@@ -191,10 +192,19 @@ def test_a_column_like_no_other_is_to_be_added(project):
     assert error.help.startswith("add `polite: EXPRESSION` under `measure.columns`")
 
 
-def test_open_questions_take_a_line_each(project):
-    text = render_text(check_plan(project(SMALLEST)))
-    assert text.count("warning[unanswered-question]") == 1
-    assert ": `goal.today` is not given. How does the app handle this today?\n" in text
+def test_a_reviewers_questions_take_one_line_until_they_are_asked_for(project):
+    report = check_plan(project(SMALLEST))
+    folded, shown = render_text(report), render_text(report, questions=True)
+    assert (report.warnings, "question[" in folded) == ([], False)
+    assert f"ask {len(report.questions)} questions. Add --questions" in folded
+    assert shown.count("question[") == len(report.questions)
+    assert ": `goal.today` is not given\n  How does the app handle this today?\n" in shown
+
+
+def test_errors_come_first_then_warnings_then_questions(project):
+    faults = {"goal.today": None, "measure.columns.spare": "output.a", "credentials.expect": "=="}
+    text = render_text(check_plan(project(faults)), questions=True)
+    assert re.findall(r"^(\w+)\[", text, re.MULTILINE) == ["error", "warning", "question"]
 
 
 @pytest.mark.parametrize(

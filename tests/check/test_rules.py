@@ -20,7 +20,7 @@ def test_rule(trial, tmp_path, template):
     plan = trial.project.build(tmp_path / "app", template)
     rule = all_rules()[trial.rule]
     # One cause gives one error, so a failing trial of an error meets every other error too.
-    alone = not trial.count or rule.severity is Severity.WARNING
+    alone = not trial.count or rule.severity is not Severity.ERROR
     report = (
         apply_rules(CheckContext(plan), [rule]) if alone else check_plan(plan, errors_only=True)
     )

@@ -4,6 +4,7 @@ To add a rule:
 
 1. Write a function in the module for its section. Every module here is imported, so there is no
    list to extend. The docstring is the rule's manual entry: the reason, then the fix.
+   `Severity` says how to choose between an error, a warning and a question.
 
        @rule("many-repeats", Severity.WARNING)
        def many_repeats(context: CheckContext) -> Iterator[Finding]:

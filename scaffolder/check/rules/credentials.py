@@ -79,7 +79,7 @@ def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
             )
 
 
-@rule("no-expect", Severity.WARNING)
+@rule("no-expect", Severity.QUESTION)
 def no_expect(context: CheckContext) -> Iterator[Finding]:
     """Many apps catch a failed call and return an empty or default answer. Without `expect`, the
     preflight may take that for a working app.

@@ -68,7 +68,7 @@ _QUESTIONS = {
 }
 
 
-@rule("unanswered-question", Severity.WARNING)
+@rule("unanswered-question", Severity.QUESTION)
 def unanswered_question(context: CheckContext) -> Iterator[Finding]:
     """A run does not need these answers, but whoever reads its verdict does: they say what the
     number stands for and how far it can be trusted.
@@ -87,7 +87,7 @@ def unanswered_question(context: CheckContext) -> Iterator[Finding]:
                 yield Finding(f"`{name}` is not given", tuple(parents), question)
 
 
-@rule("no-known-gaps", Severity.WARNING)
+@rule("no-known-gaps", Severity.QUESTION)
 def no_known_gaps(context: CheckContext) -> Iterator[Finding]:
     """Every set of cases leaves something out. A verdict that names no limit is read as if it had
     none.
@@ -102,7 +102,7 @@ def no_known_gaps(context: CheckContext) -> Iterator[Finding]:
         )
 
 
-@rule("gap-never-closes", Severity.WARNING)
+@rule("gap-never-closes", Severity.QUESTION)
 def gap_never_closes(context: CheckContext) -> Iterator[Finding]:
     """A gap with no next step stays open for as long as the eval is used.
 
@@ -115,13 +115,13 @@ def gap_never_closes(context: CheckContext) -> Iterator[Finding]:
 
 @rule("bad-ignore", Severity.ERROR)
 def bad_ignore(context: CheckContext) -> Iterator[Finding]:
-    """`ignore` silences warnings only. An entry for an error, or for a rule that does not exist,
-    would look like a decision and have no effect.
+    """`ignore` silences only warnings and questions. An entry for an error, or for a rule that
+    does not exist, would look like a decision and have no effect.
 
     Correct the rule's name, or fix the error and remove the entry.
     """
     rules = all_rules()
-    warnings = [name for name, each in rules.items() if each.severity is Severity.WARNING]
+    warnings = [name for name, each in rules.items() if each.severity is not Severity.ERROR]
     for name in context.plan.ignore:
         at = ("ignore", name, "[key]")
         if name not in rules:

@@ -27,7 +27,7 @@ def more_seen_than_reviewed(context: CheckContext) -> Iterator[Finding]:
         )
 
 
-@rule("frequency-unmeasured", Severity.WARNING)
+@rule("frequency-unmeasured", Severity.QUESTION)
 def frequency_unmeasured(context: CheckContext) -> Iterator[Finding]:
     """One memorable failure may be rare. Until 20 outputs or more have been read, nobody knows
     whether it is the one worth an eval.

@@ -127,7 +127,7 @@ def judge_same_family(context: CheckContext) -> Iterator[Finding]:
             return
 
 
-@rule("no-review", Severity.WARNING)
+@rule("no-review", Severity.QUESTION)
 def no_review(context: CheckContext) -> Iterator[Finding]:
     """An eval of the wrong model answers a question that nobody asked, and its author is the person
     least likely to notice.

@@ -1,6 +1,7 @@
 from check.harness import cases, fails, passes
 
 RESTATES = "guardrail-restates-metric"
+OFF_CONTROLS = "guardrail-not-on-controls"
 WHERE, BUDGET = "measure.metric.where", "measure.guardrail.at_most"
 ROWS = "acted and not control"
 TOKENS = {
@@ -14,6 +15,9 @@ AMOUNT = TOKENS | {"measure.metric.value": "mean(output.slips)", "measure.baseli
 LENGTH = AMOUNT | {"measure.metric.value": "mean(len(output.text))"}
 SAID = {"measure.metric.higher_is_better": "false"}
 F1 = {"measure.columns.correct": "output.a / output.b", "measure.metric.value": "mean(correct)"}
+NO_COVERAGE = {"measure.coverage": None, WHERE: "not control"}
+UNMARKED = NO_COVERAGE | {WHERE: None, "data.control": None}
+FLOOR = {BUDGET: None, "measure.guardrail.at_least": "80%"}
 FEW = {"cases.csv": cases(50)}
 
 
@@ -61,6 +65,20 @@ TRIALS = [
     fails("guardrail-not-on-controls", "no filter", {"measure.guardrail.where": None}),
     passes("guardrail-not-on-controls", "other words", guardrail("acted", 'case.route == "none"')),
     passes("guardrail-not-on-controls", "some of them", guardrail("acted", "control and output.a")),
+    fails(OFF_CONTROLS, "the filter reversed", guardrail("acted", "not control")),
+    fails(OFF_CONTROLS, "a floor under silence", guardrail("not acted", None) | FLOOR),
+    fails(OFF_CONTROLS, "no marks", guardrail("acted", None) | UNMARKED, says="data.control"),
+    fails(OFF_CONTROLS, "one action", guardrail('output.route == "cards"', None) | NO_COVERAGE),
+    passes(OFF_CONTROLS, "recall", guardrail("correct", "not control") | FLOOR),
+    passes(OFF_CONTROLS, "recall of acting", guardrail("acted", None) | FLOOR | UNMARKED),
+    passes(OFF_CONTROLS, "a cap on misses", guardrail("not acted", "not control")),
+    passes(OFF_CONTROLS, "wrong answers", guardrail("acted and not correct", None)),
+    passes(OFF_CONTROLS, "cost", guardrail("mean(cost)", None) | {BUDGET: "0.01"}),
+    passes(OFF_CONTROLS, "slow calls", guardrail("seconds > 5", None)),
+    passes(OFF_CONTROLS, "length", guardrail("len(output.text) > 500", None) | UNMARKED),
+    passes(
+        OFF_CONTROLS, "unmarked controls", guardrail("acted", 'case.route == "none"') | UNMARKED
+    ),
     fails("constant-number", "a value in its own filter", guardrail("acted", "acted and control")),
     fails("constant-number", "a test of the case", guardrail("control", None), says="nothing of"),
     passes("constant-number", "recall's mirror", guardrail("control", "acted")),

@@ -87,7 +87,7 @@ def unmarked_synthetic(context: CheckContext) -> Iterator[Finding]:
         )
 
 
-@rule("control-share", Severity.WARNING)
+@rule("control-share", Severity.QUESTION)
 def control_share(context: CheckContext) -> Iterator[Finding]:
     """About a fifth of the set should be controls. Under a tenth, an app that acts on everything is
     hard to see. Over two fifths, much of the bill goes to cases that the metric does not count.
@@ -107,7 +107,7 @@ def control_share(context: CheckContext) -> Iterator[Finding]:
         )
 
 
-@rule("thin-slice", Severity.WARNING)
+@rule("thin-slice", Severity.QUESTION)
 def thin_slice(context: CheckContext) -> Iterator[Finding]:
     """With fewer than six cases, no change in a slice can be told from chance, yet one case moves
     its rate so far that it heads the list of worst slices.

@@ -107,7 +107,9 @@ def literal_in_no_case(context: CheckContext) -> Iterator[Finding]:
 def too_few_cases(context: CheckContext) -> Iterator[Finding]:
     """With too few cases, a change as large as `min_effect` will usually be reported as inside
     noise, after the run has been paid for. Cases that are resampled together, such as a family,
-    count for less than their number. The count needed is for winning four runs in five.
+    count for less than their number. For a rate, the count needed is for winning four runs in five.
+    For a mean or a ratio of sums it is only a floor: with fewer cases, one rare bad case that the
+    set missed could outweigh the change, even if the scores have no noise at all.
 
     Add cases or families, or raise `min_effect` to a change that this set can show.
     """

@@ -147,7 +147,7 @@ def few_labels(context: CheckContext) -> Iterator[Finding]:
             )
 
 
-@rule("labels-without-reasons", Severity.WARNING)
+@rule("labels-without-reasons", Severity.QUESTION)
 def labels_without_reasons(context: CheckContext) -> Iterator[Finding]:
     """When the judge and a person disagree, their two reasons show which is wrong and what the
     rubric lacks. A bare label shows neither.

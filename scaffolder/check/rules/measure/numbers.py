@@ -1,22 +1,27 @@
 """Rules on the metric, the coverage and the guardrail."""
 
+import ast
 from collections.abc import Iterator
 from contextlib import suppress
 
 from scaffolder.check.context import CheckContext
 from scaffolder.check.logic import outcomes, same_value, truths
 from scaffolder.check.plan_expressions import (
+    dependencies,
     formula,
     needs_a_run,
     row_filter,
     typing,
     wired,
+    with_its_columns,
 )
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.sample_size import may_count
 from scaffolder.errors import Finding, KeyPath
+from scaffolder.plan.expressions import Expression
 from scaffolder.plan.measure_section import GuardrailSpec, NumberSpec
 from scaffolder.plan.values import UnreadableError
+from scaffolder.row_functions import USAGE
 
 _METRIC, _GUARDRAIL = ("measure", "metric"), ("measure", "guardrail")
 
@@ -80,28 +85,65 @@ def guardrail_restates_metric(context: CheckContext) -> Iterator[Finding]:
 
 @rule("guardrail-not-on-controls", Severity.WARNING)
 def guardrail_not_on_controls(context: CheckContext) -> Iterator[Finding]:
-    """The commonest cheap win is to act on everything. Only cases where the app should not act can
-    show it, and among many others they are drowned out.
+    """The commonest cheap win is to act on everything. A guardrail that limits how often the app
+    acts shows that only on cases where the app should not act. Among other cases it is drowned
+    out, and it counts right answers against the app. A guardrail on something else, such as
+    recall, wrong answers, length or cost, needs no controls.
 
-    Filter the guardrail with `where: control`, and mark those cases with `data.control`. If it
-    guards something else, such as length or cost, say so under `ignore`.
+    Filter the guardrail with `where: control`, and mark those cases with `data.control`.
     """
     guardrail = context.plan.measure.guardrail
-    if not isinstance(guardrail, GuardrailSpec):
+    if not isinstance(guardrail, GuardrailSpec) or formula(guardrail).kind != "rate":
         return
     with suppress(UnreadableError):
         if any(guardrail_restates_metric(context)):
             return
-    if not all(case.control for case in may_count(context, guardrail)):
-        marked = any(case.control for case in context.cases.cases)
-        if not marked and "control" in row_filter(guardrail).names:
-            return
-        how = "" if marked else "mark such cases with `data.control`, and "
+    cases, counted = context.sound_cases.cases, may_count(context, guardrail)
+    if all(case.control for case in counted):
+        return
+    if is_marked := any(case.control for case in cases):
+        is_misplaced = _limits_acting(context, guardrail) or _dilutes_controls(context, guardrail)
+    else:
+        # A filter may pick out the controls although nothing marks them.
+        is_misplaced = guardrail.where is None and _limits_acting(context, guardrail)
+    if is_misplaced:
+        how = "" if is_marked else "mark such cases with `data.control`, and "
         yield Finding(
             "the guardrail is not measured on controls, the cases where the app should not act",
             at=(*_GUARDRAIL, "where"),
             help=f"{how}give it `where: control`",
         )
+
+
+def _limits_acting(context: CheckContext, guardrail: NumberSpec) -> bool:
+    """Tell whether it caps the test for acting: coverage's, or one like `output != "none"`."""
+    value, coverage = formula(guardrail).expression, context.plan.measure.coverage
+    acting = [test for test in with_its_columns(context, value) if _differs_from_text(test)]
+    if coverage and formula(coverage).kind == "rate":
+        acting.append(formula(coverage).expression)
+    # A floor under `not acted` is a cap on `acted`.
+    is_cap = not wired(guardrail).rises
+    return any(
+        all((a == b) is is_cap for a, b in outcomes(context, value, test)) for test in acting
+    )
+
+
+def _differs_from_text(test: Expression) -> bool:
+    match test.tree:
+        case ast.Compare(ops=[ast.NotEq()], comparators=[ast.Constant(value=str())]):
+            return test.names == ("output",)
+    return False
+
+
+def _dilutes_controls(context: CheckContext, guardrail: NumberSpec) -> bool:
+    """Tell whether it caps a kind of answer, and no other deciding number counts controls."""
+    measure, reads = context.plan.measure, dependencies(context, formula(guardrail).expression)
+    # A test that reads the case can tell right from wrong anywhere, and usage is no answer.
+    if wired(guardrail).rises or not {"case", "control", *USAGE}.isdisjoint(reads):
+        return False
+    deciding = [n for n in measure.numbers().values() if n is measure.metric or wired(n).is_gate]
+    watching = [n for n in deciding if any(case.control for case in may_count(context, n))]
+    return watching == [guardrail]
 
 
 @rule("constant-number", Severity.WARNING)
