@@ -1,9 +1,13 @@
-from check.harness import cases, fails, passes
+from check.harness import JUDGED, cases, fails, passes
 
 ACTED, CORRECT = "measure.columns.acted", "measure.columns.correct"
 VALUE, WHERE = "measure.metric.value", "measure.metric.where"
 COUNTS = {"cases.csv": cases(n=lambda n: n % 12, vip=lambda n: ("yes", "no")[n % 2])}
 YEARS = {"cases.csv": cases(year=lambda n: 2000 + n % 25)}
+GRADED = {"measure.columns.grade": "{function: 'scorers:grade', type: mapping}"}
+GRADER = {"scorers.py": "def grade(case, output):\n    return {'passed': True, 'n': 1}\n"}
+SCANS = {"cases.csv": cases(scan=lambda n: "@a.png"), "a.png": "pixels"}
+SCANNED = JUDGED | {"data.types.scan": "path"}
 
 
 def also(value):
@@ -20,6 +24,29 @@ TRIALS = [
     fails("invalid-expression", "a list from a loop", {ACTED: '"[r for r in output.routes]"'}),
     fails("invalid-expression", "over zero", also("sum(tokens) / 0"), says="divides by zero"),
     passes("invalid-expression", "a loop", {ACTED: "any(r != 'none' for r in output.routes)"}),
+    fails("invalid-expression", "a p95 in a sum", also("p95(tokens) + 1"), at="p95"),
+    fails(
+        "invalid-expression",
+        "a bad pattern",
+        {ACTED: 'matches(output.route, "(")'},
+        says="unclosed",
+    ),
+    fails("unsafe-expression", "& for and", {WHERE: "acted & control"}, says="`and`"),
+    fails("quantile-of-boolean", "a median", also("median(correct)"), says="value: correct"),
+    passes("quantile-of-boolean", "an amount", also("p95(seconds)")),
+    fails("rate-over-non-boolean", "always", also("always(tokens)"), says="always(tokens > 0)"),
+    fails("text-as-number", "a median", also("median(case.n)"), files=COUNTS),
+    fails("mapping-misused", "as a rate", GRADED | also("grade"), files=GRADER),
+    fails("mapping-misused", "as a test", GRADED | {CORRECT: "acted and grade"}, files=GRADER),
+    fails("mapping-misused", "a boolean's field", also("correct.passed"), says="type: mapping"),
+    passes("mapping-misused", "fields", GRADED | also("sum(grade.n) / sum(acted)"), files=GRADER),
+    fails(
+        "judge-sees-file",
+        "a scan",
+        SCANNED | {"measure.columns.polite.sees": "[scan]"},
+        files=SCANS,
+    ),
+    passes("judge-sees-file", "text", SCANNED, files=SCANS),
     fails("unsafe-expression", "an import", {ACTED: '__import__("os")'}, at="__import__"),
     fails("unsafe-expression", "a dunder", {WHERE: "output.__class__"}, at="__class__"),
     passes("unsafe-expression", "text methods", {ACTED: 'output.route.strip().lower() != "x"'}),

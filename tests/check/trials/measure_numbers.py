@@ -151,6 +151,21 @@ TRIALS = [
     passes("too-few-cases", "50 families", {"measure.resample": "customer"}, files=families(50)),
     passes("too-few-cases", "a large effect", {"measure.min_effect": "30pp"}, files=FEW),
     fails("too-few-controls", "10 at 5%", files=FEW, says="it takes 20"),
+    fails(
+        "too-few-controls",
+        "a p95",
+        {BUDGET: "2", "measure.guardrail.value": "p95(seconds)"},
+        files=FEW,
+        says="it takes 20",
+    ),
+    passes(
+        "guardrail-restates-metric",
+        "every repeat",
+        {
+            "measure.repeats": "3",
+            "measure.guardrail": "{name: steady, value: always(correct), where: acted and not control, at_least: 50%}",
+        },
+    ),
     passes("too-few-controls", "20 at 5%", files={"cases.csv": cases(100)}),
     fails("too-few-controls", "a budget of none", {BUDGET: "0%"}, files=FEW, says="it takes 50"),
     passes("too-few-controls", "50 at 0.1%", {BUDGET: "0.1%"}, files={"cases.csv": cases(250)}),

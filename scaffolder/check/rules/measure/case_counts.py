@@ -30,7 +30,6 @@ from scaffolder.check.sample_size import (
     scored_splits,
 )
 from scaffolder.errors import Finding, KeyPath, suggest
-from scaffolder.experiment import cases_needed
 from scaffolder.phrases import counted, listed
 from scaffolder.plan.expressions import Expression, case_field
 from scaffolder.plan.formulas import is_plain_ratio
@@ -109,7 +108,8 @@ def too_few_cases(context: CheckContext) -> Iterator[Finding]:
     noise, after the run has been paid for. Cases that are resampled together, such as a family,
     count for less than their number. For a rate, the count needed is for winning four runs in five.
     For a mean or a ratio of sums it is only a floor: with fewer cases, one rare bad case that the
-    set missed could outweigh the change, even if the scores have no noise at all.
+    set missed could outweigh the change, even if the scores have no noise at all. A median or a
+    p95 has no interval with fewer.
 
     Add cases or families, or raise `min_effect` to a change that this set can show.
     """
@@ -140,20 +140,23 @@ def too_few_cases(context: CheckContext) -> Iterator[Finding]:
 @rule("too-few-controls", Severity.WARNING)
 def too_few_controls(context: CheckContext) -> Iterator[Finding]:
     """A gate on a rate needs enough cases for one failure to fit its budget: 10 for 10%, 20 for
-    5%, and never more than 50. With fewer, it would hold by luck, so nothing ships.
+    5%, and never more than 50. A gate on a p95 needs 20. With fewer, it would hold by luck, so
+    nothing ships.
 
     Add cases that the gate counts to each split that is scored, or widen its budget.
     """
     for at, number in context.plan.measure.numbers().items():
         with suppress(UnreadableError):
-            if wired(number).is_gate and scale(context, number) == "rate":
+            is_counted = formula(number).kind == "quantile" or scale(context, number) == "rate"
+            if wired(number).is_gate and is_counted:
                 yield from _short_of_cases(context, at, number)
 
 
 def _short_of_cases(context: CheckContext, at: KeyPath, number: NumberSpec) -> Iterator[Finding]:
     keys = [key for key in ("at_most", "at_least") if getattr(number, key) is not None]
-    limits = {key: sound_threshold(context, *at, key) for key in keys}
-    needed = cases_needed(limits.get("at_most"), limits.get("at_least"))
+    for key in keys:
+        sound_threshold(context, *at, key)  # Raises if another rule rejects it.
+    needed = wired(number).cases_needed
     cases = _in_the_rate(context, number)
     counts = {split: len(scored(context, cases, split)) for split in scored_splits(context)}
     short = [

@@ -9,13 +9,20 @@ from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import PlanExpression, all_expressions, field_values, typing
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding
+from scaffolder.experiment import FILE_TYPES
 from scaffolder.plan.expressions import case_field
 from scaffolder.plan.formulas import parse_value
 from scaffolder.plan.inference import TYPES, Inferred, Typing, loop_names
 from scaffolder.plan.operators import _flag
 
 _NUMERIC = (bool, int, float)
-_SAID: dict[Inferred, str] = {bool: "a boolean", int: "a number", float: "a number", str: "text"}
+_SAID: dict[Inferred, str] = {
+    bool: "a boolean",
+    int: "a number",
+    float: "a number",
+    str: "text",
+    dict: "a mapping",
+}
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*")
 
 Misuse = tuple[ast.expr, Inferred]
@@ -31,8 +38,10 @@ def rate_over_non_boolean(context: CheckContext) -> Iterator[Finding]:
     """
     for entry, kind in _typed(context, "value"):
         text = entry.expression.text
-        if _kind(entry) == "rate" and kind not in (bool, None):
+        if _kind(entry) == "rate" and kind not in (bool, dict, None):
             fix = f"write `mean({text})`, a ratio of sums, or a test such as `{text} > 0`"
+            if parse_value(entry.text).always:
+                fix = f"give `always` a test, such as `always({text} > 0)`"
             yield Finding(
                 f"`{text}` is {_SAID[kind]}, and a rate needs a boolean",
                 at=entry.at,
@@ -48,7 +57,7 @@ def condition_not_boolean(context: CheckContext) -> Iterator[Finding]:
     Compare the value with something, or declare the field as `bool` under `data.types`.
     """
     for entry, kind in _typed(context, "where", "flag"):
-        if kind not in (bool, None):
+        if kind not in (bool, dict, None):
             text = entry.expression.text
             fix = f"write a test, such as `{text} > 0`"
             yield Finding(
@@ -77,6 +86,74 @@ def wrong_column_type(context: CheckContext) -> Iterator[Finding]:
             )
 
 
+@rule("quantile-of-boolean", Severity.ERROR)
+def quantile_of_boolean(context: CheckContext) -> Iterator[Finding]:
+    """The median or the p95 of passes and fails is 0 or 1, so it hides nearly every change.
+
+    Use the test itself as the `value`, which gives a rate, or take the quantile of an amount.
+    """
+    for entry, kind in _typed(context, "value"):
+        if _kind(entry) == "quantile" and kind is bool:
+            text = entry.expression.text
+            help = f"write `value: {text}` for a rate, or `always({text})`"
+            yield Finding(f"`{text}` is a boolean, and a quantile needs an amount", entry.at, help)
+
+
+@rule("mapping-misused", Severity.ERROR)
+def mapping_misused(context: CheckContext) -> Iterator[Finding]:
+    """A column of `type: mapping` holds several results, and no other column has fields. Taken
+    whole as a test, a mapping would be true even if every result in it were false.
+
+    Read one field, as in `grade.passed`, and give the column that has it `type: mapping`.
+    """
+    for entry in all_expressions(context):
+        tree = entry.expression.tree
+        types = typing(context).hiding(loop_names(tree))
+        for node in ast.walk(tree):
+            for used in _used_as_values(node, is_whole=node is tree and entry.role != "column"):
+                if isinstance(used, ast.Name) and types.of(used) is dict:
+                    said = f"`{used.id}` is a mapping, not one value"
+                    help = f"read one of its fields, as in `{used.id}.passed`"
+                    yield Finding(said, entry.at, help, word=used.id)
+        for name in entry.expression.columns:
+            if (kind := types.columns.get(name)) in (None, dict):
+                continue
+            for field in entry.expression.fields(name)[:1]:
+                said = f"`{name}` is {_SAID[kind]}, so it has no field `{field}`"
+                help = "if its function returns several results, give it `type: mapping`"
+                yield Finding(said, entry.at, help, word=name)
+
+
+def _used_as_values(node: ast.AST, *, is_whole: bool) -> list[ast.AST]:
+    """List the operands that must each be one boolean or number."""
+    match node:
+        case ast.BoolOp(values=operands):
+            return [*operands]
+        case ast.BinOp(left=left, right=right):
+            return [left, right]
+        case ast.UnaryOp(operand=operand) | ast.IfExp(test=operand):
+            return [operand]
+        case ast.Compare(left=left, ops=[ast.Eq() | ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
+            return [left] if isinstance(node.comparators[0], ast.Constant) else []
+    return [node] if is_whole else []
+
+
+@rule("judge-sees-file", Severity.ERROR)
+def judge_sees_file(context: CheckContext) -> Iterator[Finding]:
+    """A judge is shown text. For an image or a PDF it would see only the file's name, and would
+    grade the answer without the thing that it is about.
+
+    Add a field with the right answer or a transcript, and name that in `sees`.
+    """
+    files = [name for name, kind in context.plan.data.types.items() if kind in FILE_TYPES]
+    for name, column in context.plan.measure.judged().items():
+        for n, seen in enumerate(column.readable("sees", [])):
+            if file := next((each for each in files if f"{each}.".startswith(f"{seen}.")), None):
+                help = "show it a field with the right answer or a transcript instead"
+                at = ("measure", "columns", name, "sees", n)
+                yield Finding(f"`{file}` is a file, which the judge cannot see", at, help)
+
+
 @rule("text-as-number", Severity.ERROR)
 def text_as_number(context: CheckContext) -> Iterator[Finding]:
     """A cell is text until the plan says otherwise. The text `3` never equals the number 3, `10`
@@ -91,7 +168,7 @@ def text_as_number(context: CheckContext) -> Iterator[Finding]:
         tree = entry.expression.tree
         types = typing(context).hiding(loop_names(tree))
         misuses = [each for node in ast.walk(tree) for each in _misuses(context, types, node)]
-        if entry.role == "value" and _kind(entry) == "mean" and types.of(tree) is str:
+        if entry.role == "value" and _kind(entry) in ("mean", "quantile") and types.of(tree) is str:
             misuses.append((tree, float))
         for node, used_as in misuses:
             text = ast.unparse(node)

@@ -182,6 +182,10 @@ def _relation(context: CheckContext, metric: NumberSpec, guardrail: NumberSpec) 
     if not (same_rows and any(counts for counts, _ in selected)):
         return None
     one, other = formula(metric), formula(guardrail)
+    if one.share != other.share or (
+        one.always != other.always and context.plan.measure.repeats > 1
+    ):
+        return None
     if not all(
         each.kind == "rate" or typing(context).of(each.expression.tree) is bool
         for each in (one, other)
