@@ -21,7 +21,7 @@ from scaffolder.git.app_paths import (
 from scaffolder.git.baseline import Baseline, find_baseline
 from scaffolder.git.ignored import IgnoredFiles, find_ignored_files
 from scaffolder.git.listing import Checkout, FileListing, list_commit
-from scaffolder.git.repository import Repository
+from scaffolder.git.repository import Ref, Repository
 from scaffolder.git.tree import SUBMODULE, Tree, edited, replaced
 
 
@@ -72,6 +72,20 @@ class AppSource:
             case [Arm(ref=str(ref)), candidate, *_]:
                 return find_baseline(self.repository, ref, candidate.ref)
         return None
+
+    def committed(self, tree: Tree) -> Tree:
+        """Return the files of the commit that `tree` started from, if this clone has them all."""
+        try:
+            if tree.dirty:
+                return self._by_commit.get(tree.commit) or self._committed_tree(tree.commit)
+        except MissingSubmoduleError:
+            pass
+        return tree
+
+    @cached_property
+    def refs(self) -> tuple[dict[str, Ref], str | None]:
+        """The repository's refs and its current branch, read once so that all arms see the same."""
+        return self.repository.refs(), self.repository.current_branch()
 
     def import_roots(self, tree: Tree) -> list[str]:
         """List the folders that Python searches, in order. The repository's root is `.`."""

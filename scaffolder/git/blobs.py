@@ -58,7 +58,7 @@ class ObjectStore:
 
     def __init__(self, git: Git, folder: Path) -> None:
         self._git = git
-        self._folder = folder
+        self.folder = folder
         self._process: Any = None
         self._lock = threading.Lock()
 
@@ -91,7 +91,7 @@ class ObjectStore:
 
     @cached_property
     def _large_files(self) -> Path:
-        return self._folder / (self._git.attempt("config", "lfs.storage").text or "lfs") / "objects"
+        return self.folder / (self._git.attempt("config", "lfs.storage").text or "lfs") / "objects"
 
     def _large_file(self, digest: str, path: str) -> bytes:
         stored = self._large_files / digest[:2] / digest[2:4] / digest

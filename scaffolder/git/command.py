@@ -15,18 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.worker.paths import REPOSITORY_VARIABLES
 
-# Git sets these for the hooks that it runs, and they would outrank the folder that we name.
-_INHERITED = (
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_NAMESPACE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_WORK_TREE",
-)
 _READ_ONLY = {"GIT_NO_LAZY_FETCH": "1", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_OPTIONAL_LOCKS": "0"}
 _NO_SIDE_EFFECTS = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "protocol.allow=never")
 
@@ -124,7 +114,7 @@ def _gitpython() -> Any:
     class Commands(git.Git):
         def execute(self, command: Any, *arguments: Any, **options: Any) -> Any:
             # GitPython can add variables to a command's environment, but not take any away.
-            inherited = (os.environ.keys() & _INHERITED) - self.environment().keys()
+            inherited = (os.environ.keys() & REPOSITORY_VARIABLES) - self.environment().keys()
             prefix = ["env", *(f"-u{name}" for name in inherited)] if inherited else []
             return super().execute([*prefix, *command], *arguments, **options)
 

@@ -3,6 +3,9 @@
 A folder is rebuilt around links to its files, so that a file which the app adds to it stays in
 the snapshot. The worker swaps a link for a copy when the app writes to it. It cannot see what a
 database's own library writes, so databases are copied beforehand.
+
+Node follows a link to its real path before it resolves that file's imports. So scripts are copied,
+and in a workspace `node_modules` is cloned file by file: see `snapshots.py`.
 """
 
 import os
@@ -15,7 +18,7 @@ from pathlib import Path
 
 from scaffolder.experiment import MANIFEST
 from scaffolder.git.app_paths import Scope
-from scaffolder.git.tree import destination
+from scaffolder.git.tree import destination, parents
 
 MOST_LINKS = 10_000
 """For one ignored folder. The parts of it that do not fit are linked whole."""
@@ -35,7 +38,15 @@ _UNWANTED = re.compile(
 # The app would append to the user's own.
 _LOG = re.compile(r"(?:^|/)logs?/|\.log(?:\.[\d_-]+)?\Z|(?:^|/)nohup\.out\Z")
 _BUILT = re.compile(r"(?:^|/)(?:_?build|dist)/")
-_LINKED_WHOLE = "node_modules"
+_BUILD_OUTPUT = re.compile(
+    r"""(?:^|/)(?:
+        _?build | dist | out | target | lib | esm | cjs | obj | _*generated_*
+        | \.(?:build|cache|next|nuxt|nx|output|parcel-cache|svelte-kit|turbo|wireit)
+    )/ | \.tsbuildinfo\Z""",
+    re.VERBOSE,
+)
+_NODE_MODULES = "node_modules"
+_SCRIPTS = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
 _DATABASE = re.compile(r"(.*\.(?:db3?|sqlite3?|duckdb|ddb|mdb))(?:[-.]wal|-journal)?")
 
 
@@ -48,6 +59,10 @@ class IgnoredFiles:
     """Each leads to an absolute path, or to a path from the snapshot's root."""
     copied: set[str] = field(default_factory=set)
     """The links that a snapshot holds a copy for."""
+    cloned: set[str] = field(default_factory=set)
+    """The links to folders that a snapshot holds real files for."""
+    outermost: list[str] = field(default_factory=list)
+    """The ignored paths that all the others are in."""
 
 
 def find_ignored_files(
@@ -65,8 +80,9 @@ def find_ignored_files(
         )
 
     for start in ignored:
-        if not scope.overlaps(posixpath.dirname(start)):
+        if not (scope.overlaps(posixpath.dirname(start)) and is_wanted(start)):
             continue
+        extras.outermost.append(start)
         waiting, room = deque([start]), MOST_LINKS
         while waiting:
             if is_wanted(path := waiting.popleft()):
@@ -74,7 +90,69 @@ def find_ignored_files(
                 waiting.extend(inside)
                 room -= len(inside)
     extras.copied.update(_databases(extras.links))
+    live = _live_paths(root, extras)
+    extras.copied.update(p for p in live if p.endswith(_SCRIPTS) and os.path.isfile(root / p))
+    # One package may import another from any `node_modules` above it, so it is all or none.
+    packages = [p for p in live if posixpath.basename(p) == _NODE_MODULES and (root / p).is_dir()]
+    if any(_links_into_checkout(root, path, path) for path in packages):
+        extras.cloned.update(packages)
     return extras
+
+
+def for_a_build(extras: IgnoredFiles, root: Path, prompts: Iterable[str]) -> IgnoredFiles:
+    """Leave out what an earlier build wrote, and turn every link to the checkout into a copy."""
+    prompt_names = {posixpath.basename(prompt) for prompt in prompts}
+    live = set(_live_paths(root, extras))
+    folders = {path for path in extras.links if os.path.isdir(root / path)} | extras.folders
+
+    def is_input(path: str) -> bool:
+        start = next(at for at in parents(f"{path}/") if at in outermost)
+        # Only the ignored part of a path counts: `lib/` may well be a folder of sources.
+        ignored = path[len(posixpath.dirname(start)) :] + "/" * (path in folders)
+        return not (_BUILD_OUTPUT.search(ignored) or posixpath.basename(path) in prompt_names)
+
+    outermost = set(extras.outermost)
+    links = {path: target for path, target in extras.links.items() if is_input(path)}
+    return IgnoredFiles(
+        folders=set(filter(is_input, extras.folders)),
+        links=links,
+        copied=(live & links.keys()) - folders,
+        cloned=live & links.keys() & folders,
+        outermost=extras.outermost,
+    )
+
+
+def _live_paths(root: Path, extras: IgnoredFiles) -> list[str]:
+    """List the links that stand for a file or folder of the checkout, not for a symlink there."""
+    return [path for path, target in extras.links.items() if target == f"{root}/{path}"]
+
+
+def _links_into_checkout(root: Path, top: str, folder: str) -> bool:
+    """Look for a link from `top` to the rest of the checkout, where package managers put them."""
+    try:
+        entries = list(os.scandir(f"{root}/{folder}"))
+    except OSError:
+        return False
+    for entry in entries:
+        path = f"{folder}/{entry.name}"
+        if entry.is_symlink():
+            target = link_destination(root, path)
+            if not (posixpath.isabs(target) or target.startswith(f"{top}/")):
+                return True
+        elif entry.is_dir():
+            # Scopes, `.bin` and pnpm's store hold packages. A package holds only its own.
+            inner = path if entry.name.startswith(("@", ".", _NODE_MODULES)) else None
+            if _links_into_checkout(root, top, inner or f"{path}/{_NODE_MODULES}"):
+                return True
+    return False
+
+
+def link_destination(root: Path, link: str) -> str:
+    """Read where a symlink of the checkout leads: from the root, or absolute if elsewhere."""
+    target = os.readlink(f"{root}/{link}")
+    place = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
+    # pnpm makes thousands of plain relative links, which need no look at the disk.
+    return destination(root, link, target) if place.startswith(("/", "..")) else place
 
 
 def _databases(links: dict[str, str]) -> Iterator[str]:
@@ -104,11 +182,11 @@ def _add(extras: IgnoredFiles, root: Path, path: str, scope: Scope, room: int) -
     if not is_folder and _LOG.search(path) and not path.endswith(".py"):
         return []
     if os.path.islink(live):
-        extras.links[path] = destination(root, path, os.readlink(live))
+        extras.links[path] = link_destination(root, path)
         return []
-    if is_folder and posixpath.basename(path) != _LINKED_WHOLE and os.access(live, os.R_OK):
+    if is_folder and posixpath.basename(path) != _NODE_MODULES and os.access(live, os.R_OK):
         names = sorted(os.listdir(live))
-        if len(names) <= room:
+        if len(names) <= room or _links_into_checkout(root, path, path):
             extras.folders.add(path)
             return [f"{path}/{name}" for name in names]
     extras.links[path] = live

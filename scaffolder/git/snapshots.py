@@ -12,37 +12,48 @@ import stat
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.git.app_source import AppSource
-from scaffolder.git.ignored import IgnoredFiles
+from scaffolder.git.git_folder import write_git_folder
+from scaffolder.git.ignored import IgnoredFiles, for_a_build, link_destination
 from scaffolder.git.slots import hold_slot, remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, File, Tree, parents
 
 _FOLDER_MODE = 0o755
-_ALIKE = ("mode", "size", "mtime_ns")
+_TOOL_CACHES = (".cache", ".tmp", ".vite")
+"""Folders in `node_modules` where tools keep what they compiled from the checkout's sources."""
 _EARLIEST, _SPAN = 500_000_000 * 10**6, 10**15  # In microseconds: the years 1985 to 2017.
+_BACKDATED_SPAN = 10**14  # The three years before those.
 
 _MARKER = ".scaffold-seal"
 """Written when a snapshot is complete. Its time counts; its text only helps to pick a slot."""
 
 
 @contextmanager
-def snapshot(source: AppSource, tree: Tree) -> Iterator[Path]:
-    """A folder with the tree's bytes and modes, which is the caller's alone until the block ends.
+def snapshot(source: AppSource, tree: Tree, *, for_build: bool = False) -> Iterator[Path]:
+    """Check a tree out into a folder that is the caller's alone until the block ends.
 
-    It has the checkout's name. Symlinks that lead into the checkout lead into the snapshot instead.
+    The folder has the checkout's name, and is a git work tree at the tree's commit. Symlinks that
+    lead into the checkout lead into the snapshot instead.
+
+    Pass `for_build` if a build will run there. Ignored files are then copies and never links, and
+    the output of earlier builds, such as `dist/`, is left out.
     """
+    extras = for_a_build(source.extras, tree.root, source.app.files) if for_build else source.extras
     ids = [tree.commit, tree.fingerprint]
-    family = "\0".join([str(tree.root), *source.app.paths])
+    family = "\0".join([str(tree.root), *source.app.paths, *["\0build"] * for_build])
     with ExitStack() as held:
         try:
             slot = held.enter_context(hold_slot(family, lambda slot: _closeness(slot, ids)))
             folder, marker = slot / (tree.root.name or "app"), slot / _MARKER
             for stray in set(slot.iterdir()) - {folder, marker}:
                 remove(stray)
-            mirror(folder, tree, source.extras, marker.stat().st_mtime_ns if marker.exists() else 0)
+            untouched_before = marker.stat().st_mtime_ns if marker.exists() else 0
+            _mirror(folder, tree, extras, _Copier(tree.root, untouched_before, for_build))
+            write_git_folder(folder, source, tree, untouched_before)
             _mark_complete(marker, ids)
         except OSError as error:
             raise ScaffoldError(
@@ -74,17 +85,14 @@ def _mark_complete(marker: Path, ids: list[str]) -> None:
         time.sleep(0.001)
 
 
-def mirror(folder: Path, tree: Tree, extras: IgnoredFiles, untouched_before: int) -> None:
-    """Make `folder` hold the tree and the ignored files, rewriting only what is wrong.
-
-    `untouched_before` is when, in nanoseconds, the folder was last handed to an app.
-    """
+def _mirror(folder: Path, tree: Tree, extras: IgnoredFiles, copier: "_Copier") -> None:
+    """Make `folder` hold the tree and the ignored files, rewriting only what is wrong."""
     missing = _Missing(tree, extras)
     if folder.is_symlink() or folder.is_file():
         folder.unlink()
     folder.mkdir(exist_ok=True)
     folder.chmod(_FOLDER_MODE)
-    missing.sweep(str(folder), "", untouched_before)
+    missing.sweep(str(folder), "", copier)
     for path in sorted(missing.folders):
         os.mkdir(f"{folder}/{path}")
         os.chmod(f"{folder}/{path}", _FOLDER_MODE)
@@ -93,8 +101,9 @@ def mirror(folder: Path, tree: Tree, extras: IgnoredFiles, untouched_before: int
     for path, target in missing.links.items():
         os.symlink(target, f"{folder}/{path}")
     for path, original in missing.copies.items():
-        with suppress(FileNotFoundError):  # A journal comes and goes.
-            shutil.copy2(original, f"{folder}/{path}")
+        copier.copy(original, f"{folder}/{path}")
+    for path in missing.clones:
+        copier.clone(path, f"{folder}/{path}")
 
 
 class _Missing:
@@ -117,25 +126,29 @@ class _Missing:
         self.copies = {
             path: links.pop(path) for path in extras.copied & (links.keys() - tree.files.keys())
         }
+        self.clones = extras.cloned & (links.keys() - tree.files.keys())
+        links = {path: target for path, target in links.items() if path not in self.clones}
         self.links = {path: _as_seen_from(path, target) for path, target in links.items()}
 
-    def sweep(self, folder: str, prefix: str, untouched_before: int) -> None:
+    def sweep(self, folder: str, prefix: str, copier: "_Copier") -> None:
         """Delete whatever is not right as it stands."""
         with os.scandir(folder) as found:
             entries = list(found)
         intact, bytecode = set(), None
         for entry in entries:
             path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
-            if _holds(status, self.files.get(path)) and status.st_ctime_ns < untouched_before:
+            if path == ".git" or (path in self.clones and stat.S_ISDIR(status.st_mode)):
+                continue  # These are brought up to date afterwards.
+            if _holds(status, self.files.get(path)) and copier.is_untouched(status):
                 del self.files[path]
                 intact.add(entry.name)
-            elif path in self.copies and _is_copy(status, self.copies[path], untouched_before):
+            elif path in self.copies and copier.is_copy(status, self.copies[path]):
                 del self.copies[path]
             elif stat.S_ISDIR(status.st_mode) and path in self.folders:
                 self.folders.remove(path)
                 if stat.S_IMODE(status.st_mode) != _FOLDER_MODE:
                     os.chmod(entry.path, _FOLDER_MODE)
-                self.sweep(entry.path, f"{path}/", untouched_before)
+                self.sweep(entry.path, f"{path}/", copier)
             elif stat.S_ISDIR(status.st_mode) and entry.name == "__pycache__":
                 bytecode = entry.path
             elif stat.S_ISLNK(status.st_mode) and self.links.get(path) == os.readlink(entry.path):
@@ -144,6 +157,98 @@ class _Missing:
                 remove(entry.path)
         if bytecode:
             _sweep_bytecode(bytecode, intact)
+
+
+@dataclass(frozen=True)
+class _Copier:
+    """Brings ignored files of the checkout into a snapshot as real files."""
+
+    root: Path
+    untouched_before: int
+    """When, in nanoseconds, the snapshot was last handed to an app."""
+    for_build: bool
+
+    def is_untouched(self, status: os.stat_result) -> bool:
+        return status.st_ctime_ns < self.untouched_before
+
+    def is_copy(self, status: os.stat_result, original: str) -> bool:
+        """Tell whether a copy is newer than its original's last change, and untouched since."""
+        try:
+            source = os.stat(original)
+        except OSError:
+            return False
+        return (
+            (status.st_mode, status.st_size) == (source.st_mode, source.st_size)
+            and status.st_mtime_ns == self._time_of_copy(source)
+            and source.st_ctime_ns < status.st_ctime_ns < self.untouched_before
+        )
+
+    def copy(self, original: str, place: str) -> None:
+        try:
+            source = os.stat(original)
+        except FileNotFoundError:  # A database's journal comes and goes.
+            return
+        if stat.S_ISREG(source.st_mode) and os.access(original, os.R_OK):
+            shutil.copyfile(original, place)
+            os.chmod(place, stat.S_IMODE(source.st_mode))
+            os.utime(place, ns=(source.st_atime_ns, self._time_of_copy(source)))
+
+    def clone(self, path: str, place: str) -> None:
+        """Make `place` match the checkout's folder `path`, with its links turned inwards."""
+        try:
+            os.mkdir(place)
+            present = {}
+        except FileExistsError:
+            os.chmod(place, _FOLDER_MODE)
+            present = _entries(place)
+        for name, original in _entries(f"{self.root}/{path}").items():
+            if name in _TOOL_CACHES and path.endswith("node_modules"):
+                continue
+            inner, own = f"{path}/{name}", present.pop(name, None)
+            if own and not self._is_clone(own, original, inner):
+                remove(own.path)
+                own = None
+            if original.is_dir(follow_symlinks=False):
+                self.clone(inner, f"{place}/{name}")
+            elif own is None and original.is_symlink():
+                os.symlink(self._link_text(inner), f"{place}/{name}")
+            elif own is None:
+                self._clone_file(original.path, f"{place}/{name}")
+        for stray in present.values():
+            remove(stray.path)
+
+    def _is_clone(self, own: os.DirEntry[str], original: os.DirEntry[str], path: str) -> bool:
+        if original.is_symlink():
+            return own.is_symlink() and os.readlink(own.path) == self._link_text(path)
+        if original.is_dir():
+            return own.is_dir(follow_symlinks=False)
+        if not self.for_build and own.inode() == original.inode():
+            return True
+        return self.is_copy(own.stat(follow_symlinks=False), original.path)
+
+    def _clone_file(self, original: str, place: str) -> None:
+        """Use a hard link, which takes no room, unless a build could write through it."""
+        if not self.for_build:
+            with suppress(OSError):  # Not across file systems.
+                return os.link(original, place)
+        return self.copy(original, place)
+
+    def _link_text(self, link: str) -> str:
+        return _as_seen_from(link, link_destination(self.root, link))
+
+    def _time_of_copy(self, source: os.stat_result) -> int:
+        """For a build, pick a time before every source's, so that `make` takes nothing as built."""
+        if not self.for_build:
+            return source.st_mtime_ns
+        return (_EARLIEST - 1 - (source.st_mtime_ns + source.st_ino) % _BACKDATED_SPAN) * 1000
+
+
+def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return {entry.name: entry for entry in entries}
+    except PermissionError:
+        return {}
 
 
 def _sweep_bytecode(folder: str, intact: set[str]) -> None:
@@ -181,16 +286,6 @@ def _holds(status: os.stat_result, file: File | None) -> bool:
         and status.st_mode == stat.S_IFREG | _permissions(file)
         and status.st_mtime_ns == _stamp(file, status.st_size)
     )
-
-
-def _is_copy(status: os.stat_result, original: str, untouched_before: int) -> bool:
-    """Tell whether a copy is newer than its original's last change, and untouched since."""
-    try:
-        source = os.stat(original)
-    except OSError:
-        return False
-    same = all(getattr(status, f"st_{of}") == getattr(source, f"st_{of}") for of in _ALIKE)
-    return same and source.st_ctime_ns < status.st_ctime_ns < untouched_before
 
 
 def _write(path: str, file: File, data: bytes) -> None:

@@ -6,6 +6,18 @@ import os
 import sys
 from functools import lru_cache
 
+REPOSITORY_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+)
+"""Git sets these for its hooks. They would point git at the user's repository from any folder."""
+
 _SYSTEM = (
     *("/bin/", "/dev/", "/lib/", "/lib64/", "/nix/store/", "/proc/", "/sbin/", "/sys/", "/usr/"),
     *("/etc/localtime", "/etc/mime.types", "/etc/os-release", "/etc/pki/", "/etc/ssl/"),

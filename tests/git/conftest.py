@@ -55,13 +55,13 @@ def snapshot_of(source_of):
 def contents():
     """Every file under a folder: its bytes, or a symlink's target as text."""
 
-    def read(folder):
+    def read(folder, with_git=False):
         return {
             path.relative_to(folder).as_posix(): (
                 os.readlink(path) if path.is_symlink() else path.read_bytes()
             )
             for path in folder.rglob("*")
-            if path.is_symlink() or path.is_file()
+            if (path.is_symlink() or path.is_file()) and (with_git or ".git" not in path.parts)
         }
 
     return read

@@ -148,13 +148,13 @@ def test_nothing_of_the_users_is_written_and_no_hook_runs(root, tmp_path, snapsh
     git(root, "config", "core.fsmonitor", ".git/hooks/watch")
     git(root, "config", "core.splitIndex", "true")
     git(root, "config", "filter.upper.clean", "tr a-z A-Z")
-    before = contents(root)
+    before = contents(root, with_git=True)
 
     with snapshot_of(root, "main~1") as old, snapshot_of(root) as new:
         assert (old / "router/routes.md").read_text() == "old prompt\n"
         assert (new / "router/routes.md").read_text() == "edited"
 
-    assert contents(root) == before
+    assert contents(root, with_git=True) == before
     assert not (tmp_path / "hook-ran").exists()
     assert git(root, "status", "--porcelain") == status
     assert (tmp_path / "hook-ran").exists()

@@ -301,3 +301,94 @@ def test_libraries_ignored_files_and_the_eval_folder_are_not_the_app(tmp_path):
     write(checkout.evals, {"adapter.py": adapter})
     with checkout.session(python=python, adapter="adapter:call", env=dict(os.environ)) as worker:
         assert worker.outputs(1) == ["abc"]
+
+
+def with_child(tmp_path, call, how="first finder"):
+    """An app that gets its prompt from a child, with `shared` installed from the live checkout."""
+    app = f"""
+        import asyncio, multiprocessing, os, subprocess, sys
+        from subprocess import check_output
+        PYTHON, LIVE, OLD = sys.executable, "{tmp_path}/live", "old"
+        def load():
+            from shared import PROMPT
+            return PROMPT
+        def in_pool(method):
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                return pool.apply(load).encode()
+        def through_file(start):
+            start(f"{{PYTHON}} -m shared.show > out")
+            return open("out", "rb").read()
+        def spawn(line):
+            os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", line], {{}}), 0)
+        def run(x):
+            try:
+                return ({call}).decode().strip()
+            except BaseException as error:
+                return repr(error)
+    """
+    old = {"shared/__init__.py": OLD, "shared/show.py": "import shared; print(shared.PROMPT)"}
+    checkout = monorepo(tmp_path, app, old | {"p.md": "old"}, {"shared/__init__.py": NEW})
+    settings = install(checkout, how, "libs/a", "libs/a/src", "shared")
+    script = checkout.live / ".venv/bin/show"
+    script.write_text(f"#!{settings['python']}\nimport shared.show\n")
+    script.chmod(0o755)
+    write(checkout.snapshot, {"show.sh": f"cat {checkout.live}/libs/a/src/p.md"})
+    return checkout.session(**settings)
+
+
+@pytest.mark.parametrize(
+    ("call", "how"),
+    [
+        *(
+            ("check_output([PYTHON, '-m', 'shared.show'], env={})", how)
+            for how in INSTALLS
+            if how != "PYTHONPATH"
+        ),
+        ("check_output([PYTHON, '-m', 'shared.show'])", "first finder"),
+        ("check_output([LIVE + '/.venv/bin/show'], env={})", "pth"),
+        ("check_output('show', env={'PATH': LIVE + '/.venv/bin'}, shell=True)", "copy"),
+        ("check_output([PYTHON, '-m', 'shared.show'], env={'PYTHONPATH': LIVE})", "pth"),
+        ("os.environ.clear() or check_output([PYTHON, '-m', 'shared.show'])", "pth"),
+        ("os.environ.clear() or through_file(os.system)", "pth"),
+        ("through_file(spawn)", "pth"),
+        ("in_pool('spawn')", "first finder"),
+        ("in_pool('forkserver')", "first finder"),
+        ("check_output([PYTHON, '-I', '-c', f'import json; print({OLD!r})'])", "pth"),
+    ],
+)
+def test_a_child_process_runs_the_snapshots_code(tmp_path, call, how):
+    with with_child(tmp_path, call, how) as worker:
+        assert worker.outputs(1) == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("check_output([PYTHON, '-I', '-m', 'shared.show'])", "python -I"),
+        ("check_output(['env', '-i', LIVE + '/.venv/bin/show'])", "env -i"),
+        ("check_output(f'PYTHONPATH=x {PYTHON} -m shared.show', shell=True)", "PYTHONPATH="),
+        ("check_output(['cat', 'p.md'], cwd=LIVE + '/libs/a/src')", "live checkout"),
+        ("check_output(f'cd {LIVE}; cat libs/a/src/p.md', shell=True)", "live checkout"),
+        ("check_output(['sh', 'show.sh'])", "opened libs/a/src/p.md from the live"),
+        (
+            "check_output(PYTHON, input=b'open(%a)' % (LIVE + '/app.py'), env={})",
+            "a child process opened app.py from the live",
+        ),
+    ],
+)
+def test_a_child_process_that_would_leave_the_snapshot_stops_the_run(tmp_path, call, cause):
+    with with_child(tmp_path, call) as worker, pytest.raises(ScaffoldError, match=cause):
+        worker.ask(1)
+
+
+def test_a_child_still_loads_its_own_sitecustomize(tmp_path):
+    write(tmp_path, {"own/sitecustomize.py": "print('theirs')"})
+    call = f"check_output([PYTHON, '-c', ''], env=dict(PYTHONPATH='{tmp_path}/own'))"
+    with with_child(tmp_path, call) as worker:
+        assert worker.outputs(1) == ["theirs"]
+
+
+def test_the_variables_of_a_git_hook_do_not_reach_the_app(tmp_path):
+    checkout = with_prompt(tmp_path, "import os\ndef run(x): return os.getenv('GIT_DIR', 'unset')")
+    with checkout.session(env={"GIT_DIR": f"{checkout.live}/.git"}) as worker:
+        assert worker.outputs(1) == ["unset"]

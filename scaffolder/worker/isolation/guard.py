@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 from types import ModuleType
+from typing import Any
 
 from ..patching import find_behind
-from ..paths import below
+from ..paths import REPOSITORY_VARIABLES, absolute, below, source_of
+from .children import Children, prepare_folder, read_layout, report_fault
 from .other_versions import Layout
 
 
@@ -32,13 +35,25 @@ class Isolation:
         self._on_absent = on_absent
 
     def install(self) -> None:
+        """Guard the worker's own process, and prepare to guard its children."""
+        children = self.install_with(prepare_folder(self._layout, self._on_fault))
+        stated = os.environ.get("PYTHONPATH", "")
+        os.environ["PYTHONPATH"] = children.search_path(stated, first=self._layout.roots)
+        if "PATH" in os.environ:
+            folders = os.environ["PATH"].split(os.pathsep)
+            os.environ["PATH"] = os.pathsep.join(map(self._layout.redirect_folder, folders))
+        for name in REPOSITORY_VARIABLES:
+            os.environ.pop(name, None)
+
+    def install_with(self, children_folder: str) -> Children:
+        """Guard this process's imports, and the processes that it starts."""
         for module in list(sys.modules.values()):  # A .pth file may have imported the app.
             if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
                 self.check(file)
         sys.meta_path.insert(0, self)
-        inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        for_children = [*self._layout.roots, *map(self._layout.redirect_folder, inherited)]
-        os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(for_children))
+        children = Children(self._layout, children_folder, self.check, self._on_fault)
+        children.install()
+        return children
 
     def check(self, path: str) -> None:
         """Stop the run if an absolute path leads to another version of one of the app's files."""
@@ -97,3 +112,20 @@ class Isolation:
         if redirected != portions:
             spec.submodule_search_locations = list(dict.fromkeys(redirected))
         return spec
+
+
+def guard_child(folder: str, path: list[str]) -> None:
+    """Install the guard in a Python process that the app started. `path` is its search path."""
+    layout = read_layout(folder, path)
+    redirected = [layout.redirect_folder(entry) for entry in path]
+    # The roots come last: the child may be a tool that has nothing to do with the app.
+    sys.path[:] = dict.fromkeys([*redirected, *layout.roots])
+    isolation = Isolation(layout, partial(report_fault, folder), lambda _: None)
+    isolation.install_with(folder)
+    check = lru_cache(maxsize=10_000)(isolation.check)
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (file := absolute(arguments[0])):
+            check(source_of(file))
+
+    sys.addaudithook(audit)

@@ -139,6 +139,14 @@ class Layout:
         self.snapshot = snapshot
         self.live_root = live_root
         self._files = set(app_files)
+        self.settings = {
+            "snapshot": snapshot,
+            "import_roots": list(import_roots),
+            "live_root": live_root,
+            "eval_folder": eval_folder,
+            "app_files": list(self._files),
+        }
+        """What a child process needs to build the same layout."""
         self._folders = _folders_of(self._files)
         # An eval folder that holds the whole app must not excuse the whole app.
         self._eval_folder = eval_folder if below(live_root, eval_folder) is None else None
@@ -149,6 +157,11 @@ class Layout:
         """The search path, with the snapshot's folders in place of a checkout's."""
         names = [below(entry, snapshot) for entry in self.path]
         self._roots = list(dict.fromkeys([*(n for n in names if n is not None), *installs.roots]))
+        self._installed_roots = installs.roots + [
+            name
+            for entry in path
+            if (name := self._in_checkout(real(entry), self._folders)) is not None
+        ]
         self._libraries = [
             real(entry)
             for entry, name in zip(self.path, names)
@@ -162,6 +175,16 @@ class Layout:
 
     def in_snapshot(self, name: str) -> str:
         return os.path.join(self.snapshot, name).rstrip("/")
+
+    def installed_names(self) -> set[str]:
+        """List the app's top-level modules that Python could import from outside the snapshot."""
+        names = {
+            file.removeprefix(f"{root}/").partition("/")[0].removesuffix(".py")
+            for root in set(self._installed_roots)
+            for file in self._files
+            if file.endswith(".py") and (not root or file.startswith(f"{root}/"))
+        }
+        return set(filter(str.isidentifier, names))
 
     def is_tracked(self, name: str) -> bool:
         """Tell whether a name is one of the app's files, or lies behind a tracked link."""
