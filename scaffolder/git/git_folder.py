@@ -8,6 +8,7 @@ the author's name and address, so it holds no credential.
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from scaffolder.git.slots import remove
 from scaffolder.git.tree import Tree
 
 _RECORD = "scaffold-state"
-"""Written last: a hash of what the folder was made from, then the names in the folder."""
+"""Written last: hashes of the commit's state and of today's, then the names in the folder."""
+_COMMITTED_INDEX = "scaffold-index"
+_OFTEN_CHANGED = ("packed-refs", "info/exclude")
 
 # A file's time comes from its content, so time and size tell git all that it needs.
 _CONFIG = f"""\
@@ -51,26 +54,27 @@ def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_befo
     `untouched_before` is when, in nanoseconds, the folder was last handed to an app.
     """
     place, committed = folder / ".git", source.committed(tree)
-    changed = committed.changed(tree) if tree is not committed else []
+    changed = {path: path in tree.files for path in committed.changed(tree)} if tree.dirty else {}
     texts, objects = _text_files(source, tree.commit), source.repository.shared_folder / "objects"
-    changes = [(path, path in tree.files) for path in changed]
-    key = hashlib.sha256(ascii([texts, objects, committed.fingerprint, changes]).encode())
-    if _is_intact(place, key.hexdigest(), untouched_before):
+    recent = {name: texts.pop(name) for name in _OFTEN_CHANGED}
+    keys = [_hash(texts, objects, committed.fingerprint), _hash(recent, changed)]
+    recorded = _recorded_keys(place, untouched_before)
+    if recorded == keys:
         return
-    if os.path.lexists(place):
-        remove(place)
-    for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
-        (place / name).mkdir(parents=True)
-    for name, text in texts.items():
-        _write(place / name, text)
     git = Git(folder).using(GIT_DIR=".git", GIT_WORK_TREE=".")
-    _stage(git, committed, changed)
-    _hide_files_left_out(git, source.repository.git, tree.commit)
-    _note_changes(git, committed, tree, changed)
-    _copy_author(source.repository.git, git)
-    # Last, because git touches an object that it would write and finds among the alternates.
+    # The alternates come last: git touches an object that it would write and finds among them.
+    if recorded[:1] == keys[:1]:
+        (place / _RECORD).unlink()
+        (place / "objects/info/alternates").unlink()
+    else:
+        _create(git, texts, committed)
+        _hide_files_left_out(git, source.repository.git, tree.commit)
+        _copy_author(source.repository.git, git)
+    for name, text in recent.items():
+        _write(place / name, text)
+    _update_index(git, committed, changed)
     _write(place / "objects/info/alternates", _lines(_object_folders(objects, committed)))
-    _write(place / _RECORD, _lines([key.hexdigest(), *sorted([*os.listdir(place), _RECORD])]))
+    _write(place / _RECORD, _lines([*keys, *sorted([*os.listdir(place), _RECORD])]))
 
 
 def _text_files(source: AppSource, commit: str) -> dict[str, str]:
@@ -94,14 +98,18 @@ def _text_files(source: AppSource, commit: str) -> dict[str, str]:
     return texts
 
 
-def _stage(git: Git, committed: Tree, changed: list[str]) -> None:
-    """Fill the index with the committed files, so that `status` shows only the `changed` ones."""
+def _create(git: Git, texts: dict[str, str], committed: Tree) -> None:
+    """Start a repository whose index has the committed files. This hashes every file once."""
+    if os.path.lexists(place := git.folder / ".git"):
+        remove(place)
+    for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
+        (place / name).mkdir(parents=True)
+    for name, text in texts.items():
+        _write(place / name, text)
     entries = (f"{mode} {blob}\t{path}" for path, (mode, blob) in committed.files.items())
-    git.run("update-index", "-z", "--index-info", stdin=as_records(entries))
+    git.run("update-index", "--force-write-index", "-z", "--index-info", stdin=as_records(entries))
     git.attempt("update-index", "-q", "--refresh")
-    # Git LFS files are here in full, where the commit has pointers.
-    if large := set(git.records("diff-files", "--name-only")).difference(changed):
-        git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=as_records(large))
+    shutil.copyfile(place / "index", place / _COMMITTED_INDEX)
 
 
 def _hide_files_left_out(own: Git, users: Git, commit: str) -> None:
@@ -111,9 +119,17 @@ def _hide_files_left_out(own: Git, users: Git, commit: str) -> None:
         _write(own.folder / ".git/refs/replace" / whole, f"{staged}\n")
 
 
-def _note_changes(git: Git, committed: Tree, tree: Tree, changed: list[str]) -> None:
-    """Make `ls-files` list the files that the snapshot has, new ones included."""
-    if deleted := [path for path in changed if path not in tree.files]:
+def _update_index(git: Git, committed: Tree, changed: dict[str, bool]) -> None:
+    """Make `ls-files` list the snapshot's files, and `status` the uncommitted changes.
+
+    `changed` tells for each such path whether the snapshot has it.
+    """
+    shutil.copyfile(git.folder / ".git" / _COMMITTED_INDEX, git.folder / ".git/index")
+    git.attempt("update-index", "-q", "--refresh")
+    # Git LFS files are here in full, where the commit has pointers.
+    if large := set(git.records("diff-files", "--name-only")).difference(changed):
+        git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=as_records(large))
+    if deleted := [path for path, is_there in changed.items() if not is_there]:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=as_records(deleted))
     if any(path not in committed.files for path in changed):
         git.attempt("add", "--intent-to-add", ".")
@@ -133,17 +149,15 @@ def _object_folders(objects: Path, committed: Tree) -> list[str]:
     return list(dict.fromkeys(map(str, [objects, *inner])))
 
 
-def _is_intact(place: Path, key: str, untouched_before: int) -> bool:
+def _recorded_keys(place: Path, untouched_before: int) -> list[str]:
+    """Read what `.git` was made from. If it is missing or has been touched, that is nothing."""
     try:
+        lines = os.fsdecode((place / _RECORD).read_bytes()).splitlines()
         # The folder's own time says nothing: `git status` makes and removes a lock file there.
-        expected = _lines([key, *sorted(os.listdir(place))])
-        return (
-            not place.is_symlink()
-            and (place / _RECORD).read_bytes() == os.fsencode(expected)
-            and _is_older(str(place), untouched_before)
-        )
+        is_whole = not place.is_symlink() and lines[2:] == sorted(os.listdir(place))
+        return lines[:2] if is_whole and _is_older(str(place), untouched_before) else []
     except OSError:
-        return False
+        return []
 
 
 def _is_older(folder: str, moment: int) -> bool:
@@ -157,6 +171,10 @@ def _is_older(folder: str, moment: int) -> bool:
             if entry.is_dir() and not is_loose and not _is_older(entry.path, moment):
                 return False
     return True
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def _lines(lines: Iterable[str]) -> str:

@@ -125,7 +125,9 @@ def link_it_to_the_users(folder, root):
 def test_what_the_app_did_to_git_is_gone_in_the_next_run(root, snapshot_of, contents, change):
     def state(folder):
         files = contents(folder / ".git", with_git=True)
-        return files | {"index": git(folder, "ls-files", "--stage")}
+        return files | dict.fromkeys(
+            ["index", "scaffold-index"], git(folder, "ls-files", "--stage")
+        )
 
     with snapshot_of(root) as folder:
         clean = state(folder)
@@ -142,7 +144,10 @@ def test_the_folder_is_reused_after_reading_and_follows_new_tags(root, snapshot_
         with snapshot_of(root) as folder:
             assert git(folder, "status", "--porcelain") == f"M {PROMPT}"
             written.add((folder / ".git/HEAD").stat().st_ctime_ns)
-    assert len(written) == 1
     git(root, "tag", "v1")
+    write(root, {PROMPT: "old prompt\n", "new.txt": "new"})
     with snapshot_of(root) as folder:
+        assert git(folder, "status", "--porcelain") == "A new.txt"
         assert git(folder, "describe", "--tags", "--dirty") == "v1-dirty"
+        written.add((folder / ".git/HEAD").stat().st_ctime_ns)
+    assert len(written) == 1
