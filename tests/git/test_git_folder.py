@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 
@@ -151,3 +152,13 @@ def test_the_folder_is_reused_after_reading_and_follows_new_tags(root, snapshot_
         assert git(folder, "describe", "--tags", "--dirty") == "v1-dirty"
         written.add((folder / ".git/HEAD").stat().st_ctime_ns)
     assert len(written) == 1
+
+
+def test_an_lfs_file_is_no_change(root, snapshot_of):
+    digest = hashlib.sha256(b"weights").hexdigest()
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize 7\n"
+    commit(root, {"model.bin": pointer})
+    write(root, {f".git/lfs/objects/{digest[:2]}/{digest[2:4]}/{digest}": "weights"})
+    with snapshot_of(root, "main") as folder:
+        assert (folder / "model.bin").read_text() == "weights"
+        assert git(folder, "status", "--porcelain") == ""

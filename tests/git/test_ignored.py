@@ -62,11 +62,11 @@ def test_new_files_in_ignored_folders_stay_out_of_the_checkout(
 ):
     ignoring("data/deep/index.bin", "app.log")
     (root / "output").mkdir()
-    before = contents(root)
+    before = contents(root, with_git=True)
     with snapshot_of(root) as folder:
         for name in ("data/deep/new.bin", "output/new.txt", "app.log"):
             (folder / name).write_text("from the app")
-    assert contents(root) == before
+    assert contents(root, with_git=True) == before
 
 
 def test_a_file_that_was_committed_then_wins_over_the_one_ignored_now(root, ignoring, snapshot_of):

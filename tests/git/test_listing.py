@@ -82,10 +82,10 @@ def test_real_lfs_files_are_read_without_storing_anything(root, tree_of, content
     commit(root, {".gitattributes": "*.bin filter=lfs -text\n", "a.bin": "old", "b.bin": "same"})
     shutil.rmtree(root / ".git/hooks")
     write(root, {"a.bin": "new", "b.bin": "same"})
-    before = contents(root)
+    before = contents(root, with_git=True)
     old, new = tree_of(root, "main"), tree_of(root)
     assert (old.read("a.bin"), new.read("a.bin"), new.read("b.bin")) == (b"old", b"new", b"same")
     assert new.changed(old) == ["a.bin"]
-    assert contents(root) == before
+    assert contents(root, with_git=True) == before
     commit(root, {})
     assert tree_of(root, "main").fingerprint == new.fingerprint

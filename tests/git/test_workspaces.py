@@ -141,13 +141,13 @@ def test_a_build_that_overwrites_everything_reaches_no_one_else(
     install(root)
     files = [".env", "cache/a", *(f"data/{n}" for n in range(3))]
     write(root, {".git/info/exclude": "*"} | dict.fromkeys(files, "the user's"))
-    before = contents(root)
+    before = contents(root, with_git=True)
     with build_in(root, "main") as old, build_in(root) as new:
         clean, other = contents(old), contents(new)
         for name in [*files, "node_modules/plugin/index.js", "node_modules/@acme/prompts/index.js"]:
             with (old / name).open("r+") as file:
                 file.write("built")
-        assert (contents(root), contents(new)) == (before, other)
+        assert (contents(root, with_git=True), contents(new)) == (before, other)
     with build_in(root, "main") as again:
         assert contents(again) == clean
 
