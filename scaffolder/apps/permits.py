@@ -1,4 +1,4 @@
-"""The host's side of a worker's questions: which requests wait to leave, and which are out."""
+"""Decide which of a worker's model requests go, wait, stop or are replayed, and settle them."""
 
 import json
 from binascii import a2b_base64, b2a_base64

@@ -1,1 +1,5 @@
-"""What is known of models: ids, prices, failures, and the judge's prompt."""
+"""What is known of models: ids, prices, usage, failures, and the judge.
+
+Providers' wire formats are in `worker/traffic/dialects.py`, because they are read in the app's
+own interpreter.
+"""

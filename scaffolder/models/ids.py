@@ -53,10 +53,10 @@ _BEDROCK_PREFIX = re.compile(
     r"^(?:(?:us|eu|apac|au|jp|global|us-gov)\.)?(?:anthropic|meta|amazon|mistral|cohere|openai)\."
 )
 _RELEASE = re.compile(r"-v\d+:\d+$|[-:@]latest$|\.gguf$|(?<=ada-002)-v2$")
-_SNAPSHOT = re.compile(
+_VERSION = re.compile(
     r"[-@](?:20\d\d-\d\d-\d\d|20\d{6}|\d\d-20\d\d|[01]\d-?[0-3]\d|2\d[01]\d|00\d)$"
 )
-_HAS_SNAPSHOTS = re.compile(
+_HAS_VERSIONS = re.compile(
     r"gpt-(?:3\.5-turbo|4|4-turbo|4o(?:-mini)?|4\.1(?:-mini|-nano)?"
     r"|5(?:\.[1245])?(?:-mini|-nano|-pro)?)"
     r"|o[134](?:-mini|-pro)?"
@@ -65,7 +65,7 @@ _HAS_SNAPSHOTS = re.compile(
 
 
 def provider(id: str) -> str | None:
-    """The id's prefix; for a bare name, its maker if only the maker serves it."""
+    """Get the id's prefix, or for a bare name its maker if only the maker serves it."""
     prefix, name = _split(id)
     if prefix or "/" in name:
         return prefix or name.partition("/")[0].lower()
@@ -73,11 +73,12 @@ def provider(id: str) -> str | None:
 
 
 def is_local(id: str) -> bool:
+    """Tell whether the id names a server that users run themselves, such as Ollama."""
     return provider(id) in _LOCAL
 
 
 def bare_name(id: str) -> str:
-    """The id without its provider, as the provider's API is given it.
+    """Remove the provider from an id: `openai/gpt-4o` becomes `gpt-4o`.
 
     Any other prefix, as in `meta-llama/Llama-3.1-8B`, is part of the name.
     """
@@ -85,14 +86,15 @@ def bare_name(id: str) -> str:
 
 
 def _split(id: str) -> tuple[str | None, str]:
-    """LangChain and Pydantic AI write a colon for the slash, but `mistral:7b` is Ollama's name."""
+    """Split an id into its provider, if that is a known one, and its name."""
+    # LangChain and Pydantic AI write a colon for the slash, but `mistral:7b` is Ollama's name.
     prefix, *rest = re.split(r"/|(?<!mistral):", id.strip(), maxsplit=1)
     known = rest and (prefix.lower() in _HOSTED or prefix.lower() in _LOCAL)
     return (prefix.lower(), rest[0]) if known else (None, id.strip())
 
 
 def family(id: str) -> str | None:
-    """Such as `gpt` or `claude`, whoever hosts the model. None if the name does not tell."""
+    """Get the model's family, such as `gpt` or `claude`. None if the name does not tell."""
     name = _plain(id)
     for candidate, pattern in _FAMILIES.items():
         if re.search(f"(?<![a-z])(?:{pattern})(?![a-z])", name):
@@ -101,7 +103,7 @@ def family(id: str) -> str | None:
 
 
 def is_family_name(id: str) -> bool:
-    """Whether this names a line of models, such as `Claude Sonnet`, and no model in particular.
+    """Tell whether this names a line of models, such as `Claude Sonnet`, and not one model.
 
     A local server's names are its owner's choice: `ollama/mistral` is an id.
     """
@@ -115,7 +117,7 @@ def is_family_name(id: str) -> bool:
 
 
 def is_moving_alias(id: str) -> bool:
-    """Whether a hosted provider may point this id at another model tomorrow."""
+    """Tell whether a hosted provider may point this id at another model tomorrow."""
     if is_local(id):
         return False
     name = _plain(id)
@@ -125,26 +127,26 @@ def is_moving_alias(id: str) -> bool:
         # A router picks a model for each request, and a preset is edited on OpenRouter's site.
         if name.partition(":")[0] in ("auto", "free") or "@preset/" in id:
             return True
-        return family(name) == "gpt" and bool(_HAS_SNAPSHOTS.fullmatch(name))
+        return family(name) == "gpt" and bool(_HAS_VERSIONS.fullmatch(name))
     # On Azure the name is a deployment's, and there is no dated id to write in its place.
-    return provider(id) in ("openai", "anthropic") and bool(_HAS_SNAPSHOTS.fullmatch(name))
+    return provider(id) in ("openai", "anthropic") and bool(_HAS_VERSIONS.fullmatch(name))
 
 
 def usual_variables(id: str) -> tuple[str, ...]:
-    """The variables that can hold the provider's key, the commonest first. Any one will do."""
+    """List the variables that can hold the provider's key, the commonest first."""
     return _HOSTED.get(provider(id) or "", ())
 
 
 @lru_cache(maxsize=1024)
 def same_model(one: str, other: str) -> bool:
-    """Whether two names mean one model, whatever the host. An alias equals its dated snapshots."""
+    """Tell whether two names mean one model, on any host. An alias equals its dated versions."""
     (stem, date), (other_stem, other_date) = _stem_and_date(one), _stem_and_date(other)
     return stem == other_stem and (date == other_date or not date or not other_date)
 
 
 def _stem_and_date(id: str) -> tuple[str, str]:
     name = _RELEASE.sub("", _plain(id))
-    date = _SNAPSHOT.search(name)
+    date = _VERSION.search(name)
     stem = (name[: date.start()] if date else name).replace(".", "-").replace("gpt-35", "gpt-3-5")
     return stem.removesuffix("-0"), re.sub(r"\D", "", date[0]) if date else ""
 

@@ -12,7 +12,7 @@ from scaffolder.experiment import Judge, Judged
 from scaffolder.files import read_text
 
 VERSION = 2
-"""Of the prompt and of how replies are read. Raising it retires every cached verdict."""
+"""The version of the prompt and of how replies are read. Raise it to drop cached verdicts."""
 
 _OUR_TAG = re.compile(
     r"<(?=\s*(?:/\s*)?(?:criterion|case|field|output|reason|passed|think|thinking)\b)", re.I
@@ -31,7 +31,7 @@ SETTINGS_VARIABLE = "SCAFFOLD_JUDGE"
 
 
 def grading_prompt(question: str, fields: Mapping[str, str], output: str) -> str:
-    """Ask whether one output passes. `fields` is what the judge sees of the case."""
+    """Write the prompt that grades one output. `fields` is what the judge sees of the case."""
     parts = [
         _tagged("criterion", inert(question)),
         _case(fields),
@@ -57,7 +57,7 @@ def _tagged(tag: str, text: str) -> str:
 
 
 def question_text(column: Judged, folder: Path) -> str:
-    """The question, or the rubric that it names, whatever line endings git gave that file."""
+    """Get a judged column's question, or read the rubric file that it names."""
     text = column.question
     if text.startswith("@"):
         text = read_text(folder / text[1:]).replace("\r\n", "\n")
@@ -70,5 +70,5 @@ def question_text(column: Judged, folder: Path) -> str:
 
 
 def with_settings(environment: Mapping[str, str], judge: Judge) -> dict[str, str]:
-    """The environment of the judge's worker."""
+    """Add the judge's settings to the environment of its worker."""
     return {**environment, SETTINGS_VARIABLE: json.dumps(asdict(judge))}

@@ -39,12 +39,12 @@ class ReplyForm(Generic[Verdict]):
     key: str
     schema: Mapping[str, Any]
     """The JSON schema of the verdict alone."""
-    meanings: Mapping[str, Verdict]
-    """By each way to write a verdict, in lower case."""
+    spellings: Mapping[str, Verdict]
+    """Maps each way to write a verdict, in lower case, to the verdict."""
 
     @property
     def response_format(self) -> dict[str, Any]:
-        """The option that holds a model to this form. It reasons first, and then decides."""
+        """The structured-output option that asks for this form, with the reason first."""
         schema = {
             "type": "object",
             "properties": {"reason": {"type": "string"}, self.key: dict(self.schema)},
@@ -63,7 +63,7 @@ class ReplyForm(Generic[Verdict]):
             if not _THINKING_STARTS.search(answer):
                 found = self._from_json(answer) or self._from_tags(answer)
         words, reason = found or ([], "")
-        verdicts = [self.meanings.get(word.strip().rstrip(".").lower()) for word in words]
+        verdicts = [self.spellings.get(word.strip().rstrip(".").lower()) for word in words]
         if len(set(verdicts)) != 1 or verdicts[0] is None:
             raise UnreadableReplyError(reply)
         return verdicts[0], reason.strip()
@@ -110,7 +110,7 @@ class ReplyForm(Generic[Verdict]):
 PASS_OR_FAIL = ReplyForm(
     key="passed",
     schema={"type": "boolean"},
-    meanings={
+    spellings={
         **dict.fromkeys(("true", "yes", "pass", "1"), True),
         **dict.fromkeys(("false", "no", "fail", "0"), False),
     },

@@ -43,7 +43,7 @@ def build_lm(
     *,
     environment: Mapping[str, str] = os.environ,
 ) -> Any:
-    """A `dspy.LM` with no cache, or a ScaffoldError for what would fail at its first call.
+    """Build a `dspy.LM` with no cache. Raise a ScaffoldError if its first call would fail.
 
     DSPy's cache ignores the address, so it could serve one server's answers as another's.
     """
@@ -105,4 +105,4 @@ def _needs_litellm(lm: Any) -> bool:
 
 
 class _RehearsalOver(BaseException):
-    """Not an `Exception`, which DSPy would report as a failure of its own."""
+    """Ends a rehearsed call. It is no `Exception`, which DSPy would report as its own failure."""

@@ -1,4 +1,4 @@
-"""Whose fault a call is, judging by its requests and by the exception that it raised."""
+"""Decide whether a call can be scored, or who is at fault, from its requests and exception."""
 
 import re
 from collections.abc import Sequence
@@ -82,7 +82,7 @@ _TYPES: dict[Kind, frozenset[str]] = {
 def classify(
     model: str | None, requests: Sequence[Request], raised: Sequence[str] | None = None
 ) -> Outcome:
-    """Judge one call. `raised` holds the class names of its exception; None if it returned.
+    """Classify one call. `raised` holds the class names of its exception; None if it returned.
 
     A failure that no retry made good decides, whatever the app did next: its default answer, its
     fallback model and its `KeyError` all say nothing about the prompt.
@@ -106,7 +106,7 @@ def classify(
 
 
 def _unrecovered(requests: Sequence[Request]) -> list[Request]:
-    """Failures that no later request made good, the last first.
+    """List the failures that no later request recovered from, the last first.
 
     A retry sends the same bytes, so another request's success does not count. A rejected request
     can only be mended by changing it, so there any later answer of that model does.
@@ -165,13 +165,14 @@ def _blame_request(
     returned: bool,
     limited: bool,
 ) -> Outcome:
+    """Classify a call by its worst failed request."""
     worst = min(failures, key=lambda request: _WORST_FIRST.index(_kind(request)))
     kind = _kind(worst)
     what = "the provider's rate limit was reached" if _is_rate_limit(worst) else _EXPLANATIONS[kind]
     if worst.error == _EXPIRED:
         what = "the provider no longer has a response that was replayed, so run with --fresh"
     message = (
-        f"{what} ({_describe(worst)}){_how_it_was_hidden(model, requests) if returned else ''}"
+        f"{what} ({_describe(worst)}){_describe_fallback(model, requests) if returned else ''}"
     )
     delays = [request.retry_after for request in failures if request.retry_after is not None]
     return Outcome(kind, message, max(delays, default=None), limited)
@@ -187,7 +188,7 @@ def _describe(request: Request) -> str:
     return f"{where}: {facts}" if where else facts
 
 
-def _how_it_was_hidden(model: str | None, requests: Sequence[Request]) -> str:
+def _describe_fallback(model: str | None, requests: Sequence[Request]) -> str:
     answers = [request for request in requests if request.succeeded]
     if not answers:
         return "; the app returned an answer although every request failed"
@@ -200,7 +201,7 @@ def _how_it_was_hidden(model: str | None, requests: Sequence[Request]) -> str:
 def _blame_exception(
     raised: Sequence[str], waiting: Sequence[Request], *, answered: bool, limited: bool
 ) -> Outcome:
-    """An exception's type counts only if the requests leave room for a failure that went unseen."""
+    """Classify a call that raised. The type counts only if a request may have failed unseen."""
     for kind in _WORST_FIRST if waiting or not answered else ():
         if name := next((name for name in raised if name in _TYPES[kind]), None):
             limited = limited or not _RATE_LIMIT_TYPES.isdisjoint(raised)

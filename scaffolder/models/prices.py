@@ -30,7 +30,7 @@ _NOT_CONNECTED = re.compile(r"Connect(?!ion)|Connector|NewConnection|Refused|Poo
 _NOT_FOUND = re.compile(r"gaierror|NameResolution")
 
 
-class _Listing(NamedTuple):
+class _ListedModel(NamedTuple):
     """A model in the price list."""
 
     provider: str
@@ -109,7 +109,7 @@ def _cost(request: Request, model: str | None) -> float | None:
 
 @lru_cache(maxsize=1024)
 def _price(
-    listing: _Listing,
+    listing: _ListedModel,
     inputs: int,
     outputs: int,
     cache_read: int = 0,
@@ -139,12 +139,14 @@ def _price(
     return float(found.total_price)
 
 
-def _listing(name: str | None, request: Request, model: str | None) -> _Listing | None:
+def _listing(name: str | None, request: Request, model: str | None) -> _ListedModel | None:
     return _find(name, request.requested, request.host, model) if name else None
 
 
 @lru_cache(maxsize=1024)
-def _find(name: str, requested: str | None, host: str | None, model: str | None) -> _Listing | None:
+def _find(
+    name: str, requested: str | None, host: str | None, model: str | None
+) -> _ListedModel | None:
     """Find a model by the name that answered: a local server may be asked for `gpt-4o`."""
     from genai_prices import Usage, calc_price
 
@@ -163,7 +165,7 @@ def _find(name: str, requested: str | None, host: str | None, model: str | None)
                 found = calc_price(Usage(), each, **where)  # type: ignore[call-overload]
                 # Models that are billed by the search or the second have no price for tokens.
                 if getattr(found.model_price, "input_mtok", None) is not None:
-                    return _Listing(found.provider.id, each.lower(), found.model.context_window)
+                    return _ListedModel(found.provider.id, each.lower(), found.model.context_window)
     return None
 
 

@@ -6,7 +6,11 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Holds no header and no text of the prompt. None means that it was not observed."""
+    """The facts of one request and its response, with no header and no text.
+
+    For example, `Request("gpt-4o", "gpt-4o-2024-08-06", status=200, input_tokens=310)`. A field
+    is None if it was not observed.
+    """
 
     requested: str | None = None
     """The model that the request named."""
@@ -50,7 +54,7 @@ class Request:
 
     @property
     def failed(self) -> bool:
-        """A request that the app cancelled or left behind has neither failed nor succeeded."""
+        """Whether it failed. One that the app cancelled has neither failed nor succeeded."""
         return self.error is not None or (self.status or 0) >= 400
 
     @property

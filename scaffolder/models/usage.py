@@ -8,23 +8,24 @@ from scaffolder.models.requests import Request
 
 
 class ModelUse(NamedTuple):
-    """What became of the arm's model in one call."""
+    """Which models answered in one call, and whether the arm's was one of them."""
 
     answered: bool
     answered_as: tuple[str, ...]
-    """The names that its answers bore, such as a dated snapshot."""
+    """The names that its answers bore, such as a dated version."""
     others: tuple[str, ...]
     """The other models that were asked or that answered."""
 
 
 def model_use(model: str, requests: Sequence[Request]) -> ModelUse:
+    """Sum up which models answered a call. `model` is the arm's."""
     answers = [r for r in requests if r.succeeded and is_served_by(model, r)]
     others = (r.answered or r.requested for r in requests if not is_served_by(model, r))
     return ModelUse(bool(answers), _distinct(r.answered for r in answers), _distinct(others))
 
 
 def why_unanswered(model: str, requests: Sequence[Request]) -> str:
-    """For a call in which the arm's model gave no answer."""
+    """Explain why the arm's model gave no answer, and name the models that were used."""
     asked = any(asks_for(model, r) or is_served_by(model, r) for r in requests)
     others = ", ".join(f"`{name}`" for name in model_use(model, requests).others)
     instead = f"; the app used {others}" if others else ""
@@ -32,7 +33,7 @@ def why_unanswered(model: str, requests: Sequence[Request]) -> str:
 
 
 def is_served_by(model: str, request: Request) -> bool:
-    """Whether the request went to this model, under its own name or under an alias."""
+    """Tell whether the request went to this model, under its own name or under an alias."""
     if request.answered and same_model(model, request.answered):
         return True
     if not asks_for(model, request):
@@ -48,7 +49,7 @@ def asks_for(model: str, request: Request) -> bool:
 
 
 def _is_substitute(model: str, answered: str) -> bool:
-    """Whether another name is another model, as when a gateway falls back, and not an alias.
+    """Tell whether the answering name is another model, as after a gateway's fallback.
 
     OpenAI's and Anthropic's names always mean one model, so a listed name with another price is
     a different one. Other providers point a name at whatever is current, and the owner of a
@@ -65,7 +66,7 @@ def _is_substitute(model: str, answered: str) -> bool:
 
 
 def total_tokens(requests: Sequence[Request]) -> int | None:
-    """Input and output together. None if nothing was observed or an answer gave no count."""
+    """Add up input and output tokens. None if nothing was observed or an answer gave no count."""
     counts = [n for r in requests if r.billed for n in (r.input_tokens, r.output_tokens)]
     return sum(filter(None, counts)) if requests and None not in counts else None
 

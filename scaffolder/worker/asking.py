@@ -1,4 +1,4 @@
-"""Asking the host before each model request leaves, and telling it how the request ended.
+"""Ask the host before each model request leaves, and tell it how the request ended.
 
 The worker holds no policy. It sends `[ticket, call, occurrence, record, url, body]` under `asks`.
 The host replies, when it sees fit, with `[ticket, "go"]`, `[ticket, "stop"]` or
@@ -33,11 +33,11 @@ _IDLE_SECONDS = 0.5
 
 
 class RequestStopped(BaseException):
-    """Not an `Exception`, which SDKs and apps would catch in order to try again."""
+    """The host refused a request. It is no `Exception`, which SDKs would catch and retry."""
 
 
 class Ticket:
-    """One request, from the question to its end."""
+    """One request, from asking the host until the host is told how it ended."""
 
     def __init__(
         self, number: int, call: RunningCall, exchange: Exchange, wake: Callable[[], object]
@@ -50,6 +50,7 @@ class Ticket:
         self.left_at: float | None = None
 
     def last_record(self) -> dict[str, Any] | None:
+        """Copy the request's record as it stands. None if the request never left."""
         if self.left_at is None:
             return None
         record = dict(self.exchange.record)
@@ -59,6 +60,7 @@ class Ticket:
         return record
 
     def new_response(self) -> tuple[int, str, str] | None:
+        """Take the response for the host to store, if there is one."""
         if (recording := self.exchange.take_recording()) is None:
             return None
         return recording.status, recording.content_type, _as_text(recording.body)
@@ -68,8 +70,11 @@ def _as_text(body: bytes) -> str:
     return b2a_base64(body, newline=False).decode("ascii")
 
 
-class Permits:
-    """`on_stop` gets a call whose request the host has stopped, before the app can react."""
+class RequestGate:
+    """Holds each request until the host replies. `apps/permits.py` is the host's side.
+
+    `on_stop` gets a call whose request the host has stopped, before the app can react.
+    """
 
     def __init__(
         self, channel: Channel, timeout: float, on_stop: Callable[[RunningCall], None]
@@ -94,7 +99,7 @@ class Permits:
             self._resume(ticket)
 
     async def ask_async(self, call: RunningCall, exchange: Exchange) -> None:
-        """Do the same without blocking the event loop."""
+        """Wait as `ask` does, without blocking the event loop."""
         try:
             loop = lazy.asyncio.get_running_loop()
         except RuntimeError:  # Trio.
@@ -117,13 +122,13 @@ class Permits:
         return [exchange.drain for exchange in exchanges if exchange.drain]
 
     def report_ended(self, call: RunningCall) -> None:
-        """Queue the news of those of a call's requests that have ended, or of all once it has."""
+        """Report a call's finished requests, or all of them if the call is over."""
         for ticket in list(call.tickets):
             if ticket.left_at is not None and (call.over or ticket.exchange.ended):
                 self._close(ticket)
 
     def sweep(self) -> None:
-        """Do so for every call. A response that the app never finishes reading ends by age."""
+        """Report the finished requests of every call, and any that are older than the timeout."""
         now = monotonic()
         for ticket in list(self._tickets.values()):
             idle = ticket.exchange.ended and now - ticket.exchange.last_read > _IDLE_SECONDS
@@ -138,7 +143,7 @@ class Permits:
         self._tickets[ticket.number] = ticket
         call.tickets.append(ticket)
         call.pause()
-        request = dict(exchange.record), exchange.reading.url, _as_text(exchange.reading.body)
+        request = dict(exchange.record), exchange.reader.url, _as_text(exchange.reader.body)
         self._channel.queue("asks", (ticket.number, call.id, exchange.occurrence, *request))
         self._channel.send()
         return ticket

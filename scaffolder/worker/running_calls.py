@@ -7,7 +7,7 @@ from collections.abc import Callable
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
-from .asking import Permits, Ticket
+from .asking import RequestGate, Ticket
 from .channel import Channel, in_background
 from .failures import describe
 from .traffic.observer import watch
@@ -23,14 +23,14 @@ _clocks = threading.Lock()
 class RunningCall:
     """One running call. Make it inside the call's own context, which its requests are tied to."""
 
-    def __init__(self, call: int, stalled_before: float, permits: Permits) -> None:
+    def __init__(self, call: int, stalled_before: float, gate: RequestGate) -> None:
         self.id = call
         self.stalled_before = stalled_before
         self.requests = watch(self)
         self.tickets: list[Ticket] = []
         self.over = False
         self.given_up = False
-        self._permits = permits
+        self._gate = gate
         self._started = monotonic()
         self._paused_at = 0.0
         self._pauses = 0
@@ -54,10 +54,10 @@ class RunningCall:
                 self._started += monotonic() - self._paused_at
 
     def ask(self, exchange: Exchange) -> None:
-        self._permits.ask(self, exchange)
+        self._gate.ask(self, exchange)
 
     async def ask_async(self, exchange: Exchange) -> None:
-        await self._permits.ask_async(self, exchange)
+        await self._gate.ask_async(self, exchange)
 
     def observed(self) -> list[dict[str, Any]]:
         """Copy the records of its requests, less those that are still waiting to leave."""
@@ -86,11 +86,11 @@ class RunningCalls:
         self._running: dict[int, RunningCall] = {}
         self._stalled = 0.0
         self._responsive = True
-        self._permits = Permits(channel, timeout, self._stop)
+        self._gate = RequestGate(channel, timeout, self._stop)
         in_background(self._keep_time)
 
     def begin(self, call: int) -> RunningCall:
-        entry = self._running[call] = RunningCall(call, self._stalled, self._permits)
+        entry = self._running[call] = RunningCall(call, self._stalled, self._gate)
         return entry
 
     def finish(self, entry: RunningCall, outcome: str | BaseException) -> bool:
@@ -99,7 +99,7 @@ class RunningCalls:
         output, failure = (outcome, None) if isinstance(outcome, str) else (None, describe(outcome))
         if seconds > self._timeout or self._running.pop(entry.id, None) is None:
             return False
-        drains = self._permits.read_on(entry) if entry.tickets else []
+        drains = self._gate.read_on(entry) if entry.tickets else []
 
         def answer() -> None:
             deadline = monotonic() + self._timeout / 2
@@ -121,7 +121,7 @@ class RunningCalls:
         self, entry: RunningCall, output: str | None, failure: dict[str, Any] | None, seconds: float
     ) -> None:
         entry.over = True
-        self._permits.report_ended(entry)
+        self._gate.report_ended(entry)
         requests = entry.observed() if entry.requests else ()
         self._channel.queue("answers", (entry.id, output, failure, seconds, requests))
 
@@ -136,7 +136,7 @@ class RunningCalls:
             if took > 2 * tick or not self._responsive:
                 self._stalled += took
             running = list(self._running.values())
-            self._permits.sweep()
+            self._gate.sweep()
             if running:
                 # If the process dies, these still tell what the call to blame had done.
                 self._channel.send(alive=[(e.id, e.observed()) for e in running if e.requests])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scaffolder.models.outcome import classify
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import finish_reason, total_tokens
-from scaffolder.worker.traffic.response_reader import read_request
+from scaffolder.worker.traffic.request_reader import read_request
 
 ASKED = {"model": "m", "messages": []}
 CHAT = "/v1/chat/completions"

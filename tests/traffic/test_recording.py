@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from scaffolder.apps.messages import Call, Response
 from scaffolder.worker.traffic.recording import Recording, public_url, stable_body
-from scaffolder.worker.traffic.response_reader import read_request
+from scaffolder.worker.traffic.request_reader import read_request
 from support import workers
 from traffic.test_replay import Tape
 

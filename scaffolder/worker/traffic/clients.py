@@ -1,6 +1,10 @@
 """Where each HTTP client sends one request, and where it hands over the decoded response.
 
 Sending is tapped below the client's retries, so that every attempt is a request of its own.
+
+To add a client, write a function like those here and list it in `observer.py`. It gives `tap_send`
+three functions: `describe` finds the method, URL and body, `attach` follows the response's body,
+and `replay` builds the client's response from a recording.
 """
 
 from __future__ import annotations
@@ -15,7 +19,7 @@ from .. import lazy
 from ..patching import Original, around
 from .exchange import Exchange
 from .recording import Recording, ReplaySocket
-from .response_reader import is_media_path
+from .request_reader import is_media_path
 from .taps import (
     AsyncChunks,
     Bodies,
@@ -29,7 +33,7 @@ from .taps import (
 
 
 def observe_httpx(httpx: ModuleType) -> None:
-    """The OpenAI, Anthropic, Gemini, Mistral and Ollama SDKs, and LiteLLM."""
+    """Tap the client of the OpenAI, Anthropic, Gemini, Mistral and Ollama SDKs, and LiteLLM."""
     bodies = Bodies()
 
     def describe(client: Any, request: Any) -> tuple[str, Any, Any]:
@@ -64,6 +68,8 @@ def observe_httpx(httpx: ModuleType) -> None:
 
 
 def _httpx_replay(httpx: ModuleType) -> Replay:
+    """Make the function that builds this httpx's response from a recording."""
+
     class ReplayStream(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc,name-defined]
         def __init__(self, recording: Recording) -> None:
             self._chunks = recording.chunks()
@@ -96,7 +102,7 @@ async def _async_chunks(chunks: list[bytes]) -> AsyncIterator[bytes]:
 
 
 def observe_lm15(transports: ModuleType) -> None:
-    """DSPy's own client, which writes to sockets directly."""
+    """Tap DSPy's own client, which writes to sockets directly."""
     bodies = Bodies()
 
     def describe(transport: Any, request: Any) -> tuple[str, Any, Any]:
@@ -141,7 +147,7 @@ def _whole_url(secure: bool, host: str, port: int | None, target: str) -> str:
 
 
 def observe_urllib3(urllib3: ModuleType) -> None:
-    """`requests` and boto3. Version 1 sends back a bare response and wraps it later."""
+    """Tap the client of `requests` and boto3. Version 1 wraps its bare response later."""
     bodies = Bodies(key=lambda response: getattr(response, "_original_response", None) or response)
 
     def describe(pool: Any, connection: Any, method: str, url: str, **kw: Any) -> Any:
@@ -174,7 +180,7 @@ def observe_urllib3(urllib3: ModuleType) -> None:
 
 
 def observe_http_client(http: ModuleType) -> None:
-    """`urllib.request` and bare connections, which send in one step and receive in another."""
+    """Tap `urllib.request` and bare connections, which send in one step and receive in another."""
     bodies = Bodies()
     waiting: WeakKeyDictionary[Any, Exchange] = WeakKeyDictionary()
 
@@ -218,7 +224,7 @@ def observe_http_client(http: ModuleType) -> None:
 
 
 def observe_aiohttp(aiohttp: ModuleType) -> None:
-    """The Gemini SDK's async client, and apps that use aiohttp directly."""
+    """Tap the Gemini SDK's async client, which some apps also use directly."""
     bodies = Bodies()
     bodies = Bodies()
     replaying: ContextVar[Recording | None] = ContextVar("replaying", default=None)

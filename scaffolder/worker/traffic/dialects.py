@@ -1,9 +1,26 @@
-"""The providers' APIs: how to recognise a request to each, and what its responses say.
+"""The providers' APIs, or dialects: how to recognise each one, and what its responses say.
 
-To add an API, write a function that reads one JSON document of a response, and add a line to
-`DIALECTS`. A document is a whole body or one event of a stream. The function returns the fields of
-the host's `Request` that the document tells, and `closed` if a stream may rightly end after it.
-None means that the document does not tell. Nothing here keeps state or touches the network.
+To add a provider:
+
+1. If it copies an API that is here, add its host to `PROVIDER_HOSTS`. That is all.
+2. Otherwise write a function that reads one JSON document of a response, which is a whole body or
+   one event of a stream, and add a line to `DIALECTS`:
+
+       def _acme(document: Document) -> Facts:
+           return {
+               "answered": document.get("model"),
+               "input_tokens": count(document.get("usage"), "tokens_in"),
+               "output_tokens": count(document.get("usage"), "tokens_out"),
+               **_ending(document.get("stop_reason")),
+           }
+
+       Dialect("generation", r"/v1/answer", _acme),
+
+3. Add a sample of its responses to `test_dialects.py`, and the variable that holds its key to
+   `models/ids.py`. Recording and replay need nothing more.
+
+The function returns the fields of the host's `Request` that the document gives, with None for the
+others. `closed` says that a stream may end after this document.
 """
 
 from __future__ import annotations
@@ -19,7 +36,18 @@ DONE: Document = {"type": "[DONE]"}
 """Stands for the line `data: [DONE]`, which is not JSON."""
 
 
+PROVIDER_HOSTS = (
+    r"api\.(?:openai\.com|anthropic\.com|cohere\.(?:com|ai)|x\.ai|mistral\.ai|groq\.com"
+    r"|deepseek\.com|together\.(?:xyz|ai)|fireworks\.ai|cerebras\.ai|perplexity\.ai|voyageai\.com)"
+    r"|openrouter\.ai|(?:generativelanguage|(?:[\w-]+-)?aiplatform)\.googleapis\.com"
+    r"|bedrock-(?:agent-)?runtime[\w.-]*\.amazonaws\.com|[\w.-]+\.(?:openai|ai)\.azure\.com"
+)
+"""A request to one of these counts as a model request even if its path is unknown."""
+
+
 class Dialect(NamedTuple):
+    """One API that models are asked through."""
+
     task: str
     """What the model is asked for: see `Request.task`."""
     path: str
@@ -29,12 +57,12 @@ class Dialect(NamedTuple):
 
 def _openai_chat(document: Document) -> Facts:
     """Read chat and text completions, which most hosts and local servers offer too."""
-    facts = _openai_usage(_at(document, "usage") or _at(document, "x_groq", "usage"))
+    facts = _openai_usage(field(document, "usage") or field(document, "x_groq", "usage"))
     facts["answered"] = document.get("model")
     facts["closed"] = document == DONE or document.get("stop") is True  # The second is llama.cpp's.
-    for choice in _each(document, "choices"):
+    for choice in objects(document, "choices"):
         facts.update(_ending(choice.get("finish_reason")))
-        if _at(choice, "message", "refusal") or _at(choice, "delta", "refusal"):
+        if field(choice, "message", "refusal") or field(choice, "delta", "refusal"):
             facts["finish"] = "refusal"
         if choice.get("error"):  # OpenRouter, when the model's host fails after the 200.
             facts.update(read_error(choice["error"]))
@@ -44,21 +72,22 @@ def _openai_chat(document: Document) -> Facts:
 def _openai_responses(document: Document) -> Facts:
     response = document["response"] if isinstance(document.get("response"), dict) else document
     is_response = response is not document or "type" not in document  # Not a tool's own status.
-    items = _each(response, "output")
+    items = objects(response, "output")
     facts = {
         **_openai_usage(response.get("usage")),
         **(_status(response.get("status"), response.get("error")) if is_response else {}),
-        **_ending(_at(response, "incomplete_details", "reason")),
+        **_ending(field(response, "incomplete_details", "reason")),
         "answered": response.get("model"),
     }
     if document.get("type") in ("response.completed", "response.done"):
         facts["closed"] = True
-    if any(part.get("type") == "refusal" for item in items for part in _each(item, "content")):
+    if any(part.get("type") == "refusal" for item in items for part in objects(item, "content")):
         facts["finish"] = "refusal"
     searches = [
         item
         for item in items
-        if item.get("type") == "web_search_call" and _at(item, "action", "type") in (None, "search")
+        if item.get("type") == "web_search_call"
+        and field(item, "action", "type") in (None, "search")
     ]
     return {**facts, "web_searches": len(searches) or facts["web_searches"]}
 
@@ -68,14 +97,16 @@ def _openai_usage(usage: Any) -> Facts:
     outputs = count(usage, "completion_tokens", "output_tokens")
     if inputs is not None and outputs is not None:
         # xAI and Gemini leave reasoning out of the output count, but bill it and total it.
-        details = _at(usage, "completion_tokens_details") or _at(usage, "output_tokens_details")
+        details = field(usage, "completion_tokens_details") or field(usage, "output_tokens_details")
         if (reasoning := count(details, "reasoning_tokens") or 0) > outputs:
             outputs += reasoning
         outputs = max(outputs, (count(usage, "total_tokens") or 0) - inputs)
-    details = _at(usage, "prompt_tokens_details") or _at(usage, "input_tokens_details")
-    cost = _dollars(_at(usage, "cost"))
-    if cost is not None and _at(usage, "is_byok"):  # OpenRouter's `cost` is then only its own fee.
-        cost += _dollars(_at(usage, "cost_details", "upstream_inference_cost")) or 0
+    details = field(usage, "prompt_tokens_details") or field(usage, "input_tokens_details")
+    cost = _dollars(field(usage, "cost"))
+    if cost is not None and field(
+        usage, "is_byok"
+    ):  # OpenRouter's `cost` is then only its own fee.
+        cost += _dollars(field(usage, "cost_details", "upstream_inference_cost")) or 0
     return {
         "input_tokens": inputs,
         "output_tokens": outputs,
@@ -83,29 +114,29 @@ def _openai_usage(usage: Any) -> Facts:
         or count(usage, "cache_read_input_tokens", "prompt_cache_hit_tokens"),
         "cache_write_tokens": count(details, "cache_write_tokens")
         or count(usage, "cache_creation_input_tokens"),
-        "web_searches": count(_at(usage, "server_tool_use"), "web_search_requests"),
+        "web_searches": count(field(usage, "server_tool_use"), "web_search_requests"),
         "reported_cost": cost,
     }
 
 
 def _anthropic(document: Document) -> Facts:
     kind = document.get("type")
-    message = _at(document, "message") if kind == "message_start" else document
-    usage = _at(message, "usage")
+    message = field(document, "message") if kind == "message_start" else document
+    usage = field(message, "usage")
     read = count(usage, "cache_read_input_tokens")
     written = count(usage, "cache_creation_input_tokens")
     return {
-        "answered": _at(message, "model"),
+        "answered": field(message, "model"),
         "input_tokens": _plus(count(usage, "input_tokens"), read, written),
         # A stream's first event holds a placeholder.
         "output_tokens": None if kind == "message_start" else count(usage, "output_tokens"),
         "cache_read_tokens": read,
         "cache_write_tokens": written,
-        "cache_write_1h_tokens": count(_at(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
-        "web_searches": count(_at(usage, "server_tool_use"), "web_search_requests"),
-        "reported_cost": _dollars(_at(usage, "cost")),
+        "cache_write_1h_tokens": count(field(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
+        "web_searches": count(field(usage, "server_tool_use"), "web_search_requests"),
+        "reported_cost": _dollars(field(usage, "cost")),
         "closed": kind == "message_stop",
-        **_ending(document.get("stop_reason") or _at(document, "delta", "stop_reason")),
+        **_ending(document.get("stop_reason") or field(document, "delta", "stop_reason")),
     }
 
 
@@ -121,22 +152,24 @@ def _gemini(document: Document) -> Facts:
         "output_tokens": outputs,
         "cache_read_tokens": count(usage, "cachedContentTokenCount"),
     }
-    for candidate in _each(document, "candidates"):
+    for candidate in objects(document, "candidates"):
         facts.update(_ending(candidate.get("finishReason")))
-        if queries := _at(candidate, "groundingMetadata", "webSearchQueries"):
+        if queries := field(candidate, "groundingMetadata", "webSearchQueries"):
             # Before Gemini 3, a grounded prompt is billed once however many queries it takes.
             facts["web_searches"] = 1 if str(model).startswith("gemini-2") else len(queries)
-    if _at(document, "promptFeedback", "blockReason"):
+    if field(document, "promptFeedback", "blockReason"):
         facts.update(finish="refusal", closed=True)
     return facts
 
 
 def _gemini_interactions(document: Document) -> Facts:
-    interaction = _at(document, "interaction") or document
-    usage = _at(interaction, "usage")
-    searches = [x for x in _each(usage, "grounding_tool_count") if x.get("type") == "google_search"]
+    interaction = field(document, "interaction") or document
+    usage = field(interaction, "usage")
+    searches = [
+        x for x in objects(usage, "grounding_tool_count") if x.get("type") == "google_search"
+    ]
     return {
-        "answered": _at(interaction, "model"),
+        "answered": field(interaction, "model"),
         "input_tokens": _plus(
             count(usage, "total_input_tokens"), count(usage, "total_tool_use_tokens")
         ),
@@ -146,15 +179,15 @@ def _gemini_interactions(document: Document) -> Facts:
         "cache_read_tokens": count(usage, "total_cached_tokens"),
         "web_searches": sum(count(each, "count") or 0 for each in searches) or None,
         "closed": document.get("event_type") in ("interaction.completed", "interaction.complete"),
-        **_status(_at(interaction, "status"), next(iter(_each(interaction, "errors")), None)),
+        **_status(field(interaction, "status"), next(iter(objects(interaction, "errors")), None)),
     }
 
 
 def _cohere(document: Document) -> Facts:
     """Read chat. A stream's last event holds the result in `delta`, or in version 1 `response`."""
-    result = {**document, **(_at(document, "delta") or _at(document, "response") or {})}
+    result = {**document, **(field(document, "delta") or field(document, "response") or {})}
     usage = result.get("usage") or result.get("meta")
-    tokens = _at(usage, "billed_units") or _at(usage, "tokens")
+    tokens = field(usage, "billed_units") or field(usage, "tokens")
     return {
         "input_tokens": count(tokens, "input_tokens"),
         "output_tokens": count(tokens, "output_tokens"),
@@ -175,27 +208,27 @@ def _ollama(document: Document) -> Facts:
 
 
 def _bedrock_converse(document: Document) -> Facts:
-    usage = _at(document, "usage") or _at(document, "metadata", "usage")
+    usage = field(document, "usage") or field(document, "metadata", "usage")
     read, written = count(usage, "cacheReadInputTokens"), count(usage, "cacheWriteInputTokens")
-    hourly = [each for each in _each(usage, "cacheDetails") if each.get("ttl") == "1h"]
+    hourly = [each for each in objects(usage, "cacheDetails") if each.get("ttl") == "1h"]
     return {
         "input_tokens": _plus(count(usage, "inputTokens"), read, written),
         "output_tokens": count(usage, "outputTokens"),
         "cache_read_tokens": read,
         "cache_write_tokens": written,
         "cache_write_1h_tokens": sum(count(each, "inputTokens") or 0 for each in hourly) or None,
-        **_ending(document.get("stopReason") or _at(document, "messageStop", "stopReason")),
+        **_ending(document.get("stopReason") or field(document, "messageStop", "stopReason")),
     }
 
 
-def _makers_own(document: Document) -> Facts:
+def _passed_through(document: Document) -> Facts:
     """Read what Bedrock and Vertex AI pass on in the format of whoever made the model."""
     if "choices" in document or document == DONE:
         facts = _openai_chat(document)
     elif "type" in document:
         facts = _anthropic(document)
     else:  # Amazon Nova, Llama, Mistral and Titan.
-        result = next(iter(_each(document, "outputs") or _each(document, "results")), document)
+        result = next(iter(objects(document, "outputs") or objects(document, "results")), document)
         reason = result.get("stop_reason") or result.get("completionReason")
         facts = {**_bedrock_converse(document), **_ending(reason)}
     if metrics := document.get("amazon-bedrock-invocationMetrics"):
@@ -210,17 +243,17 @@ def _input_only(document: Document) -> Facts:
     counts = [
         count(document.get("usage"), "prompt_tokens", "input_tokens", "total_tokens"),
         count(document.get("usageMetadata"), "promptTokenCount"),
-        count(_at(document, "meta", "billed_units"), "input_tokens"),
+        count(field(document, "meta", "billed_units"), "input_tokens"),
         count(document, "prompt_eval_count", "inputTextTokenCount"),
     ]
-    if predictions := _each(document, "predictions"):
-        each = (count(_at(x, "embeddings", "statistics"), "token_count") for x in predictions)
+    if predictions := objects(document, "predictions"):
+        each = (count(field(x, "embeddings", "statistics"), "token_count") for x in predictions)
         counts.append(_plus(*each))
     return {
         "answered": document.get("model"),
         "input_tokens": next((n for n in counts if n is not None), None),
         "output_tokens": 0,
-        "reported_cost": _dollars(_at(document, "usage", "cost")),
+        "reported_cost": _dollars(field(document, "usage", "cost")),
     }
 
 
@@ -233,7 +266,7 @@ DIALECTS = (
     Dialect("generation", r"/interactions", _gemini_interactions),
     Dialect("embedding", r"/models/([^/]+):(?:embedContent|batchEmbedContents)", _input_only),
     Dialect("embedding", r"/models/([^/]*embedding[^/]*):predict", _input_only),
-    Dialect("generation", r"/models/([^/]+):(?:streamR|r)awPredict", _makers_own),
+    Dialect("generation", r"/models/([^/]+):(?:streamR|r)awPredict", _passed_through),
     Dialect("generation", r"/v[12]/chat", _cohere),
     Dialect("embedding", r"/(?:v[12]|api)/embed", _input_only),
     Dialect("rerank", r"/rerank", _input_only),
@@ -241,69 +274,12 @@ DIALECTS = (
     Dialect("generation", r"/model/(.+)/converse(?:-stream)?", _bedrock_converse),
     Dialect("embedding", r"/model/(.*embed.*)/invoke", _input_only),
     Dialect("rerank", r"/model/(.*rerank.*)/invoke", _input_only),
-    Dialect("generation", r"/model/(.+)/invoke(?:-with-response-stream)?", _makers_own),
+    Dialect("generation", r"/model/(.+)/invoke(?:-with-response-stream)?", _passed_through),
 )
 """The first whose path matches is the request's."""
 
 UNKNOWN = Dialect("unknown", "", lambda document: {})
 """For any other request to a model's host. Its failures are read, and its usage stays unknown."""
-
-
-_SEARCH_MODEL = r"(?i)search|sonar|:online$|(?:^|/)compound"
-_LOOKUP_FIELDS = (
-    "web_search_options search_parameters enable_search data_sources connectors plugins "
-    "mcp_servers container conversation conversation_id cachedContent cached_content "
-    "background agent agent_id promptVariables"
-)
-_HOSTED_TOOL = (
-    r"(?i)web_?search|web_fetch|file_?search|x_search|google_?search|google_?maps|url_?context"
-    r"|retrieval|^mcp|browser_search|document_library|systemTool|^openrouter:"
-)
-_STORED_FILE = frozenset({"file_id", "file_ids", "fileUri", "file_uri", "s3Location"})
-_LINK = frozenset({"url", "uri", "image_url", "file_url", "document_url", "video_url"})
-_OWN_DATA = frozenset(
-    {"tools", "functions", "toolConfig", "response_format", "text", "metadata", "args", "json"}
-    | {"response", "citations", "annotations"}
-)
-"""Fields whose names and values the app or the model chose, so that a link there is mere text."""
-
-
-def looks_up(model: str, request: Document) -> bool:
-    """Tell whether the provider will consult something that can change while the request does not.
-
-    `previous_response_id` does not count, because a stored response never changes.
-    """
-    if re.search(_SEARCH_MODEL, model) or any(map(request.get, _LOOKUP_FIELDS.split())):
-        return True
-    if request.get("web_search_options") == {}:  # Empty options ask for the default search.
-        return True
-    if _at(request, "prompt", "id") or ":prompt/" in model:  # A prompt stored at the provider.
-        return True
-    for tool in (*_each(request, "tools"), *_each(request.get("toolConfig"), "tools")):
-        # Gemini and Bedrock name a tool's kind with a key.
-        kinds = [tool["type"]] if "type" in tool else list(tool)
-        if any(re.search(_HOSTED_TOOL, str(kind)) for kind in kinds):
-            return True
-        if _at(tool, "container", "file_ids") or isinstance(tool.get("container"), str):
-            return True
-    return _refers_to_file(request)
-
-
-def _refers_to_file(request: Document) -> bool:
-    pending: list[Any] = [request]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += value
-        elif isinstance(value, dict) and value.get("type") != "tool_use":
-            for name, inner in value.items():
-                if name in _STORED_FILE and inner:
-                    return True
-                if name in _LINK and isinstance(inner, str) and "://" in inner[:12]:
-                    return True
-                if name not in _OWN_DATA and not isinstance(inner, str):
-                    pending.append(inner)
-    return False
 
 
 _LENGTH = (
@@ -323,6 +299,7 @@ _ENDINGS: dict[str, Facts] = {
 
 
 def _ending(reason: Any) -> Facts:
+    """Read a provider's reason for ending an answer."""
     if not isinstance(reason, str) or reason in ("", "FINISH_REASON_UNSPECIFIED"):
         return {}
     return {"closed": True, **_ENDINGS.get(reason.lower(), {})}
@@ -356,7 +333,7 @@ def read_error(error: Any) -> Facts:
     codes = [str(fields[name]) for name in ("code", "type", "status") if fields.get(name)]
     code = min(filter(_CODE.fullmatch, codes), key=str.isdigit, default="error")
     # Google sends no `Retry-After`. It gives the wait in a `RetryInfo`, or only in the message.
-    waits = [f"retry in {each.get('retryDelay')}" for each in _each(fields, "details")]
+    waits = [f"retry in {each.get('retryDelay')}" for each in objects(fields, "details")]
     wait = re.search(r"retry in (\d{1,9}(?:\.\d+)?)s", " ".join([*waits, message]))
     return {"error": next(causes, code), "retry_after": float(wait[1]) if wait else None}
 
@@ -364,7 +341,7 @@ def read_error(error: Any) -> Facts:
 def count(fields: Any, *names: str) -> int | None:
     """Find the first of these fields that holds a count. Cohere writes its counts as floats."""
     for name in names:
-        if type(value := _at(fields, name)) in (int, float) and 0 <= value < 2**53:
+        if type(value := field(fields, name)) in (int, float) and 0 <= value < 2**53:
             return int(value)
     return None
 
@@ -374,15 +351,18 @@ def _dollars(value: Any) -> float | None:
 
 
 def _plus(main: int | None, *extras: int | None) -> int | None:
+    """Add optional counts to a main one. The sum is unknown if the main one is."""
     return None if main is None else main + sum(filter(None, extras))
 
 
-def _at(value: Any, *path: str) -> Any:
+def field(value: Any, *path: str) -> Any:
+    """Get a nested field, or None if any step is missing or is no object."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
-def _each(value: Any, name: str) -> list[Document]:
-    items = _at(value, name)
+def objects(value: Any, name: str) -> list[Document]:
+    """Get the objects in a field that should hold a list."""
+    items = field(value, name)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -11,9 +11,10 @@ from typing import Any
 
 from .. import lazy
 from .draining import Drain
-from .ownership import Requests, owner
+from .ownership import CallRequests, owner
 from .recording import Recording
-from .response_reader import Reading, read_request
+from .request_reader import read_request
+from .response_reader import ResponseReader
 
 _model_hosts: set[str] = set()
 """Where this process has sent requests to models."""
@@ -31,27 +32,27 @@ def begin(describe: Callable[[], tuple[str, Any, Any]]) -> Exchange | None:
         return None
     try:
         method, url, body = describe()
-        reading = read_request(str(url), body, _model_hosts) if method.upper() == "POST" else None
+        reader = read_request(str(url), body, _model_hosts) if method.upper() == "POST" else None
     except Exception:
         return None
-    if reading is None:
+    if reader is None:
         return None
-    _model_hosts.add(reading.record["host"])
-    return Exchange(requests, reading)
+    _model_hosts.add(reader.record["host"])
+    return Exchange(requests, reader)
 
 
 class Exchange:
-    """Passes on to a `Reading` what a client does with one request.
+    """Follows one request: the taps tell it what the client does, and it feeds a `ResponseReader`.
 
     No method raises. As a context manager it notes a failure to send or read, and lets it pass.
     """
 
-    def __init__(self, requests: Requests, reading: Reading) -> None:
-        self.record = reading.record
+    def __init__(self, requests: CallRequests, reader: ResponseReader) -> None:
+        self.record = reader.record
         self.ended = False
         """Whether the record is final. Set between reads, because other threads look at it."""
         self.last_read = 0.0
-        self.reading = reading
+        self.reader = reader
         self.replay: Recording | None = None
         """The response to serve in place of sending the request."""
         self.on_close: Callable[[], None] | None = None
@@ -69,7 +70,7 @@ class Exchange:
     def _take_number(self) -> int:
         """Count the call's identical requests. A retry takes over the failed attempt's number."""
         with _numbering:
-            key = self.reading.url, self.record["digest"]
+            key = self.reader.url, self.record["digest"]
             identical = self._requests.identical.setdefault(key, [])
             number = next((n for n, each in enumerate(identical) if each._failed), len(identical))
             identical[number : number + 1] = [self]
@@ -95,20 +96,21 @@ class Exchange:
         if kind in (StopIteration, StopAsyncIteration):
             self.end()
         # Cancelling is the app's choice, and a fault after a whole answer does no harm.
-        elif kind and issubclass(kind, Exception) and not self.reading.is_whole:
+        elif kind and issubclass(kind, Exception) and not self.reader.is_whole:
             # Only the name is kept: a message can quote a header.
             self.record["error"] = self.record["error"] or kind.__name__
         if kind is not None:
             self._close()
 
     def head(self, response: Any) -> None:
+        """Take the status and headers of any client's response."""
         self.last_read = monotonic()
         with suppress(Exception):
             status = int(getattr(response, "status_code", None) or response.status)
-            self.reading.head(status, getattr(response, "header", None) or response.headers.get)
+            self.reader.head(status, getattr(response, "header", None) or response.headers.get)
             if 300 <= status < 400:
                 self._requests.remove(self.record)  # The redirected request gets its own record.
-            self.ended = status >= 300 or self.reading.is_over
+            self.ended = status >= 300 or self.reader.is_over
 
     def ends_when(self, is_exhausted: Callable[[Any], bool], response: Any) -> None:
         """Say how to tell the end of a body that is read like a file, and not iterated over."""
@@ -121,13 +123,14 @@ class Exchange:
             return
         self.last_read = monotonic()
         with suppress(Exception):
-            self.reading.feed(bytes(chunk or b""))
+            self.reader.feed(bytes(chunk or b""))
             if self._is_exhausted():
                 self.end()
-        self.ended = self.ended or self.reading.is_over
+        self.ended = self.ended or self.reader.is_over
 
     def end(self) -> None:
-        self.reading.end()
+        """Note that the body was read to its end."""
+        self.reader.end()
         self._close()
 
     def _close(self) -> None:
@@ -148,8 +151,8 @@ class Exchange:
             return
         chunks, loop = unread
         if self.replay is not None:
-            self._finish_with(self.replay.body[self.reading.size :])
-        elif self.reading.saw_done:
+            self._finish_with(self.replay.body[self.reader.size :])
+        elif self.reader.saw_done:
             self._close()
         elif not self._failed and (loop is None or loop.is_running()):
             self.drain = Drain(chunks, loop, self._finish_with)
@@ -157,11 +160,11 @@ class Exchange:
 
     def _finish_with(self, rest: bytes | None) -> None:
         if self.on_close and rest is not None:
-            self.reading.end_unseen(rest)
+            self.reader.end_unseen(rest)
         self._close()
 
     def take_recording(self) -> Recording | None:
         """Give the response if it is new, whole and no failure. Call it once."""
         self.on_close = self._unread = None
-        recording = self.reading.take_recording()
+        recording = self.reader.take_recording()
         return None if self.replay else recording

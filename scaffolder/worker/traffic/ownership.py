@@ -27,7 +27,7 @@ class Gate(Protocol):
     async def ask_async(self, exchange: Exchange) -> None: ...
 
 
-class Requests(list[dict[str, Any]]):
+class CallRequests(list[dict[str, Any]]):
     """One call's requests. Each has the fields of the host's `Request`."""
 
     def __init__(self, gate: Gate | None) -> None:
@@ -37,28 +37,31 @@ class Requests(list[dict[str, Any]]):
         """Its exchanges by URL and digest. An exchange's index is its occurrence."""
 
 
-_call: ContextVar[Requests | None] = ContextVar("requests", default=None)
+_call: ContextVar[CallRequests | None] = ContextVar("requests", default=None)
 _this_thread = threading.local()
 _FILLER = "_scaffold_filler"
 _SHARED = object()
 
 
-def watch(gate: Gate | None = None) -> Requests:
+def watch(gate: Gate | None = None) -> CallRequests:
     """Start a call in the current context. The list fills as the call sends requests.
 
     Each passes the gate before it leaves, and is updated as its response is read.
     """
-    requests = Requests(gate)
+    requests = CallRequests(gate)
     _call.set(requests)
     return requests
 
 
-def owner() -> Requests | None:
-    """The list of the call on whose behalf this code runs, if any."""
+def owner() -> CallRequests | None:
+    """Get the requests of the call on whose behalf this code runs, if any."""
     return _call.get()
 
 
-def run_for(requests: Requests | None, work: Callable[..., Any], /, *args: Any, **kw: Any) -> Any:
+def run_for(
+    requests: CallRequests | None, work: Callable[..., Any], /, *args: Any, **kw: Any
+) -> Any:
+    """Run `work` on behalf of a call, or of none."""
     token = _call.set(requests)
     try:
         return work(*args, **kw)
@@ -75,6 +78,8 @@ async def await_unowned(work: Callable[..., Any], /, *args: Any, **kw: Any) -> A
 
 
 def follow_threads(module: ModuleType) -> None:
+    """Make a new thread belong to the call that starts it."""
+
     @around(module.Thread, "start")
     def start(original: Original, thread: Any) -> Any:
         if (requests := owner()) is not None:
@@ -82,7 +87,7 @@ def follow_threads(module: ModuleType) -> None:
         return original(thread)
 
 
-def _run_thread(requests: Requests, thread: Any, run: Callable[[], None]) -> None:
+def _run_thread(requests: CallRequests, thread: Any, run: Callable[[], None]) -> None:
     _this_thread.started_by_a_call = True
     try:
         run_for(requests, run)
@@ -104,14 +109,14 @@ def follow_thread_pools(module: ModuleType) -> None:
 
 
 def _hand_over(original: Original, pool: Any, /, *args: Any, **kw: Any) -> Any:
-    """A pool's threads outlive the call that made them start, so only its jobs have an owner."""
+    """Give a pool's job to the current call, but not its threads, which outlive the call."""
     if args:
         args = (partial(run_for, owner(), args[0]), *args[1:])
     return run_for(None, original, pool, *args, **kw)
 
 
 def follow_queues(module: ModuleType) -> None:
-    """A thread that takes from a queue which other calls fill no longer serves one call.
+    """Detach a thread from its call once it takes work from a queue that other calls fill.
 
     Its requests then go unobserved. A stack is exempt: that is how urllib3 pools connections.
     """

@@ -1,122 +1,27 @@
-"""Turn a request's URL and body, and its response's status, headers and bytes, into one record.
+"""Complete a request's record from its response, and keep the response for recording.
 
-The record has the fields of the host's `Request`. This knows no HTTP client, so the same bytes
-give the same record wherever they come from.
+This knows no HTTP client, so the same bytes give the same record whether live or replayed.
 """
 
 from __future__ import annotations
 
-import json
-import re
 import time
 import zlib
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from .dialects import DIALECTS, DONE, UNKNOWN, Dialect, Document, Facts, count, looks_up, read_error
+from .dialects import DONE, UNKNOWN, Dialect, Document, Facts, read_error
 from .framing import MAX_BUFFER, Framing, Lines, Whole, framing_for
-from .recording import Recording, content_type_to_keep, public_url, stable_body
+from .recording import Recording, content_type_to_keep
 
 Header = Callable[[str], Any]
 
 _ENDED_EARLY = "ended early"
-_PROVIDER_HOST = (
-    r"api\.(?:openai\.com|anthropic\.com|cohere\.(?:com|ai)|x\.ai|mistral\.ai|groq\.com"
-    r"|deepseek\.com|together\.(?:xyz|ai)|fireworks\.ai|cerebras\.ai|perplexity\.ai|voyageai\.com)"
-    r"|openrouter\.ai|(?:generativelanguage|(?:[\w-]+-)?aiplatform)\.googleapis\.com"
-    r"|bedrock-(?:agent-)?runtime[\w.-]*\.amazonaws\.com|[\w.-]+\.(?:openai|ai)\.azure\.com"
-)
-_MEDIA_PATH = r"/(?:audio/(?:speech|transcriptions|translations)|images/(?:generations|edits))$"
-_FREE_PATH = (
-    r"(?i)(?:count[-_]?tokens|computeTokens|input_tokens|tokenize|/moderations|/cancel|/api/show"
-    r"|/files|/uploads|/traces/ingest|/conversations|/items)$"
-)
-_MODEL_NAME = r"(?i)gpt-|claude-|gemini-|grok-|command-|llama-?\d|mistral-|qwen|embed|rerank"
-_CONTENT_FIELDS = frozenset({"messages", "message", "input", "prompt", "texts", "documents"})
-_SETTINGS = ("generationConfig", "generation_config", "inferenceConfig", "options")
-_OUTPUT_CAPS = (
-    *("max_completion_tokens", "max_tokens", "max_output_tokens"),
-    *("maxOutputTokens", "maxTokens", "max_gen_len", "num_predict"),
-)
 
 
-def read_request(url: str, body: Any, model_hosts: Container[str] = ()) -> Reading | None:
-    """Start the record of a POST, or return None if it asks nothing of a model.
-
-    `model_hosts` are hosts known to serve models, beside the providers' own.
-    """
-    from urllib.parse import unquote, urlsplit
-
-    address = urlsplit(url)
-    host = re.sub(r"^.*@|:(?:80|443)$", "", address.netloc.lower())
-    path = address.path.rstrip("/")
-    raw, fields = _body(body)
-    dialect, in_path = _find_dialect(path)
-    named = unquote(in_path) if in_path else fields.get("model") or fields.get("agent")
-    model = named if isinstance(named, str) else None
-    has_content = not _CONTENT_FIELDS.isdisjoint(fields)
-    # Plenty of other services have a `/messages`. A server with one model needs no name.
-    recognised = in_path or (has_content and (model or path.endswith("/completions")))
-    if dialect is UNKNOWN or not recognised:
-        if re.search(_FREE_PATH, path) or not (
-            re.fullmatch(_PROVIDER_HOST, host)
-            or is_media_path(path)
-            or (host in model_hosts and (model or "/models/" in path or "/model/" in path))
-            or (model and re.search(r"/v\d", path) and re.search(_MODEL_NAME, model))
-        ):
-            return None
-        dialect = dialect if model else UNKNOWN
-    from hashlib import sha256
-
-    for name in _SETTINGS:
-        if isinstance(fields.get(name), dict):
-            fields = {**fields, **fields[name]}
-    answers, cap = count(fields, "n", "candidateCount") or 1, count(fields, *_OUTPUT_CAPS)
-    target = path if dialect is UNKNOWN else unquote(in_path or "")
-    record = {
-        "task": dialect.task,
-        "requested": model,
-        "digest": sha256(raw + target.encode()).hexdigest()[:16],
-        "host": host or None,
-        "request_bytes": len(raw),
-        "max_output_tokens": cap * answers if cap else None,
-        "provider_lookup": _may_change(dialect, path) or looks_up(model or "", fields),
-        **dict.fromkeys(("answered", "status", "error", "input_tokens", "output_tokens")),
-    }
-    return Reading(dialect, record, answers, public_url(url), raw)
-
-
-def is_media_path(path: str) -> bool:
-    """Tell whether a path asks a model for speech, a transcript or an image."""
-    return bool(re.search(_MEDIA_PATH, path))
-
-
-def _may_change(dialect: Dialect, path: str) -> bool:
-    """Assume that an unknown API keeps state at the provider, as assistants and batches do."""
-    return dialect is UNKNOWN and not is_media_path(path)
-
-
-def _body(body: Any) -> tuple[bytes, Document]:
-    """Give a body's bytes and its JSON fields. A file or a form has none that can be read."""
-    raw, fields = b"", None
-    with suppress(TypeError, ValueError):
-        body = json.dumps(body) if isinstance(body, dict) else body
-        raw = body.encode() if isinstance(body, str) else bytes(memoryview(body))
-        raw = stable_body(raw)
-        fields = json.loads(raw)
-    return raw, fields if isinstance(fields, dict) else {}
-
-
-def _find_dialect(path: str) -> tuple[Dialect, str | None]:
-    for dialect in DIALECTS:
-        if match := re.search(f"{dialect.path}$", path):
-            return dialect, match[1] if match.lastindex else None
-    return UNKNOWN, None
-
-
-class Reading:
-    """Keeps a request's record current, since an app may stop reading at any point.
+class ResponseReader:
+    """Reads a response as it arrives. It keeps the record current, since an app may stop early.
 
     Call `head`, then `feed` with each piece of the body, then `end` if the body was read to its
     end. A reader that stops early by its own choice does not call `end`, and that is no fault.

@@ -1,4 +1,4 @@
-"""Let an exchange see a request leave, and the bytes of its response as the app reads them."""
+"""Wrappers for a client's methods, which show an `Exchange` what is sent, read and closed."""
 
 from __future__ import annotations
 
@@ -54,6 +54,8 @@ def tap_send(client: type, name: str, describe: Describe, attach: Attach, replay
 def tap_async_send(
     client: type, name: str, describe: Describe, attach: Attach, replay: Replay
 ) -> None:
+    """Observe an async method, as `tap_send` does a sync one."""
+
     @around(client, name)
     async def send(original: Original, /, *args: Any, **kw: Any) -> Any:
         exchange = begin(lambda: describe(*args, **kw))
@@ -181,6 +183,7 @@ class Bodies:
         return [each for each in self._exchanges.copy().values() if each.drain and each.is_ours]
 
     def take(self, body: Any) -> Exchange | None:
+        """Get a body's exchange, unless an outer read has it already."""
         identity = id(self._key(body))
         if identity in self._taken or (exchange := self._exchanges.get(identity)) is None:
             return None
