@@ -2,6 +2,9 @@
 
 from scaffolder.phrases import counted, excerpt
 from scaffolder.verdict.amounts import (
+    NOT_AVAILABLE,
+    Style,
+    amount,
     bounds,
     change_text,
     change_value,
@@ -14,9 +17,40 @@ from scaffolder.verdict.wording.details import GATES, accuracy_cells
 MOST_SLICES = 8
 NUMBER_HEADER = ["arm", "value", "cases", "95% interval", "change", ""]
 GAINS_HEADING = "On dev and on the holdout"
+RANKING_HEADING = "The arms, best first"
 DRIFT_HEADING = "Against the holdout"
 
 Grid = list[list[str]]
+
+_SET_ASIDE: dict[str, str] = {
+    "breaks_a_limit": "breaks a limit",
+    "not_measured": "cannot be ranked",
+}
+
+
+def ranking_grid(result: Result) -> Grid:
+    """Set cost and time beside quality, where there are several arms or models to choose from."""
+    models = {arm.model for arm in result.arms.values()}
+    if not result.ranking or (len(result.arms) < 3 and len(models) < 2):
+        return []
+    metric = result.metric
+    grid = [["arm", metric.name, "cost per 1,000 calls", "median time", "", "model"]]
+    for name in result.ranking:
+        arm = result.arms[name]
+        standing = "too close to call" if name in result.tied_with_best else "behind"
+        standing = "best" if name == result.ranking[0] else standing
+        grid.append(
+            [
+                name,
+                figure_value(metric.figures[name], metric.style),
+                amount(arm.mean_cost and 1000 * arm.mean_cost, "dollars"),
+                amount(arm.median_seconds, "seconds"),
+                _SET_ASIDE.get(result.set_aside.get(name, ""), standing),
+                arm.model if len(models) > 1 else NOT_AVAILABLE,
+            ]
+        )
+    columns = [column for column in zip(*grid, strict=True) if set(column[1:]) != {NOT_AVAILABLE}]
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
 def headline_numbers(result: Result) -> list[NumberResult]:
@@ -31,24 +65,30 @@ def headline_numbers(result: Result) -> list[NumberResult]:
 
 def number_grid(number: NumberResult) -> Grid:
     """Build a row for each arm, under `NUMBER_HEADER`, and the judge's own if it is corrected."""
-    grid = []
+    grid, figures = [], [x for each in number.figures.values() for x in (each, each.raw) if x]
+    # Where a case passes only some of its repeats, a count of passes would be a fraction.
+    total_only = any(round(figure.numerator or 0, 9) % 1 for figure in figures)
     for arm, figure in number.figures.items():
         change = number.changes.get(arm)
-        grid.append(_row(arm, figure, change, number.percent))
+        grid.append(_row(arm, figure, change, number.style, total_only))
         if figure.raw:
-            grid.append(_row("  judge alone", figure.raw, change and change.raw, number.percent))
+            raw_change = change and change.raw
+            grid.append(_row("  judge alone", figure.raw, raw_change, number.style, total_only))
     return grid
 
 
 def slice_grid(result: Result) -> Grid:
     """Tabulate the worst slices, under a header row."""
-    percent, several = result.metric.percent, len(result.comparisons) > 1
-    changes = [f"{arm}'s change" if several else "change" for arm in result.comparisons]
-    return [["slice", *result.arms, *changes]] + [
+    style, several = result.metric.style, len(result.comparisons) > 1
+    varies = any(arm.varying for arm in result.arms.values())
+    subject = [result.subject.arm] if result.subject else []  # The slices are ranked by its change.
+    changes = [f"{arm}'s change" if several else "change" for arm in subject]
+    return [["slice", "cases", *result.arms, *changes]] + [
         [
             f"{each.field}: {excerpt(each.value, 40)}",
-            *(_short(figure, percent) for figure in each.figures.values()),
-            *(change_text(change, percent) for change in each.changes.values()),
+            f"{each.cases:,}",
+            *(_short(figure, style, varies) for figure in each.figures.values()),
+            *(change_text(each.changes[arm], style) for arm in subject),
         ]
         for each in result.slices[:MOST_SLICES]
     ]
@@ -63,16 +103,16 @@ def slices_heading(result: Result) -> str:
 
 def gains_grid(result: Result) -> Grid:
     """Tabulate the dev gain beside the holdout's. It is empty unless both are known."""
-    gains, percent = result.subject and result.subject.gains, result.metric.percent
+    gains, style = result.subject and result.subject.gains, result.metric.style
     if not gains:
         return []
     both = (gains.dev, gains.holdout)
     dev = ", ".join(filter(None, ("optimistic", gains.dev.caveat)))
     return [
         ["", f"dev ({dev})", "holdout (the figure to report)"],
-        ["before", *(figure_value(each.before, percent) for each in both)],
-        ["after", *(figure_value(each.after, percent) for each in both)],
-        ["change", *(_gain(each.change, percent) for each in both)],
+        ["before", *(figure_value(each.before, style) for each in both)],
+        ["after", *(figure_value(each.after, style) for each in both)],
+        ["change", *(_gain(each.change, style) for each in both)],
         ["from", *(each.source for each in both)],
     ]
 
@@ -100,26 +140,38 @@ def judge_grid(judge: JudgeResult) -> Grid:
     return [["", "all labels", *judge.by_arm], *rows]
 
 
-def _row(name: str, figure: Figure, change: Change | None, percent: bool) -> list[str]:
+def _row(
+    name: str, figure: Figure, change: Change | None, style: Style, total_only: bool
+) -> list[str]:
     if figure.value is None:
         remark = ": ".join(filter(None, (GATES[figure.gate], figure.reason)))
-        return [name, figure_value(figure, percent), "", "", "", remark]
-    unknown = f"{counted(figure.unknown, 'row')} unknown" if figure.unknown else ""
+        return [name, figure_value(figure, style), "", "", "", remark]
     return [
         name,
-        figure_value(figure, percent),
-        figure_counts(figure),
-        bounds(figure.low, figure.high, percent),
-        change_text(change, percent) if change else "",
-        ", ".join(filter(None, (GATES[figure.gate], unknown))),
+        figure_value(figure, style),
+        figure_counts(figure, total_only=total_only) if style is True else "",
+        bounds(figure.low, figure.high, style),
+        change_text(change, style) if change else "",
+        ", ".join(filter(None, (GATES[figure.gate], _unknown(figure)))),
     ]
 
 
-def _gain(change: Change, percent: bool) -> str:
+def _gain(change: Change, style: Style) -> str:
     """Write a gain with its interval, if it has one. An optimisation records none."""
-    return change_value(change, percent) if change.low is None else change_text(change, percent)
+    return change_value(change, style) if change.low is None else change_text(change, style)
 
 
-def _short(figure: Figure, percent: bool) -> str:
-    text = figure_counts(figure) or figure_value(figure, percent)
-    return f"{text} ({figure.unknown:,} unknown)" if figure.unknown else text
+def _short(figure: Figure, style: Style, total_only: bool) -> str:
+    """Write a slice's figure so that its cases add up: `69 of 69, 3 cases unknown`."""
+    counts = figure_counts(figure, total_only=total_only) if style is True else ""
+    if not counts[:1].isdigit():
+        counts = f"{figure_value(figure, style)} {counts}".rstrip()
+    return ", ".join(filter(None, (counts, _unknown(figure))))
+
+
+def _unknown(figure: Figure) -> str:
+    """Count the cases that the counts leave out, or else the unknown repeats of counted ones."""
+    if figure.unknown_cases:
+        return f"{counted(figure.unknown_cases, 'case')} unknown"
+    noun = "row" if figure.unknown_cases is None else "repeat"
+    return f"{counted(figure.unknown, noun)} unknown" if figure.unknown else ""

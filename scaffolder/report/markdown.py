@@ -23,9 +23,13 @@ def render_markdown(result: Result) -> str:
 
 def _blocks(result: Result) -> Iterator[str]:
     yield f"## {_text(opening.title(result))}"
-    for comparison in result.comparisons.values():
+    yield _text(opening.purpose(result))
+    for comparison in opening.in_order(result):
         yield f"### {_text(opening.headline(comparison))}"
-        yield _list(opening.reasons(result, comparison))
+        yield _list(opening.explanation(result, comparison))
+    if ranking := grids.ranking_grid(result):
+        yield _section(grids.RANKING_HEADING, _list(opening.ranking_lines(result)))
+        yield _table(ranking)
     yield _section(grids.GAINS_HEADING, _table(grids.gains_grid(result)))
     yield _section(grids.DRIFT_HEADING, _list(details.drift_lines(result)))
     yield _numbers(grids.headline_numbers(result))

@@ -30,12 +30,13 @@ def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:
 
 
 def _blocks(result: Result) -> Iterator[list[Line]]:
-    sources = [list(source) for source in details.sources(result).items()]
-    yield [_heading(opening.title(result)), *aligned(sources)]
-    yield _numbers(grids.headline_numbers(result))
-    for comparison in result.comparisons.values():
+    yield [_heading(opening.title(result)), *_wrapped([opening.purpose(result)])]
+    for comparison in opening.in_order(result):
         headline = (_clean(opening.headline(comparison)), opening.tone(comparison))
-        yield [headline, *_wrapped(opening.reasons(result, comparison))]
+        yield [headline, *_wrapped(opening.explanation(result, comparison))]
+    if ranking := grids.ranking_grid(result):
+        yield [*section(grids.RANKING_HEADING, opening.ranking_lines(result)), *aligned(ranking)]
+    yield _numbers(grids.headline_numbers(result))
     if gains := grids.gains_grid(result):
         yield [_heading(grids.GAINS_HEADING), *aligned(gains)]
     yield section(grids.DRIFT_HEADING, details.drift_lines(result))
@@ -48,6 +49,8 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
     yield from (_judge(result, judge) for judge in result.judges)
     yield section("Errors", details.error_lines(result))
     yield section("Notes", details.note_lines(result))
+    if sources := [list(source) for source in details.sources(result).items()]:
+        yield [_heading("Run"), *aligned(sources)]
     yield [(_clean(x), None) for x in (*details.fairness_lines(result), details.calls_line(result))]
 
 

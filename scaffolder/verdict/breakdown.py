@@ -1,7 +1,8 @@
 """Where the metric moved: by arm, by slice, by case, and between repeats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.labels import as_text
 from scaffolder.cases.loader import is_made_up
 from scaffolder.phrases import excerpt
-from scaffolder.store.table import ArmRows, Table
+from scaffolder.store.table import ArmRows, Table, failed_rows
 from scaffolder.verdict.estimation.estimators import Indices, Mask, SumEstimator
 from scaffolder.verdict.estimation.evidence import changes_of, contrasts_of
 from scaffolder.verdict.estimation.figures import figure_of
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import ArmResult, Comparison, ErrorGroup, Flips, JudgeResult, Slice
+from scaffolder.verdict.stats.intervals import Floats
 
 MOST_SLICES = 50
 MOST_VALUES = 1000
@@ -109,6 +111,7 @@ def _slice(field: str, value: str, part: Series) -> Slice:
 
 def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case]) -> ArmResult:
     rows, varying = table.arms[name], varying_cases(series, name)
+    is_timed_live = not table.run.calls.requests_replayed  # A replayed request takes no time.
     return ArmResult(
         name=name,
         commit=rows.commit,
@@ -118,25 +121,36 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
         answered_by=list(rows.answered_by),
         rows=len(table.cases) * table.repeats,
         errors=sum(map(bool, rows.errors.values())),
-        error_groups=_error_groups(rows, table.sealed),
+        error_groups=_error_groups(rows, table.repeats, table.sealed),
         truncated=rows.finishes.get("length", 0),
         refused=rows.finishes.get("refusal", 0),
         varying=int(varying.sum()),
         varying_ids=ids_of(varying, cases, table.sealed),
+        mean_cost=_per_call(rows, "cost", np.mean),
+        median_seconds=_per_call(rows, "seconds", np.median) if is_timed_live else None,
     )
 
 
-def _error_groups(rows: ArmRows, sealed: bool) -> list[ErrorGroup]:
+def _per_call(rows: ArmRows, column: str, average: Callable[[Floats], Any]) -> float | None:
+    """Average over the calls that gave an output, so that crashing never looks fast or cheap."""
+    values = np.delete(np.array(rows.cells[column], np.float64), list(failed_rows(rows)))
+    return float(average(values)) if len(values) and np.isfinite(values).all() else None
+
+
+def _error_groups(rows: ArmRows, repeats: int, sealed: bool) -> list[ErrorGroup]:
     """Group errors by kind. A sealed table gives no message, since any may quote a case."""
     messages: dict[str, list[str]] = defaultdict(list)
-    for _, errors in sorted(rows.errors.items()):
+    cases: dict[str, set[int]] = defaultdict(set)
+    for row, errors in sorted(rows.errors.items()):
         first_of_kind = {error.kind: error for error in reversed(errors)}
         for kind, error in first_of_kind.items():
             messages[kind].append(excerpt(error.text, 200))
+            cases[kind].add(row // repeats)
     return [
         ErrorGroup(
             kind=kind,
             rows=len(texts),
+            cases=len(cases[kind]),
             messages={} if sealed else dict(Counter(texts).most_common(MOST_MESSAGES)),
         )
         for kind, texts in sorted(messages.items(), key=lambda item: -len(item[1]))

@@ -11,6 +11,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Column, Measure, Number
 from scaffolder.row_functions import USAGE
 from scaffolder.store.table import Label, Table
+from scaffolder.verdict.arm_ranking import rank_arms
 from scaffolder.verdict.breakdown import describe_arm, flips_of, names_of, shown_ids, slices_of
 from scaffolder.verdict.decision_rule import DecisionRule, shortfall
 from scaffolder.verdict.estimation.cells import Lineage
@@ -38,7 +39,7 @@ from scaffolder.verdict.stats.judge_statistics import Agreement, judge_agreement
 from scaffolder.verdict.stats.power import MOST_UNITS
 from scaffolder.verdict.stats.settle import what_would_settle
 from scaffolder.verdict.wording import reasons
-from scaffolder.verdict.wording.caveats import notes_on, ranking_note
+from scaffolder.verdict.wording.caveats import notes_on
 
 FEWEST_FOR_AN_ARM = 20
 GOOD_KAPPA = 0.6
@@ -70,6 +71,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     comparer = _Comparer(table, measure, cases, evidence, synthetic, by_case, slices, judges)
     arms = {arm: describe_arm(table, arm, by_case, cases) for arm in table.arms}
     comparisons = {arm: comparer.comparison(arm, metric) for arm in others}
+    ranking = rank_arms(evidence, arms, comparisons, table.run, untrusted_columns(judges))
     return Result(
         run=table.run,
         cases=len(cases),
@@ -82,15 +84,15 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
         arms=arms,
         numbers=[_reported(each) for each in evidence],
         comparisons=comparisons,
+        ranking=ranking.order,
+        tied_with_best=ranking.tied_with_best,
+        set_aside=ranking.set_aside,
         slices=slices,
         slices_omitted=omitted,
         synthetic_cases=synthetic_cases,
         synthetic=[_reported(each) for each in synthetic],
         judges=judges,
-        notes=[
-            *ranking_note(comparisons.values()),
-            *notes_on(table, measure, evidence, synthetic_cases),
-        ],
+        notes=notes_on(table, measure, evidence, synthetic_cases),
         case_names=names_of(table.cases, shown_ids(arms.values(), comparisons.values(), judges)),
     )
 
@@ -161,6 +163,7 @@ class _Comparer:
                 *reasons.correction_cautions(self.evidence, arm),
                 *(reasons.objection_text(each, table, measure) for each in rule.waived_doubts()),
                 *reasons.gate_cautions(self.evidence, arm),
+                *reasons.runaway_cautions(self.evidence, arm),
                 *reasons.synthetic_cautions(self.synthetic, arm),
             ],
             advice=advice,

@@ -21,6 +21,8 @@ Verdict = Literal[
 ]
 Role = Literal["coverage", "metric", "unfiltered", "guardrail", "also"]
 Gate = Literal["held", "broken", "in_doubt", "too_few_cases", "not_measured"]
+Unit = Literal["seconds", "dollars", "tokens"]
+SetAside = Literal["breaks_a_limit", "not_measured"]
 Standing = Literal["validated", "unvalidated", "too_few_labels", "chance"]
 
 HARMS: tuple[Verdict, ...] = ("guardrail_broken", "coverage_fell", "worse")
@@ -41,6 +43,8 @@ class Figure:
     denominator: float | None = None
     """A rate counts cases, not rows: one that passes two repeats of three adds 2/3 of 1."""
     unknown: int = 0
+    unknown_cases: int | None = None
+    """With `unknown` rows, the cases that have no known row. The counts leave them out."""
     least: float | None = None
     most: float | None = None
     reason: str | None = None
@@ -72,6 +76,8 @@ class NumberResult:
     role: Role
     percent: bool
     """It is a share: shown in percent, and its changes in points."""
+    unit: Unit | None = None
+    """Known for an amount of `seconds`, `cost` or `tokens` that is not rescaled."""
     rises: bool
     direction_known: bool = True
     """If not, `rises` is a guess, and a change is neither good nor bad."""
@@ -82,6 +88,11 @@ class NumberResult:
     """The judged columns that it rests on."""
     figures: dict[str, Figure]
     changes: dict[str, Change]
+
+    @property
+    def style(self) -> Unit | bool:
+        """Say how to write its amounts: in a unit, as a share (True) or plainly (False)."""
+        return self.unit or self.percent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +164,7 @@ class ErrorGroup:
 
     kind: str
     rows: int
+    cases: int
     messages: dict[str, int]
 
 
@@ -175,6 +187,9 @@ class ArmResult:
     varying: int
     """Cases whose metric differs from repeat to repeat."""
     varying_ids: list[str]
+    mean_cost: float | None
+    median_seconds: float | None
+    """Of the calls that gave an output. None unless it was observed, live, on all of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,6 +251,12 @@ class Result:
     arms: dict[str, ArmResult]
     numbers: list[NumberResult]
     comparisons: dict[str, Comparison]
+    ranking: list[str]
+    """The arms' names, best first. Empty if the metric cannot be trusted to order them."""
+    tied_with_best: list[str]
+    """The arms whose metric cannot be told from that of the first in `ranking`."""
+    set_aside: dict[str, SetAside]
+    """The arms that rank last whatever their metric, and why."""
     slices: list[Slice]
     """The worst first."""
     slices_omitted: int

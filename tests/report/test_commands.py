@@ -73,7 +73,7 @@ def test_a_report_that_cannot_be_written_does_not_cost_the_verdict(folder):
 def test_report_uses_todays_measure_and_says_what_the_run_recorded(folder):
     replan(folder, "value: correct, where: not control", "value: correct, where: control")
     said = " ".join(run_eval(folder, "report", "--format", "text", expect=0).stdout.split())
-    assert "Do not ship candidate: inside noise" in said
+    assert "Do not ship candidate: no clear difference (inside noise)" in said
     assert "recorded candidate as `better` and fit to ship" in said
 
 

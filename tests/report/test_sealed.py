@@ -39,6 +39,6 @@ def test_a_holdout_shows_nothing_of_its_cases(render):
 
 def test_a_holdout_still_shows_its_counts():
     text = " ".join(render_text(result_on("holdout")).split())
-    assert "kind: a 1 of 2 1 of 2" in text
+    assert "kind: a 2 50.0% of 2 50.0% of 2" in text
     assert "candidate did worse on 1 case" in text
-    assert "candidate: app errors on 1 of 8 rows" in text
+    assert "candidate: app errors on 1 of 4 cases (1 of 8 calls)" in text

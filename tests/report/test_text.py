@@ -21,17 +21,18 @@ def win(**options):
     return router_table("r" * 28 + "w" * 12 + "S" * 20, "r" * 36 + "w" * 4 + "S" * 20, **options)
 
 
-def test_coverage_metric_guardrail_decision_and_slices_come_in_that_order():
+def test_decision_coverage_metric_guardrail_and_slices_come_in_that_order():
     table = win(fields={"product": ["cards", "loans"] * 30}, slices=["product"])
     text = render_text(decide(table, router_measure()))
     assert [line for line in text.splitlines() if line[:1].strip()] == [
         "router: dev split, 60 cases",
+        "Ship candidate: better",
         "routed (coverage)",
         "right (metric)",
         "off-topic (guardrail, at most 5%)",
-        "Ship candidate: better",
         "Slices of right, worst first",
         "Cases",
+        "Run",
         "Calls: 0 made, 0 cached.",
     ]
     assert re.search(r"candidate +90\.0% +36 of 40 +\[\S+%, \S+%\] +\+20\.0 points \[\+", text)
@@ -43,8 +44,8 @@ def test_coverage_metric_guardrail_decision_and_slices_come_in_that_order():
 def test_an_arm_with_errors_shows_its_range_and_never_its_flattering_rate():
     table = spoil(two_arms(passing(15, 20), passing(15, 20)), "candidate", range(15, 20))
     text = render_text(decide(table, measure_of()))
-    assert re.search(r"candidate +75\.0% to 100\.0% .* 5 rows unknown", text)
-    assert "candidate: app errors on 5 of 20 rows\n    5 x ValueError: no route" in text
+    assert re.search(r"candidate +75\.0% to 100\.0% .* 5 cases unknown", text)
+    assert "candidate: app errors on 5 of 20 cases\n    5 x ValueError: no route" in text
 
 
 def test_a_number_that_is_not_available_gives_its_reason():
@@ -101,8 +102,8 @@ def test_colour_adds_only_colour_and_users_text_cannot_drive_the_terminal():
 def test_wide_characters_keep_the_columns_aligned():
     table = two_arms("11", "11", fields={"kind": ["日本", "abcd"]}, slices=["kind"])
     text = render_text(decide(table, measure_of()))
-    assert "kind: 日本  1 of 1" in text
-    assert "kind: abcd  1 of 1" in text
+    assert "kind: 日本  1      1 of 1" in text
+    assert "kind: abcd  1      1 of 1" in text
 
 
 def test_a_case_whose_id_is_a_hash_is_shown_by_the_input_that_tells_it_apart():
@@ -120,7 +121,7 @@ def test_a_case_whose_id_is_a_hash_is_shown_by_the_input_that_tells_it_apart():
 def test_a_model_that_answered_under_its_own_name_is_named_once():
     table = win()
     table.arms["candidate"].model, table.arms["candidate"].answered_by = "acme/mini", ["mini"]
-    text = render_text(decide(table, router_measure()))
+    text = render_text(decide(table, router_measure())).partition("\nRun\n")[2]
     assert "answered by acme/mini" in text
     assert text.count("mini") == 1
 

@@ -61,7 +61,7 @@ def test_a_family_counts_once_however_many_cases_it_has():
 def test_a_win_below_act_at_does_not_ship():
     found = candidate(two_arms(passing(10, 40), passing(31, 40)))
     assert (found.verdict, found.ship) == ("better", False)
-    assert found.blockers == ["`right` is 77.5%, and `act_at` asks for 80% or more."]
+    assert found.blockers == ["`right` is 77.5%, and your target is 80% or more."]
     assert candidate(two_arms(passing(10, 40), passing(32, 40))).ship
 
 
@@ -72,7 +72,7 @@ def test_lower_is_better_turns_the_win_and_act_at_around():
     found = candidate(table, measure_of(metric=metric, act_at=1))
     assert (found.verdict, found.ship, found.flips.gained) == ("better", True, 40)
     assert found.change.high < 0
-    assert "0.4 or less" in candidate(table, measure_of(metric=metric, act_at=0.4)).blockers[0]
+    assert "0.4 s or less" in candidate(table, measure_of(metric=metric, act_at=0.4)).blockers[0]
 
 
 @pytest.mark.parametrize(
@@ -104,14 +104,14 @@ def test_acting_on_everything_breaks_the_guardrail():
 def test_a_gate_is_judged_on_its_value_and_says_when_its_interval_crosses():
     found = candidate(router_table(BASELINE, WINNER + "A" + "S" * 19), router_measure())
     assert found.ship
-    assert "interval crosses" in found.cautions[0]
+    assert "With only 20 cases it could be as high as 21.1%." in found.cautions[0]
 
 
 def test_a_gate_that_the_baseline_breaks_too_still_blocks():
     controls = "A" * 10 + "S" * 10
     found = candidate(router_table(BASELINE[:40] + controls, WINNER + controls), router_measure())
     assert found.verdict == "guardrail_broken"
-    assert found.cautions == ["The baseline misses the budget of `off-topic` too, at 50.0%."]
+    assert found.cautions == ["The baseline misses the limit on `off-topic` too, at 50.0%."]
 
 
 def test_also_blocks_only_as_a_gate():
@@ -216,7 +216,9 @@ def test_inside_noise_says_how_many_cases_would_settle_it():
 
 def test_a_difference_shown_to_be_small_asks_for_no_more_cases():
     found = candidate(two_arms(passing(900, 1000), passing(901, 1000)))
-    assert found.advice == ["Any real difference is under 10 points (`min_effect`)."]
+    assert found.advice == [
+        "Any real difference is under 10 points, the least that matters to your plan."
+    ]
 
 
 def test_two_numbers_cannot_share_a_name():
@@ -263,4 +265,4 @@ def test_a_filter_that_no_answer_moves_has_no_unfiltered_rate():
 
 def test_a_narrow_miss_is_not_rounded_onto_its_limit():
     table = two_arms(passing(1000, 2499), passing(1999, 2499))
-    assert "is 79.992%, and `act_at` asks for 80%" in candidate(table).blockers[0]
+    assert "is 79.992%, and your target is 80%" in candidate(table).blockers[0]

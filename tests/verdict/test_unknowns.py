@@ -41,7 +41,7 @@ def test_a_win_that_hangs_on_errors_in_either_arm_is_no_verdict(arm, rows):
     table = spoil(two_arms(passing(28, 40), passing(36, 40)), arm, rows, "timeout")
     result = decide(table, measure_of())
     assert (result.subject.verdict, result.exit_code(False)) == ("no_verdict", 3)
-    assert "at worst it is inside noise, at best it passes" in result.subject.blockers[0]
+    assert "at worst it shows no clear gain, at best it passes" in result.subject.blockers[0]
     assert "--timeout" in result.subject.advice[0]
 
 

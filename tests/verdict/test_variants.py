@@ -46,6 +46,8 @@ def test_a_variant_that_breaks_a_gate_fails_alone_and_leaves_the_exit_code(resul
     assert gates == ["held", "held", "held", "broken"]
 
 
-def test_arms_that_both_pass_are_not_ranked(result):
-    [note] = [note for note in result["notes"] if "does not rank" in note]
-    assert note.startswith("`candidate` and `terse` each pass")
+def test_arms_are_ranked_with_the_one_that_breaks_a_gate_last(result):
+    best, second, *rest = result["ranking"]
+    assert ({best, second}, rest) == ({"candidate", "terse"}, ["baseline", "rude"])
+    assert result["tied_with_best"] == [second]
+    assert result["set_aside"] == {"rude": "breaks_a_limit"}

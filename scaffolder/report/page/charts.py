@@ -8,11 +8,13 @@ from scaffolder.phrases import counted
 from scaffolder.report import grids
 from scaffolder.report.page.markup import Html, join, prose, table, tag
 from scaffolder.verdict.amounts import (
+    Style,
     change_bounds,
     change_text,
     change_value,
     figure_value,
     margin,
+    signed,
     threshold,
 )
 from scaffolder.verdict.result import Change, Figure, NumberResult, Result, Slice
@@ -74,13 +76,15 @@ def strip(
     return tag(f"svg.strip.{tone}", *marks, role="img", aria_label=label)
 
 
-def axis(scale: Scale, percent: bool) -> Html:
+def axis(scale: Scale, style: Style) -> Html:
     """Draw the ticks of a difference, in points for a share."""
-    unit = 100 if percent else 1
-    labels = (
-        tag("text", f"{tick * unit:+,.6g}" if tick else "0", x=scale.x(tick), y=15)
-        for tick in scale.ticks()
-    )
+
+    def label(tick: float) -> str:
+        if style in ("seconds", "dollars"):
+            return signed(tick, style)
+        return f"{tick * (100 if style is True else 1):+,.6g}" if tick else "0"
+
+    labels = (tag("text", label(tick), x=scale.x(tick), y=15) for tick in scale.ticks())
     return tag("svg.axis", *labels, aria_hidden="true")
 
 
@@ -110,7 +114,7 @@ def differences(result: Result) -> Html:
     meaning = "the loss allowed" if result.aim == "no_worse" else "the smallest gain that matters"
     caption = (
         "Each change from the baseline, with its 95% interval. The solid line is no change; "
-        f"the dashed one is {meaning}, {margin(result.min_effect, result.metric.percent)}."
+        f"the dashed one is {meaning}, {margin(result.min_effect, result.metric.style)}."
     )
     if any(c.least != c.most for number in numbers for c in number.changes.values()):
         caption += " A thick bar is the range that rows with errors leave open."
@@ -127,8 +131,8 @@ def numbers_table(result: Result, numbers: Sequence[NumberResult]) -> Html:
 
 
 def numbers_caption(result: Result) -> Html:
-    level = threshold(result.act_at, result.metric.percent)
-    sentence = f"A dashed line is a gate's budget, or the metric's `act_at` of {level}."
+    level = threshold(result.act_at, result.metric.style)
+    sentence = f"A dashed line is a limit from your plan, or the metric's target of {level}."
     return tag("p.quiet", prose(sentence))
 
 
@@ -151,18 +155,18 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
     changes = [change for number in numbers for change in number.changes.values()]
     scale = Scale.around(changes, 0, *(limit for each in limits.values() for limit in each))
     for number in numbers:
-        percent = number.percent
+        style = number.style
         for arm, change in number.changes.items():
             which = arm if len(number.changes) > 1 else ""
             detail = ", ".join(filter(None, (which, details.number_detail(number))))
-            label = f"{number.name}, {arm}: {change_text(change, percent)}"
+            label = f"{number.name}, {arm}: {change_text(change, style)}"
             yield tag(f"div.name.{number.role}", number.name, tag("small", detail))
             yield strip(
                 scale, change, label, limits=limits[number.name], tone=_tone(number, change)
             )
-            bounds = tag("small", change_bounds(change, percent))
-            yield tag(f"div.amount.{number.role}", change_value(change, percent), bounds)
-    yield axis(scale, numbers[0].percent)
+            bounds = tag("small", change_bounds(change, style))
+            yield tag(f"div.amount.{number.role}", change_value(change, style), bounds)
+    yield axis(scale, numbers[0].style)
 
 
 def _tone(number: NumberResult, change: Change) -> str:
@@ -181,7 +185,7 @@ def _number_rows(result: Result, number: NumberResult) -> Iterator[list[str]]:
     scale = Scale.around(figures, *limits, *((0, 1) if number.percent else ()))
     yield [details.number_heading(number)]
     for figure, (*cells, change, remark) in zip(figures, grids.number_grid(number), strict=True):
-        drawn = strip(scale, figure, figure_value(figure, number.percent), limits=limits)
+        drawn = strip(scale, figure, figure_value(figure, number.style), limits=limits)
         tone = _GATE_TONES.get(figure.gate or "", "")
         remark = tag(f"span.remark.{tone}", prose(remark))
         if figure.value is None:
@@ -196,7 +200,7 @@ def _slice_table(result: Result, chosen: Sequence[Slice], scale: Scale) -> Html:
         header, row = grids.slice_grid(replace(result, slices=[each]))
         if subject:
             change = each.changes[subject.arm]
-            row.append(strip(scale, change, change_text(change, result.metric.percent)))
-            header.append(subject.arm if len(result.comparisons) > 1 else "")
+            row.append(strip(scale, change, change_text(change, result.metric.style)))
+            header.append("")
         rows.append(row)
     return table("slices", header, rows)

@@ -25,7 +25,6 @@ def render_html(table: Table, result: Result) -> str:
     style, script = _template("style.css"), _template("cases.js")
     sections = [each for each in _sections(table, result) if each[2]]
     subject = result.subject
-    comparisons = sorted(result.comparisons.values(), key=lambda each: each is not subject)
     title = opening.title(result)
     return Template(_template("page.html")).substitute(
         title=text(f"{opening.headline(subject)} | {title}" if subject else title),
@@ -35,8 +34,8 @@ def render_html(table: Table, result: Result) -> str:
         script_hash=_hash(script),
         heading=text(title),
         links=join(tag("a", name, href=f"#{name.lower()}") for name, _, _ in sections),
-        decisions=join(_decision(result, each) for each in comparisons),
-        rule=text(result.run.decision),
+        decisions=join(_decision(result, each) for each in opening.in_order(result)),
+        rule=text(opening.purpose(result)),
         sections=join(
             tag("section", tag("h2", heading or name), body, id=name.lower())
             for name, heading, body in sections
@@ -48,6 +47,7 @@ def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, H
     """Yield each section's name, its heading if that says more, and its body."""
     numbers = charts.numbers_table(result, grids.headline_numbers(result))
     synthetic = charts.numbers_table(result, grids.synthetic_numbers(result))
+    yield "Ranking", grids.RANKING_HEADING, _ranking(result)
     yield "Gains", grids.GAINS_HEADING, _gains(result)
     yield "Drift", grids.DRIFT_HEADING, bullets(details.drift_lines(result))
     yield "Differences", None, charts.differences(result)
@@ -62,6 +62,13 @@ def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, H
     yield "Run", None, _run(result)
 
 
+def _ranking(result: Result) -> Html:
+    if not (grid := grids.ranking_grid(result)):
+        return Html()
+    lead = tag("p.lead", prose(" ".join(opening.ranking_lines(result))))
+    return join([lead, table("ranking", grid[0], grid[1:])])
+
+
 def _gains(result: Result) -> Html:
     grid = grids.gains_grid(result)
     return table("gains", grid[0], grid[1:]) if grid else Html()
@@ -69,7 +76,7 @@ def _gains(result: Result) -> Html:
 
 def _decision(result: Result, comparison: Comparison) -> Html:
     headline = tag("h2", opening.headline(comparison))
-    reasons = bullets(opening.reasons(result, comparison))
+    reasons = bullets(opening.explanation(result, comparison))
     return tag(f"section.decision.{opening.tone(comparison)}", headline, reasons)
 
 

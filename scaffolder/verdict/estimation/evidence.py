@@ -1,13 +1,16 @@
 """Every number of a measure, worked out on a table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from math import isclose
 
 import numpy as np
 
-from scaffolder.experiment import Column, Measure, Number
+from scaffolder.experiment import Column, Measure, Number, Pooled, Statistic
+from scaffolder.row_functions import USAGE, reads
 from scaffolder.store.table import Table
-from scaffolder.verdict.estimation.cells import Cells, Lineage
+from scaffolder.verdict.estimation.cells import Cells, Lineage, value_sources
 from scaffolder.verdict.estimation.correction import (
     CorrectedEstimator,
     LabelSample,
@@ -15,7 +18,7 @@ from scaffolder.verdict.estimation.correction import (
     why_too_few,
     with_people,
 )
-from scaffolder.verdict.estimation.estimators import Indices, SumEstimator
+from scaffolder.verdict.estimation.estimators import Indices, Scenarios, SumEstimator
 from scaffolder.verdict.estimation.figures import (
     Contrast,
     contrast_of,
@@ -24,7 +27,9 @@ from scaffolder.verdict.estimation.figures import (
     spanning_figure,
 )
 from scaffolder.verdict.estimation.series import Series, read_series, unfiltered
-from scaffolder.verdict.result import Change, Figure, NumberResult, Role
+from scaffolder.verdict.result import Change, Figure, NumberResult, Role, Unit
+
+_UNITS: dict[str, Unit] = {"seconds": "seconds", "cost": "dollars", "tokens": "tokens"}
 
 
 @dataclass
@@ -40,6 +45,11 @@ class Evidence:
     """How many randomly drawn cases correct the judge."""
     uncorrected: dict[str, str] = field(default_factory=dict)
     """By arm, why the random labels could not be used."""
+    corrected: dict[str, tuple[CorrectedEstimator, Scenarios]] = field(default_factory=dict)
+    """By arm, what gave its corrected figure."""
+    usage: list[str] = field(default_factory=list)
+    """Those of `cost`, `tokens` and `seconds` that its value rests on."""
+    unit: Unit | None = None
 
     @property
     def number(self) -> Number:
@@ -52,6 +62,7 @@ class Evidence:
             name=number.name,
             role=self.role,
             percent=self.series.percent,
+            unit=self.unit,
             rises=number.rises,
             at_most=number.at_most,
             at_least=number.at_least,
@@ -61,6 +72,20 @@ class Evidence:
             changes=changes_of(self.figures, self.contrasts),
         )
 
+    @property
+    def style(self) -> Unit | bool:
+        return self.unit or self.series.percent
+
+    def between(self, first: str, second: str, comparisons: int) -> Contrast | None:
+        """Estimate `second` minus `first`, unless only one of them is corrected for the judge."""
+        if (first in self.corrected) != (second in self.corrected):
+            return None
+        if first in self.corrected:
+            (estimator, old), (_, new) = self.corrected[first], self.corrected[second]
+            return contrast_of(estimator, old, new, comparisons)
+        old, new = (self.series.arms[arm].scenarios for arm in (first, second))
+        return contrast_of(self.series.estimator, old, new, comparisons)
+
 
 class EvidenceReader:
     """Reads the table once, and then works out the numbers on any set of its cases."""
@@ -69,7 +94,7 @@ class EvidenceReader:
         self._table, self._measure, self._columns = table, measure, columns
         self._cells = {arm: Cells(table, arm, columns) for arm in table.arms}
         self._lineage = Lineage(table, columns)
-        self.units = _units(table)
+        self.units = _families(table)
         self._series = self._read(self._cells)
 
     @property
@@ -83,6 +108,8 @@ class EvidenceReader:
             figures = {arm: figure_of(series, arm) for arm in series.arms}
             judged_by = self._lineage.judged(series.number)
             found.append(Evidence(series, role, judged_by, figures, contrasts_of(series, figures)))
+            found[-1].usage = [x for x in self._lineage.of_value(series.number) if x in USAGE]
+            found[-1].unit = _unit_of(series)
             if any(each.random and each.column in judged_by for each in self._table.labels):
                 self._correct(found[-1], index, cases)
         return found
@@ -130,6 +157,7 @@ class EvidenceReader:
             figure, raw = spanning_figure(corrected, scenarios), evidence.figures[arm]
             reason = raw.reason if figure.value is not None else "people's labels leave no case"
             evidence.figures[arm] = replace(figure, raw=raw, reason=reason)
+            evidence.corrected[arm] = corrected, scenarios
         for arm in arms:
             contrast = contrast_of(corrected, rows[baseline], rows[arm], len(others))
             change = replace(contrast.change, raw=evidence.contrasts[arm].change)
@@ -179,7 +207,32 @@ def contrasts_of(series: Series, figures: Mapping[str, Figure]) -> dict[str, Con
     }
 
 
-def _units(table: Table) -> Indices | None:
+def _unit_of(series: Series) -> Unit | None:
+    """Find the unit of `mean(seconds)` or `sum(cost) / sum(right)`, but not `mean(cost * 100)`.
+
+    The number must give back whatever amount every row holds, when its other columns hold 1.
+    """
+    value, sources = series.number.value, value_sources(series.number)
+    function = sources[0]
+    if isinstance(value, Pooled | Statistic):
+        function = value.formula if isinstance(value, Pooled) else value.function
+    if series.boolean or isinstance(function, str):
+        return None if series.boolean else _UNITS.get(str(function))
+    names = reads(function)
+    usage = [name for name in names if name in _UNITS]
+    if len(usage) != 1 or (len(names) > 1 and not isinstance(value, Pooled)):
+        return None
+
+    def gives_back(amount: float) -> bool:
+        cell = [amount] * 5 if isinstance(value, Statistic) else amount
+        return isclose(function(*(cell if name in usage else 1.0 for name in names)), amount)
+
+    with suppress(Exception):  # It is the user's function, on made-up rows.
+        return _UNITS[usage[0]] if gives_back(0.25) and gives_back(7.0) else None
+    return None
+
+
+def _families(table: Table) -> Indices | None:
     """Give each case the number of its family, or return None if each is its own."""
     names = [case.unit for case in table.cases]
     distinct = dict.fromkeys(names)

@@ -44,6 +44,9 @@ def figure_of(series: Series, arm: str, *, with_interval: bool = True) -> Figure
         return Figure(reason=reason, unknown=int(seen.unknown.sum()))
     figure = spanning_figure(series.estimator, seen.scenarios, with_interval=with_interval)
     numerator, denominator = series.estimator.counts(seen.known) or (None, None)
+    if figure.unknown:
+        selected, known = (x.by_case(x.selected).any(axis=1) for x in (seen.rows, seen.known))
+        figure = replace(figure, unknown_cases=int((selected & ~known).sum()))
     return replace(
         figure, numerator=numerator, denominator=denominator, reason=series.faults.get(arm)
     )

@@ -1,13 +1,12 @@
 """The notes on a run: what a reader must know to believe its figures."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from scaffolder.experiment import Measure, NoGuardrail
-from scaffolder.phrases import counted, listed
+from scaffolder.phrases import counted
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import figure_value, threshold
 from scaffolder.verdict.estimation.evidence import Evidence
-from scaffolder.verdict.result import Comparison
 
 
 def notes_on(
@@ -28,16 +27,6 @@ def notes_on(
     if kinds == {"scorer"} and not synthetic and not any(x.unknown or x.reason for x in figures):
         notes.append("The errors are in cells that no number needs, so they change nothing.")
     return [*notes, *table.run.notes]
-
-
-def ranking_note(comparisons: Iterable[Comparison]) -> Iterator[str]:
-    """Each arm is tested against the baseline alone, so the higher figure may be chance."""
-    passing = [each.arm for each in comparisons if each.ship or each.ready_for_holdout]
-    if len(passing) > 1:
-        yield (
-            f"{listed(passing)} each pass against the baseline. "
-            "This run does not rank them against each other."
-        )
 
 
 def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
@@ -93,13 +82,13 @@ def _on_baseline(metric: Evidence, measure: Measure) -> Iterator[str]:
     figure, stated = next(iter(metric.figures.values())), measure.baseline_score
     if stated is None or figure.value is None or figure.low is None or figure.high is None:
         return
-    percent = metric.series.percent
+    style = metric.style
     if abs(figure.value - stated) > measure.min_effect / 2 and not (
         figure.low <= stated <= figure.high
     ):
         yield (
-            f"The baseline measures {figure_value(figure, percent)}, far from the plan's "
-            f"`baseline_score` of {threshold(stated, percent)}. Check the wiring and the cases."
+            f"The baseline measures {figure_value(figure, style)}, far from the plan's "
+            f"`baseline_score` of {threshold(stated, style)}. Check the wiring and the cases."
         )
 
 

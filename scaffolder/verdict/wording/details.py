@@ -48,6 +48,7 @@ def number_heading(number: NumberResult) -> str:
 def number_detail(number: NumberResult) -> str:
     parts = [
         number.role if number.role in ("coverage", "metric", "guardrail") else "",
+        "in tokens" if number.unit == "tokens" and "token" not in number.name.lower() else "",
         budget(number) or ("" if number.rises else "lower is better"),
     ]
     return ", ".join(filter(None, parts))
@@ -90,7 +91,10 @@ def error_lines(result: Result) -> Iterator[str]:
     for arm in result.arms.values():
         for group in arm.error_groups:
             kind = "timeouts" if group.kind == "timeout" else f"{group.kind} errors"
-            yield f"{arm.name}: {kind} on {group.rows:,} of {counted(arm.rows, 'row')}"
+            where = f"{group.cases:,} of {counted(arm.rows // result.repeats, 'case')}"
+            if result.repeats > 1:
+                where += f" ({group.rows:,} of {counted(arm.rows, 'call')})"
+            yield f"{arm.name}: {kind} on {where}"
             yield from (f"  {count:,} x {message}" for message, count in group.messages.items())
 
 

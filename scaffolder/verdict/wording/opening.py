@@ -1,8 +1,20 @@
 """How every report opens: the decision, and what happened to the metric."""
 
-from scaffolder.phrases import counted
-from scaffolder.verdict.amounts import change_text, margin
-from scaffolder.verdict.result import HARMS, Comparison, Result, Verdict
+from collections.abc import Iterator
+
+from scaffolder.phrases import counted, listed
+from scaffolder.verdict.amounts import Style, margin, spoken
+from scaffolder.verdict.estimation.figures import extreme
+from scaffolder.verdict.result import (
+    HARMS,
+    Change,
+    Comparison,
+    Figure,
+    NumberResult,
+    Result,
+    Verdict,
+)
+from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 VERDICTS: dict[Verdict, str] = {
     "better": "better",
@@ -13,6 +25,16 @@ VERDICTS: dict[Verdict, str] = {
     "guardrail_broken": "guardrail broken",
     "no_verdict": "no verdict",
     "unchanged": "unchanged",
+}
+
+
+_FAILURES = {
+    "app": "crashed on",
+    "provider": "got no answer from the model's provider on",
+    "connection": "could not reach a host on",
+    "timeout": "timed out on",
+    "scorer": "could not be scored on",
+    "judge": "could not be judged on",
 }
 
 
@@ -43,6 +65,8 @@ def headline(comparison: Comparison) -> str:
         return f"Do not ship {arm}: overfitted"
     if comparison.verdict in ("better", "no_worse"):
         return f"Do not ship {arm}, although it is {verdict}"
+    if comparison.verdict == "inside_noise":
+        return f"Do not ship {arm}: no clear difference ({verdict})"
     return f"Do not ship {arm}: {verdict}"
 
 
@@ -53,21 +77,111 @@ def tone(comparison: Comparison) -> str:
     return "bad" if comparison.verdict in HARMS or comparison.overfitted else "unsure"
 
 
-def reasons(result: Result, comparison: Comparison) -> list[str]:
+def in_order(result: Result) -> list[Comparison]:
+    """List the decisions, starting with the one that sets the exit code."""
+    return sorted(result.comparisons.values(), key=lambda each: each is not result.subject)
+
+
+def explanation(result: Result, comparison: Comparison) -> list[str]:
     """List everything that is said under a headline, the most pressing first."""
-    measured = comparison.change.delta is not None or comparison.change.least is not None
-    doubted = any(result.run.doubts.get(arm) for arm in (next(iter(result.arms)), comparison.arm))
-    shown = measured and not doubted and comparison.verdict != "unchanged"
-    opening = [difference(result, comparison)] if shown else []
-    return [*opening, *comparison.blockers, *comparison.cautions, *comparison.advice]
+    arm, baseline = comparison.arm, next(iter(result.arms))
+    # The figures of an unfair comparison would only mislead.
+    is_fair = not (result.run.doubts.get(arm) or result.run.doubts.get(baseline))
+    return [
+        *(_what_happened(result, comparison) if is_fair else ()),
+        *_failures(result, comparison),
+        *comparison.blockers,
+        *comparison.cautions,
+        *comparison.advice,
+    ]
 
 
-def difference(result: Result, comparison: Comparison) -> str:
-    """The metric's change in one sentence."""
-    metric, change = result.metric, comparison.change
-    text = f"`{metric.name}`: {change_text(change, metric.percent)} against the baseline"
-    if change.raw:
-        text += f" (by the judge alone, {change_text(change.raw, metric.percent)})"
+def purpose(result: Result) -> str:
+    """Label the plan's `goal.decision`, which would otherwise read as one more verdict."""
+    decision = result.run.decision.strip()
+    return decision and f"What this eval is for, in the plan's words: {decision}"
+
+
+def _what_happened(result: Result, comparison: Comparison) -> Iterator[str]:
+    """Say, for example: `right` rose from 70% to 90%. The gain is between 7 and 33 points."""
+    metric, change, style = result.metric, comparison.change, result.metric.style
+    before, after = next(iter(metric.figures.values())), metric.figures[comparison.arm]
+    if before.value is None or after.value is None:
+        return
+    if comparison.verdict == "unchanged":
+        yield f"`{metric.name}` is {_bound(after, style, least=metric.rises)}."
+        return
+    side = _side(change) if change.differing >= SIGN_TEST_FLOOR else 0
+    # Where errors leave a range, quote the ends that make the claim weakest.
+    claims_high = side > 0 if side else metric.rises
+    old, new = _bound(before, style, least=not claims_high), _bound(after, style, least=claims_high)
+    if side:
+        text = f"`{metric.name}` {'rose' if side > 0 else 'fell'} from {old} to {new}."
+    else:
+        text = f"`{metric.name}` is {new}, against {old} for the baseline."
+    yield " ".join([text, *_size(metric, change, side)])
+    if change.raw and (alone := after.raw) and before.raw:
+        old, new = (
+            _bound(before.raw, style, least=not claims_high),
+            _bound(alone, style, least=claims_high),
+        )
+        yield f"That is corrected by people's labels. The judge alone gives {new}, against {old}."
     if result.aim == "no_worse":
-        text += f", with a loss of up to {margin(result.min_effect, metric.percent)} allowed"
-    return f"{text}."
+        yield f"Your plan accepts a loss of up to {margin(result.min_effect, style)}."
+
+
+def _side(change: Change) -> int:
+    """Return 1 if the whole interval is above zero, -1 if it is below, and otherwise 0."""
+    if change.low is None or change.high is None:
+        return 0
+    return 1 if change.low > 0 else -1 if change.high < 0 else 0
+
+
+def _bound(figure: Figure, style: Style, *, least: bool) -> str:
+    text = spoken(extreme(figure, highest=not least), style)
+    return text if figure.least == figure.most else f"at {'least' if least else 'most'} {text}"
+
+
+def _size(metric: NumberResult, change: Change, side: int) -> Iterator[str]:
+    if change.low is None or change.high is None:
+        return
+    up, down = ("gain", "loss") if metric.rises and metric.direction_known else ("rise", "drop")
+    low, high = (spoken(x, metric.style, is_change=True) for x in (change.low, change.high))
+    if side:
+        near, far = (low, high) if side > 0 else (high, low)
+        near = near.removesuffix(" points").removesuffix(" point").removesuffix(" tokens")
+        yield f"The {up if side > 0 else down} is between {near} and {far} (95% confidence)."
+    else:
+        first, last = (up if end > 0 else down for end in (change.low, change.high))
+        yield f"The true change could be anything from a {first} of {low} to a {last} of {high}."
+
+
+def _failures(result: Result, comparison: Comparison) -> Iterator[str]:
+    """Say how often either arm failed: a winner that crashes must not look like a clean one."""
+    baseline, arm = next(iter(result.arms.values())), result.arms[comparison.arm]
+    old, new = ({x.kind: x.cases for x in each.error_groups} for each in (baseline, arm))
+    cases = counted(arm.rows // result.repeats, "case")
+    for kind in new | old:
+        failed = _FAILURES.get(kind, "failed on")
+        if kind in new:
+            others = f"{old[kind]:,}" if kind in old else "none"
+            yield f"It {failed} {new[kind]:,} of {cases}, and the baseline on {others}."
+        else:
+            yield f"The baseline {failed} {old[kind]:,} of {cases}."
+    unknown = any(result.metric.figures[each.name].unknown for each in (baseline, arm))
+    if unknown and (new or old) and comparison.verdict not in ("no_verdict", "unchanged"):
+        yield "The decision is the same with the best and the worst results for those cases."
+
+
+def ranking_lines(result: Result) -> Iterator[str]:
+    """Say which arm is best, and which others are too close to it to call."""
+    best, *others = result.ranking
+    metric, aside = result.metric, result.set_aside
+    among = " of the arms that keep your limits" if "breaks_a_limit" in aside.values() else ""
+    if best in aside:
+        among = ", but no arm keeps all your limits"
+    yield f"`{best}` has the best `{metric.name}`{among}."
+    if tied := result.tied_with_best:
+        yield f"This run cannot tell {listed(tied)} from it: the order among them may be chance."
+    elif any(aside.get(arm) == aside.get(best) for arm in others):
+        yield "Its lead is more than chance explains."

@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scaffolder.experiment import Measure
-from scaffolder.phrases import counted, excerpt
+from scaffolder.experiment import Mean, Measure, Pooled
+from scaffolder.phrases import counted, excerpt, listed
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import (
+    amount,
     budget,
-    change_text,
     figure_beside,
     figure_value,
     margin,
-    signed,
+    spoken,
     threshold,
 )
 from scaffolder.verdict.decision_rule import Objection, Reason, Ruling, shortfall
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at, within_budget
-from scaffolder.verdict.result import Change, JudgeResult, Settle, Slice, Verdict
+from scaffolder.verdict.result import JudgeResult, Settle, Slice, Verdict
 
 _COVERAGE_DOUBT = "A fall of {allowed} in coverage ({name}) is not ruled out{lowest}."
 _OBJECTIONS: dict[Reason, str] = {
@@ -32,20 +32,20 @@ _OBJECTIONS: dict[Reason, str] = {
         "{name} counts only {cases}, and it takes {needed} to show that it is {limit}. "
         "Add cases that it counts."
     ),
-    "worse": "{name} is worse beyond noise: {change}.",
-    "no_interval": "There are too few {units} to put an interval on {name}.",
+    "worse": "{name} is worse, by more than chance explains.",
+    "no_interval": "There are too few {units} to tell how much {name} changed.",
     "loss_not_ruled_out": "A loss of {min_effect} in {name} is not ruled out.",
     "none_differ": "Nothing shows a gain in {name}: the arms are level on all {units}.",
     "too_few_differ": (
         "The arms differ on only {count} of the {units}, and a winner needs {needed}."
     ),
-    "could_be_chance": "The change in {name} could be chance: its interval includes zero.",
-    "misses_target": "{name} is {value}, and `act_at` asks for {target}.",
+    "could_be_chance": "The change in {name} is small enough to be chance.",
+    "misses_target": "{name} is {value}, and your target is {target}.",
     "flattered_by_silence": (
         "{name} counts fewer rows for {arm} than for the baseline, so silence may flatter it. "
         "Add a coverage number."
     ),
-    "coverage_fell": "Coverage ({name}) fell beyond noise: {change}.",
+    "coverage_fell": "Coverage fell by more than chance: {name} went from {before} to {value}.",
     "coverage_may_fall": _COVERAGE_DOUBT + " Add cases, or give coverage an `at_least`.",
     "coverage_doubt_waived": "No case lost coverage, but they are few. " + _COVERAGE_DOUBT,
 }
@@ -57,6 +57,9 @@ OVERFITTED = (
 )
 UNCHANGED = "It sent the same requests as the baseline and gave the same outputs on every case."
 
+FEWEST_FOR_RUNAWAYS = 60
+"""With fewer cases, over 5% of samples miss a call that runs away one time in twenty."""
+
 _REMEDIES = {
     "app": "Fix the app's errors, or count them as failed cases with `measure.on_error: fail`.",
     "provider": "Run again: calls that the provider failed are repeated, and no others.",
@@ -66,10 +69,10 @@ _REMEDIES = {
     "judge": "Look at the judge's errors, then run again: the answers are cached.",
 }
 _OUTCOMES: dict[Verdict, str] = {
-    "guardrail_broken": "a gate breaks",
+    "guardrail_broken": "it breaks a limit",
     "coverage_fell": "coverage falls",
     "worse": "it is worse",
-    "inside_noise": "it is inside noise",
+    "inside_noise": "it shows no clear gain",
 }
 
 
@@ -79,39 +82,40 @@ def blockers(ruling: Ruling, table: Table, measure: Measure) -> list[str]:
     if ruling.hangs_between:
         worst, best = map(_outcome, ruling.hangs_between)
         said.insert(
-            0, f"It hangs on rows that errors left unknown: at worst {worst}, at best {best}."
+            0,
+            f"The decision depends on the cases that had errors: at worst {worst}, at best {best}.",
         )
     return list(dict.fromkeys(said))
 
 
 def objection_text(objection: Objection, table: Table, measure: Measure) -> str:
     evidence, arm, lowest = objection.evidence, objection.arm, objection.lowest
-    number, figure, percent = evidence.number, evidence.figures[arm], evidence.series.percent
+    number, figure, style = evidence.number, evidence.figures[arm], evidence.style
     limits = number.at_least, number.at_most, measure.act_at if evidence.role == "metric" else None
     return _OBJECTIONS[objection.reason].format(
         arm=arm,
         name=f"`{number.name}`",
-        value=figure_beside(figure, percent, *limits),
+        value=figure_beside(figure, style, *limits),
         why_missing=figure.reason,
-        change=change_text(evidence.result.changes.get(arm, Change()), percent),
+        before=figure_value(next(iter(evidence.figures.values())), style),
         limit=budget(evidence.result),
         purpose=f" What it guards against: {number.blocks}" if number.blocks else "",
-        target=f"{threshold(measure.act_at, percent)} or {'more' if number.rises else 'less'}",
-        min_effect=margin(measure.min_effect, percent),
+        target=f"{threshold(measure.act_at, style)} or {'more' if number.rises else 'less'}",
+        min_effect=margin(measure.min_effect, style),
         units="cases" if table.resampled_by == "case" else f"`{table.resampled_by}` families",
         column=objection.column,
         count=objection.cases,
         cases=counted(objection.cases, "case"),
         needed=objection.needed,
-        allowed=margin(objection.allowed, percent),
-        lowest="" if lowest is None else f" (it may be {signed(lowest, percent)})",
+        allowed=margin(objection.allowed, style),
+        lowest="" if lowest is None else f" (it could be {spoken(lowest, style, is_change=True)})",
     )
 
 
 def _outcome(ruling: Ruling) -> str:
     if not ruling.objections:
         return "it passes"
-    other = "it misses `act_at`, may lose coverage or has too few cases for a gate"
+    other = "it misses your target, may lose coverage or has too few cases to test a limit"
     return _OUTCOMES.get(ruling.verdict, other)
 
 
@@ -124,18 +128,54 @@ def split_blockers(table: Table) -> list[str]:
 
 
 def gate_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
+    """Say where chance could put a gate on the other side of its limit."""
     for each in (each for each in evidence if each.number.is_gate):
-        number, figure, limit = each.number, each.figures[arm], budget(each.result)
+        number, figure, style = each.number, each.figures[arm], each.style
         baseline, gate = next(iter(each.figures.values())), gate_of(number, figure)
-        ends = [within_budget(number, end) for end in (figure.low, figure.high) if end is not None]
-        if gate == "held" and not (ends and all(ends)) and not shortfall(each, arm):
-            doubt = "its interval crosses that" if ends else "they are too few for an interval"
-            yield f"`{number.name}` is {limit} on these cases, but {doubt}."
-        if gate == "broken" and any(ends):
-            yield f"`{number.name}` misses its budget on these cases, but its interval crosses it."
+        ends = {"low": figure.low, "high": figure.high}
+        within = {side: within_budget(number, x) for side, x in ends.items() if x is not None}
+        crossing = [side for side in within if within[side] != (gate == "held")]
+        few = f"With only {counted(_known_cases(each, arm), 'case')}"
+        could_be = " or ".join(f"as {side} as {amount(ends[side], style)}" for side in crossing)
+        if gate == "held" and (crossing or not within) and not shortfall(each, arm):
+            doubt = f"it could be {could_be}" if crossing else "that is uncertain"
+            value = figure_value(figure, style)
+            if figure.least != figure.most:  # Errors leave a range: quote the end that is at risk.
+                highest = number.at_most is not None
+                value = amount(extreme(figure, highest=highest), style)
+                value += " or less" if highest else " or more"
+            yield (
+                f"`{number.name}` is {value}, within your limit of "
+                f"{budget(each.result)}. {few} {doubt}."
+            )
+        if gate == "broken" and crossing:
+            yield f"{few}, `{number.name}` could be {could_be}, which is within your limit."
         if gate == "broken" and gate_of(number, baseline) == "broken":
-            value = figure_value(baseline, each.series.percent)
-            yield f"The baseline misses the budget of `{number.name}` too, at {value}."
+            value = figure_value(baseline, style)
+            yield f"The baseline misses the limit on `{number.name}` too, at {value}."
+
+
+def runaway_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
+    """Warn of a mean of tokens or cost on so few cases that it may have met no runaway call."""
+    names = [
+        each.number.name
+        for each in evidence
+        if {"tokens", "cost"} & set(each.usage)
+        and isinstance(each.number.value, Mean | Pooled)
+        and not each.series.boolean
+        and each.figures[arm].value is not None
+        and _known_cases(each, arm) < FEWEST_FOR_RUNAWAYS
+    ]
+    if names:
+        yield (
+            f"With under {FEWEST_FOR_RUNAWAYS} cases, this run may have missed a rare call that "
+            f"uses far more tokens. So the range given for {listed(names)} may be too narrow."
+        )
+
+
+def _known_cases(evidence: Evidence, arm: str) -> int:
+    known = evidence.series.arms[arm].known
+    return int(known.by_case(known.selected).any(axis=1).sum())
 
 
 def gates_broken_already(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
@@ -143,7 +183,7 @@ def gates_broken_already(evidence: Sequence[Evidence], arm: str) -> Iterator[str
     for each in evidence:
         if gate_of(each.number, figure := each.figures[arm]) == "broken":
             yield (
-                f"`{each.number.name}` is {figure_value(figure, each.series.percent)}, and must be "
+                f"`{each.number.name}` is {figure_value(figure, each.style)}, and must be "
                 f"{budget(each.result)}. This change did not cause that."
             )
 
@@ -153,7 +193,7 @@ def synthetic_cautions(synthetic: Sequence[Evidence], arm: str) -> Iterator[str]
         if gate_of(each.number, figure := each.figures[arm]) == "broken":
             yield (
                 f"On the synthetic cases, which do not decide, `{each.number.name}` misses its "
-                f"budget at {figure_value(figure, each.series.percent)}."
+                f"limit at {figure_value(figure, each.style)}."
             )
 
 
@@ -185,10 +225,11 @@ def remedies(table: Table, arm: str) -> list[str]:
 
 
 def settle_advice(metric: Evidence, arm: str, measure: Measure, settle: Settle | None) -> str:
-    change, percent = metric.contrasts[arm].change, metric.series.percent
+    change, style = metric.contrasts[arm].change, metric.style
     ends = [abs(end) for end in (change.low, change.high) if end is not None]
     if ends and max(ends) < measure.min_effect:
-        return f"Any real difference is under {margin(measure.min_effect, percent)} (`min_effect`)."
+        smallest = margin(measure.min_effect, style)
+        return f"Any real difference is under {smallest}, the least that matters to your plan."
     if settle is None:
         return "More labelled cases would settle it." if change.raw else "Add cases to settle it."
     size = f"About {counted(settle.cases, 'case')} in all"
@@ -196,7 +237,7 @@ def settle_advice(metric: Evidence, arm: str, measure: Measure, settle: Settle |
         size += f", or {settle.repeats} repeats of these,"
     if measure.aim == "no_worse":
         return f"{size} would settle it if the difference stays as it is."
-    return f"{size} would settle a true difference of {margin(settle.effect, percent)}."
+    return f"{size} would settle a true difference of {margin(settle.effect, style)}."
 
 
 def holdout_command(arm: str) -> str:
