@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 
-from scaffolder.experiment import Mean, Number, Pooled, Statistic
+from scaffolder.experiment import Mean, Number, Pooled, Quantile, Statistic
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text
@@ -67,6 +67,7 @@ def test_the_counts_of_a_slice_add_up_to_its_cases():
     ("value", "unit"),
     [
         (Mean("cost"), "dollars"),
+        (Quantile("seconds", 0.5), "seconds"),
         (Mean(lambda seconds: seconds), "seconds"),
         (Statistic(lambda seconds: median(seconds)), "seconds"),
         (Pooled(lambda tokens, correct: tokens / correct), "tokens"),
