@@ -1,6 +1,7 @@
 """One operating-system process of a worker: its pipes, its last prints and its end."""
 
 import json
+import mmap
 import os
 import selectors
 import signal
@@ -8,18 +9,20 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scaffolder.apps.messages import Launch
+from scaffolder.apps.messages import Answer, Failure, Launch
+from scaffolder.apps.output import Output
 from scaffolder.apps.permits import Permits
 
 Frame = dict[str, Any]
 
 WORKER_SCRIPT = Path(__file__).resolve().parents[1] / "worker" / "__main__.py"
-PRINTS_KEPT = 4000
 _CHUNK = 1 << 16
+_PIPE_SIZE = 16 * max(mmap.PAGESIZE, 4096)
 
 # The host holds the other end of this shell's input, so the group dies however the host does.
 # A thread in the worker could not promise that: the app may hold the GIL.
@@ -47,6 +50,7 @@ class Child:
         self.observed: dict[int, list[dict[str, Any]]] = {}
         """The requests of each running call, when it last showed that it was alive."""
         self.permits = Permits()
+        self.output = Output(launch.folder, self.in_flight)
         self.ready = False
         self.step = f"starting {launch.python}"
         self.last_heard = time.monotonic()
@@ -54,7 +58,6 @@ class Child:
         self._selector = selector
         self._on_frame = on_frame
         self._unread = bytearray()
-        self._prints = b""
         self._spawn(launch)
         self._unsent = {self._calls: bytearray(), self._replies: bytearray()}
         selector.register(self._frames, selectors.EVENT_READ, self._read_frames)
@@ -99,6 +102,15 @@ class Child:
     def send(self, lines: bytes) -> None:
         self._write(self._calls, lines)
 
+    def send_calls(self, calls: list[tuple[int, bytes]]) -> None:
+        """Send the line of each call, by its id."""
+        if not self.in_flight:
+            self._read_prints()
+            self.last_heard = time.monotonic()
+        self.in_flight.update(calls)
+        self.output.begin(calls[0][0] if calls and len(self.in_flight) == 1 else None)
+        self.send(b"".join([line for _, line in calls]))
+
     def reply(self, lines: bytes) -> None:
         self._write(self._replies, lines)
 
@@ -117,9 +129,9 @@ class Child:
         elif waiting and not unsent:
             self._selector.unregister(pipe)
 
-    def _read(self, pipe: int) -> bytes:
+    def _read(self, pipe: int, size: int = _CHUNK) -> bytes:
         try:
-            data = os.read(pipe, _CHUNK)
+            data = os.read(pipe, size)
         except BlockingIOError:
             return b""
         if not data and pipe in self._selector.get_map():
@@ -133,6 +145,7 @@ class Child:
             self.last_heard = time.monotonic()
         lines, newline, rest = data.rpartition(b"\n")
         if newline:
+            self._read_prints()  # What a call printed is in the pipe before its answer is.
             whole, self._unread = self._unread + lines, bytearray()
             for line in whole.split(b"\n"):
                 self._on_frame(self, json.loads(line))
@@ -140,15 +153,24 @@ class Child:
         return bool(data)
 
     def _read_prints(self) -> None:
-        self._prints = (self._prints + self._read(self._output))[-PRINTS_KEPT:]
+        if data := self._read(self._output, _PIPE_SIZE):
+            self.output.add(data)
 
     def last_prints(self) -> str:
-        """Whole words only: half of a credential would slip past redaction."""
         self._read_prints()
-        text = self._prints.decode(errors="replace")
-        if len(self._prints) == PRINTS_KEPT:
-            text = "".join(text.split(maxsplit=1)[1:])
-        return text.strip()
+        return self.output.last_prints()
+
+    def with_log(self, answer: Answer) -> Answer:
+        """Add what the call printed to its answer, and show its tracebacks from the app's root."""
+        log = self.output.take_log(answer.id)
+        if not (log or answer.failure or answer.strays):
+            return answer
+        failure = answer.failure and self._from_root(answer.failure)
+        strays = tuple(map(self._from_root, answer.strays))
+        return answer._replace(log=log, failure=failure, strays=strays)
+
+    def _from_root(self, failure: Failure) -> Failure:
+        return replace(failure, detail=self.output.from_root(failure.detail))
 
     def ending(self) -> str | None:
         """How the process ended, once its last frames are handled. None while it lives."""

@@ -45,6 +45,8 @@ class Launch:
     helper_folder: Path | None = None
     """Where the adapter and the scorers are looked for before the import roots."""
     guard: Guard | None = None
+    watched: Sequence[str] = ()
+    """Files or folders, from the app's root. `Reads.opened` names those that it reads."""
     saw_files: Callable[[Sequence[str]], None] | None = None
     """Told of the outside files that it reads, before any answer or fault that may quote them."""
 
@@ -106,6 +108,15 @@ class Reads:
     """Absolute paths. Some were looked for and absent."""
     folders: Sequence[str] = ()
     """Folders that were listed, so that a new or removed name in one may change an answer."""
+    routes: Sequence[str] = ()
+    """Holds "socket" if it connected other than to a model, and "child" if it ran a process."""
+    written: Sequence[str] = ()
+    """Absolute paths of outside files that it both writes and consults: 20 at most in all.
+
+    They may be in `files` too, since a file is often read before it is written.
+    """
+    opened: Sequence[str] = ()
+    """Those of `Launch.watched` that it opened or imported."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +142,10 @@ class Answer(NamedTuple):
     failure: Failure | None
     seconds: float
     requests: Sequence[Request]
+    log: str = ""
+    """What the call printed or logged: the head and the tail, not yet redacted."""
+    strays: Sequence[Failure] = ()
+    """Exceptions that nobody caught or retrieved in the threads and tasks that it started."""
 
 
 class Batch(NamedTuple):
@@ -164,6 +179,7 @@ def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes
         "files": dict(launch.files),
         "adapter": launch.adapter,
         "scorers": list(launch.scorers),
+        "watched": list(launch.watched),
         "timeout": launch.timeout,
         "import_limit": import_limit,
         "serial": serial,
@@ -177,9 +193,10 @@ def call_line(call: Call) -> bytes:
 
 
 def answer_from(row: list[Any]) -> Answer:
-    call, output, failure, seconds, requests = row
+    call, output, failure, seconds, requests, strays = row
     observed = requests_from(requests) if requests else ()
-    return Answer(call, output, failure and Failure(**failure), seconds, observed)
+    uncaught = tuple(Failure(**each) for each in strays) if strays else ()
+    return Answer(call, output, failure and Failure(**failure), seconds, observed, "", uncaught)
 
 
 def requests_from(records: Iterable[dict[str, Any]]) -> list[Request]:
@@ -192,4 +209,7 @@ def reads_from(pairs: list[list[str]]) -> Reads:
         whole_environment=any(kind == "environment" for kind, _ in pairs),
         files=[name for kind, name in pairs if kind == "file"],
         folders=[name for kind, name in pairs if kind == "folder"],
+        routes=[name for kind, name in pairs if kind == "route"],
+        written=[name for kind, name in pairs if kind == "written"],
+        opened=[name for kind, name in pairs if kind == "opened"],
     )

@@ -165,10 +165,7 @@ class Worker:
             calls = self._suspects.popleft()
         else:
             calls = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        if not child.in_flight:
-            child.last_heard = time.monotonic()
-        child.in_flight.update(calls)
-        child.send(b"".join([line for _, line in calls]))
+        child.send_calls(calls)
 
     def _receive(self, child: Child, frame: Frame) -> None:
         if self._fault:
@@ -179,7 +176,9 @@ class Worker:
         if reads and self.launch.saw_files:
             self.launch.saw_files(reads.files)
         if rows or reads:
-            answers = [child.permits.checked(messages.answer_from(row)) for row in rows]
+            answers = [
+                child.with_log(child.permits.checked(messages.answer_from(row))) for row in rows
+            ]
             self._inbox.put(Batch(self.launch.name, answers, reads))
         if rows and child.serial and self._recalled:
             frame["hung"] = True  # It holds a queue of calls, and would go on to the next.
@@ -226,7 +225,7 @@ class Worker:
             seconds = self.launch.timeout if failure.kind == "timeout" else 0.0
             requests = messages.requests_from(child.observed.get(culprit, ()))
             self._discard(child)
-            answer = Answer(culprit, None, failure, seconds, requests)
+            answer = child.with_log(Answer(culprit, None, failure, seconds, requests))
             self._inbox.put(Batch(self.launch.name, [answer]))
         else:
             self._suspects.extendleft(reversed(_groups(self._repeatable(child))))

@@ -48,6 +48,8 @@ class Channel:
         self.lock = threading.RLock()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._wakeup_pending = False
+        self.before_answers: Callable[[], None] = lambda: None
+        """Reports the last reads that a frame's answers depend on."""
         self.forked = False
         os.register_at_fork(after_in_child=self._after_fork)
         in_background(self._write_forever)
@@ -79,6 +81,8 @@ class Channel:
             for key, waiting in self._queues.items():
                 if waiting:
                     frame[key] = [waiting.popleft() for _ in range(len(waiting))]
+                    if key == "answers":
+                        self.before_answers()
             if frame:
                 unsent = memoryview(f"{_encode(frame)}\n".encode())
                 while unsent:

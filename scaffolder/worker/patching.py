@@ -67,7 +67,7 @@ class _Loader:
 _FINDER = _Finder()
 
 
-def around(owner: type, name: str) -> Callable[[Original], None]:
+def around(owner: object, name: str) -> Callable[[Original], None]:
     """Replace a method by the decorated function, which is given the original first."""
     original = getattr(owner, name)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .asking import RequestGate, Ticket
 from .channel import Channel, in_background
 from .failures import describe
+from .logs import CallLog
 from .traffic.observer import watch
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class RunningCall:
     def __init__(self, call: int, stalled_before: float, gate: RequestGate) -> None:
         self.id = call
         self.stalled_before = stalled_before
+        self.log = CallLog(call)
         self.requests = watch(self)
         self.tickets: list[Ticket] = []
         self.over = False
@@ -54,9 +56,11 @@ class RunningCall:
                 self._started += monotonic() - self._paused_at
 
     def ask(self, exchange: Exchange) -> None:
+        self.log.begin_request(exchange)
         self._gate.ask(self, exchange)
 
     async def ask_async(self, exchange: Exchange) -> None:
+        self.log.begin_request(exchange)
         await self._gate.ask_async(self, exchange)
 
     def observed(self) -> list[dict[str, Any]]:
@@ -99,13 +103,14 @@ class RunningCalls:
         output, failure = (outcome, None) if isinstance(outcome, str) else (None, describe(outcome))
         if seconds > self._timeout or self._running.pop(entry.id, None) is None:
             return False
+        strays = entry.log.close(None if isinstance(outcome, str) else outcome)
         drains = self._gate.read_on(entry) if entry.tickets else []
 
         def answer() -> None:
             deadline = monotonic() + self._timeout / 2
             for drain in drains:
                 drain.wait(deadline)
-            self._answer(entry, output, failure, seconds)
+            self._answer(entry, output, failure, seconds, strays)
             if self._serial:
                 self._channel.send()  # The host blames a crash on the first call without an answer.
             else:
@@ -118,12 +123,17 @@ class RunningCalls:
         return True
 
     def _answer(
-        self, entry: RunningCall, output: str | None, failure: dict[str, Any] | None, seconds: float
+        self,
+        entry: RunningCall,
+        output: str | None,
+        failure: dict[str, Any] | None,
+        seconds: float,
+        strays: list[dict[str, Any]],
     ) -> None:
         entry.over = True
         self._gate.report_ended(entry)
         requests = entry.observed() if entry.requests else ()
-        self._channel.queue("answers", (entry.id, output, failure, seconds, requests))
+        self._channel.queue("answers", (entry.id, output, failure, seconds, requests, strays))
 
     def _keep_time(self) -> None:
         tick = min(0.1, self._timeout / 10)
@@ -169,5 +179,5 @@ class RunningCalls:
             with self._channel.lock:
                 for entry in expired:
                     entry.given_up = True
-                    self._answer(entry, None, failure, entry.seconds)
+                    self._answer(entry, None, failure, entry.seconds, entry.log.close())
                 self._channel.send(hung=True)

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from . import dspy_support, loading, runners
+from . import dspy_support, loading, logs, runners
 from . import runners as main_thread
 from .channel import Channel
 from .dspy_support import Tracer
@@ -16,7 +16,8 @@ from .isolation.audit import Audit
 from .isolation.guard import Isolation
 from .isolation.other_versions import Layout
 from .isolation.own_copies import OwnCopies
-from .isolation.reads import FileReads, Variables
+from .isolation.reads import FileReads, Variables, WatchedFiles
+from .isolation.shared_state import Routes, SharedFiles
 from .loading import Loader
 from .running_calls import RunningCalls
 from .traffic import observer
@@ -28,7 +29,8 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     [settings] = next(arrivals)
     _prepare(channel)
     tracer = Tracer()
-    _isolate_and_watch(settings, channel, app_path, preloaded)
+    routes = Routes(channel.report_read)
+    _isolate_and_watch(settings, channel, routes, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
         loading.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
@@ -44,6 +46,8 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
         channel.quit(fault=error.args)
     faulthandler.cancel_dump_traceback_later()
     target = tracer.wrap(target)
+    routes.finish_import()
+    logs.unbuffer()
 
     running = RunningCalls(channel, settings["timeout"], settings["serial"])
     channel.send(ready=True)
@@ -62,12 +66,13 @@ def _prepare(channel: Channel) -> None:
     # Without it, the first call stalls while a price table is fetched.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     observer.install()
+    logs.install()
     dspy_support.disable()
     main_thread.install(lambda reason: channel.quit(serial=reason))
 
 
 def _isolate_and_watch(
-    settings: dict[str, Any], channel: Channel, path: list[str], preloaded: set[str]
+    settings: dict[str, Any], channel: Channel, routes: Routes, path: list[str], preloaded: set[str]
 ) -> None:
     """Give the app its search path, and from then on watch what it reaches for."""
     folder, guard = settings["folder"], settings["guard"]
@@ -75,6 +80,8 @@ def _isolate_and_watch(
     layout = Layout(folder, roots, path, **guard) if guard else None
     loading.hand_over(layout.path if layout else [*roots, *path], preloaded)
     files, variables = FileReads(layout, channel.report_read), Variables(channel.report_read)
+    shared = SharedFiles(folder, channel.report_read)
+    shared.install()  # First, so that it sees a database only after `OwnCopies` has steered it.
     isolation = copies = None
     if layout:
 
@@ -86,4 +93,8 @@ def _isolate_and_watch(
         copies = OwnCopies(layout, files.was_read, stop)
         copies.install()
     variables.install()
-    Audit(isolation.check if isolation else lambda _: None, files, variables, copies).install()
+    routes.install()
+    channel.before_answers = shared.report_new
+    watched = WatchedFiles(folder, settings["watched"], channel.report_read)
+    check = isolation.check if isolation else lambda _: None
+    Audit(check, files, variables, copies, watched, shared, routes).install()

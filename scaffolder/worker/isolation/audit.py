@@ -8,9 +8,11 @@ from collections.abc import Callable
 from functools import lru_cache, update_wrapper
 from typing import Any
 
+from ..patching import Original, around, when_imported
 from ..paths import absolute, database_file, source_of
 from .own_copies import OwnCopies
-from .reads import FileReads, Variables
+from .reads import FileReads, Variables, WatchedFiles
+from .shared_state import Routes, SharedFiles
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _remembered = lru_cache(maxsize=10_000)
@@ -26,13 +28,19 @@ class Audit:
         files: FileReads,
         variables: Variables,
         copies: OwnCopies | None,
+        watched: WatchedFiles,
+        shared: SharedFiles,
+        routes: Routes,
     ) -> None:
+        self._watched = watched
+        self._shared = shared
+        self._routes = routes
         self._copies = copies
         self._check = check
         self._files = files
         self._variables = variables
         self._use = _remembered(self._use_anew)
-        self._look = _remembered(files.looked_for)
+        self._look = _remembered(self._look_anew)
 
     def install(self) -> None:
         handlers: dict[str, Callable[..., None]] = {
@@ -55,6 +63,10 @@ class Audit:
             "os.exec": self._run,
             "os.posix_spawn": self._run,
             "subprocess.Popen": self._run,
+            "os.fork": self._routes.started_child,
+            "socket.connect": lambda *_: self._routes.connected(),
+            "tempfile.mkstemp": self._make_temporary,
+            "tempfile.mkdtemp": self._make_temporary,
         }
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -64,6 +76,15 @@ class Audit:
         sys.addaudithook(hook)
         for name in ("stat", "access"):
             setattr(os, name, _Probe(getattr(os, name), self._look))
+        when_imported("multiprocessing.util", self._watch_spawning)
+
+    def _watch_spawning(self, module: Any) -> None:
+        """This way to start a process raises no audit event."""
+
+        @around(module, "spawnv_passfds")
+        def spawn(original: Original, *arguments: object) -> object:
+            self._run(None, ())
+            return original(*arguments)
 
     def _open(self, path: object, _mode: object, flags: int) -> None:
         if not (place := absolute(path)):
@@ -74,6 +95,8 @@ class Audit:
                 self._copies.before_entry(place)
             else:
                 self._copies.before_change(place, keep_content=not flags & os.O_TRUNC)
+        if flags & _WRITES:  # Only now, when a link in the snapshot has given way to a copy.
+            self._shared.opened(place, flags)
 
     def _read(self, path: object) -> None:
         self._open(path, None, os.O_RDONLY)
@@ -81,6 +104,17 @@ class Audit:
     def _use_anew(self, path: str, flags: int) -> None:
         self._check(path)
         self._files.opened(path, flags)
+        self._watched.opened(path, flags)
+        if not flags & _WRITES:
+            self._shared.opened(path, flags)
+
+    def _look_anew(self, path: str) -> None:
+        self._files.looked_for(path)
+        self._shared.looked_for(path)
+
+    def _make_temporary(self, name: object) -> None:
+        if path := absolute(name):
+            self._shared.made_temporary(path)
 
     def _connect(self, database: object) -> None:
         path, writable = database_file(database)
@@ -109,6 +143,7 @@ class Audit:
             self._change_entry(old)
             self._change_entry(new)
             self._files.renamed(old, new)
+            self._shared.replaced(new)
 
     def _change_entry(self, name: object, within: int = -1) -> None:
         if self._copies and within == -1 and (path := absolute(name)):
@@ -125,6 +160,7 @@ class Audit:
     def _run(self, _program: object, command: Any, *_: object) -> None:
         """What another process opens cannot be seen, but the files that it is told of can."""
         self._variables.read_whole()
+        self._routes.started_child()
         for argument in command if isinstance(command, (list, tuple)) else [command]:
             if isinstance(argument, (str, bytes, os.PathLike)):
                 text = os.fsdecode(argument)

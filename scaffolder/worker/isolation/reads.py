@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from stat import S_ISDIR
 from typing import Any
 
 from ..patching import when_imported
-from ..paths import below, in_interpreter, in_system, spellings
+from ..paths import below, in_interpreter, in_system, real, spellings
 from .other_versions import Layout
 
 _stat = os.stat  # Kept before `Audit` wraps it, since the wrapper calls this module.
 
-_WRAPPERS = {"os", "collections.abc", "_collections_abc", "subprocess", "contextlib", __name__}
+_WRAPPERS = {"os", "collections.abc", "_collections_abc", "subprocess", "contextlib"}
+_WORKER = __name__.partition(".")[0] + "."
 
 _HARMLESS_SCANS = {
     ("urllib.request", "getproxies_environment"),
@@ -112,6 +113,25 @@ def _is_folder(path: str) -> bool:
         return False
 
 
+class WatchedFiles:
+    """Reports which of some files or folders, named from the snapshot's root, the app reads."""
+
+    def __init__(
+        self, snapshot: str, names: Sequence[str], report: Callable[[str, str], object]
+    ) -> None:
+        self._unread = {name: real(os.path.join(snapshot, name)) for name in names}
+        self._report = report
+
+    def opened(self, path: str, flags: int) -> None:
+        if not self._unread or flags & (os.O_WRONLY | os.O_TRUNC):
+            return
+        place = spellings(path)[-1]
+        for name, watched in list(self._unread.items()):
+            if below(place, watched) is not None and os.path.lexists(place):
+                self._report("opened", name)
+                self._unread.pop(name, None)
+
+
 class Variables:
     def __init__(self, report: Callable[[str, str], object]) -> None:
         self._report = report
@@ -124,7 +144,7 @@ class Variables:
         get, iterate = environ.__getitem__, environ.__iter__
 
         def watched_get(mapping: object, name: Any) -> object:
-            if isinstance(name, (str, bytes)) and name not in self._seen and not _is_harmless():
+            if isinstance(name, (str, bytes)) and name not in self._seen and not is_harmless():
                 self._read(name)
             return get(mapping, name)
 
@@ -134,10 +154,9 @@ class Variables:
 
         environ.__getitem__, environ.__iter__ = watched_get, watched_iterate
         when_imported("dotenv.variables", self._watch_interpolation)
-        when_imported("multiprocessing.util", self._watch_spawning)
 
     def read_whole(self) -> None:
-        if not self._whole and not _is_harmless():
+        if not self._whole and not is_harmless():
             self._report("environment", "")
             self._whole = True
 
@@ -154,18 +173,8 @@ class Variables:
 
         module.Variable.resolve = watched
 
-    def _watch_spawning(self, module: Any) -> None:
-        """This way to start a process raises no audit event."""
-        spawn = module.spawnv_passfds
 
-        def watched(*arguments: object) -> object:
-            self.read_whole()
-            return spawn(*arguments)
-
-        module.spawnv_passfds = watched
-
-
-def _is_harmless() -> bool:
+def is_harmless() -> bool:
     """Whether the code that is reading the environment plainly takes no setting from it."""
     frame = sys._getframe(1)
     while frame.f_back and _is_wrapper(frame.f_globals.get("__name__", "")):
@@ -175,4 +184,4 @@ def _is_harmless() -> bool:
 
 
 def _is_wrapper(module: str) -> bool:
-    return module in _WRAPPERS or module == f"{__package__}.audit"
+    return module in _WRAPPERS or module.startswith(_WORKER)
