@@ -20,7 +20,7 @@ RowFunction = Callable[..., Any]
 Direction = Literal["higher", "lower", "unknown"]
 _Cells = Mapping[str, Any]
 
-USAGE = ("cost", "tokens", "seconds")
+USAGE = ("seconds", "tokens", "cost")
 _OF_THE_CASE = ("case", "control", "synthetic")
 _AMOUNTS = [2.0**power for power in range(-24, 25)]
 _HELD_AMOUNTS = (0.0001, 1.0, 10_000.0)

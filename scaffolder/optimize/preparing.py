@@ -11,8 +11,7 @@ from scaffolder.experiment import Arm, Experiment, Judged, Search
 from scaffolder.git.tree import Tree
 from scaffolder.optimize.prompt_files import SAVE_IT, ProgramFile, PromptFile, read_program
 from scaffolder.optimize.scoring import require_scorable
-from scaffolder.run.arms import Version, find_versions
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms import PreparedArm, prepare_arms
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 
@@ -151,26 +150,26 @@ def prepare(session: Session, search: Search) -> Prepared:
     _require_optimizer(search)
     require_scorable(experiment)
     cases, candidate = OpenCases.of(session), experiment.arms[1]
-    [version] = find_versions(session, [Arm(candidate.name, ref=candidate.ref)])
-    file = _read(session, search, version)
+    [arm] = prepare_arms(session, [Arm(candidate.name, ref=candidate.ref)])
+    file = _read(session, search, arm)
     model = None if search.optimizer == "bootstrap" else search.model or experiment.app.model
     judged = sum(isinstance(column, Judged) for column in experiment.columns)
     predictors = len(file.texts)
     row = predictors + judged
-    keys, trial = row_keys(cases.dev, experiment.repeats), len(cases.dev) * row
+    rows, trial = arm.caller.rows(cases.dev, experiment.repeats), len(cases.dev) * row
     lead_in = calls_to_propose(search.optimizer, len(cases.train), predictors, row)
     allowance = Allowance(
         budget=search.budget,
         requests=predictors,
         probe=int(model is not None),
-        before=predictors * len(version.caller.missing(keys)) + judged * len(keys),
+        before=predictors * sum(each.is_pending for each in rows) + judged * len(rows),
         after=trial * (experiment.repeats - 1),
         row=row,
         trial=trial,
         least=lead_in + trial,
     )
     allowance.require_enough()
-    return Prepared(search, cases, version.tree, file, allowance, model)
+    return Prepared(search, cases, arm.tree, file, allowance, model)
 
 
 def _require_optimizer(search: Search) -> None:
@@ -186,9 +185,9 @@ def _require_optimizer(search: Search) -> None:
         )
 
 
-def _read(session: Session, search: Search, version: Version) -> PromptFile | ProgramFile:
+def _read(session: Session, search: Search, arm: PreparedArm) -> PromptFile | ProgramFile:
     if not search.program:
-        return PromptFile(search.file, version.tree.read(search.file))
-    if not version.tree.find(search.file):
+        return PromptFile(search.file, arm.tree.read(search.file))
+    if not arm.tree.find(search.file):
         raise ScaffoldError(f"the candidate has no saved program {search.file}", help=SAVE_IT)
-    return read_program(session, version, search.program, search.file)
+    return read_program(session, arm, search.program, search.file)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from scaffolder.apps.interface import Inbox
 from scaffolder.apps.messages import Call
-from scaffolder.apps.supervisor import WorkerGroup
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import listed
-from scaffolder.run.arms import Version, start_arm
+from scaffolder.run.arms import PreparedArm, prepare_arms
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 from scaffolder.worker.__main__ import PACKAGE
@@ -188,18 +188,18 @@ class ProgramFile:
         return {name: each["signature"]["instructions"] for name, each in saved.items()}
 
 
-def read_program(session: Session, version: Version, program: str, path: str) -> ProgramFile:
+def read_program(session: Session, arm: PreparedArm, program: str, path: str) -> ProgramFile:
     """Load the file into the program, in the app's interpreter. No model is called."""
     if Path(path).suffix != ".json":
         raise ScaffoldError(f"{path} is not a DSPy program saved as JSON", help=SAVE_IT)
     experiment = session.experiment
-    app = replace(experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_program:describe")
+    app = replace(experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_support:describe")
     asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
-    with WorkerGroup() as group:
-        start_arm(group, replace(session, experiment=asking), version)
-        group.wait_ready()
-        group.workers[version.arm.name].submit([Call(0, {"file": path})])
-        while not (batch := group.inbox.get()).answers:
+    [describer], inbox = prepare_arms(replace(session, experiment=asking), [arm.arm]), Inbox()
+    with describer.caller.start(inbox) as running:
+        running.wait_ready()
+        running.submit([Call(0, {"file": path})])
+        while not (batch := inbox.get()).answers:
             if batch.fault:
                 raise batch.fault
     [answer] = batch.answers
@@ -212,4 +212,4 @@ def read_program(session: Session, version: Version, program: str, path: str) ->
             f"arguments. If the file does not fit it, {SAVE_IT}",
         )
     predictors = {name: Predictor(**fields) for name, fields in found.items()}
-    return ProgramFile(path, version.tree.read(path), predictors)
+    return ProgramFile(path, arm.tree.read(path), predictors)

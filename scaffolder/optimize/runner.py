@@ -11,8 +11,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm, Replacement
 from scaffolder.optimize.preparing import OpenCases
 from scaffolder.optimize.scoring import unknown_rows
-from scaffolder.run.arms import find_versions
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms import prepare_arms
 from scaffolder.run.measuring import measure
 from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
@@ -42,15 +41,15 @@ class Runner:
     ) -> Table:
         self.cases.verify(cases)
         arm = self._arm(data, traced)
-        [version] = find_versions(self.session, [arm])
+        arms = prepare_arms(self.session, [arm])
         try:
-            table = measure(self.session, [version], cases, repeats=repeats)
+            table = measure(self.session, arms, cases, repeats=repeats)
         except ScaffoldError as error:
             if _is_apps_fault(error, arm.name):
                 raise BrokenAppError(error.message, help=error.help) from error
             raise
-        answers = zip(cases, map(version.caller.answers.get, row_keys(cases, 1)), strict=True)
-        sent = {case.key: answer.sent for case, answer in answers if answer and answer.sent}
+        rows = table.baseline.rows[::repeats]
+        sent = {row.case.key: row.usage.sent for row in rows if row.usage.sent}
         self._sent.setdefault(data, {}).update(sent)
         return table
 

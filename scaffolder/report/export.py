@@ -5,17 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import NoneType
 from typing import Any
 
-from scaffolder.store.table import ArmRows, Table
+from scaffolder.store.row import Row
+from scaffolder.store.table import Table
 
 FEWEST_ALIKE = 5
 """A sealed export has the flags only if this many cases share each combination of them."""
 
 _FLAGS = ("control", "synthetic")
 
-Row = dict[str, Any]
 
-
-def export_rows(table: Table) -> tuple[list[str], Iterator[Row]]:
+def export_rows(table: Table) -> tuple[list[str], Iterator[dict[str, Any]]]:
     """The column names, and rows that are read from disk as they are asked for."""
     names, rows = _sealed(table) if table.sealed else _open(table)
     return names, (dict(zip(names, row, strict=True)) for row in rows)
@@ -39,16 +38,16 @@ def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
     after = [*(f"reason.{name}" for name in judged), "error_kind", "error"]
 
     def rows() -> Iterator[list[Any]]:
-        outputs = {name: iter(arm.outputs) for name, arm in table.arms.items()}
         for index, case in enumerate(table.cases):
             about = [*map(case.get, slices), case.control, case.synthetic]
             about += map(case.inputs.get, inputs)
-            for arm, repeat, row in _rows_of(table, index):
+            for row in table.rows_of(index):
                 yield [
-                    *(case.id, arm.name, repeat, *about, next(outputs[arm.name])),
-                    *(arm.cells[name][row] for name in columns),
-                    *(arm.reasons[name][row] if name in arm.reasons else None for name in judged),
-                    *(_error_kinds(arm, row), _error_messages(arm, row)),
+                    *(case.id, row.arm, row.repeat + 1, *about, row.output),
+                    *map(row.value, columns),
+                    *map(row.reasons.get, judged),
+                    _error_kinds(row),
+                    "\n".join(error.text for error in row.errors) or None,
                 ]
 
     return _named(before, columns, after), rows()
@@ -62,25 +61,18 @@ def _sealed(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
     cases = [
         [
             [
-                *(arm.name, repeat, *(getattr(case, flag) for flag in flags)),
-                *(arm.cells[name][row] for name in columns),
-                _error_kinds(arm, row),
+                *(row.arm, row.repeat + 1, *map(row.value, flags)),
+                *map(row.value, columns),
+                _error_kinds(row),
             ]
-            for arm, repeat, row in _rows_of(table, index)
+            for row in table.rows_of(index)
         ]
-        for index, case in enumerate(table.cases)
+        for index in range(len(table.cases))
     ]
     # Sorted by what is shown, so that the order adds nothing to it.
     cases.sort(key=repr)
     rows = ([number, *row] for number, own in enumerate(cases, 1) for row in own)
     return _named(["case", "arm", "repeat", *flags], columns, ["error_kind"]), rows
-
-
-def _rows_of(table: Table, case: int) -> Iterator[tuple[ArmRows, int, int]]:
-    """Each arm and repeat, counted from 1, with its row."""
-    for arm in table.arms.values():
-        for repeat in range(table.repeats):
-            yield arm, repeat + 1, case * table.repeats + repeat
 
 
 def _named(before: Sequence[str], columns: Iterable[str], after: Sequence[str]) -> list[str]:
@@ -93,9 +85,5 @@ def _named(before: Sequence[str], columns: Iterable[str], after: Sequence[str]) 
     return [*names, *after]
 
 
-def _error_kinds(arm: ArmRows, row: int) -> str | None:
-    return ", ".join(sorted({error.kind for error in arm.errors.get(row, ())})) or None
-
-
-def _error_messages(arm: ArmRows, row: int) -> str | None:
-    return "\n".join(error.text for error in arm.errors.get(row, ())) or None
+def _error_kinds(row: Row) -> str | None:
+    return ", ".join(sorted({error.kind for error in row.errors})) or None

@@ -12,7 +12,7 @@ from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.labels import as_text, normalised, seen_fields
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Judged
-from scaffolder.store.table import Table, answered
+from scaffolder.store.table import Table
 
 
 def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) -> list[Record]:
@@ -79,10 +79,10 @@ def _shuffle_key(*parts: object) -> bytes:
 
 def _distinct_outputs(table: Table, drawn: set[int]) -> defaultdict[int, dict[str, str]]:
     found: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    for rows in table.arms.values():
-        for row, output in answered(rows):
-            if (case := row // table.repeats) in drawn:
-                text = as_text(output)
+    for case in drawn:
+        for row in table.rows_of(case):
+            if not row.error:
+                text = as_text(row.output)
                 found[case].setdefault(normalised(text), text)
     return found
 

@@ -1,5 +1,6 @@
 """Running an experiment from start to verdict, and reading a stored one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -10,8 +11,7 @@ from scaffolder.experiment import Experiment
 from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import Entry, read_entries
 from scaffolder.models.prices import rates
-from scaffolder.run.arms import Version, find_versions
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms import prepare_arms
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.notes import what_is_compared
@@ -21,6 +21,7 @@ from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
 from scaffolder.store.cache import digest
 from scaffolder.store.database import sole_run
+from scaffolder.store.row import Row
 from scaffolder.store.run_records import append_record, new_stamp
 from scaffolder.store.stored_tables import save_table, stored_table
 from scaffolder.store.table import RunFacts, Table
@@ -73,24 +74,24 @@ def _table(
     """Measure, and name the set of answers that each arm was scored on."""
     run = _facts(session, selection)
     seal = Seal.of(session, selection.cases, earlier) if selection.split == "holdout" else None
-    versions = find_versions(session, selection.arms)
+    arms = prepare_arms(session, selection.arms)
     redraw = None
     if seal:
-        redraw = seal.why_redrawn(selection, versions)
-        seal.require_reason(versions[1], reason, redraw)
+        redraw = seal.why_redrawn(selection, arms)
+        seal.require_reason(arms[1], reason, redraw)
     if session.options.fresh:
         # Whatever has changed out of sight has made every stored answer stale, not only these.
         session.secrets.require()
         session.cache.retire()
-        versions = find_versions(session, selection.arms)
+        arms = prepare_arms(session, selection.arms)
 
     def record_look() -> None:
-        run.looks = seal.record_look(versions[1], run, reason, bool(redraw)) if seal else 0
+        run.looks = seal.record_look(arms[1], run, reason, bool(redraw)) if seal else 0
 
     try:
         table = measure(
             session,
-            versions,
+            arms,
             selection.cases,
             repeats=session.experiment.repeats,
             with_labels=True,
@@ -100,17 +101,15 @@ def _table(
         if seal:
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
-    run.notes += what_is_compared(session, versions)
+    run.notes += what_is_compared(session, arms)
     notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
     table.run = replace(run, calls=table.run.calls, notes=notes)
-    keys = row_keys(selection.cases, session.experiment.repeats)
-    return table, {version.arm.name: _draw(version, keys) for version in versions}
+    return table, {name: _draw(arm.rows) for name, arm in table.arms.items()}
 
 
-def _draw(version: Version, keys: list[str]) -> str:
+def _draw(rows: Sequence[Row]) -> str:
     """Name an arm's answers after the oldest, so that filling a gap is not another draw."""
-    answers = filter(None, map(version.caller.answers.get, keys))
-    return digest(min((answer.created for answer in answers), default=None))[:8]
+    return digest(min((row.created for row in rows if row.id), default=None))[:8]
 
 
 def _facts(session: Session, selection: Selection) -> RunFacts:

@@ -112,6 +112,10 @@ class Budget:
             count, total = self._priced_calls.get(stage, (0, 0.0))
             self._priced_calls[stage] = count + 1, total + cost
 
+    def spent_on(self, stage: str) -> float | None:
+        """Return what the finished calls of a stage have cost, unless some cost is unknown."""
+        return None if self._unpriced else self._priced_calls.get(stage, (0, 0.0))[1]
+
     def claim(self, wanted: int, width: int) -> int:
         """Count as many of these calls as the cap on calls allows, and say how many."""
         with self._lock:

@@ -1,83 +1,97 @@
-"""An arm or a judge as the cache sees it: which answers it may reuse, and which it lacks."""
+"""Something that a run calls: an arm, a judge or the scorers, with the rows that it has cached."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Literal
 
+from scaffolder.apps.interface import Inbox, RunningApp
+from scaffolder.cases.case import Case
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.run.outside import OutsideState
-from scaffolder.store.cache import REMOVED, UNNAMED_KEY, AnswerCache, Generation, Stored
-from scaffolder.store.table import RowError
+from scaffolder.store.cache import REMOVED, UNNAMED_KEY, Generation, RowCache
+from scaffolder.store.row import Row
 
 ALIAS_LIFETIME = 24 * 60 * 60
 RETRIED = "errors are being tried again"
 
+Stage = Literal["app", "judge", "scorer"]
+
 
 @dataclass(eq=False, kw_only=True)
 class Caller:
-    """An arm, or the judge on one question. `name` is that of its worker too."""
+    """Starts one arm, judge or scorer, and looks up and stores its rows."""
 
     name: str
     model: str
-    cache: AnswerCache
-    generation: Generation
+    start: Callable[[Inbox], AbstractContextManager[RunningApp]]
+    cache: RowCache
+    generation: Generation | None
+    """None for scorers, whose results are not cached."""
     outside: OutsideState | None = None
-    """None for the judge, which reads nothing of the user's."""
+    """For an arm, the state of the variables and files that it reads."""
     retry_errors: bool = False
     started: float = field(default_factory=time.time)
-    unanswered: dict[str, RowError] = field(default_factory=dict)
-    """Failures that are not the app's fault. The next run tries them again."""
+    unanswered: dict[str, Row] = field(default_factory=dict)
+    """Rows whose failure is not the app's fault. The next run tries them again."""
     expired: dict[str, str] = field(default_factory=dict)
-    """For each stored answer that is not reused, why not."""
+    """For each cached row that is not reused, why not."""
     calls: int = 0
 
     @property
-    def is_arm(self) -> bool:
-        return self.outside is not None
-
-    @cached_property
-    def answers(self) -> dict[str, Stored]:
-        """The answers that may be used now, by key."""
-        stored = self.cache.answers(self.generation)
-        snapshots = self.cache.snapshots(self.model)
-        oldest = self.started - ALIAS_LIFETIME if is_moving_alias(self.model) else 0
-        # If every stored call failed, the wiring was at fault and not the prompt.
-        keep_errors = not self.retry_errors and any(a.error is None for a in stored.values())
-        lossy = self.cache.redacted(self.generation, REMOVED + UNNAMED_KEY) if self.is_arm else ()
-        for key, answer in list(stored.items()):
-            if answer.created >= self.started:
-                continue
-            if answer.snapshot and snapshots and answer.snapshot not in snapshots:
-                self.expired[key] = f"{self.model} now answers as {', '.join(snapshots)}"
-            elif answer.created < oldest:
-                self.expired[key] = f"{self.model} is a moving alias, and a day has passed"
-            elif answer.error is not None and not keep_errors:
-                self.expired[key] = RETRIED
-            elif answer.id in lossy:
-                self.expired[key] = "outputs held a key, which was not stored"
-            else:
-                continue
-            del stored[key]
-        return stored
+    def has_worked(self) -> bool:
+        """Tell whether any call of this version has ever given an output."""
+        return self.generation is not None and self.cache.has_an_output(self.generation)
 
     @property
     def why_expired(self) -> str:
         return "; ".join(dict.fromkeys(self.expired.values()))
 
-    def refresh(self) -> None:
-        """Read the cache again when `answers` is next wanted."""
-        vars(self).pop("answers", None)
+    def rows(self, cases: Sequence[Case], repeats: int = 1) -> list[Row]:
+        """Return a row for each case and repeat. Those that need a call are pending."""
+        generation, name = self.generation, self.name
+        if generation is None or (generation.id is None and not self.unanswered):
+            return [Row(case, name, repeat) for case in cases for repeat in range(repeats)]
+        find, why_expired = self.cache.find, self._expiry()
+        rows = [find(generation, case, name, repeat) for case in cases for repeat in range(repeats)]
+        for n, row in enumerate(rows):
+            if self.unanswered and row.key in self.unanswered:
+                rows[n] = self.unanswered[row.key]._replace(case=row.case)
+            elif 0 < row.created < self.started and (why := why_expired(row)):
+                self.expired[row.key] = why
+                rows[n] = Row(row.case, name, row.repeat)
+        return rows
 
-    def missing(self, keys: Iterable[str]) -> list[str]:
-        answers = self.answers
-        return [key for key in keys if key not in answers and key not in self.unanswered]
+    def keep(self, row: Row) -> Row:
+        """Cache a row that has an output, or an error that is the app's own."""
+        return row if self.generation is None else self.cache.add(self.generation, row)
 
-    def retries(self, keys: Iterable[str]) -> bool:
-        """Whether `--retry-errors` is to replace a stored error under one of these keys."""
-        return self.retry_errors and RETRIED in map(self.expired.get, self.missing(keys))
+    def is_reused(self, row: Row) -> bool:
+        """Tell whether an earlier run paid for the row."""
+        return row.id is not None and row.created < self.started
 
-    def reused(self, keys: Iterable[str]) -> list[Stored]:
-        """The answers to these keys that an earlier run paid for."""
-        found = filter(None, map(self.answers.get, keys))
-        return [answer for answer in found if answer.created < self.started]
+    def is_outdated(self, versions: set[str]) -> bool:
+        """Tell whether the model has since been seen to answer under none of these names."""
+        now = self.cache.model_versions(self.model)
+        return bool(now) and not versions.issubset(now)
+
+    def _expiry(self) -> Callable[[Row], str | None]:
+        """Return a function that says why a row from an earlier run may not be reused."""
+        versions = self.cache.model_versions(self.model)
+        oldest = self.started - ALIAS_LIFETIME if is_moving_alias(self.model) else 0
+        # If every stored call failed, the wiring was at fault and not the prompt.
+        keep_errors = not self.retry_errors and self.has_worked
+
+        def why_expired(row: Row) -> str | None:
+            if row.usage.version and versions and row.usage.version not in versions:
+                return f"{self.model} now answers as {', '.join(versions)}"
+            if row.created < oldest:
+                return f"{self.model} is a moving alias, and a day has passed"
+            if row.errors and not keep_errors:
+                return RETRIED
+            if row.redacted and self.outside and REMOVED + UNNAMED_KEY in str(row.output):
+                return "outputs held a key, which was not stored"
+            return None
+
+        return why_expired

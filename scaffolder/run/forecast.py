@@ -1,18 +1,14 @@
 """`--dry-run`: what a run would call and cost, found without calling anything."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
-from scaffolder.apps.supervisor import WorkerGroup
-from scaffolder.run.arms import Version, find_versions
-from scaffolder.run.calling import arm_rows, row_keys
-from scaffolder.run.columns.judged import Judging
+from scaffolder.run.arms import PreparedArm, prepare_arms
+from scaffolder.run.columns.scorers import Scorers
+from scaffolder.run.measuring import make_table
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
-from scaffolder.store.cache import Generation
-from scaffolder.store.table import RowError, Table
-
-_NOT_CALLED = RowError("provider", "not called yet")
+from scaffolder.store.row import Row
 
 
 @dataclass(frozen=True)
@@ -36,37 +32,32 @@ class Forecast:
 
 
 def forecast(session: Session, selection: Selection) -> Forecast:
-    repeats = session.experiment.repeats
-    keys = row_keys(selection.cases, repeats)
-    table = Table(cases=selection.cases, arms={}, repeats=repeats)
-    arms = {}
-    for version in find_versions(session, selection.arms):
-        caller = version.caller
-        if session.options.fresh:
-            caller.generation = Generation(caller.generation.parts)
-        arms[caller.name] = _arm_forecast(session, version, keys)
-        caller.unanswered = dict.fromkeys(caller.missing(keys), _NOT_CALLED)
-        table.arms[caller.name] = arm_rows(session, version, keys)
-    needed, cached = Judging(session, WorkerGroup(), with_labels=True).forecast(table)
+    repeats, cases = session.experiment.repeats, selection.cases
+    arms = prepare_arms(session, selection.arms)
+    for arm in arms if session.options.fresh else ():
+        arm.caller.generation = None
+    rows = [arm.caller.rows(cases, repeats) for arm in arms]
+    found = {
+        arm.name: _arm_forecast(session, arm, own) for arm, own in zip(arms, rows, strict=True)
+    }
+    with Scorers(session, with_labels=True) as scorers:
+        needed, cached = scorers.judge_forecast(make_table(session, arms, rows, cases, repeats))
     if session.options.fresh:
         needed, cached = needed + cached, 0
-        arms = {name: replace(arm, why="--fresh was given") for name, arm in arms.items()}
-    return Forecast(selection.split, len(selection.cases), arms, needed, cached)
+        found = {name: replace(arm, why="--fresh was given") for name, arm in found.items()}
+    return Forecast(selection.split, len(cases), found, needed, cached)
 
 
-def _arm_forecast(session: Session, version: Version, keys: list[str]) -> ArmForecast:
-    caller, cache = version.caller, session.cache
-    needed = len(caller.missing(keys))
-    last = cache.last_used(caller.name)
-    earlier = (
-        cache.answers(last) if last and last.parts["model"] == caller.model else caller.answers
-    )
-    costs = [answer.cost for answer in earlier.values() if answer.cost is not None]
-    unseen = "these rows have not been answered" if caller.answers else "nothing is cached for it"
+def _arm_forecast(session: Session, arm: PreparedArm, rows: Sequence[Row]) -> ArmForecast:
+    needed, last = sum(row.is_pending for row in rows), session.cache.last_used(arm.name)
+    same_model = last and last.parts["model"] == arm.caller.model
+    cost = session.cache.mean_cost(last if last and same_model else arm.generation)
+    has_rows = arm.caller.has_worked
+    unseen = "these rows have not been answered" if has_rows else "nothing is cached for it"
     return ArmForecast(
-        commit=version.tree.commit,
+        commit=arm.tree.commit,
         needed=needed,
-        cached=len(keys) - needed,
-        why=(version.why_stale() or unseen) if needed else None,
-        cost=fmean(costs) * needed if costs else None if needed else 0,
+        cached=len(rows) - needed,
+        why=(arm.why_stale() or unseen) if needed else None,
+        cost=0 if not needed else None if cost is None else cost * needed,
     )

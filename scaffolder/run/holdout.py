@@ -8,8 +8,8 @@ from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Judged
 from scaffolder.history.entries import Entry, Look, Run
-from scaffolder.run.arms import Version
-from scaffolder.run.calling import row_keys
+from scaffolder.run.arms import PreparedArm
+from scaffolder.run.caller import RETRIED
 from scaffolder.run.forecast import forecast
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
@@ -64,30 +64,28 @@ class Seal:
     def _exposure(self) -> str:
         return f"earlier runs had at least {self.exposed:,} of its cases in the open"
 
-    def why_redrawn(self, selection: Selection, versions: Sequence[Version]) -> str | None:
+    def why_redrawn(self, selection: Selection, arms: Sequence[PreparedArm]) -> str | None:
         """Say why this run would get other answers than an earlier look did, if it would.
 
         Filling the gaps that an interruption or the provider left draws nothing again.
         """
         repeats = self.session.experiment.repeats
-        keys = row_keys(selection.cases, repeats)
         if self.session.options.fresh:
             return "--fresh was given"
-        if any(version.caller.retries(keys) for version in versions):
-            return "errors are being tried again"
+        rows = [arm.caller.rows(selection.cases, repeats) for arm in arms]
+        if any(arm.caller.retry_errors and RETRIED in arm.caller.expired.values() for arm in arms):
+            return RETRIED
         if not self.finished:
             return None
         last = self.earlier[-1]
-        if last.id != self.finished[-1].id and _token(last) == versions[1].caller.generation.token:
+        if last.id != self.finished[-1].id and _token(last) == arms[1].generation.token:
             return None
-        for version in versions:
-            caller, name = version.caller, version.arm.name
-            missing = set(caller.missing(keys))
-            if expired := missing & caller.expired.keys():
-                return caller.expired[min(expired)]
-            if missing.issuperset(keys):
-                return f"for {name}, {version.why_stale() or _SET_ASIDE}"
-            if missing.issuperset(keys[repeats - 1 :: repeats]):
+        for arm, own in zip(arms, rows, strict=True):
+            if arm.caller.expired:
+                return arm.caller.why_expired
+            if all(row.is_pending for row in own):
+                return f"for {arm.name}, {arm.why_stale() or _SET_ASIDE}"
+            if all(row.is_pending for row in own[repeats - 1 :: repeats]):
                 return "`repeats` was raised"
         return self._why_judged_again(selection)
 
@@ -104,7 +102,9 @@ class Seal:
                     return f"the judge would grade `{column.name}` again"
         return None
 
-    def require_reason(self, candidate: Version, reason: str | None, redraw: str | None) -> None:
+    def require_reason(
+        self, candidate: PreparedArm, reason: str | None, redraw: str | None
+    ) -> None:
         """Refuse a further look that has no reason. Finishing or reading one again needs none."""
         if reason and reason.strip():
             return
@@ -117,7 +117,7 @@ class Seal:
         if not self.earlier:
             return
         same = {_token(look) for look in self.earlier if look.candidate == _name(candidate)}
-        generation = candidate.caller.generation
+        generation = candidate.generation
         here = {each.token for each in self.session.cache.generations(generation.parts)}
         # That look's answers are cached yet not reused, so a variable or an ignored file differs.
         altered = generation.token not in same and same & here
@@ -131,17 +131,17 @@ class Seal:
         )
 
     def record_look(
-        self, candidate: Version, run: RunFacts, reason: str | None, redrawn: bool
+        self, candidate: PreparedArm, run: RunFacts, reason: str | None, redrawn: bool
     ) -> int:
         """Returns how many different looks there have been."""
-        token = candidate.caller.generation.token
+        token = candidate.generation.token
         own = [token, *(look.draw for look in self.earlier if _token(look) == token)]
         draw = f"{token}/{run.id}" if redrawn else own[-1]
         look = {
             "kind": "look",
             "id": run.id,
             "date": run.started,
-            "arm": candidate.arm.name,
+            "arm": candidate.name,
             "commit": candidate.tree.commit,
             "candidate": _name(candidate),
             "draw": draw,
@@ -157,7 +157,7 @@ def _token(look: Look) -> str:
     return look.draw.partition("/")[0]
 
 
-def _name(candidate: Version) -> str:
+def _name(candidate: PreparedArm) -> str:
     """The same on another machine, whose packages may differ."""
-    parts = candidate.caller.generation.parts
+    parts = candidate.generation.parts
     return digest([parts["code"], parts["model"], parts["entry point"], dict(candidate.arm.env)])

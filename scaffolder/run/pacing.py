@@ -5,10 +5,7 @@ import random
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.outcome import Outcome
-from scaffolder.run.call_result import CallResult
-from scaffolder.run.caller import Caller
-from scaffolder.run.options import Options
-from scaffolder.store.table import RowError
+from scaffolder.store.row import RowError
 
 FIRST_CONCURRENCY = 16
 MOST_CONCURRENCY = 128
@@ -33,10 +30,10 @@ _FIXES = {
 class Throttle:
     """Doubles each round until something pushes back. Then it cuts fast and grows slowly."""
 
-    def __init__(self, options: Options) -> None:
-        self._ceiling = options.concurrency or MOST_CONCURRENCY
-        self._limit = float(options.concurrency or FIRST_CONCURRENCY)
-        self._timeout = options.timeout
+    def __init__(self, concurrency: int | None, timeout: float) -> None:
+        self._ceiling = concurrency or MOST_CONCURRENCY
+        self._limit = float(concurrency or FIRST_CONCURRENCY)
+        self._timeout = timeout
         self.cuts = 0
 
     @property
@@ -57,7 +54,7 @@ class Throttle:
 
 
 def retry_delay(outcome: Outcome, attempts: int) -> float | None:
-    """Seconds to wait before the next attempt, or None to leave the call to the next run."""
+    """Return the seconds to wait before the next attempt, or None to give up for this run."""
     most = RATE_LIMITED_ATTEMPTS if outcome.rate_limited else ATTEMPTS
     if outcome.kind != "transient" or attempts >= most:
         return None
@@ -70,45 +67,45 @@ def retry_delay(outcome: Outcome, attempts: int) -> float | None:
 class CallsFailedError(ScaffoldError):
     """A fault in the wiring. Its message may quote a case; `summary` never does."""
 
-    def __init__(self, summary: str, failed: CallResult) -> None:
+    def __init__(self, summary: str, outcome: Outcome, error: RowError) -> None:
         # No line of the app is to blame for a refused key.
-        trace = None if failed.outcome.kind == "refused" else failed.stored.detail
-        said = "\n".join(filter(None, (failed.stored.error, trace)))
-        fix = _FIXES["connection" if failed.outcome.elsewhere else failed.outcome.kind]
+        trace = None if outcome.kind == "refused" else error.detail
+        said = "\n".join(filter(None, (error.message, trace)))
+        fix = _FIXES["connection" if outcome.elsewhere else outcome.kind]
         super().__init__(f"{summary}: {said}".rstrip(), help=fix)
         self.summary = summary
-        self.kind = failed.outcome.kind
+        self.kind = outcome.kind
 
 
 class Health:
-    """How one caller's calls have been going in one stage."""
+    """Tells when further calls to an arm or a judge would only waste money."""
 
-    def __init__(self, caller: Caller) -> None:
-        self._lane = caller
-        self._works = any(answer.error is None for answer in caller.answers.values())
-        self._first_failures: list[CallResult] = []
+    def __init__(self, name: str, *, has_worked: bool) -> None:
+        self._name = name
+        self._has_worked = has_worked
+        self._first_failures: list[tuple[Outcome, RowError]] = []
         self._streak = 0
         self.sent = 0
         self.given_up: RowError | None = None
-        """Once set, the error that the caller's remaining jobs get in place of a call."""
+        """Once set, the error that the remaining rows get in place of a call."""
 
-    def record(self, number: int, result: CallResult) -> None:
-        """`number` is the order of sending. Failures come back sooner, so arrival would mislead."""
-        self._works |= result.output is not None
-        if not self._works and number < FIRST_CALLS:
-            self._first_failures.append(result)
-        self._streak = self._streak + 1 if result.outcome.kind == "transient" else 0
-        hopeless = not self._works and len(self._first_failures) == FIRST_CALLS
+    def record(self, number: int, outcome: Outcome, error: RowError | None) -> None:
+        """Note how a call ended. `number` is its order of sending, as failures come back sooner."""
+        self._streak = self._streak + 1 if outcome.kind == "transient" else 0
+        if error is None:
+            self._has_worked = True
+            return
+        if not self._has_worked and number < FIRST_CALLS:
+            self._first_failures.append((outcome, error))
+        hopeless = not self._has_worked and len(self._first_failures) == FIRST_CALLS
         if self._streak == OUTAGE or hopeless:
-            why = f"not called, after other calls failed one after another: {result.stored.error}"
-            self.given_up = RowError("connection" if result.outcome.elsewhere else "provider", why)
+            why = f"not called, after other calls failed one after another: {error.message}"
+            self.given_up = RowError("connection" if outcome.elsewhere else "provider", why)
 
-    def fault(self, *, finished: bool) -> CallsFailedError | None:
-        """An arm none of whose first calls worked. A judge like that only spoils its column."""
+    def require_working(self, *, finished: bool) -> None:
+        """Raise if none of the first calls worked."""
         failures = self._first_failures
-        if self._works or not self._lane.is_arm or not failures:
-            return None
-        if not finished and len(failures) < FIRST_CALLS:
-            return None
+        if self._has_worked or not failures or (not finished and len(failures) < FIRST_CALLS):
+            return
         which = "the call" if self.sent == 1 else f"each of the first {len(failures)} calls"
-        return CallsFailedError(f"{which} to {self._lane.name} failed", failures[0])
+        raise CallsFailedError(f"{which} to {self._name} failed", *failures[0])

@@ -8,20 +8,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from scaffolder.apps.supervisor import WorkerGroup
 from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
 from scaffolder.row_functions import RowFunction
-from scaffolder.run.arms import find_versions, start_arm
+from scaffolder.run.arms import prepare_arms
 from scaffolder.run.columns.computed import describe_failure
-from scaffolder.run.columns.judged import Judging
+from scaffolder.run.columns.scorers import Scorers
+from scaffolder.run.dispatch import Dispatcher
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener
 from scaffolder.run.session import Session
-from scaffolder.store.cache import Stored
-from scaffolder.store.table import ArmRows
+from scaffolder.store.row import Row, Usage
 
 _LONGEST_SHOWN = 600
 _LONGEST_CASE = 150
@@ -31,59 +30,58 @@ _JUDGE_FIX = (
 )
 
 
-class Step(NamedTuple):
+class PassedStep(NamedTuple):
     """A step that has passed, and what it found."""
 
     name: str
     found: str
 
 
-def preflight(session: Session, arm: Arm) -> Iterator[Step]:
-    """Yields each step as it passes. The live call goes to `arm`, on a dev case, and uncached."""
+def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
+    """Yield each step as it passes. The live call goes to `arm`, on a dev case, and uncached."""
     experiment = session.experiment
-    yield Step("plan", f"{len(session.cases):,} cases, no errors")
+    yield PassedStep("plan", f"{len(session.cases):,} cases, no errors")
     with _step("variables"):
         session.secrets.require()
-    yield Step("variables", ", ".join(session.secrets.required) or "none are needed")
-    with _step("imports"), WorkerGroup() as group:
-        versions = find_versions(session, experiment.arms)
-        for version in versions:
-            start_arm(group, session, version)
-        Judging(session, group, with_labels=True)  # Raises for a bad rubric or label.
-        group.wait_ready()
-    for version in versions:
-        changes = " with changes" if version.tree.dirty else ""
-        found = f"{version.tree.commit[:12]}{changes} imports its entry point"
-        if version is versions[0] and (baseline := session.source.baseline) and baseline.why:
+    yield PassedStep("variables", ", ".join(session.secrets.required) or "none are needed")
+    with _step("imports"), Scorers(session, with_labels=True), Dispatcher(session, "app") as calls:
+        arms = prepare_arms(session, experiment.arms)
+        for each in arms:
+            calls.start(each.caller)
+        calls.wait_ready()
+    for each in arms:
+        changes = " with changes" if each.tree.dirty else ""
+        found = f"{each.tree.commit[:12]}{changes} imports its entry point"
+        if each is arms[0] and (baseline := session.source.baseline) and baseline.why:
             found += f"; it is {baseline.why}"
-        yield Step(version.arm.name, found)
+        yield PassedStep(each.name, found)
     case = min(session.scored("dev"), key=lambda case: (case.control, case.synthetic))
-    yield Step("case", f"{case.id} {_shown(case.inputs, _LONGEST_CASE)}")
+    yield PassedStep("case", f"{case.id} {_shown(case.inputs, _LONGEST_CASE)}")
     yield from _live_call(session, arm, case)
 
 
-def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[Step]:
+def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[PassedStep]:
     once = replace(session, options=replace(session.options, patient=False), listener=Listener())
     with (
         _step("live call"),
         TemporaryDirectory() as scratch,
         once.with_cache_in(Path(scratch)) as uncached,
     ):
-        [version] = find_versions(uncached, [arm])
-        rows = measure(uncached, [version], [case], repeats=1).arms[version.arm.name]
-        [output], [answer] = rows.outputs, version.caller.answers.values()
+        table = measure(uncached, prepare_arms(uncached, [arm]), [case], repeats=1)
+        [row] = table.baseline.rows
+        output = row.output
         if judge := session.experiment.judge:
-            for snapshot in uncached.cache.snapshots(judge.model):
-                session.cache.saw(judge.model, snapshot)
+            for version in uncached.cache.model_versions(judge.model):
+                session.cache.saw(judge.model, version)
             session.cache.commit()
-    yield Step("answer", _shown(output))
+    yield PassedStep("answer", _shown(output))
     with _step("model"):
-        yield Step("model", _model(session, version.caller.model, answer))
+        yield PassedStep("model", _model(session, table.baseline.model, row.usage))
     with _step("expectation"):
         _require_expected(session.experiment.credentials.expect, output)
     with _step("columns"):
-        _require_every_column(rows, output)
-    yield Step("row", _shown({c.name: rows.cells[c.name][0] for c in session.experiment.columns}))
+        _require_every_column(row, output)
+    yield PassedStep("row", _shown({c.name: row.cells[c.name] for c in session.experiment.columns}))
 
 
 @contextmanager
@@ -95,16 +93,16 @@ def _step(name: str) -> Iterator[None]:
         raise
 
 
-def _model(session: Session, model: str, answer: Stored) -> str:
-    others = (answer.others or "").replace("\n", ", ")
-    if not answer.snapshot and others:
+def _model(session: Session, model: str, usage: Usage) -> str:
+    others = (usage.others or "").replace("\n", ", ")
+    if not usage.version and others:
         # Had another model written the answer, the call would have failed.
         return f"unknown: this case did not ask {model}, and used only {others}"
-    if not answer.snapshot:
+    if not usage.version:
         return "unknown: no request to a provider was observed"
-    session.cache.saw(model, answer.snapshot)
+    session.cache.saw(model, usage.version)
     session.cache.commit()
-    return f"{model} answered as {answer.snapshot}" + (f"; also used: {others}" if others else "")
+    return f"{model} answered as {usage.version}" + (f"; also used: {others}" if others else "")
 
 
 def _require_expected(expect: RowFunction | None, output: Any) -> None:
@@ -119,8 +117,8 @@ def _require_expected(expect: RowFunction | None, output: Any) -> None:
         )
 
 
-def _require_every_column(rows: ArmRows, output: Any) -> None:
-    if errors := rows.errors.get(0):
+def _require_every_column(row: Row, output: Any) -> None:
+    if errors := row.errors:
         said = (f"`{each.column}`: {each.message}\n{each.detail}".rstrip() for each in errors)
         fix = f"the answer was {_shown(output)}. Fix the column under `measure.columns`"
         raise ScaffoldError("\n".join(said), help=_JUDGE_FIX if errors[0].kind == "judge" else fix)

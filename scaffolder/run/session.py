@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from scaffolder.apps.packages import installed
+from scaffolder.apps.interface import AppKind
+from scaffolder.apps.python_app import PythonApp
 from scaffolder.cases.case import Case
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.problems import raise_first
@@ -20,12 +21,14 @@ from scaffolder.git.app_source import AppSource
 from scaffolder.run.budget import Budget
 from scaffolder.run.options import Listener, Options
 from scaffolder.run.redaction import Secrets
-from scaffolder.store.cache import AnswerCache
+from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
 
 
 @dataclass
 class Session:
+    """All that a command needs in order to call the arms of one experiment."""
+
     experiment: Experiment
     options: Options
     listener: Listener
@@ -40,19 +43,20 @@ class Session:
     """Slow loading that is needed later, and is done while the first calls are in flight."""
 
     @cached_property
-    def cache(self) -> AnswerCache:
-        return AnswerCache(self.database)
+    def cache(self) -> RowCache:
+        return RowCache(self.store, self.database)
 
     @cached_property
     def budget(self) -> Budget:
         return Budget(self.options)
 
     @cached_property
-    def packages(self) -> dict[str, str]:
-        return installed(self.source.python)
+    def app(self) -> AppKind:
+        """Return the way to run this experiment's kind of app."""
+        return PythonApp(self.experiment, self.source)
 
     def scored(self, split: str) -> list[Case]:
-        """The cases of a split, less those whose text is in a prompt."""
+        """Return the cases of a split, less those whose text is in a prompt."""
         cases = [case for case in self.cases if case.split == split and not case.withheld]
         if not cases:
             raise ScaffoldError(

@@ -1,48 +1,41 @@
-"""The cache of answers.
+"""The cache of rows.
 
-A generation is the answers of one version of an arm, or of one judge with one question. It has an
+A generation holds the rows of one version of an arm, or of one judge with one question. It has an
 identity, known before any call, and reads: what the process was seen to take from outside. It may
-be reused only while both are unchanged. Answers are only ever added, and the newest counts.
+be reused only while both are unchanged. Rows are only ever added, and the newest counts.
 """
 
 import hashlib
 import json
 import os
 import sqlite3
+import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any
 
+from scaffolder.cases.case import Case
 from scaffolder.store.database import open_database
-from scaffolder.worker import decimals
+from scaffolder.store.row import OnDisk, Row, RowError, Usage
 
 REMOVED = "[value of "
 """Opens the mark that a stored output has in place of a credential."""
 UNNAMED_KEY = "unnamed key"
 """Follows it for a key that no variable holds, which only the run that saw it can put back."""
-_CHUNK = 100
 
-
-class Stored(NamedTuple):
-    """An answer without its output."""
-
-    id: int | None
-    created: float
-    seconds: float | None = None
-    tokens: int | None = None
-    cost: float | None = None
-    snapshot: str | None = None
-    """The name under which the arm's own model answered."""
-    others: str | None = None
-    """The other models that answered, one on each line."""
-    sent: str | None = None
-    """A digest of the requests."""
-    error: str | None = None
-    detail: str | None = None
-    finish: str | None = None
-    """`stop`, `length` or `refusal`. None with no request, and in answers from version 1."""
+_LONGEST_IN_MEMORY = 256
+_USAGE = "seconds, tokens, cost, snapshot, others, sent, finish"
+_SELECT = f"""
+    SELECT key, id, created, error, detail, length(output), instr(output, '{REMOVED}') > 0,
+        iif(length(output) <= {_LONGEST_IN_MEMORY}, output, NULL), {_USAGE}
+    FROM answers"""
+_INSERT = f"""
+    INSERT INTO answers (generation, key, created, error, detail, output, {_USAGE})
+    VALUES ({", ".join("?" * (6 + len(Usage._fields)))})"""
 
 
 @dataclass
@@ -57,17 +50,22 @@ class Generation:
 
 
 def digest(value: Any) -> str:
-    """A short hash of JSON data."""
+    """Return a short hash of JSON data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-class AnswerCache:
-    def __init__(self, database: sqlite3.Connection) -> None:
+class RowCache:
+    """Looks up and stores rows. What is added lasts once `commit` is called."""
+
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self._database = database
+        self._read_output = _OutputReader(folder).read
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
+        self._entries: dict[int | None, dict[str, Any]] = {}
+        """By generation, the newest entry of `answers` for each key."""
 
     def generations(self, parts: Mapping[str, Any]) -> list[Generation]:
-        """Those with this identity, the newest first."""
+        """Return those with this identity, the newest first."""
         return self._select("identity = ? AND NOT retired ORDER BY id DESC", digest(parts))
 
     def last_used(self, arm: str) -> Generation | None:
@@ -98,40 +96,70 @@ class AnswerCache:
             "INSERT INTO reads VALUES (?, ?, ?)", [(generation.id, *read) for read in reads.items()]
         )
 
-    def add(self, generation: Generation, rows: Iterable[tuple[str, Stored, str | None]]) -> None:
-        """Add `(key, answer, output)` rows. They last once `commit` is called."""
-        columns = ("generation", "key", *Stored._fields[1:], "output")
-        self._database.executemany(
-            f"INSERT INTO answers ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})",
-            [(generation.id, key, *answer[1:], output) for key, answer, output in rows],
-        )
+    def find(self, generation: Generation, case: Case, arm: str, repeat: int) -> Row:
+        """Return the newest row for a case and repeat, or a pending one if there is none."""
+        entry = self._entries_of(generation).get(f"{case.key}/{repeat}")
+        return self._row(entry, case, arm, repeat) if entry else Row(case, arm, repeat)
+
+    def rows_by_id(self, wanted: Iterable[tuple[int | None, Case, str, int]]) -> list[Row]:
+        """Return the rows with these ids, each for the given case, arm and repeat."""
+        wanted = list(wanted)
+        query = f"{_SELECT} WHERE id IN (SELECT value FROM json_each(?))"
+        ids = json.dumps([id for id, *_ in wanted])
+        entries = {entry[1]: entry for entry in self._database.execute(query, (ids,))}
+        return [
+            self._row(entries[id], case, arm, repeat) if id in entries else Row(case, arm, repeat)
+            for id, case, arm, repeat in wanted
+        ]
+
+    def add(self, generation: Generation, row: Row) -> Row:
+        """Store a row that has just been answered, and return it as the cache holds it."""
+        error, text = row.error, row.output_json
+        message, detail = (error.message, error.detail) if error else (None, None)
+        values = (generation.id, row.key, row.created, message, detail, text, *row.usage)
+        id, size = self._database.execute(_INSERT, values).lastrowid, row.output_size
+        short = text if size <= _LONGEST_IN_MEMORY else None
+        entry = (row.key, id, row.created, message, detail, size, row.redacted, short, *row.usage)
+        self._entries_of(generation)[row.key] = entry
+        return self._row(entry, row.case, row.arm, row.repeat)
 
     def commit(self) -> None:
         self._database.commit()
 
-    def answers(self, generation: Generation) -> dict[str, Stored]:
-        columns = ", ".join(Stored._fields)
-        query = f"SELECT key, {columns} FROM answers WHERE generation = ? ORDER BY id"
-        rows = self._database.execute(query, (generation.id,))
-        return {row[0]: Stored._make(row[1:]) for row in rows}
+    def has_an_output(self, generation: Generation) -> bool:
+        """Tell whether any call of this generation has worked."""
+        return any(entry[3] is None for entry in self._entries_of(generation).values())
 
-    def redacted(self, generation: Generation, mark: str = REMOVED) -> set[int]:
-        """The ids of the answers whose outputs held a credential."""
-        query = "SELECT id FROM answers WHERE generation = ? AND instr(output, ?)"
-        return {id for (id,) in self._database.execute(query, (generation.id, mark))}
+    def mean_cost(self, generation: Generation) -> float | None:
+        query = "SELECT avg(cost) FROM answers WHERE generation = ?"
+        cost: float | None = self._database.execute(query, (generation.id,)).fetchone()[0]
+        return cost
 
-    def snapshots(self, model: str) -> list[str]:
-        """The names under which this id answered, when it last did."""
+    def model_versions(self, model: str) -> list[str]:
+        """Return the names under which this id answered, when it last did."""
         query = "SELECT snapshots FROM sightings WHERE model = ?"
         row = self._database.execute(query, (model,)).fetchone()
         return json.loads(row[0]) if row else []
 
-    def saw(self, model: str, snapshot: str) -> None:
-        """The names seen since the cache was opened replace those seen before."""
-        if snapshot not in self._seen[model]:
-            self._seen[model].add(snapshot)
+    def saw(self, model: str, version: str) -> None:
+        """Note a name under which this id answered. Those from before this run are forgotten."""
+        if version not in self._seen[model]:
+            self._seen[model].add(version)
             names = json.dumps(sorted(self._seen[model]))
             self._database.execute("REPLACE INTO sightings VALUES (?, ?)", (model, names))
+
+    def _entries_of(self, generation: Generation) -> dict[str, Any]:
+        if generation.id not in self._entries:
+            query = f"{_SELECT} WHERE generation = ? ORDER BY id"
+            found = self._database.execute(query, (generation.id,))
+            self._entries[generation.id] = {entry[0]: entry for entry in found}
+        return self._entries[generation.id]
+
+    def _row(self, entry: tuple[Any, ...], case: Case, arm: str, repeat: int) -> Row:
+        _, id, created, error, detail, size, redacted, text, *usage = entry
+        output = OnDisk(self._read_output, id, size) if size and text is None else text
+        errors = () if error is None else (RowError("app", error, detail=detail or ""),)
+        return Row(case, arm, repeat, output, Usage(*usage), errors, id, created, bool(redacted))
 
     def _select(self, condition: str, value: str) -> list[Generation]:
         query = f"SELECT id, token, parts FROM generations WHERE {condition}"
@@ -142,34 +170,18 @@ class AnswerCache:
         ]
 
 
-class Outputs(Sequence[Any]):
-    """Answers' outputs by row, read a few at a time so that memory stays flat."""
+class _OutputReader:
+    """Reads long outputs on a connection of its own, which lasts as long as any row needs it."""
 
-    def __init__(self, folder: Path, ids: Sequence[int | None]) -> None:
-        self.folder = folder
-        self.ids = ids
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
-    def __len__(self) -> int:
-        return len(self.ids)
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        opened = ExitStack()
+        weakref.finalize(self, opened.close)
+        return opened.enter_context(open_database(self._folder))
 
-    @overload
-    def __getitem__(self, index: int) -> Any: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Outputs": ...
-    def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return Outputs(self.folder, self.ids[index])
-        [output] = self.pick([index])
-        return output
-
-    def pick(self, rows: Iterable[int]) -> "Outputs":
-        """Just these rows. Iterating over them is far quicker than indexing one by one."""
-        return Outputs(self.folder, [self.ids[row] for row in rows])
-
-    def __iter__(self) -> Iterator[Any]:
-        with open_database(self.folder) as database:
-            for start in range(0, len(self.ids), _CHUNK):
-                ids = self.ids[start : start + _CHUNK]
-                query = f"SELECT id, output FROM answers WHERE id IN ({','.join('?' * len(ids))})"
-                texts = dict(database.execute(query, ids))
-                yield from decimals.loads(f"[{','.join([texts.get(id) or 'null' for id in ids])}]")
+    def read(self, id: int) -> str:
+        [(text,)] = self._database.execute("SELECT output FROM answers WHERE id = ?", (id,))
+        return str(text)

@@ -49,7 +49,7 @@ def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
     path = database_path(folder)
     _make_state_folder(path.parent)
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as database:
+        with closing(sqlite3.connect(path, timeout=60, check_same_thread=False)) as database:
             # With a write-ahead log, a commit survives `kill -9` without waiting for the disk.
             database.execute("PRAGMA synchronous = NORMAL")
             if _version(database, path) < len(MIGRATIONS):

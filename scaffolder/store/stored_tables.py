@@ -5,16 +5,18 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.store.cache import Outputs
+from scaffolder.row_functions import USAGE
+from scaffolder.store.cache import RowCache
 from scaffolder.store.database import database_path, open_database
-from scaffolder.store.table import ArmRows, Calls, Label, RowError, RunFacts, Table
+from scaffolder.store.row import RowError, Usage
+from scaffolder.store.table import ArmRows, Calls, Label, RunFacts, Table
 
 _CASE_FIELDS = (
     *("id", "key", "inputs", "fields", "unit", "split", "family"),
@@ -25,7 +27,7 @@ _CASE_FIELDS = (
 def save_table(database: sqlite3.Connection, table: Table) -> None:
     cases = _dump([_CASE_FIELDS, list(map(attrgetter(*_CASE_FIELDS), table.cases))])
     digest = hashlib.sha256(cases).hexdigest()
-    arms = [vars(arm) | {"errors": list(arm.errors.items())} for arm in table.arms.values()]
+    arms = list(map(_by_column, table.arms.values()))
     body = _dump(vars(table) | {"cases": None, "arms": arms})
     with database:
         if not database.execute("SELECT 1 FROM case_lists WHERE digest = ?", (digest,)).fetchone():
@@ -73,25 +75,49 @@ def stored_table(folder: Path, run_id: str | None = None) -> Table:
     with open_database(folder) as database:
         query = "SELECT c.body, r.body FROM runs r JOIN case_lists c ON digest = cases WHERE id = ?"
         packed = database.execute(query, (run_id or ids[-1],)).fetchone()
-    (names, cases), body = (json.loads(zlib.decompress(each)) for each in packed)
-    body["cases"] = [Case(**dict(zip(names, case, strict=True))) for case in cases]
-    body["arms"] = {arm["name"]: _arm(arm, folder) for arm in body["arms"]}
+        (names, cases), body = (json.loads(zlib.decompress(each)) for each in packed)
+        cases = body["cases"] = [Case(**dict(zip(names, case, strict=True))) for case in cases]
+        cache, repeats = RowCache(folder, database), body["repeats"]
+        body["arms"] = {arm["name"]: _by_row(arm, cases, repeats, cache) for arm in body["arms"]}
     body["labels"] = [Label(**label) for label in body["labels"]]
     body["run"] = RunFacts(**body["run"] | {"calls": Calls(**body["run"]["calls"])})
     return Table(**body)
 
 
-def _arm(stored: dict[str, Any], folder: Path) -> ArmRows:
-    errors = {row: [RowError(**each) for each in listed] for row, listed in stored["errors"]}
-    stored.update(errors=errors, outputs=Outputs(folder, stored["outputs"]))
-    return ArmRows(**stored)
+def _by_column(arm: ArmRows) -> dict[str, Any]:
+    """Return an arm as it is stored: column by column, with its outputs' ids in the cache."""
+    return {each.name: getattr(arm, each.name) for each in fields(arm) if each.name != "rows"} | {
+        "cells": arm.cells,
+        "outputs": [row.id for row in arm.rows],
+        "errors": list(arm.errors.items()),
+        "reasons": arm.reasons,
+        "redacted": arm.redacted,
+    }
+
+
+def _by_row(stored: dict[str, Any], cases: list[Case], repeats: int, cache: RowCache) -> ArmRows:
+    cells, reasons, redacted = stored.pop("cells"), stored.pop("reasons"), stored.pop("redacted")
+    used = zip(*(cells.pop(name) for name in USAGE), strict=True)
+    errors = {n: tuple(RowError(**each) for each in own) for n, own in stored.pop("errors")}
+    ids, redacted = enumerate(stored.pop("outputs")), set(redacted)
+    cached = cache.rows_by_id(
+        (id, cases[n // repeats], stored["name"], n % repeats) for n, id in ids
+    )
+    rows = [
+        row._replace(
+            usage=Usage._make((*usage, *row.usage[len(USAGE) :])),
+            errors=errors.get(n, ()),
+            redacted=n in redacted,
+            cells={name: column[n] for name, column in cells.items()},
+            reasons={name: column[n] for name, column in reasons.items()},
+        )
+        for n, (row, usage) in enumerate(zip(cached, used, strict=True))
+    ]
+    return ArmRows(rows=rows, **stored)
 
 
 def _dump(value: Any) -> bytes:
-    def plain(part: Any) -> Any:
-        return part.ids if isinstance(part, Outputs) else asdict(part)
-
-    return json.dumps(value, default=plain, separators=(",", ":"), check_circular=False).encode()
+    return json.dumps(value, default=asdict, separators=(",", ":"), check_circular=False).encode()
 
 
 def _pack(data: bytes) -> bytes:

@@ -1,49 +1,46 @@
-"""The table of a run, keyed by arm, case and repeat, and held column by column."""
+"""The table of a run: every arm's rows, and the facts that a verdict states beside its figures."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, overload
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.row_functions import USAGE
+from scaffolder.store.row import Cell, Row, RowError
 
-Cell = bool | int | float | str | None
-"""None is unknown: an error stood in the way, or tokens and cost were not observed."""
 
+class Outputs(Sequence[Any]):
+    """The outputs of some rows. Each is read when it is asked for, so do not keep them."""
 
-@dataclass(frozen=True)
-class RowError:
-    """Why cells of a row are unknown.
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
 
-    `app` (it raised or crashed), `provider`, `connection` (to some other host) and `timeout` leave
-    the row with no output. `scorer` and `judge` spoil only `column` and the columns that read it.
-    """
+    def __len__(self) -> int:
+        return len(self._rows)
 
-    kind: Literal["app", "provider", "connection", "timeout", "scorer", "judge"]
-    message: str
-    column: str | None = None
-    detail: str = ""
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Outputs": ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return Outputs(self._rows[index]) if isinstance(index, slice) else self._rows[index].output
 
-    @property
-    def text(self) -> str:
-        """The message, after its column if it has one."""
-        return f"{self.column}: {self.message}" if self.column else self.message
+    def __iter__(self) -> Iterator[Any]:
+        return (row.output for row in self._rows)
 
 
 @dataclass(kw_only=True)
 class ArmRows:
-    """One arm's rows. Row `n` is repeat `n % repeats` of case `n // repeats`."""
+    """One arm's rows, and views of them column by column for the statistics.
+
+    Row `n` is repeat `n % repeats` of case `n // repeats`.
+    """
 
     name: str
-    cells: dict[str, list[Cell]]
-    """The plan's columns, and `seconds`, `tokens` and `cost`."""
-    outputs: Sequence[Any]
-    """Read from disk on demand, so iterate and do not keep them. None where the call failed."""
-    errors: dict[int, list[RowError]] = field(default_factory=dict)
-    reasons: dict[str, list[str | None]] = field(default_factory=dict)
-    """The judge's reasons, by judged column."""
-    redacted: list[int] = field(default_factory=list)
-    """The rows whose output held a credential's value, which was removed after scoring."""
+    rows: Sequence[Row]
+    """Not to be changed, as the views are worked out once."""
     finishes: dict[str, int] = field(default_factory=dict)
     """How many rows' answers ended with `stop`, `length` or `refusal`, or in an `unknown` way."""
     commit: str = ""
@@ -53,6 +50,33 @@ class ArmRows:
     answered_by: list[str] = field(default_factory=list)
     prompts: dict[str, str] = field(default_factory=dict)
     """The text of each prompt file that this arm has."""
+
+    @cached_property
+    def cells(self) -> dict[str, list[Cell]]:
+        """Return `seconds`, `tokens` and `cost`, and then the plan's columns."""
+        rows = self.rows
+        used = {name: [getattr(row.usage, name) for row in rows] for name in USAGE}
+        return used | {name: [row.cells[name] for row in rows] for name in rows[0].cells}
+
+    @cached_property
+    def reasons(self) -> dict[str, list[str | None]]:
+        """Return the judge's reasons, by judged column."""
+        names = dict.fromkeys(name for row in self.rows for name in row.reasons)
+        return {name: [row.reasons.get(name) for row in self.rows] for name in names}
+
+    @cached_property
+    def errors(self) -> dict[int, list[RowError]]:
+        """Return the errors of the rows that have any, by row."""
+        return {n: list(row.errors) for n, row in enumerate(self.rows) if row.errors}
+
+    @cached_property
+    def redacted(self) -> list[int]:
+        """Return the rows whose output held a credential."""
+        return [n for n, row in enumerate(self.rows) if row.redacted]
+
+    @property
+    def outputs(self) -> Sequence[Any]:
+        return Outputs(self.rows)
 
     @property
     def error_kinds(self) -> set[str]:
@@ -132,7 +156,13 @@ class RunFacts:
 
 @dataclass(kw_only=True)
 class Table:
-    """The first arm is the baseline. Cases are sorted by id, so row order never matters."""
+    """All that a run measured. The first arm is the baseline, and cases are sorted by id.
+
+    >>> table.column("candidate", "correct")
+    [True, True, False]
+    >>> [(row.arm, row.output) for row in table.rows_of(0)]
+    [('baseline', 'sales'), ('candidate', 'billing')]
+    """
 
     cases: Sequence[Case]
     arms: dict[str, ArmRows]
@@ -163,8 +193,13 @@ class Table:
         """Whether case text and outputs must not be shown."""
         return self.run.split == "holdout"
 
+    def rows_of(self, case: int) -> list[Row]:
+        """Return the rows of the case at this position, by arm and then by repeat."""
+        span = slice(case * self.repeats, (case + 1) * self.repeats)
+        return [row for arm in self.arms.values() for row in arm.rows[span]]
+
     def column(self, arm: str, name: str) -> Sequence[Any]:
-        """What a row function's parameter of this name receives, row by row."""
+        """Return what a row function's parameter of this name receives, row by row."""
         rows = self.arms[arm]
         if name == "output":
             return rows.outputs
@@ -177,14 +212,3 @@ class Table:
             )
         values = [getattr(case, "fields" if name == "case" else name) for case in self.cases]
         return values if self.repeats == 1 else [v for v in values for _ in range(self.repeats)]
-
-
-def failed_rows(rows: ArmRows) -> set[int]:
-    """The rows whose call gave no output. A judge's or a scorer's error spoils only its column."""
-    return {row for row, errors in rows.errors.items() if errors[0].column is None}
-
-
-def answered(rows: ArmRows) -> Iterator[tuple[int, Any]]:
-    """Each row that has an output, with it. None is an output too, if the app returned that."""
-    failed = failed_rows(rows)
-    return ((row, output) for row, output in enumerate(rows.outputs) if row not in failed)

@@ -7,6 +7,7 @@ from scaffolder.cases.loader import load_cases
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.wiring import wire_cases
 from scaffolder.store.database import open_database
+from scaffolder.store.row import Row, Usage
 from scaffolder.store.stored_tables import save_table
 from scaffolder.store.table import ArmRows, RunFacts, Table
 from support.commands import scaffold
@@ -94,8 +95,14 @@ def test_a_split_that_cannot_be_made_changes_nothing(tmp_path, options, said):
 
 def store_holdout_run(folder, failing):
     cases = [case for case in cases_of(folder) if case.split == "holdout"]
-    cells = {"ok": [case.family not in failing for case in cases], "seconds": [len(failing)] * 4}
-    arms = {name: ArmRows(name=name, cells=cells, outputs=[]) for name in ("baseline", "candidate")}
+    usage = Usage(seconds=len(failing))
+    arms = {
+        name: ArmRows(
+            name=name,
+            rows=[Row(c, name, usage=usage, cells={"ok": c.family not in failing}) for c in cases],
+        )
+        for name in ("baseline", "candidate")
+    }
     run = RunFacts(id=f"run-{failing}", split="holdout")
     with open_database(folder) as database:
         save_table(database, Table(cases=cases, arms=arms, run=run))

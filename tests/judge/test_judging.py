@@ -70,10 +70,10 @@ def test_a_new_snapshot_seen_for_one_column_expires_the_others_verdicts(project,
 
 def test_the_host_never_imports_dspy_and_a_cached_run_starts_no_worker(project):
     script = (
-        "import sys, scaffolder, experiment, scaffolder.apps.supervisor as group\n"
+        "import sys, scaffolder, experiment, scaffolder.apps.supervisor as workers\n"
         "[found] = [e for e in vars(experiment).values() if type(e) is scaffolder.Experiment]\n"
         "scaffolder.evaluate(found)\n"
-        "del group.WorkerGroup.start\n"
+        "del workers.Worker.__enter__\n"
         "print(scaffolder.evaluate(found).run.calls.judge_cached, 'dspy' in sys.modules)"
     )
     done = python("-c", script, cwd=project.create().folder, env=project.env, expect=0)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from scaffolder import Number, decide, render_html
 from scaffolder.files import write_text
-from support.tables import label, measure_of, spoil, table_of, two_arms
+from support.tables import edit_rows, label, measure_of, set_reasons, spoil, table_of, two_arms
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -64,7 +64,7 @@ def test_filters_and_search_narrow_the_list(show):
 
 def test_every_repeat_stands_under_its_own_arm_with_its_columns_and_reasons(show):
     table = two_arms("11 10", "11 11", repeats=2)
-    table.arms["baseline"].reasons["correct"] = ["a", "b", "polite", "rude"]
+    set_reasons(table, "baseline", "correct", ["a", "b", "polite", "rude"])
     page = show(table)
     answers = page.locator(".answer")
     expect(answers.locator("h4")).to_have_text(
@@ -103,7 +103,7 @@ def test_hostile_text_stays_text_everywhere(show):
     table = table_of(arms, fields={"topic": [HOSTILE] * 2}, slices=["topic"], run=run)
     table.cases[0].id = table.cases[0].inputs["message"] = HOSTILE
     table.arms[HOSTILE].prompts = {HOSTILE: HOSTILE}
-    table.arms[HOSTILE].reasons["correct"] = [HOSTILE] * 2
+    set_reasons(table, HOSTILE, "correct", [HOSTILE] * 2)
     label(table, "baseline", [False] * 2, [0])
     spoil(table, HOSTILE, [0], "judge", HOSTILE, "correct")
     page = show(table, measure_of(also=[Number(HOSTILE, "correct")]))
@@ -127,7 +127,8 @@ def test_outputs_are_shown_as_the_app_gave_them(show):
 @pytest.mark.parametrize(("scheme", "dark"), [("light", False), ("dark", True)])
 def test_a_narrow_window_needs_no_sideways_scrolling(show, scheme, dark):
     table = two_arms("1010", "1111", fields={"topic": ["w" * 300] * 4}, slices=["topic"])
-    table.arms["candidate"].outputs[1] = "w" * 3000
+    long = f'"{"w" * 3000}"'
+    edit_rows(table, "candidate", lambda n, row: row._replace(output_json=long) if n == 1 else row)
     page = show(table, color_scheme=scheme, viewport={"width": 360, "height": 700})
     assert page.locator("html").evaluate("root => root.scrollWidth") == 360
     colour = page.locator("body").evaluate("body => getComputedStyle(body).backgroundColor")

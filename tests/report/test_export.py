@@ -3,7 +3,7 @@ from random import Random
 
 from scaffolder.cases.formats.writing import write_records
 from scaffolder.report.export import export_rows
-from support.tables import spoil, table_of, two_arms
+from support.tables import set_reasons, spoil, table_of, two_arms
 
 
 def rows_of(table):
@@ -14,7 +14,7 @@ def test_each_row_holds_one_case_arm_and_repeat():
     fields = {"topic": ["card", "loan"], "control": "01"}
     options = {"repeats": 2, "slices": ["topic"], "judged": {"correct": []}}
     table = two_arms("11 10", "01 11", fields=fields, **options)
-    table.arms["baseline"].reasons["correct"] = ["a", "b", "c", "rude"]
+    set_reasons(table, "baseline", "correct", ["a", "b", "c", "rude"])
     rows = rows_of(spoil(table, "candidate", [2]))
     assert len({(row["id"], row["arm"], row["repeat"]) for row in rows}) == len(rows) == 8
     assert rows[5] == {

@@ -8,14 +8,16 @@ from hypothesis import strategies as st
 
 from scaffolder import Mean, Number, decide, render_html
 from scaffolder.report.page import case_list, prompt_diffs
-from scaffolder.store.cache import Outputs
+from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
 from support.tables import (
+    edit_rows,
     label,
     measure_of,
     passing,
     router_measure,
     router_table,
+    set_reasons,
     spoil,
     table_of,
     two_arms,
@@ -125,7 +127,7 @@ def test_a_sealed_page_holds_nothing_of_its_cases():
         fields = {"subject": [f"SECRET {n}" for n in range(4)], "kind": list("aabb")}
         options = {"slices": ["subject"], "category": "kind", "run": {"split": split}}
         table = two_arms("1011", "0111", fields=fields, **options)
-        table.arms["candidate"].reasons["correct"] = ["SECRET reason"] * 4
+        set_reasons(table, "candidate", "correct", ["SECRET reason"] * 4)
         label(table, "baseline", [False] * 4, [0])
         return page_of(spoil(table, "candidate", [3], message="cannot route SECRET"))
 
@@ -165,8 +167,9 @@ def test_long_outputs_are_cut_and_never_all_held_at_once(tmp_path):
             "INSERT INTO answers (id, generation, key, created, output) VALUES (1, 1, '', 0, ?)"
         )
         database.execute(insert, (output,))
-    for arm in table.arms.values():
-        arm.outputs = Outputs(tmp_path, [1] * count)
+        [stored] = RowCache(tmp_path, database).rows_by_id([(1, table.cases[0], "baseline", 0)])
+    for arm in table.arms:
+        edit_rows(table, arm, lambda _, row: row._replace(output_json=stored.output_json))
     result = decide(table, measure_of())
     tracemalloc.start()
     page = render_html(table, result)

@@ -6,11 +6,12 @@ import pytest
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.store.cache import AnswerCache, Generation, Outputs, Stored
+from scaffolder.store.cache import Generation, RowCache
 from scaffolder.store.database import database_path, open_database
+from scaffolder.store.row import Row, RowError
 from scaffolder.store.run_records import append_record
 from scaffolder.store.stored_tables import save_table, stored_table
-from scaffolder.store.table import ArmRows, Label, RowError, RunFacts, Table
+from scaffolder.store.table import ArmRows, Label, RunFacts, Table
 from support.records import read_records
 
 
@@ -18,15 +19,12 @@ def test_a_table_comes_back_as_it_was_saved(tmp_path):
     fields = {"text": "lone \ud800 and 日本語", "big": 10**30}
     cases = [Case(id=id, key=id, inputs=fields, fields=fields, unit=id) for id in "ab"]
     with open_database(tmp_path) as database:
-        cache, generation = AnswerCache(database), Generation({"code": "1"})
+        cache, generation = RowCache(tmp_path, database), Generation({"code": "1"})
         cache.use("baseline", generation)
-        cache.add(generation, [("a", Stored(None, 0), '{"route": [1, null]}')])
-        arm = ArmRows(
-            name="baseline",
-            cells={"right": [True, None]},
-            outputs=Outputs(tmp_path, [cache.answers(generation)["a"].id, None]),
-            errors={1: [RowError("timeout", "too slow")]},
-        )
+        answered = cache.add(generation, Row(cases[0], "baseline", 0, '{"route": [1, null]}'))
+        failed = Row(cases[1], "baseline", errors=(RowError("timeout", "too slow"),))
+        rows = [answered._replace(cells={"right": True}), failed._replace(cells={"right": None})]
+        arm = ArmRows(name="baseline", rows=rows)
         label = Label(column="right", case_id="a", output="x", passed=True, rows={"baseline": [0]})
         table = Table(
             cases=cases,
@@ -38,7 +36,6 @@ def test_a_table_comes_back_as_it_was_saved(tmp_path):
         save_table(database, table)
     loaded = stored_table(tmp_path, "one")
     assert list(loaded.arms["baseline"].outputs) == [{"route": [1, None]}, None]
-    loaded.arms["baseline"].outputs = arm.outputs
     assert loaded == table
 
 

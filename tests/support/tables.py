@@ -1,8 +1,13 @@
 """Tables and measures for tests, built without a run."""
 
+import json
+from dataclasses import replace
+
 from scaffolder.cases.case import Case
 from scaffolder.experiment import Measure, NoGuardrail, Number
-from scaffolder.store.table import ArmRows, Label, RowError, RunFacts, Table
+from scaffolder.row_functions import USAGE
+from scaffolder.store.row import Row, RowError, Usage
+from scaffolder.store.table import ArmRows, Label, RunFacts, Table
 
 _MARKS = {"1": True, "0": False, "?": None}
 
@@ -29,12 +34,37 @@ def table_of(arms, *, fields=None, repeats=1, run=None, **options):
     built = {}
     for number, (arm, columns) in enumerate(arms.items(), 1):
         outputs = columns.pop("output", None) or [f"{arm} says {row}" for row in range(rows)]
-        measured = {"seconds": [0.1] * rows, "tokens": [None] * rows, "cost": [None] * rows}
-        built[arm] = ArmRows(
-            name=arm, cells=measured | columns, outputs=outputs, commit=str(number % 10) * 40
-        )
+        made = [
+            Row(cases[n // repeats], arm, n % repeats, json.dumps(output), Usage(0.1))
+            for n, output in enumerate(outputs)
+        ]
+        built[arm] = ArmRows(name=arm, rows=made, commit=str(number % 10) * 40)
     facts = RunFacts(**{"name": "router", **(run or {})})
-    return Table(cases=cases, arms=built, repeats=repeats, run=facts, **options)
+    table = Table(cases=cases, arms=built, repeats=repeats, run=facts, **options)
+    for arm, columns in arms.items():
+        set_cells(table, arm, **columns)
+    return table
+
+
+def edit_rows(table, arm, edit):
+    """Replace each of an arm's rows by `edit(number, row)`."""
+    own = table.arms[arm]
+    table.arms[arm] = replace(own, rows=[edit(n, row) for n, row in enumerate(own.rows)])
+
+
+def set_cells(table, arm, **columns):
+    """Give an arm these columns, each a list with a cell for every row."""
+
+    def edit(n, row):
+        cells = {name: column[n] for name, column in columns.items()}
+        usage = {name: cells.pop(name) for name in USAGE if name in cells}
+        return row._replace(usage=row.usage._replace(**usage), cells={**row.cells, **cells})
+
+    edit_rows(table, arm, edit)
+
+
+def set_reasons(table, arm, column, reasons):
+    edit_rows(table, arm, lambda n, row: row._replace(reasons={**row.reasons, column: reasons[n]}))
 
 
 def two_arms(baseline, candidate, **options):
@@ -45,13 +75,17 @@ def two_arms(baseline, candidate, **options):
 
 def spoil(table, arm, rows, kind="app", message="ValueError: no route", column=None):
     """Give rows an error. Without a column, every cell and the output are lost."""
-    own = table.arms[arm]
-    for row in rows:
-        own.errors.setdefault(row, []).append(RowError(kind, message, column))
-        for name in [column] if column else own.cells:
-            own.cells[name][row] = None
-        if not column:
-            own.outputs[row] = None
+    spoilt = set(rows)
+
+    def edit(n, row):
+        if n not in spoilt:
+            return row
+        row = row._replace(errors=(*row.errors, RowError(kind, message, column)))
+        if column:
+            return row._replace(cells={**row.cells, column: None})
+        return row._replace(output_json=None, usage=Usage(), cells=dict.fromkeys(row.cells))
+
+    edit_rows(table, arm, edit)
     return table
 
 

@@ -4,7 +4,8 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, repeat, zip_longest
+from itertools import chain, islice, zip_longest
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -12,8 +13,8 @@ import orjson
 from scaffolder.cases.formats.writing import to_json
 from scaffolder.report.export import boolean_columns
 from scaffolder.report.page.markup import shortened
-from scaffolder.store.cache import Outputs
-from scaffolder.store.table import ArmRows, Table
+from scaffolder.store.row import Row
+from scaffolder.store.table import Table
 from scaffolder.verdict.result import Result
 
 MOST_OUTPUTS = 30_000
@@ -129,30 +130,21 @@ def _entries(
     table: Table, chosen: Sequence[int], marks: Marks, columns: Sequence[str]
 ) -> Iterator[tuple[Any, ...]]:
     """`(id, marks, inputs, other fields, *rows)`, with the rows by repeat and then by arm."""
-    repeats = table.repeats
-    rows = [index * repeats + n for index in chosen for n in range(repeats)]
-    arms = [_rows(arm, rows, columns) for arm in table.arms.values()]
-    for index, answers in zip(chosen, zip(*arms * repeats, strict=True), strict=True):
+    for index in chosen:
+        rows = sorted(table.rows_of(index), key=attrgetter("repeat"))
         case = table.cases[index]
         fields = {name: value for name, value in case.fields.items() if name not in case.inputs}
         if case.control:
             fields.setdefault("control", True)
         if case.synthetic:
             fields.setdefault("synthetic", True)
-        yield case.id, marks.get(index, ()), case.inputs, fields, *answers
+        yield case.id, marks.get(index, ()), case.inputs, fields, *(_row(x, columns) for x in rows)
 
 
-def _rows(arm: ArmRows, rows: Sequence[int], columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    """`(output, errors, reasons, *cells)`."""
-    stored = arm.outputs
-    outputs = stored.pick(rows) if isinstance(stored, Outputs) else map(stored.__getitem__, rows)
-    errors = (
-        [(x.kind, x.column, x.message, x.detail) for x in found] if found else None
-        for found in map(arm.errors.get, rows)
-    )
-    reasons = ({name: texts[row] for name, texts in arm.reasons.items()} for row in rows)
-    cells = (map(arm.cells[name].__getitem__, rows) for name in columns)
-    return zip(outputs, errors, reasons if arm.reasons else repeat(None), *cells, strict=False)
+def _row(row: Row, columns: Sequence[str]) -> tuple[Any, ...]:
+    """Return `(output, errors, reasons, *cells)`."""
+    errors = [(error.kind, error.column, error.message, error.detail) for error in row.errors]
+    return row.output, errors or None, row.reasons or None, *map(row.value, columns)
 
 
 def _shortened(entry: tuple[Any, ...]) -> tuple[Any, ...]:

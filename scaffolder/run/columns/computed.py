@@ -1,24 +1,24 @@
-"""Filling in the computed and scored columns, a few rows at a time."""
+"""Columns that code works out: an expression in this process, or a function in the app's."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from scaffolder.apps.messages import Call, Launch
-from scaffolder.apps.supervisor import WorkerGroup
+from scaffolder.apps.messages import Launch
+from scaffolder.apps.supervisor import Worker
 from scaffolder.cases.unicode import composed, with_composed_literals
-from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import BUILT_IN, Arm, Column, Computed, Scored
+from scaffolder.experiment import Arm, Computed, Scored
 from scaffolder.row_functions import reads
+from scaffolder.run.caller import Caller
+from scaffolder.run.columns.batch import UNKNOWN, RowBatch, Score
+from scaffolder.run.dispatch import Dispatcher
 from scaffolder.run.session import Session
-from scaffolder.store.table import ArmRows, Cell, RowError, Table, failed_rows
+from scaffolder.store.row import Row, RowError
+from scaffolder.store.table import Table
 from scaffolder.worker.decimals import ExactFloat, dumps
 
-_CHUNK = 256
-_WORKER = "the scorer"
 _ACCEPTED: dict[type | None, set[type]] = {
     bool: {bool},
     int: {int},
@@ -26,89 +26,89 @@ _ACCEPTED: dict[type | None, set[type]] = {
     str: {str},
     None: {bool, int, float, str},
 }
-_UNKNOWN = object()
 
 
-def require_known_columns(columns: Sequence[Column]) -> None:
-    """The checker does this for a plan; an experiment may also be written by hand."""
-    known = ["case", "output", *BUILT_IN]
-    for column in columns:
-        for name in reads(column.function) if isinstance(column, Computed) else ():
-            if name not in known:
-                raise ScaffoldError(
-                    f"the column `{column.name}` reads `{name}`, which is no earlier column",
-                    help=suggest(name, known, "names"),
-                )
-        known.append(column.name)
+class ExpressionScorer:
+    """Scores a column with a row function, such as `output == case.team`."""
+
+    def __init__(self, column: Computed) -> None:
+        self.name, self._column = column.name, column
+        self._function = with_composed_literals(column.function)
+        self._parameters = reads(column.function)
+
+    def start(self, *, app_will_run: bool) -> None:
+        pass
+
+    def score(self, batch: RowBatch) -> Iterator[Score]:
+        given = [batch.values(name) for name in self._parameters]
+        for values in zip(*given, strict=True) if given else [()] * len(batch.rows):
+            try:
+                yield None if UNKNOWN in values else _checked(self._column, self._function(*values))
+            except Exception as error:
+                yield RowError("scorer", describe_failure(error))
+
+    def is_outdated(self) -> bool:
+        return False
+
+    def finish(self, table: Table) -> None:
+        table.reads[self.name] = list(self._parameters)
 
 
-def start_scorer(group: WorkerGroup, session: Session) -> None:
-    """One worker on the working tree scores every arm, so that all are measured alike."""
+class FunctionScorer:
+    """Scores a column with the user's `module:function`, in the app's interpreter."""
+
+    def __init__(self, column: Scored, session: Session, caller: Caller, calls: Dispatcher) -> None:
+        self.name, self._column = column.name, column
+        self._session, self._caller, self._calls = session, caller, calls
+
+    def start(self, *, app_will_run: bool) -> None:
+        self._calls.start(self._caller)
+
+    def score(self, batch: RowBatch) -> Iterator[Score]:
+        outputs, function = batch.values("output"), self._column.function
+        pending = []
+        for row, case, output in zip(batch.rows, batch.values("case"), outputs, strict=True):
+            if output is not UNKNOWN:
+                inputs = {"function": function, "case": case, "output": dumps(output)}
+                asked = Row(replace(row.case, inputs=inputs), row.arm, row.repeat)
+                pending.append((self._caller, asked))
+        results = map(self._score_of, self._calls.answer(pending))
+        return (None if output is UNKNOWN else next(results) for output in outputs)
+
+    def is_outdated(self) -> bool:
+        return False
+
+    def finish(self, table: Table) -> None:
+        pass
+
+    def _score_of(self, result: Row) -> Score:
+        if result.error:
+            return RowError("scorer", result.error.message, detail=result.error.detail)
+        value = self._session.secrets.restore(result.output) if result.redacted else result.output
+        return _checked(self._column, value)
+
+
+def function_caller(session: Session) -> Caller:
+    """Return the one worker that runs function columns, on the working tree for every arm alike."""
     experiment, source = session.experiment, session.source
-    functions = [column.function for column in experiment.columns if isinstance(column, Scored)]
-    if not functions:
-        return
     roots = source.import_roots(source.tree(Arm("working tree")))
     launch = Launch(
-        name=_WORKER,
+        name="the scorer",
         python=source.python,
         folder=source.repository.root,
         env={**session.secrets.environment, **experiment.app.env, "PYTHONDONTWRITEBYTECODE": "1"},
         timeout=session.options.timeout,
         import_roots=[source.repository.root / root for root in roots],
-        scorers=functions,
+        scorers=[column.function for column in experiment.columns if isinstance(column, Scored)],
         helper_folder=source.folder,
         saw_files=session.secrets.saw_files,
     )
-    group.start(launch)
-
-
-def score(session: Session, table: Table, rows: ArmRows, group: WorkerGroup) -> None:
-    """Add the columns that `rows` lacks. A cell that reads an unknown one is unknown too."""
-    columns = [each for each in session.experiment.columns if isinstance(each, Computed | Scored)]
-    failed = failed_rows(rows)
-    whole = {name: table.column(rows.name, name) for name in ("case", "control", "synthetic")}
-    whole["case"] = list(map(composed, whole["case"]))
-    rows.cells |= {column.name: [] for column in columns}
-    stream = iter(rows.outputs)
-    if redacted := set(rows.redacted):
-        restore = session.secrets.restore
-        stream = (restore(x) if row in redacted else x for row, x in enumerate(rows.outputs))
-    for start in range(0, len(rows.outputs), _CHUNK):
-        span = slice(start, start + _CHUNK)
-        outputs = enumerate(map(composed, islice(stream, _CHUNK)), start)
-        chunk = {name: values[span] for name, values in whole.items()}
-        chunk["output"] = [_UNKNOWN if row in failed else output for row, output in outputs]
-        for column in columns:
-            if isinstance(column, Computed):
-                names = reads(column.function)
-                given = [chunk.get(name) or _marked(rows.cells[name][span]) for name in names]
-                results = _computed(column, given, len(chunk["case"]))
-            else:
-                results = _scored(column, chunk["case"], chunk["output"], group)
-            _record(session, rows, column, results)
-    # Last, because a column may read an earlier one.
-    redact = cache(session.secrets.redact_cell)
-    for column in columns:
-        cells = rows.cells[column.name]
-        cells[:] = [redact(cell) if isinstance(cell, str) else cell for cell in cells]
-
-
-def _marked(cells: list[Cell]) -> list[Any]:
-    return [_UNKNOWN if cell is None else cell for cell in cells]
-
-
-def _computed(column: Computed, given: list[Sequence[Any]], count: int) -> Iterator[Any]:
-    function = with_composed_literals(column.function)
-    for values in zip(*given, strict=True) if given else [()] * count:
-        try:
-            yield _UNKNOWN if _UNKNOWN in values else function(*values)
-        except Exception as error:
-            yield RowError("scorer", describe_failure(error), column.name)
+    start = partial(Worker, launch)
+    return Caller(name=launch.name, model="", start=start, cache=session.cache, generation=None)
 
 
 def describe_failure(error: Exception) -> str:
-    """An expression's exception, in the terms of whoever wrote `output.route`."""
+    """Describe an expression's exception in the terms of whoever wrote `output.route`."""
     said = str(error)
     if isinstance(error, KeyError):
         return f"there is no field {said:.80}"
@@ -119,53 +119,13 @@ def describe_failure(error: Exception) -> str:
     return f"{type(error).__name__}: {said}"
 
 
-def _scored(
-    column: Scored, cases: Sequence[Any], outputs: Sequence[Any], group: WorkerGroup
-) -> Iterator[Any]:
-    calls = [
-        Call(row, {"function": column.function, "case": case, "output": dumps(output)})
-        for row, (case, output) in enumerate(zip(cases, outputs, strict=True))
-        if output is not _UNKNOWN
-    ]
-    group.workers[_WORKER].submit(calls)
-    results: dict[int, Any] = {}
-    while len(results) < len(calls):
-        batch = group.inbox.get()
-        if batch.fault:
-            raise batch.fault
-        for row, output, failure, *_ in batch.answers:
-            results[row] = (
-                RowError("scorer", failure.message, column.name, failure.detail)
-                if failure
-                else json.loads(output or "null")
-            )
-    return (results.get(row, _UNKNOWN) for row in range(len(cases)))
-
-
-def _record(
-    session: Session, rows: ArmRows, column: Computed | Scored, results: Iterator[Any]
-) -> None:
-    cells, accepted, redact = (
-        rows.cells[column.name],
-        _ACCEPTED[column.type],
-        session.secrets.redact,
-    )
-    for given in results:
-        result: Any = float(given) if type(given) is ExactFloat else composed(given)
-        kind = type(result)
-        if kind in accepted and (kind is not float or math.isfinite(result)):
-            cells.append(result)
-            continue
-        if result is not _UNKNOWN:
-            error = result if kind is RowError else _wrong_type(column, result)
-            error = RowError(error.kind, redact(error.message), column.name, redact(error.detail))
-            rows.errors.setdefault(len(cells), []).append(error)
-        cells.append(None)
-
-
-def _wrong_type(column: Computed | Scored, result: Any) -> RowError:
-    wanted = column.type.__name__ if column.type else "boolean, number or text"
+def _checked(column: Computed | Scored, given: Any) -> Score:
+    """Return a function's result as a cell, or an error if it is not of the column's type."""
+    result: Score = float(given) if type(given) is ExactFloat else composed(given)
     if isinstance(result, float) and not math.isfinite(result):
         name = "NaN" if math.isnan(result) else "infinity" if result > 0 else "-infinity"
-        return RowError("scorer", f"it gave {name}, which is no finite number", column.name)
-    return RowError("scorer", f"it gave {result!r:.60}, which is no {wanted}", column.name)
+        return RowError("scorer", f"it gave {name}, which is no finite number")
+    if type(result) in _ACCEPTED[column.type]:
+        return result
+    wanted = column.type.__name__ if column.type else "boolean, number or text"
+    return RowError("scorer", f"it gave {result!r:.60}, which is no {wanted}")

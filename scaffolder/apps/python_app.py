@@ -1,0 +1,59 @@
+"""A Python app: a function that a worker imports and calls in the app's own interpreter."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
+from scaffolder.apps.messages import Guard, Launch
+from scaffolder.apps.packages import installed
+from scaffolder.apps.supervisor import Worker
+from scaffolder.experiment import Experiment
+from scaffolder.git.app_source import AppSource
+from scaffolder.git.snapshots import snapshot
+from scaffolder.git.tree import Tree
+
+
+class PythonApp:
+    """Implements `AppKind` for `entry_point: module:function`."""
+
+    def __init__(self, experiment: Experiment, source: AppSource) -> None:
+        self._app, self._inputs = experiment.app, list(experiment.cases.inputs)
+        self._source = source
+
+    def identify(self, tree: Tree) -> dict[str, Any]:
+        return {
+            "entry point": [self._app.entry_point, self._source.import_roots(tree)],
+            "adapter": self._app.adapter,
+            "package": self._packages,
+        }
+
+    @contextmanager
+    def start(self, arm: ArmSetup, inbox: Inbox) -> Iterator[RunningApp]:
+        source = self._source
+        with snapshot(source, arm.tree) as folder:
+            launch = Launch(
+                name=arm.name,
+                python=source.python,
+                folder=folder,
+                env=arm.environment,
+                timeout=arm.timeout,
+                import_roots=[folder / root for root in source.import_roots(arm.tree)],
+                entry_point=self._app.entry_point,
+                parameters=self._inputs,
+                adapter=self._app.adapter,
+                helper_folder=source.folder,
+                guard=Guard(
+                    live_root=source.repository.root,
+                    eval_folder=source.folder,
+                    app_files=source.app_files,
+                ),
+                saw_files=arm.saw_files,
+            )
+            with Worker(launch, inbox) as worker:
+                yield worker
+
+    @cached_property
+    def _packages(self) -> dict[str, str]:
+        return installed(self._source.python)

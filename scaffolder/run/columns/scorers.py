@@ -1,0 +1,87 @@
+"""The scorers of an experiment's columns, and the workers that they need."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+
+from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.experiment import BUILT_IN, Column, Computed, Scored
+from scaffolder.row_functions import reads
+from scaffolder.run.columns.batch import Scorer, score_rows
+from scaffolder.run.columns.computed import ExpressionScorer, FunctionScorer, function_caller
+from scaffolder.run.columns.judged import JudgeScorer
+from scaffolder.run.dispatch import Dispatcher
+from scaffolder.run.session import Session
+from scaffolder.store.row import Row
+from scaffolder.store.table import Table
+
+
+class Scorers(ExitStack):
+    """Scores every column of an experiment. Leaving the `with` block ends their workers."""
+
+    def __init__(self, session: Session, *, with_labels: bool) -> None:
+        super().__init__()
+        _require_known_columns(session.experiment.columns)
+        self._session = session
+        self._judge_calls = self.enter_context(Dispatcher(session, "judge"))
+        self._function_calls = self.enter_context(Dispatcher(session, "scorer"))
+        functions = cache(lambda: function_caller(session))
+        self._judges: list[JudgeScorer] = []
+        others: list[Scorer] = []
+        for column in session.experiment.columns:
+            if isinstance(column, Computed):
+                others.append(ExpressionScorer(column))
+            elif isinstance(column, Scored):
+                others.append(FunctionScorer(column, session, functions(), self._function_calls))
+            else:
+                judged = column if with_labels else replace(column, human=None)
+                self._judges.append(JudgeScorer(judged, session, self._judge_calls))
+        self._scorers: list[Scorer] = [*self._judges, *others]
+
+    def start(self, *, app_will_run: bool) -> None:
+        """Start the workers and wait for them, so that a fault shows before anything is spent."""
+        for scorer in self._scorers:
+            scorer.start(app_will_run=app_will_run)
+        self._function_calls.wait_ready()
+        self._judge_calls.wait_ready()
+
+    def try_out_judge(self) -> None:
+        """Make one call to a judge that has never answered, before the app's calls are paid for."""
+        if self._has_untried_judge:
+            self._judges[0].try_out()
+
+    def score(self, cases: Iterable[Sequence[Row]]) -> Iterator[Row]:
+        """Fill in the columns of some cases, given each case's rows."""
+        return score_rows(cases, self._scorers, self._session.secrets)
+
+    def are_outdated(self) -> bool:
+        return bool([scorer for scorer in self._scorers if scorer.is_outdated()])
+
+    def finish(self, table: Table) -> None:
+        for scorer in self._scorers:
+            scorer.finish(table)
+
+    def judge_forecast(self, table: Table) -> tuple[int, int]:
+        """Count the judge's calls that are needed and cached, for a table with pending rows."""
+        counts = [judge.forecast(table) for judge in self._judges]
+        will_run = any(row.is_pending for arm in table.arms.values() for row in arm.rows)
+        trial = will_run and self._has_untried_judge
+        return sum(needed for needed, _ in counts) + trial, sum(cached for _, cached in counts)
+
+    @property
+    def _has_untried_judge(self) -> bool:
+        return bool(self._judges) and not any(judge.caller.has_worked for judge in self._judges)
+
+
+def _require_known_columns(columns: Sequence[Column]) -> None:
+    """Refuse a column that reads no earlier one. `check` never sees a hand-written experiment."""
+    known = ["case", "output", *BUILT_IN]
+    for column in columns:
+        for name in reads(column.function) if isinstance(column, Computed) else ():
+            if name not in known:
+                raise ScaffoldError(
+                    f"the column `{column.name}` reads `{name}`, which is no earlier column",
+                    help=suggest(name, known, "names"),
+                )
+        known.append(column.name)
