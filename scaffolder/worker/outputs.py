@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from .decimals import ExactFloat, dumps, holds
+from .frameworks import reader_for
 
 NO_FORM = object()
 
@@ -47,7 +48,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circ
 _INFINITY = float("inf")
 
 
-def _lineage(value: object) -> set[str]:
+def lineage_of(value: object) -> set[str]:
     """Its class and bases as `package.Name`, which outlasts a move between private modules."""
     kind = type(value)
     if kind not in _lineages:
@@ -56,12 +57,12 @@ def _lineage(value: object) -> set[str]:
         _lineages[kind] = {
             f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__
         }
-    return _lineages.get(kind) or _lineage(value)
+    return _lineages.get(kind) or lineage_of(value)
 
 
 def scalar_of(value: Any) -> object:
     """A built-in stand-in for a number, an array, a date or a kind of text; else NO_FORM."""
-    lineage = _lineage(value)
+    lineage = lineage_of(value)
     if lineage & {"numpy.ndarray", "numpy.generic"}:
         return _from_numpy(value)
     for kind, exact in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
@@ -103,7 +104,7 @@ def _merged(native: Any, written: Any = NO_FORM) -> Any:
             return type(native)(map(_merged, native))
         if isinstance(native, Iterator):
             return map(_merged, native)
-        is_time = _lineage(native) & _TIMES
+        is_time = lineage_of(native) & _TIMES
         return sys.modules["pydantic_core"].to_jsonable_python(native) if is_time else native
     if isinstance(written, (dict, list)) and hasattr(native, "__len__"):
         if len(native) != len(written):
@@ -119,8 +120,12 @@ def _merged(native: Any, written: Any = NO_FORM) -> Any:
 
 def fields_of(value: Any) -> object:
     """The fields of a record-like object; else NO_FORM."""
-    kind, lineage = type(value), _lineage(value)
+    kind, lineage = type(value), lineage_of(value)
+    if read := reader_for(lineage):
+        return read(value)
     if "pydantic.BaseModel" in lineage:
+        if _holds_messages(value):
+            return dict(value)
         if hasattr(kind, "model_dump"):
             return _from_pydantic(value.model_dump)
         fields = value.dict()
@@ -140,6 +145,12 @@ def fields_of(value: Any) -> object:
         return NO_FORM
     fields = {name: getattr(value, name, NO_FORM) for name in names}
     return {name: field for name, field in fields.items() if field is not NO_FORM}
+
+
+def _holds_messages(model: object) -> bool:
+    """Tell whether a model is a graph's state, whose messages pydantic would dump with ids."""
+    lists = (field for field in vars(model).values() if type(field) is list and field)
+    return any(reader_for(lineage_of(field[-1])) for field in lists)
 
 
 def _public_attributes(value: object) -> list[str]:

@@ -21,8 +21,9 @@ from typing import TYPE_CHECKING, Any
 from . import lazy
 from .channel import in_background
 from .failures import causes, headline
+from .frameworks import finished
 from .loading import Target
-from .outputs import Stream, to_json
+from .outputs import Stream, lineage_of, to_json
 from .patching import when_imported
 from .running_calls import RunningCall, RunningCalls
 
@@ -272,7 +273,7 @@ async def _awaited(result: Any) -> str:
     while hasattr(type(result), "__await__"):
         result = await result
     if not hasattr(type(result), "__aiter__"):
-        return to_json(result)
+        return to_json(await finished(result, lineage_of(result)))
     stream = Stream()
     async for chunk in result:
         stream.add(chunk)
