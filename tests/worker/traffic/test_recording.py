@@ -2,8 +2,8 @@
 
 import gzip
 import json
+import socket
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from queue import SimpleQueue
 
@@ -15,7 +15,7 @@ from scaffolder.apps.messages import Call, Response
 from scaffolder.worker.traffic.recording import Recording, public_url, stable_body
 from scaffolder.worker.traffic.request_reader import read_request
 from support import workers
-from traffic.test_replay import Tape
+from worker.traffic.test_replay import Tape
 
 APP = """
 import asyncio, gzip, io, json, os, time, urllib.request
@@ -108,17 +108,18 @@ class SlowStream(BaseHTTPRequestHandler):
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n")
         self.wfile.write(b"Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n")
         self.wfile.write(b"%x\r\n%b\r\n" % (len(FIRST), FIRST))
-        time.sleep(0.1)
+        self.server.over.wait(self.server.pause)
         self.wfile.write(b"%x\r\n%b\r\n0\r\n\r\n" % (len(self.server.rest), self.server.rest))
 
 
 @pytest.fixture
 def slow():
     with ThreadingHTTPServer(("127.0.0.1", 0), SlowStream) as server:
-        server.paid, server.rest = 0, REST
+        server.paid, server.rest, server.pause, server.over = 0, REST, 0.1, threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
+        server.over.set()
         server.shutdown()
 
 
@@ -149,6 +150,37 @@ def test_a_failure_that_the_app_never_read_is_neither_its_error_nor_recorded(tap
     slow.rest = event(error={"code": "overloaded"})
     (request,) = tape.call(function, url=slow.url).requests
     assert (request.succeeded, tape.settled) == (True, [(request, None)])
+
+
+@pytest.mark.parametrize("function", ["with_urllib", "with_aiohttp"])
+def test_a_stream_that_stalls_after_the_app_left_it_fails_no_call(tmp_path, slow, function):
+    slow.pause = None
+    with workers.app(tmp_path, APP, parameters=["function", "options"], timeout=2) as worker:
+        tape = Tape(worker)
+        answer = tape.call(function, url=slow.url)
+    assert (answer.failure, tape.settled) == (None, [(answer.requests[0], None)])
+
+
+@pytest.mark.parametrize("function", EARLY_STOPS)
+def test_a_replay_needs_no_connection_even_to_an_https_address(worker, function):
+    asks = []
+    worker.admit = lambda ask: asks.append(ask) or Response(200, "text/event-stream", FIRST + REST)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"https://127.0.0.1:{unused.getsockname()[1]}/v1"
+        (answer,) = worker.ask_with({"function": function, "options": {"url": url}})
+    assert "yes" in answer.output
+    assert [ask.url for ask in asks] == [f"{url}/chat/completions"]
+
+
+def test_a_scorers_request_is_recorded_and_replayed(tmp_path, slow):
+    scorer = "\ndef agrees(case, output):\n    return 'yes' in with_requests(output)\n"
+    with workers.app(tmp_path, APP + scorer, scorers=["app:agrees"]) as worker:
+        Tape(worker)
+        call = {"function": "app:agrees", "case": {}, "output": json.dumps(slow.url)}
+        (live,), (replayed,) = worker.ask_with(call), worker.ask_with(call)
+    assert (live.output, replayed.output, slow.paid) == ("true", "true", 1)
+    assert replayed.requests == live.requests
 
 
 def test_identical_requests_of_one_call_are_numbered_and_their_url_holds_no_key(tape, slow):

@@ -9,7 +9,7 @@ import pytest
 from scaffolder.apps.messages import Response
 from support.server import Reply
 from support.workers import Session
-from traffic.test_clients import CALLS, each
+from worker.traffic.test_clients import CALLS, each
 
 CLIENTS = Path(__file__).with_name("app.py")
 ENTRY_POINT = """
