@@ -75,6 +75,8 @@ class CallLog:
             error = _unseen_error(future) if _is_done(future) else None
             if error is not None and not any(error is each for each in known):
                 self.add_stray(error, "a task or future whose result was never read")
+            if error is not None and hasattr(future, "_log_traceback"):
+                future.exception()  # Else asyncio logs it when it is collected, in any call.
         self._call, self._futures = None, []
         return [describe(e) for e in self._uncaught if not any(e is each for each in known)]
 
@@ -102,8 +104,10 @@ def unbuffer() -> None:
 
 def sender() -> CallLog | None:
     """Return the log of the call whose model request this code is sending, if it is."""
-    log, exchange = _sending.get((None, None))
-    return log if log and not (exchange.ended or exchange.record["status"]) else None
+    if (sending := _sending.get(None)) is None:
+        return None
+    log, exchange = sending
+    return None if exchange.ended or exchange.record["status"] else log
 
 
 def _current() -> CallLog | None:

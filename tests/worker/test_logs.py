@@ -128,6 +128,13 @@ def test_an_exception_that_nobody_saw_is_a_stray_of_its_call(tmp_path, work):
         assert stray.detail in answer.log
 
 
+def test_a_stray_stays_out_of_the_log_of_a_later_call(tmp_path):
+    work = "asyncio.create_task(fail_soon(x)) if x == 'a' else __import__('gc').collect()"
+    with app(tmp_path, STRAYS.format(work)) as worker:
+        [first], [second] = worker.ask("a"), worker.ask("b")
+    assert (len(first.strays), second.strays, second.log) == (1, (), "")
+
+
 def test_an_exception_that_the_app_saw_is_no_stray(tmp_path):
     seen = [
         "pool.submit(fail, x).result()",

@@ -115,7 +115,6 @@ class SharedFiles:
                 if os.path.lexists(place := self._pending.pop()) and place not in self._reported:
                     self._report("written", place)
                     self._reported.add(place)
-            self._pending.clear()
 
     def _add(self, path: str, use: str) -> None:
         if len(self._reported) >= _MOST_FILES or not (place := self._outside(path)):
