@@ -30,7 +30,7 @@ _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
 
 class Child:
-    """Never blocks on the process. Frames are lines of JSON, on pipes that the app cannot print to.
+    """Starts a worker process and talks to it without ever blocking.
 
     `selector` gets a callback for each pipe, as its key's data.
     """
@@ -173,7 +173,7 @@ class Child:
         return replace(failure, detail=self.output.from_root(failure.detail))
 
     def ending(self) -> str | None:
-        """How the process ended, once its last frames are handled. None while it lives."""
+        """Handle its last frames and say how the process ended. Return None while it lives."""
         code = self._process.poll()
         if code is None:
             return None

@@ -1,4 +1,4 @@
-"""What is installed for an interpreter, as part of a cached answer's key."""
+"""Lists what is installed for an interpreter, as part of a cached answer's key."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ _TIMEOUT = 60
 
 
 def installed(python: Path) -> dict[str, str]:
-    """The version of `python` itself and of each distribution, by normalised name.
+    """Return the version of `python` itself and of each distribution, by normalised name.
 
     One that did not come from an index has a digest of its files after its version. An editable
     one has a digest of its address: its modules are reported as they are read.
@@ -51,7 +51,7 @@ def _describe(python: Path) -> tuple[str, list[str]]:
 
 
 def _distributions(folder: str) -> Iterator[tuple[str, str]]:
-    """Read from the names of their metadata folders: importlib.metadata takes ten times as long."""
+    """Read the names of metadata folders, since importlib.metadata takes ten times as long."""
     for entry in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         stem, suffix = os.path.splitext(entry)
         name, _, release = stem.partition("-")

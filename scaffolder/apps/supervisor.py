@@ -33,7 +33,13 @@ _MOST_TRIED_ALONE = 16
 
 
 class Worker:
-    """Starts at once, without blocking. Answers arrive on `inbox` from a background thread.
+    """Runs one arm or set of scorers in a process, and replaces it if it crashes or hangs.
+
+        with Worker(launch, inbox) as worker:
+            worker.submit([Call(1, {"ticket": "Where is my parcel?"})])
+            batch = inbox.get()
+
+    It starts without blocking. Answers arrive on `inbox` from a background thread.
 
     Every call gets one answer, unless it is returned or a batch carries a fault: nothing follows
     that batch. `claim` is asked how many of some interrupted calls may be sent again. `admit`
@@ -93,7 +99,7 @@ class Worker:
             raise self._fault
 
     def submit(self, calls: Sequence[Call]) -> None:
-        """Never blocks. Inputs must be JSON data, and ids unique among unanswered calls."""
+        """Queue calls without blocking. Inputs must be JSON data, and unanswered ids unique."""
         if self._closed:
             raise RuntimeError(f"the worker for {self.launch.name} is closed")
         self._recalled = False
@@ -232,7 +238,7 @@ class Worker:
             self._end(child)
 
     def _repeatable(self, child: Child) -> list[tuple[int, bytes]]:
-        """Any of these calls may have been billed, so each is claimed anew or else returned."""
+        """Return the calls that may be sent again. Any may have been billed, so each is claimed."""
         calls = list(child.in_flight.items())
         granted = 0 if self._recalled else self.claim(len(calls))
         self.reruns += granted
@@ -241,7 +247,7 @@ class Worker:
         return calls[:granted]
 
     def _discard(self, child: Child) -> None:
-        """For a child whose remaining calls have not begun, so that sending them again is free."""
+        """End a child and queue its calls again. They have not begun, so that is free."""
         self._waiting.extendleft(reversed(child.in_flight.items()))
         self._end(child)
 
@@ -266,13 +272,13 @@ class Worker:
 
 
 def _groups(suspects: list[tuple[int, bytes]]) -> list[list[tuple[int, bytes]]]:
-    """In groups of sqrt(n), one culprit is found in few rounds and few calls are sent thrice."""
+    """Split calls into groups of sqrt(n), which finds a culprit in few rounds and reruns."""
     size = 1 if len(suspects) <= _MOST_TRIED_ALONE else math.isqrt(len(suspects))
     return [suspects[start : start + size] for start in range(0, len(suspects), size)]
 
 
 class WorkerGroup(ExitStack):
-    """Whatever is entered before a worker, such as its snapshot, is released after it."""
+    """Workers that share an inbox. What was entered before one, like a snapshot, outlives it."""
 
     def __init__(self) -> None:
         super().__init__()

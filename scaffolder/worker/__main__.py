@@ -1,4 +1,4 @@
-"""Started by path, so that nothing needs to be installed beside the app.
+"""The worker's script. It is run by path, so nothing needs to be installed beside the app.
 
 The package loads under a name that no app has, and from a search path that holds no app.
 """

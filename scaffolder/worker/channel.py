@@ -30,7 +30,7 @@ def _arrivals(pipe: int) -> Iterator[list[Any]]:
 
 
 class Channel:
-    """Whatever is finished by the time the writing thread gets its turn shares one frame.
+    """Receives the host's messages, and sends rows back in batches called frames.
 
     Replies have a pipe of their own, so that none waits behind calls that have not been read.
     """
@@ -65,7 +65,7 @@ class Channel:
         self._queues[key].append(row)
 
     def report_read(self, kind: str, name: str) -> None:
-        """It leaves with the next frame, so never after an answer that depends on it."""
+        """Queue something that the app read, so that it arrives no later than any answer."""
         self.queue("reads", (kind, name))
         if self.forked:
             self.send()

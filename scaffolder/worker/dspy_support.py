@@ -22,7 +22,7 @@ def disable() -> None:
 
 
 def _empty_every_cache(module: Any) -> None:
-    """Embeddings go through this class too, whatever `configure_cache` was given."""
+    """Make every cache keep nothing. Embeddings use one too, whatever `configure_cache` says."""
     create = module.Cache.__init__
 
     def create_empty(cache: Any, *arguments: Any, **keywords: Any) -> None:
@@ -34,12 +34,12 @@ def _empty_every_cache(module: Any) -> None:
 
 
 def _ignore_cache_argument(module: Any) -> None:
-    """For versions that cache in LiteLLM, and apps that bring a cache class of their own."""
+    """Turn off `LM.cache`, for versions that cache in LiteLLM and apps with their own cache."""
     module.LM.cache = property(lambda lm: False, lambda lm, wanted: None)
 
 
 def describe(program: Any, file: str) -> dict[str, Any]:
-    """An adapter: the fields of each predictor, once `file` has been loaded into the program."""
+    """Load `file` into the program and list each predictor's fields. It is run as an adapter."""
     import dspy
 
     module = program.deepcopy() if isinstance(program, dspy.Module) else program()
@@ -54,7 +54,10 @@ def describe(program: Any, file: str) -> dict[str, Any]:
 
 
 class Tracer:
-    """Make it before the app is watched, or its variable and its file would count as the app's."""
+    """Records the inputs and outputs of each predictor, for the optimiser's demonstrations.
+
+    Make it before the app is watched, or its variable and its file would count as the app's.
+    """
 
     def __init__(self) -> None:
         path = os.environ.get(TRACES)
@@ -63,7 +66,7 @@ class Tracer:
         self._numbers = count()
 
     def wrap(self, target: Callable[[Any], object]) -> Callable[[Any], object]:
-        """The target's output is untouched, so that the plan's columns read what they always do."""
+        """Trace the target's calls. Its output is untouched, so columns score it as usual."""
         if self._file is None:
             return target
         when_imported("dspy.predict.predict", self._watch)
@@ -87,7 +90,7 @@ class Tracer:
             )
 
     def _note(self, signature: Any, inputs: dict[str, Any], prediction: Any) -> Any:
-        """A step that is not plain data could not be saved as a demonstration, and is left out."""
+        """Write one step, unless it is not plain data and so could not be a demonstration."""
         if self._file is not None and id(owner()) in self._calls:
             with suppress(UnusableOutputError):
                 step = {

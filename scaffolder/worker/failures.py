@@ -1,4 +1,4 @@
-"""Exceptions as the data that the host gets."""
+"""Describes the app's exceptions as plain data for the host."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class StartError(Exception):
 
 
 def describe(error: BaseException) -> dict[str, Any]:
-    """The fields of a `Failure`."""
+    """Return the fields of the host's `Failure` for an exception."""
     names = (base.__name__ for cause in causes(error) for base in type(cause).__mro__[:-1])
     message = _shorten(" ".join(headline(error).split()), 1000)
     if (host := _unreachable_host(error)) and host not in message:
@@ -29,7 +29,7 @@ def describe(error: BaseException) -> dict[str, Any]:
 
 
 def causes(error: BaseException) -> list[BaseException]:
-    """The exception, then those that led to it or that it groups."""
+    """List the exception, then those that led to it or that it groups."""
     found = [error]
     for each in found:
         grouped = each.exceptions if "ExceptionGroup" in type(each).__name__ else ()  # type: ignore[attr-defined]
@@ -65,7 +65,7 @@ def headline(error: BaseException) -> str:
 
 
 def traceback_tail(error: BaseException) -> str:
-    """The last of the app's own frames, for the exception and for the one that began it all."""
+    """Format the app's last frames, for the exception and for its first cause."""
     chain = causes(error)
     shown = [chain[-1], error] if len(chain) > 1 else [error]
     return "\n\nwhich led to:\n".join(
@@ -83,7 +83,7 @@ def _frames(error: BaseException) -> str:
 
 
 def _shorten(text: str, limit: int) -> str:
-    """Cuts between words only: half of a credential would slip past redaction."""
+    """Cut text between words only: half of a credential would slip past redaction."""
     if len(text) > limit:
         text = text[:limit].rpartition(" ")[0] + " ..."
     return text.encode(errors="replace").decode()

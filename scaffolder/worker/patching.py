@@ -1,4 +1,4 @@
-"""Changing other people's modules once the app has imported them."""
+"""Patches libraries as the app imports them, without importing any itself."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
 def find_behind(
     own: Any, name: str, path: Sequence[str] | None, target: ModuleType | None
 ) -> ModuleSpec | None:
-    """What the import system would find without the finder `own` and those ahead of it."""
+    """Find a module with only the finders that come after `own` in `sys.meta_path`."""
     for finder in sys.meta_path[sys.meta_path.index(own) + 1 :]:
         if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
             return spec

@@ -1,4 +1,4 @@
-"""The calls that are running: each gets one answer, from the app or from the clock."""
+"""Tracks the running calls, so that each gets exactly one answer, even if it times out."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class RunningCall:
 
     @property
     def seconds(self) -> float:
-        """How long it has run, less the time that it has waited for the host."""
+        """Return how long it has run, less the time that it has waited for the host."""
         with _clocks:
             return (self._paused_at if self._pauses else monotonic()) - self._started
 
@@ -69,7 +69,7 @@ class RunningCall:
         return [dict(request) for request in self.requests if id(request) not in held]
 
     def is_futile(self) -> bool:
-        """Whether it keeps sending a bad key or an unknown model, as some apps do for minutes.
+        """Tell whether it keeps sending a bad key or an unknown model, as some apps do.
 
         One that renews a token, or tries its keys in turn, is done sooner than this.
         """
@@ -80,7 +80,10 @@ class RunningCall:
 
 
 class RunningCalls:
-    """`schedule` runs a function where the calls run, to show that they can make progress."""
+    """Answers calls as they finish or time out.
+
+    `schedule` runs a function where the calls run, to check that they are not blocked.
+    """
 
     def __init__(self, channel: Channel, timeout: float, serial: bool) -> None:
         self.schedule: Callable[[Callable[[], None]], object] = lambda function: function()
@@ -98,7 +101,7 @@ class RunningCalls:
         return entry
 
     def finish(self, entry: RunningCall, outcome: str | BaseException) -> bool:
-        """Answer with JSON text or an exception. False if it is too late: the clock answers."""
+        """Answer with JSON text or an exception. Return False if the call has timed out."""
         seconds = entry.seconds
         output, failure = (outcome, None) if isinstance(outcome, str) else (None, describe(outcome))
         if seconds > self._timeout or self._running.pop(entry.id, None) is None:

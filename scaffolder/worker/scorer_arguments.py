@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Record(dict):  # type: ignore[type-arg]
-    """A key wins over a dict method of the same name."""
+    """A dict whose keys are attributes too. A key wins over a method of the same name."""
 
     __slots__ = ()
 
@@ -26,7 +26,7 @@ class Record(dict):  # type: ignore[type-arg]
 
 
 class CaseRecord(Record):
-    """A field is found in any letter case, as the headers of a case file are."""
+    """A record whose fields are found in any letter case, like a case file's headers."""
 
     __slots__ = ()
 
@@ -59,7 +59,7 @@ def _no_such_field(record: Record, key: object) -> str:
 
 
 def _also_method(value: Any, record: Record, name: str) -> Any:
-    """`json.dumps` and `copy` call `record.items()`, which must work beside a key `items`."""
+    """Make a value callable too: `json.dumps` calls `record.items()`, even beside that key."""
     if value is None or isinstance(value, bool):
         return value
     kind: type = type(value)

@@ -19,11 +19,13 @@ def outputs(folder, package, source, *forms):
     probe = f"import importlib.util as u, sys; sys.exit(not u.find_spec({package!r}))"
     if subprocess.run([PYTHON, "-c", probe]).returncode:
         pytest.skip(f"{package} is not installed")
-    with ModelServer(lambda request: "billing") as server:
-        with app(folder, source, python=PYTHON, env=server.env() | NO_TRACING) as worker:
-            answers = worker.ask(*forms)
-            assert [answer.strays for answer in answers] == [()] * len(forms)
-            return worker.outputs(*forms)
+    with (
+        ModelServer(lambda request: "billing") as server,
+        app(folder, source, python=PYTHON, env=server.env() | NO_TRACING) as worker,
+    ):
+        answers = worker.ask(*forms)
+        assert [answer.strays for answer in answers] == [()] * len(forms)
+        return worker.outputs(*forms)
 
 
 def test_a_run_of_the_openai_agents_sdk_streamed_or_not(tmp_path):

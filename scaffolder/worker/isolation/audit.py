@@ -20,7 +20,7 @@ _remembered = lru_cache(maxsize=10_000)
 
 
 class Audit:
-    """`check` gets each absolute path before it is opened."""
+    """The audit hook. `check` gets each absolute path before it is opened."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Audit:
         when_imported("multiprocessing.util", self._watch_spawning)
 
     def _watch_spawning(self, module: Any) -> None:
-        """This way to start a process raises no audit event."""
+        """Watch multiprocessing's way to start a process, which raises no audit event."""
 
         @around(module, "spawnv_passfds")
         def spawn(original: Original, *arguments: object) -> object:
@@ -158,7 +158,7 @@ class Audit:
             self._copies.before_emptying(path)
 
     def _run(self, _program: object, command: Any, *_: object) -> None:
-        """What another process opens cannot be seen, but the files that it is told of can."""
+        """Note a child process. Its reads cannot be seen, so count the files in its command."""
         self._variables.read_whole()
         self._routes.started_child()
         for argument in command if isinstance(command, (list, tuple)) else [command]:
@@ -170,7 +170,7 @@ class Audit:
 
 
 class _Probe:
-    """Asking whether a file exists raises no audit event, yet its absence shapes answers.
+    """Wraps `os.stat` or `os.access`, which raise no audit event, to see files looked for.
 
     Not a function, which would become a method in the class where older pathlib keeps it.
     """

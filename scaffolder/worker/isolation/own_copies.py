@@ -22,7 +22,10 @@ _CHUNK = 1 << 20
 
 
 class OwnCopies:
-    """All paths are absolute. `on_fault` gets a message and a fix, and must not return."""
+    """Gives an arm its own copy of each linked file just before it changes that file.
+
+    All paths are absolute. `on_fault` gets a message and a fix, and must not return.
+    """
 
     def __init__(
         self,
@@ -42,17 +45,17 @@ class OwnCopies:
 
     @property
     def is_copying(self) -> bool:
-        """Whether this thread's files are being opened by us, and not by the app."""
+        """Tell whether the files that this thread opens are being copied, and not read."""
         return self._busy == threading.get_ident()
 
     def before_change(self, path: str, *, keep_content: bool = True) -> None:
-        """For a file that is about to be written in place."""
+        """Prepare a file that is about to be written in place."""
         self._unlink_folders(os.path.dirname(path))
         self._own(real(os.path.dirname(path)) + "/" + os.path.basename(path), keep_content)
         self._require_private(real(path))
 
     def before_entry(self, path: str) -> None:
-        """For a name that is about to be added to its folder, replaced or removed."""
+        """Prepare a name that is about to be added to its folder, replaced or removed."""
         folder, name = os.path.split(path.rstrip("/"))
         self._unlink_folders(folder)
         self._require_private(f"{real(folder)}/{name}")
@@ -73,7 +76,7 @@ class OwnCopies:
                 place = real(place)
 
     def _own(self, link: str, keep_content: bool) -> None:
-        """If it is a link out of the snapshot, put a file, or a folder of links, in its place."""
+        """Replace a link out of the snapshot by a copy of its file, or by a folder of links."""
         snapshot = self._layout.snapshot
         if below(link, snapshot) is None or not os.path.islink(link):
             return
@@ -93,7 +96,7 @@ class OwnCopies:
                 forget_links()
 
     def _users_name(self, place: str) -> str | None:
-        """Its path from the root, if it is in the live checkout and is not the eval's."""
+        """Return its path from the root, if it is in the live checkout and not the eval's."""
         if is_installed(place) or self._layout.is_excused(place):
             return None
         return below(place, self._layout.live_root)
@@ -109,12 +112,12 @@ class OwnCopies:
             )
 
     def _twin(self, place: str) -> str | None:
-        """The snapshot's name for a place in the live checkout."""
+        """Return the snapshot's path for a place in the live checkout."""
         name = self._users_name(place)
         return self._layout.in_snapshot(name) if name else None
 
     def _staying_inside(self, realpath: Any) -> Any:
-        """`Path("cache.json").resolve()` must not follow a link that production does not have."""
+        """Wrap `realpath` so that it follows no link that production does not have."""
 
         @wraps(realpath)
         def resolve(path: Any, **keywords: Any) -> Any:
@@ -127,7 +130,7 @@ class OwnCopies:
         return resolve
 
     def _redirect_databases(self, module: Any) -> None:
-        """Connecting may or may not lead to a write, so a fixed path is steered and not refused."""
+        """Open the snapshot's copy of a database that the app names in the live checkout."""
         connect = module.connect
 
         @wraps(connect)
@@ -141,7 +144,7 @@ class OwnCopies:
         module.connect = redirected
 
     def _provide(self, twin: str, place: str) -> None:
-        """`prompts.paths` may have left it out of the snapshot."""
+        """Link a database into the snapshot, in case `prompts.paths` left it out."""
         with self._lock:
             os.makedirs(os.path.dirname(twin), exist_ok=True)
             if not os.path.lexists(twin):
@@ -159,7 +162,7 @@ def _renamed(database: str, path: str) -> str:
 
 
 def _replace(link: str, source: str, keep_content: bool) -> None:
-    """Prepared beside the link, because other calls may be reading it."""
+    """Swap a link for a copy in one step, because other calls may be reading it."""
     draft = f"{os.path.dirname(link)}/.scaffold-copy-{os.getpid()}"
     if os.path.isdir(source):
         os.mkdir(draft)

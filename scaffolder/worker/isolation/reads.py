@@ -1,4 +1,4 @@
-"""Noticing the variables and the outside files that the app reads."""
+"""Reports the environment variables and the files that the app reads."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ _HARMLESS_MODULES = {"ctypes.util", "platform", "tqdm.utils", "uuid"}
 
 
 class FileReads:
-    """All paths are absolute. Without a layout, no file is known to be tracked."""
+    """Reports the files and folders outside the snapshot that the app reads or looks for.
+
+    All paths are absolute. Without a layout, no file is known to be tracked.
+    """
 
     def __init__(self, layout: Layout | None, report: Callable[[str, str], object]) -> None:
         self._layout = layout
@@ -48,7 +51,7 @@ class FileReads:
         return ("file", place) in self._reported
 
     def made_folder(self, path: str) -> None:
-        """Not in the snapshot, where the next run starts from the checkout's folder, if any."""
+        """Note a new folder as the app's own, unless the checkout could supply it next time."""
         if not os.path.lexists(path) and not self._is_in_snapshot(path):
             self._created_folders.add(spellings(path)[-1])
 
@@ -71,7 +74,7 @@ class FileReads:
             self._reported.add((kind, place))
 
     def _places(self, path: str) -> list[str]:
-        """The paths to watch. A link is one of them, because it may be pointed elsewhere."""
+        """List the paths to watch. A link is one of them, because it may be pointed elsewhere."""
         places = spellings(path)
         if "/__pycache__/" in path or self._is_own(places[-1]) or in_interpreter(places[-1]):
             return []
@@ -80,7 +83,7 @@ class FileReads:
         return [place for place in map(self._lasting, places) if place]
 
     def _lasting(self, place: str) -> str | None:
-        """Where the next run should look, or None if it need not."""
+        """Return where the next run should look for this file, or None if it need not."""
         if in_interpreter(place):
             return None
         if layout := self._layout:
@@ -139,7 +142,7 @@ class Variables:
         self._whole = False
 
     def install(self) -> None:
-        """Every way to read `os.environ` or `os.environb` ends in one of two methods."""
+        """Patch the two methods that every read of `os.environ` or `os.environb` ends in."""
         environ: Any = type(os.environ)
         get, iterate = environ.__getitem__, environ.__iter__
 
@@ -175,7 +178,7 @@ class Variables:
 
 
 def is_harmless() -> bool:
-    """Whether the code that is reading the environment plainly takes no setting from it."""
+    """Tell whether the calling code is known to take no setting from the environment."""
     frame = sys._getframe(1)
     while frame.f_back and _is_wrapper(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
