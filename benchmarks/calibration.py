@@ -4,7 +4,7 @@ Each setting builds a large population of cases, so that the truth is known, and
 evals from it. Prints a Markdown table beside the plain percentile bootstrap's, and exits with 1
 if a target is missed.
 
-    python benchmarks/calibration.py [--runs N] [--every-setting]
+    python benchmarks/calibration.py [--runs N] [--every-setting] [--only WORD ...]
 """
 
 import argparse
@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from scaffolder.verdict.stats.estimate import ALPHA, score_extremes
 from scaffolder.verdict.stats.intervals import Floats, Quantity, interval, paired_interval
+from scaffolder.verdict.stats.quantiles import Distribution, quantile_difference, quantile_interval
 
 POPULATION = 20_000
 BOOTSTRAP_DRAWS = 1000
@@ -56,6 +57,10 @@ def per_case(values: Floats) -> Floats:
 
 def rates(random: Generator, levels: Levels, repeats: int, luck: float = 0.4) -> Floats:
     return per_case(best(skill(random, len(levels), repeats, luck), levels).mean(axis=2))
+
+
+def always(random: Generator, levels: Levels, repeats: int) -> Floats:
+    return per_case(best(skill(random, len(levels), repeats), levels).all(axis=2).astype(float))
 
 
 def filtered(random: Generator, levels: Levels, repeats: int) -> Floats:
@@ -170,8 +175,85 @@ DESIGNS = (
 
 
 @dataclass(frozen=True)
+class QuantileDesign:
+    """A population of rows by (arm, unit, row): `shape` of normal scores, NaN for no row."""
+
+    name: str
+    shape: Callable[[Floats], Floats] = np.exp
+    rows: int = 1
+    luck: float = 0.4
+    families: bool = False
+    """Units hold from 1 to `rows` cases. Otherwise each is one case, with `rows` repeats."""
+    suited: float = 1.0
+    """How much of each arm's score is its own. Near 0 the arms differ almost by a constant."""
+    arms: int = 2
+
+    def populate(self, random: Generator, shift: float) -> Floats:
+        scores = skill(random, self.arms, self.rows, self.luck)
+        scores = (
+            sqrt(1 - self.suited**2) * skill(random, 1, self.rows, self.luck) + self.suited * scores
+        )
+        values = self.shape(scores + np.linspace(0, shift, self.arms)[:, None, None])
+        if self.families:
+            sizes = np.ceil(random.lognormal(1.6, 0.8, POPULATION))
+            values[:, np.arange(self.rows) >= sizes[:, None]] = np.nan
+        return values
+
+
+QUANTILE_DESIGNS = (
+    QuantileDesign("log-normal"),
+    QuantileDesign("arms nearly alike", suited=0.05),
+    QuantileDesign("1-5 scale", lambda x: (x + 3).round().clip(1, 5)),
+    QuantileDesign("small counts", lambda x: np.exp(x + 1).round()),
+    QuantileDesign("two clusters", lambda x: x + 10 * (x > 0.1)),
+    QuantileDesign("5% run away tenfold", lambda x: (10 + x) * np.where(x > 1.645, 10, 1)),
+    QuantileDesign("5 repeats", rows=5),
+    QuantileDesign("5 identical repeats", rows=5, luck=0),
+    QuantileDesign("families, loosely alike", rows=60, luck=0.85, families=True),
+    QuantileDesign("families, much alike", rows=60, luck=0.1, families=True),
+    QuantileDesign("three arms", arms=3),
+)
+ALWAYS = Design("Always, 5 repeats", REPEATED, partial(always, repeats=5))
+QUANTILES = {"Median": (0.5, (8, 12, 20, 40, 200, 1000)), "p95": (0.95, (72, 100, 150, 300, 1000))}
+
+
+def distributions(sample: Floats, share: float) -> list[Distribution]:
+    owners, rows = np.nonzero(~np.isnan(sample[0]))
+    weights, size = np.ones(len(owners)), sample.shape[1]
+    return [Distribution.of(arm[owners, rows], weights, owners, size, share) for arm in sample]
+
+
+def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator["Outcome"]:
+    """One outcome for each size at which a tenth of the runs or more get an interval."""
+    (share, sizes), title = QUANTILES[name], f"{name}, {design.name}"
+    random = np.random.default_rng(zlib.crc32(title.encode()))
+    unequal, alike = design.populate(random, 0.3), design.populate(random, 0.0)
+    equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(design.arms)], axis=1)
+    truth = np.array([each.value for each in distributions(unequal, share)])
+    compare = partial(quantile_difference, comparisons=design.arms - 1)
+    for size in sizes:
+        results = []
+        for _ in range(runs):
+            sample, null = (
+                distributions(p[:, random.integers(p.shape[1], size=size)], share)
+                for p in (unequal, equal)
+            )
+            value = quantile_interval(sample[-1])
+            changes = [compare(sample[0], arm) for arm in sample[1:]]
+            results.append(
+                [
+                    held([(value.low, value.high)], truth[-1:]),
+                    held([(each.low, each.high) for each in changes], truth[1:] - truth[0]),
+                    any(compare(null[0], arm).direction for arm in null[1:]),
+                ]
+            )
+        if np.isnan(results).mean(axis=0).max() <= 0.9:
+            yield Outcome(title, f"{size} units", *np.nanmean(results, axis=0)[:, None])
+
+
+@dataclass(frozen=True)
 class Outcome:
-    """Shares of runs, each as (ours, the percentile bootstrap's)."""
+    """Shares of runs, each as (ours, the percentile bootstrap's). A quantile has only ours."""
 
     design: str
     setting: str
@@ -200,6 +282,10 @@ def simulate(design: Design, runs: int) -> Iterator[Outcome]:
                 results.append([ours, bootstrap_run(sample, null, truth, design.quantity, weights)])
             setting = f"{' / '.join(map(str, levels))}, {size} units"
             yield Outcome(design.name, setting, *np.nanmean(results, axis=0).T)
+
+
+def without_bootstrap(outcome: Outcome) -> Outcome:
+    return Outcome(outcome.design, outcome.setting, *shares([outcome])[0, :, :1])
 
 
 def our_run(sample: Floats, null: Floats, truth: Floats, quantity: Quantity) -> list[float]:
@@ -254,6 +340,9 @@ def missed_targets(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield f"{each.design} ({each.setting}): coverage of {coverage:.1%} is under 92%"
         if each.false_winners[0] > 0.07:
             yield f"{each.design} ({each.setting}): {each.false_winners[0]:.1%} false winners"
+
+
+def missed_averages(outcomes: Sequence[Outcome]) -> Iterator[str]:
     value, difference, false_winners = shares(outcomes)[:, :, 0].mean(axis=0)
     for name, coverage in ("a value", value), ("a difference", difference):
         if not 0.94 <= coverage <= 0.97:
@@ -269,7 +358,7 @@ def shares(outcomes: Sequence[Outcome]) -> Floats:
 def table_row(name: str, outcomes: Sequence[Outcome]) -> str:
     percent = 100 * shares(outcomes)
     cells = [name, str(len(outcomes))]
-    for method, figure in product(range(2), range(3)):
+    for method, figure in product(range(percent.shape[2]), range(3)):
         column = percent[:, figure, method]
         worst = column.max() if figure == 2 else column.min()
         cells.append(f"{column.mean():.1f}" + (f" ({worst:.1f})" if len(column) > 1 else ""))
@@ -287,9 +376,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000, help="simulated evals per setting")
     parser.add_argument("--every-setting", action="store_true", help="one row for each")
+    parser.add_argument("--only", nargs="+", default=[""], help="the rows that start with these")
     options = parser.parse_args()
+    chosen = [each for each in DESIGNS if each.name.startswith(tuple(options.only))]
     outcomes, limits = (
-        [each for d in DESIGNS if d.has_targets == wanted for each in simulate(d, options.runs)]
+        [each for d in chosen if d.has_targets == wanted for each in simulate(d, options.runs)]
         for wanted in (True, False)
     )
     print(
@@ -298,9 +389,25 @@ def main() -> int:
     )
     print("|---" + "|--:" * 7 + "|")
     print_rows(outcomes, options.every_setting)
-    print(table_row("**All**", outcomes))
+    is_whole = len(chosen) == len(DESIGNS)
+    if is_whole:
+        print(table_row("**All**", outcomes))
     print_rows(limits, options.every_setting)
-    missed = list(missed_targets(outcomes))
+    others = [
+        each
+        for name, design in product(QUANTILES, QUANTILE_DESIGNS)
+        if f"{name}, {design.name}".startswith(tuple(options.only))
+        for each in simulate_quantile(name, design, options.runs)
+    ]
+    if ALWAYS.name.startswith(tuple(options.only)):
+        others += map(without_bootstrap, simulate(ALWAYS, options.runs))
+    print("\n| Number | Settings | Value held | Difference held | False winners |")
+    print("|---" + "|--:" * 4 + "|")
+    print_rows(others, options.every_setting)
+    missed = [
+        *missed_targets(outcomes + others),
+        *(missed_averages(outcomes) if is_whole else ()),
+    ]
     for message in missed:
         print(f"missed: {message}", file=sys.stderr)
     return 1 if missed else 0

@@ -7,7 +7,7 @@ from math import isclose
 
 import numpy as np
 
-from scaffolder.experiment import Column, Measure, Number, Pooled, Statistic
+from scaffolder.experiment import Always, Column, Measure, Number, Pooled, Statistic
 from scaffolder.row_functions import USAGE, reads
 from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import Cells, Lineage, value_sources
@@ -171,6 +171,8 @@ class EvidenceReader:
         series, baseline = evidence.series, next(iter(evidence.figures))
         if not isinstance(series.estimator, SumEstimator):
             return "only rates, means and pooled numbers can be corrected"
+        if isinstance(series.number.value, Always) and self._table.repeats > 1:
+            return "`always` rests on every repeat, and labels cover only some"
         if lost := self._lineage.not_recomputable(series.number):
             return f"`{lost[0]}` cannot be computed again. Pass the columns to `decide`"
         return (

@@ -163,7 +163,8 @@ TRIALS = [
         "every repeat",
         {
             "measure.repeats": "3",
-            "measure.guardrail": "{name: steady, value: always(correct), where: acted and not control, at_least: 50%}",
+            "measure.guardrail.value": "always(correct)",
+            "measure.guardrail.where": "acted and not control",
         },
     ),
     passes("too-few-controls", "20 at 5%", files={"cases.csv": cases(100)}),

@@ -35,11 +35,15 @@ def simulated(name, **changes):
 
 
 def test_a_score_that_collapses_in_either_arm_is_held_at_15_and_40_cases():
-    assert not [
-        message
-        for message in calibration.missed_targets(simulated("Score", sizes=(15, 40)))
-        if "average" not in message
-    ]
+    assert not list(calibration.missed_targets(simulated("Score", sizes=(15, 40))))
+
+
+@pytest.mark.parametrize("design", ["log-normal", "small counts", "5 repeats"])
+def test_the_median_of_a_dozen_cases_is_held(design, monkeypatch):
+    monkeypatch.setitem(calibration.QUANTILES, "Median", (0.5, (12,)))
+    [design] = [each for each in calibration.QUANTILE_DESIGNS if each.name == design]
+    outcomes = list(calibration.simulate_quantile("Median", design, runs=300))
+    assert outcomes and not list(calibration.missed_targets(outcomes))
 
 
 def test_tenfold_runaways_are_held_only_once_a_sample_is_likely_to_have_one():
