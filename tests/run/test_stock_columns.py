@@ -1,3 +1,7 @@
+import pytest
+
+from support.repos import write
+
 APP = """
     import json
     def answer(question):
@@ -29,3 +33,26 @@ def test_stock_checks_and_numbers_run_in_a_generated_project(make_eval):
     assert old.pop("slow") >= 0 <= new.pop("slow")
     assert old == {"right": 0.9, "dated": 0.9, "F1": 0.5, "typical": 1}
     assert new == {"right": 0.9, "dated": 0.9, "F1": 1, "typical": 2}
+
+
+def test_columns_and_numbers_read_the_fields_of_a_scorer_s_mapping(make_eval):
+    scorers = """
+        def grade(case, output):
+            if case.id == "c3" and output != "wrong":
+                return {"words": 2}
+            return {"passed": output == case.answer, "words": 2, "why": ["é"]}
+    """
+    columns = 'grade.passed\n    grade: {function: "scorers:grade", type: mapping}'
+    numbers = """also:
+    - {name: mean, value: mean(grade.words)}
+    - {name: pooled, value: sum(grade.words) / sum(grade.passed)}
+  act_at"""
+    shop = make_eval(count=10)
+    write(shop.folder, {"scorers.py": scorers})
+    shop.replan(("output == case.answer", columns), ("act_at", numbers))
+    result = shop.run()
+    assert values(result, "baseline") == {"right": 0.5, "mean": 2, "pooled": pytest.approx(4)}
+    assert result["arms"]["candidate"]["numbers"]["right"]["unknown"] == 1
+    assert "there is no field 'passed'" in shop.command().stdout
+    assert '"grade":{"passed":true,"words":2' in shop.command("export", expect=0).stdout
+    shop.command("report", expect=0)

@@ -77,10 +77,16 @@ class RowBatch:
     def scored_rows(self) -> Iterator[Row]:
         """Yield the rows with their cells. Secrets go only now, as one column may read another."""
         redact = cache(self._secrets.redact_cell)
+
+        def redacted(cell: Any) -> Any:
+            if type(cell) is dict:
+                return {redact(key): redacted(item) for key, item in cell.items()}
+            if type(cell) is list:
+                return list(map(redacted, cell))
+            return redact(cell) if type(cell) is str else cell
+
         names, reasons = list(self._cells), self._reasons
-        columns = [
-            [redact(x) if type(x) is str else x for x in self._cells[name]] for name in names
-        ]
+        columns = [list(map(redacted, self._cells[name])) for name in names]
         for n, (row, *cells) in enumerate(zip(self.rows, *columns, strict=True)):
             yield row._replace(
                 errors=row.errors + self._errors.get(n, ()),

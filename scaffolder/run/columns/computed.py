@@ -1,7 +1,7 @@
 """Columns that code works out: an expression in this process, or a function in the app's."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,8 +24,10 @@ _ACCEPTED: dict[type | None, set[type]] = {
     int: {int},
     float: {int, float},
     str: {str},
+    dict: {dict},
     None: {bool, int, float, str},
 }
+_TYPE_NAMES: dict[type | None, str] = {dict: "mapping", None: "boolean, number or text"}
 
 
 class ExpressionScorer:
@@ -121,11 +123,28 @@ def describe_failure(error: Exception) -> str:
 
 def _checked(column: Computed | Scored, given: Any) -> Score:
     """Return a function's result as a cell, or an error if it is not of the column's type."""
-    result: Score = float(given) if type(given) is ExactFloat else composed(given)
-    if isinstance(result, float) and not math.isfinite(result):
-        name = "NaN" if math.isnan(result) else "infinity" if result > 0 else "-infinity"
-        return RowError("scorer", f"it gave {name}, which is no finite number")
+    try:
+        result: Score = _plain(given)
+    except ValueError as error:
+        return RowError("scorer", str(error))
     if type(result) in _ACCEPTED[column.type]:
         return result
-    wanted = column.type.__name__ if column.type else "boolean, number or text"
-    return RowError("scorer", f"it gave {result!r:.60}, which is no {wanted}")
+    wanted = _TYPE_NAMES.get(column.type) or getattr(column.type, "__name__", "")
+    fix = ": give the column `type: mapping`" if isinstance(result, dict) else ""
+    return RowError("scorer", f"it gave {result!r:.60}, which is no {wanted}{fix}")
+
+
+def _plain(value: Any, field: str = "") -> Any:
+    """Convert a result to data that can be stored, or raise a ValueError that says why not."""
+    place = f" as `{field}`" if field else ""
+    if isinstance(value, Mapping):
+        return {composed(str(key)): _plain(item, str(key)) for key, item in value.items()}
+    if isinstance(value, list | tuple) and field:
+        return [_plain(item, field) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        name = "NaN" if math.isnan(value) else "infinity" if value > 0 else "-infinity"
+        raise ValueError(f"it gave {name}{place}, which is no finite number")
+    value = float(value) if type(value) is ExactFloat else composed(value)
+    if field and value is not None and type(value) not in _ACCEPTED[None]:
+        raise ValueError(f"it gave {value!r:.60}{place}, which is no boolean, number or text")
+    return value
