@@ -12,16 +12,13 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from .arguments import Inputs, declares_text
-from .paths import real
+from .paths import handed_over, real
 
 _DIGEST_LENGTH = 32
 _BLOCK = 2**20
 _LEAVE_ALONE = (
     "restore it and run again. If the app changes its input, declare the field as `bytes`"
 )
-
-handed_over: set[str] = set()
-"""The app may read these. Each is part of its own case's cache key, and of no other's."""
 
 
 def reference(name: str, sha256: str) -> str:

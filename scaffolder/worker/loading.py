@@ -15,6 +15,7 @@ from . import lazy
 from .arguments import argument_builder
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
+from .input_files import InputFiles
 from .outputs import Score
 from .paths import below
 from .scorer_arguments import CaseRecord, Record, wrap
@@ -146,7 +147,9 @@ class Loader:
         self._helpers = helpers
         self._announce = announce
 
-    def app(self, entry_point: str, adapter: str | None, inputs: list[str]) -> tuple[Target, bool]:
+    def app(
+        self, entry_point: str, adapter: str | None, inputs: list[str], files: InputFiles
+    ) -> tuple[Target, bool]:
         """The function to call, and whether it is declared async."""
         entry = self._load("entry point", entry_point)
         given = ", ".join(inputs) or "no inputs"
@@ -157,16 +160,16 @@ class Loader:
                 "name its parameters in `data.inputs` (`{parameter: field}` renames), or call it"
                 " from an adapter (`prompts.adapter`), as a method needs",
             )
-            arguments = argument_builder(entry, inputs)
-            return lambda values: entry(**arguments(values)), is_async(entry)
+            arguments, opened = argument_builder(entry, inputs), files.opener(entry)
+            return lambda values: entry(**arguments(opened(values))), is_async(entry)
         call = self._load("adapter", adapter)
         _require_fit(
             f"the adapter `{adapter}` cannot be called with the entry point and {given}",
             misfit(call, 1, inputs),
             f"define it as `def call({', '.join(['entry', *inputs])})`",
         )
-        arguments = argument_builder(call, inputs)
-        return lambda values: call(entry, **arguments(values)), is_async(call)
+        arguments, opened = argument_builder(call, inputs), files.opener(call)
+        return lambda values: call(entry, **arguments(opened(values))), is_async(call)
 
     def scorers(self, references: list[str]) -> Target:
         functions = {reference: self._load("scorer", reference) for reference in references}

@@ -39,12 +39,20 @@ real = os.path.realpath
 _real_folder = lru_cache(maxsize=4096)(real)
 forget_links = _real_folder.cache_clear
 
+handed_over: set[str] = set()
+"""The cases' own files. They need no watching: each is in its case's cache key, and in no other."""
+
 
 def absolute(path: object) -> str | None:
-    """Not normalised: `..` after a link leads out of the snapshot. None if it names no file."""
+    """Return the absolute path of a file to watch, or None if there is no such file.
+
+    It is not normalised: `..` after a link leads out of the snapshot.
+    """
     try:
         name = os.fsdecode(path)  # type: ignore[arg-type]
         if not name or name[0] == "<" or "\0" in name or len(name) > 4096:
+            return None
+        if name in handed_over:
             return None
         return name if name[0] == "/" else f"{os.getcwd()}/{name}"
     except (TypeError, OSError):

@@ -12,6 +12,7 @@ from . import runners as main_thread
 from .channel import Channel
 from .dspy_support import Tracer
 from .failures import StartError
+from .input_files import InputFiles
 from .isolation.audit import Audit
 from .isolation.guard import Isolation
 from .isolation.other_versions import Layout
@@ -39,8 +40,11 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
         if settings["entry_point"] is None:
             target, is_async = loader.scorers(settings["scorers"]), False
         else:
+            files = InputFiles(
+                settings["helper_folder"], settings["files"], lambda *why: channel.quit(fault=why)
+            )
             target, is_async = loader.app(
-                settings["entry_point"], settings["adapter"], settings["parameters"]
+                settings["entry_point"], settings["adapter"], settings["parameters"], files
             )
     except StartError as error:
         channel.quit(fault=error.args)
