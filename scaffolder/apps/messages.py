@@ -149,7 +149,7 @@ class Answer(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """What one worker had to say at one moment. `reads` is never later than answers that used it.
+    """The answers that one worker sent together. `reads` is never later than answers that used it.
 
     A `fault` ends the run: the arm left its snapshot, or cannot be started again.
     """
@@ -163,7 +163,7 @@ class Batch(NamedTuple):
 
 
 def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes:
-    """The first line. Paths are resolved here, because the worker has another working folder."""
+    """Encode a worker's first message. Paths are resolved, since it runs in another folder."""
     real = os.path.realpath
     guard = launch.guard and {
         "live_root": real(launch.guard.live_root),

@@ -1,4 +1,4 @@
-"""Importing the entry point, the adapter or the scorers, as one function of a call's inputs."""
+"""Imports the entry point, the adapter or the scorers, as one function of a call's inputs."""
 
 from __future__ import annotations
 
@@ -12,13 +12,12 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from . import lazy
-from .arguments import argument_builder
+from .arguments import CaseRecord, Record, argument_builder, wrap
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
 from .input_files import InputFiles
 from .outputs import Score
 from .paths import below
-from .scorer_arguments import CaseRecord, Record, wrap
 
 _HELPERS = "_scaffold_helpers"
 
@@ -60,7 +59,7 @@ def _is_importable(name: str, folders: Sequence[str]) -> bool:
 
 
 class Helpers:
-    """The eval's own modules. It is the last finder, so that they shadow nothing of the app's."""
+    """Finds the eval's own modules. It is the last finder, so they hide none of the app's."""
 
     def __init__(self, folder: str | None) -> None:
         self._folders = [folder] if folder else []
@@ -74,7 +73,7 @@ class Helpers:
         return PathFinder.find_spec(name, self._folders) if path is None else None
 
     def name(self, module: str) -> str:
-        """The name to import an adapter or scorer by: a private one if the app has its own."""
+        """Choose an adapter's or scorer's import name: a private one if the app has that name."""
         stems = [os.path.join(folder, *module.split(".")) for folder in self._folders]
         if not any(os.path.isfile(stem + end) for stem in stems for end in (".py", "/__init__.py")):
             return module
@@ -96,7 +95,7 @@ def is_async(function: object) -> bool:
 
 
 def misfit(function: Any, positional: int, keywords: Sequence[str]) -> str | None:
-    """Why the call would fail, with the function's parameters. None if it fits, or may."""
+    """Explain why a function cannot take these arguments. Return None if it can, or may."""
     if not callable(function):
         return "it is not a function"
     if _plainly_fits(function, positional, keywords):
@@ -129,7 +128,7 @@ def _refusal(signature: Any, bind: Any, positional: int, keywords: Sequence[str]
 
 
 def _plainly_fits(function: Any, positional: int, keywords: Sequence[str]) -> bool:
-    """Settles the usual case without importing inspect, which takes a quarter of the start-up."""
+    """Check the usual case without importing inspect, which takes a quarter of the start-up."""
     if type(function) is not FunctionType:
         return False
     code = function.__code__
@@ -141,7 +140,7 @@ def _plainly_fits(function: Any, positional: int, keywords: Sequence[str]) -> bo
 
 
 class Loader:
-    """`announce` hears of each import before it begins, in case it never ends."""
+    """Imports the user's functions. `announce` is told before each import, in case it hangs."""
 
     def __init__(self, helpers: Helpers, announce: Callable[[str], object]) -> None:
         self._helpers = helpers
@@ -150,7 +149,7 @@ class Loader:
     def app(
         self, entry_point: str, adapter: str | None, inputs: list[str], files: InputFiles
     ) -> tuple[Target, bool]:
-        """The function to call, and whether it is declared async."""
+        """Load the app. Return the function to call, and whether it is declared async."""
         entry = self._load("entry point", entry_point)
         given = ", ".join(inputs) or "no inputs"
         if adapter is None:

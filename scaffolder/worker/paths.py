@@ -60,7 +60,7 @@ def absolute(path: object) -> str | None:
 
 
 def database_file(database: object) -> tuple[str | None, bool]:
-    """The file that `sqlite3.connect` would open, if any, and whether it could write to it."""
+    """Return the file that `sqlite3.connect` would open, if any, and whether it may write."""
     name = os.fsdecode(database) if isinstance(database, (str, bytes, os.PathLike)) else ""
     options = ""
     if name.startswith("file:"):
@@ -74,14 +74,14 @@ def database_file(database: object) -> tuple[str | None, bool]:
 
 
 def below(path: str, folder: str) -> str | None:
-    """`path` from `folder`: empty for the folder itself, and None if it lies elsewhere."""
+    """Return `path` relative to `folder`: "" for the folder itself, None if it lies elsewhere."""
     if path == folder:
         return ""
     return path[len(folder) + 1 :] if path.startswith(folder + "/") else None
 
 
 def spellings(path: str) -> list[str]:
-    """An absolute path with the links in its folders followed, and then with its own."""
+    """List a path with the links in its folders resolved, then fully resolved if that differs."""
     folder, name = os.path.split(path)
     if name in ("", ".", ".."):
         return [real(path)]
@@ -90,7 +90,7 @@ def spellings(path: str) -> list[str]:
 
 
 def source_of(path: str) -> str:
-    """The module that a bytecode file stands in for. Any other path is returned as it is."""
+    """Return the source of a bytecode file. Any other path is returned as it is."""
     if not path.endswith(".pyc"):
         return path
     folder, name = os.path.split(path)
@@ -104,7 +104,7 @@ def source_of(path: str) -> str:
 
 
 def is_installed(path: str) -> bool:
-    """Whether it belongs to a package manager, the standard library or the worker."""
+    """Tell whether a file belongs to a package manager, the standard library or the worker."""
     return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_NEVER_THE_APP)
 
 

@@ -1,125 +1,31 @@
-"""Where calls run: in threads, on one event loop, or in turn on the main thread.
-
-Such an app is started again and called in turn on its main thread. Waiting for the exception is
-not enough: an app that catches it and returns a default would yield a believable wrong number.
-So the usual causes are caught where they arise.
+"""Runs calls in threads, on one event loop, or in turn on the main thread.
 
 The app is imported on the main thread, so that is where the loop and calls in turn run.
 """
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import Context, copy_context
-from functools import wraps
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from . import lazy
+from . import lazy, main_thread
 from .channel import in_background
-from .failures import causes, headline
 from .frameworks import finished
 from .loading import Target
 from .outputs import Stream, lineage_of, to_json
-from .patching import when_imported
 from .running_calls import RunningCall, RunningCalls
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 
-_SYMPTOMS = (
-    "main thread",
-    "same thread",
-    "different thread",
-    "another thread",
-    "by the thread that",
-    "no current event loop",
-    "event loop is already running",
-    "_thread._local",
-)
-_call_threads: set[int] = set()
-_listeners: list[Callable[[str], object]] = []
-
 Arrivals = Iterable[list[Any]]
 
 _MOST_THREADS = 1024
-
-
-def install(on_need: Callable[[str], object]) -> None:
-    """`on_need` gets the reason, on the thread of the call that showed it."""
-    _listeners.append(on_need)
-    when_imported("signal", _watch_signals)
-    when_imported("sqlite3", _watch_sqlite)
-    when_imported("asyncio", _watch_loops)
-
-
-def enter_call_thread() -> None:
-    _call_threads.add(threading.get_ident())
-
-
-def examine(error: BaseException) -> None:
-    """For an exception that a call raised."""
-    for text in map(headline, causes(error)):
-        for symptom in _SYMPTOMS:
-            if symptom in text.lower():
-                _need_main_thread(f"in a thread it raises {type(error).__name__} ({symptom})")
-
-
-def _need_main_thread(reason: str) -> None:
-    if threading.get_ident() in _call_threads:
-        for listener in _listeners:
-            listener(reason)
-
-
-def _watch_signals(signal: Any) -> None:
-    def watched(function: Any) -> Any:
-        @wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            _need_main_thread("it uses signals")
-            return function(*arguments, **keywords)
-
-        return call
-
-    for name in ("signal", "alarm", "setitimer"):
-        setattr(signal, name, watched(getattr(signal, name)))
-
-
-def _watch_sqlite(sqlite3: Any) -> None:
-    def create(error: Exception, *arguments: object) -> None:
-        Exception.__init__(error, *arguments)
-        if "same thread" in str(error):
-            _need_main_thread("its calls share a SQLite connection")
-
-    sqlite3.ProgrammingError.__init__ = create
-
-
-def _watch_loops(asyncio: Any) -> None:
-    check_running = asyncio.BaseEventLoop._check_running
-
-    def check(loop: Any) -> None:
-        if loop._thread_id not in (None, threading.get_ident()):
-            _need_main_thread("its calls share an event loop")
-        check_running(loop)
-
-    asyncio.BaseEventLoop._check_running = check
-
-    # From Python 3.14 the class is private, and no thread is given a loop unasked.
-    policy = getattr(asyncio.events, "BaseDefaultEventLoopPolicy", None)
-    if policy is None or sys.version_info >= (3, 14):
-        return
-    get_event_loop = policy.get_event_loop
-
-    def get(self: Any) -> Any:
-        # Libraries ask in order to fall back on a loop of their own, which works in any thread.
-        if self._local._loop is None and "-packages" not in sys._getframe(1).f_code.co_filename:
-            _need_main_thread("it uses asyncio.get_event_loop()")
-        return get_event_loop(self)
-
-    policy.get_event_loop = get
 
 
 def run_in_turn(target: Target, arrivals: Arrivals, running: RunningCalls) -> None:
@@ -163,7 +69,7 @@ def run_on_loop(target: Target, arrivals: Arrivals, running: RunningCalls) -> No
 
 
 def run_in_threads(target: Target, arrivals: Arrivals, running: RunningCalls) -> None:
-    """A thread for every call in flight. One that returns an awaitable passes it to the loop."""
+    """Run each call on its own thread. One that returns an awaitable passes it to the loop."""
     _Threads(target, running).run(arrivals)
 
 
@@ -195,7 +101,7 @@ class _Threads:
                     in_background(self._work)
 
     def _work(self) -> None:
-        enter_call_thread()
+        main_thread.enter_call_thread()
         while True:
             self._imported.copy().run(self._call, *self._calls.get())
             self._idle.append(None)
@@ -209,7 +115,7 @@ class _Threads:
             else:
                 self._running.finish(entry, to_json(result))
         except BaseException as error:
-            examine(error)
+            main_thread.examine(error)
             self._running.finish(entry, error)
 
     def _pass_on(self, entry: RunningCall, result: object, context: Context) -> None:
@@ -244,7 +150,7 @@ class _Loop:
 
 
 def _event_loop() -> AbstractEventLoop:
-    """The loop that objects made at import are bound to, if there is one."""
+    """Return the loop that objects made at import are bound to, or else a new one."""
     asyncio, warnings = lazy.asyncio, lazy.warnings
     loop = None
     with warnings.catch_warnings(), suppress(RuntimeError):

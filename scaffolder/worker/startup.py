@@ -7,8 +7,7 @@ import os
 import sys
 from typing import Any
 
-from . import dspy_support, loading, logs, runners
-from . import runners as main_thread
+from . import dspy_support, loading, logs, main_thread, runners
 from .channel import Channel
 from .dspy_support import Tracer
 from .failures import StartError
@@ -17,7 +16,7 @@ from .isolation.audit import Audit
 from .isolation.guard import Isolation
 from .isolation.other_versions import Layout
 from .isolation.own_copies import OwnCopies
-from .isolation.reads import FileReads, Variables, WatchedFiles
+from .isolation.reads import FileReads, VariableReads, WatchedFiles
 from .isolation.shared_state import Routes, SharedFiles
 from .loading import Loader
 from .running_calls import RunningCalls
@@ -78,12 +77,12 @@ def _prepare(channel: Channel) -> None:
 def _isolate_and_watch(
     settings: dict[str, Any], channel: Channel, routes: Routes, path: list[str], preloaded: set[str]
 ) -> None:
-    """Give the app its search path, and from then on watch what it reaches for."""
+    """Give the app its search path, and from then on watch what it reads, writes and runs."""
     folder, guard = settings["folder"], settings["guard"]
     roots = settings["import_roots"] or [folder]
     layout = Layout(folder, roots, path, **guard) if guard else None
     loading.hand_over(layout.path if layout else [*roots, *path], preloaded)
-    files, variables = FileReads(layout, channel.report_read), Variables(channel.report_read)
+    files, variables = FileReads(layout, channel.report_read), VariableReads(channel.report_read)
     shared = SharedFiles(folder, channel.report_read)
     shared.install()  # First, so that it sees a database only after `OwnCopies` has steered it.
     isolation = copies = None

@@ -11,7 +11,7 @@ from typing import Any
 from ..patching import Original, around, when_imported
 from ..paths import absolute, database_file, source_of
 from .own_copies import OwnCopies
-from .reads import FileReads, Variables, WatchedFiles
+from .reads import FileReads, VariableReads, WatchedFiles
 from .shared_state import Routes, SharedFiles
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -26,7 +26,7 @@ class Audit:
         self,
         check: Callable[[str], object],
         files: FileReads,
-        variables: Variables,
+        variables: VariableReads,
         copies: OwnCopies | None,
         watched: WatchedFiles,
         shared: SharedFiles,

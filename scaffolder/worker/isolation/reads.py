@@ -135,7 +135,9 @@ class WatchedFiles:
                 self._unread.pop(name, None)
 
 
-class Variables:
+class VariableReads:
+    """Reports each environment variable that the app reads, or that it read them all."""
+
     def __init__(self, report: Callable[[str, str], object]) -> None:
         self._report = report
         self._seen: set[object] = set()
