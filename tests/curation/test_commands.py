@@ -145,6 +145,20 @@ def test_refresh_swaps_the_stalest_family_and_changes_nothing_else(tmp_path, nam
     assert "# Kept." in (tmp_path / "plan.yaml").read_text()
 
 
+def test_refresh_brings_in_cases_that_name_files(tmp_path):
+    for name in "abc":
+        (tmp_path / f"{name}.png").write_text(name)
+    rows = [("@a.png", "k", "dev"), ("@b.png", "k", "holdout")]
+    (tmp_path / "cases.csv").write_text(table("message,kind,split", rows))
+    (tmp_path / "new.csv").write_text(table("message,kind", [("@a.png", "k"), ("@c.png", "k")]))
+    data = DATA + "  types: {message: path}\n  splits: {field: split}\n"
+    (tmp_path / "plan.yaml").write_text(PLAN + data)
+    store_holdout_run(tmp_path, failing=())
+    scaffold("cases", "refresh", "new.csv", cwd=tmp_path, expect=0)
+    sealed = [case.inputs["message"] for case in cases_of(tmp_path) if case.split == "holdout"]
+    assert [each.partition("#")[0] for each in sealed] == ["c.png"]
+
+
 def test_a_refresh_that_cannot_be_made_changes_nothing(tmp_path):
     def refused():
         files = contents(tmp_path)
