@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.row_functions import Direction, RowFunction, direction_of
+from scaffolder.row_functions import Direction, RowFunction, direction_of, reads
 
 ColumnType = type[bool] | type[int] | type[float] | type[str] | type[dict[str, Any]]
 """A `dict` column holds several results by name, which other columns and numbers read."""
@@ -291,6 +291,17 @@ class Number:
     def rises(self) -> bool:
         """Tell whether a higher value is the better one. An unknown direction never decides."""
         return self.direction != "lower"
+
+    @property
+    def sources(self) -> Sequence[str | RowFunction]:
+        """List what it takes from each row that it selects: columns, or a row function."""
+        match self.value:
+            case Mean(of=source) | Quantile(of=source) | Always(of=source):
+                return [source]
+            case Pooled(formula=function) | Statistic(function=function):
+                return reads(function)
+            case source:
+                return [source]
 
     @property
     def is_gate(self) -> bool:

@@ -49,6 +49,7 @@ class PythonApp:
                     eval_folder=source.folder,
                     app_files=source.app_files,
                 ),
+                watched=self._app.files,
                 saw_files=arm.saw_files,
             )
             with Worker(launch, inbox) as worker:

@@ -42,16 +42,20 @@ def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> N
         calls = {"made": 0, "needed": needed, "cached": cached, "cost": cost}
         print_json(asdict(found) | {"calls": calls})
         return
-    print(f"A {found.split} run of {found.cases:,} cases needs {needed:,} calls to the app.")
+    print(f"A {found.split} run of {found.cases:,} cases pays for at most {needed:,} calls.")
     for name, arm in found.arms.items():
         why = f" ({printable(arm.why)})" if arm.why else ""
         print(f"  {name} at {arm.commit[:12]}: {arm.needed:,} needed, {arm.cached:,} cached{why}")
+        if arm.recorded:
+            print(f"    {arm.recorded:,} have recorded responses, and pay only for new requests.")
+        if arm.again:
+            print(f"    {arm.again:,} run again beside the other arms, and are replayed for free.")
     if session.experiment.judge:
         print(f"  judge: at most {found.judge_needed:,} needed, {found.judge_cached:,} cached")
     if (baseline := session.source.baseline) and baseline.why:
         print(f"The baseline is {baseline}.")
     if needed:
-        known = f"about ${cost:,.4f}, going by earlier ones" if cost is not None else None
+        known = f"up to about ${cost:,.4f}, going by earlier ones" if cost is not None else None
         print(f"Cost of the app's calls: {known or 'unknown until a priced call has been seen'}.")
 
 
@@ -100,6 +104,7 @@ def _stopped(session: Session, selection: Selection, error: CapReachedError) -> 
         "calls": {
             "made": budget.calls,
             "requests_paid": budget.requests,
+            "requests_replayed": budget.replayed,
             "cost": budget.cost,
             "cost_at_most": budget.cost_at_most,
         },

@@ -37,7 +37,7 @@ _OUTCOMES = {
 
 
 @dataclass(frozen=True)
-class Present:
+class CurrentSetup:
     """The eval as it stands."""
 
     provenance: Provenance
@@ -61,7 +61,7 @@ class Status:
     command: str | None = None
 
 
-def find_status(experiment: Experiment, entries: list[Entry], present: Present) -> Status:
+def find_status(experiment: Experiment, entries: list[Entry], present: CurrentSetup) -> Status:
     runs = runs_among(entries)
     shipped = last_shipped(runs)
     if shipped is None:
@@ -101,7 +101,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: Present) 
     )
 
 
-def _with_latest_versions(present: Present, entries: list[Entry]) -> Present:
+def _with_latest_versions(present: CurrentSetup, entries: list[Entry]) -> CurrentSetup:
     now, scored = present.provenance, [each for each in entries if not isinstance(each, Look)]
     app = [each.answered_by for each in scored if each.under_test == now.under_test]
     judge = [each.judge_answered_by for each in scored if each.judge == now.judge]
@@ -119,7 +119,7 @@ def _newest(cached: list[str], recorded: list[list[str]]) -> list[str]:
     return next(filter(None, reversed(recorded)), [])
 
 
-def _changes(then: Scoring, present: Present, arm: str | None) -> Iterator[SetupChange]:
+def _changes(then: Scoring, present: CurrentSetup, arm: str | None) -> Iterator[SetupChange]:
     """Yield what has changed since a score. The optimiser's own model shapes no answer."""
     old, now, version = then.run, present.provenance, present.arms.get(arm or "")
     models = (then.arm.model, version.model) if version else None
@@ -151,7 +151,7 @@ def _reevaluation(shipped: Scoring, arm: str, changes: list[SetupChange]) -> str
 
 
 def _before_reevaluating(
-    shipped: Scoring, present: Present, arm: str | None, changes: list[SetupChange]
+    shipped: Scoring, present: CurrentSetup, arm: str | None, changes: list[SetupChange]
 ) -> Iterator[str]:
     if not changes:
         yield "Mend the errors of the last run, and re-evaluate."

@@ -43,11 +43,15 @@ class Runner:
         arm = self._arm(data, traced)
         arms = prepare_arms(self.session, [arm])
         try:
-            table = measure(self.session, arms, cases, repeats=repeats)
+            # Proposals run the same code, so checking the starting version covers them.
+            is_start = arm.name != _ARM
+            table = measure(self.session, arms, cases, repeats=repeats, check_calls=is_start)
         except ScaffoldError as error:
             if _is_apps_fault(error, arm.name):
                 raise BrokenAppError(error.message, help=error.help) from error
             raise
+        if doubts := table.run.doubts.get(arm.name):
+            raise ScaffoldError(doubts[0], help="mend that, and run this again")
         rows = table.baseline.rows[::repeats]
         sent = {row.case.key: row.usage.sent for row in rows if row.usage.sent}
         self._sent.setdefault(data, {}).update(sent)

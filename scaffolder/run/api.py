@@ -12,11 +12,13 @@ from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import Entry, read_entries
 from scaffolder.models.prices import rates
 from scaffolder.run.arms import prepare_arms
+from scaffolder.run.fairness import assess_fairness
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
-from scaffolder.run.notes import what_is_compared
+from scaffolder.run.notes import answers_without_requests, same_files, what_is_compared
 from scaffolder.run.options import Listener, Options
 from scaffolder.run.pacing import CallsFailedError
+from scaffolder.run.reuse import is_timed
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
 from scaffolder.store.cache import digest
@@ -26,6 +28,8 @@ from scaffolder.store.run_records import append_record, new_stamp
 from scaffolder.store.stored_tables import save_table, stored_table
 from scaffolder.store.table import RunFacts, Table
 from scaffolder.verdict.result import Result
+
+_MEASURED_FACTS = ("calls", "doubts", "unchanged", "unproven", "proofs")
 
 
 def evaluate(
@@ -83,6 +87,8 @@ def _table(
         # Whatever has changed out of sight has made every stored answer stale, not only these.
         session.secrets.require()
         session.cache.retire()
+        session.cache.set_safe_concurrency(None)
+        session.traces.responses.set_aside()
         arms = prepare_arms(session, selection.arms)
 
     def record_look() -> None:
@@ -95,15 +101,20 @@ def _table(
             selection.cases,
             repeats=session.experiment.repeats,
             with_labels=True,
+            check_calls=True,
+            sealed=bool(seal),
             before_calls=record_look,
         )
     except CallsFailedError as error:
         if seal:
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
+    assess_fairness(table, arms, timed=is_timed(session.experiment))
     run.notes += what_is_compared(session, arms)
+    table.run.notes += [*same_files(table), *answers_without_requests(table)]
     notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
-    table.run = replace(run, calls=table.run.calls, notes=notes)
+    found = {name: getattr(table.run, name) for name in _MEASURED_FACTS}
+    table.run = replace(run, notes=notes, **found)
     return table, {name: _draw(arm.rows) for name, arm in table.arms.items()}
 
 

@@ -33,6 +33,29 @@ class PreparedArm:
     def name(self) -> str:
         return self.arm.name
 
+    @property
+    def was_watched(self) -> bool:
+        """Tell whether the facts below are known. Version 1 of the cache did not keep them."""
+        return bool(self._facts("watched"))
+
+    @property
+    def routes(self) -> set[str]:
+        """Return the ways in which it reached outside unseen: `socket` and `child`."""
+        return self._facts("route")
+
+    @property
+    def opened_files(self) -> set[str]:
+        """Return the prompt files that it opened."""
+        return self._facts("opened")
+
+    @property
+    def written_files(self) -> list[str]:
+        """Return the files outside its snapshot that it both reads and writes."""
+        return sorted(self._facts("written"))
+
+    def _facts(self, kind: str) -> set[str]:
+        return {name for each, name in self.generation.facts if each == kind}
+
     def why_stale(self) -> str | None:
         """Say why earlier rows are not reused, if there are any that are not."""
         if not self.changes:

@@ -37,6 +37,8 @@ class Budget:
         self.calls = 0
         self.requests = 0
         """Model requests that were let go."""
+        self.replayed = 0
+        """Model requests that were answered from the store."""
         self.exhausted = False
         """Whether a request has been stopped, so that no more calls should start."""
         self._spent = 0.0
@@ -49,6 +51,10 @@ class Budget:
         self._priced_calls: dict[str, tuple[int, float]] = {}
         """For each stage, how many calls had a known cost, and its sum."""
         self._lock = threading.Lock()
+
+    @property
+    def has_cap(self) -> bool:
+        return self._options.max_calls is not None or self._options.max_cost is not None
 
     @property
     def cost(self) -> float | None:
@@ -124,12 +130,14 @@ class Budget:
             self.calls += granted * width
         return granted
 
-    def correct(self, claimed: int, requests: Sequence[Request]) -> None:
-        """Replace what a call of the app claimed by what it made. Unobserved, the claim stands."""
-        if self._counts_requests and requests:
-            with self._lock:
-                self.calls += len(requests) - claimed
-            self.width = max(self.width, sum(request.billed for request in requests))
+    def correct(self, claimed: int, paid: Sequence[Request]) -> None:
+        """Replace what a call claimed by what it paid for. One that paid for nothing is free."""
+        with self._lock:
+            if self._counts_requests:
+                self.calls += len(paid) - claimed
+                self.width = max(self.width, sum(request.billed for request in paid))
+            elif not paid:
+                self.calls -= claimed
 
     def room(self, in_flight: int, width: int = 1, stage: str | None = None) -> float:
         """Say how many more calls are worth starting now.

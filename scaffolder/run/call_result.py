@@ -36,7 +36,8 @@ def answered_row(row: Row, answer: Answer, outcome: Outcome, model: str, secrets
         errors = (_error(answer, outcome, secrets),)
         return Row(row.case, row.arm, row.repeat, None, usage, errors, None, time.time())
     text = secrets.redact_output(answer.output or "null")
-    return Row(row.case, row.arm, row.repeat, text, usage, (), None, time.time(), REMOVED in text)
+    row = Row(row.case, row.arm, row.repeat, text, usage, (), None, time.time(), REMOVED in text)
+    return row._replace(stray=_clean(answer.strays[0].message, secrets)) if answer.strays else row
 
 
 def _usage(answer: Answer, model: str, secrets: Secrets) -> Usage:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from scaffolder.apps.interface import Inbox, RunningApp
+from scaffolder.apps.messages import Reads
 from scaffolder.cases.case import Case
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.run.outside import OutsideState
@@ -38,6 +39,15 @@ class Caller:
     expired: dict[str, str] = field(default_factory=dict)
     """For each cached row that is not reused, why not."""
     calls: int = 0
+    """Those that paid for a request, or whose requests could not be seen."""
+    is_observed: bool = False
+    """Whether this run has seen a model request of its. A call with none is then free."""
+    called: set[str] = field(default_factory=set)
+    """The keys of the rows that this run has answered, by replay or not."""
+    paid_rows: set[str] = field(default_factory=set)
+    """Those of them that it paid for."""
+    versions: Sequence[str] = ()
+    """The names under which its model last answered, for threads that cannot ask the cache."""
 
     @property
     def has_worked(self) -> bool:
@@ -51,9 +61,9 @@ class Caller:
     def rows(self, cases: Sequence[Case], repeats: int = 1) -> list[Row]:
         """Return a row for each case and repeat. Those that need a call are pending."""
         generation, name = self.generation, self.name
+        find, why_expired = self.cache.find, self._expiry()
         if generation is None or (generation.id is None and not self.unanswered):
             return [Row(case, name, repeat) for case in cases for repeat in range(repeats)]
-        find, why_expired = self.cache.find, self._expiry()
         rows = [find(generation, case, name, repeat) for case in cases for repeat in range(repeats)]
         for n, row in enumerate(rows):
             if self.unanswered and row.key in self.unanswered:
@@ -67,9 +77,18 @@ class Caller:
         """Cache a row that has an output, or an error that is the app's own."""
         return row if self.generation is None else self.cache.add(self.generation, row)
 
+    def note_reads(self, reads: Reads) -> None:
+        """Store what an arm's process was seen to take from outside, and to do."""
+        if not (self.outside and self.generation):
+            return
+        self.cache.add_reads(self.generation, self.outside.newly_read(reads, self.generation.reads))
+        seen = {"route": reads.routes, "opened": reads.opened, "written": reads.written}
+        facts = ((kind, name) for kind, names in seen.items() for name in names)
+        self.cache.add_facts(self.generation, facts)
+
     def is_reused(self, row: Row) -> bool:
-        """Tell whether an earlier run paid for the row."""
-        return row.id is not None and row.created < self.started
+        """Tell whether the row cost this run nothing."""
+        return row.id is not None and row.key not in self.paid_rows
 
     def is_outdated(self, versions: set[str]) -> bool:
         """Tell whether the model has since been seen to answer under none of these names."""
@@ -78,7 +97,7 @@ class Caller:
 
     def _expiry(self) -> Callable[[Row], str | None]:
         """Return a function that says why a row from an earlier run may not be reused."""
-        versions = self.cache.model_versions(self.model)
+        versions = self.versions = self.cache.model_versions(self.model)
         oldest = self.started - ALIAS_LIFETIME if is_moving_alias(self.model) else 0
         # If every stored call failed, the wiring was at fault and not the prompt.
         keep_errors = not self.retry_errors and self.has_worked
@@ -88,9 +107,10 @@ class Caller:
                 return f"{self.model} now answers as {', '.join(versions)}"
             if row.created < oldest:
                 return f"{self.model} is a moving alias, and a day has passed"
-            if row.errors and not keep_errors:
+            if row.errors and not keep_errors and row.key not in self.called:
                 return RETRIED
-            if row.redacted and self.outside and REMOVED + UNNAMED_KEY in str(row.output):
+            lossy = row.redacted and self.outside and REMOVED + UNNAMED_KEY in str(row.output)
+            if lossy and row.key not in self.called:
                 return "outputs held a key, which was not stored"
             return None
 

@@ -13,17 +13,20 @@ from itertools import count
 from queue import Empty
 
 from scaffolder.apps.interface import Inbox, RunningApp
-from scaffolder.apps.messages import Answer, Ask, Batch, Call, Decision, Response
+from scaffolder.apps.messages import Answer, Ask, Batch, Call, Decision
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.outcome import Outcome
-from scaffolder.models.requests import Request
+from scaffolder.models.prices import cost
+from scaffolder.models.usage import model_use
 from scaffolder.phrases import counted
 from scaffolder.run.call_result import answered_row, blame, has_timed_out
-from scaffolder.run.caller import Caller, Stage
+from scaffolder.run.caller import RETRIED, Caller, Stage
 from scaffolder.run.options import Listener, Progress
 from scaffolder.run.pacing import CallsFailedError, Health, Throttle, retry_delay
+from scaffolder.run.replay import CallRecord, Recorder
 from scaffolder.run.session import Session
-from scaffolder.store.row import Row
+from scaffolder.store.row import Row, TraceOnDisk
+from scaffolder.store.traces import Trace
 
 _QUEUED_SCORES = 256
 
@@ -34,13 +37,13 @@ class _Job:
 
     caller: Caller
     row: Row
+    record: CallRecord | None = None
+    """The requests of the attempt in flight."""
     number: int = 0
     """Its place among its caller's calls."""
     attempts: int = 0
     cuts: int = 0
     """How often the throttle had been cut when it was last sent."""
-    claimed: int = 0
-    """What its last attempt took from the budget."""
 
 
 class Dispatcher(ExitStack):
@@ -58,8 +61,12 @@ class Dispatcher(ExitStack):
         self._inbox = Inbox()
         self._callers: dict[str, Caller] = {}
         self._health: dict[Caller, Health] = {}
-        concurrency = _QUEUED_SCORES if stage == "scorer" else options.concurrency
-        self._throttle = Throttle(concurrency, options.timeout)
+        self.round: int | None = None
+        """What the rows that it answers are marked with."""
+        self.first_calls: dict[Caller, Row | None] = {}
+        """Each arm's first call, which goes alone. None while it is in flight."""
+        self.recorder = Recorder(session, self._wake, records=stage != "judge")
+        self.limit_to(_QUEUED_SCORES if stage == "scorer" else options.concurrency)
         self._unsent: deque[_Job] = deque()
         self._in_flight: dict[int, _Job] = {}
         self._delayed: list[tuple[float, int, _Job]] = []
@@ -68,14 +75,24 @@ class Dispatcher(ExitStack):
         self._patient = options.patient
         self._interrupted = False
 
+    def limit_to(self, concurrency: int | None) -> None:
+        """Set the most calls in flight. With None, that adapts."""
+        self._throttle = Throttle(concurrency, self._session.options.timeout)
+
+    def close(self) -> None:
+        """End every caller's process. Calling one again starts a new process."""
+        super().close()
+        self.running.clear()
+        self.first_calls.clear()
+        self._inbox = Inbox()
+
     def start(self, caller: Caller) -> None:
         """Start a caller if it is not running. This does not wait, so that slow imports overlap."""
         if caller not in self.running:
             self._callers[caller.name] = caller
             self._health[caller] = Health(caller.name, has_worked=caller.has_worked)
             app = self.running[caller] = self.enter_context(caller.start(self._inbox))
-            if self._stage != "scorer":
-                app.admit = partial(self._admit, caller.model)
+            app.admit = partial(self._admit, caller)
 
     def wait_ready(self) -> None:
         for app in self.running.values():
@@ -107,17 +124,15 @@ class Dispatcher(ExitStack):
         self._require_health(finished=True)
         return [job.row for job in jobs]
 
-    def _admit(self, model: str, ask: Ask) -> Decision:
-        settle = self._session.budget.admit(ask.request, model)
-        if not callable(settle):
-            return settle
+    def _admit(self, caller: Caller, ask: Ask) -> Decision:
+        job = self._in_flight.get(ask.call)
+        # A thread of the app may go on asking after its call has returned.
+        record = (job and job.record) or CallRecord(f"after {time.time()}", claimed=1)
+        return self.recorder.admit(caller, record, ask, self._width)
 
-        def settle_and_wake(request: Request | None, response: Response | None) -> None:
-            settle(request, response)
-            for app in list(self.running.values()):
-                app.wake()
-
-        return settle_and_wake
+    def _wake(self) -> None:
+        for app in list(self.running.values()):
+            app.wake()
 
     def _interrupt(self) -> None:
         self._interrupted = True
@@ -130,7 +145,7 @@ class Dispatcher(ExitStack):
             self._send()
             while session.preloads:
                 session.preloads.pop()()
-            if not (self._in_flight or (self._delayed and self._room() >= 1)):
+            if not (self._in_flight or (self._delayed and self._may_send(self._delayed[0][2]))):
                 return
             listener.progress(self.progress)
             self._collect()
@@ -149,30 +164,43 @@ class Dispatcher(ExitStack):
     @property
     def _width(self) -> int:
         """Return what one call takes from the cap on calls."""
-        return {"app": self._session.budget.width, "judge": 1, "scorer": 0}[self._stage]
+        return self._session.budget.width if self._stage == "app" else 1
 
-    def _room(self) -> float:
-        if not self._width:
-            return _QUEUED_SCORES
-        return self._session.budget.room(len(self._in_flight), self._width, self._stage)
+    def _may_be_free(self, job: _Job) -> bool:
+        """Tell whether a call may pay for nothing. It then meets the caps only if it does pay."""
+        if self._stage != "app":
+            return self._stage == "scorer"
+        return self._session.budget.has_cap and self._session.traces.responses.has_any(job.row.key)
+
+    def _may_send(self, job: _Job) -> bool:
+        if self._stage == "app" and self.first_calls.get(job.caller, job.row) is None:
+            return False
+        budget = self._session.budget
+        return (
+            self._may_be_free(job)
+            or budget.room(len(self._in_flight), self._width, self._stage) >= 1
+        )
 
     def _send(self) -> None:
         calls: defaultdict[Caller, list[Call]] = defaultdict(list)
         budget, width = self._session.budget, self._width
-        for _ in range(int(min(self._throttle.limit - len(self._in_flight), self._room()))):
-            if (job := self._next_job()) is None:
-                break
-            # A worker may have just taken the last, to repeat a call.
-            if width and not budget.claim(1, width):
+        while len(self._in_flight) < self._throttle.limit and (job := self._next_job()):
+            caller, row = job.caller, job.row
+            claimed = 0 if self._may_be_free(job) else width
+            if claimed and not budget.claim(1, width):  # A request has just taken the last.
                 self._delay(job, 0)
                 break
+            # An error that came from a bad response would only be repeated by replaying it.
+            is_retried = caller.retry_errors and caller.expired.get(row.key) == RETRIED
+            filed_under = f"scorer {row.key}" if self._stage == "scorer" else row.key
+            job.record = CallRecord(filed_under, claimed, since=caller.started if is_retried else 0)
             job.attempts += 1
-            job.cuts, job.claimed = self._throttle.cuts, width
-            job.caller.calls += 1
+            job.cuts = self._throttle.cuts
+            self.first_calls.setdefault(caller, None)
             self._in_flight[id := next(self._ids)] = job
-            calls[job.caller].append(Call(id, job.row.case.inputs))
+            calls[caller].append(Call(id, row.case.inputs))
         for caller, batch in calls.items():
-            if width:
+            if self._stage != "scorer":
                 self.running[caller].claim = partial(budget.claim, width=width)
             self.running[caller].submit(batch)
 
@@ -181,11 +209,11 @@ class Dispatcher(ExitStack):
 
     def _next_job(self) -> _Job | None:
         if self._delayed and self._delayed[0][0] <= time.monotonic():
-            return heapq.heappop(self._delayed)[2]
+            return heapq.heappop(self._delayed)[2] if self._may_send(self._delayed[0][2]) else None
         # A call that waits to be retried keeps its place, so waiting slows the run down.
         if self._delayed and len(self._in_flight) + len(self._delayed) >= self._throttle.limit:
             return None
-        while self._unsent:
+        while self._unsent and self._may_send(self._unsent[0]):
             job = self._unsent.popleft()
             health = self._health[job.caller]
             if health.given_up is None:
@@ -206,6 +234,7 @@ class Dispatcher(ExitStack):
         try:
             faults = [fault for batch in batches for fault in self._receive(batch)]
         finally:
+            self._session.traces.commit()
             self._session.cache.commit()
         self.progress.cost = budget.spent_on(self._stage)
         if faults:
@@ -217,38 +246,76 @@ class Dispatcher(ExitStack):
         caller = self._callers[batch.worker]
         if batch.fault:
             yield batch.fault
-        if batch.reads and caller.outside and caller.generation:
-            reads = caller.outside.newly_read(batch.reads, caller.generation.reads)
-            caller.cache.add_reads(caller.generation, reads)
+        if batch.reads:
+            caller.note_reads(batch.reads)
         for id in batch.returned:
-            self._delay(self._in_flight.pop(id), 0)
+            self._delay(self._landed(id)[0], 0)
         for answer in batch.answers:
-            job = self._in_flight.pop(answer.id)
-            if self._stage == "app":
-                self._session.budget.correct(job.claimed, answer.requests)
+            job, record = self._landed(answer.id)
+            self._charge(job, answer, record)
             if answer.failure and answer.failure.kind == "stopped":
                 self._delay(job, 0)
                 continue
-            outcome = blame(answer, caller.model or None)
-            row = answered_row(job.row, answer, outcome, caller.model, self._session.secrets)
-            self._learn_from(job, answer, outcome, row)
+            outcome, secrets = blame(answer, caller.model or None), self._session.secrets
+            row = answered_row(job.row, answer, outcome, caller.model, secrets)
+            log = answer.log and secrets.redact(answer.log)
+            self._learn_from(job, answer, outcome, row, record)
             if row.errors and outcome.kind == "refused":
                 yield CallsFailedError(f"a call to {caller.name} failed", outcome, row.errors[0])
             elif (delay := self._retry_delay(job, answer, outcome)) is not None:
                 self._delay(job, delay)
             else:
                 if self._stage != "scorer":
-                    self._health[caller].record(job.number, outcome, row.error)
-                self._conclude(job, row)
+                    self._health[caller].record(job.number, outcome, row.error, log)
+                self._conclude(job, self._with_trace(row, record, log))
 
-    def _learn_from(self, job: _Job, answer: Answer, outcome: Outcome, row: Row) -> None:
-        """Tell the budget, the cache and the throttle how a call went."""
-        usage = row.usage
-        if self._stage != "scorer":
-            unseen = not (row.errors or answer.requests)
-            self._session.budget.note_call(self._stage, usage.cost, unseen=unseen)
-        if usage.version:
-            job.caller.cache.saw(job.caller.model, usage.version)
+    def _landed(self, id: int) -> tuple[_Job, CallRecord]:
+        """Take a call out of those in flight."""
+        job = self._in_flight.pop(id)
+        record, job.record = job.record or CallRecord(job.row.key), None
+        if self.first_calls.get(job.caller) is None:
+            self.first_calls[job.caller] = job.row
+        return job, record
+
+    def _charge(self, job: _Job, answer: Answer, record: CallRecord) -> None:
+        """Count a call, unless replay answered it in full."""
+        budget, caller = self._session.budget, job.caller
+        was_stopped = answer.failure is not None and answer.failure.kind == "stopped"
+        is_unseen = not (answer.requests or record.exchanges or was_stopped)
+        if is_unseen and self._stage != "scorer" and not caller.is_observed:
+            budget.note_call(self._stage, None, unseen=answer.failure is None)
+        elif self._stage != "judge":
+            budget.correct(record.claimed, record.paid)
+        if record.paid:
+            budget.note_call(self._stage, cost(record.paid, caller.model), unseen=False)
+        if record.paid or (is_unseen and not caller.is_observed):
+            caller.calls += 1
+            caller.paid_rows.add(job.row.key)
+        caller.is_observed |= bool(answer.requests)
+
+    def _with_trace(self, row: Row, record: CallRecord, log: str) -> Row:
+        """Store an arm's trace, and give its row the time and the age that replay would hide."""
+        if self._stage != "app":
+            return row
+        if not (record.exchanges or log):
+            return row._replace(round=self.round)
+        traces, seconds = self._session.traces, (row.usage.seconds or 0) + record.replayed_seconds
+        return row._replace(
+            usage=row.usage._replace(seconds=seconds),
+            created=record.oldest_response or row.created,
+            round=self.round,
+            stored_trace=TraceOnDisk(traces.read, traces.add(Trace(record.exchanges, log))),
+        )
+
+    def _learn_from(
+        self, job: _Job, answer: Answer, outcome: Outcome, row: Row, record: CallRecord
+    ) -> None:
+        """Tell the cache, the health and the throttle how a call went."""
+        caller, version = job.caller, row.usage.version
+        if version and model_use(caller.model, record.paid).answered:
+            caller.cache.saw(caller.model, version)
+        if self._stage == "app" and answer.requests and not row.errors:
+            self._health[caller].record_models(caller.model, answer.requests)
         # A crash wastes every call in flight.
         if outcome.rate_limited or (
             answer.failure and answer.failure.kind in ("timeout", "crashed")
@@ -268,6 +335,9 @@ class Dispatcher(ExitStack):
             row = job.caller.keep(row)
         elif job.caller.generation:
             job.caller.unanswered[row.key] = row
+        if self.first_calls.get(job.caller) is job.row:
+            self.first_calls[job.caller] = row
+        job.caller.called.add(row.key)
         job.row = row
         self.progress.done += 1
         self.progress.errors += bool(row.errors)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from scaffolder.run.arms import PreparedArm, prepare_arms
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.measuring import make_table
+from scaffolder.run.reuse import is_timed, reusable_rows
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
@@ -15,7 +16,12 @@ from scaffolder.store.row import Row
 class ArmForecast:
     commit: str
     needed: int
+    """The rows that have no answer for this version of the arm. At most these are paid for."""
     cached: int
+    recorded: int
+    """Of those needed, the rows with recorded responses, which are free if they ask the same."""
+    again: int
+    """Of those cached, the rows that run again beside another arm, under replay."""
     why: str | None
     cost: float | None
     """At the mean cost of this arm's earlier calls, if there are any with a price."""
@@ -37,8 +43,11 @@ def forecast(session: Session, selection: Selection) -> Forecast:
     for arm in arms if session.options.fresh else ():
         arm.caller.generation = None
     rows = [arm.caller.rows(cases, repeats) for arm in arms]
+    timed = is_timed(session.experiment)
+    reusable = reusable_rows(session, arms, rows, timed=timed)
     found = {
-        arm.name: _arm_forecast(session, arm, own) for arm, own in zip(arms, rows, strict=True)
+        arm.name: _arm_forecast(session, arm, own, kept, timed=timed)
+        for arm, own, kept in zip(arms, rows, reusable, strict=True)
     }
     with Scorers(session, with_labels=True) as scorers:
         needed, cached = scorers.judge_forecast(make_table(session, arms, rows, cases, repeats))
@@ -48,16 +57,30 @@ def forecast(session: Session, selection: Selection) -> Forecast:
     return Forecast(selection.split, len(cases), found, needed, cached)
 
 
-def _arm_forecast(session: Session, arm: PreparedArm, rows: Sequence[Row]) -> ArmForecast:
-    needed, last = sum(row.is_pending for row in rows), session.cache.last_used(arm.name)
+def _arm_forecast(
+    session: Session, arm: PreparedArm, rows: Sequence[Row], kept: Sequence[Row], *, timed: bool
+) -> ArmForecast:
+    replays = not (timed or session.options.fresh)
+    has_recording = session.traces.responses.has_any
+    to_run = [
+        (row, replays and has_recording(row.key))
+        for row, x in zip(rows, kept, strict=True)
+        if x.is_pending
+    ]
+    again = sum(recorded and not row.is_pending for row, recorded in to_run)
+    needed, last = len(to_run) - again, session.cache.last_used(arm.name)
     same_model = last and last.parts["model"] == arm.caller.model
     cost = session.cache.mean_cost(last if last and same_model else arm.generation)
     has_rows = arm.caller.has_worked
     unseen = "these rows have not been answered" if has_rows else "nothing is cached for it"
+    if needed and not any(row.is_pending for row in rows):
+        unseen = "time is measured live" if timed else "it must run beside the other arms"
     return ArmForecast(
         commit=arm.tree.commit,
         needed=needed,
         cached=len(rows) - needed,
+        recorded=sum(recorded for _, recorded in to_run) - again,
+        again=again,
         why=(arm.why_stale() or unseen) if needed else None,
         cost=0 if not needed else None if cost is None else cost * needed,
     )

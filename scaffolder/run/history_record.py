@@ -15,7 +15,7 @@ from scaffolder.history.metric_fingerprint import (
     labels_fingerprint,
     metric_fingerprint,
 )
-from scaffolder.history.status import Present
+from scaffolder.history.status import CurrentSetup
 from scaffolder.run.holdout import sketch
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
@@ -55,10 +55,10 @@ def provenance(session: Session, run: RunFacts | None = None) -> Record:
     }
 
 
-def present(session: Session) -> Present:
+def present(session: Session) -> CurrentSetup:
     """What a run would record about itself if it were made now."""
     experiment = session.experiment
-    return Present(
+    return CurrentSetup(
         Provenance(**provenance(session)),
         {arm.name: AppVersion(**_version(session, arm)) for arm in experiment.arms},
         count_categories(session.cases, experiment.cases.category),

@@ -8,15 +8,20 @@ from dataclasses import replace
 from scaffolder.cases.case import Case
 from scaffolder.run import notes
 from scaffolder.run.arms import PreparedArm
+from scaffolder.run.call_guard import CallGuard
 from scaffolder.run.caller import RETRIED
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.dispatch import Dispatcher
+from scaffolder.run.reuse import is_timed, reusable_rows
 from scaffolder.run.session import Session
-from scaffolder.store.row import Row
-from scaffolder.store.table import ArmRows, Calls, Table
+from scaffolder.store.row import Row, RowError
+from scaffolder.store.table import ArmRows, Calls, RunFacts, Table
 
 _BATCH = 2000
 """Cases. Each batch ends by waiting for its slowest call, so they should not be small."""
+_WARM_UP = -1
+"""No round has this id, so rows that are marked with it are never reused."""
+_STRAY = "a thread or task of the app died with "
 
 
 def measure(
@@ -26,25 +31,30 @@ def measure(
     *,
     repeats: int,
     with_labels: bool = False,
+    check_calls: bool = False,
+    sealed: bool = False,
     before_calls: Callable[[], None] = lambda: None,
 ) -> Table:
-    """Return the table of these arms on these cases. Of its `run`, only some facts are set."""
+    """Return the table of these arms on these cases. Of its `run`, only some facts are set.
+
+    With `check_calls`, rows are run again alone to see that calls did not disturb each other.
+    If `sealed`, no note quotes a case.
+    """
     with Scorers(session, with_labels=with_labels) as scorers, Dispatcher(session, "app") as calls:
-        measurement = _Measurement(session, arms, cases, repeats, calls, scorers)
+        measurement = _Measurement(session, arms, cases, repeats, calls, scorers, sealed)
         measurement.start()
         before_calls()
         try:
-            table = measurement.table()
+            table = measurement.table(check_calls=check_calls)
         finally:  # An interrupted run keeps its rows too.
-            unsteady = list(notes.retire_unsteady(session, arms))
-        table.run.notes += [*unsteady, *notes.worker_trouble(calls.running)]
-        table.run.calls = _calls(arms, table, calls)
+            unsteady = notes.retire_unsteady(session, arms)
+        for name, doubt in unsteady.items():
+            table.run.doubts.setdefault(name, []).append(doubt)
         scorers.finish(table)
     _fill_short_circuits(session, table)
-    table.run.calls.cost = session.budget.cost
-    table.run.calls.cost_at_most = session.budget.cost_at_most
-    table.run.calls.requests_paid = session.budget.requests
-    table.run.notes += [*notes.same_requests(table), *notes.answers_without_requests(table)]
+    spent, budget = table.run.calls, session.budget
+    spent.cost, spent.cost_at_most = budget.cost, budget.cost_at_most
+    spent.requests_paid, spent.requests_replayed = budget.requests, budget.replayed
     return table
 
 
@@ -59,9 +69,14 @@ class _Measurement:
         repeats: int,
         calls: Dispatcher,
         scorers: Scorers,
+        sealed: bool,
     ) -> None:
         self._session, self._arms, self._cases, self._repeats = session, arms, cases, repeats
         self._calls, self._scorers = calls, scorers
+        self._timed = calls.recorder.own_only = is_timed(session.experiment)
+        self._run = RunFacts(split="holdout" if sealed else "dev")
+        self._guard = CallGuard(session, arms, self._run, timed=self._timed)
+        self._cached: list[list[Row]] = []
         self._rows: list[list[Row]] = []
 
     def start(self) -> None:
@@ -70,44 +85,80 @@ class _Measurement:
         self._scorers.start(app_will_run=app_will_run)
         self._calls.wait_ready()
         for arm in self._arms:
+            is_new = arm.generation.id is None
             self._session.cache.use(arm.name, arm.generation)
+            self._session.cache.add_facts(arm.generation, [("watched", "")] if is_new else ())
+        self._session.cache.commit()
         if app_will_run and len(self._cases) > 1:  # One case is a trial in itself.
             self._scorers.try_out_judge()
 
-    def table(self) -> Table:
-        """Fill in every row. It goes round again if the model behind reused rows has moved."""
+    def table(self, *, check_calls: bool) -> Table:
+        """Fill in every row. It goes round again if a model has moved, or calls interfered."""
         while True:
-            for batch in self._batches():
-                self._call(batch)
-                self._score(batch)
-            if not (self._scorers.are_outdated() | self._are_rows_outdated()):
-                return make_table(self._session, self._arms, self._rows, self._cases, self._repeats)
+            seconds = self._round()
+            first_calls = list(filter(None, self._calls.first_calls.values()))
+            self._run.notes += notes.worker_trouble(self._calls.running)
+            self._run.calls.made += sum(app.reruns for app in self._calls.running.values())
+            self._calls.close()
+            is_outdated = self._scorers.are_outdated() | self._are_rows_outdated()
+            if not is_outdated and (
+                not check_calls or self._guard.accepts(self._rows, first_calls, seconds)
+            ):
+                break
             self._look_up_rows()
+        table = make_table(self._session, self._arms, self._rows, self._cases, self._repeats)
+        table.run = self._run
+        _count_calls(self._run.calls, self._arms, self._rows)
+        self._run.notes += notes.new_requests(self._cached, self._rows, sealed=table.sealed)
+        return table
+
+    def _round(self) -> float:
+        """Call and score every batch, and return how long the calls took."""
+        calls, seconds = self._calls, 0.0
+        calls.limit_to(self._guard.concurrency)
+        if calls.running:
+            generations = [arm.generation for arm in self._arms]
+            calls.round = self._session.cache.begin_round(generations, timed=self._timed)
+        if self._timed:
+            self._warm_up()
+        for batch in self._batches():
+            started = time.monotonic()
+            self._call(batch)
+            seconds += time.monotonic() - started
+            self._score(batch)
+        return seconds
+
+    def _warm_up(self) -> None:
+        """Call each arm once for its lazy imports. Timing that row replays its requests."""
+        round, self._calls.round = self._calls.round, _WARM_UP
+        for arm, rows in zip(self._arms, self._rows, strict=True):
+            if pending := next((row for row in rows if row.is_pending), None):
+                self._calls.progress.total += 1
+                self._calls.answer([(arm.caller, pending)], trial=True)
+                arm.caller.unanswered.pop(pending.key, None)
+        self._calls.round = round
 
     def _look_up_rows(self) -> bool:
         """Take what the cache has, start the arms that lack rows, and say whether any does."""
-        self._rows = [arm.caller.rows(self._cases, self._repeats) for arm in self._arms]
-        progress = self._calls.progress
+        session, progress = self._session, self._calls.progress
+        cached = [arm.caller.rows(self._cases, self._repeats) for arm in self._arms]
+        self._rows = reusable_rows(session, self._arms, cached, timed=self._timed)
+        self._cached = self._cached or cached
         for arm, rows in zip(self._arms, self._rows, strict=True):
             if pending := sum(row.is_pending for row in rows):
-                self._session.secrets.require()
+                session.secrets.require()
                 if why := arm.why_stale():
-                    self._session.listener.note(f"{arm.name} runs again: {why}.")
+                    session.listener.note(f"{arm.name} runs again: {why}.")
                 self._calls.start(arm.caller)
                 progress.total += pending
-        return progress.total > progress.done
+        return bool(self._calls.running)
 
     def _are_rows_outdated(self) -> bool:
-        return any(
-            arm.caller.is_outdated(
-                {
-                    row.usage.version
-                    for row in rows
-                    if row.usage.version and arm.caller.is_reused(row)
-                }
-            )
-            for arm, rows in zip(self._arms, self._rows, strict=True)
-        )
+        for arm, rows in zip(self._arms, self._rows, strict=True):
+            old = {row.usage.version for row in rows if 0 < row.created < arm.caller.started}
+            if arm.caller.is_outdated(set(filter(None, old))):
+                return True
+        return False
 
     def _batches(self) -> Iterator[list[int]]:
         """Yield the cases' positions in the order of their keys, which are hashes, so at random."""
@@ -128,10 +179,25 @@ class _Measurement:
 
     def _score(self, batch: Sequence[int]) -> None:
         spans = [range(case * self._repeats, (case + 1) * self._repeats) for case in batch]
-        cases = [[rows[n] for rows in self._rows for n in span] for span in spans]
+        cases = [
+            _with_strays_as_errors([rows[n] for rows in self._rows for n in span]) for span in spans
+        ]
         places = ((rows, n) for span in spans for rows in self._rows for n in span)
         for (rows, n), row in zip(places, self._scorers.score(cases), strict=True):
             rows[n] = row
+
+
+def _with_strays_as_errors(rows: list[Row]) -> list[Row]:
+    """Fail a case's rows whose other thread or task died, unless it does in every arm alike."""
+    if not any(row.stray for row in rows):
+        return rows
+    raised = {(row.arm, row.stray.partition(":")[0]) for row in rows if row.stray}
+    return [
+        row._replace(output_json=None, errors=(RowError("app", f"{_STRAY}{row.stray}"),))
+        if row.stray and any((x.arm, row.stray.partition(":")[0]) not in raised for x in rows)
+        else row
+        for row in rows
+    ]
 
 
 def make_table(
@@ -186,19 +252,13 @@ def _fill_short_circuits(session: Session, table: Table) -> None:
             table.arms[name] = replace(arm, rows=rows)
 
 
-def _calls(arms: Sequence[PreparedArm], table: Table, calls: Dispatcher) -> Calls:
-    callers = [arm.caller for arm in arms]
-    reused = [
-        row.created
-        for caller in callers
-        for row in table.arms[caller.name].rows
-        if caller.is_reused(row)
-    ]
-    expired = [why for caller in callers if caller.retry_errors for why in caller.expired.values()]
-    reruns = sum(app.reruns for app in calls.running.values())
-    return Calls(
-        made=sum(caller.calls for caller in callers) + reruns,
-        cached=len(reused),
-        errors_replaced=expired.count(RETRIED),
-        oldest_reused=time.time() - min(reused) if reused else None,
-    )
+def _count_calls(calls: Calls, arms: Sequence[PreparedArm], rows: Sequence[Sequence[Row]]) -> None:
+    for arm, own in zip(arms, rows, strict=True):
+        caller = arm.caller
+        reused = [row.created for row in own if caller.is_reused(row)]
+        calls.made += caller.calls
+        calls.cached += len(reused)
+        if caller.retry_errors:
+            calls.errors_replaced += list(caller.expired.values()).count(RETRIED)
+        if reused and min(reused) < caller.started:
+            calls.oldest_reused = max(calls.oldest_reused or 0, time.time() - min(reused))

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from scaffolder.apps.interface import RunningApp
 from scaffolder.git.baseline import changed_dependencies, changes_without_a_prompt
-from scaffolder.phrases import listed
+from scaffolder.phrases import counted, listed
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.caller import Caller
+from scaffolder.run.differences import answered_requests, first_difference
 from scaffolder.run.session import Session
+from scaffolder.store.row import Row
 from scaffolder.store.table import Table
 
 
@@ -42,15 +44,43 @@ def worker_trouble(running: Mapping[Caller, RunningApp]) -> Iterator[str]:
             )
 
 
-def retire_unsteady(session: Session, arms: Sequence[PreparedArm]) -> Iterator[str]:
-    """Retire an arm's rows if an ignored file that it reads has changed during the run."""
-    for arm in arms:
-        changes = arm.caller.outside.changes(arm.generation.reads) if arm.caller.outside else ()
-        if arm.caller.calls and (changed := next(iter(changes), None)):
+def retire_unsteady(session: Session, arms: Sequence[PreparedArm]) -> dict[str, str]:
+    """Retire the rows of arms for which an ignored file changed during the run, and say why."""
+    doubts = {}
+    for arm in (arm for arm in arms if arm.caller.called):
+        outside = arm.caller.outside
+        if outside and (changed := outside.changes_by_others(arm.generation.reads, _written(arms))):
             session.cache.retire(arm.generation)
+            doubts[arm.name] = (
+                f"While {arm.name} ran, {changed[0]} changed, and it reads that. "
+                "Its answers may mix two states. Run again."
+            )
+    return doubts
+
+
+def _written(arms: Sequence[PreparedArm]) -> list[str]:
+    return [path for arm in arms for path in arm.written_files]
+
+
+def new_requests(
+    before: Sequence[Sequence[Row]], after: Sequence[Sequence[Row]], *, sealed: bool
+) -> Iterator[str]:
+    """Say where an arm that has not changed sent other requests than it did before."""
+    for cached, rows in zip(before, after, strict=True):
+        pairs = [
+            (old, new)
+            for old, new in zip(cached, rows, strict=True)
+            if old.usage.sent != new.usage.sent and old.stored_trace and new.id and not old.error
+        ]
+        if pairs:
+            then, now = (
+                [body.decode(errors="replace") for body in answered_requests(row.trace)]
+                for row in pairs[0]
+            )
+            shown = "" if sealed or not then else f" In the first, {first_difference(then, now)}."
             yield (
-                f"While {arm.name} ran, {changed} changed, and it reads that. "
-                "Its answers may mix two states, and will not be reused."
+                f"{rows[0].arm} has not changed, but sent new requests on "
+                f"{counted(len(pairs), 'row')}, so its data or the time must have.{shown}"
             )
 
 
@@ -65,20 +95,10 @@ def answers_without_requests(table: Table) -> Iterator[str]:
             )
 
 
-def same_requests(table: Table) -> Iterator[str]:
-    baseline, *others = table.arms.values()
-    for arm in others:
-        if arm.fingerprint == baseline.fingerprint and arm.name == "candidate":
-            yield (
-                "Warning: baseline and candidate have the same files, so this run tests no change. "
-                "If yours is committed already, set `prompts.baseline` to a commit from before it."
-            )
-        if arm.prompts == baseline.prompts:
-            continue
-        pairs = ((a.usage.sent, b.usage.sent) for a, b in zip(baseline.rows, arm.rows, strict=True))
-        if {one == two for one, two in pairs if one and two} == {True}:
-            yield (
-                f"Warning: {baseline.name} and {arm.name} sent identical requests, "
-                "although their prompt files differ. The change never reached the model, "
-                "so any difference is noise."
-            )
+def same_files(table: Table) -> Iterator[str]:
+    candidate = table.arms.get("candidate")
+    if candidate and candidate.fingerprint == table.baseline.fingerprint:
+        yield (
+            "Warning: baseline and candidate have the same files, so this run tests no change. "
+            "If yours is committed already, set `prompts.baseline` to a commit from before it."
+        )

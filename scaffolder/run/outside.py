@@ -8,7 +8,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -70,6 +70,14 @@ class OutsideState:
                 yield from (f"the variable {each}" for each in sorted(dict(differing)))
             else:
                 yield f"the {kind} {subject}"
+
+    def changes_by_others(self, reads: Mapping[str, str], written: Iterable[str]) -> list[str]:
+        """List the changes, but for those in and beside the files that the app itself writes."""
+        own = tuple(self._portable(os.path.dirname(path)) for path in written)
+        theirs = {
+            name: then for name, then in reads.items() if not name.partition(":")[2].startswith(own)
+        }
+        return list(self.changes(theirs))
 
     def _portable(self, path: str) -> str:
         """From the root where possible, so that a copied checkout looks at its own files."""

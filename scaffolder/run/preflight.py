@@ -1,7 +1,8 @@
 """`--check`: finding a fault in the wiring for the price of one call."""
 
+import heapq
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,16 +13,20 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
+from scaffolder.phrases import counted
 from scaffolder.row_functions import RowFunction
-from scaffolder.run.arms import prepare_arms
+from scaffolder.run.arms import PreparedArm, prepare_arms
 from scaffolder.run.columns.computed import describe_failure
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.dispatch import Dispatcher
+from scaffolder.run.fairness import is_hosted, with_log
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener
+from scaffolder.run.rehearsing import Rehearser
 from scaffolder.run.session import Session
-from scaffolder.store.row import Row, Usage
+from scaffolder.store.row import Row
 
+_MOST_CASES = 10
 _LONGEST_SHOWN = 600
 _LONGEST_CASE = 150
 _JUDGE_FIX = (
@@ -55,28 +60,83 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
         if each is arms[0] and (baseline := session.source.baseline) and baseline.why:
             found += f"; it is {baseline.why}"
         yield PassedStep(each.name, found)
-    case = min(session.scored("dev"), key=lambda case: (case.control, case.synthetic))
-    yield PassedStep("case", f"{case.id} {_shown(case.inputs, _LONGEST_CASE)}")
-    yield from _live_call(session, arm, case)
-
-
-def _live_call(session: Session, arm: Arm, case: Case) -> Iterator[PassedStep]:
+    cases = heapq.nsmallest(
+        _MOST_CASES, session.scored("dev"), key=lambda case: (case.control, case.synthetic)
+    )
     once = replace(session, options=replace(session.options, patient=False), listener=Listener())
-    with (
-        _step("live call"),
-        TemporaryDirectory() as scratch,
-        once.with_cache_in(Path(scratch)) as uncached,
-    ):
-        table = measure(uncached, prepare_arms(uncached, [arm]), [case], repeats=1)
-        [row] = table.baseline.rows
-        output = row.output
-        if judge := session.experiment.judge:
-            for version in uncached.cache.model_versions(judge.model):
-                session.cache.saw(judge.model, version)
-            session.cache.commit()
+    with TemporaryDirectory() as scratch, once.with_cache_in(Path(scratch)) as uncached:
+        [prepared] = prepare_arms(uncached, [arm])
+        with _step("live call"):
+            row = _call_until_it_asks(uncached, prepared, cases)
+        yield PassedStep("case", f"{row.case.id} {_shown(row.case.inputs, _LONGEST_CASE)}")
+        yield from _examine(session, prepared, row)
+        for model in [
+            prepared.caller.model,
+            *([experiment.judge.model] if experiment.judge else []),
+        ]:
+            for version in uncached.cache.model_versions(model):
+                session.cache.saw(model, version)
+        session.cache.commit()
+        # With a hosted model and no request seen, calling another arm could be a second bill.
+        if row.usage.sent or not is_hosted(prepared.caller.model):
+            for other in (each for each in arms if each.name != arm.name):
+                with _step(other.name):
+                    yield PassedStep(
+                        f"{other.name} call", _call_for_free(session, other, row, cases)
+                    )
+
+
+def _call_until_it_asks(session: Session, arm: PreparedArm, cases: Sequence[Case]) -> Row:
+    """Call one case after another, until one reaches a model. Those before it cost nothing."""
+    logs = []
+    for case in cases:
+        [row] = measure(session, [arm], [case], repeats=1).baseline.rows
+        if row.usage.sent or arm.routes or not is_hosted(arm.caller.model):
+            return row
+        logs.append(trace.log if (trace := row.trace) else "")
+    raise _never_asked(arm, logs)
+
+
+def _call_for_free(session: Session, arm: PreparedArm, live: Row, cases: Sequence[Case]) -> str:
+    """Call an arm as far as its first model request, which is never sent."""
+    logs = []
+    with Rehearser(session, arm.caller) as rehearser:
+        for case in sorted(cases, key=lambda case: case is not live.case):
+            row, requests, _, log = rehearser.call(Row(case, arm.name))
+            if requests:
+                return "it gets as far as its first model request, which was not sent"
+            if row.error:
+                raise ScaffoldError(
+                    f"it cannot be called: {row.error.message}\n{row.error.detail}".rstrip(),
+                    help="the plan's entry point, inputs and adapter must fit every arm's code",
+                )
+            if not live.usage.sent:
+                return f"it answers {_shown(row.output, _LONGEST_CASE)}"
+            logs.append(log)
+    raise _never_asked(arm, logs)
+
+
+def _never_asked(arm: PreparedArm, logs: Sequence[str]) -> ScaffoldError:
+    said = f"{arm.name} answered {counted(len(logs), 'case')} and never asked `{arm.caller.model}`."
+    return ScaffoldError(
+        with_log(said, max(logs, key=len)),
+        help="look for an error that the app hides, or a cache of its own. If its model runs "
+        "inside the app, give it an id that starts with `local/`",
+    )
+
+
+def _examine(session: Session, arm: PreparedArm, row: Row) -> Iterator[PassedStep]:
+    """Test the live call's model, its answer and its columns."""
+    output = row.output
     yield PassedStep("answer", _shown(output))
+    if row.stray:
+        with _step("answer"):
+            if not output:
+                message = f"it is empty, and a thread or task of the app died with {row.stray}"
+                raise ScaffoldError(message, help="fix that error in the app")
+        yield PassedStep("threads", f"one died, and the call still answered: {row.stray}")
     with _step("model"):
-        yield PassedStep("model", _model(session, table.baseline.model, row.usage))
+        yield PassedStep("model", _model(arm.caller.model, row))
     with _step("expectation"):
         _require_expected(session.experiment.credentials.expect, output)
     with _step("columns"):
@@ -93,16 +153,19 @@ def _step(name: str) -> Iterator[None]:
         raise
 
 
-def _model(session: Session, model: str, usage: Usage) -> str:
-    others = (usage.others or "").replace("\n", ", ")
-    if not usage.version and others:
-        # Had another model written the answer, the call would have failed.
+def _model(model: str, row: Row) -> str:
+    version, others = row.usage.version, (row.usage.others or "").replace("\n", ", ")
+    if version:
+        return f"{model} answered as {version}" + (f"; also used: {others}" if others else "")
+    if (trace := row.trace) and any(each.task == "generation" for each in trace.exchanges):
+        raise ScaffoldError(
+            f"`{model}` was never requested; the app used `{others}`",
+            help="set `models.under_test.id` to the model that the app calls. If another model "
+            "only filters cases, put a case that passes the filter first",
+        )
+    if others:
         return f"unknown: this case did not ask {model}, and used only {others}"
-    if not usage.version:
-        return "unknown: no request to a provider was observed"
-    session.cache.saw(model, usage.version)
-    session.cache.commit()
-    return f"{model} answered as {usage.version}" + (f"; also used: {others}" if others else "")
+    return "unknown: no request to a provider was observed"
 
 
 def _require_expected(expect: RowFunction | None, output: Any) -> None:

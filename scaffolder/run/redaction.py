@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +14,11 @@ from typing import Any
 from urllib.parse import quote
 
 from scaffolder.cases.case import Case
-from scaffolder.check.secret_shapes import (
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import Experiment
+from scaffolder.files import read_text
+from scaffolder.git.app_source import AppSource
+from scaffolder.secret_detection import (
     Secrecy,
     credential_spans,
     is_plain,
@@ -21,10 +26,6 @@ from scaffolder.check.secret_shapes import (
     secrets_in,
     without_logins,
 )
-from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Experiment
-from scaffolder.files import read_text
-from scaffolder.git.app_source import AppSource
 from scaffolder.store.cache import REMOVED, UNNAMED_KEY, digest
 
 _SHORTEST_SECRET = 8
@@ -79,6 +80,7 @@ class Secrets:
         self._unread: deque[str] = deque()
         self._read: set[str] = set()
         self._scanned = False
+        self._learning = threading.RLock()
         self._learn(self.environment)
         self._learn(stored, "the env file")
         self._learn(_quiet_dotenv(source.repository.root / ".env"), ".env")
@@ -167,6 +169,11 @@ class Secrets:
         return {text[start:end] for text in texts for start, end in credential_spans(text)}
 
     def _read_files(self) -> None:
+        """Learn from the files seen so far. Responses are redacted on other threads."""
+        with self._learning:
+            self._read_unread_files()
+
+    def _read_unread_files(self) -> None:
         if not self._scanned:
             self._scanned = True
             # No read is reported if the file is tracked, or if a child process loads it.
@@ -186,6 +193,8 @@ class Secrets:
     ) -> None:
         """Give each secret a label that is its own, and the same in the next run."""
         known = len(self._labels)
+        # Copies, because another thread may be going through them.
+        self._labels, self._heads = dict(self._labels), dict(self._heads)
         for name, value in variables.items():
             for label, secret in secrets_in(name, value, declared=name in self._declared):
                 if len(secret) >= _SHORTEST_SECRET:

@@ -23,6 +23,7 @@ from scaffolder.run.options import Listener, Options
 from scaffolder.run.redaction import Secrets
 from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
+from scaffolder.store.traces import Traces
 
 
 @dataclass
@@ -44,7 +45,11 @@ class Session:
 
     @cached_property
     def cache(self) -> RowCache:
-        return RowCache(self.store, self.database)
+        return RowCache(self.store, self.database, self.traces)
+
+    @cached_property
+    def traces(self) -> Traces:
+        return Traces(self.store, self.secrets.redact_output)
 
     @cached_property
     def budget(self) -> Budget:

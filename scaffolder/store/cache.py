@@ -9,18 +9,17 @@ import hashlib
 import json
 import os
 import sqlite3
-import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scaffolder.cases.case import Case
-from scaffolder.store.database import open_database
-from scaffolder.store.row import OnDisk, Row, RowError, Usage
+from scaffolder.store.database import CACHE, MIGRATIONS, connect
+from scaffolder.store.row import OnDisk, Row, RowError, TraceOnDisk, Usage
+from scaffolder.store.traces import Traces
 
 REMOVED = "[value of "
 """Opens the mark that a stored output has in place of a credential."""
@@ -31,11 +30,12 @@ _LONGEST_IN_MEMORY = 256
 _USAGE = "seconds, tokens, cost, snapshot, others, sent, finish"
 _SELECT = f"""
     SELECT key, id, created, error, detail, length(output), instr(output, '{REMOVED}') > 0,
-        iif(length(output) <= {_LONGEST_IN_MEMORY}, output, NULL), {_USAGE}
+        iif(length(output) <= {_LONGEST_IN_MEMORY}, output, NULL), round, trace, stray, {_USAGE}
     FROM answers"""
 _INSERT = f"""
-    INSERT INTO answers (generation, key, created, error, detail, output, {_USAGE})
-    VALUES ({", ".join("?" * (6 + len(Usage._fields)))})"""
+    INSERT INTO answers (generation, key, created, error, detail, output, round, trace, stray,
+        {_USAGE})
+    VALUES ({", ".join("?" * (9 + len(Usage._fields)))})"""
 
 
 @dataclass
@@ -47,6 +47,18 @@ class Generation:
     """None until it is stored."""
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Unlike `id`, unique across machines."""
+    facts: set[tuple[str, str]] = field(default_factory=set)
+    """What else its processes were seen to do, such as `("route", "socket")`."""
+
+
+class Round(NamedTuple):
+    """One pass of calls, in which some arms ran side by side."""
+
+    generations: set[int | None]
+    timed: bool
+    """Whether its calls were live and warm, with no queue of ours, so that their time counts."""
+    checked: bool
+    """Whether its calls were found not to have disturbed each other."""
 
 
 def digest(value: Any) -> str:
@@ -57,8 +69,8 @@ def digest(value: Any) -> str:
 class RowCache:
     """Looks up and stores rows. What is added lasts once `commit` is called."""
 
-    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, folder: Path, database: sqlite3.Connection, traces: Traces) -> None:
+        self._database, self._read_trace = database, traces.read
         self._read_output = _OutputReader(folder).read
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self._entries: dict[int | None, dict[str, Any]] = {}
@@ -96,6 +108,45 @@ class RowCache:
             "INSERT INTO reads VALUES (?, ?, ?)", [(generation.id, *read) for read in reads.items()]
         )
 
+    def add_facts(self, generation: Generation, facts: Iterable[tuple[str, str]]) -> None:
+        new = set(facts) - generation.facts
+        generation.facts |= new
+        insert = "INSERT OR IGNORE INTO facts VALUES (?, ?, ?)"
+        self._database.executemany(insert, [(generation.id, *fact) for fact in new])
+
+    def begin_round(self, generations: Iterable[Generation], *, timed: bool) -> int | None:
+        with self._database:
+            ids = json.dumps([generation.id for generation in generations])
+            insert = "INSERT INTO rounds (generations, timed) VALUES (?, ?)"
+            return self._database.execute(insert, (ids, timed)).lastrowid
+
+    def rounds(self) -> dict[int | None, Round]:
+        found = self._database.execute("SELECT id, generations, timed, checked FROM rounds")
+        return {
+            id: Round(set(json.loads(ids)), timed, checked) for id, ids, timed, checked in found
+        }
+
+    def mark_checked(self, rounds: Iterable[int | None]) -> None:
+        with self._database:
+            update = "UPDATE rounds SET checked = 1 WHERE id = ?"
+            self._database.executemany(update, [(id,) for id in rounds])
+
+    def forget_rounds(self, rounds: Iterable[int | None]) -> None:
+        """Never reuse the rows of these rounds."""
+        with self._database:
+            self._database.executemany("DELETE FROM rounds WHERE id = ?", [(id,) for id in rounds])
+
+    def safe_concurrency(self) -> int | None:
+        """Return the limit that was set when calls were found to disturb each other, if any."""
+        most: int | None = self._database.execute("SELECT min(most) FROM concurrency").fetchone()[0]
+        return most
+
+    def set_safe_concurrency(self, most: int | None) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM concurrency")
+            if most:
+                self._database.execute("INSERT INTO concurrency VALUES (?)", (most,))
+
     def find(self, generation: Generation, case: Case, arm: str, repeat: int) -> Row:
         """Return the newest row for a case and repeat, or a pending one if there is none."""
         entry = self._entries_of(generation).get(f"{case.key}/{repeat}")
@@ -116,10 +167,11 @@ class RowCache:
         """Store a row that has just been answered, and return it as the cache holds it."""
         error, text = row.error, row.output_json
         message, detail = (error.message, error.detail) if error else (None, None)
-        values = (generation.id, row.key, row.created, message, detail, text, *row.usage)
+        rest = (row.round, row.stored_trace and row.stored_trace.id, row.stray, *row.usage)
+        values = (generation.id, row.key, row.created, message, detail, text, *rest)
         id, size = self._database.execute(_INSERT, values).lastrowid, row.output_size
         short = text if size <= _LONGEST_IN_MEMORY else None
-        entry = (row.key, id, row.created, message, detail, size, row.redacted, short, *row.usage)
+        entry = (row.key, id, row.created, message, detail, size, row.redacted, short, *rest)
         self._entries_of(generation)[row.key] = entry
         return self._row(entry, row.case, row.arm, row.repeat)
 
@@ -156,17 +208,27 @@ class RowCache:
         return self._entries[generation.id]
 
     def _row(self, entry: tuple[Any, ...], case: Case, arm: str, repeat: int) -> Row:
-        _, id, created, error, detail, size, redacted, text, *usage = entry
+        _, id, created, error, detail, size, redacted, text, round, trace, stray, *usage = entry
         output = OnDisk(self._read_output, id, size) if size and text is None else text
         errors = () if error is None else (RowError("app", error, detail=detail or ""),)
-        return Row(case, arm, repeat, output, Usage(*usage), errors, id, created, bool(redacted))
+        stored = (
+            id,
+            created,
+            bool(redacted),
+            round,
+            trace and TraceOnDisk(self._read_trace, trace),
+        )
+        return Row(case, arm, repeat, output, Usage(*usage), errors, *stored, stray)
 
     def _select(self, condition: str, value: str) -> list[Generation]:
         query = f"SELECT id, token, parts FROM generations WHERE {condition}"
         reads = "SELECT name, digest FROM reads WHERE generation = ?"
+        facts, ask = "SELECT kind, name FROM facts WHERE generation = ?", self._database.execute
         return [
-            Generation(json.loads(parts), dict(self._database.execute(reads, (id,))), id, token)
-            for id, token, parts in self._database.execute(query, (value,)).fetchall()
+            Generation(
+                json.loads(parts), dict(ask(reads, (id,))), id, token, set(ask(facts, (id,)))
+            )
+            for id, token, parts in ask(query, (value,)).fetchall()
         ]
 
 
@@ -178,9 +240,7 @@ class _OutputReader:
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        opened = ExitStack()
-        weakref.finalize(self, opened.close)
-        return opened.enter_context(open_database(self._folder))
+        return connect(self._folder, CACHE, MIGRATIONS, owner=self)
 
     def read(self, id: int) -> str:
         [(text,)] = self._database.execute("SELECT output FROM answers WHERE id = ?", (id,))

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from scaffolder.cases.case import Case
+from scaffolder.store.traces import Trace
 from scaffolder.worker import decimals
 
 Cell = bool | int | float | str | None
@@ -59,6 +60,13 @@ class OnDisk(NamedTuple):
     size: int
 
 
+class TraceOnDisk(NamedTuple):
+    """A trace, which is read only when it is asked for."""
+
+    read: Callable[[int], Trace | None]
+    id: int
+
+
 class Row(NamedTuple):
     """One arm's answer to one case, on one repeat.
 
@@ -88,6 +96,11 @@ class Row(NamedTuple):
     """When it was answered, in seconds since 1970."""
     redacted: bool = False
     """Whether the output held a credential, which is stored as a mark."""
+    round: int | None = None
+    """The round of calls that answered it. Rows of one round ran against the same world."""
+    stored_trace: TraceOnDisk | None = None
+    stray: str | None = None
+    """An exception that nobody caught in one of the call's other threads or tasks."""
     cells: Mapping[str, Cell] = _EMPTY
     """The values of the plan's columns."""
     reasons: Mapping[str, str | None] = _EMPTY
@@ -114,6 +127,11 @@ class Row(NamedTuple):
         if isinstance(text, OnDisk):
             text = text.read(text.id)
         return None if text is None else decimals.loads(text)
+
+    @property
+    def trace(self) -> Trace | None:
+        """Return its model requests and its log. None if there were none, or they are not here."""
+        return self.stored_trace and self.stored_trace.read(self.stored_trace.id)
 
     @property
     def output_size(self) -> int:

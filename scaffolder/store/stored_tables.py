@@ -17,6 +17,7 @@ from scaffolder.store.cache import RowCache
 from scaffolder.store.database import database_path, open_database
 from scaffolder.store.row import RowError, Usage
 from scaffolder.store.table import ArmRows, Calls, Label, RunFacts, Table
+from scaffolder.store.traces import Traces
 
 _CASE_FIELDS = (
     *("id", "key", "inputs", "fields", "unit", "split", "family"),
@@ -77,7 +78,7 @@ def stored_table(folder: Path, run_id: str | None = None) -> Table:
         packed = database.execute(query, (run_id or ids[-1],)).fetchone()
         (names, cases), body = (json.loads(zlib.decompress(each)) for each in packed)
         cases = body["cases"] = [Case(**dict(zip(names, case, strict=True))) for case in cases]
-        cache, repeats = RowCache(folder, database), body["repeats"]
+        cache, repeats = RowCache(folder, database, Traces(folder)), body["repeats"]
         body["arms"] = {arm["name"]: _by_row(arm, cases, repeats, cache) for arm in body["arms"]}
     body["labels"] = [Label(**label) for label in body["labels"]]
     body["run"] = RunFacts(**body["run"] | {"calls": Calls(**body["run"]["calls"])})

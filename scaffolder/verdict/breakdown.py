@@ -10,7 +10,7 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.labels import as_text
 from scaffolder.cases.loader import is_made_up
 from scaffolder.phrases import excerpt
-from scaffolder.store.table import ArmRows, Table, failed_rows
+from scaffolder.store.table import ArmRows, Table
 from scaffolder.verdict.estimation.estimators import Indices, Mask, SumEstimator
 from scaffolder.verdict.estimation.evidence import changes_of, contrasts_of
 from scaffolder.verdict.estimation.figures import figure_of
@@ -111,7 +111,6 @@ def _slice(field: str, value: str, part: Series) -> Slice:
 
 def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case]) -> ArmResult:
     rows, varying = table.arms[name], varying_cases(series, name)
-    is_timed_live = not table.run.calls.requests_replayed  # A replayed request takes no time.
     return ArmResult(
         name=name,
         commit=rows.commit,
@@ -127,13 +126,13 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
         varying=int(varying.sum()),
         varying_ids=ids_of(varying, cases, table.sealed),
         mean_cost=_per_call(rows, "cost", np.mean),
-        median_seconds=_per_call(rows, "seconds", np.median) if is_timed_live else None,
+        median_seconds=_per_call(rows, "seconds", np.median),
     )
 
 
 def _per_call(rows: ArmRows, column: str, average: Callable[[Floats], Any]) -> float | None:
     """Average over the calls that gave an output, so that crashing never looks fast or cheap."""
-    values = np.delete(np.array(rows.cells[column], np.float64), list(failed_rows(rows)))
+    values = np.array([row.value(column) for row in rows.rows if not row.error], np.float64)
     return float(average(values)) if len(values) and np.isfinite(values).all() else None
 
 

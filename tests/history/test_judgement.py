@@ -9,7 +9,7 @@ from scaffolder.history.drift import find_drift
 from scaffolder.history.earlier_runs import dev_gain
 from scaffolder.history.entries import AppVersion, Optimisation, Provenance
 from scaffolder.history.shipped import between_samples
-from scaffolder.history.status import Present, find_status
+from scaffolder.history.status import CurrentSetup, find_status
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.result import Figure
 from support.entries import PROVENANCE, arm, rate, run
@@ -26,7 +26,7 @@ def versions(**arms):
 def status(tmp_path):
     def find(*later, baseline="new", candidate="new", model="m1", **changes):
         arms = versions(baseline=arm(baseline, model=model), candidate=arm(candidate, model=model))
-        present = Present(Provenance(**PROVENANCE | {"under_test": model} | changes), arms, {})
+        present = CurrentSetup(Provenance(**PROVENANCE | {"under_test": model} | changes), arms, {})
         experiment = SimpleNamespace(folder=tmp_path, optimize=None)
         return find_status(experiment, [SHIPPED, *later], present)
 

@@ -10,6 +10,7 @@ from scaffolder import Mean, Number, decide, render_html
 from scaffolder.report.page import case_list, prompt_diffs
 from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
+from scaffolder.store.traces import Traces
 from support.tables import (
     edit_rows,
     label,
@@ -167,7 +168,9 @@ def test_long_outputs_are_cut_and_never_all_held_at_once(tmp_path):
             "INSERT INTO answers (id, generation, key, created, output) VALUES (1, 1, '', 0, ?)"
         )
         database.execute(insert, (output,))
-        [stored] = RowCache(tmp_path, database).rows_by_id([(1, table.cases[0], "baseline", 0)])
+        [stored] = RowCache(tmp_path, database, Traces(tmp_path)).rows_by_id(
+            [(1, table.cases[0], "baseline", 0)]
+        )
     for arm in table.arms:
         edit_rows(table, arm, lambda _, row: row._replace(output_json=stored.output_json))
     result = decide(table, measure_of())

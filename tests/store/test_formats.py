@@ -12,6 +12,7 @@ from scaffolder.store.row import Row, RowError
 from scaffolder.store.run_records import append_record
 from scaffolder.store.stored_tables import save_table, stored_table
 from scaffolder.store.table import ArmRows, Label, RunFacts, Table
+from scaffolder.store.traces import Traces
 from support.records import read_records
 
 
@@ -19,7 +20,10 @@ def test_a_table_comes_back_as_it_was_saved(tmp_path):
     fields = {"text": "lone \ud800 and 日本語", "big": 10**30}
     cases = [Case(id=id, key=id, inputs=fields, fields=fields, unit=id) for id in "ab"]
     with open_database(tmp_path) as database:
-        cache, generation = RowCache(tmp_path, database), Generation({"code": "1"})
+        cache, generation = (
+            RowCache(tmp_path, database, Traces(tmp_path)),
+            Generation({"code": "1"}),
+        )
         cache.use("baseline", generation)
         answered = cache.add(generation, Row(cases[0], "baseline", 0, '{"route": [1, null]}'))
         failed = Row(cases[1], "baseline", errors=(RowError("timeout", "too slow"),))

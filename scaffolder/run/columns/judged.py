@@ -113,6 +113,9 @@ class JudgeScorer:
         needed = sum(row.is_pending for row in (*rows, *verdicts))
         return needed, sum(map(self.caller.is_reused, verdicts))
 
+    def _is_old(self, verdict: Row) -> bool:
+        return 0 < verdict.created < self.caller.started
+
     def _case_of(self, row: Row) -> Case:
         return self._to_judge(seen_fields(row.case.fields, self._column.sees), as_text(row.output))
 
@@ -124,7 +127,7 @@ class JudgeScorer:
     def _verdicts(self, cases: Iterable[Case]) -> dict[str, Row]:
         """Return the judge's row for each case's key, from the cache or from a call."""
         rows = self.caller.rows(list({case.key: case for case in cases}.values()))
-        self._reused |= {row.key: row.usage.version for row in rows if self.caller.is_reused(row)}
+        self._reused |= {row.key: row.usage.version for row in rows if self._is_old(row)}
         answered = self._answer([row for row in rows if row.is_pending])
         return {row.case.key: row for row in (*rows, *answered)}
 

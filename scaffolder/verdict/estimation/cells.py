@@ -10,14 +10,9 @@ import numpy as np
 
 from scaffolder.cases.unicode import composing
 from scaffolder.experiment import (
-    Always,
     Column,
     Computed,
-    Mean,
     Number,
-    Pooled,
-    Quantile,
-    Statistic,
 )
 from scaffolder.phrases import excerpt
 from scaffolder.row_functions import RowFunction, reads
@@ -179,17 +174,6 @@ def describe_error(error: Exception, sealed: bool) -> str:
     return name if sealed else excerpt(f"{name}: {error}")
 
 
-def value_sources(number: Number) -> Sequence[Source]:
-    """List what a number takes from each row that it selects."""
-    match number.value:
-        case Mean(of=source) | Quantile(of=source) | Always(of=source):
-            return [source]
-        case Pooled(formula=function) | Statistic(function=function):
-            return reads(function)
-        case source:
-            return [source]
-
-
 class Lineage:
     """Follows computed columns back to what they read."""
 
@@ -199,11 +183,11 @@ class Lineage:
         self._reads = {**table.reads, **self._given}
 
     def of_value(self, number: Number) -> list[str]:
-        return self._behind(value_sources(number))
+        return self._behind(number.sources)
 
     def columns(self, number: Number) -> list[str]:
         """List the columns behind a number's value and its filter."""
-        return self._behind([*value_sources(number), *([number.where] if number.where else [])])
+        return self._behind([*number.sources, *([number.where] if number.where else [])])
 
     def judged(self, number: Number) -> list[str]:
         """List the judged columns that a number rests on."""

@@ -10,7 +10,7 @@ import numpy as np
 from scaffolder.experiment import Always, Column, Measure, Number, Pooled, Statistic
 from scaffolder.row_functions import USAGE, reads
 from scaffolder.store.table import Table
-from scaffolder.verdict.estimation.cells import Cells, Lineage, value_sources
+from scaffolder.verdict.estimation.cells import Cells, Lineage
 from scaffolder.verdict.estimation.correction import (
     CorrectedEstimator,
     LabelSample,
@@ -214,7 +214,7 @@ def _unit_of(series: Series) -> Unit | None:
 
     The number must give back whatever amount every row holds, when its other columns hold 1.
     """
-    value, sources = series.number.value, value_sources(series.number)
+    value, sources = series.number.value, series.number.sources
     function = sources[0]
     if isinstance(value, Pooled | Statistic):
         function = value.formula if isinstance(value, Pooled) else value.function

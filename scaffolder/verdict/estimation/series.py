@@ -21,7 +21,6 @@ from scaffolder.verdict.estimation.cells import (
     ColumnValues,
     Lineage,
     Source,
-    value_sources,
 )
 from scaffolder.verdict.estimation.estimators import (
     Estimator,
@@ -87,7 +86,7 @@ def read_series(
     number: Number, arms: Mapping[str, Cells], units: Indices | None, behind: Sequence[str]
 ) -> Series:
     """Read a number from every arm. `behind` names the columns that its value rests on."""
-    sources = value_sources(number)
+    sources = number.sources
     if not sources:
         raise ScaffoldError(
             f"the function of `{number.name}` reads no column",
@@ -177,7 +176,7 @@ def _estimator(number: Number, boolean: bool, cells: Cells) -> Estimator:
 
 def _pooled(number: Number, quantity: Quantity) -> Quantity:
     try:
-        quantity.at(np.ones((2, len(value_sources(number)))))
+        quantity.at(np.ones((2, len(number.sources))))
     except Exception as error:
         raise ScaffoldError(
             f"the formula of `{number.name}` cannot be applied to arrays of sums: {error}",
