@@ -20,13 +20,15 @@ class PythonApp:
 
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._app, self._inputs = experiment.app, list(experiment.cases.inputs)
-        self._source = source
+        self._source, self._files = source, experiment.cases.file_inputs
 
     def identify(self, tree: Tree) -> dict[str, Any]:
         return {
             "entry point": [self._app.entry_point, self._source.import_roots(tree)],
             "adapter": self._app.adapter,
             "package": self._packages,
+            # A file's content is in its case's key, but the form in which the app gets it is not.
+            **({"inputs": self._files} if self._files else {}),
         }
 
     @contextmanager
@@ -42,6 +44,7 @@ class PythonApp:
                 import_roots=[folder / root for root in source.import_roots(arm.tree)],
                 entry_point=self._app.entry_point,
                 parameters=self._inputs,
+                files=self._files,
                 adapter=self._app.adapter,
                 helper_folder=source.folder,
                 guard=Guard(

@@ -9,7 +9,7 @@ from scaffolder.cases.case import Case
 from scaffolder.store.traces import Trace
 from scaffolder.worker import decimals
 
-Cell = bool | int | float | str | None
+Cell = bool | int | float | str | dict[str, Any] | None
 """A column's value on one row. None is unknown: an error was in the way, or nothing was seen."""
 
 ErrorKind = Literal["app", "provider", "connection", "timeout", "scorer", "judge"]
