@@ -147,7 +147,7 @@ def test_plans_are_checked_and_a_warning_is_silenced(project):
 
 
 def test_the_smallest_plan_passes_the_check(tmp_path):
-    [plan] = blocks("plan", "yaml")
+    [plan, *_] = blocks("plan", "yaml")
     commit(tmp_path, {"router/routes.md": "card"})
     folder = app_with_plan(tmp_path, plan).parent
     assert "no errors" in shell("scaffold check", cwd=folder)
