@@ -35,11 +35,55 @@ STATE = ".scaffold"
 """The folder, ignored by git, for an eval's cache and reports."""
 
 
+Kind = Literal["python", "javascript", "command", "service", "chat"]
+KIND_KEYS = ("entry_point", "command", "service", "chat")
+"""The ways to say how an app is called. An app has exactly one."""
+
+SCRIPT_SUFFIXES = (".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx")
+
+
+def script_of(entry_point: str | None) -> str | None:
+    """Return the file of a JavaScript or TypeScript entry point, such as `src/app.ts:answer`."""
+    file = (entry_point or "").rpartition(":")[0]
+    return file if file.endswith(SCRIPT_SUFFIXES) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    """A server that the command `start` runs on `{port}`. Inputs go to the path `post`, as JSON."""
+
+    start: str
+    post: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat:
+    """A prompt with no app. `system` is a file, and `user` is an input's name or a file."""
+
+    user: str
+    system: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    base_url_env: str | None = None
+    key_env: str | None = None
+
+    @property
+    def user_file(self) -> str | None:
+        return self.user if {".", "/"} & set(self.user) else None
+
+    @property
+    def files(self) -> list[str]:
+        return [file for file in (self.system, self.user_file) if file]
+
+
 @dataclass(frozen=True, kw_only=True)
 class App:
     """How to call the app. `repo` starts at the eval's folder; other paths at the app's root."""
 
-    entry_point: str
+    entry_point: str | None = None
+    command: str | None = None
+    service: Service | None = None
+    chat: Chat | None = None
+    build: str | None = None
     model: str
     files: Sequence[str] = ()
     repo: str = "."
@@ -48,6 +92,23 @@ class App:
     import_roots: Sequence[str] = ()
     paths: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if sum(getattr(self, key) is not None for key in KIND_KEYS) != 1:
+            raise ScaffoldError(
+                "an app is called in exactly one way",
+                help="give `App` one of `entry_point`, `command`, `service` and `chat`",
+            )
+
+    @property
+    def kind(self) -> Kind:
+        if self.entry_point is not None:
+            return "javascript" if script_of(self.entry_point) else "python"
+        return "chat" if self.chat else "service" if self.service else "command"
+
+    @property
+    def python_entry_point(self) -> str | None:
+        return self.entry_point if self.kind == "python" else None
 
 
 @dataclass(frozen=True)

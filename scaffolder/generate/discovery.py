@@ -11,10 +11,11 @@ from scaffolder.experiment import MANIFEST
 from scaffolder.files import read_text
 from scaffolder.generate.manifest import original_plan, read_manifest
 from scaffolder.generate.relocate import named_files
-from scaffolder.git.app_paths import locate_module
+from scaffolder.git.app_paths import entry_module, locate_module, named_paths
 from scaffolder.git.repository import Repository
 from scaffolder.plan.document import Document, read_plan
 from scaffolder.plan.values import UnreadableError
+from scaffolder.plan.wiring import wire_app
 
 _PLAN_NAMES = ("plan.yaml", "plan.yml")
 _SECTION = re.compile(r"""^["']?(goal|models|prompts|measure|credentials)["']?\s*:""", re.MULTILINE)
@@ -97,5 +98,6 @@ def _app_files(document: Document, repository: Repository, changed: set[Path]) -
             root = Repository.find(document.folder / os.path.expanduser(prompts.repo)).root
     yield from (root / name for name in prompts.files)
     names = {path.relative_to(root).as_posix() for path in changed if path.is_relative_to(root)}
-    module = prompts.entry_point.partition(":")[0].strip()
-    yield from (root / name for name in locate_module(names, module).values())
+    app = wire_app(document.plan)
+    yield from (root / name for name in locate_module(names, entry_module(app)).values())
+    yield from (root / name for name in named_paths(app) if (root / name).is_file())

@@ -34,6 +34,8 @@ _COMMENTS = {
     "Experiment.repeats": "Calls for each case and arm.",
     "Experiment.judge": "The model behind every `Judged` column.",
     "Experiment.optimize": "What `run_eval.py optimize` rewrites. The budget is in calls.",
+    "App.build": "Run first, in each arm's snapshot.",
+    "App.chat": "No app: the model is called directly.",
     "App.files": "The files that hold the prompt, from the root of the app's repository.",
     "Cases.inputs": "All that the app sees of a case, as {parameter: field}.",
     "Cases.reads": "The other fields that expressions and judges read.",

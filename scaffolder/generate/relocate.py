@@ -15,7 +15,7 @@ from scaffolder.plan.document import Document
 from scaffolder.plan.editing import Keys, Value, edit_plan
 from scaffolder.plan.schema import Plan
 from scaffolder.plan.values import ValidationContext
-from scaffolder.plan.wiring import wire_cases
+from scaffolder.plan.wiring import wire_app, wire_cases
 from scaffolder.yaml_text import parse_yaml
 
 
@@ -88,7 +88,7 @@ def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
     """
     named = [plan.prompts.adapter, *(each.function for each in plan.measure.columns.values())]
     start = [_top_level(reference) for reference in named if reference]
-    app_package = _top_level(plan.prompts.entry_point)
+    app_package = _top_level(wire_app(plan).python_entry_point or "")
 
     def find(name: str) -> Path | None:
         # A package is copied whole, so only top-level names count.
@@ -101,7 +101,7 @@ def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
                     yield from imports_under(syntax, package=name if path.is_dir() else "")
 
     roots = [app_root / root for root in (".", *plan.prompts.import_roots)]
-    if folder in roots or _find_module(folder, app_package):
+    if folder in roots or (app_package and _find_module(folder, app_package)):
         return sorted({path for path in map(find, start) if path and path.is_file()})
     return sorted(filter(None, map(find, follow_imports(start, imports_in))))
 

@@ -10,7 +10,7 @@ from scaffolder.generate.manifest import CODE
 from scaffolder.generate.python_code import ColumnsCode, ExperimentCode, literal
 from scaffolder.generate.requirement import direct_reference, is_local
 from scaffolder.plan.schema import Plan
-from scaffolder.plan.wiring import wire
+from scaffolder.plan.wiring import wire, wire_app
 from scaffolder.templating import template_environment
 from scaffolder.yaml_text import double_quoted
 
@@ -56,6 +56,7 @@ def render(plan: Plan, plan_name: str, folder: Path, requirement: str | None) ->
     assignment = code.assignment(wire(plan, folder, functions.link))
     context = {
         "plan": plan,
+        "kind": wire_app(plan).kind,
         "plan_name": plan_name,
         "state": STATE,
         "assignment": assignment,
@@ -77,7 +78,7 @@ def render(plan: Plan, plan_name: str, folder: Path, requirement: str | None) ->
 
 def expected_variables(plan: Plan) -> list[str]:
     """List every variable that the plan expects from outside."""
-    endpoints = filter(None, (plan.models.judge, plan.prompts.optimize))
+    endpoints = filter(None, (plan.prompts.chat, plan.models.judge, plan.prompts.optimize))
     named = [name for each in endpoints for name in (each.base_url_env, each.key_env) if name]
     return list(dict.fromkeys([*plan.credentials.env, *named]))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import translate
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import MANIFEST, STATE, App
+from scaffolder.experiment import MANIFEST, STATE, App, script_of
 from scaffolder.git.tree import parents
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -138,7 +138,15 @@ def generated_folders(paths: Collection[str], read: Callable[[str], bytes]) -> s
 
 
 def entry_module(app: App) -> str:
-    return app.entry_point.partition(":")[0].strip()
+    """Return the Python module of the entry point. It is empty for other kinds of app."""
+    return (app.python_entry_point or "").partition(":")[0].strip()
+
+
+def named_paths(app: App) -> list[str]:
+    """List the words of the app's script or command, any of which may be one of its files."""
+    line = app.service.start if app.service else app.command or ""
+    words = [script] if (script := script_of(app.entry_point)) else re.split(r"""[\s"'=]+""", line)
+    return [posixpath.normpath(word) for word in words if word]
 
 
 class Scope:
@@ -211,6 +219,8 @@ def _holding_entry_point(folders: set[str], app: App, paths: Collection[str]) ->
     module = entry_module(app)
     stated = [path for root in app.import_roots for path in module_paths(root, module)]
     files = [path for path in stated if path in paths][:1] or locate_module(paths, module).values()
+    if not module:
+        files = [path for path in named_paths(app) if path in paths]
     holders = [folders.intersection(parents(file)) for file in files]
     # With the module also outside every eval, the one inside is a copy.
     return set().union(*holders) if all(holders) else set()

@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from scaffolder.experiment import FieldType
+from scaffolder.errors import Finding, Problem
+from scaffolder.experiment import KIND_KEYS, Chat, FieldType
 from scaffolder.plan.measure_section import MeasureSpec
 from scaffolder.plan.values import (
+    SPOILED,
     Choice,
     Count,
+    EntryPoint,
     ImportPath,
     Options,
     Part,
@@ -18,6 +21,7 @@ from scaffolder.plan.values import (
     Text,
     Texts,
     Typed,
+    UnreadableError,
     Variable,
     Variables,
     invalid,
@@ -161,11 +165,50 @@ class Optimize(Endpoint):
         return self
 
 
+def _url_path(path: str) -> str:
+    if "://" in path or re.search(r"\s|^(localhost|[\d.]+):", path):
+        raise invalid("is not a path", "give only the path, as `/triage`: each arm gets a port")
+    return f"/{path.lstrip('/')}"
+
+
+class ServiceSpec(Part):
+    """An HTTP server, started once for each arm."""
+
+    start: Text = Field(description="The command that starts it, on `{port}` or `$PORT`.")
+    post: Annotated[Text, AfterValidator(_url_path)] = Field(
+        description="The path that takes the inputs as a JSON body."
+    )
+
+
+class ChatSpec(Endpoint):
+    """No app: the model under test is called directly."""
+
+    system: Text | None = Field(None, description="The file that holds the system prompt.")
+    user: Text = Field(description="The input that is the user's message, or a file that holds it.")
+
+    @model_validator(mode="after")
+    def _has_a_prompt(self) -> Self:
+        user = self.readable("user")
+        if user and self.is_left_out("system") and not Chat(user=user).files:
+            raise invalid("names no prompt file", "add `system`, with the file's path")
+        return self
+
+
 class Prompts(Part):
     """The app, and the versions of it to compare."""
 
-    entry_point: ImportPath = Field(description="The function production calls: `module:name`.")
-    files: Texts = Field(min_length=1, description="The app's files that hold the prompt.")
+    entry_point: EntryPoint | None = Field(
+        None, description="The function production calls: `module:name`, or `src/file.ts:name`."
+    )
+    command: Text | None = Field(
+        None, description="Or a command that reads the inputs as JSON and prints the output."
+    )
+    service: ServiceSpec | None = Field(None, description="Or an HTTP server.")
+    chat: ChatSpec | None = Field(None, description="Or a prompt alone, with no app.")
+    build: Text | None = Field(None, description="A command that is run first, in each arm.")
+    files: Texts = Field(
+        [], min_length=1, description="The files that hold the prompt. Required, except by `chat`."
+    )
     baseline: Typed = Field(
         description="A git ref. The default branch means the point where the candidate left it."
     )
@@ -193,6 +236,35 @@ class Prompts(Part):
     )
     env: dict[Variable, Setting] = Field({}, description="Variables for every arm. No secrets.")
     optimize: Optimize | None = Field(None, description="How to search for a better prompt.")
+
+    @classmethod
+    def settle(cls, given: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
+        kinds, faults = [key for key in given if key in KIND_KEYS], {}
+        if not kinds:
+            faults["entry_point"] = (
+                "is missing",
+                "add `entry_point`: the function production calls, as `module:name` or "
+                "`src/file.ts:name`. Or add `command`, `service` or `chat` in its place",
+            )
+        for key in kinds[1:]:
+            faults[key] = (f"cannot be used with `{kinds[0]}`", "keep one way to call the app")
+        if "files" not in given and "chat" not in given:
+            faults["files"] = ("is missing", "add `files`: the app's files that hold the prompt.")
+        for key, (said, help) in faults.items():
+            finding = Finding(f"`prompts.{key}` {said}", ("prompts", key), help)
+            problems.append(Problem("invalid-value" if key in given else "missing-key", finding))
+        return given | dict.fromkeys(faults, SPOILED)
+
+    @model_validator(mode="after")
+    def _list_the_chats_files(self) -> Self:
+        if "chat" in self.model_fields_set and "files" in vars(self):
+            try:
+                own = Chat(system=self.chat.system, user=self.chat.user).files if self.chat else []
+            except UnreadableError:
+                del vars(self)["files"]
+            else:
+                self.files = list(dict.fromkeys([*self.files, *own]))
+        return self
 
 
 class Sampled(Part):

@@ -30,12 +30,14 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from scaffolder.errors import Finding, Problem, suggest
+from scaffolder.experiment import SCRIPT_SUFFIXES, script_of
 from scaffolder.yaml_text import NO_BREAK_HELP, Entries, native
 
 _AMOUNT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d\d?)?)\s*(%|pp)?", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"(?i:todo|tbd|fixme)\W*|(TODO|TBD|FIXME)\s*[:(-].*|\?\?\?+", re.DOTALL)
 
-_SPOILED = object()
+SPOILED = object()
+"""Stands for a value whose fault has been reported. Reading it raises `UnreadableError`."""
 
 
 def invalid(message: str, help: str, rule: str = "invalid-value") -> PydanticCustomError:
@@ -118,6 +120,16 @@ def _import_path(text: str) -> str:
     raise invalid("is not an import path", f"write `module:name`, as in `{guess}`", "import-path")
 
 
+def _entry_point(text: str) -> str:
+    file = script_of(text) if ":" in text else text
+    if not (file and file.endswith(SCRIPT_SUFFIXES)):
+        return _import_path(text)
+    if not re.fullmatch(r":[\w$]+(\.[\w$]+)*", text.removeprefix(file)):
+        help = f"write `{file}:name`, or `{file}:default` for the default export"
+        raise invalid("does not name an export", help, "import-path")
+    return text
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -140,6 +152,7 @@ Typed = Annotated[Text, WithJsonSchema(_SCALAR)]
 Setting = Annotated[str, WithJsonSchema(_SCALAR)]
 Variable = Annotated[Text, AfterValidator(_variable)]
 ImportPath = Annotated[Text, AfterValidator(_import_path)]
+EntryPoint = Annotated[Text, AfterValidator(_entry_point)]
 Threshold = Annotated[Amount, PlainValidator(Amount.parse, json_schema_input_type=float | str)]
 Options = Annotated[dict[str, Any], BeforeValidator(native)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
@@ -194,6 +207,11 @@ class Part(BaseModel):
         """Return every field by name. Raises `UnreadableError` if one is invalid."""
         return {name: getattr(self, name) for name in type(self).model_fields}
 
+    @classmethod
+    def settle(cls, given: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
+        """Report keys that other keys require or forbid, and return the values to validate."""
+        return given
+
     @model_validator(mode="before")
     @classmethod
     def _settle_keys(cls, data: Any, info: ValidationInfo) -> Any:
@@ -207,8 +225,9 @@ class Part(BaseModel):
             info.context.problems.append(_take_unknown_key(data, key, keys, in_braces))
         # An optional key with nothing after it is as good as absent.
         given = {key: value for key, value in data.items() if value is not None or keys[key]}
+        given = cls.settle(given, info.context.problems)
         if info.context.tolerant:
-            return {key: _SPOILED for key, required in keys.items() if required} | given
+            return {key: SPOILED for key, required in keys.items() if required} | given
         return given
 
     @field_validator("*", mode="wrap")
@@ -216,17 +235,19 @@ class Part(BaseModel):
     def _tolerate(
         cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
     ) -> Any:
+        if value is SPOILED:
+            return value
         try:
             refuse_placeholder(value)
             return validate(value)
         except (ValidationError, ValueError):
             if _is_tolerant(info):
-                return _SPOILED
+                return SPOILED
             raise
 
     @model_validator(mode="after")
     def _drop_spoiled(self) -> Self:
-        for name in [name for name, value in vars(self).items() if value is _SPOILED]:
+        for name in [name for name, value in vars(self).items() if value is SPOILED]:
             del self.__dict__[name]
         return self
 

@@ -9,6 +9,7 @@ from scaffolder.experiment import (
     App,
     Arm,
     Cases,
+    Chat,
     Column,
     Computed,
     Credentials,
@@ -28,6 +29,7 @@ from scaffolder.experiment import (
     Replacement,
     Scored,
     Search,
+    Service,
     Splits,
 )
 from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
@@ -78,6 +80,10 @@ def wire_app(plan: Plan) -> App:
         model = plan.models.under_test.id
     return App(
         entry_point=prompts.entry_point,
+        command=prompts.command,
+        service=Service(**prompts.service.values()) if prompts.service else None,
+        chat=Chat(**prompts.chat.values()) if prompts.chat else None,
+        build=prompts.build,
         model=model,
         files=prompts.readable("files", []),
         repo=prompts.repo or ".",

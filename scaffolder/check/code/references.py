@@ -148,6 +148,18 @@ def targets(context: CheckContext, reference: str, *, is_helper: bool = False) -
     }
 
 
+def entry_points(context: CheckContext) -> dict[str, Target]:
+    """Look a Python app's entry point up in each arm. Other kinds of app have none."""
+    reference = context.source.app.python_entry_point
+    return targets(context, reference) if reference else {}
+
+
+def adapters(context: CheckContext) -> dict[str, Target]:
+    """Look a Python app's adapter up in each arm, if it has one."""
+    adapter = context.source.app.kind == "python" and context.plan.prompts.adapter
+    return targets(context, adapter, is_helper=True) if adapter else {}
+
+
 def first_fault(
     arms: dict[str, Target], examine: Callable[[Target], T | None]
 ) -> Iterator[tuple[T, str]]:

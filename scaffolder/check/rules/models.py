@@ -150,6 +150,8 @@ def factory_missing(context: CheckContext) -> Iterator[Finding]:
     Correct the `module:name`, or leave it out.
     """
     factory = context.plan.models.under_test.factory
+    if context.source.app.kind != "python":
+        return
     if not factory or not (target := targets(context, factory).get("candidate")):
         return
     module, source = factory.partition(":")[0], context.source
@@ -172,6 +174,8 @@ def model_not_in_app(context: CheckContext) -> Iterator[Finding]:
 
     Copy the id from the app, or pass it in `prompts.env` if the app reads it from a variable.
     """
+    if context.plan.prompts.chat:
+        return
     for arm in context.arms[1:]:
         with suppress(UnreadableError):
             is_variant = arm.name != "candidate"

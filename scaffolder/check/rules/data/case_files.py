@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from scaffolder.cases.case import ABSENT, Case, column, fold
 from scaffolder.cases.unicode import composed
-from scaffolder.check.code.references import targets
+from scaffolder.check.code.references import adapters, entry_points
 from scaffolder.check.code.signatures import called, parameter_types
 from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.plan_expressions import all_expressions, directed, formula, with_its_columns
@@ -293,7 +293,7 @@ def input_is_text(context: CheckContext) -> Iterator[Finding]:
     Declare the field under `data.types`. If the function does expect text, correct its annotation.
     """
     prompts, inputs = context.plan.prompts, context.plan.data.inputs
-    arms = targets(context, prompts.adapter or prompts.entry_point, is_helper=bool(prompts.adapter))
+    arms = adapters(context) if prompts.adapter else entry_points(context)
     declared = {
         name: found
         for target in arms.values()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
-from scaffolder.check.code.references import Target, first_fault, resolver_for, targets
+from scaffolder.check.code.references import Target, entry_points, first_fault, resolver_for
 from scaffolder.check.code.signatures import AbsentField, absent_field, parameters
 from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.plan_expressions import (
@@ -180,7 +180,7 @@ def unknown_output_field(context: CheckContext) -> Iterator[Finding]:
     """
     if context.plan.prompts.adapter:
         return
-    arms, said = targets(context, context.plan.prompts.entry_point), set()
+    arms, said = entry_points(context), set()
     for at, dotted in _output_fields(context):
         for absent, where in first_fault(arms, partial(_absent_field, dotted)):
             kinds = listed(shape.name for shape in absent.shapes)

@@ -2,7 +2,14 @@
 
 from collections.abc import Collection, Iterator
 
-from scaffolder.check.code.references import Fault, Target, first_fault, targets
+from scaffolder.check.code.references import (
+    Fault,
+    Target,
+    adapters,
+    entry_points,
+    first_fault,
+    targets,
+)
 from scaffolder.check.code.signatures import Misfit, Parameters, parameters
 from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
@@ -22,7 +29,7 @@ def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
     Correct the name. If the function is new, choose one that the baseline has too, or commit the
     refactoring by itself and use that commit as the baseline.
     """
-    arms = targets(context, context.plan.prompts.entry_point)
+    arms = entry_points(context)
     for fault, where in first_fault(arms, lambda target: target.absence):
         help = fault.help
         if where:
@@ -42,7 +49,7 @@ def adapter_needed(context: CheckContext) -> Iterator[Finding]:
     """
     prompts = context.plan.prompts
     if prompts.adapter is None:
-        for fault, where in first_fault(targets(context, prompts.entry_point), _need_for_adapter):
+        for fault, where in first_fault(entry_points(context), _need_for_adapter):
             yield Finding(f"the entry point{where} {fault.what}", _ENTRY_POINT, fault.help)
 
 
@@ -61,7 +68,7 @@ def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
     def examine(target: Target) -> tuple[Misfit, Parameters] | None:
         return None if _need_for_adapter(target) else _misfit(target, 0, inputs)
 
-    for (misfit, taken), where in first_fault(targets(context, prompts.entry_point), examine):
+    for (misfit, taken), where in first_fault(entry_points(context), examine):
         at, help = ("data", "inputs", *misfit.unknown[:1]), _remedy(misfit, taken, inputs)
         if where:
             help = f"the arms take different parameters: {_USE_AN_ADAPTER} to fit each"
@@ -75,10 +82,8 @@ def adapter_missing(context: CheckContext) -> Iterator[Finding]:
 
     Write the function, or correct `prompts.adapter`.
     """
-    if adapter := context.plan.prompts.adapter:
-        arms = targets(context, adapter, is_helper=True)
-        for fault, where in first_fault(arms, lambda target: target.absence):
-            yield Finding(f"the adapter is missing{where}: {fault.what}", _ADAPTER, fault.help)
+    for fault, where in first_fault(adapters(context), lambda target: target.absence):
+        yield Finding(f"the adapter is missing{where}: {fault.what}", _ADAPTER, fault.help)
 
 
 @rule("adapter-misfit", Severity.ERROR)
@@ -98,7 +103,7 @@ def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
         return found and f"takes {_spelled(found[1])}, not the entry point and {listed(inputs)}"
 
     name = adapter.replace(":", ".").rpartition(".")[2]
-    for what, where in first_fault(targets(context, adapter, is_helper=True), examine):
+    for what, where in first_fault(adapters(context), examine):
         help = f"define it as `def {name}(entry, {', '.join(inputs)})`"
         yield Finding(f"the adapter{where} {what}", _ADAPTER, help)
 
