@@ -40,6 +40,8 @@ class Caller:
     """For each cached row that is not reused, why not."""
     calls: int = 0
     """Those that paid for a request, or whose requests could not be seen."""
+    has_only_failed: bool = False
+    """Whether it has run before, and no call worked."""
     is_observed: bool = False
     """Whether this run has seen a model request of its. A call with none is then free."""
     called: set[str] = field(default_factory=set)
@@ -100,7 +102,8 @@ class Caller:
         versions = self.versions = self.cache.model_versions(self.model)
         oldest = self.started - ALIAS_LIFETIME if is_moving_alias(self.model) else 0
         # If every stored call failed, the wiring was at fault and not the prompt.
-        keep_errors = not self.retry_errors and self.has_worked
+        has_worked = self.has_worked
+        keep_errors = has_worked and not self.retry_errors
 
         def why_expired(row: Row) -> str | None:
             if row.usage.version and versions and row.usage.version not in versions:
@@ -108,6 +111,7 @@ class Caller:
             if row.created < oldest:
                 return f"{self.model} is a moving alias, and a day has passed"
             if row.errors and not keep_errors and row.key not in self.called:
+                self.has_only_failed |= not has_worked
                 return RETRIED
             lossy = row.redacted and self.outside and REMOVED + UNNAMED_KEY in str(row.output)
             if lossy and row.key not in self.called:

@@ -93,6 +93,7 @@ class Dispatcher(ExitStack):
             self._health[caller] = Health(caller.name, has_worked=caller.has_worked)
             app = self.running[caller] = self.enter_context(caller.start(self._inbox))
             app.admit = partial(self._admit, caller)
+            app.claim = partial(self._claim_again, caller)
 
     def wait_ready(self) -> None:
         for app in self.running.values():
@@ -127,8 +128,17 @@ class Dispatcher(ExitStack):
     def _admit(self, caller: Caller, ask: Ask) -> Decision:
         job = self._in_flight.get(ask.call)
         # A thread of the app may go on asking after its call has returned.
-        record = (job and job.record) or CallRecord(f"after {time.time()}", claimed=1)
-        return self.recorder.admit(caller, record, ask, self._width)
+        record = (job and job.record) or CallRecord(f"after {time.time()}", is_covered=True)
+        caller.is_observed = True
+        return self.recorder.admit(caller, record, ask)
+
+    def _claim_again(self, caller: Caller, interrupted: int) -> int:
+        """Say how many interrupted calls may be sent again. Observed ones count if they pay."""
+        if caller.is_observed or self._stage == "scorer":
+            return interrupted
+        granted = self._session.budget.claim(interrupted, self._width)
+        caller.calls += granted
+        return granted
 
     def _wake(self) -> None:
         for app in list(self.running.values()):
@@ -186,22 +196,21 @@ class Dispatcher(ExitStack):
         budget, width = self._session.budget, self._width
         while len(self._in_flight) < self._throttle.limit and (job := self._next_job()):
             caller, row = job.caller, job.row
-            claimed = 0 if self._may_be_free(job) else width
-            if claimed and not budget.claim(1, width):  # A request has just taken the last.
+            claims = 0 if self._may_be_free(job) else 1
+            if claims and not budget.claim(1, width):  # A request has just taken the last.
                 self._delay(job, 0)
                 break
             # An error that came from a bad response would only be repeated by replaying it.
-            is_retried = caller.retry_errors and caller.expired.get(row.key) == RETRIED
+            is_retried = caller.has_only_failed or caller.expired.get(row.key) == RETRIED
+            since = caller.started if is_retried else 0
             filed_under = f"scorer {row.key}" if self._stage == "scorer" else row.key
-            job.record = CallRecord(filed_under, claimed, since=caller.started if is_retried else 0)
+            job.record = CallRecord(filed_under, width, claims, bool(claims), since)
             job.attempts += 1
             job.cuts = self._throttle.cuts
             self.first_calls.setdefault(caller, None)
             self._in_flight[id := next(self._ids)] = job
             calls[caller].append(Call(id, row.case.inputs))
         for caller, batch in calls.items():
-            if self._stage != "scorer":
-                self.running[caller].claim = partial(budget.claim, width=width)
             self.running[caller].submit(batch)
 
     def _delay(self, job: _Job, seconds: float) -> None:
@@ -285,13 +294,12 @@ class Dispatcher(ExitStack):
         if is_unseen and self._stage != "scorer" and not caller.is_observed:
             budget.note_call(self._stage, None, unseen=answer.failure is None)
         elif self._stage != "judge":
-            budget.correct(record.claimed, record.paid)
+            budget.correct(record.claims * record.width, record.paid)
         if record.paid:
             budget.note_call(self._stage, cost(record.paid, caller.model), unseen=False)
         if record.paid or (is_unseen and not caller.is_observed):
-            caller.calls += 1
+            caller.calls += max(record.claims, 1)
             caller.paid_rows.add(job.row.key)
-        caller.is_observed |= bool(answer.requests)
 
     def _with_trace(self, row: Row, record: CallRecord, log: str) -> Row:
         """Store an arm's trace, and give its row the time and the age that replay would hide."""

@@ -98,7 +98,6 @@ class _Measurement:
             seconds = self._round()
             first_calls = list(filter(None, self._calls.first_calls.values()))
             self._run.notes += notes.worker_trouble(self._calls.running)
-            self._run.calls.made += sum(app.reruns for app in self._calls.running.values())
             self._calls.close()
             is_outdated = self._scorers.are_outdated() | self._are_rows_outdated()
             if not is_outdated and (

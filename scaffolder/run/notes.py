@@ -40,7 +40,7 @@ def worker_trouble(running: Mapping[Caller, RunningApp]) -> Iterator[str]:
         if app.reruns:
             yield (
                 f"The process of {caller.name} had to be replaced, so calls were sent again "
-                f"({app.reruns:,}). The cost may leave out what they had spent."
+                f"({app.reruns:,})."
             )
 
 

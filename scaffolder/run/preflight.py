@@ -13,6 +13,7 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
+from scaffolder.models.prices import rates
 from scaffolder.phrases import counted
 from scaffolder.row_functions import RowFunction
 from scaffolder.run.arms import PreparedArm, prepare_arms
@@ -25,6 +26,7 @@ from scaffolder.run.options import Listener
 from scaffolder.run.rehearsing import Rehearser
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
+from scaffolder.store.traces import Trace
 
 _MOST_CASES = 10
 _LONGEST_SHOWN = 600
@@ -87,14 +89,29 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
 
 
 def _call_until_it_asks(session: Session, arm: PreparedArm, cases: Sequence[Case]) -> Row:
-    """Call one case after another, until one reaches a model. Those before it cost nothing."""
+    """Call one case after another, until one gets past the app's shortcuts to a model."""
     logs = []
     for case in cases:
         [row] = measure(session, [arm], [case], repeats=1).baseline.rows
-        if row.usage.sent or arm.routes or not is_hosted(arm.caller.model):
+        model = arm.caller.model
+        if _was_filtered_out(row, model) and case is not cases[-1]:
+            continue
+        if row.usage.sent or arm.routes or not is_hosted(model):
             return row
         logs.append(trace.log if (trace := row.trace) else "")
     raise _never_asked(arm, logs)
+
+
+def _was_filtered_out(row: Row, model: str) -> bool:
+    """Tell whether only cheaper models answered, as when one sorts out cases for the arm's."""
+    if row.usage.version or not row.usage.others:
+        return False
+    prices = [rates(other) for other in row.usage.others.split("\n")]
+    return _asked_to_generate(row) and max(prices) < rates(model)
+
+
+def _asked_to_generate(row: Row) -> bool:
+    return any(each.task == "generation" for each in (row.trace or Trace()).exchanges)
 
 
 def _call_for_free(session: Session, arm: PreparedArm, live: Row, cases: Sequence[Case]) -> str:
@@ -157,11 +174,10 @@ def _model(model: str, row: Row) -> str:
     version, others = row.usage.version, (row.usage.others or "").replace("\n", ", ")
     if version:
         return f"{model} answered as {version}" + (f"; also used: {others}" if others else "")
-    if (trace := row.trace) and any(each.task == "generation" for each in trace.exchanges):
+    if _asked_to_generate(row):
         raise ScaffoldError(
             f"`{model}` was never requested; the app used `{others}`",
-            help="set `models.under_test.id` to the model that the app calls. If another model "
-            "only filters cases, put a case that passes the filter first",
+            help="set `models.under_test.id` to the model that the app calls",
         )
     if others:
         return f"unknown: this case did not ask {model}, and used only {others}"

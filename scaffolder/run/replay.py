@@ -28,8 +28,12 @@ class CallRecord:
 
     row: str
     """What its requests are filed under."""
-    claimed: int = 0
-    """What the call has taken from the cap on calls."""
+    width: int = 1
+    """What an attempt takes from the cap on calls."""
+    claims: int = 0
+    """How many of its attempts have been counted against the cap on calls."""
+    is_covered: bool = False
+    """Whether this attempt is one of them."""
     since: float = 0
     """Recordings from before this time are not for this call."""
     exchanges: list[Exchange] = field(default_factory=list)
@@ -40,11 +44,7 @@ class CallRecord:
         """Forget the exchanges of an earlier attempt, whose process has been replaced."""
         if ask.attempt != self.attempt:
             self.attempt, self.exchanges = ask.attempt, []
-
-    @property
-    def is_free(self) -> bool:
-        """Tell whether replay answered the call in full."""
-        return bool(self.exchanges) and not self.paid
+            self.is_covered &= not self.paid
 
     @property
     def oldest_response(self) -> float | None:
@@ -73,8 +73,8 @@ class Recorder:
         self._in_flight: set[bytes] = set()
         self._lock = threading.Lock()
 
-    def admit(self, caller: Caller, call: CallRecord, ask: Ask, width: int) -> Decision:
-        """Decide on a request. `width` is what its call takes from the cap on calls, if it pays."""
+    def admit(self, caller: Caller, call: CallRecord, ask: Ask) -> Decision:
+        """Decide what becomes of one of a call's requests."""
         call.begin(ask)
         row = f"{call.row} {caller.name} {caller.started}" if self.own_only else call.row
         key = request_key(row, ask.occurrence, ask.url, ask.body)
@@ -87,11 +87,11 @@ class Recorder:
                     self._budget.replayed += 1
                     call.exchanges.append(exchange._replace(response=recording, replayed=True))
                     return _response(recording)
-            if not call.claimed:
-                if not self._budget.claim(1, width):
+            if not call.is_covered:
+                if not self._budget.claim(1, call.width):
                     self._budget.exhausted = True
                     return "stop"
-                call.claimed = width
+                call.claims, call.is_covered = call.claims + 1, True
             settle = self._budget.admit(ask.request, caller.model)
             if not callable(settle):
                 return settle

@@ -85,7 +85,8 @@ def test_a_database_that_the_checkout_gains_makes_answers_stale(make_eval):
     store(shop.root / "local/known.db", ("q0", "a0"))
     result = shop.run()
     assert "the file local/known.db changed" in result["said"]
-    assert prompts_sent(result) == {"old": 3, "new": 3}
+    assert "gave 1 of its 4 answers without asking a model" in " ".join(result["notes"])
+    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 6)
 
 
 def test_answers_from_the_apps_own_cache_are_pointed_out(make_eval):

@@ -5,8 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from scaffolder.store.database import database_path
-from support.evals import new_is_better, number_in, prompts_sent
-from support.repos import write
+from support.evals import new_is_better, number_in
 from support.server import Reply
 
 
@@ -59,12 +58,11 @@ def test_a_failed_download_names_its_host_and_is_not_the_providers_fault(make_ev
 def test_answers_cached_before_endings_were_kept_are_reused_and_said_to_be_uncounted(
     make_eval, server
 ):
+    server.respond = lambda _: Reply("a", finish="length")
     shop = make_eval(count=4)
     shop.run()
-    with closing(sqlite3.connect(database_path(shop.folder))) as database:
-        database.executescript("ALTER TABLE answers DROP COLUMN finish; PRAGMA user_version = 1")
-    write(shop.root, {"shop/prompt.txt": "newer"})
-    server.respond = lambda _: Reply("a", finish="length")
+    with closing(sqlite3.connect(database_path(shop.folder))) as database, database:
+        database.execute("UPDATE answers SET finish = NULL WHERE generation = 1")
     result = shop.run()
-    assert prompts_sent(result) == {"newer": 4}
+    assert result["sent"] == []
     assert any("The counts leave out 4 rows" in note for note in result["notes"])

@@ -91,7 +91,8 @@ def test_a_changed_adapter_calls_every_arm_again(make_eval):
     assert shop.run()["sent"] == []
     write(shop.folder, {"adapter.py": adapter.replace("y(question)", "y(question).upper()")})
     result = shop.run()
-    assert len(result["sent"]) == 6
+    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 6)
+    assert result["arms"]["candidate"]["numbers"]["right"]["numerator"] == 0
     assert "adapter.py changed" in result["said"]
 
 
@@ -128,11 +129,11 @@ def test_an_ignored_file_that_the_app_reads_is_part_of_the_arm_but_its_keys_are_
     write(shop.root, {".env": "OTHER_API_KEY=one\nSTYLE=a\n", "local/tone.txt": "warm"})
     shop.run()
     write(shop.root, {".env": "OTHER_API_KEY=two\nSTYLE=a\n", "local/unread.txt": "x"})
-    assert shop.run()["sent"] == []
+    assert shop.run()["calls"]["requests_replayed"] == 0
     for change in ({".env": "OTHER_API_KEY=two\nSTYLE=b\n"}, {"local/tone.txt": "cold"}):
         write(shop.root, change)
         result = shop.run()
-        assert len(result["sent"]) == 6
+        assert result["calls"]["requests_replayed"] == 6
         assert f"the file {next(iter(change))} changed" in result["said"]
 
 
@@ -149,7 +150,7 @@ def test_a_file_that_is_only_named_like_an_env_file_counts_whole(make_eval, name
     write(shop.root, {f"local/{name}": content % b"warm"})
     shop.run()
     write(shop.root, {f"local/{name}": content % b"cold"})
-    assert len(shop.run()["sent"]) == 2
+    assert shop.run()["calls"]["requests_replayed"] == 2
 
 
 def test_the_apps_installed_packages_are_part_of_the_arm(make_eval):
@@ -160,7 +161,7 @@ def test_the_apps_installed_packages_are_part_of_the_arm(make_eval):
     [packages] = shop.root.glob(".venv/lib/*/site-packages")
     write(packages, {"tokenizer-2.0.dist-info/METADATA": ""})
     result = shop.run()
-    assert len(result["sent"]) == 6
+    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 6)
     assert "the package tokenizer changed" in result["said"]
 
 
@@ -189,15 +190,16 @@ def test_repeats_are_separate_calls_and_keep_their_answers(make_eval, server):
     assert list(stored_table(shop.folder).arms["candidate"].outputs) == first
 
 
-def test_identical_arms_never_share_answers(make_eval, server):
+def test_identical_arms_share_every_response_and_are_unchanged(make_eval, server):
     ticks = count()
     server.respond = lambda request: str(next(ticks))
     shop = make_eval(count=5)
     write(shop.root, {"shop/prompt.txt": "old"})
-    assert len(shop.run()["sent"]) == 10
+    result = shop.run(expect=0)
+    assert (len(result["sent"]), result["comparisons"]["candidate"]["verdict"]) == (5, "unchanged")
     assert shop.run()["sent"] == []
-    baseline, candidate = (set(arm.outputs) for arm in stored_table(shop.folder).arms.values())
-    assert not baseline & candidate
+    baseline, candidate = (list(arm.outputs) for arm in stored_table(shop.folder).arms.values())
+    assert baseline == candidate
 
 
 def test_answers_expire_once_their_model_id_answers_as_another_snapshot(make_eval, server):
@@ -218,8 +220,9 @@ def test_a_moving_alias_lasts_a_day(make_eval, model, calls):
     app = f"def answer(question): return ask(f'{{PROMPT}} {{question}}', '{model}')"
     shop = make_eval(app=app, count=3, plan=[(MODEL, model)])
     shop.run()
-    with sqlite3.connect(shop.folder / ".scaffold" / "cache.sqlite") as database:
-        database.execute("UPDATE answers SET created = created - 25 * 3600")
+    for file, table in [("cache", "answers"), ("responses", "responses")]:
+        with sqlite3.connect(shop.folder / ".scaffold" / f"{file}.sqlite") as database:
+            database.execute(f"UPDATE {table} SET created = created - 25 * 3600")
     assert len(shop.run()["sent"]) == calls
 
 
@@ -286,7 +289,7 @@ def test_report_does_not_pass_old_grades_off_as_todays(make_eval):
 def test_answers_from_while_a_file_was_edited_are_dropped_also_if_the_run_is_capped(
     make_eval, server
 ):
-    app = "def answer(question): return ask(Path('local/tone.txt').read_text() + question)"
+    app = "def answer(question): return ask(Path('local/tone.txt').read_text() + PROMPT + question)"
     shop = make_eval(app=app, count=5)
     write(shop.root, {"local/tone.txt": "warm "})
 
@@ -298,4 +301,4 @@ def test_answers_from_while_a_file_was_edited_are_dropped_also_if_the_run_is_cap
     server.respond = respond
     shop.run("--concurrency", 1, "--max-calls", 8, expect=3)
     write(shop.root, {"local/tone.txt": "warm "})
-    assert prompts_sent(shop.run()) == {"warm": 10}
+    assert prompts_sent(shop.run()) == {"warm": 6}

@@ -10,7 +10,7 @@ CRASHES = """
 import time
 
 def answer(question):
-    reply = ask(f"{PROMPT} {question}")
+    reply = ask(f"{PROMPT} {os.getpid()} {question}")  # A new process sends new requests.
     if question == "q1":
         os._exit(9)
     time.sleep(0.4)
@@ -32,7 +32,7 @@ def test_calls_repeated_after_a_crash_stay_within_the_cap_on_cost(make_eval, ser
     import time
 
     def answer(question):
-        reply = ask(f"{PROMPT} {question}")
+        reply = ask(f"{PROMPT} {os.getpid()} {question}")
         time.sleep(0.4)
         if question == "q3":
             os._exit(9)
@@ -121,7 +121,7 @@ def test_a_cap_stops_an_agent_in_mid_call_and_that_call_is_not_scored(make_eval,
     shop.run("--max-cost", 0.03, expect=3)
     assert 0.025 < sum(bill) <= 0.03
     resumed = shop.run()
-    assert (resumed["calls"]["cached"], len(resumed["sent"])) == (0, 60)
+    assert (resumed["calls"]["cached"], len(server.requests)) == (0, 60)
 
 
 def test_waiting_for_the_cap_does_not_count_towards_the_timeout(make_eval, server):
@@ -153,7 +153,7 @@ def test_a_generous_cap_lets_calls_overlap(make_eval, server):
     together = threading.Barrier(16)
 
     def respond(request):
-        if 1 <= request.number <= 16:
+        if 2 <= request.number <= 17:
             together.wait(30)
         return new_is_better(request)
 

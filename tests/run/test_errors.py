@@ -161,7 +161,7 @@ def test_a_crashed_interpreter_costs_only_its_own_row(make_eval):
     ("column", "said"),
     [
         ("len(output) == case.answer", "data.types"),
-        ('{function: "scorers:nan", type: bool}', "no bool"),
+        ('{function: "scorers:nan", type: bool}', "it gave NaN"),
         ("output.text == case.answer", "no fields"),
     ],
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.evals import new_is_better
+from support.evals import ANSWER, new_is_better
 from support.server import Reply
 
 
@@ -45,8 +45,11 @@ def is_running(pid):
         return False
 
 
-def test_a_second_ctrl_c_leaves_no_worker_and_keeps_the_answers(make_eval, server):
-    app = "def answer(question): return ask(f'{PROMPT} {os.getpid()} {question}')"
+def test_a_second_ctrl_c_leaves_no_worker_and_keeps_the_answers(
+    make_eval, server, tmp_path_factory
+):
+    pids = tmp_path_factory.mktemp("log") / "pids"
+    app = f"print(os.getpid(), file=open({str(pids)!r}, 'a'), flush=True)" + ANSWER
     shop, all_hung = make_eval(app=app), threading.Event()
 
     def respond(request):
@@ -62,7 +65,7 @@ def test_a_second_ctrl_c_leaves_no_worker_and_keeps_the_answers(make_eval, serve
     run.send_signal(signal.SIGINT)
     _, said = run.communicate(timeout=60)
     assert (run.returncode, "Traceback" in said) == (130, False)
-    workers = {int(request.text.split()[1]) for request in server.requests}
+    workers = map(int, pids.read_text().split())
     assert [is_running(pid) for pid in workers] == [False, False]
     server.respond = new_is_better
     assert len(shop.run()["sent"]) == 30
@@ -89,7 +92,7 @@ def test_the_first_ctrl_c_lets_calls_finish_so_that_none_is_paid_twice(make_eval
     assert run.returncode == 130
     assert len(server.requests) <= (16 if more else 44)
     shop.run()
-    assert len(server.requests) == 80
+    assert len(server.requests) == 60, "both arms share the first request of each case"
 
 
 def test_runs_killed_at_twenty_random_moments_add_up_to_the_uninterrupted_one(make_eval, server):

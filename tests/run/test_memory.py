@@ -16,7 +16,11 @@ finally:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
 def test_a_run_never_holds_all_its_outputs_at_once(make_eval):
-    shop = make_eval(app="def answer(question): return question.ljust(100_000, '.')", count=1500)
+    shop = make_eval(
+        app="def answer(question): return question.ljust(100_000, '.')",
+        count=1500,
+        plan=[("openai/", "local/")],
+    )
     done = python("-c", PEAK, cwd=shop.folder, env=shop.env, expect=0)
     assert "Report:" in done.stderr
     assert int(done.stdout.split()[-1]) < 220, "the outputs come to 300 MB"

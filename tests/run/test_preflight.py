@@ -33,9 +33,21 @@ def test_a_wrong_key_fails_it_after_one_call(make_eval, server, handler):
     assert len(server.requests) == 1
 
 
-def test_a_case_that_asks_only_another_model_is_pointed_out(make_eval):
+def test_a_cheap_filter_is_passed_over_until_a_case_reaches_the_model(make_eval):
+    app = """
+    def answer(question):
+        first = ask(question, "gpt-4.1-nano-2025-04-14")
+        return first if question == "q0" else ask(f"{PROMPT} {question}")
+    """
+    assert f"answered as {MODEL}" in make_eval(app=app).command("--check", expect=0).stdout
+
+
+def test_an_app_that_calls_another_model_fails_after_one_call(make_eval, server):
     shop = make_eval(app="def answer(question): return ask(question, 'gpt-4.1-2025-04-14')")
-    assert "used only gpt-4.1-2025-04-14" in shop.command("--check", expect=0).stdout
+    said = shop.command("--check", expect=2).stderr
+    assert "was never requested; the app used `gpt-4.1-2025-04-14`" in said
+    assert len(server.requests) == 1
+    assert "calls another model" in shop.command(expect=2).stderr
 
 
 @pytest.mark.parametrize(

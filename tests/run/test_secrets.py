@@ -5,6 +5,7 @@ from sqlite3 import connect
 import pytest
 
 from scaffolder.store.stored_tables import stored_table
+from scaffolder.store.traces import Traces
 
 MARKER = "sk-marker-7f3a9c1e5b"
 LEAKY = """
@@ -22,10 +23,14 @@ def answer(question):
 def everything_written(*folders):
     for path in (path for folder in folders for path in Path(folder).rglob("*") if path.is_file()):
         yield path.read_bytes()
-        if path.suffix == ".sqlite":
+        if path.name == "cache.sqlite":
             yield from (
                 zlib.decompress(b) for (b,) in connect(path).execute("SELECT body FROM runs")
             )
+        if path.name == "traces.sqlite":
+            traces = Traces(path.parents[1])
+            for (id,) in connect(path).execute("SELECT id FROM traces"):
+                yield repr(traces.read(id)).encode()
 
 
 def test_the_key_is_in_no_output_and_no_file(make_eval, server, tmp_path):

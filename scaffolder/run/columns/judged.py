@@ -100,8 +100,8 @@ class JudgeScorer:
     def finish(self, table: Table) -> None:
         table.judged[self.name] = list(self._column.sees)
         self._add_labels(table)
-        running, calls = self._calls.running.get(self.caller), table.run.calls
-        calls.judge_made += self.caller.calls + (running.reruns if running else 0)
+        calls = table.run.calls
+        calls.judge_made += self.caller.calls
         calls.judge_cached += len(self._reused)
 
     def forecast(self, table: Table) -> tuple[int, int]:
