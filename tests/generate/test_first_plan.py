@@ -93,13 +93,51 @@ def test_with_nothing_to_read_every_gap_is_a_question(tmp_path):
 
 
 def test_what_is_in_doubt_is_asked_and_not_guessed(app):
-    write(app, {"desk/llm.py": 'A, B = "gpt-4o", "o3-mini"', "cases.csv": "body,age\nx,1\n"})
+    write(app, {"desk/llm.py": 'MODELS = "gpt-4o", "o3-mini"', "cases.csv": "body,age\nx,1\n"})
     commit(app, {})
     git(app, "branch", "--force", "main")
     [plan] = start(app)
     asked = {"models.under_test.id", "prompts.files", "prompts.baseline", "data.inputs.message"}
     assert asked <= set(to_do(plan))
     assert "openai/gpt-4o, openai/o3-mini" in plan.read_text()
+
+
+SEVERAL_PROVIDERS = """
+    import os
+    import anthropic
+    from openai import OpenAI
+
+    REGION = os.environ["REGION"]
+    SUITES = ["gpt4-hard-500", "nova-bench-2"]
+    search = Search(api_key=os.getenv("SEARCH_KEY"))
+    tracing = os.getenv("TRACING_TOKEN")
+    if os.getenv("CI"):
+        open(os.environ["GITHUB_OUTPUT"])
+
+    def ask(text, model=os.getenv("MODEL", "gpt-4.1-mini")):
+        return os.environ["GITHUB_STEP_SUMMARY"]
+"""
+
+
+def test_only_what_the_app_cannot_do_without_is_demanded(app, monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    write(app, {"desk/llm.py": SEVERAL_PROVIDERS})
+    [unsure] = start(app)
+    assert "credentials.env" in to_do(unsure)
+    assert "REGION, ANTHROPIC_API_KEY, OPENAI_API_KEY, SEARCH_KEY." in unsure.read_text()
+
+    unsure.unlink()
+    write(app, {".gitignore": ".env", ".env": "export OPENAI_API_KEY='k'\nSEARCH_KEY=\n"})
+    [path] = start(app)
+    assert read_plan(path).plan.credentials.env == ["OPENAI_API_KEY", "REGION"]
+    assert "id: openai/gpt-4.1-mini   # a guess" in path.read_text()
+    assert "nova-bench" not in path.read_text()
+
+
+def test_the_key_of_the_only_sdk_is_listed_though_the_app_never_names_it(app):
+    write(app, {"desk/llm.py": "import os, openai\nos.getenv('SLACK_TOKEN')"})
+    assert read_plan(start(app)[0]).plan.credentials.env == ["OPENAI_API_KEY"]
 
 
 def test_a_prompt_in_code_is_found_but_a_change_of_logic_is_not_one(app):

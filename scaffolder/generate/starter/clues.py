@@ -3,7 +3,7 @@
 import ast
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -22,14 +22,15 @@ _SERVICE = re.compile(r"(\w+_)?(cfg|client|config|conn|ctx|db|llm|lm|session|set
 
 _MOST_MODULES = 300
 _NOT_THE_APP = re.compile(
-    r"(^|/)(\.[^/]+|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
+    r"(^|/)(\.[^/]+|benchmarks?|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
     r"|(^|/)(readme|changelog|contributing|licen[cs]e|agents|claude)(\.\w+)?$",
     re.IGNORECASE,
 )
 _TEXT_FILE = re.compile(r"\.(md|txt|j2|jinja2?|prompty?|tmpl|tpl|hbs|xml|ya?ml|json|toml)$")
 _SETTINGS_FILE = re.compile(r"\.(ya?ml|json|toml|ini|cfg|env\.\w+)$")
 _MODEL_ID = re.compile(r"(?!http)(?=.*\d)(?!.*\.(py|md|txt|json|ya?ml)$)[\w.:/@-]{2,100}")
-_SECRET = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|CREDENTIALS)$")
+_HOLDS_A_MODEL = re.compile(r"model|llm|engine|deployment|chat|agent|\blm\b", re.IGNORECASE)
+_SDK = re.compile(r"(?:langchain_)?(openai|anthropic|groq|mistral|cohere|google)(ai|[._]gen\w+)?\b")
 _WORDS_OF_PROSE = 5
 
 
@@ -110,8 +111,10 @@ def _kind(annotation: ast.expr | None) -> str | None:
 @dataclass(frozen=True)
 class Variables:
     needed: list[str]
-    """Secrets, and those without which the app fails."""
+    """Those without which the app cannot be imported, and the key that it seems to use."""
     optional: list[str]
+    possible_keys: list[str] = field(default_factory=list)
+    """The keys that it may use, if nothing tells which."""
 
 
 def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
@@ -150,33 +153,101 @@ def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> lis
 
 
 def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
-    """List the models that the code names, or else its settings, with providers where known."""
+    """List what the code, or else its settings, gives as a model, with providers where known."""
     settings = [
         p
         for p in searched_files(tree, "")
         if _SETTINGS_FILE.search(p) and not _NOT_THE_APP.search(p)
     ]
-    in_settings = (
-        name for text in texts(tree, settings[:_MOST_MODULES]) for name in names_in(text)
+    lines = (line for text in texts(tree, settings[:_MOST_MODULES]) for line in text.splitlines())
+    in_settings = (name for line in lines if _HOLDS_A_MODEL.search(line) for name in names_in(line))
+    in_code = (
+        text
+        for module in modules
+        for name, value in _named_values(module)
+        if _HOLDS_A_MODEL.search(name)
+        for text in _strings([value])
     )
-    found = list(filter(_is_model, _strings(modules))) or list(filter(_is_model, in_settings))
+    found = list(filter(_is_model, in_code)) or list(filter(_is_model, in_settings))
     return sorted({_with_provider(id) for id in found})
 
 
-def variables(modules: list[ast.Module], models: list[str]) -> Variables:
-    """List the variables that the app reads, and the provider's key, which its SDK reads."""
-    read = sorted(each for module in modules for each in _variables_read(module))
-    needed = [name for name, is_required in read if is_required or _SECRET.search(name)]
-    usual = {usual_variables(id) for id in models}
-    if len(usual) == 1 and not any(map(_SECRET.search, needed)):
-        needed += usual.pop()[:1]
-    optional = {name for name, _ in read} - set(needed)
-    return Variables(sorted(set(needed)), sorted(optional))
+def variables(modules: list[ast.Module], models: list[str], are_set: Container[str]) -> Variables:
+    """Sort the variables that the app reads. Of several keys, those that `are_set` are needed."""
+    read = {name for module in modules for name, _ in _variables_read(ast.walk(module))}
+    needed = {
+        name
+        for module in modules
+        for name, raises in _variables_read(_run_on_import(module))
+        if raises
+    }
+    keys = _possible_keys(modules, models, read, are_set)
+    chosen = keys if len(keys) == 1 else {key for key in keys if key in are_set or key in needed}
+    needed |= chosen
+    return Variables(sorted(needed), sorted(read - needed), [] if chosen else sorted(keys))
 
 
-def _strings(modules: Iterable[ast.Module]) -> Iterator[str]:
-    for module in modules:
-        for node in ast.walk(module):
+def _possible_keys(
+    modules: list[ast.Module], models: list[str], read: set[str], are_set: Container[str]
+) -> set[str]:
+    """Find the variables that are passed as `api_key`, and those that SDKs read by themselves."""
+    keys = {
+        variable
+        for module in modules
+        for name, value in _named_values(module)
+        if name == "api_key"
+        for variable, _ in _variables_read(ast.walk(value))
+    }
+    sdks = [f"{sdk}/" for module in modules for sdk in _sdks(module)]
+    for usual in filter(None, map(usual_variables, sdks or models)):
+        keys.add(next((name for name in usual if name in read or name in are_set), usual[0]))
+    return keys
+
+
+def _sdks(module: ast.Module) -> Iterator[str]:
+    """Yield the provider of each SDK that the module imports."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+            package = getattr(node, "module", None)
+            for each in node.names:
+                name = f"{package}.{each.name}" if package else each.name
+                if (match := _SDK.match(name)) and (match[1] != "google" or "gen" in match[0]):
+                    yield match[1]
+
+
+def _named_values(module: ast.Module) -> Iterator[tuple[str, ast.expr]]:
+    """Yield each value with the name that it is assigned to, or passed as or to."""
+    for node in ast.walk(module):
+        match node:
+            case (
+                ast.Assign(targets=[target, *_], value=value)
+                | ast.AnnAssign(target=target, value=ast.expr() as value)
+                | ast.Call(func=target, args=[ast.Constant() as value, *_])
+            ):
+                yield getattr(target, "id", "") or getattr(target, "attr", ""), value
+            case ast.keyword(arg=str(name), value=value):
+                yield name, value
+            case ast.Dict(keys=keys, values=values):
+                named = (str(getattr(key, "value", "")) for key in keys)
+                yield from zip(named, values, strict=True)
+            case ast.arguments(args=args, defaults=defaults):
+                pairs = zip(reversed(args), reversed(defaults), strict=False)
+                every = [*pairs, *zip(node.kwonlyargs, node.kw_defaults, strict=True)]
+                yield from ((each.arg, default) for each, default in every if default)
+
+
+def _run_on_import(module: ast.Module) -> Iterator[ast.AST]:
+    """Yield the nodes that importing the module is sure to run."""
+    may_not_run = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.If, ast.IfExp, ast.Try)
+    pending: list[ast.AST] = [module]
+    while pending:
+        yield (node := pending.pop())
+        pending += (n for n in ast.iter_child_nodes(node) if not isinstance(n, may_not_run))
+
+
+def _strings(trees: Iterable[ast.AST]) -> Iterator[str]:
+    for tree in trees:
+        for node in ast.walk(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 yield node.value
 
@@ -198,9 +269,9 @@ def _with_provider(id: str) -> str:
     return f"{provider(id)}/{id}" if is_bare and provider(id) else id
 
 
-def _variables_read(module: ast.Module) -> Iterator[tuple[str, bool]]:
+def _variables_read(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, bool]]:
     """Yield each variable's name, and whether its absence raises."""
-    for node in ast.walk(module):
+    for node in nodes:
         match node:
             case ast.Subscript(value=how, slice=ast.Constant(value=str(name)), ctx=ast.Load()):
                 ending = r"environ"

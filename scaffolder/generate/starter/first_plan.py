@@ -30,6 +30,7 @@ from scaffolder.yaml_text import to_yaml
 _ID = ("id", "case_id", "uid", "uuid")
 _EXPECTED = ("expected", "gold", "correct", "true", "reference", "target", "ideal")
 _ANSWER = re.compile(rf"({'|'.join(_EXPECTED)})?(answer|label|output)?|groundtruth")
+_SET_IN_DOTENV = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?[^\s"'#]""", re.MULTILINE)
 
 _MOST_NAMED = 12
 
@@ -175,9 +176,11 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
     source, repository = code.source, code.source.repository
     modules = clues.app_modules(code, draft.entry_point and draft.entry_point.partition(":")[0])
     draft.models = clues.model_ids(code.tree, modules)
-    draft.variables = clues.variables(modules, draft.models)
-    if (repository.root / ".env").is_file() and repository.is_ignored(".env"):
+    are_set = {name for name, value in os.environ.items() if value}
+    if (dotenv := repository.root / ".env").is_file() and repository.is_ignored(".env"):
         draft.env_file = "../../.env"
+        are_set.update(_SET_IN_DOTENV.findall(dotenv.read_text("utf-8-sig", errors="replace")))
+    draft.variables = clues.variables(modules, draft.models, are_set)
     with suppress(ScaffoldError):
         branch = repository.default_branch()
         before = source.tree(Arm("baseline", ref=find_baseline(repository, branch, None).commit))
