@@ -1,0 +1,258 @@
+"""The five conditions of a fair comparison, and apps that must raise no false alarm."""
+
+import socketserver
+import threading
+
+import pytest
+
+from scaffolder.store.stored_tables import stored_table
+from support.evals import MODEL, new_is_better, prompts_sent
+from support.repos import write
+from support.server import Reply
+
+PASSAGE = "Answer every question about the shop in one short word"
+
+
+def scores(result):
+    return [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
+
+
+def verdict(result):
+    return result["comparisons"]["candidate"]["verdict"]
+
+
+def doubt(result):
+    assert verdict(result) == "no_verdict"
+    return " ".join(result["comparisons"]["candidate"]["blockers"])
+
+
+def slowly(request):
+    return Reply(new_is_better(request), delay=0.03)
+
+
+@pytest.fixture
+def outside(tmp_path_factory):
+    return tmp_path_factory.mktemp("outside")
+
+
+def test_both_arms_run_against_todays_world_and_the_first_new_request_is_shown(make_eval, server):
+    app = "def answer(question): return ask(f'{PROMPT} {search()} {question}')"
+    with World("stale") as world:
+        shop = make_eval(app=world.client + app)
+        shop.run()
+        world.text = "fresh"
+        assert shop.run()["sent"] == [], "with nothing changed, nothing runs"
+        write(shop.root, {"shop/prompt.txt": "newer"})
+        result = shop.run()
+    assert prompts_sent(result) == {"old": 20, "newer": 20}
+    [note] = [note for note in result["notes"] if "baseline has not changed" in note]
+    assert "old stale" in note
+    assert "old fresh" in note
+
+
+def test_rows_from_different_runs_are_never_paired(make_eval):
+    shop = make_eval(count=4)
+    shop.run()
+    for prompt, paid in [("newer", 4), ("new", 0)]:
+        write(shop.root, {"shop/prompt.txt": prompt})
+        calls = shop.run()["calls"]
+        assert (calls["requests_paid"], calls["requests_replayed"]) == (paid, 8 - paid)
+
+
+@pytest.mark.parametrize(("start", "made"), [("", 4), ("os.system(':'); ", 8)])
+def test_an_unobserved_arm_is_reused_only_if_it_cannot_see_the_world(make_eval, start, made):
+    app = f"def answer(question): {start}return question * len(PROMPT)"
+    shop = make_eval(app=app, count=4, plan=[("openai/", "local/")])
+    shop.run()
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    result = shop.run()
+    assert result["calls"]["made"] == made
+    assert not any(result["proofs"].values())
+
+
+ONE_AGENT = """
+history = []
+def answer(question):
+    history[:] = [question]
+    history.append(ask(f"{PROMPT} {question}"))
+    return history[1]
+"""
+SMALL_POOL = """
+import threading
+pool = threading.Semaphore(2)
+def answer(question):
+    if not pool.acquire(blocking=False):
+        raise RuntimeError("pool exhausted")
+    try:
+        return ask(f"{PROMPT} {question}")
+    finally:
+        pool.release()
+"""
+SHEDS_LOAD = SMALL_POOL.replace('raise RuntimeError("pool exhausted")', 'return "busy"')
+
+
+@pytest.mark.parametrize("app", [ONE_AGENT, SMALL_POOL, SHEDS_LOAD], ids=["agent", "pool", "busy"])
+def test_calls_that_disturb_each_other_are_redone_with_fewer_at_once(make_eval, server, app):
+    server.respond = slowly
+    shop = make_eval(app=app)
+    result = shop.run(expect=0)
+    assert (scores(result), len(result["sent"])) == ([10, 20], 40)
+    assert "disturb each other" in result["said"]
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    again = shop.run(expect=0)
+    assert scores(again) == [10, 20]
+    assert any("calls ran at once" in note for note in again["notes"])
+
+
+def test_rows_that_depend_on_earlier_rows_get_no_verdict(make_eval):
+    app = """
+    earlier = []
+    def answer(question):
+        earlier.append(question)
+        return ask(f"{PROMPT} {' '.join(earlier[-2:])}")
+    """
+    shop = make_eval(app=app)
+    for _ in range(2):
+        assert "depend on the rows before them" in doubt(shop.run(expect=3))
+
+
+def test_a_file_that_both_arms_write_is_named(make_eval, outside):
+    app = f"""
+    def answer(question):
+        kept = Path({str(outside)!r}) / question
+        if not kept.exists():
+            kept.write_text(ask(f"{{PROMPT}} {{question}}"))
+        return kept.read_text()
+    """
+    assert str(outside) in doubt(make_eval(app=app).run("--concurrency", 1, expect=3))
+
+
+@pytest.mark.parametrize(
+    "varying",
+    [
+        "datetime.now().isoformat()",
+        "datetime.now().strftime('%A %H%M%S')",
+        "random.choice('ab')",
+        "random.random() < 0.15",
+        "seeded.random()",
+        "uuid.uuid4()",
+        "log.execute('INSERT INTO calls VALUES (1)').rowcount",
+    ],
+)
+def test_an_app_that_varies_by_itself_or_logs_raises_no_alarm(make_eval, outside, varying):
+    app = f"""
+    import random, sqlite3, uuid
+    from datetime import datetime
+    seeded = random.Random(7)
+    def answer(question):
+        log = sqlite3.connect({str(outside / "usage.db")!r}, timeout=30, isolation_level=None)
+        if "log" in {varying!r}:
+            log.execute("CREATE TABLE IF NOT EXISTS calls (n)")
+        return ask(f"{{PROMPT}} {{{varying}}} {{question}}")
+    """
+    result = make_eval(app=app).run(expect=0)
+    assert (scores(result), verdict(result), len(result["sent"])) == ([10, 20], "better", 40)
+    assert "disturb" not in result["said"]
+
+
+def test_time_that_gates_is_measured_live_warm_and_with_no_queue(make_eval, server):
+    app = """
+    import functools, time
+    load = functools.cache(lambda: time.sleep(1.5))
+    def answer(question):
+        load()
+        return ask(f"{PROMPT} {question}")
+    """
+    gate = "  also: [{name: slow, value: mean(late), at_most: 5}]\n  act_at"
+    plan = [("  act_at", gate), ("  columns:", "  columns:\n    late: seconds * 2")]
+    shop = make_eval(app=app, count=4, plan=plan)
+    assert len(shop.run()["sent"]) == 8
+    assert server.peak_concurrency == 1
+    assert max(stored_table(shop.folder).column("candidate", "seconds")) < 1.5
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    assert prompts_sent(shop.run()) == {"old": 4, "newer": 4}
+
+
+def test_an_arm_that_hides_an_error_and_never_asks_is_shown_with_its_log(make_eval):
+    app = """
+    def answer(question):
+        try:
+            return ask(f"{PROMPT.format()} {question}")
+        except KeyError as error:
+            print("no value for", error)
+            return ""
+    """
+    shop = make_eval(app=app, count=4)
+    write(shop.root, {"shop/prompt.txt": "new {tone}"})
+    assert "no value for 'tone'" in shop.command("--check", expect=2).stderr
+    said = doubt(shop.run(expect=3))
+    assert f"never asked `openai/{MODEL}`" in said
+    assert "no value for 'tone'" in said
+
+
+@pytest.mark.parametrize(("dies_if", "errors"), [("PROMPT == 'new'", [0, 4]), ("True", [0, 0])])
+def test_a_thread_that_dies_is_an_error_unless_it_does_in_every_arm(make_eval, dies_if, errors):
+    app = f"""
+    import threading
+    def answer(question):
+        thread = threading.Thread(target=lambda: 1 / (not {dies_if}))
+        thread.start(), thread.join()
+        return ask(f"{{PROMPT}} {{question}}")
+    """
+    result = make_eval(app=app, count=4).run()
+    assert [arm["errors"] for arm in result["arms"].values()] == errors
+
+
+def test_a_change_that_reaches_no_request_gets_no_verdict(make_eval):
+    app = "import time\ndef answer(question): return ask(f'new {time.time()} {question}')"
+    assert "never reached the model" in doubt(make_eval(app=app, count=4).run(expect=3))
+
+
+def test_an_arm_that_sends_the_others_prompt_gets_no_verdict(make_eval):
+    with World(PASSAGE) as registry:
+        app = (
+            registry.client + "def answer(question): return ask(f'{search()} {PROMPT} {question}')"
+        )
+        shop = make_eval(app=app, count=4)
+        write(shop.root, {"shop/prompt.txt": PASSAGE})
+        assert "baseline sent text that only candidate's" in doubt(shop.run(expect=3))
+
+
+def test_no_worse_needs_evidence_that_an_unobserved_app_read_its_prompt(make_eval):
+    plan = [("openai/", "local/"), ("  act_at", "  aim: no_worse\n  act_at")]
+    shop = make_eval(
+        count=60,
+        plan=plan,
+        files={"shop/app.py": "def answer(question): return 'a' + question[1:]"},
+    )
+    assert "never opened `shop/prompt.txt`" in doubt(shop.run(expect=3))
+
+
+def test_the_preflight_calls_the_baseline_for_free(make_eval, server):
+    shop = make_eval(
+        plan=[("  baseline: main", "  baseline: main\n  adapter: adapter:call")],
+        files={"evals/shop/adapter.py": "def call(entry, question): return entry(question)"},
+    )
+    assert "first model request, which was not sent" in shop.command("--check", expect=0).stdout
+    app = (shop.root / "shop/app.py").read_text().replace("(question):", "(question, tone):")
+    write(shop.root, {"shop/app.py": app})
+    write(shop.folder, {"adapter.py": "def call(entry, question): return entry(question, 'warm')"})
+    assert "failed at the baseline: it cannot be called" in shop.command("--check", expect=2).stderr
+    assert len(server.requests) == 2
+
+
+class World(socketserver.ThreadingTCPServer):
+    """A service behind the app, such as a search index, which answers with `text`."""
+
+    request_queue_size = 128
+
+    def __init__(self, text):
+        super().__init__(("127.0.0.1", 0), lambda link, *_: link.sendall(self.text.encode()))
+        self.text = text
+        connect = f"socket.create_connection({self.server_address})"
+        self.client = f"import socket\ndef search(): return {connect}.recv(999).decode()\n"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
