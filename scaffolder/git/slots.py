@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import itertools
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -18,6 +19,7 @@ MOST_KEPT = 16
 DAYS_KEPT = 14
 
 _FORMAT = 1
+_APP_ROOT = re.compile(r"""/[^\s"']{0,300}?v\d+-\d+/[0-9a-f]{12}-\d+/[^/\n]+/""")
 _MOVE_IT = "set SCAFFOLD_SNAPSHOTS to a folder of your own, outside any repository"
 
 
@@ -32,6 +34,11 @@ def store() -> Path:
     except (OSError, ScaffoldError):
         # In containers, home is often read-only or is the checkout itself.
         return _private(Path(tempfile.gettempdir()).resolve() / f"plan-to-eval-snapshots-{name}")
+
+
+def with_short_paths(text: str) -> str:
+    """Write each path into a snapshot from the app's root, as it is in the user's checkout."""
+    return _APP_ROOT.sub("", text)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A result as data that `json.dumps` accepts in strict mode."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from math import isfinite
 from typing import Any
 
@@ -13,7 +13,7 @@ _COUNTS = ("numerator", "denominator")
 
 def as_json(result: Result) -> dict[str, Any]:
     """Convert a result to plain data. An undefined number is None."""
-    rest = _without(_plain(result), "case_names")
+    rest = _without(_plain(replace(result, case_values=[])), "case_names", "case_values")
     run = _without(rest.pop("run"), "dev_gain")
     figures, changes = _by_arm(result.numbers)
     synthetic_figures, synthetic_changes = _by_arm(result.synthetic)

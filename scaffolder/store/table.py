@@ -169,6 +169,8 @@ class Table:
     repeats: int = 1
     slices: Sequence[str] = ()
     category: str | None = None
+    answer_fields: Sequence[str] = ()
+    """The cases' fields that hold the right answer: the plan's `data.labels`."""
     resampled_by: str = "case"
     judged: dict[str, list[str]] = field(default_factory=dict)
     """Each judged column, with the fields that the judge saw."""

@@ -120,7 +120,7 @@ class Traces:
         text = self._redact(section.decode(errors="surrogateescape"))
         if len(section) < _SHORTEST_PIECE:
             return [text]
-        return list(map(self._store_piece, _pieces(_encoded(text))))
+        return list(map(self._store_piece, cut_into_pieces(_encoded(text))))
 
     def _store_piece(self, piece: bytes) -> int:
         id = int.from_bytes(hashlib.blake2b(piece, digest_size=8).digest(), signed=True)
@@ -139,7 +139,7 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def _pieces(text: bytes) -> Iterator[bytes]:
+def cut_into_pieces(text: bytes) -> Iterator[bytes]:
     """Cut a long text after one sentence in sixteen, picked by its hash.
 
     A template with a case's text in the middle then gives the same pieces before and after it.

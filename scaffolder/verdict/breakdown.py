@@ -11,11 +11,20 @@ from scaffolder.cases.labels import as_text
 from scaffolder.cases.loader import is_made_up
 from scaffolder.phrases import excerpt
 from scaffolder.store.table import ArmRows, Table
-from scaffolder.verdict.estimation.estimators import Indices, Mask, SumEstimator
+from scaffolder.verdict.estimation.estimators import Indices, Mask, QuantileEstimator, SumEstimator
 from scaffolder.verdict.estimation.evidence import changes_of, contrasts_of
 from scaffolder.verdict.estimation.figures import figure_of
 from scaffolder.verdict.estimation.series import Series
-from scaffolder.verdict.result import ArmResult, Comparison, ErrorGroup, Flips, JudgeResult, Slice
+from scaffolder.verdict.result import (
+    ArmResult,
+    CaseValues,
+    Comparison,
+    ErrorGroup,
+    Flips,
+    JudgeResult,
+    NumberResult,
+    Slice,
+)
 from scaffolder.verdict.stats.intervals import Floats
 
 MOST_SLICES = 50
@@ -68,6 +77,30 @@ def flips_of(series: Series, arm: str, cases: Sequence[Case], sealed: bool) -> F
     )
 
 
+def values_by_case(
+    series: Series, number: NumberResult, covered: Mask, *, synthetic: bool
+) -> CaseValues:
+    """List each case's own value of a number. `series` holds the cases that are `covered`."""
+    arms = {}
+    for arm, seen in series.arms.items():
+        known, values = seen.known, np.full(seen.rows.cases, np.nan)
+        counts = known.by_case(known.selected).sum(axis=1)
+        if isinstance(series.estimator, SumEstimator):
+            values = series.estimator.case_values(known)
+        elif isinstance(series.estimator, QuantileEstimator):
+            sums = known.by_case(np.where(known.selected, known.columns[0], 0)).sum(axis=1)
+            values = sums / np.maximum(counts, 1)
+        own, whole = values.astype(object), np.full(len(covered), None)
+        own[~np.isfinite(values)] = "counted"
+        own[counts == 0] = None
+        own[(counts == 0) & known.by_case(seen.unknown).any(axis=1)] = "unknown"
+        whole[covered] = own
+        arms[arm] = whole.tolist()
+    source, *others = series.number.sources
+    column = source if isinstance(source, str) and not others else None
+    return CaseValues(number=number, synthetic=synthetic, column=column, arms=arms)
+
+
 def varying_cases(series: Series, arm: str) -> Mask:
     rows = series.arms[arm].known
     values = rows.by_case(np.where(rows.selected, series.estimator.row_values(rows), np.nan))
@@ -83,9 +116,13 @@ def ids_of(chosen: Mask, cases: Sequence[Case], sealed: bool) -> list[str]:
 def _groups(cases: Sequence[Case], indices: Sequence[int], field: str) -> dict[str, list[int]]:
     groups = defaultdict(list)
     for index in indices:
-        value = cases[index].get(field)
-        groups["(empty)" if value is None or value == "" else str(value)].append(index)
+        groups[slice_value(cases[index], field)].append(index)
     return groups
+
+
+def slice_value(case: Case, field: str) -> str:
+    value = case.get(field)
+    return "(empty)" if value is None or value == "" else str(value)
 
 
 def _rank(part: Series, arm: str) -> tuple[float, float]:

@@ -12,7 +12,14 @@ from scaffolder.experiment import Column, Measure, Number
 from scaffolder.row_functions import USAGE
 from scaffolder.store.table import Label, Table
 from scaffolder.verdict.arm_ranking import rank_arms
-from scaffolder.verdict.breakdown import describe_arm, flips_of, names_of, shown_ids, slices_of
+from scaffolder.verdict.breakdown import (
+    describe_arm,
+    flips_of,
+    names_of,
+    shown_ids,
+    slices_of,
+    values_by_case,
+)
 from scaffolder.verdict.decision_rule import DecisionRule, shortfall
 from scaffolder.verdict.estimation.cells import Lineage
 from scaffolder.verdict.estimation.estimators import SumEstimator
@@ -72,6 +79,12 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
     arms = {arm: describe_arm(table, arm, by_case, cases) for arm in table.arms}
     comparisons = {arm: comparer.comparison(arm, metric) for arm in others}
     ranking = rank_arms(evidence, arms, comparisons, table.run, untrusted_columns(judges))
+    case_values = [
+        values_by_case(each.series, _reported(each), left_out == apart, synthetic=apart)
+        for apart, numbers in ((False, evidence), (True, synthetic))
+        for each in numbers
+        if not table.sealed
+    ]
     return Result(
         run=table.run,
         cases=len(cases),
@@ -94,6 +107,7 @@ def decide(table: Table, measure: Measure, *, columns: Sequence[Column] = ()) ->
         judges=judges,
         notes=notes_on(table, measure, evidence, synthetic_cases),
         case_names=names_of(table.cases, shown_ids(arms.values(), comparisons.values(), judges)),
+        case_values=case_values,
     )
 
 

@@ -96,6 +96,19 @@ class NumberResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CaseValues:
+    """What each case adds to one number, so that a report can go from a figure to its cases."""
+
+    number: NumberResult
+    synthetic: bool
+    """It is the number on the synthetic cases that the headline leaves out."""
+    column: str | None
+    """The column that it sums up, if it is just one."""
+    arms: dict[str, list[float | Literal["unknown", "counted"] | None]]
+    """By arm, for every case of the table. None is not counted; `counted` has no value alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Flips:
     """The cases on which an arm did better or worse than the baseline."""
 
@@ -268,6 +281,8 @@ class Result:
     """What a reader must know to believe the figures, the run's own notes included."""
     case_names: dict[str, str] = field(default_factory=dict)
     """What to show in place of an id that is only a hash. A sealed result lists no id."""
+    case_values: list[CaseValues] = field(default_factory=list, repr=False)
+    """Empty in a sealed result."""
 
     @property
     def metric(self) -> NumberResult:
