@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from unicodedata import combining, east_asian_width
 
 _MOST_LISTED = 5
 JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
@@ -38,6 +39,11 @@ def printable(text: str) -> str:
         return text
     kept = (c if c.isprintable() or c in JOINERS else " " if c.isspace() else "?" for c in text)
     return "".join(kept)
+
+
+def display_width(text: str) -> int:
+    """Count the columns that text takes on a terminal."""
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def inert(text: str) -> str:

@@ -34,6 +34,9 @@ Concurrency = Annotated[
 Timeout = Annotated[
     float, typer.Option(min=0.01, max=86400, metavar="S", help="Seconds that one call may take.")
 ]
+MaxCalls = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="Stop after N calls, the judge's too.")
+]
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="X", help="Stop before spending X US dollars.")
 ]

@@ -9,6 +9,7 @@ from scaffolder.cli.console import (
     INTERRUPTED,
     Concurrency,
     Json,
+    MaxCalls,
     MaxCost,
     Timeout,
     launch,
@@ -17,6 +18,7 @@ from scaffolder.cli.console import (
 )
 from scaffolder.cli.optimize_command import optimize
 from scaffolder.cli.stored_run_commands import export, history, label, report, status
+from scaffolder.cli.try_command import try_
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.run.options import Options
@@ -52,9 +54,7 @@ def _run(
     ] = None,
     concurrency: Concurrency = None,
     timeout: Timeout = Options.timeout,
-    max_calls: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Stop after N calls, the judge's too.")
-    ] = None,
+    max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     fresh: Annotated[bool, _flag("--fresh", "Reuse no answer stored so far.")] = False,
     retry_errors: Annotated[
@@ -110,6 +110,7 @@ def _refuse_options_before_command(context: typer.Context) -> None:
             )
 
 
+app.command("try")(try_)
 app.command()(report)
 app.command()(export)
 app.command()(label)

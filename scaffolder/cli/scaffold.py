@@ -15,6 +15,7 @@ from scaffolder.cli.ci_commands import ci, workflow
 from scaffolder.cli.console import launch, new_app
 from scaffolder.cli.plan_commands import check, generate
 from scaffolder.cli.run_command import WithRunOptions, run
+from scaffolder.cli.try_command import try_
 from scaffolder.errors import ScaffoldError
 
 LOCAL_EXAMPLE = "ticket-router"
@@ -23,7 +24,7 @@ _PROGRAMS = {"scaffold": [sys.executable, "-m", "scaffolder"], "python": [sys.ex
 
 app = new_app(
     "Turn a YAML plan into a prompt eval whose verdict can be trusted.\n\n"
-    "The steps are init, check and run. Then `workflow` runs the evals on each pull request."
+    "The steps are init, try and run. Then `workflow` runs the evals on each pull request."
 )
 
 
@@ -39,7 +40,7 @@ def init(
 ) -> None:
     """Start a plan in evals/NAME from the app's code and cases.
 
-    What only you can know is left as a TODO, which `scaffold check` lists. Nothing is replaced.
+    What only you can know is left as a TODO. `scaffold try` works without it. Nothing is replaced.
     """
     from scaffolder.check.diagnostics import shown_path
     from scaffolder.generate.starter.first_plan import start_eval
@@ -48,7 +49,11 @@ def init(
     plan = shlex.quote(shown_path(written[0]))
     for path in written:
         print(f"Wrote {shown_path(path)}")
-    print(f"Next, to see what is left to fill in: scaffold check {plan}")
+    print("Look it over: what is marked as a guess may be wrong.")
+    if written[1:] and "TODO" in written[1].read_text(encoding="utf-8"):
+        print("The adapter has a TODO, which comes first.")
+    print("The eval calls your real app, and its tools really run. Give it test accounts.")
+    print(f"Next, to see some outputs: scaffold try {plan}{'' if cases else ' --input NAME=VALUE'}")
 
 
 def explain(
@@ -124,6 +129,7 @@ def _show_and_run(program: str, *arguments: str) -> None:
 
 
 app.command()(init)
+app.command("try")(try_)
 app.command()(check)
 app.command()(explain)
 app.command()(generate)

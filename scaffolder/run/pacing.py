@@ -116,7 +116,7 @@ class Health:
 
     def record_models(self, model: str, requests: Sequence[Request]) -> None:
         """Note which models a call that worked has asked. Some rows may rightly skip the arm's."""
-        if self._misdirected is None:
+        if self._misdirected is None or not model:  # A plan that is being tried may name none.
             return
         if model_use(model, requests).answered:
             self._misdirected = None

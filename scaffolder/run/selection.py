@@ -29,17 +29,22 @@ def select(session: Session, split: str, arm: str | None, file: Path | None) -> 
         raise ScaffoldError(f"the split `{split}` is never scored", help="choose dev or holdout")
     if file and split == "holdout":
         raise ScaffoldError("a file of recent cases has no holdout", help="leave out --split")
-    baseline, *others = session.experiment.arms
-    named = {other.name: other for other in others}
-    if arm is not None and arm not in named:
-        help = suggest(arm, named, "arms to compare with the baseline")
-        raise ScaffoldError(f"no such arm is called `{arm}`", help=help)
-    arms = [baseline, *([named[arm]] if arm else others[:1] if split == "holdout" else others)]
+    arms = chosen_arms(session, arm)[: 2 if split == "holdout" else None]
     if file:
         return _recent(session, arms, file)
     withheld = sum(case.withheld and case.split == split for case in session.cases)
     kind: Literal["dev", "holdout"] = "holdout" if split == "holdout" else "dev"
     return Selection(kind, arms, session.scored(split), withheld, session.cases, [])
+
+
+def chosen_arms(session: Session, arm: str | None) -> list[Arm]:
+    """List the baseline and the arm of this name, or else every arm."""
+    baseline, *others = session.experiment.arms
+    named = {other.name: other for other in others}
+    if arm is not None and arm not in named:
+        help = suggest(arm, named, "arms to compare with the baseline")
+        raise ScaffoldError(f"no such arm is called `{arm}`", help=help)
+    return [baseline, *([named[arm]] if arm else others)]
 
 
 def _recent(session: Session, arms: list[Arm], file: Path) -> Selection:

@@ -89,12 +89,24 @@ def open_session(experiment: Experiment, options: Options, listener: Listener) -
             help="fix these errors, then run this again",
         )
     raise_first(found.problems + found.deferred)
-    secrets = Secrets(experiment, source, found.cases)
-    with open_database(folder) as database:
+    with start_session(experiment, options, listener, source, found.cases, folder) as session:
+        yield session
+
+
+@contextmanager
+def start_session(
+    experiment: Experiment,
+    options: Options,
+    listener: Listener,
+    source: AppSource,
+    cases: list[Case],
+    store: Path,
+) -> Iterator[Session]:
+    """Open the cache under `store`, for an experiment that has been checked."""
+    secrets = Secrets(experiment, source, cases)
+    with open_database(store) as database:
         try:
-            yield Session(
-                experiment, options, listener, source, secrets, found.cases, folder, database
-            )
+            yield Session(experiment, options, listener, source, secrets, cases, store, database)
         except ScaffoldError as error:
             error.message, error.help = secrets.redact(error.message), secrets.redact(error.help)
             error.args = (error.message,)

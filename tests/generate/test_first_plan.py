@@ -196,7 +196,7 @@ def test_a_mistaken_argument_is_explained_and_nothing_is_written(app, arguments,
 
 def test_the_command_writes_at_the_root_from_any_folder(app):
     done = scaffold("init", "--entry-point", ENTRY, "--cases", "../cases.csv", cwd=app / "desk")
-    assert "scaffold check ../evals/route/plan.yaml" in done.stdout
+    assert "scaffold try ../evals/route/plan.yaml" in done.stdout
     assert read_plan(app / "evals/route/plan.yaml").plan.data.cases == ["../../cases.csv"]
 
 

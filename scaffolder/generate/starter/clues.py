@@ -169,7 +169,7 @@ def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
         for text in _strings([value])
     )
     found = list(filter(_is_model, in_code)) or list(filter(_is_model, in_settings))
-    return sorted({_with_provider(id) for id in found})
+    return sorted({with_provider(id) for id in found})
 
 
 def variables(modules: list[ast.Module], models: list[str], are_set: Container[str]) -> Variables:
@@ -264,7 +264,8 @@ def _is_model(text: str) -> bool:
     )
 
 
-def _with_provider(id: str) -> str:
+def with_provider(id: str) -> str:
+    """Add the provider to a bare name, if only its maker serves it."""
     is_bare = bare_name(id) == id and "/" not in id
     return f"{provider(id)}/{id}" if is_bare and provider(id) else id
 
