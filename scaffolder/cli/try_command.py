@@ -110,7 +110,7 @@ def try_(
             if not (case or values):
                 which = "failing case" if failing else "dev case"
                 print(f"Tried {len(cases):,} of {counted(len(offered), which)}.")
-            for line in filter(None, [*_findings(session, tried.table), next_step]):
+            for line in filter(None, [*_findings(session, tried), next_step]):
                 print(session.secrets.redact(line))
     except KeyboardInterrupt:
         say("Interrupted. The answers so far are kept.")
@@ -170,17 +170,18 @@ def _show_cases(session: "Session", tried: "Tried", *, with_traces: bool, whole:
     print_coloured(join_blocks(blocks, colour=wants_colour()))
 
 
-def _findings(session: "Session", table: "Table") -> Iterator[str]:
+def _findings(session: "Session", tried: "Tried") -> Iterator[str]:
     """Say what the calls showed that helps to fill the plan in, and what they cost."""
     from scaffolder.report.side_by_side import output_shape
 
+    table, budget = tried.table, tried.spent
     yield from _models_seen(session, table)
     if shape := output_shape(table):
         yield f"In a column, {shape}."
     first, *others = ([row.usage.sent for row in arm.rows] for arm in table.arms.values())
     if any(first) and all(sent == first for sent in others):
         yield "The arms sent the same requests, so no change reached the model on these cases."
-    if (budget := session.budget).requests:
+    if budget.requests:
         cost = f" (${budget.cost:,.4f})" if budget.cost else ""
         yield f"Paid for {counted(budget.requests, 'model request')}{cost}."
 

@@ -86,7 +86,11 @@ class SideBySide:
 
     def _lines(self, text: str, width: int) -> list[str]:
         paragraphs = self._redact(text).expandtabs(4).splitlines() or [""]
-        lines = [line for each in paragraphs for line in _wrapped(printable(each), max(width, 8))]
+        lines: list[str] = []
+        for paragraph in map(printable, paragraphs):
+            depth = min(len(paragraph) - len(paragraph.lstrip(" ")), width // 3)
+            parts = _wrapped(paragraph[depth:], max(width - depth, 8))
+            lines += (" " * depth + part for part in parts)
         if self._whole or len(lines) <= _MOST_LINES + 1:
             return lines
         return [*lines[:_MOST_LINES], f"[{len(lines) - _MOST_LINES:,} more lines]"]

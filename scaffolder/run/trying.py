@@ -19,6 +19,7 @@ from scaffolder.experiment import Arm, Cases, Column, Computed, FieldType, Numbe
 from scaffolder.phrases import quoted
 from scaffolder.row_functions import reads
 from scaffolder.run.arms import prepare_arms
+from scaffolder.run.budget import Budget
 from scaffolder.run.measuring import make_table, measure
 from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
@@ -35,6 +36,7 @@ class Tried:
 
     table: Table
     columns: list[str]
+    spent: Budget
     fault: CallsFailedError | None = None
 
 
@@ -50,8 +52,8 @@ def try_cases(session: Session, arms: Sequence[Arm], cases: Sequence[Case]) -> T
             if fault.kind != "app":
                 raise
             rows = [arm.caller.rows(cases) for arm in prepared]
-            return Tried(make_table(session, prepared, rows, cases, 1), [], fault)
-    return Tried(table, [column.name for column in columns])
+            return Tried(make_table(session, prepared, rows, cases, 1), [], session.budget, fault)
+    return Tried(table, [column.name for column in columns], session.budget)
 
 
 def _scorable(columns: Sequence[Column], *, has_fields: bool) -> list[Column]:

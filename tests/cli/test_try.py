@@ -89,6 +89,7 @@ def test_it_works_straight_after_init_and_its_answers_serve_the_run(app, server)
     assert "asked `openai/gpt-4.1-2025-04-14`. Write that in `models.under_test.id`." in said
     assert "`OPENAI_API_KEY` in `credentials.env`" in said
     assert "`output.team` is text" in said
+    assert "Paid for 10 model requests" in said
     assert len(server.requests) == 10
     assert {each.name for each in plan.parent.iterdir()} == {"plan.yaml", "cases.csv", ".scaffold"}
 

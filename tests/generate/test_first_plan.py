@@ -164,8 +164,9 @@ def test_a_method_gets_an_adapter_that_works(app):
 
 
 def test_an_argument_that_no_case_holds_is_left_to_the_adapter(app):
-    write(app, {"desk/triage.py": "def route(client, message): ..."})
+    write(app, {"desk/triage.py": "def route(client, message, temperature: float): ..."})
     plan, adapter = start(app)
+    assert read_plan(plan).plan.data.inputs == {"message": "message"}
     assert "prompts.adapter" in to_do(plan)
     with pytest.raises(NotImplementedError, match="`client`"):
         runpy.run_path(str(adapter))["call"](print, message="hi")

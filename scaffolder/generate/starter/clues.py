@@ -19,6 +19,7 @@ from scaffolder.models.ids import bare_name, family, is_family_name, provider, u
 _KINDS = {"str": "text", "Literal": "text", "int": "int", "float": "float", "bool": "bool"}
 _KINDS |= dict.fromkeys(("list", "dict", "List", "Dict", "Sequence", "Mapping"), "json")
 _SERVICE = re.compile(r"(\w+_)?(cfg|client|config|conn|ctx|db|llm|lm|session|settings)")
+_SETTING = re.compile(r"model(_name|_id)?|temperature|top_p|max_tokens|stream|cach(e|ing)|verbose")
 
 _MOST_MODULES = 300
 _NOT_THE_APP = re.compile(
@@ -43,6 +44,11 @@ class Parameter:
     is_positional: bool
     is_object: bool
     """It looks like a client or a configuration, which no case file holds."""
+
+    @property
+    def is_setting(self) -> bool:
+        """Tell whether it looks like something that production fixes, such as `temperature`."""
+        return bool(_SETTING.fullmatch(self.name))
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Draft:
             match = self.table.find(each.name) if self.table else None
             if self.table and match and (each.is_required or match != self.table.answer):
                 found[each.name] = match
-            elif each.is_required and not each.is_object:
+            elif each.is_required and not (each.is_object or each.is_setting):
                 found[each.name] = None if self.table else each.name
         return found
 
@@ -107,7 +107,8 @@ class Draft:
     @property
     def supplied(self) -> list[str]:
         """What the author has to make in the adapter."""
-        objects = [each for each in self.arguments if each.is_object]
+        inputs = self.inputs
+        objects = [each for each in self.arguments if each.is_object or each.name not in inputs]
         return list(dict.fromkeys(each.name for each in self.call.constructor + objects))
 
     @property
