@@ -29,6 +29,33 @@ _PIPE_SIZE = 16 * max(mmap.PAGESIZE, 4096)
 _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
 
+class ProcessGroup:
+    """A process group that cannot outlive this process. Pass `id` as `process_group`."""
+
+    def __init__(self) -> None:
+        self._watchdog = subprocess.Popen(
+            _WATCHDOG,
+            # Not inherited: NumPy changes the C environment while the main thread imports it.
+            env=os.environ,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        self.id = self._watchdog.pid
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
+            os.killpg(self.id, signal.SIGKILL)
+        self._watchdog.communicate()
+
+
+def how_it_ended(code: int) -> str:
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with status {code}"
+
+
 class Child:
     """Starts a worker process and talks to it without ever blocking.
 
@@ -64,15 +91,7 @@ class Child:
         selector.register(self._output, selectors.EVENT_READ, self._read_prints)
 
     def _spawn(self, launch: Launch) -> None:
-        self._watchdog = subprocess.Popen(
-            _WATCHDOG,
-            # Not inherited: NumPy changes the C environment while the main thread imports it.
-            env=os.environ,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            process_group=0,
-        )
+        self._group = ProcessGroup()
         calls, self._calls = os.pipe()
         replies, self._replies = os.pipe()
         self._frames, frames = os.pipe()
@@ -90,7 +109,7 @@ class Child:
                 stdout=output,
                 stderr=output,
                 pass_fds=theirs,
-                process_group=self._watchdog.pid,
+                process_group=self._group.id,
             )
         except BaseException:
             self._release()
@@ -179,9 +198,7 @@ class Child:
             return None
         while self._read_frames():
             pass
-        if code < 0:
-            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-        return f"exited with status {code}"
+        return how_it_ended(code)
 
     def kill(self) -> None:
         """End the process and everything that it started."""
@@ -193,8 +210,6 @@ class Child:
         self._process.wait()
 
     def _release(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
-            os.killpg(self._watchdog.pid, signal.SIGKILL)
-        self._watchdog.communicate()
+        self._group.kill()
         for pipe in self._pipes:
             os.close(pipe)

@@ -1,6 +1,7 @@
 """What a run needs from an app, whatever it is written in.
 
-A kind of app implements `AppKind`, and is chosen in `run/session.py`. Python is `python_app.py`.
+A kind of app implements `AppKind`, and is chosen in `run/session.py`. Python is `python_app.py`,
+and `external_app.py` runs JavaScript functions, commands and services.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.requests import Request
 
+UNWATCHED = "unwatched"
+
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -54,9 +56,11 @@ class Launch:
 class WorkerError(ScaffoldError):
     """A worker cannot start, or cannot go on."""
 
-    def __init__(self, worker: str, message: str, *, help: str) -> None:
+    def __init__(self, worker: str, message: str, *, help: str, step: str | None = None) -> None:
         super().__init__(f"{worker}: {message}", help=help)
         self.worker = worker
+        self.step = step
+        """What failed, for the preflight to name: the build, the start or the port."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -109,7 +113,10 @@ class Reads:
     folders: Sequence[str] = ()
     """Folders that were listed, so that a new or removed name in one may change an answer."""
     routes: Sequence[str] = ()
-    """Holds "socket" if it connected other than to a model, and "child" if it ran a process."""
+    """Holds "socket" if it connected other than to a model, and "child" if it ran a process.
+
+    Holds `UNWATCHED` if it may have done anything, since nothing watches its kind of app.
+    """
     written: Sequence[str] = ()
     """Absolute paths of outside files that it both writes and consults: 20 at most in all.
 

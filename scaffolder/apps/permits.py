@@ -61,16 +61,12 @@ class Permits:
         return b"".join(replies)
 
     def checked(self, answer: Answer) -> Answer:
-        """Void an answer that waiting may have changed, as when it used up the app's deadline."""
+        """Void the answer of a call that has had to wait, if that may have changed it."""
         if answer.id not in self._delayed:
             return answer
         self._delayed.remove(answer.id)
         still_waiting = any(ask.call == answer.id for ask in self.waiting.values())
-        cancelled = any(not each.succeeded and not each.failed for each in answer.requests)
-        timed_out = answer.failure is not None and answer.failure.kind == "timeout"
-        if (still_waiting or cancelled) and not timed_out:
-            return answer._replace(output=None, failure=_HELD_TOO_LONG)
-        return answer
+        return checked_after_waiting(answer, still_waiting=still_waiting)
 
     def close(self) -> None:
         """Settle the requests that were out when their process ended."""
@@ -78,6 +74,15 @@ class Permits:
         while self._out:
             settle, request = self._out.popitem()[1]
             settle(request, None)
+
+
+def checked_after_waiting(answer: Answer, *, still_waiting: bool) -> Answer:
+    """Void an answer that waiting may have changed, as when it used up the app's deadline."""
+    cancelled = any(not each.succeeded and not each.failed for each in answer.requests)
+    timed_out = answer.failure is not None and answer.failure.kind == "timeout"
+    if (still_waiting or cancelled) and not timed_out:
+        return answer._replace(output=None, failure=_HELD_TOO_LONG)
+    return answer
 
 
 def _response_from(status: int, content_type: str, body: str) -> Response:

@@ -1,0 +1,153 @@
+"""Where an app sends its model requests, and the variables that send them to the gateway instead.
+
+`OPENAI_BASE_URL=https://api.openai.com/v1` becomes `http://127.0.0.1:PORT/TOKEN/0/v1`. The number
+stands for one of the origins found here, so the gateway can be made to reach no other.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import starmap
+from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from scaffolder.errors import ScaffoldError
+from scaffolder.models.ids import provider, usual_variables
+from scaffolder.worker.traffic.dialects import PROVIDER_HOSTS
+
+_ANTHROPIC = "https://api.anthropic.com"
+_DEFAULTS = {
+    "openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+    "anthropic": ("ANTHROPIC_BASE_URL", _ANTHROPIC),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
+    "groq": ("GROQ_BASE_URL", "https://api.groq.com"),
+}
+"""For each provider, the variable that its SDKs read, and where they go without it."""
+_OWN_API = ("anthropic", "gemini", "google")
+"""Providers whose models are not usually reached through OpenAI's SDK."""
+
+_MODEL_ADDRESS = re.compile(
+    r"(?:\w+_)?(?:AI|LLM|MODEL|OPENAI|ANTHROPIC|GEMINI|VERTEX|GROQ|MISTRAL|OPENROUTER|DEEPSEEK|XAI"
+    r"|TOGETHER|FIREWORKS|CEREBRAS|COHERE|OLLAMA|VLLM|LITELLM)(?:_API)?_(?:BASE_URL|BASE|ENDPOINT)"
+)
+_ALWAYS_LOADED = (".env", ".env.local")
+"""Whether a file such as `.env.test` is loaded cannot be known."""
+_LOOPBACK = "127.0.0.1"
+
+
+class Dotenv(NamedTuple):
+    """A dotenv file in an arm's snapshot."""
+
+    path: str
+    variables: Mapping[str, str]
+    is_near: bool
+    """Whether it lies at the root, or on the way to a file that the plan names."""
+
+
+class BaseUrls:
+    """The model addresses of one arm.
+
+    A dotenv loader leaves alone a variable that is already set. So once a variable points at the
+    gateway, the gateway has to go where the file said.
+    """
+
+    def __init__(
+        self, model: str, environment: Mapping[str, str], dotenvs: Sequence[Dotenv]
+    ) -> None:
+        self._environment = environment
+        stated = {**_from_dotenvs(dotenvs, environment), **environment}
+        in_files = [pair for file in dotenvs if file.is_near for pair in file.variables.items()]
+        names = {name for name, value in [*stated.items(), *in_files] if value}
+        defaults = {
+            name: url
+            for owner, (name, url) in _DEFAULTS.items()
+            if not stated.get(name) and _uses(owner, model, names)
+        }
+        self._addresses = {
+            name: address
+            for name, value in {**stated, **defaults}.items()
+            if (address := _model_address(name, value))
+        }
+        # An app may let its file override the variable. Node's loader still finds the gateway.
+        found = [*self._addresses.values(), *filter(None, starmap(_model_address, in_files))]
+        self.origins = list(dict.fromkeys(f"{each.scheme}://{each.netloc}" for each in found))
+
+    def environment(self, gateway: str) -> dict[str, str]:
+        """Return the arm's variables, with every model address leading to `gateway`."""
+        changed = dict(self._environment)
+        for name, (scheme, host, path, query, _) in self._addresses.items():
+            number = self.origins.index(f"{scheme}://{host}")
+            changed[name] = f"{gateway}/{number}{path}" + (f"?{query}" if query else "")
+        if self._proxies().keys() - {"no"}:
+            direct = ",".join(filter(None, [self._proxies().get("no"), _LOOPBACK]))
+            changed["NO_PROXY"] = changed["no_proxy"] = direct
+        return changed
+
+    def upstream(self, number: int, path: str) -> str:
+        """Return the address that a request to the gateway was meant for."""
+        origin = self.origins[number]
+        # Vercel's AI SDK adds `/v1` only to an address that it knows as Anthropic's.
+        needs_version = origin == _ANTHROPIC and not path.startswith("/v1/")
+        return origin + "/v1" * needs_version + path
+
+    def proxy_for(self, origin: str) -> str | None:
+        """Return the proxy that the arm's variables name for an origin."""
+        address, proxies = urlsplit(origin), self._proxies()
+        host = address.netloc.rpartition("@")[2]
+        if address.hostname in (_LOOPBACK, "localhost") or proxy_bypass_environment(host, proxies):
+            return None
+        return proxies.get(address.scheme)
+
+    def _proxies(self) -> dict[str, str]:
+        get = self._environment.get
+        found = {
+            kind: get(f"{kind}_proxy") or get(f"{kind.upper()}_PROXY")
+            for kind in ("http", "https", "no")
+        }
+        return {kind: value for kind, value in found.items() if value}
+
+
+def _uses(owner: str, model: str, variables: set[str]) -> bool:
+    """Tell whether an app with no address for this provider would go to the provider's own."""
+    models_own = provider(model)
+    if owner == "openai":
+        # Azure's client refuses a base URL beside its endpoint. And an app that falls back on
+        # another provider's address must not have that provider's key sent to OpenAI.
+        others = {"AZURE_OPENAI_ENDPOINT", "OPENAI_API_BASE"}
+        if variables & others or models_own not in (owner, *_OWN_API):
+            return False
+    return models_own == owner or not variables.isdisjoint(usual_variables(f"{owner}/model"))
+
+
+def _model_address(name: str, value: str) -> SplitResult | None:
+    """Parse a variable's value, if its name or its host shows that it is a model's address."""
+    try:
+        address = urlsplit(value.strip())
+    except ValueError:
+        return None
+    if address.scheme not in ("http", "https") or not address.hostname:
+        return None
+    is_models = _MODEL_ADDRESS.fullmatch(name) or re.fullmatch(PROVIDER_HOSTS, address.hostname)
+    return address if is_models else None
+
+
+def _from_dotenvs(dotenvs: Sequence[Dotenv], environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the model addresses that only dotenv files give. Raise if one is in doubt."""
+    holders: dict[str, list[Dotenv]] = {}
+    for file in dotenvs:
+        for name, value in file.variables.items():
+            if name not in environment and _model_address(name, value):
+                holders.setdefault(name, []).append(file)
+    found = {}
+    for name, files in holders.items():
+        paths = [file.path for file in files]
+        near = [file for file in files if file.is_near and f"{file.path}.local" not in paths]
+        values = {file.variables[name] for file in near}
+        if len(values) != 1 or not any(file.path.endswith(_ALWAYS_LOADED) for file in near):
+            raise ScaffoldError(
+                f"cannot tell where the app sends its model requests: {name} is set in "
+                f"{', '.join(paths)}, and which dotenv files the app loads is not known",
+                help=f"export {name}, or set it under `prompts.env`",
+            )
+        found[name] = values.pop()
+    return found

@@ -1,0 +1,353 @@
+"""A running app that is not Python: its gateway, and as many processes as its calls need.
+
+A request belongs to the call that its process is running, so a process takes one call at a time.
+Node's loader can name each request's call, and so takes many, until a request turns up that it
+could not name.
+"""
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import psutil
+
+from scaffolder.apps.app_processes import AppProcess, Place
+from scaffolder.apps.base_urls import BaseUrls
+from scaffolder.apps.gateway import Gateway, GatewayCall
+from scaffolder.apps.interface import Inbox
+from scaffolder.apps.messages import Answer, Ask, Batch, Call, Decision, Failure, Reads, WorkerError
+from scaffolder.apps.permits import checked_after_waiting
+from scaffolder.errors import ScaffoldError
+
+_TICK = 0.1
+_SHARE_OF_MEMORY = 0.25
+"""Of what is free, for each arm."""
+_SMALLEST_PROCESS = 32 * 2**20
+_MOST_IF_STARTING_COSTS = 4
+"""Processes, for an app that sends model requests as it starts. No cap counts those."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to run one arm."""
+
+    place: Place
+    urls: BaseUrls
+    reads: Reads
+    build: Callable[[], Coroutine[Any, Any, None]]
+    new_process: Callable[[Place], AppProcess]
+    encode: Callable[[Mapping[str, Any]], bytes]
+    """Turns a call's inputs into JSON."""
+
+
+class _Queued(NamedTuple):
+    call: Call
+    alone: bool = False
+    """Whether it needs a process to itself, because one that it shared has failed."""
+
+
+@dataclass(eq=False)
+class _Member:
+    """A process of the pool."""
+
+    process: AppProcess = field(init=False)
+    is_ready: bool = False
+    is_retired: bool = False
+    """It takes no new call, and is ended once it has none."""
+    is_reserved: bool = False
+    """Whether its call must be alone."""
+    crowded: set[int] = field(default_factory=set)
+    """Its running calls that have had company."""
+    abandoned: dict[str, GatewayCall] = field(default_factory=dict)
+    """Calls that were given up, and may still be running in it."""
+    last_call: GatewayCall | None = None
+
+
+class ProcessPool:
+    """Implements `RunningApp` on an event loop in a thread of its own."""
+
+    def __init__(self, recipe: Recipe, inbox: Inbox) -> None:
+        self.reruns = 0
+        self.claim: Callable[[int], int] = lambda wanted: wanted
+        self.admit: Callable[[Ask], Decision] = lambda ask: lambda request, response: None
+        self.serial_reason: str | None = None
+        self._recipe, self._inbox, self._name = recipe, inbox, recipe.place.arm
+        self._gateway = Gateway(recipe.urls, lambda ask: self.admit(ask))
+        self._queue: deque[_Queued] = deque()
+        self._members: list[_Member] = []
+        self._most = 0
+        """How many processes there may be. None is started before the build has ended."""
+        self._shares = False
+        self._is_weighed = self._recalled = False
+        self._reads: Reads | None = recipe.reads
+        self._fault: ScaffoldError | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._ready_or_stopped = threading.Event()
+        self._closing = asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._run_loop, name=self._name, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._soon(self._closing.set)
+        self._thread.join()
+
+    def wait_ready(self) -> None:
+        self._ready_or_stopped.wait()
+        if self._fault:
+            raise self._fault
+
+    def submit(self, calls: Sequence[Call]) -> None:
+        self._recalled = False
+        self._queue.extend(map(_Queued, calls))
+        self._soon(self._dispatch)
+
+    def recall(self) -> None:
+        self._recalled = True
+        self._soon(self._dispatch)
+
+    def wake(self) -> None:
+        if self._gateway.waiting:
+            self._soon(self._gateway.decide)
+
+    def _soon(self, function: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(function)
+
+    def _run_loop(self) -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                runner.run(self._guarded(self._serve()))
+        finally:
+            self._ready_or_stopped.set()
+
+    async def _serve(self) -> None:
+        async with self._gateway.serving():
+            try:
+                self._in_background(self._begin())
+                while not self._closing.is_set():
+                    self._gateway.decide()
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._closing.wait(), _TICK)
+            finally:
+                self._closing.set()
+                for task in self._tasks:
+                    task.cancel()
+                await asyncio.gather(*self._tasks, return_exceptions=True)
+                await asyncio.gather(*(member.process.end() for member in self._members))
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = self._loop.create_task(self._guarded(work))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.remove)
+        task.add_done_callback(lambda _: work.close())  # It may be cancelled before it begins.
+
+    async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
+        """Turn any error into a fault, since whoever waits on the inbox must hear of it."""
+        try:
+            await work
+        except Exception as error:
+            if not isinstance(error, ScaffoldError):
+                fix = "check this machine's limits on processes, open files and memory"
+                error = WorkerError(self._name, f"cannot be run: {error!r}", help=fix, step="start")
+            if self._fault is None:
+                self._fault = error
+                self._inbox.put(Batch(self._name, (), fault=error))
+            self._closing.set()
+
+    async def _begin(self) -> None:
+        await self._recipe.build()
+        member = self._add_member()
+        self._shares, self._most = (
+            member.process.takes_many_calls,
+            _free_memory() // _SMALLEST_PROCESS,
+        )
+        await self._start(member)
+        self._ready_or_stopped.set()
+
+    def _add_member(self) -> _Member:
+        member, recipe = _Member(), self._recipe
+        address = self._gateway.open_door(partial(self._owner, member))
+        environment = recipe.urls.environment(address)
+        place = replace(recipe.place, environment=environment, gateway=address)
+        member.process = recipe.new_process(place)
+        self._members.append(member)
+        return member
+
+    async def _start(self, member: _Member) -> None:
+        try:
+            await member.process.start()
+            member.is_ready = True
+            self._weigh(member)
+        except WorkerError:
+            if not (
+                working := sum(each.is_ready and not each.is_retired for each in self._members)
+            ):
+                raise
+            self._most = working  # Perhaps each one locks a file. Those that run will do.
+            await self._end(member)
+        self._dispatch()
+
+    async def _end(self, member: _Member) -> None:
+        member.is_retired = True
+        self._gateway.close_door(member.process.place.gateway)
+        await member.process.end()
+        if member in self._members:
+            self._members.remove(member)
+
+    def _weigh(self, member: _Member) -> None:
+        """Bound the pool by the size of its first process."""
+        if not self._is_weighed and (size := member.process.memory()):
+            self._is_weighed = True
+            self._most = min(self._most, _free_memory() // size)
+
+    def _dispatch(self) -> None:
+        """Hand queued calls to processes that have room, and start processes for the rest."""
+        queue = self._queue
+        if self._closing.is_set() or not queue:
+            return
+        if self._recalled:
+            ids = [queue.popleft().call.id for _ in range(len(queue))]
+            self._inbox.put(Batch(self._name, (), returned=ids))
+            return
+        for idle in self._members:
+            if (
+                idle.is_ready
+                and idle.process.has_ended
+                and not (idle.process.calls or idle.is_retired)
+            ):
+                idle.is_retired = True
+                self._in_background(self._end_and_go_on(idle))
+        while queue and (member := self._with_room_for(queue[0])):
+            self._send(member, queue.popleft())
+        if not (self._members or self._ready_or_stopped.is_set()):
+            return  # The build has not ended.
+        wanted = max(sum(each.alone for each in list(queue)), 1) if self._shares else len(queue)
+        starting = sum(not each.is_ready for each in self._members)
+        room = max(self._most, 1) - len(self._members)
+        for _ in range(min(min(wanted, len(queue), os.cpu_count() or 1) - starting, room)):
+            self._in_background(self._start(self._add_member()))
+
+    async def _end_and_go_on(self, member: _Member) -> None:
+        await self._end(member)
+        self._dispatch()
+
+    def _with_room_for(self, queued: _Queued) -> _Member | None:
+        may_share = self._shares and not queued.alone
+        for member in self._members:
+            is_free = not member.process.calls or (may_share and not member.is_reserved)
+            if member.is_ready and not member.is_retired and is_free:
+                return member
+        return None
+
+    def _send(self, member: _Member, queued: _Queued) -> None:
+        process, call = member.process, GatewayCall(queued.call.id)
+        process.read_prints()
+        process.output.begin(None if process.calls else call.id)
+        if process.calls:
+            member.crowded.update(process.calls, [call.id])
+        process.calls[call.id] = member.last_call = call
+        member.is_reserved = queued.alone
+        self._in_background(self._answer(member, call, queued.call))
+
+    def _owner(self, member: _Member, named: str | None) -> GatewayCall | None:
+        """Find the call that a model request belongs to."""
+        self._weigh(member)
+        calls = member.process.calls
+        if member.last_call is None:
+            self._most = min(self._most, _MOST_IF_STARTING_COSTS)
+            return None
+        if named in member.abandoned:
+            return member.abandoned[named]
+        if named and named.isdecimal() and int(named) in calls:
+            return calls[int(named)]
+        self._stop_sharing(member)
+        return next(iter(calls.values()), member.last_call)
+
+    def _stop_sharing(self, member: _Member) -> None:
+        """Give each call a process from now on. Those that shared this one are sent again."""
+        self._shares = False
+        for id in member.crowded:
+            member.process.calls[id].end_early(None)
+
+    async def _answer(self, member: _Member, call: GatewayCall, asked: Call) -> None:
+        process = member.process
+        result = await self._result(member, call, self._recipe.encode(asked.inputs))
+        failure = result if isinstance(result, Failure) else None
+        seconds, still_waiting = call.seconds, bool(call.held)
+        if result is None or (failure and failure.kind != "raised") or not process.is_reusable:
+            call.end_early(None)
+            member.is_retired, member.abandoned[str(call.id)] = True, call
+        requests = await call.close(timed_out=failure is not None and failure.kind == "timeout")
+        process.read_prints()
+        log = process.output.take_log(call.id)
+        del process.calls[call.id]
+        member.crowded.discard(call.id)
+        if member.is_retired and not process.calls:
+            await self._end(member)
+        if result is not None:
+            if failure:
+                failure = replace(failure, detail=process.output.from_root(failure.detail))
+                # Many programs exit when a request fails, which is not the app's fault.
+                if failure.kind == "crashed" and any(each.failed for each in requests):
+                    failure = replace(failure, kind="raised")
+            output = result if isinstance(result, str) else None
+            answer = Answer(call.id, output, failure, seconds, requests, log)
+            if call.was_held:
+                answer = checked_after_waiting(answer, still_waiting=still_waiting)
+            reads, self._reads = self._reads, None
+            self._inbox.put(Batch(self._name, [answer], reads))
+        elif not self._recalled and self.claim(1):
+            self.reruns += 1
+            self._queue.appendleft(_Queued(asked, alone=True))
+        else:
+            self._inbox.put(Batch(self._name, (), returned=[call.id]))
+        self._dispatch()
+
+    async def _result(
+        self, member: _Member, call: GatewayCall, inputs: bytes
+    ) -> str | Failure | None:
+        """Return a call's output or failure, or None if another call may be to blame."""
+        process, timeout = member.process, self._recipe.place.timeout
+        work = asyncio.create_task(process.call(call.id, inputs))
+        either: list[asyncio.Future[Any]] = [work, call.cut_short]
+        try:
+            while not (work.done() or call.cut_short.done()) and call.seconds < timeout:
+                left = max(timeout - call.seconds, 0.01)
+                await asyncio.wait(either, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+            if call.cut_short.done():
+                return call.cut_short.result()
+            is_crowded = call.id in member.crowded
+            if not work.done():
+                if is_crowded and not await process.is_responsive():
+                    return None
+                return Failure("timeout", f"no answer within {timeout:g} s")
+            result = work.result()
+            if is_crowded and isinstance(result, Failure) and result.kind == "crashed":
+                return None
+            if is_crowded and call.awaits_a_response:
+                # A queue in the app may have sent another call's request in this one's name.
+                self._stop_sharing(member)
+                return None
+            return result
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+
+
+def _free_memory() -> int:
+    """Return the bytes that one arm's processes may take, also inside a container."""
+    free: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return int(free * _SHARE_OF_MEMORY)
