@@ -3,13 +3,13 @@
 from scaffolder.phrases import counted, excerpt
 from scaffolder.verdict.amounts import (
     NOT_AVAILABLE,
-    Style,
     amount,
     bounds,
-    change_text,
+    change_bounds,
     change_value,
     figure_counts,
     figure_value,
+    signed,
 )
 from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult, Result
 from scaffolder.verdict.wording.details import GATES, accuracy_cells
@@ -42,7 +42,7 @@ def ranking_grid(result: Result) -> Grid:
         grid.append(
             [
                 name,
-                figure_value(metric.figures[name], metric.style),
+                value_cell(metric.figures[name], metric),
                 amount(arm.mean_cost and 1000 * arm.mean_cost, "dollars"),
                 amount(arm.median_seconds, "seconds"),
                 _SET_ASIDE.get(result.set_aside.get(name, ""), standing),
@@ -70,16 +70,16 @@ def number_grid(number: NumberResult) -> Grid:
     total_only = any(round(figure.numerator or 0, 9) % 1 for figure in figures)
     for arm, figure in number.figures.items():
         change = number.changes.get(arm)
-        grid.append(_row(arm, figure, change, number.style, total_only))
+        grid.append(_row(arm, figure, change, number, total_only))
         if figure.raw:
             raw_change = change and change.raw
-            grid.append(_row("  judge alone", figure.raw, raw_change, number.style, total_only))
+            grid.append(_row("  judge alone", figure.raw, raw_change, number, total_only))
     return grid
 
 
 def slice_grid(result: Result) -> Grid:
     """Tabulate the worst slices, under a header row."""
-    style, several = result.metric.style, len(result.comparisons) > 1
+    metric, several = result.metric, len(result.comparisons) > 1
     varies = any(arm.varying for arm in result.arms.values())
     subject = [result.subject.arm] if result.subject else []  # The slices are ranked by its change.
     changes = [f"{arm}'s change" if several else "change" for arm in subject]
@@ -87,8 +87,8 @@ def slice_grid(result: Result) -> Grid:
         [
             f"{each.field}: {excerpt(each.value, 40)}",
             f"{each.cases:,}",
-            *(_short(figure, style, varies) for figure in each.figures.values()),
-            *(change_text(each.changes[arm], style) for arm in subject),
+            *(_short(figure, metric, varies) for figure in each.figures.values()),
+            *(change_cell(each.changes[arm], metric) for arm in subject),
         ]
         for each in result.slices[:MOST_SLICES]
     ]
@@ -103,16 +103,16 @@ def slices_heading(result: Result) -> str:
 
 def gains_grid(result: Result) -> Grid:
     """Tabulate the dev gain beside the holdout's. It is empty unless both are known."""
-    gains, style = result.subject and result.subject.gains, result.metric.style
+    gains, metric = result.subject and result.subject.gains, result.metric
     if not gains:
         return []
     both = (gains.dev, gains.holdout)
     dev = ", ".join(filter(None, ("optimistic", gains.dev.caveat)))
     return [
         ["", f"dev ({dev})", "holdout (the figure to report)"],
-        ["before", *(figure_value(each.before, style) for each in both)],
-        ["after", *(figure_value(each.after, style) for each in both)],
-        ["change", *(_gain(each.change, style) for each in both)],
+        ["before", *(value_cell(each.before, metric) for each in both)],
+        ["after", *(value_cell(each.after, metric) for each in both)],
+        ["change", *(_gain(each.change, metric) for each in both)],
         ["from", *(each.source for each in both)],
     ]
 
@@ -140,32 +140,65 @@ def judge_grid(judge: JudgeResult) -> Grid:
     return [["", "all labels", *judge.by_arm], *rows]
 
 
+def value_cell(figure: Figure, number: NumberResult) -> str:
+    """Write one value. Where errors leave it in a range, that is the range's worse end."""
+    if figure.least == figure.most:
+        return figure_value(figure, number.style)
+    side, end = ("least", figure.least) if number.rises else ("most", figure.most)
+    return f"at {side} {amount(end, number.style)}"
+
+
+def change_size(change: Change, number: NumberResult) -> str:
+    """Write one change. Where errors leave it in a range, that is the worse end, with a star."""
+    if change.least == change.most:
+        return change_value(change, number.style)
+    end = signed(change.least if number.rises else change.most, number.style)
+    return f"{end}{' points' if number.style is True else ''}*"
+
+
+def footnote(result: Result) -> list[str]:
+    """Explain the star on a change, if any has one."""
+    changes = (
+        x for number in (*result.numbers, *result.synthetic) for x in number.changes.values()
+    )
+    star = "* Takes the worst for the results that errors hide. The interval covers best and worst."
+    return [star] if any(change.least != change.most for change in changes) else []
+
+
+def change_cell(change: Change, number: NumberResult) -> str:
+    """Write a change with its interval, which spans both ends of any range that errors leave."""
+    return f"{change_size(change, number)} {change_bounds(change, number.style)}".rstrip()
+
+
 def _row(
-    name: str, figure: Figure, change: Change | None, style: Style, total_only: bool
+    name: str, figure: Figure, change: Change | None, number: NumberResult, total_only: bool
 ) -> list[str]:
+    style = number.style
     if figure.value is None:
         remark = ": ".join(filter(None, (GATES[figure.gate], figure.reason)))
-        return [name, figure_value(figure, style), "", "", "", remark]
+        return [name, value_cell(figure, number), "", "", "", remark]
     return [
         name,
-        figure_value(figure, style),
+        value_cell(figure, number),
         figure_counts(figure, total_only=total_only) if style is True else "",
         bounds(figure.low, figure.high, style),
-        change_text(change, style) if change else "",
+        change_cell(change, number) if change else "",
         ", ".join(filter(None, (GATES[figure.gate], _unknown(figure)))),
     ]
 
 
-def _gain(change: Change, style: Style) -> str:
+def _gain(change: Change, number: NumberResult) -> str:
     """Write a gain with its interval, if it has one. An optimisation records none."""
-    return change_value(change, style) if change.low is None else change_text(change, style)
+    return change_size(change, number) if change.low is None else change_cell(change, number)
 
 
-def _short(figure: Figure, style: Style, total_only: bool) -> str:
+def _short(figure: Figure, number: NumberResult, total_only: bool) -> str:
     """Write a slice's figure so that its cases add up: `69 of 69, 3 cases unknown`."""
-    counts = figure_counts(figure, total_only=total_only) if style is True else ""
+    counts = figure_counts(figure, total_only=total_only) if number.style is True else ""
     if not counts[:1].isdigit():
-        counts = f"{figure_value(figure, style)} {counts}".rstrip()
+        # Beside a count of the known cases, the value must be theirs too.
+        value = amount(figure.value, True) if counts else value_cell(figure, number)
+        counts = f"{value} {counts}".rstrip()
     return ", ".join(filter(None, (counts, _unknown(figure))))
 
 

@@ -33,6 +33,7 @@ def _blocks(result: Result) -> Iterator[str]:
     yield _section(grids.GAINS_HEADING, _table(grids.gains_grid(result)))
     yield _section(grids.DRIFT_HEADING, _list(details.drift_lines(result)))
     yield _numbers(grids.headline_numbers(result))
+    yield from map(_text, grids.footnote(result))
     yield _section("Errors", _list(details.error_lines(result)))
     yield _section("Notes", _list(details.note_lines(result)))
     if result.slices:

@@ -1,6 +1,7 @@
 """Where reports are kept: one for each recent run, and a fixed place for the latest."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
@@ -40,9 +41,10 @@ class Reports:
     def publish(self, table: Table, result: Result) -> Path:
         """Keep the run's page, and make it and its summary the latest."""
         from scaffolder.report.markdown import render_markdown
-        from scaffolder.report.page.html_page import render_html
+        from scaffolder.report.page.html_page import draw_page
+        from scaffolder.report.page.trace_list import list_traces
 
-        page = render_html(table, result)
+        page = draw_page(table, result, partial(list_traces, earlier_page=self._newest_page()))
         write_text(self.page, page)
         write_text(self.summary, render_markdown(result))
         self._superseded.unlink(missing_ok=True)
@@ -54,7 +56,16 @@ class Reports:
         write_text(path, page)
         # Another run may be clearing the same pages.
         with suppress(FileNotFoundError):
-            pages = sorted(path.parent.glob(_RUN_PAGES), key=lambda x: (x.stat().st_mtime_ns, x))
-            for old in pages[:-KEPT]:
+            for old in self._kept_pages()[:-KEPT]:
                 old.unlink()
         return path
+
+    def _kept_pages(self) -> list[Path]:
+        """List the runs' pages, oldest first."""
+        pages = (self._folder / STATE / "reports").glob(_RUN_PAGES)
+        return sorted(pages, key=lambda page: (page.stat().st_mtime_ns, page))
+
+    def _newest_page(self) -> str:
+        with suppress(IndexError, OSError, UnicodeError):
+            return self._kept_pages()[-1].read_bytes().decode()
+        return ""

@@ -36,7 +36,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
         yield [headline, *_wrapped(opening.explanation(result, comparison))]
     if ranking := grids.ranking_grid(result):
         yield [*section(grids.RANKING_HEADING, opening.ranking_lines(result)), *aligned(ranking)]
-    yield _numbers(grids.headline_numbers(result))
+    yield [*_numbers(grids.headline_numbers(result)), *_wrapped(grids.footnote(result))]
     if gains := grids.gains_grid(result):
         yield [_heading(grids.GAINS_HEADING), *aligned(gains)]
     yield section(grids.DRIFT_HEADING, details.drift_lines(result))
@@ -57,10 +57,11 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
     """Align the numbers as one table, though each has its own heading."""
     tables = [grids.number_grid(number) for number in numbers]
-    rows = iter(aligned([row for table in tables for row in table], right=(1, 2)))
+    rows = _aligned_rows([row for table in tables for row in table], right=(1, 2))
     lines = []
     for number, table in zip(numbers, tables, strict=True):
-        lines += [_heading(details.number_heading(number)), *(next(rows) for _ in table)]
+        lines.append(_heading(details.number_heading(number)))
+        lines += (line for _ in table for line in next(rows))
     return lines
 
 
@@ -96,11 +97,15 @@ def _wrapped(sentences: Iterable[str]) -> list[Line]:
     ]
 
 
-def aligned(grid: Grid, right: Sequence[int] = ()) -> list[Line]:
-    """Pad a table into columns. Empty cells before a closing remark are not padded."""
+def aligned(grid: Grid) -> list[Line]:
+    """Pad a table into columns."""
+    return [line for row in _aligned_rows(grid) for line in row]
+
+
+def _aligned_rows(grid: Grid, right: Sequence[int] = ()) -> Iterator[list[Line]]:
+    """Yield each row's lines. Empty cells before a closing remark are not padded."""
     grid = [[_clean(cell) for cell in row] for row in grid]
     widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
-    lines: list[Line] = []
     for row in grid:
         if right and not any(row[2:-1]):
             row = [*row[:2], row[-1]]
@@ -108,8 +113,24 @@ def aligned(grid: Grid, right: Sequence[int] = ()) -> list[Line]:
         for index, (cell, width) in enumerate(zip(row, widths, strict=False)):
             padding = " " * (width - _width(cell)) if index < len(row) - 1 else ""
             cells.append(padding + cell if index in right else cell + padding)
-        lines.append((("  " + "  ".join(filter(None, cells))).rstrip(), None))
-    return lines
+        yield [(line, None) for line in _fitted(cells)]
+
+
+def _fitted(cells: Sequence[str]) -> list[str]:
+    """Join padded cells. Those that pass the width go below, as far right as they fit."""
+    lines = [""]
+    for index, cell in enumerate(filter(None, cells)):
+        if index > 1 and cell.strip() and _width(f"{lines[-1]}  {cell.rstrip()}") > WIDTH:
+            lines.append("")
+        lines[-1] += f"  {cell}"
+    first, *others = map(str.rstrip, lines)
+    fitted = [first]
+    for line in others:
+        fits = _width(line) <= WIDTH
+        fitted += (
+            [" " * (WIDTH - _width(line)) + line] if fits else [x for x, _ in _wrapped([line])]
+        )
+    return fitted
 
 
 def _width(text: str) -> int:

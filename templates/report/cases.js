@@ -1,190 +1,271 @@
-// The list of cases. Only the rows in view exist, and the data only ever becomes text nodes.
+// The list of cases and its filters. The address holds the view, and only the rows in sight exist.
 
-const ROW_HEIGHT = 36;
+const ROW_HEIGHT = 52;
 const SPARE_ROWS = 6;
-const PREVIEW_LENGTH = 200;
-const FILTERS = { all: "All", flip: "Flips", worse: "Worse", better: "Better", error: "Errors", varies: "Varies" };
-const TONES = { worse: "bad", better: "good", error: "unsure", changed: "plain", varies: "plain" };
-// What would hide or reorder its neighbours, as in `markup.py`.
-const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
-
-const byId = (id) => document.getElementById(id);
-const isRecord = (value) => value !== null && typeof value === "object" && Object.getPrototypeOf(value) === Object.prototype;
-const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
-const spelt = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-const visible = (text) => text.replaceAll("\r\n", "\n").replace(HIDDEN, spelt);
-
-function element(selector, ...children) {
-  const [name, ...classes] = selector.split(".");
-  const node = document.createElement(name);
-  node.className = classes.join(" ");
-  for (const child of children.flat(2)) {
-    if (child) node.append(typeof child === "string" ? visible(child) : child);
-  }
-  return node;
-}
-
-// A long integer, such as an order number, would be rounded by a plain parse.
-function parse(source) {
-  const exact = (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value;
-  return JSON.parse(source, JSON.rawJSON && /[[,: ]-?\d{16}/.test(source) ? exact : undefined);
-}
+const PREVIEW_LENGTH = 160;
+const MOST_VALUES = 12;
+const MOST_SLICES = 500;
+const MENUS = { slice: "All slices", number: "Any number", column: "Any column", error: "Any or none" };
+const SHOWN = { "": "All", worse: "Worse", better: "Better", changed: "Changed", error: "Errors", varies: "Varies" };
+const LEGENDS = {
+  "": (arm) => `Every case, the most pressing for ${arm} first.`,
+  worse: (arm, number) => `${arm} did worse than the baseline: ${number ? `on ${number}` : "on the metric, on a share with a limit, or by a new crash or timeout"}.`,
+  better: (arm, number) => `${arm} did better than the baseline: ${number ? `on ${number}` : "on the metric, on a share with a limit, or by a crash or timeout fewer"}.`,
+  changed: (arm) => `${arm} did neither worse nor better, but a true-or-false column differs from the baseline's.`,
+  error: (arm) => `A call, a scorer or the judge failed in ${arm}.`,
+  varies: (arm) => `The metric of ${arm} differs between repeats.`,
+};
 
 function readCases(source) {
   const { head, cases } = parse(source);
-  const read = cases.map(([id, marks, inputs, fields, ...rows]) => {
-    const kinds = new Set(["all", ...marks.map(([kind]) => kind)]);
-    if (["worse", "better", "changed"].some((kind) => kinds.has(kind))) kinds.add("flip");
-    const rank = [...head.kinds, "all"].findIndex((kind) => kinds.has(kind));
-    return { id, marks, kinds, rank, inputs, fields, rows };
-  });
-  return { ...head, cases: read.sort((a, b) => a.rank - b.rank) };
+  const row = ([output, errors, reasons, labels, ...cells]) => ({ output, errors, reasons, labels, cells });
+  const item = ([id, marks, slices, inputs, answers, fields, ...rows], place) => ({ id, place, marks, slices, inputs, answers, fields, rows: rows.map(row) });
+  return { head, cases: cases.map(item) };
 }
 
-// Names and values as they are shown, so that a search for a quotation mark finds one.
-function words(value) {
-  if (Array.isArray(value)) return value.map(words).join("\n");
-  if (isRecord(value)) return Object.entries(value).map(([name, each]) => `${name}: ${words(each)}`).join("\n");
-  return value === null ? "" : asText(value);
+// Only what a reader can see is searched: no timings, and no names of fields.
+function searchedText(item) {
+  const rows = item.rows.map((row) => [row.output, row.errors?.map((error) => error[2]), row.reasons, row.labels?.map((label) => label[2])]);
+  return (item.words ??= wordsIn([item.id, item.inputs, item.answers, item.fields, rows]));
 }
 
-function matches(item, terms) {
-  item.words ??= words([item.id, item.inputs, item.fields, item.rows]).toLowerCase();
-  return terms.every((term) => item.words.includes(term));
+function tally(items, valuesOf) {
+  const counts = new Map();
+  for (const item of items) for (const value of valuesOf(item)) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return counts;
 }
 
-function preview(value) {
-  const parts = isRecord(value) && Object.entries(value).map(([name, each]) => `${name}: ${asText(each)}`);
-  return (parts?.length ? parts.join(", ") : asText(value)).slice(0, PREVIEW_LENGTH);
-}
+// The cases as one arm's filters see them. Each facet gives the values under which a case is found.
+class Facets {
+  constructor(head, cases, arm) {
+    Object.assign(this, { head, arm, name: head.arms[arm] });
+    const rowsOf = (item) => item.rows.filter((_, place) => place % head.arms.length === arm);
+    const hasFewValues = (index) => tally(cases, (item) => rowsOf(item).map((row) => row.cells[index])).size <= MOST_VALUES;
+    const columns = [...head.columns.entries()].filter(([index, name]) => !USAGE.includes(name) && hasFewValues(index));
+    const cells = (row) => [
+      ...columns.map(([index, name]) => `${name} = ${asText(row.cells[index] ?? "unknown")}`),
+      ...(row.labels ?? []).filter(([name, passed]) => row.cells[head.columns.indexOf(name)] === !passed).map(([name]) => `${name}: a person disagrees`),
+    ];
+    this.values = {
+      slice: cases.map((item) => item.slices),
+      number: cases.map((item) => head.numbers.filter((number) => number.values[arm][item.place] !== null).map((number) => number.name)),
+      column: cases.map((item) => [...new Set(rowsOf(item).flatMap(cells))]),
+      error: cases.map((item) => item.marks.filter(([kind, about]) => kind === "error" && about === this.name).map((mark) => mark[2])),
+    };
+  }
 
-function pairs(entries) {
-  const pair = ([name, value]) => [element("dt", name), element("dd", asText(value, 2))];
-  return element("dl", entries.map(pair));
-}
-
-function cell(name, value) {
-  if (value === null) return element("span.chip.unsure", `${name} unknown`);
-  if (typeof value === "boolean") return element(`span.chip.${value}`, `${value ? "\u2713" : "\u2717"} ${name}`);
-  const rounded = typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(4)) : value;
-  return element("span.chip", `${name} ${asText(rounded)}`);
-}
-
-function failure([kind, column, message, detail]) {
-  const title = element("b", `${kind} error${column ? ` in ${column}` : ""}`);
-  const more = detail && element("details", element("summary", "Details"), element("pre", detail));
-  return element("div.failure", title, " ", message, more);
-}
-
-// The error that left a row with no output, if any.
-const fatal = (errors) => errors?.find(([, column]) => !column);
-
-function answer(title, [output, errors, reasons, ...cells], columns) {
-  const entries = isRecord(output) ? Object.entries(output) : [];
-  const body = entries.length ? pairs(entries) : asText(output, 2) || element("span.quiet", "(empty)");
-  const said = Object.entries(reasons ?? {}).filter(([, reason]) => reason);
-  return element(
-    "div.answer",
-    element("h4", title),
-    !(output === null && fatal(errors)) && element("div.output", body),
-    (errors ?? []).map(failure),
-    element("div.chips", cells.map((value, index) => cell(columns[index], value))),
-    said.map(([column, reason]) => element("p.reason", element("b", `Judge of ${column}`), " ", reason)),
-  );
+  // With a number chosen, worse and better are about that number alone.
+  kinds(item, number) {
+    const kinds = new Set(item.marks.filter(([, about]) => about === this.name).map(([kind]) => kind));
+    if (number) {
+      const [before, after] = [0, this.arm].map((arm) => number.values[arm][item.place]);
+      const gain = typeof before === "number" && typeof after === "number" ? (after - before) * number.sign : 0;
+      kinds.delete("worse");
+      kinds.delete("better");
+      if (gain) kinds.add(gain > 0 ? "better" : "worse").delete("changed");
+    }
+    return this.head.kinds.filter((kind) => kinds.has(kind));
+  }
 }
 
 class Browser {
-  constructor({ arms, columns, cases }) {
-    Object.assign(this, { arms, columns, cases, list: byId("list"), search: byId("search") });
+  constructor({ head, cases }) {
+    Object.assign(this, { head, cases, traces: new Traces(), byArm: [], form: byId("controls"), list: byId("list") });
     byId("browser").hidden = false;
-    byId("browser").style.setProperty("--arms", arms.length);
     byId("browser").style.setProperty("--row", `${ROW_HEIGHT}px`);
-    const repeat = cases[0].rows.length > arms.length ? ", repeat 1" : "";
-    byId("heading").append(...["", "input", ...arms.map((arm) => arm + repeat)].map((name) => element("span", name)));
-    byId("filters").append(...Object.keys(FILTERS).map((kind) => this.choice(kind)));
-    byId("filters").addEventListener("change", () => this.filter());
-    this.search.addEventListener("input", () => this.filter());
+    for (const [value, name] of Object.entries(SHOWN)) {
+      const input = Object.assign(element("input"), { type: "radio", name: "show", value });
+      byId("filters").append(element("label", input, `${name} `, element("small")));
+    }
+    this.form.addEventListener("input", ({ target }) => this.change({ ...this.view, [target.name]: target.value }));
+    this.form.addEventListener("submit", (event) => event.preventDefault());
+    byId("clear").addEventListener("click", () => this.change({ arm: this.view.arm }));
+    byId("previous").addEventListener("click", () => this.choose(this.selected - 1));
+    byId("next").addEventListener("click", () => this.choose(this.selected + 1));
     this.list.addEventListener("scroll", () => this.draw());
-    this.list.addEventListener("keydown", (event) => this.move(event));
     addEventListener("resize", () => this.draw());
-    addEventListener("keydown", (event) => {
-      if (event.key !== "/" || event.target === this.search) return;
-      event.preventDefault();
-      this.search.focus();
-    });
-    this.filter();
+    addEventListener("keydown", (event) => this.press(event));
+    addEventListener("hashchange", () => this.follow());
+    if (!this.follow()) this.show({});
   }
 
-  choice(kind) {
-    const count = this.cases.filter((item) => item.kinds.has(kind)).length;
-    const input = element("input");
-    Object.assign(input, { type: "radio", name: "kind", value: kind, checked: kind === "all", disabled: !count });
-    return element("label", input, `${FILTERS[kind]} `, element("small", count.toLocaleString("en")));
+  // Show the view that the address holds, if it holds one.
+  follow() {
+    if (!location.hash.startsWith("#cases?")) return false;
+    this.show(Object.fromEntries(new URLSearchParams(location.hash.slice("#cases?".length))));
+    byId("cases").scrollIntoView();
+    this.list.focus({ preventScroll: true });
+    this.remember();
+    return true;
   }
 
-  filter() {
-    const kind = byId("filters").querySelector(":checked").value;
-    const terms = this.search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    this.shown = this.cases.filter((item) => item.kinds.has(kind) && (!terms.length || matches(item, terms)));
-    byId("count").textContent = `${this.shown.length.toLocaleString("en")} of ${this.cases.length.toLocaleString("en")}`;
+  remember() {
+    const view = Object.entries({ ...this.view, case: this.item?.id ?? this.view.case }).filter(([, value]) => value);
+    history.replaceState(null, "", `#cases?${new URLSearchParams(view)}`);
+  }
+
+  change(view) {
+    this.show({ ...view, case: "", repeat: "" });
+    this.remember();
+  }
+
+  show(view) {
+    const { head, cases } = this;
+    const arm = head.arms.indexOf(head.arms.includes(view.arm) ? view.arm : head.subject);
+    const facets = (this.facets = this.byArm[arm] ??= new Facets(head, cases, arm));
+    const number = (this.number = head.numbers.find((each) => each.name === view.number));
+    this.view = view = { ...view, show: Object.hasOwn(SHOWN, view.show) ? view.show : "" };
+    const kinds = (this.kinds = cases.map((item) => facets.kinds(item, number)));
+    const values = { ...facets.values, show: kinds };
+    const found = this.search((view.q ?? "").trim().toLowerCase());
+    // Each count is what choosing that value would list, given the search and the other filters.
+    const passing = (ignored) => {
+      const active = Object.keys(values).filter((name) => name !== ignored && view[name]);
+      return found.filter((item) => active.every((name) => values[name][item.place].includes(view[name])));
+    };
+    const counts = (name) => tally(passing(name), (item) => values[name][item.place]);
+    this.fill("arm", head.arms.map((name) => [name, name]), facets.name);
+    for (const name of Object.keys(MENUS)) this.fillMenu(name, counts(name));
+    this.fillKinds(counts("show").set("", passing("show").length));
+    this.shown = this.ordered(passing());
+    const legend = LEGENDS[view.show](facets.name, number?.name);
+    byId("legend").textContent = visible(number ? `${legend} Only cases that count towards ${number.name}, the worst first.` : legend);
+    byId("count").textContent = `${grouped(this.shown.length)} of ${grouped(cases.length)} cases`;
+    byId("clear").disabled = !view.q && !Object.keys(values).some((name) => view[name]);
     byId("rows").style.height = `${this.shown.length * ROW_HEIGHT}px`;
-    this.select(0);
+    if (byId("search").value !== (view.q ?? "")) byId("search").value = view.q ?? "";
+    const item = view.case ? cases.find((each) => each.id === view.case) : this.shown[0];
+    this.select(item);
   }
 
-  move(event) {
+  // A slice's name finds that slice. Otherwise a case must hold every word, or "quoted phrase".
+  search(query) {
+    const inSlice = query.includes(":") ? this.cases.filter((item) => item.slices.some((name) => name.toLowerCase() === query)) : [];
+    this.terms = inSlice.length ? [] : [...query.matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);
+    if (!this.terms.length) return inSlice.length ? inSlice : this.cases;
+    return this.cases.filter((item) => this.terms.every((term) => (item.lower ??= searchedText(item).toLowerCase()).includes(term)));
+  }
+
+  ordered(items) {
+    const { head, number, facets } = this;
+    const rank = (item) => (this.kinds[item.place].length ? head.kinds.indexOf(this.kinds[item.place][0]) : head.kinds.length);
+    const merit = (item) => {
+      const value = number?.values[facets.arm][item.place];
+      return typeof value === "number" ? value * (number.sign || -1) : -Number.MAX_VALUE;
+    };
+    return items.sort((one, other) => merit(one) - merit(other) || rank(one) - rank(other) || one.place - other.place);
+  }
+
+  fill(name, options, chosen) {
+    const menu = this.form.elements[name];
+    menu.replaceChildren(...options.map(([value, text]) => new Option(visible(text).slice(0, PREVIEW_LENGTH), value)));
+    menu.value = chosen;
+    menu.disabled = options.length < 2;
+  }
+
+  fillMenu(name, counts) {
+    const chosen = this.view[name] ?? "";
+    const values = [...counts.keys()].sort((one, other) => counts.get(other) - counts.get(one)).slice(0, MOST_SLICES);
+    const listed = [...new Set([...values, chosen])].filter(Boolean).sort();
+    this.fill(name, [["", MENUS[name]], ...listed.map((value) => [value, `${value} (${grouped(counts.get(value) ?? 0)})`])], chosen);
+    this.form.elements[name].classList.toggle("active", chosen !== "");
+  }
+
+  fillKinds(counts) {
+    for (const input of this.form.elements.show) {
+      const count = counts.get(input.value) ?? 0;
+      input.checked = input.value === this.view.show;
+      input.disabled = !count && !input.checked && input.value !== "";
+      input.parentElement.title = visible(LEGENDS[input.value](this.facets.name, this.number?.name));
+      input.parentElement.lastChild.textContent = grouped(count);
+    }
+  }
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select, #search")) return;
     const page = Math.floor(this.list.clientHeight / ROW_HEIGHT);
-    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
-    if (!(event.key in steps)) return;
+    const inList = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+    const step = { j: 1, k: -1, ...(event.target === this.list && inList) }[event.key];
+    if (!step && event.key !== "/") return;
     event.preventDefault();
-    this.select(Math.max(0, Math.min(this.selected + steps[event.key], this.shown.length - 1)));
+    if (step) this.choose(this.selected + step);
+    else byId("search").focus();
   }
 
-  select(index) {
-    const top = index * ROW_HEIGHT;
-    this.selected = index;
+  // The reader picked a case, so bring it into sight.
+  choose(index) {
+    this.view = { ...this.view, case: "", repeat: "" };
+    this.select(this.shown[Math.max(0, Math.min(index, this.shown.length - 1))]);
+    this.remember();
+    const { top } = byId("workspace").getBoundingClientRect();
+    if (top < 0 || byId("detail").getBoundingClientRect().top > innerHeight / 3) byId("workspace").scrollIntoView();
+  }
+
+  select(item) {
+    this.item = item;
+    this.selected = this.shown.indexOf(item);
+    const top = Math.max(this.selected, 0) * ROW_HEIGHT;
     this.list.scrollTop = Math.min(top, Math.max(this.list.scrollTop, top + ROW_HEIGHT - this.list.clientHeight));
-    this.list.setAttribute("aria-activedescendant", `case-${index}`);
+    this.list.setAttribute("aria-activedescendant", `case-${this.selected}`);
+    const missing = this.view.case ? `This page has no case ${this.view.case}.` : "No case matches.";
+    byId("detail").replaceChildren(item ? this.detail(item) : element("p.quiet", missing));
     this.draw();
-    const item = this.shown[index];
-    byId("detail").replaceChildren(item ? this.detail(item) : element("p.quiet", "No case matches."));
+  }
+
+  detail(item) {
+    const { head, facets } = this;
+    const arms = [...new Set([0, facets.arm || head.arms.indexOf(head.subject), ...head.arms.keys()])];
+    const asked = Number(this.view.repeat) - 1;
+    const repeat = Number.isInteger(asked) && asked >= 0 && asked < head.repeats ? asked : this.tellingRepeat(item);
+    return new CaseView(head, this.traces, item, arms, repeat).draw((chosen) => {
+      this.view.repeat = String(chosen + 1);
+      this.select(item);
+      this.remember();
+      byId("detail").querySelector("[aria-pressed=true]").focus();
+    });
+  }
+
+  // The repeat that shows why the case is listed: a match of the search, an error, or a difference.
+  tellingRepeat(item) {
+    const { arms, columns, repeats } = this.head;
+    const graded = (row) => row.cells.filter((_, index) => !USAGE.includes(columns[index]));
+    const interest = (_, repeat) => {
+      const rows = item.rows.slice(repeat * arms.length, (repeat + 1) * arms.length);
+      const [before, after] = [rows[0], rows[this.facets.arm]];
+      const text = this.terms.length ? searchedText({ rows }).toLowerCase() : "";
+      const isFiltered = columns.some((name, index) => this.view.column === `${name} = ${asText(after.cells[index] ?? "unknown")}`);
+      const signs = [this.terms.some((term) => text.includes(term)), isFiltered, after.errors, !same(graded(before), graded(after)), !same(before.output, after.output)];
+      return signs.reduce((sum, sign) => 2 * sum + Boolean(sign), 0);
+    };
+    const scores = Array.from({ length: repeats }, interest);
+    return scores.indexOf(Math.max(...scores));
   }
 
   draw() {
     const first = Math.max(Math.floor(this.list.scrollTop / ROW_HEIGHT) - SPARE_ROWS, 0);
     const count = Math.ceil(this.list.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
     byId("rows").replaceChildren(...this.shown.slice(first, first + count).map((item, n) => this.row(item, first + n)));
+    highlight(byId("workspace"), this.terms);
   }
 
   row(item, index) {
-    const outputs = item.rows.slice(0, this.arms.length).map(([output, errors]) => {
-      const error = output === null && fatal(errors);
-      return error ? element("span.unsure", preview(error[2])) : element("span", preview(output));
-    });
-    const kinds = Object.keys(TONES).filter((kind) => item.kinds.has(kind)).slice(0, 2);
-    const marks = element("span", kinds.map((kind) => element(`span.chip.${TONES[kind]}`, kind)));
-    const input = Object.values(item.inputs).map(preview).join(" \u00b7 ");
-    const row = element("div.row", marks, element("span", input), outputs);
+    const value = this.number?.values[this.facets.arm][item.place] ?? "counted";
+    const marks = this.kinds[item.place].slice(0, 2).map((kind) => element(`span.chip.${TONES[kind]}`, kind));
+    const title = element("span.title", element("span.id.searched", item.id), marks, value !== "counted" && element("span.chip", amount(value, this.number.style)));
+    const row = element("div.row", title, element("span.preview.searched", this.excerpt(item)));
     Object.assign(row, { id: `case-${index}`, role: "option", ariaSelected: index === this.selected });
     Object.assign(row, { ariaPosInSet: index + 1, ariaSetSize: this.shown.length });
     row.style.top = `${index * ROW_HEIGHT}px`;
-    row.addEventListener("click", () => this.select(index));
+    row.addEventListener("click", () => this.choose(index));
     return row;
   }
 
-  detail({ id, marks, inputs, fields, rows }) {
-    const { arms, columns } = this;
-    const given = new Set(Object.values(inputs).map((value) => asText(value)));
-    const others = Object.entries(fields).filter(([, value]) => !given.has(asText(value)) || asText(value).length < 40);
-    const title = (index) =>
-      arms[index % arms.length] + (rows.length > arms.length ? `, repeat ${Math.floor(index / arms.length) + 1}` : "");
-    return element(
-      "div",
-      element("h3", element("code", id), marks.map(([kind, arm]) => element(`span.chip.${TONES[kind]}`, `${arm}: ${kind}`))),
-      element("div.case", element("div", element("h4", "input"), pairs(Object.entries(inputs))),
-        others.length && element("div", element("h4", "other fields"), pairs(others))),
-      element("div.answers", rows.map((row, index) => answer(title(index), row, columns))),
-    );
+  // The input, or during a search the text around its first word.
+  excerpt(item) {
+    const at = this.terms.length ? item.lower.indexOf(this.terms[0], item.id.length) : -1;
+    const start = at < 0 ? 0 : Math.max(item.words.lastIndexOf("\n", at) + 1, at - 20);
+    const text = at < 0 ? preview(item.inputs) : item.words.slice(start, start + PREVIEW_LENGTH).split("\n")[0];
+    return text.slice(0, PREVIEW_LENGTH);
   }
 }
 

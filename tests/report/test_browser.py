@@ -1,5 +1,6 @@
 """The page in headless Chromium."""
 
+import json
 import shutil
 
 import pytest
@@ -7,7 +8,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from scaffolder import Number, decide, render_html
 from scaffolder.files import write_text
+from scaffolder.store.row import TraceOnDisk
+from scaffolder.store.traces import Exchange, Trace
 from support.tables import edit_rows, label, measure_of, set_reasons, spoil, table_of, two_arms
+from support.traced import MEASURE, PROMPTS, agent_table
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -30,13 +34,15 @@ def show(browser, tmp_path):
     """Opens a table's page. The test fails if the page logs anything or loads anything."""
     path, complaints, pages = tmp_path / "report.html", [], []
 
-    def open_page(table, measure=None, **settings):
+    def open_page(table, measure=None, view="", **settings):
         write_text(path, render_html(table, decide(table, measure or measure_of())))
         pages.append(page := browser.new_page(**settings))
         page.on("console", complaints.append)
         page.on("pageerror", complaints.append)
-        page.on("request", lambda each: each.url == path.as_uri() or complaints.append(each))
-        page.goto(path.as_uri())
+        page.on(
+            "request", lambda each: each.url.startswith(path.as_uri()) or complaints.append(each)
+        )
+        page.goto(f"{path.as_uri()}#{view}")
         return page
 
     yield open_page
@@ -45,55 +51,164 @@ def show(browser, tmp_path):
     assert not complaints
 
 
-def inputs(page):
-    return page.locator("#rows .row > :nth-child(2)")
+@pytest.fixture(scope="module")
+def agent(tmp_path_factory):
+    return agent_table(tmp_path_factory.mktemp("agent"))
 
 
-def test_filters_and_search_narrow_the_list(show):
-    page = show(spoil(two_arms("11001", "10101"), "candidate", [4]))
-    expect(inputs(page)).to_have_text([f"message {n}" for n in (1, 4, 2, 0, 3)])
-    page.get_by_label("Flips").check()
-    expect(inputs(page)).to_have_text(["message 1", "message 2"])
-    page.get_by_role("searchbox").fill("CANDIDATE says 2")
-    expect(inputs(page)).to_have_text(["message 2"])
-    page.get_by_label("Errors").check()
-    expect(page.locator("#detail")).to_have_text("No case matches.")
-    page.get_by_role("searchbox").fill("no route")
-    expect(page.locator("#detail .failure")).to_have_text("app error ValueError: no route")
+def ids(page):
+    return page.locator("#rows .id")
 
 
-def test_every_repeat_stands_under_its_own_arm_with_its_columns_and_reasons(show):
+def listed(page, count):
+    expect(page.get_by_role("status")).to_have_text(f"{count} of 60 cases")
+
+
+def test_worse_is_one_arms_and_includes_new_crashes_and_broken_controls(show, agent):
+    page = show(agent, MEASURE)
+    page.get_by_role("link", name="5 cases got worse").click()
+    expect(ids(page)).to_have_text(["c001", "c002", "c009", "c021", "c041"])
+    expect(page.locator("#legend")).to_contain_text("candidate did worse than the baseline")
+    ids(page).nth(1).click()
+    expect(page.locator("#detail h3")).to_contain_text("candidate: worse (new crash)")
+    assert page.locator(".failure pre").text_content() == 'File "shop/app.py", line 7'
+    ids(page).nth(2).click()
+    expect(page.locator("#detail h3")).to_contain_text("candidate: worse (acted off-topic)")
+    expect(page.locator(".answer").nth(1).locator(".bad")).to_have_text(["✓ acted"])
+    page.locator("[name=arm]").select_option("terse")
+    expect(ids(page).first).to_have_text("c005")
+
+
+def test_every_figure_leads_to_as_many_cases_as_it_counts(show, agent):
+    page = show(agent, MEASURE)
+    for section, name, count in [
+        ("#slices", "team: invoice", 18),
+        ("#errors", "candidate: app errors on 1 of 60 cases", 1),
+        ("#numbers", "16.7%", 6),
+        ("#differences", "-33.3 points", 60),
+        ("#ranking", "72.2%", 54),
+        ("#judges", "What it failed in terse", 20),
+    ]:
+        page.locator(section).get_by_role("link", name=name).first.click()
+        listed(page, count)
+        expect(page.locator("#detail h3")).to_be_in_viewport()
+    page.go_back()
+    listed(page, 54)
+    page.locator("#numbers").get_by_role("link", name="16.7%").click()
+    expect(page.locator(".title").first).to_have_text("c009worse100%")
+
+
+def test_the_address_holds_the_view_and_the_case(show, agent):
+    page = show(agent, MEASURE)
+    page.locator("[name=slice]").select_option("team: invoice")
+    page.get_by_label("Better").check()
+    ids(page).nth(1).click()
+    page.get_by_role("button", name="Repeat 2").click()
+    sent = show(agent, MEASURE, view=page.url.partition("#")[2])
+    expect(ids(sent)).to_have_text(ids(page).all_text_contents())
+    expect(sent.locator("#detail h3 code")).to_have_text("c016")
+    expect(sent.locator("#detail h3")).to_be_in_viewport()
+    expect(sent.get_by_role("button", pressed=True)).to_have_text("Repeat 2")
+    stale = show(agent, MEASURE, view="cases?case=gone&arm=gone&show=constructor&repeat=9")
+    expect(stale.locator("#detail")).to_have_text("This page has no case gone.")
+
+
+def test_search_finds_only_what_is_shown_and_the_counts_follow_it(show, agent):
+    page = show(agent, MEASURE)
+    search = page.get_by_role("searchbox")
+    for hidden in ("2156", "1201", "reply"):  # A timing, a count of tokens and a field's name.
+        search.fill(hidden)
+        listed(page, 0)
+    search.fill("Team: invoice")
+    listed(page, 18)
+    search.fill('"ORDER 700" twice')
+    listed(page, 10)
+    expect(page.locator("#filters small")).to_have_text(["10", "3", "3", "0", "1", "0"])
+    expect(page.locator("[name=slice]")).to_contain_text("team: invoice (3)")
+    found = page.evaluate("() => [...CSS.highlights.get('found')].map(String)")
+    assert set(found) == {"order 700", "twice"}
+    page.get_by_role("button", name="Clear filters").click()
+    listed(page, 60)
+
+
+def test_a_case_shows_the_right_answer_what_differs_and_where_the_steps_part(show, agent):
+    page = show(agent, MEASURE, view="cases?case=c001")
+    expect(page.locator(".expected")).to_have_text("Right answerteaminvoice")
+    expect(page.locator(".input .role")).to_have_text(["assistant", "user"])
+    expect(page.locator(".row").first).to_contain_text("charged twice for order 7001")
+    old, new, _ = page.locator(".answer").all()
+    assert old.bounding_box()["y"] == new.bounding_box()["y"]
+    expect(old.locator("mark")).to_have_text(["invoice"] * 2)
+    expect(new.locator("mark")).to_have_text(["delivery"] * 2)
+    expect(new.locator(".chip").first).to_have_text("✗ correct")
+    expect(new.locator(".usage")).to_have_text("<1 ms · 1,501 tokens · $0.00042")
+    expect(page.locator(".parted")).to_contain_text("part at step 2: the model made other tool")
+    second = page.locator(".parting .request")
+    expect(second.locator("code")).to_have_text(["find_order", "find_invoice", "find_order"])
+    expect(second.first.locator(".role")).to_have_text(["result of find_customer", "model's reply"])
+    system = page.locator(".request.new .aside").first
+    expect(system.locator("mark")).to_have_text(["invoice"])
+    system.get_by_role("button").click()
+    expect(system).to_have_text(f"system{PROMPTS['candidate']}")
+    expect(page.locator(".log pre").nth(1)).to_have_text("INFO shop: called find_invoice")
+    page.locator("[name=arm]").select_option("terse")
+    page.get_by_role("searchbox").fill("7001")
+    expect(page.locator(".parted")).to_contain_text("baseline and terse got the same replies")
+
+
+def test_a_judges_disagreement_leads_to_its_case_with_both_reasons(show, agent):
+    page = show(agent, MEASURE)
+    expect(page.locator("#judges")).to_contain_text("agreement97.5%")
+    page.get_by_text("Disagreements (1 of 1)").click()
+    page.locator(".disputes").get_by_role("link", name="c003").click()
+    expect(page.locator(".answer").last.locator(".reason")).to_have_text(
+        ["Judge of polite It is curt.", "A person passed polite the person's reason"]
+    )
+    page.locator("[name=arm]").select_option("terse")
+    page.locator("[name=column]").select_option("polite: a person disagrees")
+    expect(ids(page)).to_have_text(["c003"])
+
+
+def test_a_case_opens_on_the_repeat_that_differs(show):
     table = two_arms("11 10", "11 11", repeats=2)
     set_reasons(table, "baseline", "correct", ["a", "b", "polite", "rude"])
     page = show(table)
-    answers = page.locator(".answer")
-    expect(answers.locator("h4")).to_have_text(
-        [f"{arm}, repeat {n}" for n in (1, 2) for arm in table.arms]
-    )
-    expect(answers.locator(".output")).to_have_text(
-        [f"{arm} says {row}" for row in (2, 3) for arm in table.arms]
-    )
-    expect(answers.nth(2)).to_contain_text("✗ correct")
-    expect(answers.nth(2)).to_contain_text("Judge of correct rude")
-    left, right = answers.nth(0).bounding_box(), answers.nth(1).bounding_box()
-    assert left["y"] == right["y"]
-    assert left["x"] < right["x"]
+    expect(page.locator(".output")).to_have_text([f"{arm} says 3" for arm in table.arms])
+    expect(page.locator(".answer").first).to_contain_text("Judge of correct rude")
+    page.get_by_role("button", name="Repeat 1").click()
+    expect(page.locator(".output")).to_have_text([f"{arm} says 2" for arm in table.arms])
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_choosing_a_case_brings_its_outputs_into_sight(show, agent, width):
+    page = show(agent, MEASURE, viewport={"width": width, "height": 844})
+    page.locator("#list").press("ArrowDown")
+    expect(page.locator("#detail h3 code")).to_have_text("c002")
+    expect(page.locator("[aria-selected=true]")).to_be_in_viewport()
+    expect(page.locator(".output").first).to_be_in_viewport()
+    page.keyboard.press("k")
+    page.get_by_role("button", name="Next case").click()
+    page.keyboard.press("j")
+    expect(page.locator("#detail h3 code")).to_have_text("c009")
+    overflow = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+    assert page.locator("html, .scroll, .sides").evaluate_all(overflow) == 0
 
 
 def test_ten_thousand_cases_are_reached_by_keyboard_with_few_rows_drawn(show):
     page = show(two_arms("1" * 10_000, "1" * 10_000))
     page.keyboard.press("/")
-    page.keyboard.press("Tab")
+    for _ in range(3):
+        page.keyboard.press("Tab")
     page.keyboard.press("End")
     page.keyboard.press("ArrowUp")
     expect(page.locator("#detail h3")).to_have_text("c9998")
-    expect(page.get_by_role("option", selected=True)).to_contain_text("message 9998")
-    page.get_by_role("option").last.click()
+    expect(page.locator("[aria-selected=true]")).to_contain_text("message 9998")
+    ids(page).last.click()
     expect(page.locator("#detail h3")).to_have_text("c9999")
-    assert inputs(page).count() < 30
+    assert ids(page).count() < 30
     page.keyboard.press("/")
     page.keyboard.type("c4242")
-    expect(page.get_by_role("status")).to_have_text("1 of 10,000")
+    expect(page.get_by_role("status")).to_have_text("1 of 10,000 cases")
 
 
 def test_hostile_text_stays_text_everywhere(show):
@@ -106,15 +221,23 @@ def test_hostile_text_stays_text_everywhere(show):
     set_reasons(table, HOSTILE, "correct", [HOSTILE] * 2)
     label(table, "baseline", [False] * 2, [0])
     spoil(table, HOSTILE, [0], "judge", HOSTILE, "correct")
+    request = json.dumps({"messages": [{"role": "user", "content": HOSTILE}]}).encode()
+    exchange = Exchange("url", request, HOSTILE, "generation", b"", error=HOSTILE)
+    trace = TraceOnDisk(lambda _: Trace([exchange], HOSTILE), 1)
+    edit_rows(table, "baseline", lambda _, row: row._replace(stored_trace=trace))
     page = show(table, measure_of(also=[Number(HOSTILE, "correct")]))
-    places = [".output", ".failure", ".reason", ".case dd", "#detail h3", "h1", ".rule", "ins"]
-    for place in (*places, "#notes", "#numbers", "#errors", "#run", ".disputes", "#heading"):
+    places = [".output", ".failure", ".new .reason", ".case dd", "#detail h3", "h1", ".rule", "ins"]
+    places += [".turn", ".request .failure", ".log pre", "[name=arm]", "[name=slice]", "#legend"]
+    for place in (*places, "#notes", "#numbers", "#errors", "#run", ".disputes"):
         shown = page.locator(place).first.text_content()
         assert SHOWN in shown.replace("\\x00", "\\u0000"), place
-    page.get_by_role("option").last.click()
+    page.locator("#errors a").click()
+    expect(ids(page)).to_have_text([SHOWN])
+    page.get_by_role("button", name="Clear filters").click()
+    ids(page).last.click()
     expect(page.locator(".output dt").first).to_have_text(SHOWN)
     assert page.locator("#planted").count() == 0
-    assert page.locator("script").count() == 2
+    assert page.locator("script").count() == 3
 
 
 def test_outputs_are_shown_as_the_app_gave_them(show):
@@ -143,7 +266,11 @@ def test_the_verdict_reads_without_a_script(show):
     assert page.locator("#browser").is_hidden()
 
 
-def test_a_sealed_page_opens_with_no_list(show):
-    page = show(two_arms("10", "11", run={"split": "holdout"}))
+def test_a_holdout_page_has_its_figures_and_no_case_trace_or_link_to_one(show, tmp_path):
+    page = show(agent_table(tmp_path, split="holdout"), MEASURE, view="cases?case=c001")
     expect(page.locator("#cases")).to_contain_text("The holdout is sealed")
-    assert page.get_by_role("listbox").count() == 0
+    expect(page.locator("#slices")).to_contain_text("team: invoice")
+    assert page.locator("#browser, #listing, #traces, main a").count() == 0
+    source = page.content()
+    for private in ("c001", "charged twice", "Sorry", "find_", "INFO shop", "KeyError", "is curt"):
+        assert private not in source.partition('<script type="module">')[0]

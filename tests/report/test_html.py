@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scaffolder import Mean, Number, decide, render_html
-from scaffolder.report.page import case_list, prompt_diffs
+from scaffolder.report.page import case_list, prompt_diffs, trace_list
+from scaffolder.report.page.html_page import without_traces
+from scaffolder.report.publishing import Reports
 from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
 from scaffolder.store.traces import Traces
@@ -23,6 +25,7 @@ from support.tables import (
     table_of,
     two_arms,
 )
+from support.traced import MEASURE, agent_table
 
 
 def page_of(table, measure=None):
@@ -105,7 +108,7 @@ def test_any_table_has_a_page_that_lists_every_output_in_its_place(data, arms, c
     drawn = {f"arm {n}": data.draw(columns) for n in range(arms)}
     table = table_of(drawn, fields=fields, repeats=repeats, slices=["control"])
     found = sorted(listed(page_of(table, router_measure())))
-    shown = [row[0] for case in found for row in case[4:]]
+    shown = [row[0] for case in found for row in case[6:]]
     said = [arm["output"][row] for row in range(rows) for arm in drawn.values()]
     assert json.dumps(shown) == json.dumps(said)
 
@@ -144,8 +147,8 @@ def test_a_control_that_breaks_the_guardrail_is_marked_although_the_metric_ignor
     marks = {c[0]: c[1] for c in listed(page_of(router_table("rwSS", "rrAS"), router_measure()))}
     assert marks == {
         "c000": [],
-        "c001": [["better", "candidate"]],
-        "c002": [["changed", "candidate"]],
+        "c001": [["better", "candidate", "right"]],
+        "c002": [["worse", "candidate", "off-topic"]],
         "c003": [],
     }
 
@@ -153,7 +156,7 @@ def test_a_control_that_breaks_the_guardrail_is_marked_although_the_metric_ignor
 def test_a_flood_of_errors_does_not_push_the_flips_out(monkeypatch):
     monkeypatch.setattr(case_list, "MOST_OUTPUTS", 20)
     table = two_arms("1" * 98 + "01", "1" * 98 + "10")
-    page = page_of(spoil(table, "candidate", range(40, 90)))
+    page = page_of(spoil(table, "candidate", range(40, 90), "provider"))
     ids = [case[0] for case in listed(page)]
     assert set(ids) == {"c098", "c099", *(f"c04{n}" for n in range(8))}
     assert "10 of 100 cases are listed" in page
@@ -181,8 +184,52 @@ def test_long_outputs_are_cut_and_never_all_held_at_once(tmp_path):
     assert peak < 100e6, "the outputs come to 500 MB"
     assert len(page) < 1.02 * case_list.MOST_BYTES
     assert listed(page)[0][0] == "c2499"
-    assert listed(page)[0][4][0].endswith("[cut here: 90,011 more characters]")
+    assert listed(page)[0][6][0]["text"].endswith("[cut here: 90,000 more characters]")
     assert "Texts are cut after 10,000 characters." in page
+
+
+def test_a_prompt_that_every_row_sends_is_written_once_for_each_arm(tmp_path):
+    traces = page_of(agent_table(tmp_path), MEASURE).partition('id="traces"')[2]
+    assert traces.count("Rule 17: be brief") == 3
+
+
+def test_without_traces_a_page_has_its_cases_and_no_request_prompt_or_log(tmp_path):
+    table = agent_table(tmp_path)
+    table.cases[0].fields["note"] = table.arms["terse"].prompts["p"] = "<!--end of request text-->"
+    result = decide(table, MEASURE)
+    whole, bare = render_html(table, result), render_html(table, result, traces=False)
+    for private in ("Rule 17", "Customer 12", "find_invoice", "INFO shop", 'href="#prompts"'):
+        assert private in whole
+        assert private not in bare
+    assert listed(bare) == listed(whole)
+    assert bare == without_traces(whole)
+
+
+def test_an_unchanged_rerun_reads_no_trace_and_a_changed_one_does(tmp_path):
+    def publish(table):
+        table.run.id = "20270102-120000-abcd"
+        return Reports(tmp_path).publish(table, decide(table, MEASURE)).read_text()
+
+    def watched(_, row):
+        stored = row.stored_trace
+        return row._replace(
+            stored_trace=stored._replace(read=lambda id: read.append(id) or stored.read(id))
+        )
+
+    table, read = agent_table(tmp_path), []
+    first = publish(table)
+    edit_rows(table, "candidate", watched)
+    assert (publish(table), read) == (first, [])
+    edit_rows(table, "terse", lambda n, row: row if n else row._replace(stored_trace=None))
+    assert publish(table) != first
+    assert len(read) == 120
+
+
+def test_traces_keep_to_their_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(trace_list, "MOST_BYTES", 8000)
+    traces = re.search(r'id="traces"[^<]*', page_of(agent_table(tmp_path), MEASURE))[0]
+    assert len(traces) < 12_000
+    assert "order 7001" in traces, "the regression comes first"
 
 
 def test_a_diff_marks_the_words_that_changed_and_numbers_its_lines():

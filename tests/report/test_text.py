@@ -15,6 +15,7 @@ from support.tables import (
     table_of,
     two_arms,
 )
+from support.traced import MEASURE, agent_table
 
 
 def win(**options):
@@ -41,11 +42,21 @@ def test_decision_coverage_metric_guardrail_and_slices_come_in_that_order():
     assert max(map(len, text.splitlines())) <= 100
 
 
-def test_an_arm_with_errors_shows_its_range_and_never_its_flattering_rate():
+def test_an_arm_with_errors_shows_its_worst_value_and_never_its_flattering_rate():
     table = spoil(two_arms(passing(15, 20), passing(15, 20)), "candidate", range(15, 20))
     text = render_text(decide(table, measure_of()))
-    assert re.search(r"candidate +75\.0% to 100\.0% .* 5 cases unknown", text)
+    assert re.search(r"candidate +at least 75\.0% .* 0\.0 points\* \[.*\s+5 cases unknown", text)
+    assert "* Takes the worst for the results that errors hide." in text
     assert "candidate: app errors on 5 of 20 cases\n    5 x ValueError: no route" in text
+
+
+def test_wide_tables_stay_within_the_width_and_lose_no_cell(tmp_path):
+    text = render_text(decide(agent_table(tmp_path), MEASURE))
+    assert max(map(len, text.splitlines())) <= 100
+    assert not re.search(r"\d%? to [-+]?\d.*\[", text), "a range beside an interval"
+    numbers = text.partition("right team (metric)")[2].partition("\n\n")[0]
+    assert re.findall(r"^  (\w+) ", numbers, re.M) == ["baseline", "candidate", "terse"] * 4
+    assert len(re.findall(r"points\*? \[", text.partition("Slices of")[2])) == 3
 
 
 def test_a_number_that_is_not_available_gives_its_reason():
@@ -137,7 +148,7 @@ def test_a_disagreement_on_a_hashed_id_is_shown_by_its_input_too():
         case.id = f"c{n:014x}"
     result = decide(label(table, "candidate", [1, 1, 0, 1], range(4)), measure_of())
     assert '"message 2": a person failed' in render_text(result)
-    assert '<th scope="row">&quot;message 2&quot;</th>' in render_html(table, result)
+    assert 'case=c00000000000002">&quot;message 2&quot;</a>' in render_html(table, result)
 
 
 def test_a_variants_own_edit_is_not_called_uncommitted():

@@ -6,12 +6,12 @@ from math import ceil, floor, log10
 
 from scaffolder.phrases import counted
 from scaffolder.report import grids
-from scaffolder.report.page.markup import Html, join, prose, table, tag
+from scaffolder.report.page.case_list import number_label
+from scaffolder.report.page.markup import Html, join, prose, table, tag, to_cases
 from scaffolder.verdict.amounts import (
     Style,
     change_bounds,
     change_text,
-    change_value,
     figure_value,
     margin,
     signed,
@@ -117,23 +117,27 @@ def differences(result: Result) -> Html:
         f"the dashed one is {meaning}, {margin(result.min_effect, result.metric.style)}."
     )
     if any(c.least != c.most for number in numbers for c in number.changes.values()):
-        caption += " A thick bar is the range that rows with errors leave open."
+        caption += " A thick bar is the range that errors leave open, and * marks its worse end."
     plots = (tag("div.plot", *_panel(result, panel)) for panel in panels.values())
     return tag("figure", *plots, tag("figcaption", caption))
 
 
-def numbers_table(result: Result, numbers: Sequence[NumberResult]) -> Html:
+def numbers_table(
+    result: Result, numbers: Sequence[NumberResult], *, synthetic: bool = False
+) -> Html:
     if not numbers:
         return Html()
     *names, change, remark = grids.NUMBER_HEADER
     header = [*names, "", change, remark]
-    return table("numbers", header, *(_number_rows(result, number) for number in numbers))
+    return table(
+        "numbers", header, *(_number_rows(result, number, synthetic) for number in numbers)
+    )
 
 
 def numbers_caption(result: Result) -> Html:
     level = threshold(result.act_at, result.metric.style)
     sentence = f"A dashed line is a limit from your plan, or the metric's target of {level}."
-    return tag("p.quiet", prose(sentence))
+    return join(tag("p.quiet", line) for line in (*grids.footnote(result), sentence))
 
 
 def slices(result: Result) -> Html:
@@ -165,7 +169,8 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
                 scale, change, label, limits=limits[number.name], tone=_tone(number, change)
             )
             bounds = tag("small", change_bounds(change, style))
-            yield tag(f"div.amount.{number.role}", change_value(change, style), bounds)
+            size = to_cases(result, grids.change_size(change, number), arm=arm, number=number.name)
+            yield tag(f"div.amount.{number.role}", size, bounds)
     yield axis(scale, numbers[0].style)
 
 
@@ -178,16 +183,19 @@ def _tone(number: NumberResult, change: Change) -> str:
     return "good" if (change.low > 0) == number.rises else "bad"
 
 
-def _number_rows(result: Result, number: NumberResult) -> Iterator[list[str]]:
+def _number_rows(result: Result, number: NumberResult, synthetic: bool) -> Iterator[list[str]]:
     act_at = result.act_at if number.role == "metric" else None
     limits = [x for x in (number.at_least, number.at_most, act_at) if x is not None]
     figures = [x for each in number.figures.values() for x in (each, each.raw) if x]
     scale = Scale.around(figures, *limits, *((0, 1) if number.percent else ()))
     yield [details.number_heading(number)]
-    for figure, (*cells, change, remark) in zip(figures, grids.number_grid(number), strict=True):
+    arms = [arm for arm, each in number.figures.items() for x in (each, each.raw) if x]
+    label, grid = number_label(number.name, synthetic=synthetic), grids.number_grid(number)
+    for arm, figure, (*cells, change, remark) in zip(arms, figures, grid, strict=True):
+        cells[1] = to_cases(result, cells[1], arm=arm, number=label)
         drawn = strip(scale, figure, figure_value(figure, number.style), limits=limits)
         tone = _GATE_TONES.get(figure.gate or "", "")
-        remark = tag(f"span.remark.{tone}", prose(remark))
+        remark = remark and tag(f"span.remark.{tone}", prose(remark))
         if figure.value is None:
             yield [*cells, "", remark, ""]
         else:
@@ -198,6 +206,10 @@ def _slice_table(result: Result, chosen: Sequence[Slice], scale: Scale) -> Html:
     subject, rows = result.subject, []
     for each in chosen:
         header, row = grids.slice_grid(replace(result, slices=[each]))
+        name = f"{each.field}: {each.value}"
+        row[0] = to_cases(result, row[0], slice=name)
+        for place, arm in enumerate(each.figures, 2):
+            row[place] = to_cases(result, row[place], slice=name, arm=arm)
         if subject:
             change = each.changes[subject.arm]
             row.append(strip(scale, change, change_text(change, result.metric.style)))

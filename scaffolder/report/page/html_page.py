@@ -1,16 +1,29 @@
 """The report's page. All but the list of cases is drawn here, and reads well without a script."""
 
+import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 from string import Template
 
+from scaffolder.phrases import counted
 from scaffolder.report import grids
 from scaffolder.report.page import charts
-from scaffolder.report.page.case_list import list_cases
-from scaffolder.report.page.markup import Html, bullets, join, prose, shortened, table, tag, text
+from scaffolder.report.page.case_list import Listing, list_cases
+from scaffolder.report.page.markup import (
+    Html,
+    bullets,
+    join,
+    prose,
+    shortened,
+    table,
+    tag,
+    text,
+    to_cases,
+)
 from scaffolder.report.page.prompt_diffs import prompt_diffs
+from scaffolder.report.page.trace_list import list_traces
 from scaffolder.store.table import Table
 from scaffolder.verdict.breakdown import MOST_DISAGREEMENTS
 from scaffolder.verdict.result import Comparison, Disagreement, JudgeResult, Result
@@ -18,47 +31,76 @@ from scaffolder.verdict.wording import details, opening
 
 _LONGEST_QUOTE = 2000
 _TEMPLATES = Path(__file__).parents[2] / "templates" / "report"
+_WORTH_READING = {"worse": "got worse", "better": "got better", "error": "had an error"}
+_SCRIPTS = ("values.js", "case_view.js", "cases.js")
+# Users' text cannot pass for these comments, because every `<` in it is escaped.
+_REQUEST_TEXT = re.compile("<!--request text-->.*?<!--end of request text-->", re.DOTALL)
 
 
-def render_html(table: Table, result: Result) -> str:
-    """Draw one page that loads nothing. `result` is a verdict on `table`."""
-    style, script = _template("style.css"), _template("cases.js")
-    sections = [each for each in _sections(table, result) if each[2]]
-    subject = result.subject
-    title = opening.title(result)
-    return Template(_template("page.html")).substitute(
+def render_html(table: Table, result: Result, *, traces: bool = True) -> str:
+    """Draw one page that loads nothing. `result` is a verdict on `table`.
+
+    Without `traces`, the page holds no model request, no prompt and no log.
+    """
+    return draw_page(table, result, list_traces if traces else None)
+
+
+def draw_page(
+    table: Table, result: Result, traces: Callable[[Table, Sequence[int]], Html] | None
+) -> str:
+    """Draw the page. `traces` builds the element that holds the traces of the listed cases."""
+    listing = None if table.sealed else list_cases(table, result)
+    style, script = _template("style.css"), "\n".join(map(_template, _SCRIPTS))
+    links, sections = [], []
+    for name, heading, body in _sections(table, result, listing):
+        if body:
+            mark = _request_text if name == "Prompts" else Html
+            links.append(mark(tag("a", name, href=f"#{name.lower()}")))
+            sections.append(mark(tag("section", tag("h2", heading or name), body, id=name.lower())))
+    subject, title = result.subject, opening.title(result)
+    page = Template(_template("page.html")).substitute(
         title=text(f"{opening.headline(subject)} | {title}" if subject else title),
         style=style,
         style_hash=_hash(style),
         script=script,
         script_hash=_hash(script),
         heading=text(title),
-        links=join(tag("a", name, href=f"#{name.lower()}") for name, _, _ in sections),
-        decisions=join(_decision(result, each) for each in opening.in_order(result)),
+        links=join(links),
+        decisions=join(_decision(result, each, listing) for each in opening.in_order(result)),
         rule=text(opening.purpose(result)),
-        sections=join(
-            tag("section", tag("h2", heading or name), body, id=name.lower())
-            for name, heading, body in sections
-        ),
+        sections=join(sections),
+        traces=_request_text(traces(table, listing.cases)) if traces and listing else "",
     )
+    return page if traces else without_traces(page)
 
 
-def _sections(table: Table, result: Result) -> Iterator[tuple[str, str | None, Html]]:
+def without_traces(page: str) -> str:
+    """Take the model requests, the prompts and the logs out of a page."""
+    return _REQUEST_TEXT.sub("", page)
+
+
+def _request_text(markup: Html) -> Html:
+    return Html(f"<!--request text-->{markup}<!--end of request text-->")
+
+
+def _sections(
+    table: Table, result: Result, listing: Listing | None
+) -> Iterator[tuple[str, str | None, Html]]:
     """Yield each section's name, its heading if that says more, and its body."""
     numbers = charts.numbers_table(result, grids.headline_numbers(result))
-    synthetic = charts.numbers_table(result, grids.synthetic_numbers(result))
+    synthetic = charts.numbers_table(result, grids.synthetic_numbers(result), synthetic=True)
     yield "Ranking", grids.RANKING_HEADING, _ranking(result)
     yield "Gains", grids.GAINS_HEADING, _gains(result)
     yield "Drift", grids.DRIFT_HEADING, bullets(details.drift_lines(result))
     yield "Differences", None, charts.differences(result)
     yield "Numbers", None, join([numbers, charts.numbers_caption(result)])
-    yield "Errors", None, bullets(details.error_lines(result))
+    yield "Errors", None, bullets(_errors(result))
     yield "Notes", "Notes and known gaps", bullets(details.note_lines(result))
     yield "Slices", grids.slices_heading(result), charts.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
     yield "Prompts", None, prompt_diffs(table)
     yield "Judges", None, join(part for judge in result.judges for part in _judge(result, judge))
-    yield "Cases", None, _cases(table, result)
+    yield "Cases", None, _cases(result, listing)
     yield "Run", None, _run(result)
 
 
@@ -66,7 +108,22 @@ def _ranking(result: Result) -> Html:
     if not (grid := grids.ranking_grid(result)):
         return Html()
     lead = tag("p.lead", prose(" ".join(opening.ranking_lines(result))))
-    return join([lead, table("ranking", grid[0], grid[1:])])
+    rows = (
+        [arm, to_cases(result, value, arm=arm, number=result.metric.name), *rest]
+        for arm, value, *rest in grid[1:]
+    )
+    return join([lead, table("ranking", grid[0], rows)])
+
+
+def _errors(result: Result) -> Iterator[str]:
+    """Link each arm's errors of one kind to their cases. Their messages follow, indented."""
+    groups = ((arm.name, each.kind) for arm in result.arms.values() for each in arm.error_groups)
+    for line in details.error_lines(result):
+        if line.startswith(" "):
+            yield line
+        else:
+            arm, kind = next(groups)
+            yield to_cases(result, line, arm=arm, error=kind)
 
 
 def _gains(result: Result) -> Html:
@@ -74,14 +131,27 @@ def _gains(result: Result) -> Html:
     return table("gains", grid[0], grid[1:]) if grid else Html()
 
 
-def _decision(result: Result, comparison: Comparison) -> Html:
+def _decision(result: Result, comparison: Comparison, listing: Listing | None) -> Html:
     headline = tag("h2", opening.headline(comparison))
     reasons = bullets(opening.explanation(result, comparison))
-    return tag(f"section.decision.{opening.tone(comparison)}", headline, reasons)
+    arm, counts = comparison.arm, listing.counts if listing else {}
+    links = [
+        to_cases(result, f"{counted(count, 'case')} {what}", arm=arm, show=kind)
+        for kind, what in _WORTH_READING.items()
+        if (count := counts.get((kind, arm)))
+    ]
+    shortcuts = tag("p.shortcuts", *links) if links else ""
+    return tag(f"section.decision.{opening.tone(comparison)}", headline, reasons, shortcuts)
 
 
 def _judge(result: Result, judge: JudgeResult) -> Iterator[Html]:
     yield tag("h3", prose(details.judge_heading(judge)))
+    if result.run.split != "holdout":
+        links = (
+            to_cases(result, f"What it failed in {arm}", arm=arm, column=f"{judge.column} = false")
+            for arm in result.arms
+        )
+        yield tag("p.shortcuts", *links)
     if grid := grids.judge_grid(judge):
         yield table("judge", grid[0], grid[1:])
     if shown := judge.disagreements[:MOST_DISAGREEMENTS]:
@@ -98,18 +168,17 @@ def _dispute(result: Result, each: Disagreement) -> list[str]:
         return join([word, " ", shortened(reason, _LONGEST_QUOTE)])
 
     return [
-        result.case_names.get(each.case_id, each.case_id),
+        to_cases(result, result.case_names.get(each.case_id, each.case_id), case=each.case_id),
         shortened(each.output, _LONGEST_QUOTE),
         ruling(each.person_passed, each.person_reason),
         ruling(not each.person_passed, each.judge_reason),
     ]
 
 
-def _cases(table: Table, result: Result) -> Html:
-    if table.sealed:
+def _cases(result: Result, listing: Listing | None) -> Html:
+    if listing is None:
         sealed = "The holdout is sealed, so this page holds none of its cases or outputs."
         return join([bullets(details.case_lines(result)), tag("p.quiet", sealed)])
-    listing = list_cases(table, result)
     caveat = tag("p.caveat", prose(" ".join(listing.caveats))) if listing.caveats else ""
     data = tag("script", Html(listing.data), type="application/json", id="listing")
     return join([caveat, Html(_template("cases.html")), data])

@@ -3,11 +3,20 @@
 Every run writes a page, and importing a template engine would cost more than drawing it.
 """
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
+from urllib.parse import urlencode
 
-# What would hide or reorder its neighbours. `cases.js` spells out the same characters.
+import orjson
+
+from scaffolder.cases.case import map_text
+from scaffolder.cases.formats.writing import to_json
+from scaffolder.verdict.result import Result
+
+# What would hide or reorder its neighbours. `values.js` spells out the same characters.
 _HIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUOTED = re.compile(r"`([^`\n]+)`")
 
@@ -43,21 +52,54 @@ def prose(sentence: str) -> Html:
 
 def bullets(sentences: Iterable[str]) -> Html:
     """Build a list. A sentence that starts with a space belongs to the one above it."""
-    items = [tag("li.under" if each.startswith(" ") else "li", prose(each)) for each in sentences]
+    items = [
+        tag("li.under" if x.startswith(" ") else "li", x if isinstance(x, Html) else prose(x))
+        for x in sentences
+    ]
     return tag("ul", *items) if items else Html()
 
 
 def table(kind: str, header: Sequence[str], *groups: Iterable[Sequence[str]]) -> Html:
-    """Build a table that scrolls in a narrow window. A row of one cell heads its group."""
+    """Build a table. A row of one cell heads its group.
+
+    Each cell carries its column's name, which a narrow window shows in place of the header.
+    """
 
     def row(first: str, *rest: str) -> Html:
         if not rest:
             return tag("tr.group", tag("th", first, scope="rowgroup", colspan=len(header)))
-        return tag("tr", tag("th", first, scope="row"), *(tag("td", cell) for cell in rest))
+        cells = (tag("td", x, data_name=name) for x, name in zip(rest, header[1:], strict=True))
+        return tag("tr", tag("th", first, scope="row"), *cells)
 
     head = tag("thead", tag("tr", *(tag("th", cell, scope="col") for cell in header)))
     bodies = (tag("tbody", *(row(*cells) for cells in group)) for group in groups)
     return tag("div.scroll", tag(f"table.{kind}", head, *bodies), tabindex=0)
+
+
+def to_cases(result: Result, content: str, **view: str) -> Html:
+    """Link to a view of the cases, such as `slice="team: billing"`. A holdout lists none."""
+    if result.run.split == "holdout" or not content:
+        return text(content)
+    return tag("a", content, href=f"#cases?{urlencode(view, errors='replace')}")
+
+
+def script_json(value: Any) -> bytes:
+    """Encode data on one line, safe to stand inside a script element."""
+    try:
+        # A decimal goes as text, or the browser would show 0.30 as 0.3.
+        data = orjson.dumps(value, default=str)
+    except TypeError:
+        # Integers beyond 64 bits and halves of characters. A browser would refuse a bare NaN.
+        data = json.dumps(json.loads(json.dumps(value, default=str), parse_constant=str)).encode()
+    return data.replace(b"<", b"\\u003c")
+
+
+def shortened_data(value: Any, length: int) -> Any:
+    """Cut each text in a value. One that is still several times too long becomes cut JSON."""
+    short = map_text(value, lambda each, _: shortened(each, length))
+    if isinstance(short, dict | list) and len(whole := to_json(short)) > 5 * length:
+        return shortened(whole, length)
+    return short
 
 
 def shortened(value: str, length: int) -> str:
