@@ -94,6 +94,7 @@ class Browser {
     if (!location.hash.startsWith("#cases?")) return false;
     this.show(Object.fromEntries(new URLSearchParams(location.hash.slice("#cases?".length))));
     byId("cases").scrollIntoView();
+    if (byId("detail").getBoundingClientRect().top > innerHeight / 2) byId("workspace").scrollIntoView();
     this.list.focus({ preventScroll: true });
     this.remember();
     return true;
