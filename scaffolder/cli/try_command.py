@@ -182,7 +182,7 @@ def _findings(session: "Session", tried: "Tried") -> Iterator[str]:
     if any(first) and all(sent == first for sent in others):
         yield "The arms sent the same requests, so no change reached the model on these cases."
     if budget.requests:
-        cost = f" (${budget.cost:,.4f})" if budget.cost else ""
+        cost = f" (${budget.cost:,.4f})" if round(budget.cost or 0, 4) else ""
         yield f"Paid for {counted(budget.requests, 'model request')}{cost}."
 
 

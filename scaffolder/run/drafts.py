@@ -17,15 +17,15 @@ from scaffolder.errors import Problem, ScaffoldError
 from scaffolder.generate.folders import ProjectFolders
 from scaffolder.plan.measure_section import MeasureSpec
 from scaffolder.plan.schema import CredentialsSpec, Goal, Models, Plan, UnderTest
-from scaffolder.plan.values import Part
+from scaffolder.plan.values import Part, UnreadableError
 from scaffolder.plan.wiring import wire
 from scaffolder.run.options import Listener, Options
 from scaffolder.run.session import Session, start_session
 
-_CAN_WAIT = (
-    *("goal", "known_gaps", "measure", "models.under_test", "prompts.files", "prompts.baseline"),
-    *("data.cases", "data.source", "credentials.env"),
-)
+_CAN_WAIT = {
+    *("goal", "models", "measure", "credentials", "known_gaps"),
+    *("prompts.files", "prompts.baseline", "data.cases", "data.source"),
+}
 _ABOUT_THE_VERDICT = {
     *("case-in-prompt", "no-real-cases", "headline-needs-gap", "optimize-needs-splits"),
     *("no-controls", "no-coverage", "empty-filter", "empty-split", "family-for-id"),
@@ -51,7 +51,9 @@ def open_draft(
     context = CheckContext(path)
     plan, problems = context.plan, context.document.problems
     has_cases = "data" in vars(plan) and "cases" in vars(plan.data)
-    can_wait = _CAN_WAIT if has_cases or not inputs else (*_CAN_WAIT, "data.inputs")
+    can_wait = {*_CAN_WAIT, *(["data.inputs"] if inputs and not has_cases else [])}
+    if "chat" in plan.readable("prompts", Plan.blank()).model_fields_set:
+        can_wait.remove("models")  # There is no app to choose a model.
     is_complete = not problems
     problems[:] = [each for each in problems if not _is_left_for_later(each, can_wait)]
     if "prompts" in vars(plan) and "baseline" not in vars(plan.prompts) and not problems:
@@ -67,18 +69,23 @@ def open_draft(
     _fill_gaps(plan, inputs)
     if has_cases:
         raise_first(context.cases.deferred)
-    experiment, cases = wire(plan, context.folder), context.cases.cases if has_cases else []
+    try:
+        experiment, cases = wire(plan, context.folder), context.cases.cases if has_cases else []
+    except UnreadableError as error:  # An optional key, such as a judge's id, is a placeholder.
+        help = "fill it in or remove it; `scaffold check` shows where it is"
+        raise ScaffoldError(
+            f"the plan cannot be tried while `{error}` is unfinished", help=help
+        ) from None
     store = ProjectFolders.for_plan(context.document).project
     with start_session(experiment, options, listener, context.source, cases, store) as session:
         yield session, is_complete
 
 
-def _is_left_for_later(problem: Problem, keys: tuple[str, ...]) -> bool:
-    if problem.rule not in ("placeholder", "missing-key"):
-        return False
+def _is_left_for_later(problem: Problem, keys: set[str]) -> bool:
     at = problem.finding.at
-    name = ".".join(map(str, at)) if isinstance(at, tuple) else ""
-    return name in ("models", "credentials") or f"{name}.".startswith(tuple(f"{k}." for k in keys))
+    if problem.rule not in ("placeholder", "missing-key") or not isinstance(at, tuple):
+        return False
+    return any(".".join(map(str, at[:depth])) in keys for depth in (1, 2))
 
 
 def _fill_gaps(plan: Plan, inputs: list[str]) -> None:
