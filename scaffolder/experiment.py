@@ -192,6 +192,21 @@ class Judged:
         return bool
 
 
+TIE = 0.5
+
+
+@dataclass(frozen=True)
+class Compared(Judged):
+    """A model's choice between an arm's output and the baseline's, asked in both orders.
+
+    It is 1 where the arm wins both times, 0 where it loses both times, and otherwise 0.5.
+    """
+
+    @property
+    def type(self) -> ColumnType:
+        return float
+
+
 Column = Computed | Scored | Judged
 
 
@@ -408,6 +423,14 @@ class Measure:
         listed = [self.coverage, self.metric, self.guardrail, *self.also]
         return [number for number in listed if isinstance(number, Number)]
 
+    @property
+    def contrasted(self) -> list[Number]:
+        """List the numbers that decide by how they differ from the baseline's."""
+        return [
+            self.metric,
+            *([self.coverage] if self.coverage and not self.coverage.is_gate else []),
+        ]
+
     def map(self, change: Callable[[Number], Number]) -> Self:
         """Return a copy with every number changed."""
         guardrail = self.guardrail
@@ -419,10 +442,18 @@ class Measure:
             also=[change(number) for number in self.also] or self.also,
         )
 
+    def require_fair_comparisons(self, columns: Sequence[Column]) -> None:
+        """Refuse a number on which an arm that is no better would beat the baseline."""
+        for number in self.contrasted:
+            if name := misread_comparison(number, columns):
+                raise ScaffoldError(
+                    f"`{number.name}` reads `{name}`, on which the baseline always ties",
+                    help=f'make its value `Mean("{name}")`, with no filter on that column',
+                )
+
     def require_directions(self) -> None:
         """Refuse to spend on a comparison in which nobody knows which way is better."""
-        coverage = self.coverage if self.coverage and not self.coverage.is_gate else None
-        for number in filter(None, (self.metric, coverage)):
+        for number in self.contrasted:
             if number.direction == "unknown":
                 raise ScaffoldError(
                     f"it is not clear whether a higher `{number.name}` is better or worse",
@@ -486,6 +517,22 @@ class Experiment:
     def __post_init__(self) -> None:
         directed = self.measure.map(lambda number: number.over(self.columns))
         object.__setattr__(self, "measure", directed)
+
+
+def misread_comparison(number: Number, columns: Sequence[Column]) -> str | None:
+    """Name a `Compared` column that the number reads, unless it is that column's plain mean.
+
+    The baseline always ties with itself. So `helpful == 1` is never true for it, and an arm that
+    is no better would beat it on such a number.
+    """
+    given = {each.name: reads(each.function) for each in columns if isinstance(each, Computed)}
+    is_plain = isinstance(number.value, Mean) and number.value.of not in given
+    sources = [each for each in number.sources if not (is_plain and isinstance(each, str))]
+    sources += [number.where] if number.where else []
+    names = [name for x in sources for name in ([x] if isinstance(x, str) else reads(x))]
+    for name in names:
+        names.extend(each for each in given.get(name, ()) if each not in names)
+    return next((x.name for x in columns if isinstance(x, Compared) and x.name in names), None)
 
 
 def cases_needed(at_most: float | None, at_least: float | None) -> int:

@@ -18,7 +18,7 @@ from scaffolder.cases.formats.records import Records
 from scaffolder.cases.formats.writing import unguard
 from scaffolder.cases.unicode import composed
 from scaffolder.errors import Location, ScaffoldError, suggest
-from scaffolder.experiment import Cases, HumanLabels, Judged
+from scaffolder.experiment import TIE, Cases, Compared, HumanLabels, Judged
 from scaffolder.phrases import quoted
 from scaffolder.worker.decimals import dumps
 
@@ -27,11 +27,16 @@ _SPACED = json.JSONEncoder(ensure_ascii=False)
 VERSION = 1
 CASE_ID, COLUMN, STAMP, QUESTION = "case_id", "column", "stamp", "criterion"
 OUTPUT, LABEL, REASON = "output", "label", "reason"
+PAIR = ("first_output", "second_output")
+"""The fields that take the place of `output` in the labels of a `compare` column."""
 
-_OURS = {fold(name) for name in (CASE_ID, COLUMN, STAMP, QUESTION, OUTPUT, LABEL, REASON, "case")}
+_OURS = {
+    fold(name) for name in (CASE_ID, COLUMN, STAMP, QUESTION, OUTPUT, LABEL, REASON, "case", *PAIR)
+}
 _STAMP = re.compile(r"sheet-v(\d{1,9})-[0-9a-f]{8}")
 
 _VERDICTS = {"pass": True, "passed": True, "fail": False, "failed": False}
+_CHOICES = {"first": 1.0, "second": 0.0, "tie": TIE}
 _MOST_SKIPPED = 0.1
 
 
@@ -76,8 +81,10 @@ class Labelled:
     case: Case | None
     """None for an example that brings its own fields, and is none of the cases."""
     seen: dict[str, str]
-    output: str
-    passed: bool
+    outputs: tuple[str, ...]
+    """One output, or the two that were compared."""
+    passed: float
+    """True or false. For two outputs, the first one's score: 1, 0 or 0.5."""
     reason: str
     random: bool
     at: Location
@@ -103,7 +110,7 @@ def read_labels(column: Judged, spec: Cases, cases: Sequence[Case], folder: Path
 
 
 def _from_cases(column: Judged, human: HumanLabels, cases: Sequence[Case]) -> Iterator[Labelled]:
-    names = _find_fields(human, list(field_names([case.fields for case in cases])))
+    names = _find_fields(column, human, list(field_names([case.fields for case in cases])))
     for case in cases:
         if is_filled(case.get(names["label"])):
             seen = seen_fields(case.fields, column.sees)
@@ -120,7 +127,7 @@ class _LabelFile:
         ids = [CASE_ID, *filter(None, [spec.id])]
         describing = list(dict.fromkeys([*column.sees, *spec.inputs.values()]))
         known = [human.output, human.label, human.reason or REASON, *ids, *describing]
-        self._records: Records = read_records(path, [*known, COLUMN, STAMP])
+        self._records: Records = read_records(path, [*known, *PAIR, COLUMN, STAMP])
         self._fields = list(field_names(self._records.rows))
         self._id = next((name for name in ids if name in self._fields), None)
         self._describing = [name for name in describing if name in self._fields]
@@ -129,9 +136,9 @@ class _LabelFile:
         rows = self._records.rows
         if not rows:
             return
-        names = _find_fields(self._human, self._fields)
+        names = _find_fields(self._column, self._human, self._fields)
         filled = [n for n, row in enumerate(rows) if is_filled(get_field(row, names["label"]))]
-        picked = self._skipped(filled, names["output"]) > _MOST_SKIPPED * len(filled)
+        picked = self._skipped(filled, names) > _MOST_SKIPPED * len(filled)
         for n in filled:
             row, at = rows[n], self._records.at(n)
             case = self._case(row, at)
@@ -141,10 +148,13 @@ class _LabelFile:
             label = _labelled(row, names, at, case, seen, random)
             yield replace(label, picked=True) if drawn and not random else label
 
-    def _skipped(self, filled: list[int], output: str) -> int:
+    def _skipped(self, filled: list[int], names: dict[str, str]) -> int:
         """Count the outputs left blank above the last label. Stopping early skips none."""
         above = self._records.rows[: max(filled, default=-1) + 1]
-        keys = [(str(r.get(CASE_ID)), normalised(as_text(get_field(r, output)))) for r in above]
+        keys = [
+            (str(r.get(CASE_ID)), *(normalised(as_text(get_field(r, x))) for x in _outputs(names)))
+            for r in above
+        ]
         return len(set(keys) - {keys[n] for n in filled})
 
     def _case(self, row: Record, at: Location) -> Case | None:
@@ -210,17 +220,23 @@ class _LabelFile:
         return tuple(map(normalised, seen_fields(row, self._describing).values()))
 
 
-def _find_fields(human: HumanLabels, fields: list[str]) -> dict[str, str]:
-    """Find how the records spell the fields for `output`, `label` and `reason`."""
+def _find_fields(column: Judged, human: HumanLabels, fields: list[str]) -> dict[str, str]:
+    """Find how the records spell the fields for the outputs, `label` and `reason`."""
     spelling, found = Spelling(fields), {}
-    for key, name in {"output": human.output, "label": human.label, "reason": human.reason}.items():
+    outputs = {x: x for x in PAIR} if isinstance(column, Compared) else {"output": human.output}
+    for key, name in {**outputs, "label": human.label, "reason": human.reason}.items():
         if not name:
             continue
         if not (spelled := spelling.find(name)):
             said = f"`{human.file}` has no field" if human.file else "no case has the field"
-            raise MissingFieldError(key, f"{said} `{name}`", help=suggest(name, fields, "fields"))
+            help = suggest(name, fields, "fields")
+            raise MissingFieldError("file" if key in PAIR else key, f"{said} `{name}`", help=help)
         found[key] = spelled
     return found
+
+
+def _outputs(names: dict[str, str]) -> list[str]:
+    return [names[key] for key in ("output", *PAIR) if key in names]
 
 
 def _labelled(
@@ -231,16 +247,23 @@ def _labelled(
     seen: dict[str, str],
     random: bool,
 ) -> Labelled:
-    output = get_field(row, names["output"])
-    if output is None:
-        message = f"this label has no `{names['output']}`"
-        raise ScaffoldError(message, help="add the output that was labelled", at=at)
+    outputs, label = [], get_field(row, names["label"])
+    for name in _outputs(names):
+        if (output := get_field(row, name)) is None:
+            message = f"this label has no `{name}`"
+            raise ScaffoldError(message, help="add the output that was labelled", at=at)
+        outputs.append(as_text(output))
+    # A pair is kept in one order, so that its mirror image is the same label.
+    ordered = sorted(outputs, key=normalised)
+    passed = _verdict(label, at) if len(outputs) == 1 else _choice(label, at)
+    if len(outputs) == 2 and normalised(outputs[0]) == normalised(outputs[1]):
+        passed = TIE
     reason = get_field(row, names["reason"]) if "reason" in names else None
     return Labelled(
         case=case,
         seen=seen,
-        output=as_text(output),
-        passed=_verdict(get_field(row, names["label"]), at),
+        outputs=tuple(ordered),
+        passed=passed if ordered == outputs else 1 - passed,
         reason=as_text(reason).strip() if is_filled(reason) else "",
         random=random,
         at=at,
@@ -258,18 +281,27 @@ def _verdict(value: Any, at: Location) -> bool:
         ) from None
 
 
+def _choice(value: Any, at: Location) -> float:
+    if (choice := _CHOICES.get(str(value).strip().lower())) is None:
+        message = f"the label {quoted(value)} does not say which output is better"
+        raise ScaffoldError(message, help="write first, second or tie, or leave it empty", at=at)
+    return choice
+
+
 def _distinct(labels: Iterator[Labelled]) -> list[Labelled]:
     """Drop repeated labels, since a label given twice is one piece of evidence."""
-    kept: dict[tuple[object, str], Labelled] = {}
+    kept: dict[tuple[object, ...], Labelled] = {}
     for label in labels:
         key = (
             label.case.id if label.case else tuple(label.seen.values()),
-            normalised(label.output),
+            *map(normalised, label.outputs),
         )
         first = kept.setdefault(key, label)
         if first.passed != label.passed:
             raise ScaffoldError(
-                f"this output has the opposite label on line {first.at.line}",
+                f"this output has the opposite label on line {first.at.line}"
+                if len(label.outputs) == 1
+                else f"this pair has another label on line {first.at.line}",
                 help="settle which is right, and give both rows that label",
                 at=label.at,
             )

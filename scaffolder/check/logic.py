@@ -174,7 +174,9 @@ class _Terms:
                 self.columns[name] = _normalised(tree)
                 self._named[name] = self.of(self.columns[name])
             elif spec := specs.get(name):
-                self._named[name] = self._intern((spec.function, spec.judge, frozenset(spec.sees)))
+                self._named[name] = self._intern(
+                    (spec.function, spec.question, frozenset(spec.sees))
+                )
 
     def _number(self, node: object) -> int:
         match node:

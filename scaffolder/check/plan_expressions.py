@@ -192,7 +192,9 @@ def scale(context: CheckContext, number: NumberSpec) -> Scale:
     names = value.expression.names
     if value.kind == "rate" and kind not in (bool, None):
         raise UnreadableError("the rate is over something else")
-    if value.kind == "rate" or (value.kind == "mean" and kind is bool):
+    column = context.plan.measure.columns.get(value.expression.python)
+    is_share = kind is bool or (column and column.readable("compare"))
+    if value.kind == "rate" or (value.kind == "mean" and is_share):
         return "rate"
     if kind is int or any(BUILT_IN.get(name) in (int, float) for name in names):
         return "quantity"

@@ -11,7 +11,7 @@ import typer
 
 from scaffolder.cli.console import Json, RunId, print_document, print_json, say
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import Experiment, Judged, Replacement
+from scaffolder.experiment import Compared, Experiment, Judged, Replacement
 
 if TYPE_CHECKING:
     from scaffolder.store.table import Table
@@ -143,7 +143,7 @@ def label(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed draws other cases.")] = 0,
 ) -> None:
-    """Write a blind sheet of outputs for people to pass or fail. No call is made."""
+    """Write a blind sheet of outputs for people to label. No call is made."""
     from scaffolder.cases.labels import CASE_ID, LABEL, REASON
     from scaffolder.models.judge_prompt import question_text
     from scaffolder.plan.editing import as_yaml
@@ -159,11 +159,12 @@ def label(
     rows = draw(table, chosen, question_text(chosen, folder), cases=cases, seed=seed)
     write_sheet(path, rows)
     from_plan = os.path.relpath(path.resolve(), folder.resolve())
+    choices = "first, second or tie" if isinstance(chosen, Compared) else "pass or fail"
     drawn = len({row[CASE_ID] for row in rows})
     print(
         f"Wrote {path}: {len(rows):,} to label, from {drawn:,} of the {len(table.cases):,} cases "
         f"of run {table.run.id}.\n"
-        f"From the top down, write pass or fail under `{LABEL}`, and why under `{REASON}`.\n"
+        f"From the top down, write {choices} under `{LABEL}`, and why under `{REASON}`.\n"
         f"Then add this to the column `{chosen.name}` in the plan, and run `scaffold generate`:\n\n"
         f"  human: {{file: {as_yaml(from_plan)}, reason: {REASON}}}"
     )

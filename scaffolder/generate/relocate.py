@@ -74,8 +74,8 @@ def named_files(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
         if variant.source:
             yield ("prompts", "variants", name, "from"), "", [variant.source]
     for name, column in plan.measure.columns.items():
-        if column.judge and column.judge.startswith("@"):
-            yield ("measure", "columns", name, "judge"), "@", [column.judge[1:]]
+        if column.question and column.question.startswith("@"):
+            yield ("measure", "columns", name, column.question_key), "@", [column.question[1:]]
         if column.human and column.human.file:
             yield ("measure", "columns", name, "human", "file"), "", [column.human.file]
 

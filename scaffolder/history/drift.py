@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from scaffolder.experiment import TIE
 from scaffolder.history.categories import named
 from scaffolder.history.comparable import grading_changes, model_changes
 from scaffolder.history.entries import Run
@@ -48,7 +49,9 @@ def find_drift(sample: Run, runs: list[Run], new: Mapping[str, int] | None = Non
     recent = _deployed(sample, runs)
     drift = Drift(run=sample.id, arm=recent.name, new_categories=dict(new or sample.new_categories))
     holdout = _on_holdout(recent, runs)
-    if holdout is None:
+    if recent.arm.score.low == recent.arm.score.high == TIE:
+        lines = ["Drift is not measured: the metric compares the baseline with itself."]
+    elif holdout is None:
         lines = [_no_reference(recent)]
     else:
         drift = _measured(drift, holdout, recent)

@@ -15,6 +15,7 @@ from scaffolder.check.code.modules import Codebase, Module
 from scaffolder.experiment import (
     Always,
     Arm,
+    Compared,
     Computed,
     Experiment,
     Judged,
@@ -44,6 +45,14 @@ def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
     """
     measure, defined = experiment.measure, _Definitions(experiment, source)
     parts = [defined.of(measure.metric.value), defined.of(measure.metric.where)]
+    if any(
+        measure.metric.value == Mean(x.name) for x in experiment.columns if isinstance(x, Compared)
+    ):
+        # Wins over one baseline say nothing about wins over another.
+        app, baseline = experiment.app, experiment.arms[0]
+        tree = source.tree(baseline)
+        prompts = [tree.files[found].blob for path in app.files if (found := tree.find(path))]
+        parts.append([prompts or tree.fingerprint, baseline.model or app.model])
     return digest([parts, measure.on_error, measure.headline])[:_LENGTH]
 
 
@@ -68,7 +77,7 @@ def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
         for field in sorted(spec.labels or spec.reads)
     ]
     verdicts = sorted(
-        digest([label.seen, label.output, label.passed])
+        digest([label.seen, *label.outputs, label.passed])
         for column in experiment.columns
         if isinstance(column, Judged)
         for label in read_labels(column, spec, cases, experiment.folder)
@@ -110,6 +119,8 @@ class _Definitions:
                 path, _, attribute = reference.partition(":")
                 module = self._code.module(path, helpers_first=True)
                 return (module and definitions(module, {attribute}, self._find)) or reference
+            case Compared() as column:
+                return ["compare", question_text(column, self._folder), sorted(column.sees)]
             case Judged() as column:
                 return [question_text(column, self._folder), sorted(column.sees)]
 

@@ -59,6 +59,9 @@ def shipped_arm(shipped: Scoring, arms: Mapping[str, AppVersion]) -> str | None:
     """
     old, new = shipped.run.baseline, shipped.arm
     base = "baseline" if "baseline" in arms else next(iter(arms))
+    models = [arms[name].model for name in (base, "candidate") if name in arms]
+    if old.model != new.model and models == [old.model, new.model]:
+        return "candidate"  # The plan still describes the change of model as one to be made.
     told_by_prompt = not old.same_prompt(new)
     unmerged = (
         arms[base].same_prompt(old)

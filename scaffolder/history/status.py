@@ -88,6 +88,8 @@ def find_status(experiment: Experiment, entries: list[Entry], present: CurrentSe
         advice = [f"Re-optimise{how}. Choose on dev, and let the holdout judge the result."]
     elif arm != "baseline":
         advice = ["The baseline does not have this version. Merge it, or move `prompts.baseline`."]
+        if experiment.arms[0].model:
+            advice.append("Once it is merged, remove `models.under_test.baseline` from the plan.")
     return Status(
         shipped=shipped,
         latest=None if latest is shipped else latest,

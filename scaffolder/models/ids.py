@@ -63,6 +63,12 @@ _HAS_VERSIONS = re.compile(
     r"|claude-(?:3(?:-[57])?-[a-z]+|[a-z]+-4(?:-[015])?)"
 )
 
+NAME_EACH_MODEL = (
+    "name the model that each arm calls. For a change of model, write `under_test: {id: NEW, "
+    "baseline: OLD}`. Where both arms call one model, as after a merge, give `id` alone"
+)
+"""The fix for a plan whose model is not the one that an arm asks for."""
+
 
 def provider(id: str) -> str | None:
     """Get the id's prefix, or for a bare name its maker if only the maker serves it."""

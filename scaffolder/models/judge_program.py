@@ -4,11 +4,16 @@ import json
 import os
 
 from scaffolder.models.judge_client import JudgeClient
-from scaffolder.models.judge_prompt import SETTINGS_VARIABLE, grading_prompt
-from scaffolder.models.judge_reply import PASS_OR_FAIL
+from scaffolder.models.judge_prompt import SETTINGS_VARIABLE, comparing_prompt, grading_prompt
+from scaffolder.models.judge_reply import FIRST_OR_SECOND, PASS_OR_FAIL
 from scaffolder.models.lm import build_lm
 
 _client = JudgeClient(build_lm(**json.loads(os.environ[SETTINGS_VARIABLE])))
+
+
+def compare(question: str, fields: dict[str, str], first: str, second: str) -> tuple[float, str]:
+    """Return 1 if the first output is better, 0 if the second is and 0.5 for a tie, and why."""
+    return _client.ask(comparing_prompt(question, fields, first, second), FIRST_OR_SECOND)
 
 
 def grade(question: str, fields: dict[str, str], output: str) -> tuple[bool, str]:

@@ -107,6 +107,13 @@ class ReplyForm(Generic[Verdict]):
         return f"<{self.key}>"
 
 
+FIRST_OR_SECOND = ReplyForm(
+    key="better",
+    schema={"type": "string", "enum": ["first", "second", "tie"]},
+    spellings={"first": 1.0, "second": 0.0, "tie": 0.5},
+)
+"""The verdict is the first output's score."""
+
 PASS_OR_FAIL = ReplyForm(
     key="passed",
     schema={"type": "boolean"},

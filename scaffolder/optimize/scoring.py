@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Experiment, Number, Quantile, Statistic
+from scaffolder.experiment import Compared, Experiment, Number, Quantile, Statistic
 from scaffolder.store.table import ArmRows, Table
 from scaffolder.verdict.amounts import plain
 from scaffolder.verdict.estimation.cells import Cells, Lineage
@@ -82,6 +82,13 @@ class CaseScore:
 
 def require_scorable(experiment: Experiment) -> None:
     experiment.measure.require_directions()
+    for column in experiment.columns:
+        if isinstance(column, Compared):
+            raise ScaffoldError(
+                f"`{column.name}` compares two arms, and a search runs one version at a time",
+                help="search with a plan whose judges ask yes-or-no questions. Then run this "
+                "plan to compare the winner with the baseline",
+            )
     for number in (experiment.measure.metric, experiment.measure.coverage):
         if number and isinstance(number.value, Quantile | Statistic):
             raise ScaffoldError(

@@ -41,6 +41,7 @@ def typing_of(plan: Plan, fields: FieldTypes | None = None) -> "Typing":
     for name in in_dependency_order(plan.measure.columns):
         column = plan.measure.columns[name]
         stated = bool if column.readable("judge") else TYPES.get(column.readable("type"))
+        stated = float if column.readable("compare") else stated
         inferred = typing.of(expressions[name].tree) if name in expressions else None
         typing.columns[name] = stated or inferred
     return typing

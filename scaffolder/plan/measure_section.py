@@ -25,6 +25,7 @@ _KEYS_OF_KIND = {
     "expr": {"expr", "type"},
     "function": {"function", "type"},
     "judge": {"judge", "sees", "human"},
+    "compare": {"compare", "sees", "human"},
 }
 
 
@@ -33,7 +34,7 @@ class Human(Part):
 
     file: Text | None = Field(None, description="The file of labels. Default: the cases.")
     output: Text = Field("output", description="The field that holds the labelled output.")
-    label: Text = Field("label", description="The field that holds pass or fail.")
+    label: Text = Field("label", description="The field that holds the person's label.")
     reason: Text | None = Field(None, description="The field that holds the reason.")
     random_sample: bool = Field(
         False,
@@ -50,6 +51,9 @@ class ColumnSpec(Part):
         None, description="What it yields. A function needs one. A `mapping` has several fields."
     )
     judge: Text | None = Field(None, description='A yes-or-no question, or `"@rubric.md"`.')
+    compare: Text | None = Field(
+        None, description="A question that asks which of two outputs is better, or a rubric."
+    )
     sees: Texts = Field([], description="The case's fields that the judge is shown.")
     human: Human | None = Field(None, description="People's labels for this question.")
 
@@ -58,14 +62,31 @@ class ColumnSpec(Part):
         given = self.model_fields_set
         kinds = [kind for kind in _KEYS_OF_KIND if kind in given]
         if len(kinds) != 1:
-            raise invalid("is not one kind of column", "give one of `expr`, `function` and `judge`")
+            raise invalid(
+                "is not one kind of column", "give one of `expr`, `function`, `judge` and `compare`"
+            )
         if stray := sorted(given - _KEYS_OF_KIND[kinds[0]]):
             raise invalid(f"cannot have `{stray[0]}` beside `{kinds[0]}`", f"remove `{stray[0]}`")
+        human = self.readable("human")
+        if "compare" in given and human and "output" in human.model_fields_set:
+            raise invalid(
+                "cannot have `human.output` beside `compare`",
+                "name the fields `first_output` and `second_output`",
+            )
         if given == {"function"}:
             raise invalid(
                 "has no type", "add `type: bool`, `int`, `float` or `mapping`", "missing-key"
             )
         return self
+
+    @property
+    def question_key(self) -> str:
+        """Return the key that holds the judge's question, if the column has one."""
+        return "judge" if self.is_left_out("compare") else "compare"
+
+    @property
+    def question(self) -> str | None:
+        return self.judge or self.compare
 
 
 class NumberSpec(Part):
@@ -159,7 +180,7 @@ class MeasureSpec(Part):
 
     def judged(self) -> dict[str, ColumnSpec]:
         """Return the judged columns whose question is valid, by name."""
-        return {name: each for name, each in self.columns.items() if each.readable("judge")}
+        return {name: x for name, x in self.columns.items() if x.readable(x.question_key)}
 
     def numbers(self) -> dict[KeyPath, NumberSpec]:
         """Return every valid number, by its place in the plan."""

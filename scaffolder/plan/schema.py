@@ -69,6 +69,9 @@ class Model(Part):
 class UnderTest(Model):
     """The model that the app calls."""
 
+    baseline: Typed | None = Field(
+        None, description="The id that the baseline calls, where the change is to another model."
+    )
     factory: ImportPath | None = Field(
         None, description="Where production gets its model, as `module:name`."
     )

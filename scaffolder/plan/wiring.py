@@ -11,6 +11,7 @@ from scaffolder.experiment import (
     Cases,
     Chat,
     Column,
+    Compared,
     Computed,
     Credentials,
     Edit,
@@ -96,8 +97,13 @@ def wire_app(plan: Plan) -> App:
 
 
 def wire_arms(plan: Plan) -> list[Arm]:
-    prompts = plan.prompts
-    arms = [Arm("baseline", ref=prompts.baseline), Arm("candidate", ref=prompts.candidate)]
+    prompts, old_model = plan.prompts, None
+    with suppress(UnreadableError):
+        old_model = plan.models.under_test.baseline
+    arms = [
+        Arm("baseline", ref=prompts.baseline, model=old_model),
+        Arm("candidate", ref=prompts.candidate),
+    ]
     for name, each in prompts.readable("variants", {}).items():
         # The other arms can be checked even if this one cannot.
         with suppress(UnreadableError):
@@ -171,7 +177,8 @@ def _change(variant: Variant) -> Edit | Replacement | None:
 
 def wire_judged(name: str, column: ColumnSpec) -> Judged:
     human = HumanLabels(**column.human.values()) if column.human else None
-    return Judged(name, column.judge or "", sees=column.sees, human=human)
+    kind = Compared if column.compare else Judged
+    return kind(name, column.question or "", sees=column.sees, human=human)
 
 
 def _columns(plan: Plan, link: Link) -> list[Column]:
@@ -189,7 +196,7 @@ def _columns(plan: Plan, link: Link) -> list[Column]:
 def _column(name: str, column: ColumnSpec, link: Link) -> Column:
     if column.function:
         return Scored(name, column.function, TYPES[column.type])
-    if column.judge:
+    if column.question:
         return wire_judged(name, column)
     return Computed(name, link(name, parse(column.expr or "")), TYPES.get(column.type))
 

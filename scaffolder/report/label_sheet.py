@@ -1,6 +1,5 @@
 """A blind sheet of outputs for people to label."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from hashlib import blake2b
 from pathlib import Path
@@ -11,7 +10,7 @@ from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.labels import as_text, normalised, seen_fields
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Judged
+from scaffolder.experiment import Compared, Judged
 from scaffolder.store.table import Table
 
 
@@ -25,25 +24,24 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
     order = sorted(range(len(table.cases)), key=lambda n: _shuffle_key(seed, table.cases[n].id))[
         :cases
     ]
-    outputs = _distinct_outputs(table, set(order))
-    rows = []
+    is_pair, rows = isinstance(column, Compared), []
+    headings = labels.PAIR if is_pair else [labels.OUTPUT]
     for n in order:
         case = table.cases[n]
         seen = seen_fields(case.fields, column.sees)
+        outputs = _distinct_outputs(table, n, seed, is_pair=is_pair)
         rows += [
             {
                 labels.CASE_ID: case.id,
                 labels.QUESTION: question,
                 **{labels.heading(name): text for name, text in seen.items()},
-                labels.OUTPUT: output,
+                **dict(zip(headings, shown, strict=True)),
                 labels.LABEL: "",
                 labels.REASON: "",
                 labels.COLUMN: column.name,
                 labels.STAMP: labels.stamp(seen),
             }
-            for output in sorted(
-                outputs[n].values(), key=lambda text: _shuffle_key(seed, case.id, text)
-            )
+            for shown in sorted(outputs, key=lambda texts: _shuffle_key(seed, case.id, *texts))
         ]
     if not rows:
         raise ScaffoldError(
@@ -77,14 +75,19 @@ def _shuffle_key(*parts: object) -> bytes:
     return blake2b(repr(parts).encode(), digest_size=8).digest()
 
 
-def _distinct_outputs(table: Table, drawn: set[int]) -> defaultdict[int, dict[str, str]]:
-    found: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    for case in drawn:
-        for row in table.rows_of(case):
-            if not row.error:
-                text = as_text(row.output)
-                found[case].setdefault(normalised(text), text)
-    return found
+def _distinct_outputs(table: Table, case: int, seed: int, *, is_pair: bool) -> list[list[str]]:
+    """List what each of a case's lines shows: an output, or one and the baseline's, shuffled."""
+    rows, id = table.rows_of(case), table.cases[case].id
+    groups = [[row] for row in rows]
+    if is_pair:
+        groups = [[row, rows[row.repeat]] for row in rows[table.repeats :]]
+    found: dict[tuple[str, ...], list[str]] = {}
+    for group in groups:
+        if not any(row.error for row in group):
+            texts = [as_text(row.output) for row in group]
+            texts.sort(key=lambda text: _shuffle_key(seed, id, text))
+            found.setdefault(tuple(sorted(map(normalised, texts))), texts)
+    return list(found.values())
 
 
 def _written_rows(path: Path) -> Iterator[bool]:

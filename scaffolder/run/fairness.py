@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.git.tree import Tree
-from scaffolder.models.ids import usual_variables
+from scaffolder.models.ids import NAME_EACH_MODEL, usual_variables
 from scaffolder.phrases import excerpt, listed
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.differences import answered_requests, comparable
@@ -83,7 +83,7 @@ def _why_silent(table: Table, arm: PreparedArm, any_seen: bool) -> str | None:
         return None
     sentence = f"{arm.name} gave {len(answered):,} answers and never asked `{own.model}`."
     if own.answered_by:
-        sentence += f" It used only {listed(own.answered_by)}."
+        return f"{sentence} It used only {listed(own.answered_by)}, so {NAME_EACH_MODEL}."
     logs = (trace.log for row in answered[:_ROWS_SEARCHED] if (trace := row.trace))
     if not table.sealed and (log := next(filter(None, logs), "")):
         return with_log(sentence, log)
@@ -110,7 +110,7 @@ def _is_unchanged(
     baseline: PreparedArm, arm: PreparedArm, old: ArmRows, new: ArmRows, *, timed: bool
 ) -> bool:
     """Tell whether every request and output is the baseline's. Other code may still be slower."""
-    if timed and arm.generation.parts != baseline.generation.parts:
+    if old.model != new.model or (timed and arm.generation.parts != baseline.generation.parts):
         return False
     return all(
         one.id
@@ -146,6 +146,8 @@ def _why_not_reached(
                     "service, a cache or a process that both arms get their prompt from."
                 )
                 return
+    # Some providers take the model in the address, so another model may get the same body.
+    shows_its_change |= old.model != new.model and old.answered_by != new.answered_by
     if not shows_its_change and _sent_the_same(zip(old.rows, new.rows, strict=True)):
         yield (
             f"{baseline.name} and {arm.name} sent identical requests, although {listed(changed)} "

@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.models.ids import NAME_EACH_MODEL
 from scaffolder.models.outcome import Outcome
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import model_use, why_unanswered
@@ -29,7 +30,7 @@ _FIXES = {
     "connection": "check that this machine can reach the host that the app connects to",
     "refused": "check the key that `credentials.env` names, and the account's quota",
     "rejected": "check the model's id, and the parameters that are sent with it",
-    "wrong_model": "set `models.under_test.id` to the model that the app calls",
+    "wrong_model": NAME_EACH_MODEL,
 }
 
 

@@ -3,7 +3,7 @@
 import heapq
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +13,7 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
+from scaffolder.models.ids import NAME_EACH_MODEL, same_model
 from scaffolder.models.prices import rates
 from scaffolder.phrases import counted
 from scaffolder.row_functions import RowFunction
@@ -83,9 +84,13 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
         if row.usage.sent or not is_hosted(prepared.caller.model):
             for other in (each for each in arms if each.name != arm.name):
                 with _step(other.name):
-                    yield PassedStep(
-                        f"{other.name} call", _call_for_free(session, other, row, cases)
-                    )
+                    said = _call_for_free(session, other, row, cases)
+                    if said is None:
+                        [again] = prepare_arms(uncached, [other.arm])
+                        said = _model(
+                            again.caller.model, _call_until_it_asks(uncached, again, cases)
+                        )
+                    yield PassedStep(f"{other.name} call", said)
 
 
 def _call_until_it_asks(session: Session, arm: PreparedArm, cases: Sequence[Case]) -> Row:
@@ -114,13 +119,22 @@ def _asked_to_generate(row: Row) -> bool:
     return any(each.task == "generation" for each in (row.trace or Trace()).exchanges)
 
 
-def _call_for_free(session: Session, arm: PreparedArm, live: Row, cases: Sequence[Case]) -> str:
-    """Call an arm as far as its first model request, which is never sent."""
+def _call_for_free(
+    session: Session, arm: PreparedArm, live: Row, cases: Sequence[Case]
+) -> str | None:
+    """Call an arm as far as its first model request, which is never sent.
+
+    Return None if that names an unexpected model. Only a live call can show that its own follows.
+    """
+    expected = [arm.caller.model, *(live.usage.others or "").splitlines()]
     logs = []
     with Rehearser(session, arm.caller) as rehearser:
         for case in sorted(cases, key=lambda case: case is not live.case):
             row, requests, _, log = rehearser.call(Row(case, arm.name))
             if requests:
+                asked = _model_named_in(requests[0])
+                if asked and not any(same_model(asked, each) for each in expected):
+                    return None
                 return "it gets as far as its first model request, which was not sent"
             if row.error:
                 raise ScaffoldError(
@@ -131,6 +145,12 @@ def _call_for_free(session: Session, arm: PreparedArm, live: Row, cases: Sequenc
                 return f"it answers {_shown(row.output, _LONGEST_CASE)}"
             logs.append(log)
     raise _never_asked(arm, logs)
+
+
+def _model_named_in(request: bytes) -> str | None:
+    with suppress(ValueError, KeyError, TypeError):
+        return str(json.loads(request)["model"])
+    return None
 
 
 def _never_asked(arm: PreparedArm, logs: Sequence[str]) -> ScaffoldError:
@@ -177,7 +197,7 @@ def _model(model: str, row: Row) -> str:
     if _asked_to_generate(row):
         raise ScaffoldError(
             f"`{model}` was never requested; the app used `{others}`",
-            help="set `models.under_test.id` to the model that the app calls",
+            help=NAME_EACH_MODEL,
         )
     if others:
         return f"unknown: this case did not ask {model}, and used only {others}"

@@ -85,14 +85,18 @@ class ArmRows:
 
 @dataclass(frozen=True, kw_only=True)
 class Label:
-    """A person's pass or fail for one output, beside the judge's for the same output."""
+    """A person's pass or fail for one output, beside the judge's for the same output.
+
+    For a `compare` column both are 1, 0 or 0.5: `output` beat `against`, lost to it, or tied.
+    """
 
     column: str
     case_id: str
     output: str
-    passed: bool
+    passed: float
+    against: str | None = None
     reason: str = ""
-    judge_passed: bool | None = None
+    judge_passed: float | None = None
     judge_reason: str = ""
     random: bool = False
     """Its case was drawn at random, so it may be used to correct the judge."""
@@ -174,6 +178,8 @@ class Table:
     resampled_by: str = "case"
     judged: dict[str, list[str]] = field(default_factory=dict)
     """Each judged column, with the fields that the judge saw."""
+    compared: list[str] = field(default_factory=list)
+    """Those of the judged columns that set each output against the baseline's."""
     reads: dict[str, list[str]] = field(default_factory=dict)
     """Each computed column, with its function's parameters."""
     graders: dict[str, str] = field(default_factory=dict)

@@ -72,6 +72,7 @@ def flips_of(series: Series, arm: str, cases: Sequence[Case], sealed: bool) -> F
     return Flips(
         gained=int((gain > 0).sum()),
         lost=int((gain < 0).sum()),
+        tied=int((gain == 0).sum()),
         gained_ids=ids_of(gain > 0, cases, sealed),
         lost_ids=ids_of(gain < 0, cases, sealed),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Column, Measure, Number
+from scaffolder.experiment import TIE, Column, Measure, Number
 from scaffolder.row_functions import USAGE
 from scaffolder.store.table import Label, Table
 from scaffolder.verdict.arm_ranking import rank_arms
@@ -273,16 +273,13 @@ def assess_judges(table: Table) -> list[JudgeResult]:
 def _assess(table: Table, column: str) -> JudgeResult:
     labels = [x for x in table.labels if x.column == column and x.judge_passed is not None]
     by_arm = {arm: [label for label in labels if label.rows.get(arm)] for arm in table.arms}
-    disputed = [label for label in labels if label.passed != label.judge_passed]
-    agreement = _agreement(labels)
+    disputed = [label for label in _without_ties(labels) if label.passed != label.judge_passed]
     return JudgeResult(
         column=column,
-        standing=_standing(agreement),
-        accuracy=_accuracy(agreement) if labels else None,
+        standing=_standing(_against_chance(labels)) if labels else "unvalidated",
+        accuracy=_accuracy(labels) if labels else None,
         by_arm={
-            arm: _accuracy(_agreement(own))
-            for arm, own in by_arm.items()
-            if len(own) >= FEWEST_FOR_AN_ARM
+            arm: _accuracy(own) for arm, own in by_arm.items() if len(own) >= FEWEST_FOR_AN_ARM
         },
         disagreed=len(disputed),
         disagreements=[] if table.sealed else [_disagreement(label) for label in disputed],
@@ -292,7 +289,7 @@ def _assess(table: Table, column: str) -> JudgeResult:
 def _standing(agreement: Agreement) -> Standing:
     """Rate a judge. It counts as chance only if the labels also rule out a good judge."""
     if not agreement.labels:
-        return "unvalidated"
+        return "too_few_labels"
     if agreement.beats_chance:
         return "validated"
     kappa = agreement.kappa
@@ -301,17 +298,37 @@ def _standing(agreement: Agreement) -> Standing:
     return "chance" if kappa.value <= 0 or kappa.high < GOOD_KAPPA else "too_few_labels"
 
 
+def _without_ties(labels: Sequence[Label]) -> list[Label]:
+    return [label for label in labels if TIE not in (label.passed, label.judge_passed)]
+
+
 def _agreement(labels: Sequence[Label]) -> Agreement:
-    return judge_agreement([x.passed for x in labels], [bool(x.judge_passed) for x in labels])
+    sided = _without_ties(labels)
+    return judge_agreement([bool(x.passed) for x in sided], [bool(x.judge_passed) for x in sided])
 
 
-def _accuracy(agreement: Agreement) -> JudgeAccuracy:
+def _against_chance(labels: Sequence[Label]) -> Agreement:
+    """Count agreement for the test against chance, which for a pair of outputs is a coin.
+
+    The judge is not told which is the arm's. So the sides are dealt out evenly, or a judge that
+    rightly prefers one arm throughout would look as if it ignored the outputs.
+    """
+    if labels[0].against is None:
+        return _agreement(labels)
+    agreed = sorted(label.passed == label.judge_passed for label in _without_ties(labels))
+    people = [n % 2 == 0 for n in range(len(agreed))]
+    return judge_agreement(people, [a == b for a, b in zip(people, agreed, strict=True)])
+
+
+def _accuracy(labels: Sequence[Label]) -> JudgeAccuracy:
+    agreement = _agreement(labels)
     return JudgeAccuracy(
         labels=agreement.labels,
         true_positive_rate=agreement.true_positive_rate,
         true_negative_rate=agreement.true_negative_rate,
         agreement=agreement.agreement,
-        kappa=agreement.kappa,
+        kappa=_against_chance(labels).kappa,
+        ties=None if labels[0].against is None else len(labels) - agreement.labels,
     )
 
 
@@ -319,7 +336,8 @@ def _disagreement(label: Label) -> Disagreement:
     return Disagreement(
         case_id=label.case_id,
         output=label.output,
-        person_passed=label.passed,
+        against=label.against,
+        person_passed=bool(label.passed),
         person_reason=label.reason,
         judge_reason=label.judge_reason,
     )

@@ -78,6 +78,8 @@ class NumberResult:
     """It is a share: shown in percent, and its changes in points."""
     unit: Unit | None = None
     """Known for an amount of `seconds`, `cost` or `tokens` that is not rescaled."""
+    preference: bool = False
+    """It is the share of wins over the baseline, with ties as halves. The baseline's is 0.5."""
     rises: bool
     direction_known: bool = True
     """If not, `rises` is a guess, and a change is neither good nor bad."""
@@ -114,6 +116,7 @@ class Flips:
 
     gained: int = 0
     lost: int = 0
+    tied: int = 0
     gained_ids: list[str] = field(default_factory=list)
     lost_ids: list[str] = field(default_factory=list)
 
@@ -225,6 +228,8 @@ class JudgeAccuracy:
     true_negative_rate: Estimate
     agreement: Estimate
     kappa: Estimate
+    ties: int | None = None
+    """For a `compare` column, the further labels on which a person or the judge saw a tie."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,6 +238,8 @@ class Disagreement:
 
     case_id: str
     output: str
+    against: str | None = None
+    """For a `compare` column, the other output. To pass is to beat it."""
     person_passed: bool
     person_reason: str
     judge_reason: str

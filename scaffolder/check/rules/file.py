@@ -160,7 +160,7 @@ def _named_files(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
             yield ("data", "source", "generated", "prompt"), generated.prompt
     for name, column in context.plan.measure.columns.items():
         with suppress(UnreadableError):
-            if column.judge and column.judge.startswith("@"):
-                yield ("measure", "columns", name, "judge"), column.judge[1:]
+            if column.question and column.question.startswith("@"):
+                yield ("measure", "columns", name, column.question_key), column.question[1:]
             if column.human and column.human.file:
                 yield ("measure", "columns", name, "human", "file"), column.human.file

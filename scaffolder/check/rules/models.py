@@ -14,7 +14,14 @@ from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.experiment import Arm
 from scaffolder.files import read_text
 from scaffolder.git.app_paths import entry_module, locate_module
-from scaffolder.models.ids import bare_name, family, is_family_name, is_moving_alias, same_model
+from scaffolder.models.ids import (
+    NAME_EACH_MODEL,
+    bare_name,
+    family,
+    is_family_name,
+    is_moving_alias,
+    same_model,
+)
 from scaffolder.plan.schema import Model
 from scaffolder.plan.values import UnreadableError
 
@@ -29,6 +36,9 @@ def named_models(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
         with suppress(UnreadableError):
             if model := getattr(plan.models, role):
                 yield ("models", role, "id"), model.id
+    with suppress(UnreadableError):
+        if old := plan.models.under_test.baseline:
+            yield ("models", "under_test", "baseline"), old
     with suppress(UnreadableError):
         for name, variant in plan.prompts.variants.items():
             if id := variant.readable("model"):
@@ -77,11 +87,12 @@ def no_judge(context: CheckContext) -> Iterator[Finding]:
 
     Add `models.judge`, or compute the column with an expression or a function.
     """
-    judged = list(context.plan.measure.judged())
+    judged = context.plan.measure.judged()
     if judged and context.plan.models.judge is None:
+        name, column = next(iter(judged.items()))
         yield Finding(
-            f"`{judged[0]}` is judged, but the plan names no judge",
-            at=("measure", "columns", judged[0], "judge"),
+            f"`{name}` is judged, but the plan names no judge",
+            at=("measure", "columns", name, column.question_key),
             related={("models",): "has no `judge`"},
             help="add `judge: {id: PROVIDER/MODEL}` under `models`",
         )
@@ -94,7 +105,7 @@ def unused_judge(context: CheckContext) -> Iterator[Finding]:
     Add the column, or remove `models.judge`.
     """
     columns = context.plan.measure.columns.values()
-    if context.plan.models.judge and not any(column.judge for column in columns):
+    if context.plan.models.judge and not any(column.question for column in columns):
         yield Finding(
             "no column uses the judge",
             at=("models", "judge"),
@@ -115,7 +126,7 @@ def judge_same_family(context: CheckContext) -> Iterator[Finding]:
     for at, id in named_models(context):
         if at[1] not in ("under_test", "variants"):
             continue
-        tested = _family(context.plan.models.under_test) if at[0] == "models" else family(id)
+        tested = _family(context.plan.models.under_test) if at[-1] == "id" else family(id)
         if same_model(id, judge.id) or (tested and tested == _family(judge)):
             kin = f"both {tested} models" if tested else "the same model"
             yield Finding(
@@ -172,21 +183,34 @@ def model_not_in_app(context: CheckContext) -> Iterator[Finding]:
     """The plan does not choose the model: the app does. An id that is neither in the app's files
     nor in its variables is probably not the one that will answer. An alias counts for its version.
 
-    Copy the id from the app, or pass it in `prompts.env` if the app reads it from a variable.
+    Copy the id from the app, or pass it in `prompts.env` if the app reads it from a variable. If
+    the change is to another model, give the old one as `models.under_test.baseline`.
     """
     if context.plan.prompts.chat:
         return
-    for arm in context.arms[1:]:
+    lacking: dict[KeyPath, list[tuple[str, str]]] = {}
+    for arm in context.arms:
         with suppress(UnreadableError):
-            is_variant = arm.name != "candidate"
-            id = arm.model if is_variant else context.plan.models.under_test.id
+            at, id = _model_of(context, arm)
             if id and not is_family_name(id) and not _may_use(context, arm, id):
-                variant = ("prompts", "variants", arm.name, "model")
-                yield Finding(
-                    f"`{bare_name(id)}` is nowhere in the app's files or variables",
-                    variant if is_variant else ("models", "under_test", "id"),
-                    "give the id that the app really calls, or set its variable under `env`",
-                )
+                lacking.setdefault(at, []).append((arm.name, bare_name(id)))
+    for at, [(name, id), *others] in lacking.items():
+        if others or at[0] == "prompts" or not {"baseline", "candidate"} <= context.trees.keys():
+            help = "give the id that the app really calls, or set its variable under `env`"
+            yield Finding(f"`{id}` is nowhere in the app's files or variables", at, help)
+        else:
+            said = f"`{id}` is nowhere in the {name}'s files or variables"
+            yield Finding(said, at, NAME_EACH_MODEL)
+
+
+def _model_of(context: CheckContext, arm: Arm) -> tuple[KeyPath, str | None]:
+    """Find where the plan names an arm's model, and its id. A variant may name none."""
+    if arm.name not in ("baseline", "candidate"):
+        return ("prompts", "variants", arm.name, "model"), arm.model
+    model = context.plan.models.under_test
+    if arm.name == "baseline" and model.baseline:
+        return ("models", "under_test", "baseline"), model.baseline
+    return ("models", "under_test", "id"), model.id
 
 
 def _family(model: Model) -> str | None:

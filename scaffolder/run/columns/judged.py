@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from scaffolder.apps.messages import Launch
 from scaffolder.apps.supervisor import Worker
@@ -38,6 +38,10 @@ class JudgeScorer:
     sign of the arm, so equal outputs are judged once.
     """
 
+    _program = "grade"
+    _outputs: tuple[str, ...] = ("output",)
+    """The function in `judge_program`, and its parameters for what it judges."""
+
     def __init__(self, column: Judged, session: Session, calls: Dispatcher) -> None:
         """Read the rubric and people's labels, so that a fault shows before anything is spent."""
         experiment = session.experiment
@@ -58,8 +62,8 @@ class JudgeScorer:
             timeout=session.options.timeout,
             # Not the eval's folder, where a user's module could take the place of a library.
             import_roots=[_PACKAGE_ROOT],
-            entry_point="scaffolder.models.judge_program:grade",
-            parameters=("question", "fields", "output"),
+            entry_point=f"scaffolder.models.judge_program:{self._program}",
+            parameters=("question", "fields", *self._outputs),
         )
         self.caller = Caller(
             name=launch.name,
@@ -78,7 +82,8 @@ class JudgeScorer:
 
     def try_out(self) -> None:
         """Make one call, and stop the run if the judge's key or options are refused."""
-        [trial] = self._answer(self.caller.rows([self._to_judge({}, "Hello.")]), trial=True)
+        greeting = self._to_judge({}, ["Hello."] * len(self._outputs))
+        [trial] = self._answer(self.caller.rows([greeting]), trial=True)
         self.caller.unanswered.clear()
         if trial.error and (said := _text_of(RejectedRequestError, trial.error)) is not None:
             raise ScaffoldError(
@@ -88,9 +93,14 @@ class JudgeScorer:
             )
 
     def score(self, batch: RowBatch) -> Iterator[Score]:
-        cases = [None if row.error else self._case_of(row) for row in batch.rows]
-        verdicts = self._verdicts(filter(None, cases))
-        return (_score_of(verdicts[case.key]) if case else None for case in cases)
+        groups = self._groups(batch.rows)
+        asked = [self._cases_of(group) if _is_answered(group) else None for group in groups]
+        verdicts = self._verdicts(case for cases in asked for case in cases or ())
+        for group, cases in zip(groups, asked, strict=True):
+            if cases is None:
+                yield self._score_unjudged(group)
+            else:
+                yield self._score_from([verdicts[case.key] for case in cases])
 
     def is_outdated(self) -> bool:
         if outdated := self.caller.is_outdated(set(filter(None, self._reused.values()))):
@@ -105,23 +115,45 @@ class JudgeScorer:
         calls.judge_cached += len(self._reused)
 
     def forecast(self, table: Table) -> tuple[int, int]:
-        """Count the verdicts that are needed and cached. A row that is pending needs one."""
-        rows = [row for arm in table.arms.values() for row in arm.rows]
-        cases = [self._case_of(row) for row in rows if row.output_json is not None]
-        cases += [case for _, case, _ in self._matched_labels(table)]
+        """Count the verdicts that are needed and cached. A pending row is taken to be new."""
+        groups = self._groups([row for arm in table.arms.values() for row in arm.rows])
+        cases = [case for group in groups if _is_answered(group) for case in self._cases_of(group)]
+        cases += [case for _, shown, _ in self._matched_labels(table) for case in shown]
         verdicts = self.caller.rows(list({case.key: case for case in cases}.values()))
-        needed = sum(row.is_pending for row in (*rows, *verdicts))
+        needed = sum(len(group) for group in groups if any(row.is_pending for row in group))
+        needed += sum(row.is_pending for row in verdicts)
         return needed, sum(map(self.caller.is_reused, verdicts))
+
+    def _groups(self, rows: Sequence[Row]) -> list[tuple[Row, ...]]:
+        """List, for each row, the rows whose outputs the judge is shown in order to score it."""
+        return [(row,) for row in rows]
+
+    def _questions(self, fields: Mapping[str, str], outputs: Sequence[str]) -> list[Case]:
+        """List the judge's calls that one score takes."""
+        return [self._to_judge(fields, outputs)]
+
+    def _score_from(self, verdicts: Sequence[Row]) -> Graded | RowError:
+        """Make a score of the answers to `_questions`."""
+        return _score_of(verdicts[0])
+
+    def _score_unjudged(self, group: Sequence[Row]) -> Score:
+        """Score a row for which there is nothing to show the judge."""
+        return None
+
+    def _readings(self, label: Labelled) -> list[Labelled]:
+        """List the ways in which a label may fit a group of rows."""
+        return [label]
 
     def _is_old(self, verdict: Row) -> bool:
         return 0 < verdict.created < self.caller.started
 
-    def _case_of(self, row: Row) -> Case:
-        return self._to_judge(seen_fields(row.case.fields, self._column.sees), as_text(row.output))
+    def _cases_of(self, group: Sequence[Row]) -> list[Case]:
+        fields = seen_fields(group[0].case.fields, self._column.sees)
+        return self._questions(fields, [as_text(row.output) for row in group])
 
-    def _to_judge(self, fields: Mapping[str, str], output: str) -> Case:
-        key = digest([fields, output])
-        inputs = {"question": self._question, "fields": fields, "output": output}
+    def _to_judge(self, fields: Mapping[str, str], outputs: Sequence[str]) -> Case:
+        key, named = digest([fields, *outputs]), dict(zip(self._outputs, outputs, strict=True))
+        inputs = {"question": self._question, "fields": fields, **named}
         return Case(id=key, key=key, inputs=inputs, fields={}, unit=key)
 
     def _verdicts(self, cases: Iterable[Case]) -> dict[str, Row]:
@@ -168,7 +200,7 @@ class JudgeScorer:
 
     def _matched_labels(
         self, table: Table
-    ) -> Iterator[tuple[Labelled, Case, dict[str, list[int]] | None]]:
+    ) -> Iterator[tuple[Labelled, list[Case], dict[str, list[int]] | None]]:
         """Yield each label, what the judge is shown for it, and the rows that gave its output.
 
         The rows are None if the label's case is not in this table.
@@ -179,41 +211,51 @@ class JudgeScorer:
         for label in self._labels:
             if label.case and label.case.split == "holdout" and not unsealed:
                 continue
-            shown, place = self._to_judge(label.seen, label.output), places.get(id(label.case))
-            if place is None:
-                yield label, shown, None
-                continue
+            place = places.get(id(label.case))
+            found = [] if place is None else list(self._fitting_rows(label, table, place))
+            shown = self._questions(label.seen, label.outputs)
+            yield from found or [(label, shown, None if place is None else {})]
+
+    def _fitting_rows(
+        self, label: Labelled, table: Table, place: int
+    ) -> Iterator[tuple[Labelled, list[Case], dict[str, list[int]] | None]]:
+        groups = list(filter(_is_answered, self._groups(table.rows_of(place))))
+        texts = [[normalised(as_text(row.output)) for row in group] for group in groups]
+        for reading in self._readings(label):
+            wanted = list(map(normalised, reading.outputs))
+            fitting = [group for group, own in zip(groups, texts, strict=True) if own == wanted]
             rows: dict[str, list[int]] = {}
-            for row in table.rows_of(place):
-                if row.output_json and normalised(as_text(row.output)) == normalised(label.output):
-                    # The app's own text, and not what a spreadsheet has made of it.
-                    shown = shown if rows else self._case_of(row)
-                    rows.setdefault(row.arm, []).append(place * table.repeats + row.repeat)
-            yield label, shown, rows
+            for row, *_ in fitting:
+                rows.setdefault(row.arm, []).append(place * table.repeats + row.repeat)
+            if fitting:  # The judge gets the app's own text, not what a spreadsheet made of it.
+                yield reading, self._cases_of(fitting[0]), rows
 
     def _add_labels(self, table: Table) -> None:
         matched = list(self._matched_labels(table))
-        verdicts = self._verdicts(shown for _, shown, _ in matched)
+        verdicts = self._verdicts(case for _, shown, _ in matched for case in shown)
         labelled = {id(label.case) for label, _, rows in matched if rows is not None}
         whole = len(labelled) == len(table.cases)
-        for label, shown, rows in matched:
-            judge_passed, judge_reason = verdicts[shown.key].output or (None, "")
+        scores = [self._score_from([verdicts[x.key] for x in shown]) for _, shown, _ in matched]
+        for (label, _, rows), score in zip(matched, scores, strict=True):
+            judge_passed, judge_reason = score if isinstance(score, Graded) else (None, "")
+            output, *other = map(self._session.secrets.redact_output, label.outputs)
             table.labels.append(
                 Label(
                     column=self.name,
                     case_id=label.case.id
                     if label.case
                     else f"{label.at.file.name}:{label.at.line}",
-                    output=self._session.secrets.redact_output(label.output),
+                    output=output,
+                    against=other[0] if other else None,
                     passed=label.passed,
                     reason=label.reason,
-                    judge_passed=judge_passed,
-                    judge_reason=judge_reason,
+                    judge_passed=cast("float | None", judge_passed),
+                    judge_reason=judge_reason or "",
                     random=rows is not None and (label.random or (whole and not label.picked)),
                     rows=rows or {},
                 )
             )
-        if unjudged := sum(bool(verdicts[shown.key].error) for _, shown, _ in matched):
+        if unjudged := sum(isinstance(score, RowError) for score in scores):
             table.run.notes.append(
                 f"The judge of `{self.name}` gave no verdict on {unjudged:,} of the labelled "
                 "outputs, so its agreement with people leaves them out."
@@ -225,7 +267,11 @@ class JudgeScorer:
             )
 
 
-def _score_of(verdict: Row) -> Score:
+def _is_answered(group: Sequence[Row]) -> bool:
+    return bool(group) and all(row.output_json is not None for row in group)
+
+
+def _score_of(verdict: Row) -> Graded | RowError:
     if (failure := verdict.error) is None:
         return Graded(*verdict.output)
     # A traceback would be DSPy's and ours, and would tell a user nothing.

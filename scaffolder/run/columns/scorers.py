@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import cache
 
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import BUILT_IN, Column, Computed, Scored
+from scaffolder.experiment import BUILT_IN, Column, Compared, Computed, Scored
 from scaffolder.row_functions import reads
 from scaffolder.run.columns.batch import Scorer, score_rows
+from scaffolder.run.columns.compared import PairwiseScorer
 from scaffolder.run.columns.computed import ExpressionScorer, FunctionScorer, function_caller
 from scaffolder.run.columns.judged import JudgeScorer
 from scaffolder.run.dispatch import Dispatcher
@@ -23,6 +24,7 @@ class Scorers(ExitStack):
     def __init__(self, session: Session, *, with_labels: bool) -> None:
         super().__init__()
         _require_known_columns(session.experiment.columns)
+        session.experiment.measure.require_fair_comparisons(session.experiment.columns)
         self._session = session
         self._judge_calls = self.enter_context(Dispatcher(session, "judge"))
         self._function_calls = self.enter_context(Dispatcher(session, "scorer"))
@@ -36,7 +38,8 @@ class Scorers(ExitStack):
                 others.append(FunctionScorer(column, session, functions(), self._function_calls))
             else:
                 judged = column if with_labels else replace(column, human=None)
-                self._judges.append(JudgeScorer(judged, session, self._judge_calls))
+                scorer = PairwiseScorer if isinstance(column, Compared) else JudgeScorer
+                self._judges.append(scorer(judged, session, self._judge_calls))
         self._scorers: list[Scorer] = [*self._judges, *others]
 
     def start(self, *, app_will_run: bool) -> None:

@@ -45,14 +45,14 @@ class _Raised:
 
 
 class Cells:
-    """One arm's columns. `labels`, by column and row, replace the judge's passes and fails."""
+    """One arm's columns. `labels`, by column and row, replace the judge's verdicts."""
 
     def __init__(
         self,
         table: Table,
         arm: str,
         columns: Sequence[Column],
-        labels: Mapping[str, Mapping[int, bool]] | None = None,
+        labels: Mapping[str, Mapping[int, float]] | None = None,
     ) -> None:
         self.table, self.arm = table, arm
         self.errors = table.arms[arm].errors
@@ -135,7 +135,7 @@ class Cells:
         return results
 
     def is_boolean(self, name: str) -> bool:
-        if name == "output":
+        if name == "output" or name in self.table.compared:
             return False
         stored = (cell for arm in self.table.arms for cell in self.table.column(arm, name))
         first = next((cell for cell in stored if cell is not None), None)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from scaffolder.experiment import TIE
 from scaffolder.phrases import counted
 from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import NO_OUTPUT, Cells
@@ -28,9 +29,12 @@ FEWEST_LABELLED = 10
 Interval = TypeVar("Interval", bound=Estimate)
 
 
-def random_labels(table: Table, arm: str, columns: Sequence[str]) -> dict[str, dict[int, bool]]:
+def random_labels(table: Table, arm: str, columns: Sequence[str]) -> dict[str, dict[int, float]]:
     """Collect an arm's random labels by column and row, except where two people disagree."""
-    votes: dict[str, dict[int, set[bool]]] = {name: defaultdict(set) for name in columns}
+    votes: dict[str, dict[int, set[float]]] = {name: defaultdict(set) for name in columns}
+    if arm == table.baseline.name:  # It ties with itself, whoever judges.
+        for name in votes.keys() & table.compared:
+            votes[name] = {row: {TIE} for row in range(len(table.baseline.rows))}
     for label in table.labels:
         if label.random and label.column in votes:
             for row in label.rows.get(arm, ()):
@@ -53,10 +57,13 @@ class LabelSample:
     def of(cls, arms: Mapping[str, Cells], columns: Sequence[str]) -> "LabelSample":
         table = next(iter(arms.values())).table
         ids = {each.case_id for each in table.labels if each.random and each.column in columns}
-        settled = {}
+        settled, nothing_to_compare = {}, []
+        if set(columns) & set(table.compared):
+            nothing_to_compare = arms[table.baseline.name].rows_with(*NO_OUTPUT)
         for arm, cells in arms.items():
             labelled = set.intersection(*map(set, random_labels(table, arm, columns).values()))
-            settled[arm] = mask_of([*labelled, *cells.rows_with(*NO_OUTPUT)], cells.size)
+            unlabellable = [*cells.rows_with(*NO_OUTPUT), *nothing_to_compare]
+            settled[arm] = mask_of([*labelled, *unlabellable], cells.size)
         drawn = np.array([case.id in ids for case in table.cases], dtype=np.bool_)
         return cls(drawn, settled, table.repeats)
 

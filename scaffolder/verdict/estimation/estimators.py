@@ -114,7 +114,12 @@ class SumEstimator:
     def counts(self, rows: Rows) -> tuple[float, float] | None:
         """Return numerator and denominator, if the number is a rate or one sum over another."""
         sums, value = self.case_totals(rows).sum(axis=0).tolist(), self.value(rows)
-        if self.quantity.kind == "mean" or len(sums) != 2 or value is None:
+        if (
+            self.quantity.kind == "mean"
+            or self.quantity.preference
+            or len(sums) != 2
+            or value is None
+        ):
             return None
         ratios = ((a, b) for a, b in (sums, sums[::-1]) if b and isclose(a / b, value))
         return next(ratios, None)

@@ -7,7 +7,7 @@ from math import isclose
 
 import numpy as np
 
-from scaffolder.experiment import Always, Column, Measure, Number, Pooled, Statistic
+from scaffolder.experiment import Always, Column, Compared, Measure, Number, Pooled, Statistic
 from scaffolder.row_functions import USAGE, reads
 from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import Cells, Lineage
@@ -63,6 +63,7 @@ class Evidence:
             role=self.role,
             percent=self.series.percent,
             unit=self.unit,
+            preference=self.series.preference,
             rises=number.rises,
             at_most=number.at_most,
             at_least=number.at_least,
@@ -95,6 +96,8 @@ class EvidenceReader:
         self._cells = {arm: Cells(table, arm, columns) for arm in table.arms}
         self._lineage = Lineage(table, columns)
         self.units = _families(table)
+        compared = [Compared(name, question="") for name in table.compared]
+        measure.require_fair_comparisons([*columns, *compared])
         self._series = self._read(self._cells)
 
     @property
@@ -156,6 +159,7 @@ class EvidenceReader:
         for arm, scenarios in rows.items():
             figure, raw = spanning_figure(corrected, scenarios), evidence.figures[arm]
             reason = raw.reason if figure.value is not None else "people's labels leave no case"
+            figure = raw if arm == baseline and evidence.series.preference else figure
             evidence.figures[arm] = replace(figure, raw=raw, reason=reason)
             evidence.corrected[arm] = corrected, scenarios
         for arm in arms:

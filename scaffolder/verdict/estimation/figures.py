@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isclose
 
-from scaffolder.experiment import Measure, Number
+from scaffolder.experiment import TIE, Measure, Number
 from scaffolder.phrases import counted
 from scaffolder.verdict.estimation.estimators import Estimator, Scenarios
 from scaffolder.verdict.estimation.series import Series
@@ -40,6 +40,8 @@ def why_missing(series: Series, arm: str) -> str | None:
 def figure_of(series: Series, arm: str, *, with_interval: bool = True) -> Figure:
     """Estimate one arm's figure, or say why it has none."""
     seen = series.arms[arm]
+    if series.preference and seen is series.baseline and seen.rows.selected.any():
+        return Figure(value=TIE, low=TIE, high=TIE)
     if reason := why_missing(series, arm):
         return Figure(reason=reason, unknown=int(seen.unknown.sum()))
     figure = spanning_figure(series.estimator, seen.scenarios, with_interval=with_interval)

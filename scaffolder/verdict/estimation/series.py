@@ -60,6 +60,11 @@ class Series:
     def baseline(self) -> Observed:
         return next(iter(self.arms.values()))
 
+    @property
+    def preference(self) -> bool:
+        """Tell whether it is the mean of a `compare` column: wins over the baseline."""
+        return isinstance(self.estimator, SumEstimator) and self.estimator.quantity.preference
+
     def take(self, cases: Indices) -> Self:
         return replace(self, arms={arm: seen.take(cases) for arm, seen in self.arms.items()})
 
@@ -95,9 +100,12 @@ def read_series(
     usage = next((name for name in _USAGE if name in behind), None)
     columns = {a: [_column(number, s, cells, usage) for s in sources] for a, cells in arms.items()}
     across_arms = list(zip(*columns.values(), strict=True))
+    first = next(iter(arms.values()))
+    compared = [source in first.table.compared for source in sources]
     boolean = _is_rate(number) or all(map(_is_boolean, across_arms))
-    estimator = _estimator(number, boolean, next(iter(arms.values())))
-    ranges, measured = _ranges(number, across_arms), bool(usage) or "seconds" in behind
+    boolean |= isinstance(number.value, Mean) and all(compared)
+    estimator = _estimator(number, boolean, first)
+    ranges, measured = _ranges(number, across_arms, compared), bool(usage) or "seconds" in behind
     is_mean = isinstance(number.value, Mean) and not boolean
     is_quantile = isinstance(number.value, Quantile)
     score = (is_mean or is_quantile) and number.rises and not measured and ranges[0].least >= 0
@@ -171,6 +179,8 @@ def _estimator(number: Number, boolean: bool, cells: Cells) -> Estimator:
             return QuantileEstimator(share)
         case Pooled(formula=formula):
             return SumEstimator(_pooled(number, Quantity.pooled(formula)))
+        case Mean(of=source) if source in cells.table.compared:
+            return SumEstimator(Quantity("rate", preference=True))
     return SumEstimator(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())
 
 
@@ -206,12 +216,14 @@ def _column(number: Number, source: Source, cells: Cells, usage: str | None) -> 
     return _Column(values, reading, gaps, unbounded)
 
 
-def _ranges(number: Number, across_arms: Sequence[Sequence[_Column]]) -> list[Range]:
-    """Find each column's range over all arms. A boolean's is both values, seen or not."""
+def _ranges(
+    number: Number, across_arms: Sequence[Sequence[_Column]], compared: Sequence[bool]
+) -> list[Range]:
+    """Find each column's range over all arms. A boolean's or a comparison's is 0 to 1."""
     values = [np.concatenate([arm.reading.values for arm in column]) for column in across_arms]
     ranges = []
     for index, column in enumerate(across_arms):
-        if _is_rate(number) or _is_boolean(column):
+        if _is_rate(number) or _is_boolean(column) or compared[index]:
             least, most = 0.0, 1.0
         else:
             seen = values[index][np.isfinite(values[index])]
@@ -248,7 +260,7 @@ def unfiltered(metric: Series, coverage: Series, cells: Cells, lineage: Lineage)
         number.where and isinstance(estimator, SumEstimator) and estimator.quantity.kind == "rate"
     ):
         return None
-    if not lineage.rests_on_answers(number.where):
+    if metric.preference or not lineage.rests_on_answers(number.where):
         return None
     eligible = _eligible(number.where, cells, lineage)
     return replace(

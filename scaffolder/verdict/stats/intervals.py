@@ -62,6 +62,8 @@ class Quantity:
     formula: Callable[..., Any] = np.divide
     repeats: int = 1
     extremes: Extremes = None
+    preference: bool = False
+    """It is a rate of wins over the baseline, with ties as halves. The baseline's is always 0.5."""
 
     @classmethod
     def rate(cls, repeats: int = 1) -> Self:
@@ -278,6 +280,8 @@ def prior_offsets(
     arms: Sequence[Floats], influences: Floats, quantity: Quantity
 ) -> tuple[float, float]:
     """Place the pseudo-units: how far below and above the value or the difference they sit."""
+    if quantity.preference and _only_ties(arms[:-1]):
+        return _rate_extremes(arms[-1])  # An unseen case is won or lost, and the baseline stays.
     if quantity.kind == "rate":
         return _rate_offsets(arms, influences, quantity.repeats)
     least = max(
@@ -290,6 +294,10 @@ def prior_offsets(
         return (max(_PAST_EXTREME * max(down, up), least),) * 2
     units = len(influences)
     return max(_stretched(down, up, units), least), max(_stretched(up, down, units), least)
+
+
+def _only_ties(arms: Sequence[Floats]) -> bool:
+    return all((2 * arm[:, 0] == arm[:, 1]).all() for arm in arms)
 
 
 def spread(influences: Floats) -> float:

@@ -219,6 +219,7 @@ def _error_margins(
     # A mistake can carry one arm's unit from one end of its range to the other.
     span = sum(prior_offsets(truths, true, quantity))
     mistake = span / len(truths) if quantity.kind == "rate" else span / 2
+    mistake = span if quantity.preference else mistake  # Only one of the two arms can move.
     if spread(errors) <= 1e-9 * mistake:
         return (mistake * missed_share(len(errors), z),) * 2
     furthest = max(mistake, SPREADS * spread(errors))

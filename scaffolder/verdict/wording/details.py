@@ -103,17 +103,20 @@ def judge_heading(judge: JudgeResult) -> str:
 
 
 def accuracy_cells(accuracy: JudgeAccuracy) -> dict[str, str]:
+    passes, fails = ("passes", "fails") if accuracy.ties is None else ("wins", "losses")
     return {
         "labels": f"{accuracy.labels:,}",
-        "passes found (TPR)": _share(accuracy.true_positive_rate),
-        "fails found (TNR)": _share(accuracy.true_negative_rate),
+        **({} if accuracy.ties is None else {"ties left out": f"{accuracy.ties:,}"}),
+        f"{passes} found (TPR)": _share(accuracy.true_positive_rate),
+        f"{fails} found (TNR)": _share(accuracy.true_negative_rate),
         "agreement": _share(accuracy.agreement),
         "kappa": _kappa(accuracy.kappa),
     }
 
 
 def disagreement_line(result: Result, each: Disagreement) -> str:
-    person, judge = ("passed", "failed") if each.person_passed else ("failed", "passed")
+    words = ("passed", "failed") if each.against is None else ("saw a win", "saw a loss")
+    person, judge = words if each.person_passed else words[::-1]
     person += f" ({excerpt(each.person_reason, 80)})" if each.person_reason else ""
     judge += f" ({excerpt(each.judge_reason, 80)})" if each.judge_reason else ""
     return f"{_case_name(result, each.case_id)}: a person {person}, the judge {judge}"

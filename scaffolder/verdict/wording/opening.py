@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from scaffolder.experiment import TIE
 from scaffolder.phrases import counted, listed
 from scaffolder.verdict.amounts import Style, margin, spoken
 from scaffolder.verdict.estimation.figures import extreme
@@ -112,6 +113,9 @@ def _what_happened(result: Result, comparison: Comparison) -> Iterator[str]:
         yield f"`{metric.name}` is {_bound(after, style, least=metric.rises)}."
         return
     side = _side(change) if change.differing >= SIGN_TEST_FLOOR else 0
+    if metric.preference:
+        yield from _preference(result, comparison, claims_high=side > 0 if side else metric.rises)
+        return
     # Where errors leave a range, quote the ends that make the claim weakest.
     claims_high = side > 0 if side else metric.rises
     old, new = _bound(before, style, least=not claims_high), _bound(after, style, least=claims_high)
@@ -128,6 +132,30 @@ def _what_happened(result: Result, comparison: Comparison) -> Iterator[str]:
         yield f"That is corrected by people's labels. The judge alone gives {new}, against {old}."
     if result.aim == "no_worse":
         yield f"Your plan accepts a loss of up to {margin(result.min_effect, style)}."
+
+
+def _preference(result: Result, comparison: Comparison, *, claims_high: bool) -> Iterator[str]:
+    """Say, for example: The judge preferred it on 31 cases and the baseline on 9, with 20 ties."""
+    metric, flips, change = result.metric, comparison.flips, comparison.change
+    won, lost = (flips.gained, flips.lost) if metric.rises else (flips.lost, flips.gained)
+    yield (
+        f"The judge preferred {comparison.arm} on {counted(won, 'case')} and the baseline on "
+        f"{lost:,}, with {counted(flips.tied, 'tie')}."
+    )
+    figure = metric.figures[comparison.arm]
+    text = (
+        f"With a tie as half a win, `{metric.name}` is {_bound(figure, True, least=claims_high)}, "
+        "where 50% is no difference."
+    )
+    if change.low is not None and change.high is not None:
+        low, high = (spoken(min(max(TIE + end, 0), 1), True) for end in (change.low, change.high))
+        text += f" It is between {low} and {high} (95% confidence)."
+    yield text
+    if figure.raw:
+        alone = _bound(figure.raw, True, least=claims_high)
+        yield f"That is corrected by people's labels. The judge alone gives {alone}."
+    if result.aim == "no_worse":
+        yield f"Your plan accepts a loss of up to {margin(result.min_effect, True)}."
 
 
 def _side(change: Change) -> int:

@@ -14,7 +14,22 @@ def labels(count, reason="curt", header="Output,Label,Reason"):
     return {"labels.csv": f"Case ID,{header}\n{rows}" + "c1,Hello,,\n" * 60}
 
 
+PAIRWISE = JUDGED | {
+    "measure.columns.polite": '{compare: "Which reply is more polite?", sees: [message]}',
+    "measure.metric.value": "mean(polite)",
+    "measure.also": None,
+}
+
 TRIALS = [
+    passes("comparative-question", "under compare", PAIRWISE),
+    passes("misread-comparison", "its mean", PAIRWISE),
+    fails("misread-comparison", "wins", PAIRWISE | {"measure.metric.value": "polite == 1"}),
+    fails("misread-comparison", "no ties", PAIRWISE | {"measure.metric.where": "polite != 0.5"}),
+    fails(
+        "misread-comparison",
+        "through a column",
+        PAIRWISE | {"measure.columns.won": "polite > 0.5", "measure.metric.value": "mean(won)"},
+    ),
     fails("rating-scale", "1 to 5", asking("Rate the tone from 1 to 5.")),
     fails("rating-scale", "a rubric", asking("@r.md"), files={"r.md": "Use a 1-10 scale."}),
     passes("rating-scale", "a range of lengths", asking("Is the reply 1-3 sentences long?")),

@@ -8,9 +8,10 @@ from functools import partial
 
 from scaffolder.cases.labels import Labelled, MissingFieldError, read_labels
 from scaffolder.check.context import CheckContext
-from scaffolder.check.plan_expressions import field_values
+from scaffolder.check.plan_expressions import expressions, field_values, wired
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
+from scaffolder.experiment import Column, Compared, Computed, misread_comparison
 from scaffolder.files import read_text
 from scaffolder.phrases import counted
 from scaffolder.plan.measure_section import ColumnSpec, Human
@@ -51,22 +52,27 @@ def rating_scale(context: CheckContext) -> Iterator[Finding]:
     """
     for at, each in _judged(context):
         if match := _SCALE.search(_question(context, each)):
+            answer = "picks one of two outputs" if each.compare else "answers pass or fail"
             yield Finding(
-                f"the judge is asked for a rating (`{match[0]}`), but answers pass or fail",
-                at=(*at, "judge"),
-                help="ask a yes-or-no question that says what passes",
+                f"the judge is asked for a rating (`{match[0]}`), but {answer}",
+                at=(*at, each.question_key),
+                help="ask which output is better, and in what way"
+                if each.compare
+                else "ask a yes-or-no question that says what passes",
             )
 
 
 @rule("comparative-question", Severity.ERROR)
 def comparative_question(context: CheckContext) -> Iterator[Finding]:
-    """The judge sees one output at a time, and never the other arm's. Asked which of two is better,
-    it still answers pass or fail, and the number means nothing.
+    """A `judge` column shows one output at a time, and never the other arm's. Asked which of two is
+    better, the judge still answers pass or fail, and the number means nothing.
 
-    Ask a yes-or-no question about one output. The run compares the arms' pass rates. To compare an
+    Write `compare` in place of `judge`, or ask a yes-or-no question about one output. To compare an
     output with a reference, name that field in `sees` and in the question.
     """
     for at, each in _judged(context):
+        if each.compare:
+            continue
         seen = {word for field in each.readable("sees", []) for word in _words(field)}
         for match in _TWO_OUTPUTS.finditer(_question(context, each)):
             # "Better than the old answer" is sound if the judge sees a field such as `old_answer`.
@@ -74,9 +80,32 @@ def comparative_question(context: CheckContext) -> Iterator[Finding]:
                 yield Finding(
                     f"the judge is asked to compare outputs (`{match[0]}`), but sees only one",
                     at=(*at, "judge"),
-                    help="ask a yes-or-no question about one output, such as `Is it correct?`",
+                    help="write `compare` in place of `judge` to show it both arms' outputs, "
+                    "or ask a yes-or-no question about one",
                 )
                 break
+
+
+@rule("misread-comparison", Severity.ERROR)
+def misread_comparison_rule(context: CheckContext) -> Iterator[Finding]:
+    """On a `compare` column the baseline always ties with itself. A number such as `helpful == 1`
+    is 0% for it, so an arm that is no better would win.
+
+    Make the metric `mean(helpful)`. To limit losses, use a gate: `helpful == 0` with `at_most`.
+    """
+    measure, parsed = context.plan.measure, expressions(context)
+    columns: list[Column] = [Computed(name, each.function) for name, each in parsed.items()]
+    columns += [Compared(name, "") for name, each in measure.judged().items() if each.compare]
+    for at, number in measure.numbers().items():
+        with suppress(UnreadableError):
+            found = wired(number)
+            is_contrasted = at[1] == "metric" or (at[1] == "coverage" and not found.is_gate)
+            if is_contrasted and (name := misread_comparison(found, columns)):
+                yield Finding(
+                    f"`{number.name}` reads `{name}`, on which the baseline always ties",
+                    at=(*at, "value"),
+                    help=f"write `mean({name})`, with no `where` on that column",
+                )
 
 
 @rule("judge-for-fixed-labels", Severity.WARNING)
@@ -94,7 +123,7 @@ def judge_for_fixed_labels(context: CheckContext) -> Iterator[Finding]:
                 yield Finding(
                     f"the judge is asked to compare the output with `{field}`, "
                     "which holds a few fixed labels",
-                    at=(*at, "judge"),
+                    at=(*at, each.question_key),
                     help=f"compare it with an expression, such as `output == case.{field}`",
                 )
 
@@ -172,7 +201,7 @@ def _judged(context: CheckContext) -> Iterator[tuple[KeyPath, ColumnSpec]]:
 
 
 def _question(context: CheckContext, judged: ColumnSpec) -> str:
-    question = judged.judge or ""
+    question = judged.question or ""
     if question.startswith("@") and os.path.isfile(path := context.folder / question[1:]):
         with suppress(ScaffoldError):
             return read_text(path)

@@ -184,11 +184,19 @@ def arms_identical(context: CheckContext) -> Iterator[Finding]:
     under `ignore`.
     """
     baseline, candidate, *variants = context.arms
-    if not variants and not context.tree(baseline).changed(context.tree(candidate)):
+    calls_another = (
+        baseline.model and context.plan.prompts.chat
+    )  # There the plan chooses the model.
+    if not (variants or calls_another) and not context.tree(baseline).changed(
+        context.tree(candidate)
+    ):
         yield Finding(
             "the baseline and the candidate have the same files",
             ("prompts", "baseline"),
-            "make the change to the prompt, or name a commit from before it as the baseline",
+            "change the model in the app, or name a commit from before that as the baseline. If "
+            "a variable chooses the model, use a variant with `model` and `env`"
+            if baseline.model
+            else "make the change to the prompt, or name a commit from before it as the baseline",
         )
     common = context.plan.prompts.env
     seen = [(candidate.name, context.tree(candidate).files, common)]
@@ -209,15 +217,17 @@ def prompt_unchanged(context: CheckContext) -> Iterator[Finding]:
     """The arms differ, but not in any file that the plan calls a prompt. The verdict would credit
     the prompt with the effect of some other change, and the real prompt goes unsearched for leaks.
 
-    List the files that hold the change in `prompts.files`, or choose another baseline.
+    List the files that hold the change in `prompts.files`, or choose another baseline. If the
+    change is to another model, give the old one as `models.under_test.baseline`.
     """
     baseline, candidate = map(context.tree, context.arms[:2])
     changed = changes_without_a_prompt(baseline, candidate, context.plan.prompts.files)
-    if changed and not context.arms[2:]:
+    if changed and not context.arms[2:] and not context.plan.models.under_test.baseline:
         yield Finding(
             "no prompt file differs between the baseline and the candidate",
             ("prompts", "files"),
-            f"what differs is {listed(changed)}: list the prompt, or change the baseline",
+            f"what differs is {listed(changed)}: list the prompt, or change the baseline. "
+            "For a change of model, add `models.under_test.baseline`",
         )
 
 
