@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterable
 from unicodedata import combining, east_asian_width
 
+Line = tuple[str, str | None]
+"""A line for a terminal: its text, and the name of its style."""
+
+_STYLES = {"heading": "1", "good": "1;32", "bad": "1;31", "unsure": "1;33"}
 _MOST_LISTED = 5
 JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 
@@ -44,6 +48,15 @@ def printable(text: str) -> str:
 def display_width(text: str) -> int:
     """Count the columns that text takes on a terminal."""
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:
+    """Join blocks of lines with an empty line between them."""
+
+    def paint(text: str, style: str | None) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style else text
+
+    return "\n\n".join("\n".join(paint(*line) for line in block) for block in blocks if block)
 
 
 def inert(text: str) -> str:

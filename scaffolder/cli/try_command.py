@@ -20,13 +20,15 @@ from scaffolder.cli.console import (
     wants_colour,
 )
 from scaffolder.errors import ScaffoldError
-from scaffolder.phrases import counted, listed, quoted
+from scaffolder.phrases import counted, join_blocks, listed, quoted
 from scaffolder.run.options import Options
 
 if TYPE_CHECKING:
     from scaffolder.run.session import Session
     from scaffolder.run.trying import Tried
     from scaffolder.store.table import Table
+
+_WIDTH_OF_A_LOG = 100
 
 
 def try_(
@@ -155,9 +157,8 @@ def _next_step(plan: Path, is_complete: bool) -> str:
 
 def _show_cases(session: "Session", tried: "Tried", *, with_traces: bool, whole: bool) -> None:
     from scaffolder.report.side_by_side import SideBySide
-    from scaffolder.report.text import WIDTH, join_blocks
 
-    width = shutil.get_terminal_size((WIDTH, 0)).columns
+    width = shutil.get_terminal_size((_WIDTH_OF_A_LOG, 0)).columns
     layout, spec = SideBySide(width, session.secrets.redact, whole=whole), session.experiment.cases
     # Until the plan says which fields matter, any may be the one that a column should read.
     fields = [*spec.labels, *spec.reads]

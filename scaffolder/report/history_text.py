@@ -12,9 +12,9 @@ from scaffolder.history.drift import Drift
 from scaffolder.history.entries import Entry, Look, Optimisation, Run
 from scaffolder.history.shipped import Scoring
 from scaffolder.history.status import Status
-from scaffolder.phrases import counted, excerpt
+from scaffolder.phrases import Line, counted, excerpt, join_blocks
 from scaffolder.report.grids import Grid
-from scaffolder.report.text import Line, aligned, join_blocks, section
+from scaffolder.report.text import aligned, section
 from scaffolder.store.run_records import Record
 from scaffolder.verdict.amounts import change_text, figure_value
 from scaffolder.verdict.wording.opening import VERDICTS

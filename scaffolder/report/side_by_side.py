@@ -10,8 +10,7 @@ from scaffolder.cases.case import Case, flatten
 from scaffolder.cases.formats.writing import to_json
 from scaffolder.models.conversation import Message, ToolCall, read_messages
 from scaffolder.models.steps import read_steps
-from scaffolder.phrases import counted, display_width, excerpt, printable
-from scaffolder.report.text import Line
+from scaffolder.phrases import Line, counted, display_width, excerpt, printable
 from scaffolder.store.row import Row
 from scaffolder.store.table import Table
 

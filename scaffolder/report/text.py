@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
-from unicodedata import combining, east_asian_width
 
-from scaffolder.phrases import excerpt
+from scaffolder.phrases import Line, display_width, excerpt, join_blocks
 from scaffolder.report import grids
 from scaffolder.report.grids import Grid
 from scaffolder.verdict.result import JudgeResult, NumberResult, Result
@@ -13,20 +12,10 @@ from scaffolder.verdict.wording import details, opening
 WIDTH = 100
 MOST_DISAGREEMENTS = 3
 
-_STYLES = {"heading": "1", "good": "1;32", "bad": "1;31", "unsure": "1;33"}
-
-Line = tuple[str, str | None]
-"""Its text, and the name of its style."""
-
 
 def render_text(result: Result, *, colour: bool = False) -> str:
     """Write the whole verdict, with no final newline. All but users' own text is ASCII."""
     return join_blocks(_blocks(result), colour=colour)
-
-
-def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:
-    painted = ([_paint(*line, colour) for line in block] for block in blocks)
-    return "\n\n".join("\n".join(block) for block in painted if block)
 
 
 def _blocks(result: Result) -> Iterator[list[Line]]:
@@ -105,13 +94,13 @@ def aligned(grid: Grid) -> list[Line]:
 def _aligned_rows(grid: Grid, right: Sequence[int] = ()) -> Iterator[list[Line]]:
     """Yield each row's lines. Empty cells before a closing remark are not padded."""
     grid = [[_clean(cell) for cell in row] for row in grid]
-    widths = [max(map(_width, column)) for column in zip(*grid, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*grid, strict=True)]
     for row in grid:
         if right and not any(row[2:-1]):
             row = [*row[:2], row[-1]]
         cells = []
         for index, (cell, width) in enumerate(zip(row, widths, strict=False)):
-            padding = " " * (width - _width(cell)) if index < len(row) - 1 else ""
+            padding = " " * (width - display_width(cell)) if index < len(row) - 1 else ""
             cells.append(padding + cell if index in right else cell + padding)
         yield [(line, None) for line in _fitted(cells)]
 
@@ -120,26 +109,20 @@ def _fitted(cells: Sequence[str]) -> list[str]:
     """Join padded cells. Those that pass the width go below, as far right as they fit."""
     lines = [""]
     for index, cell in enumerate(filter(None, cells)):
-        if index > 1 and cell.strip() and _width(f"{lines[-1]}  {cell.rstrip()}") > WIDTH:
+        if index > 1 and cell.strip() and display_width(f"{lines[-1]}  {cell.rstrip()}") > WIDTH:
             lines.append("")
         lines[-1] += f"  {cell}"
     first, *others = map(str.rstrip, lines)
     fitted = [first]
     for line in others:
-        fits = _width(line) <= WIDTH
+        fits = display_width(line) <= WIDTH
         fitted += (
-            [" " * (WIDTH - _width(line)) + line] if fits else [x for x, _ in _wrapped([line])]
+            [" " * (WIDTH - display_width(line)) + line]
+            if fits
+            else [x for x, _ in _wrapped([line])]
         )
     return fitted
 
 
-def _width(text: str) -> int:
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
-
-
 def _clean(text: str) -> str:
     return ("  " if text.startswith(" ") else "") + excerpt(text, 2000)
-
-
-def _paint(text: str, style: str | None, colour: bool) -> str:
-    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style else text
