@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,6 +44,9 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Its ending sets the default format.")
     ] = None,
+    no_traces: Annotated[
+        bool, typer.Option("--no-traces", help="Leave requests, prompts and logs off the page.")
+    ] = False,
 ) -> None:
     """Report on a stored run, with today's measure and no call.
 
@@ -63,15 +67,16 @@ def report(
     if run is None:
         reports.require_latest(table.run.id)
     result = decide_again(table, experiment)
+    render = partial(_render, table=table, result=result, traces=not no_traces)
     if format and out:
-        write_text(out, _render(format, table, result))
+        write_text(out, render(format))
         say(f"Report: {out}")
     elif format:
-        print_document([_render(format, table, result)])
+        print_document([render(format)])
     elif run:
-        say(f"Report: {reports.keep(run, _render(ReportFormat.HTML, table, result))}")
+        say(f"Report: {reports.keep(run, render(ReportFormat.HTML))}")
     else:
-        reports.publish(table, result)
+        reports.publish(table, result, traces=not no_traces)
         say(f"Report: {reports.page}\nSummary: {reports.summary}")
 
 
@@ -84,7 +89,7 @@ def _format_of(out: Path) -> ReportFormat:
     return _SUFFIXES[out.suffix.lower()]
 
 
-def _render(format: ReportFormat, table: "Table", result: "Result") -> str:
+def _render(format: ReportFormat, table: "Table", result: "Result", traces: bool) -> str:
     from scaffolder.report.json_result import as_json
     from scaffolder.report.markdown import render_markdown
     from scaffolder.report.page.html_page import render_html
@@ -92,7 +97,7 @@ def _render(format: ReportFormat, table: "Table", result: "Result") -> str:
 
     match format:
         case ReportFormat.HTML:
-            return render_html(table, result)
+            return render_html(table, result, traces=traces)
         case ReportFormat.MARKDOWN:
             return render_markdown(result)
         case ReportFormat.TEXT:

@@ -38,13 +38,14 @@ class Reports:
                 "the one before it",
             )
 
-    def publish(self, table: Table, result: Result) -> Path:
+    def publish(self, table: Table, result: Result, *, traces: bool = True) -> Path:
         """Keep the run's page, and make it and its summary the latest."""
         from scaffolder.report.markdown import render_markdown
         from scaffolder.report.page.html_page import draw_page
         from scaffolder.report.page.trace_list import list_traces
 
-        page = draw_page(table, result, partial(list_traces, earlier_page=self._newest_page()))
+        listed = partial(list_traces, earlier_page=self._newest_page()) if traces else None
+        page = draw_page(table, result, listed)
         write_text(self.page, page)
         write_text(self.summary, render_markdown(result))
         self._superseded.unlink(missing_ok=True)
