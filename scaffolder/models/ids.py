@@ -78,6 +78,11 @@ def provider(id: str) -> str | None:
     return None if "oss" in name else _MAKERS.get(family(name) or "")
 
 
+def is_hosted(id: str) -> bool:
+    """Tell whether the id names a known provider, which an app can reach only over the network."""
+    return provider(id) in _HOSTED
+
+
 def is_local(id: str) -> bool:
     """Tell whether the id names a server that users run themselves, such as Ollama."""
     return provider(id) in _LOCAL

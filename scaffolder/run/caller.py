@@ -9,7 +9,7 @@ from typing import Literal
 from scaffolder.apps.interface import Inbox, RunningApp
 from scaffolder.apps.messages import Reads
 from scaffolder.cases.case import Case
-from scaffolder.models.ids import is_moving_alias
+from scaffolder.models.ids import is_hosted, is_moving_alias
 from scaffolder.run.outside import OutsideState
 from scaffolder.store.cache import REMOVED, UNNAMED_KEY, Generation, RowCache
 from scaffolder.store.row import Row
@@ -55,6 +55,12 @@ class Caller:
     def has_worked(self) -> bool:
         """Tell whether any call of this version has ever given an output."""
         return self.generation is not None and self.cache.has_an_output(self.generation)
+
+    @property
+    def may_pay_unseen(self) -> bool:
+        """Tell whether a call that showed no request may still have cost money."""
+        facts = self.generation.facts if self.generation else ()
+        return not is_hosted(self.model) or any(kind == "route" for kind, _ in facts)
 
     @property
     def why_expired(self) -> str:

@@ -292,7 +292,7 @@ class Dispatcher(ExitStack):
         was_stopped = answer.failure is not None and answer.failure.kind == "stopped"
         is_unseen = not (answer.requests or record.exchanges or was_stopped)
         if is_unseen and self._stage != "scorer" and not caller.is_observed:
-            budget.note_call(self._stage, None, unseen=answer.failure is None)
+            budget.note_call(self._stage, None, unseen=not answer.failure and caller.may_pay_unseen)
         elif self._stage != "judge":
             budget.correct(record.claims * record.width, record.paid)
         if record.paid:

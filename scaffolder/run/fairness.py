@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.git.tree import Tree
-from scaffolder.models.ids import NAME_EACH_MODEL, usual_variables
+from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted
 from scaffolder.phrases import excerpt, listed
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.differences import answered_requests, comparable
@@ -51,10 +51,6 @@ def assess_fairness(table: Table, arms: Sequence[PreparedArm], *, timed: bool) -
                 f"Nothing shows that {arm.name} uses its change: no model request was seen, and "
                 f"it never opened {listed(changed)}."
             )
-
-
-def is_hosted(model: str) -> bool:
-    return bool(usual_variables(model))
 
 
 def with_log(sentence: str, log: str) -> str:

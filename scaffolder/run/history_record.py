@@ -93,7 +93,10 @@ def _run_record(
     session: Session, table: Table, result: Result, common: Record, arms: dict[str, Record]
 ) -> Record:
     run, metric = result.run, result.metric
-    by_category = category_scores(table, session.experiment, common["categories"])
+    # The figures of a comparison that was not fair must not be taken up by `status` or drift.
+    by_category = (
+        {} if run.doubts else category_scores(table, session.experiment, common["categories"])
+    )
     oldest = datetime.now(UTC) - timedelta(seconds=run.calls.oldest_reused or 0)
     return {
         "kind": "run",
@@ -113,14 +116,14 @@ def _run_record(
                 **arms[name],
                 "answered_by": arm.answered_by,
                 "errors": arm.errors,
-                "score": compact(metric.figures[name]),
+                "score": compact(Figure() if run.doubts else metric.figures[name]),
                 "categories": {k: compact(v) for k, v in by_category.get(name, {}).items()},
             }
             for name, arm in result.arms.items()
         },
         "comparisons": {
             name: {
-                "change": compact(each.change),
+                "change": compact(Change() if run.doubts else each.change),
                 "verdict": each.verdict,
                 "ship": each.ship,
                 "overfitted": each.overfitted,

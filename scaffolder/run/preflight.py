@@ -13,7 +13,7 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
-from scaffolder.models.ids import NAME_EACH_MODEL, same_model
+from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted, same_model
 from scaffolder.models.prices import rates
 from scaffolder.phrases import counted
 from scaffolder.row_functions import RowFunction
@@ -21,7 +21,7 @@ from scaffolder.run.arms import PreparedArm, prepare_arms
 from scaffolder.run.columns.computed import describe_failure
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.dispatch import Dispatcher
-from scaffolder.run.fairness import is_hosted, with_log
+from scaffolder.run.fairness import with_log
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener
 from scaffolder.run.rehearsing import Rehearser

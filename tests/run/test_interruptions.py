@@ -31,9 +31,15 @@ def test_a_cap_on_cost_is_not_passed(make_eval, server):
 
 
 def test_a_cap_on_cost_stops_a_run_whose_cost_is_unknown(make_eval):
-    stopped = make_eval(app="def answer(question): return 'a1'").run("--max-cost", 1, expect=3)
+    shop = make_eval(app="def answer(question): os.system(':'); return 'a1'")
+    stopped = shop.run("--max-cost", 1, expect=3)
     assert stopped["calls"]["made"] == 1
     assert "--max-calls" in stopped["said"]
+
+
+def test_calls_that_skip_the_model_do_not_stop_a_capped_run(make_eval):
+    app = "def answer(question): return ask(f'{PROMPT} {question}') if question == 'q1' else 'a0'"
+    assert len(make_eval(app=app).run("--max-cost", 1, expect=0)["sent"]) == 2
 
 
 def is_running(pid):
