@@ -92,6 +92,8 @@ def _gains(
             [(entry.before, entry.after, _change(entry.before, entry.after))] if is_own else []
         )
     caveat = None if same_start else "against another baseline"
+    if isinstance(entry, Run) and entry.stopped_early:
+        caveat = "in a run that stopped early"
     if any(grading_changes(entry, now)):
         caveat = "with another judge"
     for before, after, change in figures:
@@ -127,6 +129,8 @@ def _draw_note(earlier: list[Run], run: Run, name: str) -> Iterator[str]:
             # Only its figures tell an old record's draw from another.
             delta = decision.change.delta
             draw = own if delta == run.comparisons[name].change.delta else delta
+        if (other.stopped_early or run.stopped_early) and other.date >= run.oldest_answer:
+            draw = own  # A part and the whole share answers, though not always the oldest.
         draws[draw] = decision.verdict.replace("_", " ")
         if decision.change.delta is not None:
             draws[draw] += f", {change_text(decision.change, run.percent)}"

@@ -102,6 +102,8 @@ class Run(Provenance):
     """A run that reuses answers says nothing about the model since then."""
     split: Literal["dev", "holdout", "recent"]
     cases: int
+    stopped_early: dict[Literal["ran", "of"], int] | None = Field(None, min_length=2)
+    """If set, its scores are of a random part of the cases."""
     percent: bool
     rises: bool
     diagnostic: bool

@@ -80,13 +80,17 @@ def _run_row(run: Run, name: str) -> list[str]:
     arm, decision = run.arms[name], run.comparisons[name]
     flags = {"ships": decision.ship, "overfitted": decision.overfitted}
     return [
-        f"{run.split}, {counted(run.cases, 'case')}",
+        f"{run.split}, {counted(run.cases, 'case')}{_if_stopped(run)}",
         name,
         arm.commit[:7] + ("+" if arm.dirty else ""),
         *(figure_value(each.score, run.percent) for each in (run.baseline, arm)),
         change_text(decision.change, run.percent).replace(" points", ""),
         ", ".join([VERDICTS[decision.verdict], *(word for word, holds in flags.items() if holds)]),
     ]
+
+
+def _if_stopped(run: Run) -> str:
+    return " (stopped early)" if run.stopped_early else ""
 
 
 def status_text(
@@ -96,7 +100,8 @@ def status_text(
     if shipped := status.shipped:
         run = shipped.run
         score = f"`{run.metric}` {figure_value(shipped.arm.score, run.percent)}"
-        facts = f"{score} on {counted(run.cases, f'{run.split} case')}, with {shipped.arm.model}"
+        cases = counted(run.cases, f"{run.split} case") + _if_stopped(run)
+        facts = f"{score} on {cases}, with {shipped.arm.model}"
         changes = [each.text for each in status.changes]
         since = f"Not measured yet, since it was scored again {status.latest}"
         blocks += [
@@ -147,6 +152,7 @@ def _scored(scoring: Scoring | None) -> dict[str, Any] | None:
         "run": run.id,
         "date": run.date.isoformat(),
         "split": run.split,
+        "stopped_early": run.stopped_early,
         "arm": scoring.name,
         "model": arm.model,
         "score": asdict(arm.score),

@@ -136,6 +136,8 @@ class RunFacts:
     looks: int = 0
     """For a holdout run, how many looks the holdout has had, this one included."""
     withheld: int = 0
+    stopped_early: dict[str, int] | None = None
+    """For a run that left cases out, how many `ran` and `of` how many. Its table holds those."""
     dataset_fingerprint: str = ""
     split_fingerprint: str = ""
     judge: str | None = None

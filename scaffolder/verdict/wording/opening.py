@@ -48,6 +48,8 @@ def title(result: Result) -> str:
         parts[1] += f" in {counted(result.units, 'group')} by {by}"
     if result.repeats > 1:
         parts.append(counted(result.repeats, "repeat"))
+    if result.run.stopped_early:
+        parts.append("stopped early")
     return ": ".join(filter(None, (result.run.name, ", ".join(parts))))
 
 
@@ -92,6 +94,7 @@ def explanation(result: Result, comparison: Comparison) -> list[str]:
         *(_what_happened(result, comparison) if is_fair else ()),
         *_failures(result, comparison),
         *comparison.blockers,
+        *_stopped_early(result, comparison),
         *comparison.cautions,
         *comparison.advice,
     ]
@@ -156,6 +159,14 @@ def _preference(result: Result, comparison: Comparison, *, claims_high: bool) ->
         yield f"That is corrected by people's labels. The judge alone gives {alone}."
     if result.aim == "no_worse":
         yield f"Your plan accepts a loss of up to {margin(result.min_effect, True)}."
+
+
+def _stopped_early(result: Result, comparison: Comparison) -> Iterator[str]:
+    if (cases := result.run.stopped_early) and comparison.verdict != "no_verdict":
+        yield (
+            f"The run stopped after {cases['ran']:,} of {cases['of']:,} cases, taken at random, as "
+            "the rest are very unlikely to change this decision. `--no-stop-early` runs the rest."
+        )
 
 
 def _side(change: Change) -> int:
