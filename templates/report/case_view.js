@@ -2,6 +2,10 @@
 
 const TONES = { worse: "bad", better: "good", error: "unsure", changed: "plain", varies: "plain" };
 const USAGE = ["seconds", "tokens", "cost"];
+const OUTCOMES = { 0: "lost", 0.5: "tied", 1: "won" };
+
+// A cell in words. That of a `compare` column says how the arm did against the baseline.
+const cellText = (head, name, value) => (value === null ? "unknown" : head.compared.includes(name) ? OUTCOMES[value] : asText(value));
 
 // The error that left a row with no output, if any.
 const fatal = (row) => row.errors?.find(([, column]) => !column);
@@ -99,12 +103,16 @@ class CaseView {
     const used = cells.filter(({ name, value }) => USAGE.includes(name) && value !== null);
     const output = row.output === "" ? element("span.quiet", "(empty)") : new Painter().value(row.output, other && !fatal(other) ? other.output : undefined);
     const reason = (who, text) => element("p.reason", element("b", who), " ", element("span.searched", text));
+    const { compared } = this.head;
+    const ruling = (column, passed) =>
+      compared.includes(column) ? `A person says it ${OUTCOMES[passed]} on ${column}` : `A person ${passed ? "passed" : "failed"} ${column}`;
+    const graded = cells.filter(({ name }) => !USAGE.includes(name) && (side > 0 || !compared.includes(name)));
     return [
-      !fatal(row) && element("div.chips", this.chips(cells.filter(({ name }) => !USAGE.includes(name)), this.arms[side])),
+      !fatal(row) && element("div.chips", this.chips(graded, this.arms[side])),
       !fatal(row) && element("div.output.searched", output),
       (row.errors ?? []).map(failure),
       Object.entries(row.reasons ?? {}).map(([column, text]) => text && reason(`Judge of ${column}`, text)),
-      (row.labels ?? []).map(([column, passed, text]) => reason(`A person ${passed ? "passed" : "failed"} ${column}`, text)),
+      (row.labels ?? []).map(([column, passed, text]) => reason(ruling(column, passed), text)),
       used.length > 0 && element("p.usage", used.map(({ name, value }) => amount(value, name)).join(" \u00b7 ")),
     ];
   }
@@ -114,6 +122,7 @@ class CaseView {
     const order = ["bad", "unsure", "good", "plain"];
     const chip = ({ name, value }) => {
       if (value === null) return ["unsure", `${name} unknown`];
+      if (this.head.compared.includes(name)) return [{ 0: "bad", 1: "good" }[value] ?? "plain", `${OUTCOMES[value]} on ${name}`];
       if (typeof value !== "boolean") return ["plain", `${name} ${amount(value)}`];
       const sign = this.wanted(name, arm) * (value ? 1 : -1);
       return [sign > 0 ? "good" : sign < 0 ? "bad" : "plain", `${value ? "\u2713" : "\u2717"} ${name}`];
@@ -130,7 +139,7 @@ class CaseView {
   }
 
   steps() {
-    if (this.traces.includes(undefined)) return element("p.quiet", "This page had no room for the steps and the log of this case.");
+    if (this.traces.includes(undefined)) return element("p.quiet", "This page had no room for this case's steps and log. To see them: ", element("code", "scaffold try --trace --case ID"));
     const lists = this.traces.map((trace) => trace?.steps ?? []);
     const count = Math.max(...lists.map((steps) => steps.length));
     if (!count) return null;

@@ -42,9 +42,10 @@ class Facets {
     const rowsOf = (item) => item.rows.filter((_, place) => place % head.arms.length === arm);
     const hasFewValues = (index) => tally(cases, (item) => rowsOf(item).map((row) => row.cells[index])).size <= MOST_VALUES;
     const columns = [...head.columns.entries()].filter(([index, name]) => !USAGE.includes(name) && hasFewValues(index));
+    const isDisputed = (row, [name, passed]) => Math.abs((row.cells[head.columns.indexOf(name)] ?? passed) - passed) === 1;
     const cells = (row) => [
-      ...columns.map(([index, name]) => `${name} = ${asText(row.cells[index] ?? "unknown")}`),
-      ...(row.labels ?? []).filter(([name, passed]) => row.cells[head.columns.indexOf(name)] === !passed).map(([name]) => `${name}: a person disagrees`),
+      ...columns.map(([index, name]) => `${name} = ${cellText(head, name, row.cells[index])}`),
+      ...(row.labels ?? []).filter((label) => isDisputed(row, label)).map(([name]) => `${name}: a person disagrees`),
     ];
     this.values = {
       slice: cases.map((item) => item.slices),
@@ -234,7 +235,7 @@ class Browser {
       const rows = item.rows.slice(repeat * arms.length, (repeat + 1) * arms.length);
       const [before, after] = [rows[0], rows[this.facets.arm]];
       const text = this.terms.length ? searchedText({ rows }).toLowerCase() : "";
-      const isFiltered = columns.some((name, index) => this.view.column === `${name} = ${asText(after.cells[index] ?? "unknown")}`);
+      const isFiltered = columns.some((name, index) => this.view.column === `${name} = ${cellText(this.head, name, after.cells[index])}`);
       const signs = [this.terms.some((term) => text.includes(term)), isFiltered, after.errors, !same(graded(before), graded(after)), !same(before.output, after.output)];
       return signs.reduce((sum, sign) => 2 * sum + Boolean(sign), 0);
     };

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from scaffolder import Number, decide, render_html
+from scaffolder import Mean, Number, decide, render_html
 from scaffolder.files import write_text
 from scaffolder.store.row import TraceOnDisk
 from scaffolder.store.traces import Exchange, Trace
@@ -167,6 +167,15 @@ def test_a_judges_disagreement_leads_to_its_case_with_both_reasons(show, agent):
     page.locator("[name=arm]").select_option("terse")
     page.locator("[name=column]").select_option("polite: a person disagrees")
     expect(ids(page)).to_have_text(["c003"])
+
+
+def test_a_pairwise_judges_losses_are_listed_and_named(show):
+    arms = {"baseline": {"helpful": [0.5] * 3}, "candidate": {"helpful": [1.0, 0.0, 0.5]}}
+    table = table_of(arms, judged={"helpful": []}, compared=["helpful"])
+    page = show(table, measure_of(metric=Number("preferred", Mean("helpful"))))
+    page.get_by_role("link", name="Where candidate lost").click()
+    expect(ids(page)).to_have_text(["c001"])
+    expect(page.locator(".answer .chip")).to_have_text(["lost on helpful"])
 
 
 def test_a_case_opens_on_the_repeat_that_differs(show):

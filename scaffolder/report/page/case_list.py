@@ -63,6 +63,7 @@ def list_cases(table: Table, result: Result) -> Listing:
         "subject": result.subject.arm if result.subject else table.baseline.name,
         "repeats": table.repeats,
         "columns": columns,
+        "compared": table.compared,
         "kinds": KINDS,
         "numbers": [_number(each, chosen) for each in result.case_values if each.number in drawn],
     }
@@ -191,7 +192,7 @@ def _entries(
 ) -> Iterator[tuple[Any, ...]]:
     """Yield `(id, marks, slices, inputs, answers, other fields, *rows)`, rows by repeat and arm."""
     metric = next(each for each in result.case_values if each.number.role == "metric")
-    labels: dict[tuple[str, int], list[tuple[str, bool, str]]] = defaultdict(list)
+    labels: dict[tuple[str, int], list[tuple[str, float, str]]] = defaultdict(list)
     for label in table.labels:
         for arm, rows in label.rows.items():
             for n in rows:

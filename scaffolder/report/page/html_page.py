@@ -99,7 +99,11 @@ def _sections(
     yield "Slices", grids.slices_heading(result), charts.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
     yield "Prompts", None, prompt_diffs(table)
-    yield "Judges", None, join(part for judge in result.judges for part in _judge(result, judge))
+    yield (
+        "Judges",
+        None,
+        join(part for judge in result.judges for part in _judge(result, judge, table.compared)),
+    )
     yield "Cases", None, _cases(result, listing)
     yield "Run", None, _run(result)
 
@@ -144,12 +148,16 @@ def _decision(result: Result, comparison: Comparison, listing: Listing | None) -
     return tag(f"section.decision.{opening.tone(comparison)}", headline, reasons, shortcuts)
 
 
-def _judge(result: Result, judge: JudgeResult) -> Iterator[Html]:
+def _judge(result: Result, judge: JudgeResult, compared: Sequence[str]) -> Iterator[Html]:
     yield tag("h3", prose(details.judge_heading(judge)))
     if result.run.split != "holdout":
+        is_pairwise = judge.column in compared
+        words, value = (
+            ("Where {} lost", "lost") if is_pairwise else ("What it failed in {}", "false")
+        )
         links = (
-            to_cases(result, f"What it failed in {arm}", arm=arm, column=f"{judge.column} = false")
-            for arm in result.arms
+            to_cases(result, words.format(arm), arm=arm, column=f"{judge.column} = {value}")
+            for arm in (result.comparisons if is_pairwise else result.arms)
         )
         yield tag("p.shortcuts", *links)
     if grid := grids.judge_grid(judge):
@@ -164,12 +172,16 @@ def _judge(result: Result, judge: JudgeResult) -> Iterator[Html]:
 
 def _dispute(result: Result, each: Disagreement) -> list[str]:
     def ruling(passed: bool, reason: str) -> Html:
-        word = tag("b.good", "pass") if passed else tag("b.bad", "fail")
+        good, bad = ("pass", "fail") if each.against is None else ("win", "loss")
+        word = tag("b.good", good) if passed else tag("b.bad", bad)
         return join([word, " ", shortened(reason, _LONGEST_QUOTE)])
 
+    shown = [shortened(each.output, _LONGEST_QUOTE)]
+    if each.against is not None:
+        shown += [tag("b", "\nagainst\n"), shortened(each.against, _LONGEST_QUOTE)]
     return [
         to_cases(result, result.case_names.get(each.case_id, each.case_id), case=each.case_id),
-        shortened(each.output, _LONGEST_QUOTE),
+        join(shown),
         ruling(each.person_passed, each.person_reason),
         ruling(not each.person_passed, each.judge_reason),
     ]
