@@ -58,7 +58,7 @@ class Service:
 
 @dataclass(frozen=True, kw_only=True)
 class Chat:
-    """A prompt with no app. `system` is a file, and `user` is an input's name or a file."""
+    """A prompt with no app. `system` is a file. `user` is an input, a file or a template."""
 
     user: str
     system: str | None = None
@@ -67,8 +67,12 @@ class Chat:
     key_env: str | None = None
 
     @property
+    def user_input(self) -> str | None:
+        return None if {".", "/", "{"} & set(self.user) else self.user
+
+    @property
     def user_file(self) -> str | None:
-        return self.user if {".", "/"} & set(self.user) else None
+        return None if self.user_input or "{" in self.user else self.user
 
     @property
     def files(self) -> list[str]:

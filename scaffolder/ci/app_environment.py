@@ -19,7 +19,9 @@ from typing import Any
 
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text, write_text
-from scaffolder.plan.schema import Prompts
+from scaffolder.git.app_paths import named_paths
+from scaffolder.plan.schema import Plan, Prompts
+from scaffolder.plan.wiring import wire_app
 
 _LOCK_FILES = {
     "uv.lock": "uv sync --frozen --no-install-project",
@@ -107,16 +109,30 @@ class AppEnvironment:
 
     def _run(self, command: list[str], stdin: bytes = b"") -> None:
         target = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.folder))
-        try:
-            done = subprocess.run(
-                command, cwd=self.listing.parent, env=os.environ | target, input=stdin
-            )
-        except FileNotFoundError:
-            raise ScaffoldError("uv is not installed", help="run `pip install uv`") from None
-        if done.returncode:
-            raise ScaffoldError(
-                f"`{shlex.join(command)}` failed in {self.listing.parent}", help=_OWN_STEP
-            )
+        run_installer(command, self.listing.parent, target, stdin)
+
+
+def run_installer(
+    command: list[str], folder: Path, variables: dict[str, str], stdin: bytes = b""
+) -> None:
+    try:
+        done = subprocess.run(command, cwd=folder, env=os.environ | variables, input=stdin)
+    except FileNotFoundError:
+        help = "run `pip install uv`" if command[0] == "uv" else "install Node"
+        raise ScaffoldError(f"{command[0]} is not installed", help=help) from None
+    if done.returncode:
+        raise ScaffoldError(f"`{shlex.join(command)}` failed in {folder}", help=_OWN_STEP)
+
+
+def needs_python(plan: Plan) -> bool:
+    """Tell whether the app or a scorer runs in an environment of the repository's."""
+    app = wire_app(plan)
+    words = " ".join([*named_paths(app), app.build or ""])
+    return (
+        app.kind == "python"
+        or any(column.function for column in plan.measure.columns.values())
+        or bool(re.search(r"\b(python[\d.]*|venv|uv|poetry|pdm|pipenv)\b|\.py\b", words))
+    )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from scaffolder.ci.node_packages import nearest_file, needs_node
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import STATE
 from scaffolder.files import read_text, write_text
@@ -21,6 +22,7 @@ from scaffolder.generate.requirement import (
 from scaffolder.git.repository import Repository
 from scaffolder.phrases import listed
 from scaffolder.plan.document import Document
+from scaffolder.plan.wiring import wire_app
 from scaffolder.templating import template_environment
 from scaffolder.yaml_text import double_quoted, to_yaml
 
@@ -56,6 +58,7 @@ def write_workflow(
         variables=variables,
         own=own,
         app=app,
+        node=_node_version(documents, projects),
         state=STATE,
     )
     wanted = f"{_header(body)}\n{body}"
@@ -111,6 +114,23 @@ def _checkouts(projects: Sequence[ProjectFolders]) -> tuple[str, str | None]:
             help="keep each app's evals in a repository of their own, or in the app's",
         )
     return next((each.checkouts() for each in elsewhere.values()), (".", None))
+
+
+def _node_version(
+    documents: Sequence[Document], projects: Sequence[ProjectFolders]
+) -> dict[str, str] | None:
+    """Return the setting that chooses Node's version, if any app needs Node."""
+    setting = None
+    for document, folders in zip(documents, projects, strict=True):
+        if needs_node(app := wire_app(document.plan)):
+            setting = {"node-version": "lts/*"}
+            if file := nearest_file(folders.app_root, app, ".nvmrc", ".node-version"):
+                own, other = _checkouts(projects)
+                checkout = own if folders.is_in_app else other or own
+                return {
+                    "node-version-file": (checkout / file.relative_to(folders.app_root)).as_posix()
+                }
+    return setting
 
 
 def _notes(

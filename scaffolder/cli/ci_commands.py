@@ -54,24 +54,29 @@ def workflow(
 
 @ci.command()
 def install() -> None:
-    """Make each app's environment from its lock file, with uv.
+    """Make each app's environment from its lock file, for Python or Node.
 
     An environment that exists is left as it is.
     """
     from scaffolder.check.diagnostics import shown_path
-    from scaffolder.ci.app_environment import AppEnvironment
+    from scaffolder.ci.app_environment import AppEnvironment, needs_python
+    from scaffolder.ci.node_packages import NodePackages
+    from scaffolder.plan.wiring import wire_app
 
     for document, folders in _readable_evals(_repository()):
-        name, prompts = document.plan.name, document.plan.prompts
-        environment = AppEnvironment.for_app(folders.app_root, prompts)
-        if environment is None:
-            say(f"{name}: nothing to install. It runs in {prompts.python or 'this Python'}.")
-        elif environment.exists:
-            say(f"{name}: {shown_path(environment.folder)} is there already.")
-        else:
+        plan, root = document.plan, folders.app_root
+        python = AppEnvironment.for_app(root, plan.prompts) if needs_python(plan) else None
+        needed = [each for each in (python, NodePackages.for_app(root, wire_app(plan))) if each]
+        if not needed:
+            where = f" It runs in {plan.prompts.python or 'this Python'}." * needs_python(plan)
+            say(f"{plan.name}: nothing to install.{where}")
+        for environment in needed:
             folder, listing = map(shown_path, (environment.folder, environment.listing))
-            say(f"{name}: making {folder} from {listing}.")
-            environment.create()
+            if environment.exists:
+                say(f"{plan.name}: {folder} is there already.")
+            else:
+                say(f"{plan.name}: making {folder} from {listing}.")
+                environment.create()
 
 
 @ci.command()

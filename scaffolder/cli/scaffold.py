@@ -34,7 +34,26 @@ def init(
     ] = None,
     entry_point: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:FUNCTION", help="The function that production calls."),
+        typer.Option(
+            metavar="MODULE:FUNCTION",
+            help="The function that production calls. For TypeScript: src/file.ts:name.",
+        ),
+    ] = None,
+    command: Annotated[
+        str | None, typer.Option(help="Or a command that reads JSON and prints the output.")
+    ] = None,
+    service: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Or what starts an HTTP server on {port} or $PORT."),
+    ] = None,
+    post: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The service's path that takes the inputs.")
+    ] = None,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Or a prompt alone, with no app.")
+    ] = None,
+    build: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="What builds the app, in each arm.")
     ] = None,
     cases: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of cases.")] = None,
 ) -> None:
@@ -43,16 +62,18 @@ def init(
     What only you can know is left as a TODO. `scaffold try` works without it. Nothing is replaced.
     """
     from scaffolder.check.diagnostics import shown_path
-    from scaffolder.generate.starter.first_plan import start_eval
+    from scaffolder.generate.starter.first_plan import Invocation, start_eval
 
-    written = start_eval(Path(), name, entry_point, cases)
+    way = Invocation(command=command, service=service, post=post, prompt=prompt, build=build)
+    written = start_eval(Path(), name, entry_point, cases, way)
     plan = shlex.quote(shown_path(written[0]))
     for path in written:
         print(f"Wrote {shown_path(path)}")
     print("Look it over: what is marked as a guess may be wrong.")
     if written[1:] and "TODO" in written[1].read_text(encoding="utf-8"):
         print("The adapter has a TODO, which comes first.")
-    print("The eval calls your real app, and its tools really run. Give it test accounts.")
+    if not prompt:
+        print("The eval calls your real app, and its tools really run. Give it test accounts.")
     print(f"Next, to see some outputs: scaffold try {plan}{'' if cases else ' --input NAME=VALUE'}")
 
 

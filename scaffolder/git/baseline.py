@@ -5,6 +5,7 @@ would be credited or blamed for other people's commits. So that branch stands fo
 with the candidate, as in a pull request's diff. Every other ref is exact.
 """
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ from scaffolder.git.tree import Tree
 
 _DEPENDENCY_FILE = re.compile(
     r"(^|/)((requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)|(uv|poetry|pdm)\.lock"
-    r"|Pipfile(\.lock)?|pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml)$"
+    r"|Pipfile(\.lock)?|pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml|package\.json)$"
 )
 _NOT_FOR_PRODUCTION = re.compile(r"(^|[/_.-])(dev|docs?|tests?|lint|examples?)[/_.-]")
 _INSTALL_REQUIRES = re.compile(
@@ -109,6 +110,9 @@ def _dependencies(tree: Tree, path: str) -> set[str]:
     name = posixpath.basename(path)
     if name.startswith("setup."):
         text = "\n".join(_INSTALL_REQUIRES.findall(text)).replace(",", "\n")
+    elif name == "package.json":
+        with suppress(ValueError, AttributeError):
+            return set(map(str, json.loads(text or "{}").get("dependencies", {}).items()))
     elif name.endswith((".toml", ".lock")):
         import tomllib  # Slow to import, and needed only if such a file changed.
 

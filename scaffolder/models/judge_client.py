@@ -1,4 +1,4 @@
-"""Asks a DSPy model for a reply in a given form. Only the judge's worker imports this."""
+"""Asks a DSPy model for a reply in a given form. Only workers import this."""
 
 import json
 import re
@@ -36,7 +36,7 @@ class JudgeClient:
             if isinstance(error, _REJECTIONS):
                 raise RejectedRequestError(str(error)) from error
             raise
-        reply = "".join(map(_text, response.message.parts))
+        reply = reply_text(response)
         # Even a whole verdict may be a draft, if the model had more to say.
         if response.finish_reason == "length":
             raise CutReplyError(f"{self._cap(response)}\n{reply}")
@@ -76,6 +76,10 @@ class JudgeClient:
             f"the default token cap{f', after {used:,} tokens' if used else ''}: "
             "set a higher `max_tokens` in `models.judge.options`"
         )
+
+
+def reply_text(response: Any) -> str:
+    return "".join(map(_text, response.message.parts))
 
 
 def _text(part: Any) -> str:

@@ -82,6 +82,15 @@ def _probed_proposer(session: Session, prepared: Prepared) -> Proposer | None:
     if prepared.model is None:
         session.secrets.require()
         return None
+    if (chat := session.experiment.app.chat) and not search.model:
+        # The model under test proposes, so it is reached in the same way.
+        address = {k: v for k, v in chat.options.items() if k in ("api_base", "base_url")}
+        search = replace(
+            search,
+            options={**address, **search.options},
+            base_url_env=search.base_url_env or chat.base_url_env,
+            key_env=search.key_env or chat.key_env,
+        )
     session.secrets.require(filter(None, (search.base_url_env, search.key_env)))
     proposer = Proposer(session, search, prepared.model)
     try:

@@ -135,11 +135,6 @@ class Variant(Part):
                 "does not describe one change",
                 "give `file`, `old` and `new`; or `file` and `from`; or `model` and `env`",
             )
-        if "model" in given and not given & {"env", "file"}:
-            raise invalid(
-                "names a model, but nothing tells the app to use it",
-                "add `env` with the variable from which the app reads its model",
-            )
         return self
 
 
@@ -187,7 +182,9 @@ class ChatSpec(Endpoint):
     """No app: the model under test is called directly."""
 
     system: Text | None = Field(None, description="The file that holds the system prompt.")
-    user: Text = Field(description="The input that is the user's message, or a file that holds it.")
+    user: Text = Field(
+        description="The user's message: an input, a file, or text with `{{inputs}}`."
+    )
 
     @model_validator(mode="after")
     def _has_a_prompt(self) -> Self:
@@ -253,6 +250,18 @@ class Prompts(Part):
             faults[key] = (f"cannot be used with `{kinds[0]}`", "keep one way to call the app")
         if "files" not in given and "chat" not in given:
             faults["files"] = ("is missing", "add `files`: the app's files that hold the prompt.")
+        variants = given.get("variants") if "chat" not in given else None
+        for name, variant in variants.items() if isinstance(variants, dict) else ():
+            keys = (
+                [k for k in variant if variant[k] is not None] if isinstance(variant, dict) else []
+            )
+            if keys == ["model"]:
+                finding = Finding(
+                    f"`prompts.variants.{name}` names a model, but nothing tells the app to use it",
+                    ("prompts", "variants", name),
+                    "add `env` with the variable from which the app reads its model",
+                )
+                problems.append(Problem("invalid-value", finding))
         for key, (said, help) in faults.items():
             finding = Finding(f"`prompts.{key}` {said}", ("prompts", key), help)
             problems.append(Problem("invalid-value" if key in given else "missing-key", finding))

@@ -160,4 +160,6 @@ def _token(look: Look) -> str:
 def _name(candidate: PreparedArm) -> str:
     """The same on another machine, whose packages may differ."""
     parts = candidate.generation.parts
-    return digest([parts["code"], parts["model"], parts["entry point"], dict(candidate.arm.env)])
+    ways = ("entry point", "command", "service", "`chat` section", "build")
+    called = [parts[way] for way in ways if parts.get(way)]
+    return digest([parts["code"], parts["model"], *called, dict(candidate.arm.env)])

@@ -32,6 +32,14 @@ from scaffolder.store.traces import Trace
 _MOST_CASES = 10
 _LONGEST_SHOWN = 600
 _LONGEST_CASE = 150
+_STARTS = {
+    "python": ("imports", "imports its entry point"),
+    "javascript": ("imports", "imports its entry point"),
+    "command": ("start", "is ready for its command"),
+    "service": ("start", "listens on its own port"),
+    "chat": ("start", "has its prompt"),
+}
+"""For each kind of app, the name of the step that starts an arm, and what passing it shows."""
 _JUDGE_FIX = (
     "check the id, the address and the options (is `max_tokens` enough?) under `models.judge`; "
     "if the model cannot keep to the reply's format, choose a stronger one"
@@ -52,14 +60,17 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
     with _step("variables"):
         session.secrets.require()
     yield PassedStep("variables", ", ".join(session.secrets.required) or "none are needed")
-    with _step("imports"), Scorers(session, with_labels=True), Dispatcher(session, "app") as calls:
+    start, started = _STARTS[experiment.app.kind]
+    if experiment.app.build:
+        start, started = f"build or the {start}", f"builds and {started}"
+    with _step(start), Scorers(session, with_labels=True), Dispatcher(session, "app") as calls:
         arms = prepare_arms(session, experiment.arms)
         for each in arms:
             calls.start(each.caller)
         calls.wait_ready()
     for each in arms:
         changes = " with changes" if each.tree.dirty else ""
-        found = f"{each.tree.commit[:12]}{changes} imports its entry point"
+        found = f"{each.tree.commit[:12]}{changes} {started}"
         if each is arms[0] and (baseline := session.source.baseline) and baseline.why:
             found += f"; it is {baseline.why}"
         yield PassedStep(each.name, found)
@@ -139,7 +150,7 @@ def _call_for_free(
             if row.error:
                 raise ScaffoldError(
                     f"it cannot be called: {row.error.message}\n{row.error.detail}".rstrip(),
-                    help="the plan's entry point, inputs and adapter must fit every arm's code",
+                    help="the plan's inputs, and its way to call the app, must fit every arm",
                 )
             if not live.usage.sent:
                 return f"it answers {_shown(row.output, _LONGEST_CASE)}"

@@ -66,9 +66,9 @@ class Secrets:
         # Inside a git hook these would point an app's own git commands at the user's index.
         for name in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"):
             self.environment.pop(name, None)
-        judge = experiment.judge
         self._required = [*experiment.credentials.env]
-        self._required += filter(None, (judge.key_env, judge.base_url_env) if judge else ())
+        for each in (experiment.app.chat, experiment.judge):
+            self._required += filter(None, (each.key_env, each.base_url_env) if each else ())
         search = experiment.optimize
         self._declared = {*self._required, search.key_env if search else None}
         self._values: dict[str, str] = {}

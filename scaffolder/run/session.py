@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from scaffolder.apps.chat_app import ChatApp
 from scaffolder.apps.external_app import ExternalApp
 from scaffolder.apps.interface import AppKind
 from scaffolder.apps.python_app import PythonApp
@@ -59,6 +60,8 @@ class Session:
     @cached_property
     def app(self) -> AppKind:
         """Return the way to run this experiment's kind of app."""
+        if chat := self.experiment.app.chat:
+            return ChatApp(self.experiment, self.source, chat)
         if self.experiment.app.kind in ("javascript", "command", "service"):
             return ExternalApp(self.experiment, self.source)
         return PythonApp(self.experiment, self.source)

@@ -1,6 +1,7 @@
 """The app's own environment, made by the real uv from wheels on disk."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -12,7 +13,7 @@ from scaffolder.ci.app_environment import AppEnvironment
 from scaffolder.plan.document import read_plan
 from support.commands import scaffold
 from support.projects import PLAN, app_with_plan
-from support.repos import git, write
+from support.repos import commit, git, write
 
 PROJECT = """\
 [project]
@@ -99,3 +100,25 @@ def test_the_environment_goes_where_the_plan_looks(tmp_path, python, files, expe
     write(tmp_path, {"plan.yaml": typed, **dict.fromkeys(files, "")})
     found = AppEnvironment.for_app(tmp_path, read_plan(tmp_path / "plan.yaml").plan.prompts)
     assert found == (expected and AppEnvironment(*(tmp_path / each for each in expected)))
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs Node")
+def test_a_typescript_app_gets_its_packages_and_no_python_environment(tmp_path):
+    offline = {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
+    app_with_plan(tmp_path, PLAN.replace("router.triage:route", "router/triage.ts:route"))
+    files = {
+        "package.json": '{"name": "app", "dependencies": {"words": "file:words"}}',
+        "words/package.json": '{"name": "words", "version": "1.0.0"}',
+        "router/triage.ts": "export function route() {}",
+        "requirements.txt": "mkdocs",
+        ".nvmrc": "22",
+    }
+    commit(tmp_path, files)
+    lock = ["npm", "install", "--package-lock-only", "--no-audit"]
+    subprocess.run(lock, cwd=tmp_path, env=os.environ | offline, check=True)
+    done = scaffold("ci", "install", cwd=tmp_path, env=offline, expect=0)
+    assert "making node_modules from package-lock.json" in done.stderr
+    assert (tmp_path / "node_modules/words").exists()
+    assert not (tmp_path / ".venv").exists()
+    scaffold("workflow", "--requirement", "https://example.com/a.whl", cwd=tmp_path, expect=0)
+    assert 'node-version-file: ".nvmrc"' in (tmp_path / ".github/workflows/evals.yml").read_text()

@@ -237,3 +237,47 @@ def test_a_repository_without_a_commit_gets_advice_and_not_a_plan_full_of_todos(
     with pytest.raises(ScaffoldError, match="no commit yet"):
         start(tmp_path, cases=None)
     assert not (tmp_path / "evals").exists()
+
+
+NODE_APP = {
+    "package.json": '{"scripts": {"build": "tsc", "start": "node dist/server.js"}}',
+    ".env.example": "OPENAI_API_KEY=\nLOG_LEVEL=info\n",
+    "src/a.ts": 'export const pickTeam = async ({ message }: Ticket) => ask("gpt-4.1-mini", P);',
+    "src/words.ts": "export const P = `Choose the team for this message.`;",
+}
+
+
+def started(root, committed, changed, *arguments):
+    """Run `init`, and return the plan. Only its TODOs may be at fault."""
+    commit(root, committed)
+    write(root, changed | {"cases.csv": "id,shop,message,expected\n1,a,b,c\n"})
+    scaffold("init", "trial", "--cases", "cases.csv", *arguments, cwd=root, expect=0)
+    to_do(path := root / "evals/trial/plan.yaml")
+    return read_plan(path).plan
+
+
+@pytest.mark.parametrize(
+    ("arguments", "build"),
+    [
+        (["--entry-point", "src/a.ts:pickTeam"], None),
+        (["--command", "node dist/cli.js"], "npm run build"),
+        (["--service", "npm start", "--post", "/triage"], "npm run build"),
+    ],
+)
+def test_an_app_in_another_language_is_read_as_text(tmp_path, arguments, build):
+    change = {"src/words.ts": "export const P = `Choose the best team for this message.`;"}
+    plan = started(tmp_path, NODE_APP, change, *arguments)
+    assert (plan.prompts.files, plan.prompts.build) == (["src/words.ts"], build)
+    assert plan.models.under_test.id == "openai/gpt-4.1-mini"
+    assert plan.credentials.env == ["OPENAI_API_KEY"]
+    assert build or plan.data.inputs == {"message": "message"}
+
+
+@pytest.mark.parametrize(
+    ("text", "system", "user"),
+    [("For {{shop}}.", "prompt.md", "message"), ("For {shop}: {message}", None, "prompt.md")],
+)
+def test_a_changed_prompt_with_no_code_becomes_a_chat(tmp_path, text, system, user):
+    plan = started(tmp_path, {"prompt.md": text}, {"prompt.md": f"Be brief. {text}"})
+    assert (plan.prompts.chat.system, plan.prompts.chat.user) == (system, user)
+    assert (list(plan.data.inputs), plan.data.labels) == (["shop", "message"], ["expected"])

@@ -285,3 +285,12 @@ def test_a_score_with_unknown_rows_comes_with_its_range(project):
     assert found["after"] == record["after"]
     assert (found["after"]["unknown"], found["after"]["most"]) == (1, 1)
     assert found["after"]["least"] == pytest.approx(11 / 12)
+
+
+def test_a_prompt_with_no_app_is_searched_and_an_unknown_placeholder_loses(project):
+    app = "  entry_point: router:route\n  files: [prompt.txt]\n"
+    project.edit("plan.yaml", app, "  chat: {user: prompt.txt, key_env: ROUTER_KEY}\n")
+    project.edit("plan.yaml", "output.route", "output")
+    project.model.proposals = ["Mind {loans}. {message}", GOOD]
+    assert project.saved(project.optimize()) == f"{GOOD}\n"
+    assert not any("{loans}" in text for text in project.sent_to("router-1"))

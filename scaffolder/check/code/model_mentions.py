@@ -11,9 +11,15 @@ from scaffolder.models.ids import bare_name, same_model
 MAX_FILES = 3000
 """In a larger app, only this many are searched: those nearest to the prompt."""
 
+OTHER_CODE = re.compile(
+    r"\.([cm]?[jt]s|[jt]sx|go|rb|rs|java|kt|scala|cs|php|pl|exs?|swift|cpp|sh)$"
+)
+"""Source files in languages other than Python."""
+
 _CODE_OR_SETTINGS = re.compile(
     r"\.(py|json|ya?ml|toml|ini|cfg|conf|properties|txt|md|sh|prompty?|jinja2?|j2)$"
     r"|(^|/)(\w*\.env[^/]*|Dockerfile|Makefile|Modelfile)$"
+    rf"|{OTHER_CODE.pattern}"
 )
 _NAME = re.compile(r"\w[\w.:/@-]{0,150}(?<![.:/@-])")
 

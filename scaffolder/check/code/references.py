@@ -23,6 +23,7 @@ from scaffolder.git.tree import Tree, parents
 from scaffolder.phrases import listed
 
 T = TypeVar("T")
+Subject = TypeVar("Subject")
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ def adapters(context: CheckContext) -> dict[str, Target]:
 
 
 def first_fault(
-    arms: dict[str, Target], examine: Callable[[Target], T | None]
+    arms: dict[str, Subject], examine: Callable[[Subject], T | None]
 ) -> Iterator[tuple[T, str]]:
     """Yield at most one fault, the candidate's if it has one, with words for where it is.
 

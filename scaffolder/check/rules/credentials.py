@@ -64,7 +64,9 @@ def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
     if any(name.upper().endswith(_ENDPOINT_SETTINGS) for name in plan.prompts.env):
         given.update(usual_variables(plan.models.under_test.id))
     for at, id in named_models(context):
-        usual, endpoint = usual_variables(id), dict(_endpoints(context)).get(at[:2])
+        usual, endpoints = usual_variables(id), dict(_endpoints(context))
+        is_tested = at[1] in ("under_test", "variants")
+        endpoint = endpoints.get(("prompts", "chat") if is_tested else at[:2])
         if endpoint and (
             endpoint.key_env or endpoint.base_url_env or "api_base" in endpoint.options
         ):
@@ -114,7 +116,7 @@ def env_file_tracked(context: CheckContext) -> Iterator[Finding]:
 
 
 def _endpoints(context: CheckContext) -> Iterator[tuple[KeyPath, Endpoint]]:
-    for section, key in (("models", "judge"), ("prompts", "optimize")):
+    for section, key in (("models", "judge"), ("prompts", "chat"), ("prompts", "optimize")):
         with suppress(UnreadableError):
             if endpoint := getattr(getattr(context.plan, section), key):
                 yield (section, key), endpoint

@@ -22,7 +22,7 @@ _SERVICE = re.compile(r"(\w+_)?(cfg|client|config|conn|ctx|db|llm|lm|session|set
 _SETTING = re.compile(r"model(_name|_id)?|temperature|top_p|max_tokens|stream|cach(e|ing)|verbose")
 
 _MOST_MODULES = 300
-_NOT_THE_APP = re.compile(
+NOT_THE_APP = re.compile(
     r"(^|/)(\.[^/]+|benchmarks?|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
     r"|(^|/)(readme|changelog|contributing|licen[cs]e|agents|claude)(\.\w+)?$",
     re.IGNORECASE,
@@ -32,7 +32,7 @@ _SETTINGS_FILE = re.compile(r"\.(ya?ml|json|toml|ini|cfg|env\.\w+)$")
 _MODEL_ID = re.compile(r"(?!http)(?=.*\d)(?!.*\.(py|md|txt|json|ya?ml)$)[\w.:/@-]{2,100}")
 _HOLDS_A_MODEL = re.compile(r"model|llm|engine|deployment|chat|agent|\blm\b", re.IGNORECASE)
 _SDK = re.compile(r"(?:langchain_)?(openai|anthropic|groq|mistral|cohere|google)(ai|[._]gen\w+)?\b")
-_WORDS_OF_PROSE = 5
+WORDS_OF_PROSE = 5
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
         paths = [
             path
             for path in code.tree.files
-            if path.endswith(".py") and not _NOT_THE_APP.search(path)
+            if path.endswith(".py") and not NOT_THE_APP.search(path)
         ]
         parsed = (parse_source(text.encode()) for text in texts(code.tree, paths[:_MOST_MODULES]))
         return list(filter(None, parsed))
@@ -148,14 +148,19 @@ def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> lis
     def is_prompt(path: str) -> bool:
         if path.endswith(".py"):
             return _prose(before, path) != _prose(after, path)
-        folder, name = posixpath.split(path)
-        is_named = name in literals or f" {name.partition('.')[0]} " in literals
-        is_for_prompts = re.search("prompt|instruction|template", f"{folder}/{name}".lower())
-        return bool(_TEXT_FILE.search(path) and (is_named or is_for_prompts))
+        return is_prompt_text(path, literals)
 
     return [
-        path for path in before.changed(after) if not _NOT_THE_APP.search(path) and is_prompt(path)
+        path for path in before.changed(after) if not NOT_THE_APP.search(path) and is_prompt(path)
     ]
+
+
+def is_prompt_text(path: str, literals: str) -> bool:
+    """Tell whether a text file is named like a prompt, or by one of the code's strings."""
+    name = posixpath.basename(path)
+    is_named = name in literals or f" {name.partition('.')[0]} " in literals
+    is_likely = is_named or re.search("prompt|instruction|template", path.lower())
+    return bool(is_likely and _TEXT_FILE.search(path) and not NOT_THE_APP.search(path))
 
 
 def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
@@ -163,7 +168,7 @@ def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
     settings = [
         p
         for p in searched_files(tree, "")
-        if _SETTINGS_FILE.search(p) and not _NOT_THE_APP.search(p)
+        if _SETTINGS_FILE.search(p) and not NOT_THE_APP.search(p)
     ]
     lines = (line for text in texts(tree, settings[:_MOST_MODULES]) for line in text.splitlines())
     in_settings = (name for line in lines if _HOLDS_A_MODEL.search(line) for name in names_in(line))
@@ -174,7 +179,7 @@ def model_ids(tree: Tree, modules: list[ast.Module]) -> list[str]:
         if _HOLDS_A_MODEL.search(name)
         for text in _strings([value])
     )
-    found = list(filter(_is_model, in_code)) or list(filter(_is_model, in_settings))
+    found = list(filter(is_model, in_code)) or list(filter(is_model, in_settings))
     return sorted({with_provider(id) for id in found})
 
 
@@ -261,10 +266,10 @@ def _strings(trees: Iterable[ast.AST]) -> Iterator[str]:
 def _prose(tree: Tree, path: str) -> set[str]:
     syntax = parse_source(tree.read(path)) if tree.find(path) else None
     strings = _strings([syntax] if syntax else [])
-    return {text for text in strings if len(text.split()) >= _WORDS_OF_PROSE}
+    return {text for text in strings if len(text.split()) >= WORDS_OF_PROSE}
 
 
-def _is_model(text: str) -> bool:
+def is_model(text: str) -> bool:
     return bool(_MODEL_ID.fullmatch(text) and family(text)) and not (
         text.isupper() or is_family_name(text)
     )

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from scaffolder.cases.case import column, field_names, fold
@@ -13,14 +13,18 @@ from scaffolder.cases.problems import Problems
 from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
 from scaffolder.check.code.resolver import Resolver
+from scaffolder.check.code.scripts import Export
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import App, Arm
+from scaffolder.experiment import App, Arm, script_of
 from scaffolder.files import write_text
 from scaffolder.generate.starter import clues
 from scaffolder.generate.starter.clues import EntrySignature, Parameter, read_call
+from scaffolder.generate.starter.other_clues import CodeText, build_command, has_code
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.baseline import find_baseline
 from scaffolder.git.repository import Repository
+from scaffolder.git.tree import Tree
+from scaffolder.models.chat_prompt import decode_prompt
 from scaffolder.plan.document import parse_plan
 from scaffolder.plan.expressions import METHODS
 from scaffolder.plan.values import is_identifier
@@ -32,7 +36,21 @@ _EXPECTED = ("expected", "gold", "correct", "true", "reference", "target", "idea
 _ANSWER = re.compile(rf"({'|'.join(_EXPECTED)})?(answer|label|output)?|groundtruth")
 _SET_IN_DOTENV = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?[^\s"'#]""", re.MULTILINE)
 
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w[\w -]*?)\s*\}\}|\{([A-Za-z_]\w*)\}")
+_MESSAGE = ("message", "input", "question", "user", "text", "query", "conversation", "messages")
+
 _MOST_NAMED = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    """How the app is called, if not through an entry point. `prompt` is a file, for a `chat`."""
+
+    command: str | None = None
+    service: str | None = None
+    post: str | None = None
+    prompt: str | None = None
+    build: str | None = None
 
 
 class CaseFile:
@@ -77,6 +95,10 @@ class Draft:
 
     name: str
     entry_point: str | None
+    way: Invocation = field(default_factory=Invocation)
+    possible_build: str | None = None
+    user: str | None = None
+    """A chat's `user`: an input, or the prompt's own file if it holds the whole message."""
     call: EntrySignature = field(default_factory=EntrySignature)
     baseline: str | None = None
     files: list[str] = field(default_factory=list)
@@ -145,16 +167,20 @@ class Draft:
         return {name: kind for name, kind in kinds.items() if name and kind and kind != "text"}
 
 
-def draft_plan(folder: Path, entry_point: str | None, cases: Path | None) -> Draft:
+def draft_plan(
+    folder: Path, entry_point: str | None, cases: Path | None, way: Invocation | None = None
+) -> Draft:
     """Read the app and the cases for a plan in `folder`, which need not exist yet."""
-    draft = Draft(folder.name, entry_point)
+    draft = Draft(folder.name, entry_point, way or Invocation())
     if code := _working_tree(folder, entry_point):
-        if entry_point:
-            draft.call = read_call(_existing(code, entry_point))
         _read_app(draft, code, leave_out=cases)
     if cases:
         draft.cases = Path(os.path.relpath(cases.resolve(), folder)).as_posix()
         draft.table = CaseFile(cases, [each.name for each in draft.call.parameters])
+    if draft.way.prompt:
+        _choose_message(draft)
+    elif (draft.way.command or draft.way.service) and draft.table and draft.table.answer:
+        draft.call = replace(draft.call, outputs={})
     return draft
 
 
@@ -175,19 +201,93 @@ def _existing(code: Codebase, entry_point: str) -> Target:
 
 def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
     source, repository = code.source, code.source.repository
-    modules = clues.app_modules(code, draft.entry_point and draft.entry_point.partition(":")[0])
-    draft.models = clues.model_ids(code.tree, modules)
     are_set = {name for name, value in os.environ.items() if value}
-    if (dotenv := repository.root / ".env").is_file() and repository.is_ignored(".env"):
-        draft.env_file = "../../.env"
-        are_set.update(_SET_IN_DOTENV.findall(dotenv.read_text("utf-8-sig", errors="replace")))
-    draft.variables = clues.variables(modules, draft.models, are_set)
+    for name in (".env", ".env.local"):
+        if (dotenv := repository.root / name).is_file() and repository.is_ignored(name):
+            draft.env_file = f"../../{name}"
+            are_set.update(_SET_IN_DOTENV.findall(dotenv.read_text("utf-8-sig", errors="replace")))
+            break
+    before, cases = code.tree, leave_out and os.path.relpath(leave_out.resolve(), repository.root)
     with suppress(ScaffoldError):
         branch = repository.default_branch()
         before = source.tree(Arm("baseline", ref=find_baseline(repository, branch, None).commit))
-        cases = leave_out and os.path.relpath(leave_out.resolve(), repository.root)
-        draft.files = [f for f in clues.changed_prompts(before, code.tree, modules) if f != cases]
         draft.baseline = branch if set(before.changed(code.tree)) - {cases} else None
+    way = draft.way
+    is_other = script_of(draft.entry_point) or way.command or way.service or way.prompt
+    if not is_other and (draft.entry_point or has_code(code.tree, ".py")):
+        files = _read_python(draft, code, before, are_set)
+    else:
+        files = _read_other(draft, code.tree, before, are_set)
+    draft.files = [file for file in files if file != cases]
+    if not (is_other or draft.entry_point or has_code(code.tree)) and len(draft.files) == 1:
+        draft.way = replace(way, prompt=draft.files[0])
+    if draft.way.prompt:
+        _read_prompt(draft, code.tree, draft.way.prompt)
+
+
+def _read_python(draft: Draft, code: Codebase, before: Tree, are_set: set[str]) -> list[str]:
+    """Fill the draft in from a Python app, and return the files that may be its prompt."""
+    if draft.entry_point:
+        draft.call = read_call(_existing(code, draft.entry_point))
+    modules = clues.app_modules(code, draft.entry_point and draft.entry_point.partition(":")[0])
+    draft.models = clues.model_ids(code.tree, modules)
+    draft.variables = clues.variables(modules, draft.models, are_set)
+    return clues.changed_prompts(before, code.tree, modules)
+
+
+def _read_other(draft: Draft, tree: Tree, before: Tree, are_set: set[str]) -> list[str]:
+    """Do the same for any other kind of app."""
+    text, way, script = CodeText(tree), draft.way, script_of(draft.entry_point)
+    draft.models = text.model_ids()
+    draft.variables = text.variables(draft.models, are_set)
+    if not (way.build or way.prompt):
+        draft.possible_build, is_needed = build_command(
+            tree, script or way.command or way.service or ""
+        )
+        draft.way = replace(way, build=draft.possible_build if is_needed else None)
+    if export := Export.of(tree, draft.entry_point):
+        if fault := export.absence:
+            raise ScaffoldError(f"the entry point is missing: {fault.what}", help=fault.help)
+        keys = export.keys
+        draft.call = EntrySignature([_input(key, keys[key] or len(keys) == 1) for key in keys])
+    elif script and not draft.way.build:
+        raise _no_file(script)
+    return text.changed_prompts(before)
+
+
+def _read_prompt(draft: Draft, tree: Tree, file: str) -> None:
+    """Take a chat's placeholders as its inputs. A word in single braces may be only an example."""
+    if not tree.find(file):
+        raise _no_file(file)
+    found = _PLACEHOLDER.findall(decode_prompt(file, tree.read(file)))
+    names = {single: False for _, single in found} | {double: True for double, _ in found}
+    draft.call = EntrySignature([_input(name, names[name]) for name in names if name], outputs={})
+
+
+def _choose_message(draft: Draft) -> None:
+    """Find the field that is the user's message. With none left over, the prompt is the message."""
+    if not (table := draft.table):
+        return
+    taken = {table.id, table.answer, *draft.inputs.values()}
+    free = [name for name in table.fields if name not in taken and "." not in name]
+    likely = table.find(*_MESSAGE)
+    if likely not in free and draft.inputs:
+        draft.user = draft.way.prompt
+    elif likely in free or len(free) == 1:
+        draft.user = likely if likely in free else free[0]
+        parameters = [*draft.call.parameters, _input(str(draft.user), is_required=True)]
+        draft.call = replace(draft.call, parameters=parameters)
+
+
+def _input(name: str, is_required: bool) -> Parameter:
+    return Parameter(name, None, is_required, is_positional=False, is_object=False)
+
+
+def _no_file(path: str) -> ScaffoldError:
+    return ScaffoldError(
+        f"the repository has no file {path}",
+        help="give its path from the repository's root. Git must not ignore it",
+    )
 
 
 def _access(root: str, dotted: str | None) -> str:
@@ -201,14 +301,28 @@ def _step(key: str) -> str:
 
 
 def start_eval(
-    here: Path, name: str | None = None, entry_point: str | None = None, cases: Path | None = None
+    here: Path,
+    name: str | None = None,
+    entry_point: str | None = None,
+    cases: Path | None = None,
+    way: Invocation | None = None,
 ) -> list[Path]:
     """Write `evals/NAME/plan.yaml`, and an adapter if needed, in the repository around `here`.
 
     Returns what was written, the plan first. No file is ever replaced.
     """
-    root = _root(here)
-    name = name or _name_from(entry_point.rpartition(":")[2] if entry_point else root.name)
+    root, way = _root(here), way or Invocation()
+    if sum(map(bool, (entry_point, way.command, way.service or way.post, way.prompt))) > 1:
+        raise ScaffoldError(
+            "an app is called in one way",
+            help="give one of --entry-point, --command, --service and --prompt",
+        )
+    if way.post and not way.service:
+        raise ScaffoldError("--post is for a service", help="add --service with its command")
+    if way.prompt and (file := here / way.prompt).is_file():
+        way = replace(way, prompt=os.path.relpath(file.parent.resolve() / file.name, root))
+    own = entry_point.rpartition(":")[2] if entry_point else Path(way.prompt or "").stem
+    name = name or _name_from(own or root.name)
     _refuse_malformed(name, entry_point)
     plan, adapter = (root / "evals" / name / file for file in ("plan.yaml", "adapter.py"))
     if os.path.lexists(plan):
@@ -216,7 +330,7 @@ def start_eval(
             f"there is already a plan at {plan}",
             help="run `scaffold check` to see what it lacks, or give the new eval another name",
         )
-    draft = draft_plan(plan.parent, entry_point, cases)
+    draft = draft_plan(plan.parent, entry_point, cases, way)
     wanted = [plan, adapter] if draft.needs_adapter and not os.path.lexists(adapter) else [plan]
     texts = {path: _render(path.name, draft) for path in wanted}
     # The plan comes last, so that a failure leaves nothing in the way of a second attempt.
@@ -239,7 +353,12 @@ def _root(here: Path) -> Path:
 
 
 def _name_from(text: str) -> str:
-    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:64].strip("-") or "prompt"
+    return (
+        "-".join(re.findall("[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()))[
+            :64
+        ].strip("-")
+        or "prompt"
+    )
 
 
 def _refuse_malformed(name: str, entry_point: str | None) -> None:

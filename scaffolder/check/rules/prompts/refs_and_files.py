@@ -95,7 +95,8 @@ def app_path_missing(context: CheckContext) -> Iterator[Finding]:
     """
     source, app = context.source, context.source.app
     try:
-        _ = source.python
+        if app.kind == "python" or app.python:
+            _ = source.python
     except ScaffoldError as error:
         yield Finding(error.message, ("prompts", "python"), error.help)
     for n in absent_roots(context):
@@ -142,9 +143,12 @@ def _missing_prompts(context: CheckContext) -> dict[str, Finding]:
     def add(file: str, message: str, at: KeyPath) -> None:
         found.setdefault(file, Finding(message, at, _where_it_is(context, file, candidate)))
 
+    chat = context.source.app.chat
+    keys = {chat.system: "system", chat.user: "user"} if chat else {}
     for n, file in enumerate(prompts.files):
         if not candidate.find(file) and not _baseline_may_have(context, file):
-            add(file, f"neither arm has a file {file}", ("prompts", "files", n))
+            at: KeyPath = ("chat", keys[file]) if file in keys else ("files", n)
+            add(file, f"neither arm has a file {file}", ("prompts", *at))
     with suppress(UnreadableError):
         if prompts.optimize and not candidate.find(file := prompts.optimize.file):
             add(file, f"the candidate has no file {file}", ("prompts", "optimize", "file"))
@@ -184,12 +188,13 @@ def arms_identical(context: CheckContext) -> Iterator[Finding]:
     under `ignore`.
     """
     baseline, candidate, *variants = context.arms
-    calls_another = (
-        baseline.model and context.plan.prompts.chat
-    )  # There the plan chooses the model.
-    if not (variants or calls_another) and not context.tree(baseline).changed(
-        context.tree(candidate)
-    ):
+
+    def model(arm: Arm) -> str | None:
+        # Only for a chat does the plan choose the model. An app chooses its own.
+        return (arm.model or context.source.app.model) if context.source.app.chat else None
+
+    differs = context.tree(baseline).changed(context.tree(candidate))
+    if not (variants or differs or model(baseline) != model(candidate)):
         yield Finding(
             "the baseline and the candidate have the same files",
             ("prompts", "baseline"),
@@ -199,17 +204,17 @@ def arms_identical(context: CheckContext) -> Iterator[Finding]:
             else "make the change to the prompt, or name a commit from before it as the baseline",
         )
     common = context.plan.prompts.env
-    seen = [(candidate.name, context.tree(candidate).files, common)]
+    seen = [(candidate.name, context.tree(candidate).files, common, model(candidate))]
     for arm in variants:
         if tree := context.trees.get(arm.name):
             files, env = tree.files, {**common, **arm.env}
-            if twins := [name for name, *rest in seen if rest == [files, env]]:
+            if twins := [name for name, *rest in seen if rest == [files, env, model(arm)]]:
                 yield Finding(
                     f"`{arm.name}` has the same files and variables as `{twins[0]}`",
                     ("prompts", "variants", arm.name, "[key]"),
                     "give it a change of its own, or remove it",
                 )
-            seen.append((arm.name, files, env))
+            seen.append((arm.name, files, env, model(arm)))
 
 
 @rule("prompt-unchanged", Severity.WARNING)

@@ -1,0 +1,157 @@
+from check.harness import fails, passes
+
+PROMPT = "router/routes.md"
+OTHER = {"prompts.entry_point": None, "models.under_test.factory": None}
+ROUTE = "export async function route({ message }: { message: string }) {}\n"
+IGNORED = {".gitignore": "dist/\nbin/\n"}
+
+
+def script(entry="src/a.ts:route", **more):
+    return OTHER | {"prompts.entry_point": entry} | {f"prompts.{k}": v for k, v in more.items()}
+
+
+def way(**keys):
+    return OTHER | {f"prompts.{key}": value for key, value in keys.items()}
+
+
+def chat(user="message", **more):
+    return way(chat=f"{{system: {PROMPT}, user: {user}}}", files=None) | more
+
+
+def source(text):
+    return {"committed": {"src/a.ts": text}}
+
+
+def prompt(text):
+    return {"app": {PROMPT: text}}
+
+
+TWO_INPUTS = {"data.inputs": "[message, product]"}
+SERVICE = "{start: 'PORT={port} sh serve.sh', post: route}"
+
+TRIALS = [
+    fails("missing-key", "no way to call the app", OTHER, says="`command`, `service` or `chat`"),
+    fails("missing-key", "no prompt files", {"prompts.files": None}, says="`prompts.files`"),
+    fails("invalid-value", "two kinds of app", {"prompts.command": "cat"}, at="cat"),
+    fails(
+        "invalid-value", "a whole address", way(service="{start: cat, post: 'http://localhost/a'}")
+    ),
+    fails("invalid-value", "a chat with no prompt", way(chat="{user: message}"), says="`system`"),
+    fails("import-path", "a script with no export", script("src/a.ts"), says="src/a.ts:name"),
+    passes("entry-point-missing", "a script", script(), **source(ROUTE)),
+    passes("script-missing", "an export", script(), **source(ROUTE)),
+    passes("script-missing", "a renamed export", script(), **source("export { a as route, b };")),
+    passes("script-missing", "a re-export", script(), **source('export * from "./b";')),
+    passes("script-missing", "CommonJS", script(), **source("module.exports = make();")),
+    fails("script-missing", "a typo", script("src/b.ts:route"), says="src/a.ts", **source(ROUTE)),
+    fails(
+        "script-missing", "a wrong name", script("src/a.ts:rout"), says="`route`", **source(ROUTE)
+    ),
+    fails(
+        "script-missing", "no export", script(), says="`export`", **source("function route() {}")
+    ),
+    fails(
+        "script-missing", "a new file", script(), says="in the baseline", app={"src/a.ts": ROUTE}
+    ),
+    fails(
+        "script-missing",
+        "a built file with no build",
+        script("dist/a.js:route"),
+        says="prompts.build",
+        committed=IGNORED,
+        app={"dist/a.js": ROUTE},
+    ),
+    passes(
+        "script-missing", "a built file", script("dist/a.js:route", build="sh"), committed=IGNORED
+    ),
+    fails("script-missing", "a source that no build makes", script(build="sh")),
+    passes("script-inputs-misfit", "one object", script(), **source(ROUTE)),
+    fails(
+        "script-inputs-misfit",
+        "a string parameter",
+        script(),
+        says="message: string",
+        **source("export const route = async (message: string) => 1"),
+    ),
+    fails(
+        "script-inputs-misfit", "other keys", script(), **source(ROUTE.replace("message", "text"))
+    ),
+    passes("command-missing", "a service", way(service=SERVICE), committed={"serve.sh": ""}),
+    fails(
+        "command-missing",
+        "a new script",
+        way(service=SERVICE),
+        says="baseline",
+        app={"serve.sh": ""},
+    ),
+    fails("command-missing", "no such program", way(command="no-such-tool -x"), says="PATH"),
+    fails("command-missing", "an open quote", way(command="sh 'a"), says="quote"),
+    fails(
+        "command-missing", "no x bit", way(command="./a.sh"), says="chmod", committed={"a.sh": ""}
+    ),
+    fails(
+        "command-missing",
+        "a shared binary",
+        way(command="bin/a"),
+        says="ignores",
+        committed=IGNORED,
+    ),
+    passes("command-missing", "a built binary", way(command="./bin/a", build="sh -c true")),
+    passes("command-missing", "another folder", way(command="cd api && ./run")),
+    fails(
+        "command-missing",
+        "an npm script",
+        way(command="cat", build="npm run biuld"),
+        says="`build`",
+        committed={"package.json": '{"scripts": {"build": "tsc"}}'},
+    ),
+    fails(
+        "key-misfits-app",
+        "an adapter",
+        way(command="cat", adapter="adapter:call"),
+        at="adapter:call",
+    ),
+    fails("key-misfits-app", "a build for a chat", chat(**{"prompts.build": "sh"})),
+    passes("key-misfits-app", "a build for a command", way(command="cat", build="sh")),
+    passes("chat-file-unreadable", "UTF-16", chat(), **prompt("Route it.".encode("utf-16"))),
+    fails("chat-file-unreadable", "Latin-1", chat(), says="UTF-8", **prompt(b"Caf\xe9")),
+    fails(
+        "chat-file-unreadable",
+        "a new file",
+        chat("u.md"),
+        says="baseline",
+        app={"u.md": "{{message}}"},
+    ),
+    fails("prompt-file-missing", "a chat's file", chat("u.md"), says="u.md"),
+    passes(
+        "chat-inputs-misfit", "a placeholder", chat(**TWO_INPUTS), **prompt("On {{ product }}.")
+    ),
+    passes(
+        "chat-inputs-misfit", "an inline message", chat("'{{product}}: {{message}}.'", **TWO_INPUTS)
+    ),
+    fails("chat-inputs-misfit", "a wrong input", chat("mesage"), at="mesage", says="`message`"),
+    fails("chat-inputs-misfit", "an unused input", chat(**TWO_INPUTS), says="never reaches"),
+    fails(
+        "chat-inputs-misfit", "a typo", chat(**TWO_INPUTS), says="`product`", **prompt("{prodct}")
+    ),
+    fails("chat-inputs-misfit", "a loop", chat(), **prompt("{% for x in y %}")),
+    fails("chat-inputs-misfit", "a filter", chat(), **prompt("{{ message | upper }}")),
+    fails(
+        "chat-braces-sent", "a word in braces", chat(), says="{today}", **prompt("It is {today}.")
+    ),
+    passes("chat-braces-sent", "JSON", chat(), **prompt('Reply as {"route": {"a": 1}}.')),
+    passes(
+        "model-not-in-app", "a chat", chat(**{"models.under_test.id": "openai/gpt-4.1-2025-04-14"})
+    ),
+    passes(
+        "arms-identical",
+        "another model for a chat",
+        chat(**{"prompts.variants.big.model": "o/b-1"}),
+    ),
+    fails(
+        "dependencies-differ",
+        "another Node package",
+        committed={"package.json": '{"dependencies": {"openai": "4"}}'},
+        app={"package.json": '{"dependencies": {"openai": "5"}}'},
+    ),
+]
