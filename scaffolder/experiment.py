@@ -420,6 +420,7 @@ class Measure:
     on_error: Literal["unknown", "fail"] = "unknown"
     headline: Literal["real", "all"] = "real"
     diagnostic: bool = False
+    stop_early: bool = False
 
     @property
     def numbers(self) -> list[Number]:

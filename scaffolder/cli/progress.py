@@ -21,9 +21,10 @@ class Display(Listener, AbstractContextManager["Display"]):
 
     def __init__(self) -> None:
         self._terminal = sys.stderr.isatty()
-        self._stage: Progress | None = None
+        self._stages: dict[str, tuple[Progress, float]] = {}
+        """By name, each stage whose total has not been shown, and when it started."""
         self._bar: rich.progress.Progress | None = None
-        self._started = self._shown = 0.0
+        self._shown = 0.0
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -39,20 +40,28 @@ class Display(Listener, AbstractContextManager["Display"]):
 
     def progress(self, progress: Progress) -> None:
         now, finished = time.monotonic(), progress.done == progress.total
-        if progress is not self._stage:
-            self._stage, self._started, self._shown = progress, now, now
+        known, started = self._stages.get(progress.stage, (None, now))
+        if progress is not known:
+            self._stages[progress.stage], started, self._shown = (progress, now), now, now
         if finished:
-            self.close()
-            say(f"{_counts(progress)}, in {_duration(now - self._started)}")
+            self._show_totals(now)
         elif now - self._shown >= (_SECONDS_PER_FRAME if self._terminal else _SECONDS_PER_LINE):
             self._shown, line = now, _counts(progress)
             if progress.done:
-                left = (now - self._started) * (progress.total / progress.done - 1)
+                left = (now - started) * (progress.total / progress.done - 1)
                 line += f", about {_duration(left)} left"
             if self._terminal:
                 self._draw(progress, printable(line))
             else:
                 say(line)
+
+    def _show_totals(self, now: float) -> None:
+        """Show the totals once no stage is under way: the judge finishes after every batch."""
+        if all(each.done == each.total for each, _ in self._stages.values()):
+            self.close()
+            for each, started in self._stages.values():
+                say(f"{_counts(each)}, in {_duration(now - started)}")
+            self._stages.clear()
 
     def _draw(self, progress: Progress, line: str) -> None:
         if self._bar is None:

@@ -66,7 +66,8 @@ class WithRunOptions(TyperCommand):
         for option in self._run_options:
             value = ctx.params.pop(option.name)
             if ctx.get_parameter_source(option.name).name == "COMMANDLINE":
-                ctx.obj.append(option.opts[0] if option.is_flag else f"{option.opts[0]}={value}")
+                name = (option.secondary_opts if value is False else option.opts)[0]
+                ctx.obj.append(name if option.is_flag else f"{name}={value}")
         return super().invoke(ctx)
 
 

@@ -78,9 +78,9 @@ def shipped_arm(shipped: Scoring, arms: Mapping[str, AppVersion]) -> str | None:
 
 
 def scorings_since(shipped: Scoring, runs: list[Run]) -> list[Scoring]:
-    """List the shipped result, then each later score of that version on the same split."""
+    """List the shipped result, then each later score of that version on the whole split."""
     later = [run for run in runs[runs.index(shipped.run) + 1 :] if run.split == shipped.run.split]
-    found = ((run, shipped_arm(shipped, run.arms)) for run in later)
+    found = ((run, shipped_arm(shipped, run.arms)) for run in later if not run.stopped_early)
     return [shipped, *(Scoring(run, name) for run, name in found if name)]
 
 
@@ -98,6 +98,8 @@ class Shift:
 def rescored(experiment: Experiment, then: Scoring, now: Scoring, *, same_metric: bool) -> Shift:
     """Compare two scores of one version, case by case if both runs are stored and alike."""
     before, after, rises = then.arm.score, now.arm.score, now.run.rises
+    if then.run.stopped_early:  # Its score is of a sample, and so has noise of its own.
+        return between_samples(before, after, rises)
     unpaired = _shift(before, after, rises, 2, "two_standard_errors")
     table = _paired(experiment, then, now) if same_metric else None
     if table is None:

@@ -27,7 +27,11 @@ MONTH = timedelta(days=30)
 Action = Literal["none", "reevaluate", "reoptimize"]
 
 _RUN = "python run_eval.py"
-_TESTS = {"paired": "paired on the same cases", "two_standard_errors": "by two standard errors"}
+_TESTS = {
+    "paired": "paired on the same cases",
+    "two_standard_errors": "by two standard errors",
+    "two_samples": "against a run that stopped early",
+}
 _OUTCOMES = {
     "worse": "a drop beyond noise",
     "inside_noise": "inside noise",
@@ -80,7 +84,7 @@ def find_status(experiment: Experiment, entries: list[Entry], present: CurrentSe
     if unmeasured or (shift and shift.outcome == "unknown"):
         action = "reevaluate"
         # With no such arm, a run would spend a look and still not score the shipped version.
-        command = _reevaluation(shipped, arm, unmeasured) if arm else None
+        command = _reevaluation(experiment, shipped, arm, unmeasured) if arm else None
         advice = list(_before_reevaluating(shipped, present, arm, unmeasured))
     elif shift and shift.outcome == "worse":
         action, command = "reoptimize", f"{_RUN} optimize" if experiment.optimize else _RUN
@@ -139,10 +143,14 @@ def _changes(then: Scoring, present: CurrentSetup, arm: str | None) -> Iterator[
         yield SetupChange("age", f"a month has gone by: its answers are {age.days:,} days old")
 
 
-def _reevaluation(shipped: Scoring, arm: str, changes: list[SetupChange]) -> str:
+def _reevaluation(
+    experiment: Experiment, shipped: Scoring, arm: str, changes: list[SetupChange]
+) -> str:
     kinds, flags = list(dict.fromkeys(each.what for each in changes)), []
     if shipped.run.split == "holdout":
         flags += ["--split", "holdout"]
+    elif experiment.measure.stop_early:
+        flags += ["--no-stop-early"]
     if arm not in ("baseline", "candidate"):
         flags += ["--arm", arm]
     if "age" in kinds:

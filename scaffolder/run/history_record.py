@@ -60,7 +60,7 @@ def present(session: Session) -> CurrentSetup:
     experiment = session.experiment
     return CurrentSetup(
         Provenance(**provenance(session)),
-        {arm.name: AppVersion(**_version(session, arm)) for arm in experiment.arms},
+        {arm.name: AppVersion(**version_of(session, arm)) for arm in experiment.arms},
         count_categories(session.cases, experiment.cases.category),
     )
 
@@ -70,7 +70,7 @@ def conclude(
 ) -> tuple[Result, Record]:
     """Decide in the light of earlier runs. What they add goes into `table.run`, to be stored."""
     experiment, run, common = session.experiment, table.run, provenance(session, table.run)
-    arms = {arm.name: _version(session, arm) for arm in experiment.arms if arm.name in table.arms}
+    arms = {arm.name: version_of(session, arm) for arm in experiment.arms if arm.name in table.arms}
     table.graders = grader_fingerprints(experiment, session.source)
     if table.sealed:
         versions = {name: AppVersion(**arm) for name, arm in arms.items()}
@@ -105,6 +105,7 @@ def _run_record(
         "oldest_answer": oldest.isoformat(timespec="seconds"),
         "split": run.split,
         "cases": result.cases,
+        "stopped_early": run.stopped_early,
         **common,
         "percent": metric.percent,
         "rises": metric.rises,
@@ -133,7 +134,8 @@ def _run_record(
     }
 
 
-def _version(session: Session, arm: Arm) -> Record:
+def version_of(session: Session, arm: Arm) -> Record:
+    """Describe an arm's files, prompts, model and variables, as `AppVersion` reads them."""
     app, tree = session.experiment.app, session.source.tree(arm)
     prompts = {path: tree.files[found].blob for path in app.files if (found := tree.find(path))}
     return {

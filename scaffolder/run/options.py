@@ -13,6 +13,8 @@ class Options:
     fresh: bool = False
     retry_errors: bool = False
     """Call again where the app raised. The provider's faults are always tried again."""
+    stop_early: bool | None = None
+    """End a dev run once its decision is all but certain. None follows `Measure.stop_early`."""
     patient: bool = True
     """Whether a call that met a passing fault is retried within this run."""
 
