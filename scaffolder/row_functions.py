@@ -1,12 +1,12 @@
 """What a row function reads, and whether it grows or falls with what a call used.
 
-A row function names what it reads by its parameters: `case`, `output`, a built-in column or an
-earlier one. So `lambda acted, control: acted and not control` is a filter, and the runtime knows
-without calling it which rows an error leaves in doubt.
+A row function names what it reads by its parameters: `case`, `output`, `trace`, a built-in column
+or an earlier one. So `lambda acted, control: acted and not control` is a filter, and the runtime
+knows without calling it which rows an error leaves in doubt.
 
 Less usage is better, so `mean(cost * 1000)` should fall and `sum(right) / sum(cost)` should rise.
 A number is built from arbitrary functions, so its direction is found by trying them on made-up
-rows. Only functions that rest on `cost`, `tokens` or `seconds` are ever tried.
+rows. Only functions that rest on `cost`, `tokens`, `seconds` or `trace` are ever tried.
 """
 
 import inspect
@@ -21,6 +21,7 @@ Direction = Literal["higher", "lower", "unknown"]
 _Cells = Mapping[str, Any]
 
 USAGE = ("seconds", "tokens", "cost")
+TRACE_FIELDS = ("steps", "tools", "tool_calls", "messages")
 _OF_THE_CASE = ("case", "control", "synthetic")
 _AMOUNTS = [2.0**power for power in range(-24, 25)]
 _HELD_AMOUNTS = (0.0001, 1.0, 10_000.0)
@@ -62,7 +63,7 @@ def direction_of(
     names = (value,) if isinstance(value, str) else reads(value)
     steps, inputs = _chain(names, computed)
     if not any(name in USAGE for name in inputs):
-        return None
+        return "lower" if not over_lists and _counts_steps(value, computed) else None
 
     def compute(row: _Cells, scale: float = 1) -> list[Any]:
         cells = {name: _cell(name, level, scale) for name, level in row.items()}
@@ -87,11 +88,30 @@ def direction_of(
     return "lower" if with_usage == {"up"} and not grows_otherwise else "unknown"
 
 
+def _counts_steps(value: str | RowFunction, computed: Mapping[str, RowFunction]) -> bool:
+    """Tell whether a value grows with every step or tool call of an agent, which are usage too."""
+    names = (value,) if isinstance(value, str) else reads(value)
+    steps, inputs = _chain(names, computed, ("trace",))
+    if "trace" in computed or inputs != ["trace"]:
+        return False
+
+    def evaluate(count: int) -> float:
+        trace = {name: count if name == "steps" else [""] * count for name in TRACE_FIELDS}
+        cells: dict[str, Any] = {"trace": trace}
+        for name, function in steps.items():
+            cells[name] = function(*(cells[each] for each in reads(function)))
+        return float(cells[value] if isinstance(value, str) else value(*map(cells.get, names)))
+
+    with suppress(Exception):
+        return evaluate(1) < evaluate(2) < evaluate(3) < evaluate(100)
+    return False
+
+
 def _chain(
-    names: Sequence[str], computed: Mapping[str, RowFunction]
+    names: Sequence[str], computed: Mapping[str, RowFunction], usage: Sequence[str] = USAGE
 ) -> tuple[dict[str, RowFunction], list[str]]:
     """List the columns that lead from usage to these names, and all else that they read."""
-    on_usage, needed = set(USAGE), set(names)
+    on_usage, needed = set(usage), set(names)
     for name, function in computed.items():
         if not on_usage.isdisjoint(reads(function)):
             on_usage.add(name)
@@ -105,7 +125,7 @@ def _chain(
 def _cell(name: str, level: float, scale: float) -> float:
     if name in USAGE:
         return level * scale
-    return _Data(level) if name in ("case", "output") else level
+    return _Data(level) if name in ("case", "output", "trace") else level
 
 
 def _moves(evaluate: Callable[[_Cells], float], varied: str, inputs: Sequence[str]) -> set[str]:

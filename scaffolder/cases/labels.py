@@ -9,9 +9,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from scaffolder.cases.case import Case, Record, Spelling, field_names, fold, get_field, is_filled
+from scaffolder.cases.case import (
+    ABSENT,
+    Case,
+    Record,
+    Spelling,
+    field_names,
+    fold,
+    get_field,
+    is_filled,
+)
 from scaffolder.cases.field_types import parse_boolean
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
@@ -20,7 +29,7 @@ from scaffolder.cases.unicode import composed
 from scaffolder.errors import Location, ScaffoldError, suggest
 from scaffolder.experiment import TIE, Cases, Compared, HumanLabels, Judged
 from scaffolder.phrases import quoted
-from scaffolder.worker.decimals import dumps
+from scaffolder.worker.decimals import dumps, loads
 
 _SPACED = json.JSONEncoder(ensure_ascii=False)
 
@@ -47,6 +56,47 @@ def as_text(value: Any) -> str:
 def seen_fields(fields: Record, sees: Sequence[str]) -> dict[str, str]:
     values = {name: get_field(fields, name) for name in sees}
     return {name: "" if value is None else as_text(value) for name, value in values.items()}
+
+
+def split_sees(sees: Sequence[str], cases: Sequence[Case]) -> tuple[list[str], list[str]]:
+    """Divide `sees` into the cases' fields, and the names that each row has its own value for.
+
+    Those are `output.NAME`, `trace` and `trace.NAME`, unless a case has a field of that very name.
+    """
+    of_row = [
+        name
+        for name in sees
+        if (name == "trace" or name.startswith(("output.", "trace.")))
+        and all(get_field(case.fields, name, ABSENT) is ABSENT for case in cases)
+    ]
+    return [name for name in sees if name not in of_row], of_row
+
+
+def output_field(output: Any, name: str) -> Any:
+    """Read `output.context` from an output. Raise a KeyError if it has no such field."""
+    if (value := get_field({OUTPUT: output}, name, ABSENT)) is ABSENT:
+        raise KeyError(name)
+    return value
+
+
+class ShownOutput(NamedTuple):
+    """An output as a judge or a person is shown it."""
+
+    text: str
+    beside: Mapping[str, str]
+    """The parts of it and of its trace that `sees` names."""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Return what it is compared by, whatever a spreadsheet has done to it."""
+        return tuple(map(normalised, (self.text, *self.beside.values())))
+
+
+def heading_beside(output: str, name: str) -> str:
+    """Name the sheet's column for what is shown beside the output under the heading `output`."""
+    if output in PAIR:
+        return f"{output.partition('_')[0]}.{name}"
+    return f"seen.{name}" if name.startswith(OUTPUT) else name
 
 
 def normalised(text: str) -> str:
@@ -81,7 +131,7 @@ class Labelled:
     case: Case | None
     """None for an example that brings its own fields, and is none of the cases."""
     seen: dict[str, str]
-    outputs: tuple[str, ...]
+    outputs: tuple[ShownOutput, ...]
     """One output, or the two that were compared."""
     passed: float
     """True or false. For two outputs, the first one's score: 1, 0 or 0.5."""
@@ -111,10 +161,13 @@ def read_labels(column: Judged, spec: Cases, cases: Sequence[Case], folder: Path
 
 def _from_cases(column: Judged, human: HumanLabels, cases: Sequence[Case]) -> Iterator[Labelled]:
     names = _find_fields(column, human, list(field_names([case.fields for case in cases])))
+    of_case, of_row = split_sees(column.sees, cases)
     for case in cases:
         if is_filled(case.get(names["label"])):
-            seen = seen_fields(case.fields, column.sees)
-            yield _labelled(case.fields, names, case.location, case, seen, human.random_sample)
+            seen = seen_fields(case.fields, of_case)
+            yield _labelled(
+                case.fields, names, of_row, case.location, case, seen, human.random_sample
+            )
 
 
 class _LabelFile:
@@ -125,8 +178,10 @@ class _LabelFile:
     ) -> None:
         self._column, self._human, self._cases = column, human, cases
         ids = [CASE_ID, *filter(None, [spec.id])]
-        describing = list(dict.fromkeys([*column.sees, *spec.inputs.values()]))
+        self._of_case, self._of_row = split_sees(column.sees, cases)
+        describing = list(dict.fromkeys([*self._of_case, *spec.inputs.values()]))
         known = [human.output, human.label, human.reason or REASON, *ids, *describing]
+        known += [heading_beside(x, name) for x in (OUTPUT, *PAIR) for name in self._of_row]
         self._records: Records = read_records(path, [*known, *PAIR, COLUMN, STAMP])
         self._fields = list(field_names(self._records.rows))
         self._id = next((name for name in ids if name in self._fields), None)
@@ -142,17 +197,19 @@ class _LabelFile:
         for n in filled:
             row, at = rows[n], self._records.at(n)
             case = self._case(row, at)
-            seen = seen_fields(case.fields if case else row, self._column.sees)
+            seen = seen_fields(case.fields if case else row, self._of_case)
             drawn = self._is_drawn(row, seen, at)
             random = self._human.random_sample or (drawn and not picked)
-            label = _labelled(row, names, at, case, seen, random)
+            label = _labelled(row, names, self._of_row, at, case, seen, random)
             yield replace(label, picked=True) if drawn and not random else label
 
     def _skipped(self, filled: list[int], names: dict[str, str]) -> int:
         """Count the outputs left blank above the last label. Stopping early skips none."""
         above = self._records.rows[: max(filled, default=-1) + 1]
+        shown = _outputs(names)
+        shown += [heading_beside(x, name) for x in shown for name in self._of_row]
         keys = [
-            (str(r.get(CASE_ID)), *(normalised(as_text(get_field(r, x))) for x in _outputs(names)))
+            (str(r.get(CASE_ID)), *(normalised(as_text(get_field(r, x))) for x in shown))
             for r in above
         ]
         return len(set(keys) - {keys[n] for n in filled})
@@ -168,7 +225,7 @@ class _LabelFile:
             )
         if id:
             return self._by_id[id]
-        if absent := [name for name in self._column.sees if get_field(row, name) is None]:
+        if absent := [name for name in self._of_case if get_field(row, name) is None]:
             raise ScaffoldError(
                 f"this label names no case, and lacks `{absent[0]}`, which the judge sees",
                 help=f"give each row a `{CASE_ID}`, or the fields in `sees`",
@@ -242,6 +299,7 @@ def _outputs(names: dict[str, str]) -> list[str]:
 def _labelled(
     row: Record,
     names: dict[str, str],
+    of_row: Sequence[str],
     at: Location,
     case: Case | None,
     seen: dict[str, str],
@@ -252,11 +310,12 @@ def _labelled(
         if (output := get_field(row, name)) is None:
             message = f"this label has no `{name}`"
             raise ScaffoldError(message, help="add the output that was labelled", at=at)
-        outputs.append(as_text(output))
+        text = as_text(output)
+        outputs.append(ShownOutput(text, {x: _beside(row, name, text, x, at) for x in of_row}))
     # A pair is kept in one order, so that its mirror image is the same label.
-    ordered = sorted(outputs, key=normalised)
+    ordered = sorted(outputs, key=lambda each: each.key)
     passed = _verdict(label, at) if len(outputs) == 1 else _choice(label, at)
-    if len(outputs) == 2 and normalised(outputs[0]) == normalised(outputs[1]):
+    if len(outputs) == 2 and outputs[0].key == outputs[1].key:
         passed = TIE
     reason = get_field(row, names["reason"]) if "reason" in names else None
     return Labelled(
@@ -268,6 +327,21 @@ def _labelled(
         random=random,
         at=at,
     )
+
+
+def _beside(row: Record, field: str, output: str, name: str, at: Location) -> str:
+    """Read a part of a labelled output, which is in this field of the row, or of its trace."""
+    value = get_field(row, heading_beside(field, name), ABSENT)
+    if name.startswith(OUTPUT):
+        with suppress(ValueError, KeyError, RecursionError):
+            value = output_field(loads(output), name)
+    if value is ABSENT:
+        raise ScaffoldError(
+            f"this label lacks `{name}`, which the judge sees",
+            help="label a new sheet from `python run_eval.py label`, which shows it",
+            at=at,
+        )
+    return as_text(value)
 
 
 def _verdict(value: Any, at: Location) -> bool:
@@ -294,7 +368,7 @@ def _distinct(labels: Iterator[Labelled]) -> list[Labelled]:
     for label in labels:
         key = (
             label.case.id if label.case else tuple(label.seen.values()),
-            *map(normalised, label.outputs),
+            *(each.key for each in label.outputs),
         )
         first = kept.setdefault(key, label)
         if first.passed != label.passed:

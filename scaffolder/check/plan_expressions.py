@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from scaffolder import experiment
+from scaffolder.cases.labels import split_sees
 from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.errors import KeyPath
 from scaffolder.experiment import BUILT_IN, Computed
@@ -104,7 +105,7 @@ def dependencies(context: CheckContext, *readers: Expression) -> list[str]:
     """
     columns, parsed = context.plan.measure.columns, expressions(context)
     names = with_dependencies((name for reader in readers for name in reader.names), parsed)
-    ready = {"case", "output", *BUILT_IN}
+    ready = {"case", "output", "trace", *BUILT_IN} - columns.keys()
     for name in names:
         if name in parsed:
             sound = ready.issuperset(parsed[name].names)
@@ -154,6 +155,18 @@ def _texts(context: CheckContext) -> Iterator[tuple[KeyPath, Role, str | None]]:
             yield ("data", flag), "flag", plan.data.readable(flag)
     with suppress(UnreadableError):
         yield ("credentials", "expect"), "expect", plan.credentials.expect
+
+
+def row_values_seen(context: CheckContext) -> list[tuple[KeyPath, str]]:
+    """List the names in `sees` that are a part of the output or of the trace, with their places."""
+    found: list[tuple[KeyPath, str]] = []
+    with suppress(UnreadableError):
+        for name, column in context.plan.measure.columns.items():
+            sees = column.readable("sees", [])
+            of_row = split_sees(sees, context.cases.cases)[1] if sees else []
+            at = ("measure", "columns", name, "sees")
+            found += [((*at, n), each) for n, each in enumerate(sees) if each in of_row]
+    return found
 
 
 def field_values(context: CheckContext, field: str) -> list[Any]:

@@ -88,7 +88,7 @@ def _read_message(item: Document) -> Iterator[Message]:
         name = _first_of(item, "name", "tool_name")
         yield Message(role, _text(content), call_id=_first_of(item, "tool_call_id"), name=name)
         return
-    listed = objects(item, "tool_calls") or [item.get("function_call")]
+    listed = objects(item, "tool_calls") or [item.get("function_call") or {}]
     calls = (*filter(None, map(_part_call, parts)), *map(_call, filter(None, listed)))
     results = list(filter(None, map(_part_result, parts)))
     rest = [part for part in parts if not _part_call(part) and not _part_result(part)]
@@ -108,7 +108,7 @@ def _part_call(part: Any) -> ToolCall | None:
 def _call(call: Document) -> ToolCall:
     own = call.get("function") or call.get("custom") or call
     given = (own.get(name) for name in ("arguments", "input", "args", "parameters"))
-    arguments = next(filter(None, given), {})
+    arguments: Any = next(filter(None, given), {})
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments)

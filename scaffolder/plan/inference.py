@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from scaffolder.experiment import BUILT_IN, ColumnType
-from scaffolder.plan.expressions import Expression, ExpressionError, case_field, parse
+from scaffolder.plan.expressions import Expression, ExpressionError, case_field, field_path, parse
 from scaffolder.plan.measure_section import ColumnSpec
 from scaffolder.plan.schema import Plan
 
@@ -81,6 +81,8 @@ class Typing:
     def _of_part(self, node: ast.expr) -> Inferred:
         if name := case_field(node):
             return self.fields(name)
+        if field_path(node) == ("trace", "steps") and "trace" not in self.columns:
+            return int
         return str if isinstance(node, ast.Subscript) and self.of(node.value) is str else None
 
     def _of_arithmetic(self, node: ast.BinOp) -> Inferred:

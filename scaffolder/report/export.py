@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import NoneType
 from typing import Any
 
+from scaffolder.row_functions import TRACE_FIELDS
 from scaffolder.store.row import Row
+from scaffolder.store.row_values import TraceValues, UnknownValueError, arms_seen
 from scaffolder.store.table import Table
 
 FEWEST_ALIKE = 5
@@ -36,6 +38,9 @@ def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
     before = ["id", "arm", "repeat", *(f"slice.{name}" for name in slices), *_FLAGS]
     before += [*(f"input.{name}" for name in inputs), "output"]
     after = [*(f"reason.{name}" for name in judged), "error_kind", "error"]
+    seen = arms_seen(row for arm in table.arms.values() for row in arm.rows if row.stored_trace)
+    traced = TRACE_FIELDS if seen else ()
+    after += [f"trace.{name}" for name in traced]
 
     def rows() -> Iterator[list[Any]]:
         for index, case in enumerate(table.cases):
@@ -48,9 +53,18 @@ def _open(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
                     *map(row.reasons.get, judged),
                     _error_kinds(row),
                     "\n".join(error.text for error in row.errors) or None,
+                    *_trace_cells(TraceValues(row, arm_is_seen=row.arm in seen), traced),
                 ]
 
     return _named(before, columns, after), rows()
+
+
+def _trace_cells(trace: TraceValues, names: Sequence[str]) -> Iterator[Any]:
+    for name in names:
+        try:
+            yield trace[name]
+        except UnknownValueError:
+            yield None
 
 
 def _sealed(table: Table) -> tuple[list[str], Iterator[list[Any]]]:

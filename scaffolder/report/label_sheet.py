@@ -1,6 +1,8 @@
 """A blind sheet of outputs for people to label."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 
@@ -8,9 +10,11 @@ from scaffolder.cases import labels
 from scaffolder.cases.case import Record
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.writing import separator_for, write_records
-from scaffolder.cases.labels import as_text, normalised, seen_fields
+from scaffolder.cases.labels import ShownOutput, seen_fields, split_sees
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Compared, Judged
+from scaffolder.store.row import Row
+from scaffolder.store.row_values import UnknownValueError, arms_seen, shown_output
 from scaffolder.store.table import Table
 
 
@@ -26,22 +30,27 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
     ]
     is_pair, rows = isinstance(column, Compared), []
     headings = labels.PAIR if is_pair else [labels.OUTPUT]
+    of_case, of_row = split_sees(column.sees, table.cases)
+    arms = arms_seen(row for arm in table.arms.values() for row in arm.rows)
+    show = partial(shown_output, names=of_row, seen=arms)
     for n in order:
         case = table.cases[n]
-        seen = seen_fields(case.fields, column.sees)
-        outputs = _distinct_outputs(table, n, seed, is_pair=is_pair)
+        seen = seen_fields(case.fields, of_case)
+        outputs = _distinct_outputs(table, n, seed, show, is_pair=is_pair)
         rows += [
             {
                 labels.CASE_ID: case.id,
                 labels.QUESTION: question,
                 **{labels.heading(name): text for name, text in seen.items()},
-                **dict(zip(headings, shown, strict=True)),
+                **dict(
+                    cell for pair in zip(headings, shown, strict=True) for cell in _cells(*pair)
+                ),
                 labels.LABEL: "",
                 labels.REASON: "",
                 labels.COLUMN: column.name,
                 labels.STAMP: labels.stamp(seen),
             }
-            for shown in sorted(outputs, key=lambda texts: _shuffle_key(seed, case.id, *texts))
+            for shown in sorted(outputs, key=lambda shown: _place(seed, case.id, *shown))
         ]
     if not rows:
         raise ScaffoldError(
@@ -75,18 +84,31 @@ def _shuffle_key(*parts: object) -> bytes:
     return blake2b(repr(parts).encode(), digest_size=8).digest()
 
 
-def _distinct_outputs(table: Table, case: int, seed: int, *, is_pair: bool) -> list[list[str]]:
+def _place(seed: int, case: str, *shown: ShownOutput) -> bytes:
+    return _shuffle_key(
+        seed, case, *(x for each in shown for x in (each.text, *each.beside.values()))
+    )
+
+
+def _cells(heading: str, shown: ShownOutput) -> Iterator[tuple[str, str]]:
+    yield from ((labels.heading_beside(heading, x), text) for x, text in shown.beside.items())
+    yield heading, shown.text
+
+
+def _distinct_outputs(
+    table: Table, case: int, seed: int, show: Callable[[Row], ShownOutput], *, is_pair: bool
+) -> list[list[ShownOutput]]:
     """List what each of a case's lines shows: an output, or one and the baseline's, shuffled."""
     rows, id = table.rows_of(case), table.cases[case].id
     groups = [[row] for row in rows]
     if is_pair:
         groups = [[row, rows[row.repeat]] for row in rows[table.repeats :]]
-    found: dict[tuple[str, ...], list[str]] = {}
+    found: dict[object, list[ShownOutput]] = {}
     for group in groups:
         if not any(row.error for row in group):
-            texts = [as_text(row.output) for row in group]
-            texts.sort(key=lambda text: _shuffle_key(seed, id, text))
-            found.setdefault(tuple(sorted(map(normalised, texts))), texts)
+            with suppress(UnknownValueError):  # The judge could not be shown it either.
+                shown = sorted(map(show, group), key=partial(_place, seed, id))
+                found.setdefault(tuple(sorted(each.key for each in shown)), shown)
     return list(found.values())
 
 

@@ -23,7 +23,7 @@ _RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
 
 def decide_again(table: Table, experiment: Experiment) -> Result:
     """Today's numbers are never worked out on a column that is missing, or that has changed."""
-    known = {"case", "output", *BUILT_IN, *table.baseline.cells}
+    known = {"case", "output", "trace", *BUILT_IN, *table.baseline.cells}
     lineage = Lineage(table, experiment.columns)
     needed = {name: x.name for x in experiment.measure.numbers for name in lineage.columns(x)}
     if missing := next((name for name in needed if name not in known), None):

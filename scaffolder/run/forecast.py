@@ -44,13 +44,13 @@ def forecast(session: Session, selection: Selection) -> Forecast:
         arm.caller.generation = None
     rows = [arm.caller.rows(cases, repeats) for arm in arms]
     timed = is_timed(session.experiment)
-    reusable = reusable_rows(session, arms, rows, timed=timed)
+    with Scorers(session, with_labels=True) as scorers:
+        reusable = reusable_rows(session, arms, rows, timed=timed, need_traces=scorers.need_traces)
+        needed, cached = scorers.judge_forecast(make_table(session, arms, rows, cases, repeats))
     found = {
         arm.name: _arm_forecast(session, arm, own, kept, timed=timed)
         for arm, own, kept in zip(arms, rows, reusable, strict=True)
     }
-    with Scorers(session, with_labels=True) as scorers:
-        needed, cached = scorers.judge_forecast(make_table(session, arms, rows, cases, repeats))
     if session.options.fresh:
         needed, cached = needed + cached, 0
         found = {name: replace(arm, why="--fresh was given") for name, arm in found.items()}

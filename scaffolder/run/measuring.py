@@ -141,7 +141,9 @@ class _Measurement:
         """Take what the cache has, start the arms that lack rows, and say whether any does."""
         session, progress = self._session, self._calls.progress
         cached = [arm.caller.rows(self._cases, self._repeats) for arm in self._arms]
-        self._rows = reusable_rows(session, self._arms, cached, timed=self._timed)
+        self._rows = reusable_rows(
+            session, self._arms, cached, timed=self._timed, need_traces=self._scorers.need_traces
+        )
         self._cached = self._cached or cached
         for arm, rows in zip(self._arms, self._rows, strict=True):
             if pending := sum(row.is_pending for row in rows):

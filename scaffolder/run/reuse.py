@@ -25,15 +25,29 @@ def is_timed(experiment: Experiment) -> bool:
     return "seconds" in names
 
 
+def reads_trace(experiment: Experiment) -> bool:
+    """Tell whether an expression or a number reads `trace`, and no column has that name."""
+    columns = experiment.columns
+    names = [name for number in experiment.measure.numbers for name in _names_read(number)]
+    names += [name for x in columns if isinstance(x, Computed) for name in reads(x.function)]
+    return "trace" in names and all(column.name != "trace" for column in columns)
+
+
 def reusable_rows(
-    session: Session, arms: Sequence[PreparedArm], cached: Sequence[Sequence[Row]], *, timed: bool
+    session: Session,
+    arms: Sequence[PreparedArm],
+    cached: Sequence[Sequence[Row]],
+    *,
+    timed: bool,
+    need_traces: Callable[[], bool],
 ) -> list[list[Row]]:
     """Return each arm's cached rows, with those that must run again made pending."""
     rounds = session.cache.rounds()
     rules = [_rule(arm, rows, arms, rounds, timed) for arm, rows in zip(arms, cached, strict=True)]
     kept = [list(rows) for rows in cached]
+    _drop_untraced(session, arms, kept, need_traces)
     verdicts: dict[tuple[int | None, ...], list[bool]] = {}
-    for n, rows in enumerate(zip(*cached, strict=True)):
+    for n, rows in enumerate(zip(*kept, strict=True)):
         # 0 stands for a row that is pending or has failed in this run.
         own = tuple(row.round if row.id else 0 for row in rows)
         if own not in verdicts:
@@ -43,6 +57,26 @@ def reusable_rows(
             if row.id and not stays:
                 kept[arm][n] = Row(row.case, row.arm, row.repeat)
     return kept
+
+
+def _drop_untraced(
+    session: Session,
+    arms: Sequence[PreparedArm],
+    kept: Sequence[list[Row]],
+    need_traces: Callable[[], bool],
+) -> None:
+    """Make rows pending whose trace is needed and is not here, as in CI, which caches none."""
+    for arm, rows in zip(arms, kept, strict=True):
+        for n, row in enumerate(rows):
+            if not row.id or row.errors or row.key in arm.caller.called:
+                continue
+            trace = row.stored_trace
+            # Version 1 of the cache, which had no rounds, had no traces either.
+            if row.round is None or (trace and not session.traces.has(trace.id)):
+                if not need_traces():
+                    return
+                arm.caller.expired[row.key] = "the plan reads `trace`, which this machine lacks"
+                rows[n] = Row(row.case, row.arm, row.repeat)
 
 
 def _rule(

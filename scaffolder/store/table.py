@@ -9,6 +9,7 @@ from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.row_functions import USAGE
 from scaffolder.store.row import Cell, Row, RowError
+from scaffolder.store.row_values import TraceColumn, arms_seen
 
 
 class Outputs(Sequence[Any]):
@@ -77,6 +78,10 @@ class ArmRows:
     @property
     def outputs(self) -> Sequence[Any]:
         return Outputs(self.rows)
+
+    @cached_property
+    def traces(self) -> Sequence[Any]:
+        return TraceColumn(self.rows, arms_seen(self.rows))
 
     @property
     def error_kinds(self) -> set[str]:
@@ -215,8 +220,10 @@ class Table:
             return rows.outputs
         if name in rows.cells:
             return rows.cells[name]
+        if name == "trace":
+            return rows.traces
         if name not in ("case", "control", "synthetic"):
-            known = ["case", "output", "control", "synthetic", *rows.cells]
+            known = ["case", "output", "trace", "control", "synthetic", *rows.cells]
             raise ScaffoldError(
                 f"no column is called `{name}`", help=suggest(name, known, "columns")
             )

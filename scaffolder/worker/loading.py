@@ -172,16 +172,24 @@ class Loader:
 
     def scorers(self, references: list[str]) -> Target:
         functions = {reference: self._load("scorer", reference) for reference in references}
+        traced = {name for name, function in functions.items() if _takes_trace(function)}
         for reference, function in functions.items():
             _require_fit(
                 f"the scorer `{reference}` cannot be called with a case and an output",
-                misfit(function, 2, ()),
-                "give it the parameters `(case, output)`",
+                misfit(function, 2, ["trace"] if reference in traced else ()),
+                "give it the parameters `(case, output)`, or `(case, output, trace)`",
             )
 
         def score(values: dict[str, Any]) -> object:
-            output = wrap(loads(values["output"], ScorerDecimal), Record)
-            result = functions[values["function"]](wrap(values["case"], CaseRecord), output)
+            if "output" not in values:  # The host asks what to send.
+                return values["function"] in traced
+            given = {
+                name: wrap(loads(values[name], ScorerDecimal), Record)
+                for name in ("output", "trace")
+                if name in values
+            }
+            case, output = wrap(values["case"], CaseRecord), given.pop("output")
+            result = functions[values["function"]](case, output, **given)
             return _awaited_score(result) if hasattr(type(result), "__await__") else Score(result)
 
         return score
@@ -206,6 +214,16 @@ class Loader:
                 f"{step} failed\n{traceback_tail(error)}", _import_fix(error, module)
             ) from None
         return found
+
+
+def _takes_trace(function: Any) -> bool:
+    """Tell whether a scorer needs `trace` after its case and its output.
+
+    One with a default is left alone: a DSPy metric's `trace=None` means something else.
+    """
+    signature = _signature(function, follow_wrapped=True)
+    later = list(signature.parameters.values())[2:] if signature else []
+    return any(each.name == "trace" and each.default is each.empty for each in later)
 
 
 async def _awaited_score(result: Any) -> Score:

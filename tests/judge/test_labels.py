@@ -43,14 +43,19 @@ def test_labels_are_read_however_they_are_typed_and_saved(read):
 def test_json_labels_may_be_booleans_and_their_outputs_data(read):
     row = {"id": "m01", "output": {"a": 1}, "label": False}
     [label] = read(json.dumps(row), "labels.jsonl", random_sample=True)
-    assert (label.case.id, *label.outputs, label.passed) == ("m01", '{"a": 1}', False)
+    assert (label.case.id, label.outputs[0].text, label.passed) == ("m01", '{"a": 1}', False)
     assert label.random
 
 
 def test_labels_may_be_in_the_cases(read):
     cases = "id,message,Output,OK,Why\na,one,Hi,yes,Warm\nb,two,Hi,,\n"
     [label] = read("", None, cases, label="ok", reason="why")
-    assert (label.case.id, *label.outputs, label.passed, label.reason) == ("a", "Hi", True, "Warm")
+    assert (label.case.id, label.outputs[0].text, label.passed, label.reason) == (
+        "a",
+        "Hi",
+        True,
+        "Warm",
+    )
 
 
 def test_a_row_with_no_id_is_matched_by_its_fields_or_stands_alone(read):

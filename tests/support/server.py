@@ -61,10 +61,12 @@ class Reply:
     cut: bool = False
     """Close the connection half way through the body."""
     gzip: bool = False
+    tool_calls: tuple = ()
+    """The tools that it calls, each as a name and its arguments."""
 
 
 class ModelServer:
-    """Speaks chat completions, responses, embeddings and Anthropic messages, streamed or not.
+    """Speaks chat completions, responses, embeddings, Anthropic and Gemini, streamed or not.
 
     `respond(request)` returns text or a `Reply`. It runs on many threads at once and can be
     replaced at any time. With a `key`, a request that bears another is logged and gets a 401.
@@ -188,7 +190,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif reply.status >= 400:
             self._send_json(reply, dialect.error())
-        elif request.body.get("stream"):
+        elif request.body.get("stream") or ":stream" in self.path:
             self._send_events(reply, dialect.stream())
         else:
             self._send_json(reply, dialect.whole())

@@ -20,6 +20,8 @@ def _texts(value):
 
 def dialect(path):
     last = path.partition("?")[0].rpartition("/")[2]
+    if last.endswith("enerateContent"):
+        return Gemini
     return {"responses": Responses, "messages": Messages, "embeddings": Embeddings}.get(last, Chat)
 
 
@@ -37,6 +39,7 @@ class Dialect:
         self.reply = reply
         self.model = reply.model or request.model
         self.words = re.findall(r"\S+\s*|\s+", reply.text)
+        self.calls = [(f"call_{request.number}_{n}", *x) for n, x in enumerate(reply.tool_calls)]
 
     def error(self):
         usual = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
@@ -52,6 +55,8 @@ class Dialect:
 class Chat(Dialect):
     def whole(self):
         message = {"role": "assistant", "content": self.reply.text}
+        if self.calls:
+            message["tool_calls"] = [self._call(id, x, json.dumps(y)) for id, x, y in self.calls]
         choice = {"index": 0, "message": message, "finish_reason": self.reply.finish}
         return self._envelope("chat.completion", [choice], usage=self._usage())
 
@@ -64,7 +69,18 @@ class Chat(Dialect):
     def closing(self):
         usage = _data(self._envelope("chat.completion.chunk", [], usage=self._usage()))
         wanted = (self.request.body.get("stream_options") or {}).get("include_usage")
-        return [self._chunk({}, "stop"), *([usage] if wanted else []), b"data: [DONE]\n\n"]
+        calls = [
+            self._chunk({"tool_calls": [{"index": n, **piece}]})
+            for n, (id, name, arguments) in enumerate(self.calls)
+            for piece in (
+                self._call(id, name, ""),
+                *({"function": {"arguments": letter}} for letter in json.dumps(arguments)),
+            )
+        ]
+        return [*calls, self._chunk({}, "stop"), *([usage] if wanted else []), b"data: [DONE]\n\n"]
+
+    def _call(self, id, name, arguments):
+        return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
     def broken(self):
         return _data({"error": {"message": "The stream broke.", "type": self.reply.stream_error}})
@@ -96,7 +112,14 @@ class Responses(Dialect):
             "total_tokens": self.reply.input_tokens + self.reply.output_tokens,
         }
         item = self._item([self._part(self.reply.text)])
-        return self._response("completed", output=[item], usage=usage)
+        return self._response("completed", output=self._calls() or [item], usage=usage)
+
+    def _calls(self):
+        head = {"type": "function_call", "status": "completed"}
+        return [
+            {**head, "id": f"fc_{id}", "call_id": id, "name": name, "arguments": json.dumps(given)}
+            for id, name, given in self.calls
+        ]
 
     def opening(self):
         return [
@@ -109,14 +132,24 @@ class Responses(Dialect):
         return self._in_part("response.output_text.delta", delta=word, logprobs=[])
 
     def closing(self):
-        return [_event("response.completed", response=self.whole())]
+        calls = [
+            _event(f"response.output_item.{state}", output_index=n, item=item)
+            for n, item in enumerate(self._calls(), 1)
+            for state in ("added", "done")
+        ]
+        return [*calls, _event("response.completed", response=self.whole())]
 
     def broken(self):
         error = {"code": self.reply.stream_error, "message": "The stream broke."}
         return _event("response.failed", response=self._response("failed", error=error))
 
     def _response(self, status, **fields):
-        head = {"id": "resp_1", "object": "response", "created_at": 1, "model": self.model}
+        head = {
+            "id": f"resp_{self.request.number + 1}",
+            "object": "response",
+            "created_at": 1,
+            "model": self.model,
+        }
         return {**head, "status": status, "output": [], "error": None, "usage": None, **fields}
 
     def _item(self, content):
@@ -144,7 +177,19 @@ class Messages(Dialect):
 
     def whole(self):
         content = [{"type": "text", "text": self.reply.text}]
-        return self._message(content, "end_turn", self.reply.output_tokens)
+        calls = [self._call(*call) for call in self.calls]
+        return self._message(calls or content, "end_turn", self.reply.output_tokens)
+
+    def _call(self, id, name, arguments):
+        return {"type": "tool_use", "id": id, "name": name, "input": arguments}
+
+    def _streamed_calls(self):
+        for n, (id, name, arguments) in enumerate(self.calls, 1):
+            yield _event("content_block_start", index=n, content_block=self._call(id, name, {}))
+            for letter in json.dumps(arguments):
+                delta = {"type": "input_json_delta", "partial_json": letter}
+                yield _event("content_block_delta", index=n, delta=delta)
+            yield _event("content_block_stop", index=n)
 
     def opening(self):
         return [
@@ -159,6 +204,7 @@ class Messages(Dialect):
         usage = {"output_tokens": self.reply.output_tokens}
         return [
             _event("content_block_stop", index=0),
+            *self._streamed_calls(),
             _event("message_delta", delta={"stop_reason": "end_turn"}, usage=usage),
             _event("message_stop"),
         ]
@@ -176,6 +222,21 @@ class Messages(Dialect):
         }
         head = {"id": "msg_1", "type": "message", "role": "assistant", "model": self.model}
         return {**head, "content": content, "stop_reason": stop_reason, "usage": usage}
+
+
+class Gemini(Dialect):
+    def whole(self):
+        calls = [{"functionCall": {"name": name, "args": given}} for _, name, given in self.calls]
+        content = {"role": "model", "parts": calls or [{"text": self.reply.text}]}
+        usage = {"promptTokenCount": self.reply.input_tokens}
+        usage["candidatesTokenCount"] = self.reply.output_tokens
+        return {
+            "candidates": [{"content": content, "finishReason": "STOP"}],
+            "usageMetadata": usage,
+        }
+
+    def stream(self):
+        return [_data(self.whole())]
 
 
 class Embeddings(Dialect):

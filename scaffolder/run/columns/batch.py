@@ -1,12 +1,13 @@
 """What every kind of column implements, and the batch of rows that it is given."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from scaffolder.cases.unicode import composed
 from scaffolder.run.redaction import Secrets
 from scaffolder.store.row import Cell, Row, RowError
+from scaffolder.store.row_values import TraceColumn
 from scaffolder.store.table import Table
 
 UNKNOWN = object()
@@ -46,19 +47,26 @@ class Scorer(Protocol):
 class RowBatch:
     """Some whole cases: each one's rows, of every arm and repeat, with their columns so far."""
 
-    def __init__(self, rows: Sequence[Row], secrets: Secrets) -> None:
+    def __init__(self, rows: Sequence[Row], secrets: Secrets, arms_seen: Collection[str]) -> None:
         self.rows = rows
+        self.arms_seen = arms_seen
+        """The arms whose model requests can be seen."""
         self._secrets = secrets
         self._values: dict[str, list[Any]] = {}
         self._cells: dict[str, list[Cell]] = {}
         self._reasons: dict[str, list[str | None]] = {}
         self._errors: dict[int, tuple[RowError, ...]] = {}
 
-    def values(self, name: str) -> list[Any]:
+    def values(self, name: str) -> Sequence[Any]:
         """Return what a row function's parameter of this name receives, row by row."""
+        if name == "trace" and name not in self._cells:
+            return self.traces()
         if name not in self._values:
             self._values[name] = self._read(name)
         return self._values[name]
+
+    def traces(self) -> Sequence[Any]:
+        return TraceColumn(self.rows, self.arms_seen, UNKNOWN)
 
     def add(self, column: str, scores: Iterable[Score]) -> None:
         cells: list[Cell] = []
@@ -111,11 +119,14 @@ class RowBatch:
 
 
 def score_rows(
-    cases: Iterable[Sequence[Row]], scorers: Sequence[Scorer], secrets: Secrets
+    cases: Iterable[Sequence[Row]],
+    scorers: Sequence[Scorer],
+    secrets: Secrets,
+    arms_seen: Collection[str],
 ) -> Iterator[Row]:
     """Fill in every column. `cases` holds each case's rows, and they come back in that order."""
     for rows in _fitting_in_memory(cases):
-        batch = RowBatch(rows, secrets)
+        batch = RowBatch(rows, secrets, arms_seen)
         for scorer in scorers:
             batch.add(scorer.name, scorer.score(batch))
         yield from batch.scored_rows()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from scaffolder.cases.case import Case
-from scaffolder.cases.labels import Labelled, as_text
+from scaffolder.cases.labels import Labelled, ShownOutput, as_text
 from scaffolder.experiment import TIE
 from scaffolder.phrases import counted
 from scaffolder.run.columns.batch import Graded, Score
@@ -42,12 +42,12 @@ class PairwiseScorer(JudgeScorer):
             () if row.arm == baseline else (row, others[id(row.case), row.repeat]) for row in rows
         ]
 
-    def _cases_of(self, group: Sequence[Row]) -> list[Case]:
+    def _cases_of(self, group: Sequence[Row]) -> list[Case] | RowError:
         if group[0] is group[1]:
-            return [self._to_judge({}, [as_text(row.output) for row in group])] * 2
+            return [self._to_judge({}, [ShownOutput(as_text(row.output), {}) for row in group])] * 2
         return super()._cases_of(group)
 
-    def _questions(self, fields: Mapping[str, str], outputs: Sequence[str]) -> list[Case]:
+    def _questions(self, fields: Mapping[str, str], outputs: Sequence[ShownOutput]) -> list[Case]:
         if outputs[0] == outputs[1]:
             return []
         return [self._to_judge(fields, order) for order in (outputs, outputs[::-1])]

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from scaffolder.apps.messages import Launch
 from scaffolder.apps.supervisor import Worker
+from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composed, with_composed_literals
 from scaffolder.experiment import Arm, Computed, Scored
 from scaffolder.row_functions import reads
@@ -16,6 +18,7 @@ from scaffolder.run.columns.batch import UNKNOWN, RowBatch, Score
 from scaffolder.run.dispatch import Dispatcher
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row, RowError
+from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table
 from scaffolder.worker.decimals import ExactFloat, dumps
 
@@ -27,6 +30,7 @@ _ACCEPTED: dict[type | None, set[type]] = {
     dict: {dict},
     None: {bool, int, float, str},
 }
+_TRACES_AT_ONCE = 200
 _TYPE_NAMES: dict[type | None, str] = {dict: "mapping", None: "boolean, number or text"}
 
 
@@ -66,16 +70,30 @@ class FunctionScorer:
     def start(self, *, app_will_run: bool) -> None:
         self._calls.start(self._caller)
 
+    @cached_property
+    def reads_trace(self) -> bool:
+        """Ask the worker whether the function has a `trace` parameter. Only it can import it."""
+        inputs = {"function": self._column.function}
+        question = Row(Case(id="", key="", inputs=inputs, fields={}, unit=""), self._caller.name)
+        return self._calls.answer([(self._caller, question)])[0].output is True
+
     def score(self, batch: RowBatch) -> Iterator[Score]:
-        outputs, function = batch.values("output"), self._column.function
-        pending = []
-        for row, case, output in zip(batch.rows, batch.values("case"), outputs, strict=True):
-            if output is not UNKNOWN:
-                inputs = {"function": function, "case": case, "output": dumps(output)}
-                asked = Row(replace(row.case, inputs=inputs), row.arm, row.repeat)
-                pending.append((self._caller, asked))
-        results = map(self._score_of, self._calls.answer(pending))
-        return (None if output is UNKNOWN else next(results) for output in outputs)
+        given = batch.values("case"), batch.values("output"), batch.traces()
+        calls = map(self._call_for, batch.rows, *given)
+        while some := list(islice(calls, _TRACES_AT_ONCE if self.reads_trace else None)):
+            pending = [(self._caller, each) for each in some if isinstance(each, Row)]
+            results = map(self._score_of, self._calls.answer(pending))
+            yield from (next(results) if isinstance(each, Row) else each for each in some)
+
+    def _call_for(self, row: Row, case: Any, output: Any, trace: Any) -> Row | RowError | None:
+        if output is UNKNOWN:
+            return None
+        inputs = {"function": self._column.function, "case": case, "output": dumps(output)}
+        try:
+            inputs |= {"trace": dumps(dict(trace))} if self.reads_trace else {}
+        except UnknownValueError as error:
+            return RowError("scorer", error.message)
+        return Row(replace(row.case, inputs=inputs), row.arm, row.repeat)
 
     def is_outdated(self) -> bool:
         return False
@@ -112,6 +130,8 @@ def function_caller(session: Session) -> Caller:
 def describe_failure(error: Exception) -> str:
     """Describe an expression's exception in the terms of whoever wrote `output.route`."""
     said = str(error)
+    if isinstance(error, UnknownValueError):
+        return error.message
     if isinstance(error, KeyError):
         return f"there is no field {said:.80}"
     if "indices must be integers" in said or "not subscriptable" in said:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -10,7 +10,7 @@ from typing import Any, cast
 from scaffolder.apps.messages import Launch
 from scaffolder.apps.supervisor import Worker
 from scaffolder.cases.case import Case
-from scaffolder.cases.labels import Labelled, as_text, normalised, read_labels, seen_fields
+from scaffolder.cases.labels import Labelled, ShownOutput, read_labels, seen_fields, split_sees
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Judged
 from scaffolder.models import judge_prompt
@@ -24,6 +24,7 @@ from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Generation, digest
 from scaffolder.store.row import Row, RowError
+from scaffolder.store.row_values import UnknownValueError, arms_seen, shown_output
 from scaffolder.store.table import Label, Table
 
 _ERRORS = (CutReplyError, RejectedRequestError, UnreadableReplyError)
@@ -52,6 +53,9 @@ class JudgeScorer:
         self._session, self._calls = session, calls
         self._question = question_text(column, experiment.folder)
         self._labels = read_labels(column, experiment.cases, session.cases, experiment.folder)
+        self._of_case, self._of_row = split_sees(column.sees, session.cases)
+        self.sees_trace = any(name.startswith("trace") for name in self._of_row)
+        self._arms_seen: Collection[str] = ()
         parts = self._identity()
         self._generation = next(iter(session.cache.generations(parts)), Generation(parts))
         launch = Launch(
@@ -82,7 +86,7 @@ class JudgeScorer:
 
     def try_out(self) -> None:
         """Make one call, and stop the run if the judge's key or options are refused."""
-        greeting = self._to_judge({}, ["Hello."] * len(self._outputs))
+        greeting = self._to_judge({}, [ShownOutput("Hello.", {})] * len(self._outputs))
         [trial] = self._answer(self.caller.rows([greeting]), trial=True)
         self.caller.unanswered.clear()
         if trial.error and (said := _text_of(RejectedRequestError, trial.error)) is not None:
@@ -93,12 +97,16 @@ class JudgeScorer:
             )
 
     def score(self, batch: RowBatch) -> Iterator[Score]:
-        groups = self._groups(batch.rows)
+        groups, self._arms_seen = self._groups(batch.rows), batch.arms_seen
         asked = [self._cases_of(group) if _is_answered(group) else None for group in groups]
-        verdicts = self._verdicts(case for cases in asked for case in cases or ())
+        verdicts = self._verdicts(
+            case for cases in asked if isinstance(cases, list) for case in cases
+        )
         for group, cases in zip(groups, asked, strict=True):
             if cases is None:
                 yield self._score_unjudged(group)
+            elif isinstance(cases, RowError):
+                yield cases
             else:
                 yield self._score_from([verdicts[case.key] for case in cases])
 
@@ -116,8 +124,10 @@ class JudgeScorer:
 
     def forecast(self, table: Table) -> tuple[int, int]:
         """Count the verdicts that are needed and cached. A pending row is taken to be new."""
-        groups = self._groups([row for arm in table.arms.values() for row in arm.rows])
-        cases = [case for group in groups if _is_answered(group) for case in self._cases_of(group)]
+        rows = [row for arm in table.arms.values() for row in arm.rows]
+        groups, self._arms_seen = self._groups(rows), arms_seen(rows)
+        asked = map(self._cases_of, filter(_is_answered, groups))
+        cases = [case for own in asked if isinstance(own, list) for case in own]
         cases += [case for _, shown, _ in self._matched_labels(table) for case in shown]
         verdicts = self.caller.rows(list({case.key: case for case in cases}.values()))
         needed = sum(len(group) for group in groups if any(row.is_pending for row in group))
@@ -128,7 +138,7 @@ class JudgeScorer:
         """List, for each row, the rows whose outputs the judge is shown in order to score it."""
         return [(row,) for row in rows]
 
-    def _questions(self, fields: Mapping[str, str], outputs: Sequence[str]) -> list[Case]:
+    def _questions(self, fields: Mapping[str, str], outputs: Sequence[ShownOutput]) -> list[Case]:
         """List the judge's calls that one score takes."""
         return [self._to_judge(fields, outputs)]
 
@@ -147,12 +157,24 @@ class JudgeScorer:
     def _is_old(self, verdict: Row) -> bool:
         return 0 < verdict.created < self.caller.started
 
-    def _cases_of(self, group: Sequence[Row]) -> list[Case]:
-        fields = seen_fields(group[0].case.fields, self._column.sees)
-        return self._questions(fields, [as_text(row.output) for row in group])
+    def _cases_of(self, group: Sequence[Row]) -> list[Case] | RowError:
+        if isinstance(shown := self._shown(group), RowError):
+            return shown
+        return self._questions(seen_fields(group[0].case.fields, self._of_case), shown)
 
-    def _to_judge(self, fields: Mapping[str, str], outputs: Sequence[str]) -> Case:
-        key, named = digest([fields, *outputs]), dict(zip(self._outputs, outputs, strict=True))
+    def _shown(self, group: Sequence[Row]) -> list[ShownOutput] | RowError:
+        try:
+            return [shown_output(row, self._of_row, self._arms_seen) for row in group]
+        except UnknownValueError as error:
+            return RowError("judge", error.message)
+
+    def _to_judge(self, fields: Mapping[str, str], outputs: Sequence[ShownOutput]) -> Case:
+        fields, named = dict(fields), {}
+        for parameter, shown in zip(self._outputs, outputs, strict=True):
+            whose = f"{parameter}." if len(outputs) > 1 else ""
+            fields |= {whose + name: text for name, text in shown.beside.items()}
+            named[parameter] = shown.text
+        key = digest([fields, *named.values()])
         inputs = {"question": self._question, "fields": fields, **named}
         return Case(id=key, key=key, inputs=inputs, fields={}, unit=key)
 
@@ -220,15 +242,19 @@ class JudgeScorer:
         self, label: Labelled, table: Table, place: int
     ) -> Iterator[tuple[Labelled, list[Case], dict[str, list[int]] | None]]:
         groups = list(filter(_is_answered, self._groups(table.rows_of(place))))
-        texts = [[normalised(as_text(row.output)) for row in group] for group in groups]
+        keys = [
+            [x.key for x in own] if isinstance(own, list) else None
+            for own in map(self._shown, groups)
+        ]
         for reading in self._readings(label):
-            wanted = list(map(normalised, reading.outputs))
-            fitting = [group for group, own in zip(groups, texts, strict=True) if own == wanted]
+            wanted = [each.key for each in reading.outputs]
+            fitting = [group for group, own in zip(groups, keys, strict=True) if own == wanted]
             rows: dict[str, list[int]] = {}
             for row, *_ in fitting:
                 rows.setdefault(row.arm, []).append(place * table.repeats + row.repeat)
-            if fitting:  # The judge gets the app's own text, not what a spreadsheet made of it.
-                yield reading, self._cases_of(fitting[0]), rows
+            # The judge gets the app's own text, not what a spreadsheet made of it.
+            if fitting and isinstance(cases := self._cases_of(fitting[0]), list):
+                yield reading, cases, rows
 
     def _add_labels(self, table: Table) -> None:
         matched = list(self._matched_labels(table))
@@ -238,7 +264,7 @@ class JudgeScorer:
         scores = [self._score_from([verdicts[x.key] for x in shown]) for _, shown, _ in matched]
         for (label, _, rows), score in zip(matched, scores, strict=True):
             judge_passed, judge_reason = score if isinstance(score, Graded) else (None, "")
-            output, *other = map(self._session.secrets.redact_output, label.outputs)
+            output, *other = (self._session.secrets.redact_output(x.text) for x in label.outputs)
             table.labels.append(
                 Label(
                     column=self.name,

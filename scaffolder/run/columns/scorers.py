@@ -1,6 +1,6 @@
 """The scorers of an experiment's columns, and the workers that they need."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -13,8 +13,10 @@ from scaffolder.run.columns.compared import PairwiseScorer
 from scaffolder.run.columns.computed import ExpressionScorer, FunctionScorer, function_caller
 from scaffolder.run.columns.judged import JudgeScorer
 from scaffolder.run.dispatch import Dispatcher
+from scaffolder.run.reuse import reads_trace
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
+from scaffolder.store.row_values import arms_seen
 from scaffolder.store.table import Table
 
 
@@ -26,6 +28,7 @@ class Scorers(ExitStack):
         _require_known_columns(session.experiment.columns)
         session.experiment.measure.require_fair_comparisons(session.experiment.columns)
         self._session = session
+        self._arms_seen: set[str] = set()
         self._judge_calls = self.enter_context(Dispatcher(session, "judge"))
         self._function_calls = self.enter_context(Dispatcher(session, "scorer"))
         functions = cache(lambda: function_caller(session))
@@ -54,9 +57,18 @@ class Scorers(ExitStack):
         if self._has_untried_judge:
             self._judges[0].try_out()
 
-    def score(self, cases: Iterable[Sequence[Row]]) -> Iterator[Row]:
+    def score(self, cases: Sequence[Sequence[Row]]) -> Iterator[Row]:
         """Fill in the columns of some cases, given each case's rows."""
-        return score_rows(cases, self._scorers, self._session.secrets)
+        self._arms_seen |= arms_seen(row for rows in cases for row in rows)
+        return score_rows(cases, self._scorers, self._session.secrets, self._arms_seen)
+
+    def need_traces(self) -> bool:
+        """Tell whether any column or number reads `trace`. It may start the functions' worker."""
+        return (
+            reads_trace(self._session.experiment)
+            or any(judge.sees_trace for judge in self._judges)
+            or any(x.reads_trace for x in self._scorers if isinstance(x, FunctionScorer))
+        )
 
     def are_outdated(self) -> bool:
         return bool([scorer for scorer in self._scorers if scorer.is_outdated()])
@@ -80,6 +92,7 @@ class Scorers(ExitStack):
 def _require_known_columns(columns: Sequence[Column]) -> None:
     """Refuse a column that reads no earlier one. `check` never sees a hand-written experiment."""
     known = ["case", "output", *BUILT_IN]
+    known += [] if any(column.name == "trace" for column in columns) else ["trace"]
     for column in columns:
         for name in reads(column.function) if isinstance(column, Computed) else ():
             if name not in known:

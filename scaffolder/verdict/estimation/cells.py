@@ -16,6 +16,7 @@ from scaffolder.experiment import (
 )
 from scaffolder.phrases import excerpt
 from scaffolder.row_functions import RowFunction, reads
+from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table
 from scaffolder.unknowns import UNKNOWN_BOOLEAN, UNKNOWN_OTHER, settle
 from scaffolder.verdict.stats.intervals import Floats
@@ -75,6 +76,8 @@ class Cells:
         """List the rows on which a column is unknown."""
         if name == "output":
             return [*self.rows_with(*NO_OUTPUT), *self.table.arms[self.arm].redacted]
+        if self._is_trace(name):
+            return self.rows_with(*NO_OUTPUT)
         cells = self.column(name)
         return [row for row, cell in enumerate(cells) if cell is None] if None in cells else []
 
@@ -135,11 +138,14 @@ class Cells:
         return results
 
     def is_boolean(self, name: str) -> bool:
-        if name == "output" or name in self.table.compared:
+        if name == "output" or self._is_trace(name) or name in self.table.compared:
             return False
         stored = (cell for arm in self.table.arms for cell in self.table.column(arm, name))
         first = next((cell for cell in stored if cell is not None), None)
         return name in self.table.judged or isinstance(first, _BOOLEAN)
+
+    def _is_trace(self, name: str) -> bool:
+        return name == "trace" and name not in self.table.baseline.cells
 
     def _typed(self, cells: Sequence[Any], source: Source, flag: bool) -> ColumnValues:
         kinds = set(map(type, cells)) - {type(None)}
@@ -162,6 +168,8 @@ class Cells:
 
     def _fault(self, cell: Any, source: Source, flag: bool) -> str:
         subject = f"`{source}`" if isinstance(source, str) else "its row function"
+        if isinstance(cell, _Raised) and isinstance(cell.error, UnknownValueError):
+            return cell.error.message
         if isinstance(cell, _Raised):
             return f"{subject} raised {describe_error(cell.error, self.table.sealed)}"
         found = "text" if isinstance(cell, str) else f"a value of type {type(cell).__name__}"

@@ -61,6 +61,12 @@ TRIALS = [
     fails("unknown-column", "unquoted text", {ACTED: "output.route != none"}, says='`"none"`'),
     passes("unknown-column", "a built-in", also("mean(seconds)")),
     passes("unknown-column", "a later column", {ACTED: "correct or output.sure"}),
+    fails("unknown-trace-field", "a typo", also("mean(trace.step)"), at="step", says="`steps`?"),
+    fails("unknown-trace-field", "a list's field", also("len(trace.tools.name) > 0"), at="name"),
+    fails(
+        "unknown-trace-field", "one seen", JUDGED | {"measure.columns.polite.sees": "[trace.calls]"}
+    ),
+    passes("unknown-trace-field", "the steps", also("mean(trace.steps)")),
     fails("column-cycle", "two", {ACTED: "correct", CORRECT: "not acted"}, says="acted -> correct"),
     fails("column-cycle", "one", {CORRECT: "not correct"}, says="correct -> correct"),
     passes("column-cycle", "a diamond", {CORRECT: "acted and b", "measure.columns.b": "acted"}),

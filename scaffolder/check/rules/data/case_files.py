@@ -14,7 +14,13 @@ from scaffolder.cases.unicode import composed
 from scaffolder.check.code.references import adapters, entry_points
 from scaffolder.check.code.signatures import called, parameter_types
 from scaffolder.check.context import CheckContext, once_per_check
-from scaffolder.check.plan_expressions import all_expressions, directed, formula, with_its_columns
+from scaffolder.check.plan_expressions import (
+    all_expressions,
+    directed,
+    formula,
+    row_values_seen,
+    with_its_columns,
+)
 from scaffolder.check.rule import Severity, document_errors, rule
 from scaffolder.errors import Finding, KeyPath, suggest
 from scaffolder.phrases import counted, listed, more_cases, quoted
@@ -160,10 +166,12 @@ def unused_fixture(context: CheckContext) -> Iterator[Finding]:
 def _fields_named(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
     for entry in all_expressions(context):
         yield from ((entry.at, field) for field in entry.expression.fields("case"))
+    of_row = dict(row_values_seen(context))
     with suppress(UnreadableError):
         for name, each in context.plan.measure.columns.items():
             for index, field in enumerate(each.readable("sees", [])):
-                yield ("measure", "columns", name, "sees", index), field
+                if (at := ("measure", "columns", name, "sees", index)) not in of_row:
+                    yield at, field
 
 
 @rule("label-as-input", Severity.ERROR)

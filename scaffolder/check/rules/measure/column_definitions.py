@@ -7,7 +7,7 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 from scaffolder.check.code.references import Target, entry_points, first_fault, resolver_for
-from scaffolder.check.code.signatures import AbsentField, absent_field, parameters
+from scaffolder.check.code.signatures import AbsentField, Parameters, absent_field, parameters
 from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.plan_expressions import (
     all_expressions,
@@ -16,6 +16,7 @@ from scaffolder.check.plan_expressions import (
     faults,
     formula,
     row_filter,
+    row_values_seen,
 )
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, KeyPath, suggest
@@ -24,6 +25,7 @@ from scaffolder.phrases import listed
 from scaffolder.plan.expressions import ExpressionError, UnsafeExpressionError
 from scaffolder.plan.formulas import NameNotAvailableError
 from scaffolder.plan.values import UnreadableError
+from scaffolder.row_functions import TRACE_FIELDS
 
 
 @rule("invalid-expression", Severity.ERROR)
@@ -68,9 +70,27 @@ def unknown_column(context: CheckContext) -> Iterator[Finding]:
     known = [*context.plan.measure.columns, *BUILT_IN]
     for entry in all_expressions(context):
         for name in entry.expression.columns:
-            if name not in known:
+            if name not in (*known, "trace"):
                 help = _other_reading(context, name, entry.expression.tree, known)
                 yield Finding(f"no column is called `{name}`", entry.at, help, word=name)
+
+
+@rule("unknown-trace-field", Severity.ERROR)
+def unknown_trace_field(context: CheckContext) -> Iterator[Finding]:
+    """`trace` has four fields: `steps`, `tools`, `tool_calls` and `messages`. Reading another would
+    fail on every answer, after it was paid for.
+
+    Correct the name. To look inside a list, loop over it:
+    `any(call.name == "refund" for call in trace.tool_calls)`.
+    """
+    named = list(_fields_seen(context, "trace"))
+    if "trace" not in context.plan.measure.columns:
+        readers = (x for x in all_expressions(context) if "trace" in x.expression.names)
+        named += [(x.at, field) for x in readers for field in x.expression.fields("trace")]
+    for at, field in named:
+        if field not in TRACE_FIELDS:
+            help, word = suggest(field, TRACE_FIELDS, "fields"), field.rpartition(".")[2]
+            yield Finding(f"`trace` has no field `{field}`", at, help, word=word)
 
 
 @rule("column-cycle", Severity.ERROR)
@@ -153,17 +173,18 @@ def scorer_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("scorer-misfit", Severity.ERROR)
 def scorer_misfit(context: CheckContext) -> Iterator[Finding]:
-    """A scorer is called with two arguments, by position: the case, then the output.
+    """A scorer is called with two arguments, by position: the case, then the output. A third
+    parameter called `trace` gets the row's trace.
 
     Give it the parameters `(case, output)`. To use a function of the app's that takes something
     else, call it from a scorer of your own.
     """
-    help = "a scorer is a function of `(case, output)`"
+    help = "a scorer is a function of `(case, output)`, or of `(case, output, trace)`"
     for at, target in _scorers(context).items():
         function = target.function
         if target.is_uncallable or (function and function.needs_instance):
             yield Finding(f"`{target.reference}` is not a plain function", at, help)
-        elif function and (taken := parameters(function)).misfit(2, ()):
+        elif function and _misfits(taken := parameters(function)):
             yield Finding(f"`{target.reference}` takes `({', '.join(taken.names)})`", at, help)
         elif function and taken.by_position[:2] == ("output", "case"):
             yield Finding(f"`{target.reference}` has `output` and `case` swapped", at, help)
@@ -190,6 +211,11 @@ def unknown_output_field(context: CheckContext) -> Iterator[Finding]:
             if message not in said:
                 said.add(message)
                 yield Finding(message, at, _remedy(absent, where), word=absent.name)
+
+
+def _misfits(taken: Parameters) -> bool:
+    takes_trace = "trace" in taken.required and "trace" not in taken.by_position[:2]
+    return taken.misfit(2, ["trace"] if takes_trace else ()) is not None
 
 
 @once_per_check
@@ -222,3 +248,10 @@ def _remedy(absent: AbsentField, in_some_arms: str) -> str:
 def _output_fields(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
     for entry in all_expressions(context):
         yield from ((entry.at, dotted) for dotted in entry.expression.fields("output"))
+    yield from _fields_seen(context, "output")
+
+
+def _fields_seen(context: CheckContext, root: str) -> Iterator[tuple[KeyPath, str]]:
+    for at, name in row_values_seen(context):
+        if name.startswith(f"{root}."):
+            yield at, name.removeprefix(f"{root}.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from scaffolder.cases.labels import Labelled, MissingFieldError, read_labels
+from scaffolder.cases.labels import Labelled, MissingFieldError, read_labels, split_sees
 from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import expressions, field_values, wired
 from scaffolder.check.rule import Severity, rule
@@ -237,7 +237,7 @@ def _read_labels(
     if human.file and not (os.path.isfile(path) and path.stat().st_size):
         raise UnreadableError("the file is missing")
     cases = context.sound_cases
-    if not set(column.sees) <= set(cases.fields):
+    if not set(split_sees(column.sees, cases.cases)[0]) <= set(cases.fields):
         raise UnreadableError("a field in `sees` is missing")
     judged = wire_judged(name, column)
     return read_labels(judged, wire_cases(context.plan), cases.cases, context.folder)

@@ -1,0 +1,132 @@
+"""What columns and judges read of a row beyond its cells: `trace`, and one field of an output."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from scaffolder.cases.labels import ShownOutput, as_text, output_field
+from scaffolder.cases.unicode import composed
+from scaffolder.errors import ScaffoldError
+from scaffolder.models.steps import Message, Step, ToolCall, read_steps
+from scaffolder.row_functions import TRACE_FIELDS
+from scaffolder.store.row import Row
+
+
+class UnknownValueError(ScaffoldError):
+    """A row's trace, or a field of its output, cannot be read."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, help="run `python run_eval.py` on this machine first")
+
+
+class TraceValues(Mapping[str, Any]):
+    """A row's `trace`, as columns get it. It is read from disk when a field is first asked for.
+
+        >>> trace["tools"], trace.steps
+        (['find_order'], 2)
+
+    A field that cannot be known raises, so that it never passes for "no tools". A row with no
+    request has no steps only if `arm_is_seen`: other rows show that its requests would be seen.
+    """
+
+    def __init__(self, row: Row, *, arm_is_seen: bool) -> None:
+        self._row, self._arm_is_seen = row, arm_is_seen
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in TRACE_FIELDS:
+            raise KeyError(name)
+        return getattr(self, name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(TRACE_FIELDS)
+
+    def __len__(self) -> int:
+        return len(TRACE_FIELDS)
+
+    @property
+    def steps(self) -> int:
+        return len(self._steps)
+
+    @property
+    def tools(self) -> list[str]:
+        return [call["name"] for call in self.tool_calls]
+
+    @cached_property
+    def tool_calls(self) -> list[dict[str, Any]]:
+        if not all(step.is_read for step in self._steps):
+            raise _unknown("a reply was not read to its end, or its format is not known")
+        return [_call_as_data(call) for step in self._steps for call in step.tool_calls]
+
+    @cached_property
+    def messages(self) -> list[dict[str, Any]]:
+        if self._steps and not self._steps[-1].messages:
+            raise _unknown("the format of the last request is not known")
+        return [_message_as_data(each) for step in self._steps[-1:] for each in step.messages]
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        trace = self._row.trace
+        exchanges = trace.exchanges if trace else ()
+        if self._row.usage.sent and not exchanges:
+            raise _unknown("this machine does not have the row's requests")
+        steps = read_steps(exchanges)
+        if not steps and not self._arm_is_seen:
+            raise _unknown(
+                "no request to the model was seen, as when it runs inside the app or over gRPC; "
+                "return what you need as part of the output"
+            )
+        return steps
+
+
+def _unknown(why: str) -> UnknownValueError:
+    return UnknownValueError(f"`trace` is unknown: {why}")
+
+
+def _call_as_data(call: ToolCall) -> dict[str, Any]:
+    data: dict[str, Any] = composed(
+        {"name": call.name, "arguments": call.arguments, "result": call.result}
+    )
+    return data
+
+
+def _message_as_data(message: Message) -> dict[str, Any]:
+    data = {"role": message.role, "content": composed(message.content)}
+    calls = [{"name": call.name, "arguments": call.arguments} for call in message.tool_calls]
+    return {**data, "tool_calls": composed(calls)} if calls else data
+
+
+def arms_seen(rows: Iterable[Row]) -> set[str]:
+    """Collect the arms that these rows show to have asked their model."""
+    return {row.arm for row in rows if row.usage.version}
+
+
+class TraceColumn(Sequence[Any]):
+    """The traces of some rows. None is kept once it has been used, so that memory stays flat."""
+
+    def __init__(self, rows: Sequence[Row], seen: Collection[str], failed: object = None) -> None:
+        self._rows, self._seen, self._failed = rows, seen, failed
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        row = self._rows[index]
+        return self._failed if row.error else TraceValues(row, arm_is_seen=row.arm in self._seen)
+
+
+def shown_output(row: Row, names: Iterable[str], seen: Collection[str]) -> ShownOutput:
+    """Return a row's output, with the values of names such as `output.context` or `trace.tools`."""
+    trace = TraceValues(row, arm_is_seen=row.arm in seen)
+
+    def value(name: str) -> Any:
+        root, _, field = name.partition(".")
+        if root == "trace":
+            if field and field not in TRACE_FIELDS:
+                raise UnknownValueError(f"`trace` has no field `{field}`")
+            return trace[field] if field else dict(trace)
+        try:
+            return output_field(row.output, name)
+        except KeyError:
+            raise UnknownValueError(f"the output has no field `{field}`") from None
+
+    return ShownOutput(as_text(row.output), {name: as_text(value(name)) for name in names})

@@ -1,0 +1,172 @@
+"""`trace` in columns, numbers, functions, judges and exports, through whole runs."""
+
+import json
+import sqlite3
+
+import pytest
+
+from judge.project import read_sheet, write_sheet
+from scaffolder.store.stored_tables import stored_table
+from support.evals import MODEL, number_in
+from support.manual import blocks
+from support.repos import write
+from support.server import Reply
+
+AGENT = f"""
+import json, urllib.request
+
+def answer(question):
+    if question == "q0":
+        return {{"text": "a0", "context": "none"}}
+    messages = [{{"role": "user", "content": f"{{PROMPT}} {{question}}"}}]
+    while True:
+        body = json.dumps({{"model": "{MODEL}", "messages": messages}}).encode()
+        with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as r:
+            message = json.load(r)["choices"][0]["message"]
+        if not message.get("tool_calls"):
+            return {{"text": message["content"], "context": "page " + question}}
+        id = message["tool_calls"][0]["id"]
+        messages += [message, {{"role": "tool", "tool_call_id": id, "content": "found"}}]
+"""
+CORRECT = "correct: output == case.answer"
+LOOKED_UP = (CORRECT, """correct: '"find" in trace.tools'""")
+
+
+def also(*numbers):
+    listed = ", ".join(f"{{name: n{n}, value: '{x}'}}" for n, x in enumerate(numbers))
+    return "  act_at", f"  also: [{listed}]\n  act_at"
+
+
+def agent(request):
+    """Both prompts give the same answers. The old one looks up only even questions."""
+    if "<criterion>" in request.text:
+        return json.dumps({"reason": "So it reads.", "passed": '"found"' in request.text})
+    number = number_in(request) if len(request.body["messages"]) == 1 else None
+    if number is None or (request.text.startswith("old") and number % 2):
+        return "done"
+    return Reply(tool_calls=[("find", {"id": number})])
+
+
+def values(result, name):
+    return [arm["numbers"][name]["value"] for arm in result["arms"].values()]
+
+
+def forget_traces(folder):
+    for path in folder.glob(".scaffold/traces.sqlite*"):
+        path.unlink()
+
+
+def test_columns_numbers_and_exports_read_the_trace_even_where_it_must_be_made_again(
+    make_eval, server
+):
+    server.respond = agent
+    numbers = also("mean(trace.steps)", "sum(trace.steps) / sum(correct)")
+    shop = make_eval(count=10, app=AGENT, plan=[LOOKED_UP, numbers])
+    first = shop.run()
+    assert values(first, "right") == [0.4, 0.9]
+    assert values(first, "n0") == pytest.approx([1.3, 1.8])
+    assert values(first, "n1") == pytest.approx([13 / 4, 2])
+
+    rows = [json.loads(line) for line in shop.command("export", expect=0).stdout.splitlines()]
+    assert (rows[0]["trace.steps"], rows[0]["trace.tools"]) == (0, [])
+    assert rows[3]["trace.tool_calls"] == [
+        {"name": "find", "arguments": {"id": 1}, "result": "found"}
+    ]
+    assert [each["role"] for each in rows[3]["trace.messages"]] == ["user", "assistant", "tool"]
+
+    forget_traces(shop.folder)
+    again = shop.run()
+    assert (values(again, "right"), again["sent"]) == ([0.4, 0.9], [])
+    assert "the plan reads `trace`" in again["said"]
+
+    with sqlite3.connect(next(shop.folder.glob(".scaffold/cache*.sqlite"))) as cache:
+        cache.execute("UPDATE answers SET round = NULL, trace = NULL")  # As version 1 left them.
+    assert values(shop.run(), "right") == [0.4, 0.9]
+
+
+def test_a_function_gets_the_trace_only_if_it_needs_it(make_eval, server):
+    server.respond = agent
+    scorers = blocks("guides/agents", "python")[0] + (
+        "def found(case, output, trace): return [c.result for c in trace.tool_calls] == ['found']\n"
+        "def metric(example, prediction, trace=None): return trace is None\n"
+    )
+    names = {"correct": "found", "once": "never_repeats", "plain": "metric"}
+    columns = "\n    ".join(
+        f"{a}: {{function: 'scorers:{b}', type: bool}}" for a, b in names.items()
+    )
+    shop = make_eval(count=10, app=AGENT)
+    write(shop.folder, {"scorers.py": scorers})
+    shop.replan((CORRECT, columns), also("once", "plain"))
+    for _ in range(2):
+        result = shop.run()
+        assert [values(result, x) for x in ("right", "n0", "n1")] == [[0.4, 0.9], [1, 1], [1, 1]]
+        forget_traces(shop.folder)
+
+
+def test_a_judge_and_its_sheet_see_the_trace_and_a_label_stays_with_its_trace(make_eval, server):
+    server.respond = agent
+    judge = ("models:\n", "models:\n  judge: {id: anthropic/claude-haiku-4-5-20251001}\n")
+    column = "correct: {judge: Did it look, sees: [question, output.context, trace.tool_calls]}"
+    shop = make_eval(count=10, app=AGENT, plan=[judge, (CORRECT, column)])
+    result = shop.run()
+    assert values(result, "right") == [0.4, 0.9]
+    assert any('"output.context">\npage q3\n' in text for text in result["sent"])
+
+    shop.command("label", expect=0)
+    sheet = read_sheet(shop.folder / "labels.csv")
+    assert len(sheet) == 15  # The five odd cases have one output, and two traces.
+    assert {row["seen.output.context"] for row in sheet} >= {"none", "page q1"}
+    labelled = [row | {"label": str("found" in row["trace.tool_calls"])} for row in sheet]
+    write_sheet(shop.folder / "labels.csv", labelled)
+    shop.replan(("sees:", "human: {file: labels.csv}, sees:"))
+    assert shop.run()["sent"] == []
+    labels = stored_table(shop.folder).labels
+    assert all(label.passed == label.judge_passed for label in labels)
+    own = {(label.passed, *label.rows) for label in labels if label.case_id == "c1"}
+    assert own == {(False, "baseline"), (True, "candidate")}
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [[(CORRECT, "correct: not trace.tools")], [("value: correct", "value: not trace.tools")]],
+)
+def test_an_unseen_model_has_no_trace_and_so_no_verdict(make_eval, edits):
+    local = (f"openai/{MODEL}", "local/own")
+    shop = make_eval(count=4, app="def answer(question): return PROMPT", plan=[local, *edits])
+    done = shop.command()
+    assert "no request to the model was seen" in " ".join((done.stdout + done.stderr).split())
+    assert "100%" not in done.stdout.partition("\n")[0]
+    assert "Traceback" not in done.stderr
+
+
+def test_a_column_called_trace_keeps_its_meaning(make_eval):
+    columns = "correct: trace == case.answer\n    trace: output"
+    shop = make_eval(count=4, plan=[(CORRECT, columns), also("len(trace) == 2")])
+    result = shop.run()
+    assert (values(result, "right"), values(result, "n0")) == ([0.5, 1], [0.5, 1])
+
+
+def test_the_manuals_adapter_plays_scripted_turns(make_eval, server):
+    [case], [adapter] = (
+        blocks("guides/conversations", "json"),
+        blocks("guides/conversations", "python"),
+    )
+    app = """
+    def answer(question):
+        kept = question if PROMPT == "new" else question[-1:]
+        return ask(" ".join([PROMPT, *(each["content"] for each in kept)]))
+    """
+    server.respond = lambda request: "1042" if "1042" in request.text else "Which?"
+    shop = make_eval(count=4, app=app)
+    cases = "".join(case.replace("a desk", f"desk {n}") for n in range(4))
+    write(shop.folder, {"adapter.py": adapter, "cases.jsonl": cases})
+    [column] = [x for x in blocks("guides/conversations", "yaml")[0].split("\n") if "output" in x]
+    shop.replan(
+        (CORRECT, column.strip()),
+        ("value: correct", "value: remembered"),
+        ("  files:", "  adapter: adapter:call\n  files:"),
+        ("cases.csv\n  id: id\n  inputs: [question]", "cases.jsonl\n  inputs: [turns]"),
+        also("mean(trace.steps)"),
+    )
+    result = shop.run()
+    assert (values(result, "right"), values(result, "n0")) == ([0, 1], [3, 3])
