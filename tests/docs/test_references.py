@@ -10,7 +10,7 @@ from scaffolder.cli.run_eval import app as run_eval
 from scaffolder.cli.scaffold import app as scaffold
 from support.manual import FENCED, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OTHER_PROGRAM = re.compile(
     r"\b(?:git|pip|pytest|uv|llama-server|python (?:-m |benchmarks/))[^`\n]*"
 )

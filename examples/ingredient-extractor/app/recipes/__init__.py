@@ -1,0 +1,1 @@
+"""Makes shopping lists from recipes."""
