@@ -13,6 +13,9 @@ from urllib.error import HTTPError
 from scaffolder.errors import ScaffoldError
 from scaffolder.files import read_text, write_text
 from scaffolder.history.entries import entries_with_records
+from scaffolder.plan.schema import Plan
+from scaffolder.report.page.html_page import without_traces
+from scaffolder.report.publishing import Reports
 from scaffolder.store.run_records import FILE, append_record
 
 SUMMARY = "summary.md"
@@ -25,11 +28,15 @@ _TIMEOUT = 30
 _NOT_RUN = "## The evals did not run\n\nThe job failed before them. Its log says why.\n"
 
 
-def collect_results(root: Path, projects: Iterable[Path], artifact: Path) -> str:
-    """Copy each eval's run records beside the summary in `artifact`, and return the summary."""
-    for project in projects:
+def collect_results(root: Path, projects: Mapping[Path, Plan], artifact: Path) -> str:
+    """Copy each eval's run records and page beside the summary in `artifact`, and return that."""
+    for project, plan in projects.items():
+        copies, latest = artifact / project.relative_to(root), Reports(project).page
         if (project / FILE).is_file():
-            write_text(artifact / project.relative_to(root) / FILE, read_text(project / FILE))
+            write_text(copies / FILE, read_text(project / FILE))
+        if latest.is_file():
+            page, keeps_traces = read_text(latest), plan.ci and plan.ci.upload_traces
+            write_text(copies / latest.name, page if keeps_traces else without_traces(page))
     # An earlier commit's verdict must not stay on the pull request as if it were this one's.
     if not (artifact / SUMMARY).exists():
         write_text(artifact / SUMMARY, _NOT_RUN)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from scaffolder.generate.folders import ProjectFolders
     from scaffolder.git.repository import Repository
     from scaffolder.plan.document import Document
+    from scaffolder.plan.schema import Plan
 
 ci = new_app("The workflow's steps, and the import of its runs.")
 
@@ -83,7 +84,7 @@ def install() -> None:
 def publish(artifact: Artifact) -> None:
     """Show DIR/summary.md in the job and on its pull request.
 
-    The evals' run records are copied into DIR, to be uploaded with it.
+    The evals' run records and pages are copied into DIR, to be uploaded with it.
     """
     from scaffolder.ci.results import PullRequest, collect_results
 
@@ -114,9 +115,11 @@ def _repository() -> "Repository":
     return Repository.find(Path.cwd())
 
 
-def _projects(repository: "Repository") -> list[Path]:
-    projects = (folders.project for _, folders in _readable_evals(repository))
-    return [project for project in projects if project.is_relative_to(repository.root)]
+def _projects(repository: "Repository") -> dict[Path, "Plan"]:
+    plans = {folders.project: document.plan for document, folders in _readable_evals(repository)}
+    return {
+        folder: plan for folder, plan in plans.items() if folder.is_relative_to(repository.root)
+    }
 
 
 def _readable_evals(repository: "Repository") -> list[tuple["Document", "ProjectFolders"]]:

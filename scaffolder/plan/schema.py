@@ -427,6 +427,14 @@ class Gap(Part):
     closes: Text | None = Field(None, description="What would close it.")
 
 
+class CiSpec(Part):
+    """What the workflow does with this eval."""
+
+    upload_traces: bool = Field(
+        False, description="Keep model requests, prompts and logs in the report that CI uploads."
+    )
+
+
 class Plan(Part):
     """A plan for deciding whether to ship a changed prompt."""
 
@@ -442,6 +450,7 @@ class Plan(Part):
     credentials: CredentialsSpec = Field(
         description="What a run needs in order to reach its models."
     )
+    ci: CiSpec | None = Field(None, description="What the workflow does with this eval.")
     known_gaps: list[Gap] = Field([], description="What this eval cannot show.")
     ignore: dict[str, Text] = Field({}, description="Warnings to silence: `{rule-name: reason}`.")
 

@@ -10,7 +10,9 @@ import pytest
 from scaffolder.ci.results import PullRequest
 from scaffolder.errors import ScaffoldError
 from support.commands import scaffold
+from support.evals import Eval, new_is_better
 from support.projects import app_with_plan
+from support.server import ModelServer
 
 
 class Comments(BaseHTTPRequestHandler):
@@ -113,8 +115,33 @@ def test_a_run_reaches_the_comment_and_then_another_checkouts_history(github, tm
     assert "routed right" in summary
     assert summary in github.comments[0]["body"]
     assert summary == (tmp_path / "step.md").read_text()
-    assert {path.name for path in artifact.rglob("*.*")} == {"summary.md", "runs.jsonl"}
+    assert {path.name for path in artifact.rglob("*.*")} == {
+        "summary.md",
+        "runs.jsonl",
+        "report.html",
+    }
     for added in ("1 record", "0 records"):
         assert added in scaffold("ci", "import", artifact, cwd=laptop, expect=0).stdout
         assert history.read_text() == ran.read_text()
     assert "holds no" in scaffold("ci", "import", job / "router", cwd=laptop, expect=2).stderr
+
+
+def test_requests_and_logs_are_uploaded_only_if_the_plan_asks(tmp_path):
+    def private(page):
+        return [each for each in ("RETRIEVED", "LOGGED", "<ins>") if each in page]
+
+    def uploaded():
+        scaffold("ci", "publish", tmp_path / "artifact", cwd=shop.root, expect=0)
+        return (tmp_path / "artifact/evals/shop/report.html").read_text()
+
+    app = "def answer(question):\n print('LOGGED')\n return ask(f'{PROMPT} RETRIEVED {question}')"
+    with ModelServer(new_is_better) as server:
+        labelled = ("  id: id", "  id: id\n  labels: [answer]")
+        shop = Eval(tmp_path / "app", server, count=3, app=app, plan=[labelled])
+        shop.run()
+    page = uploaded()
+    assert private(page) == []
+    assert '{"question":"q1"},{"answer":"a1"}' in page, "the input, and then the right answer"
+    assert shop.command("report", "--no-traces", "--format", "html", expect=0).stdout == page
+    shop.replan(("credentials:", "ci: {upload_traces: true}\ncredentials:"))
+    assert private(uploaded()) == ["RETRIEVED", "LOGGED", "<ins>"]
