@@ -16,6 +16,13 @@ _MARKUP = re.compile(r"[\\`*_<>&|~$#]|\[(?![-+<>\d])|\](?=[(\[:])")
 _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
 
+LEFT_OUT = "[left out]"
+TRACE_QUOTE = re.compile(
+    r"((?<= Its log says: ).*|(?<=, )`.*` became `.*`|(?<= holds \()`.*`(?=\), so it))", re.DOTALL
+)
+"""Where the run's sentences on fairness quote a log or a request, which must not be uploaded."""
+
+
 def render_markdown(result: Result) -> str:
     """Write GitHub's Markdown. Users' text never becomes markup, a link or a mention."""
     return inert("\n\n".join(filter(None, _blocks(result)))) + "\n"
@@ -64,6 +71,7 @@ def _section(heading: str, body: str) -> str:
 
 
 def _list(lines: Iterable[str]) -> str:
+    lines = (TRACE_QUOTE.sub(LEFT_OUT, line) for line in lines)
     return "\n".join(f"{'  ' if line.startswith(' ') else ''}- {_text(line)}" for line in lines)
 
 

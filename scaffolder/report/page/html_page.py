@@ -2,13 +2,15 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
+from itertools import starmap
 from pathlib import Path
 from string import Template
 
 from scaffolder.phrases import counted
 from scaffolder.report import grids
+from scaffolder.report.markdown import LEFT_OUT, TRACE_QUOTE
 from scaffolder.report.page import charts
 from scaffolder.report.page.case_list import Listing, list_cases
 from scaffolder.report.page.markup import (
@@ -35,6 +37,7 @@ _WORTH_READING = {"worse": "got worse", "better": "got better", "error": "had an
 _SCRIPTS = ("values.js", "case_view.js", "cases.js")
 # Users' text cannot pass for these comments, because every `<` in it is escaped.
 _REQUEST_TEXT = re.compile("<!--request text-->.*?<!--end of request text-->", re.DOTALL)
+_QUOTE = re.compile("<!--quote-->.*?<!--end of quote-->", re.DOTALL)
 
 
 def render_html(table: Table, result: Result, *, traces: bool = True) -> str:
@@ -76,11 +79,20 @@ def draw_page(
 
 def without_traces(page: str) -> str:
     """Take the model requests, the prompts and the logs out of a page."""
-    return _REQUEST_TEXT.sub("", page)
+    return _QUOTE.sub(LEFT_OUT, _REQUEST_TEXT.sub("", page))
 
 
 def _request_text(markup: Html) -> Html:
     return Html(f"<!--request text-->{markup}<!--end of request text-->")
+
+
+def _sentences(lines: Iterable[str]) -> Html:
+    """List sentences, and mark where they quote a log or a request."""
+
+    def part(index: int, words: str) -> Html:
+        return Html(f"<!--quote-->{prose(words)}<!--end of quote-->") if index % 2 else prose(words)
+
+    return bullets(join(starmap(part, enumerate(TRACE_QUOTE.split(line)))) for line in lines)
 
 
 def _sections(
@@ -95,7 +107,7 @@ def _sections(
     yield "Differences", None, charts.differences(result)
     yield "Numbers", None, join([numbers, charts.numbers_caption(result)])
     yield "Errors", None, bullets(_errors(result))
-    yield "Notes", "Notes and known gaps", bullets(details.note_lines(result))
+    yield "Notes", "Notes and known gaps", _sentences(details.note_lines(result))
     yield "Slices", grids.slices_heading(result), charts.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
     yield "Prompts", None, prompt_diffs(table)
@@ -137,7 +149,7 @@ def _gains(result: Result) -> Html:
 
 def _decision(result: Result, comparison: Comparison, listing: Listing | None) -> Html:
     headline = tag("h2", opening.headline(comparison))
-    reasons = bullets(opening.explanation(result, comparison))
+    reasons = _sentences(opening.explanation(result, comparison))
     arm, counts = comparison.arm, listing.counts if listing else {}
     links = [
         to_cases(result, f"{counted(count, 'case')} {what}", arm=arm, show=kind)
