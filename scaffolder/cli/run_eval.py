@@ -60,6 +60,10 @@ def _run(
     retry_errors: Annotated[
         bool, _flag("--retry-errors", "Call again where the app raised.")
     ] = False,
+    stop_early: Annotated[
+        bool | None,
+        _flag("--stop-early/--no-stop-early", "End a dev run once its decision is certain."),
+    ] = None,
     require_ship: Annotated[bool, _flag("--require-ship", "Exit with 1 unless it ships.")] = False,
 ) -> None:
     if context.invoked_subcommand:
@@ -79,6 +83,7 @@ def _run(
         max_cost=max_cost,
         fresh=fresh,
         retry_errors=retry_errors,
+        stop_early=stop_early,
     )
     code = 0
     try:

@@ -12,6 +12,7 @@ from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import Entry, read_entries
 from scaffolder.models.prices import rates
 from scaffolder.run.arms import prepare_arms
+from scaffolder.run.early_stop import plan_early_stop
 from scaffolder.run.fairness import assess_fairness
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
@@ -29,7 +30,7 @@ from scaffolder.store.stored_tables import save_table, stored_table
 from scaffolder.store.table import RunFacts, Table
 from scaffolder.verdict.result import Result
 
-_MEASURED_FACTS = ("calls", "doubts", "unchanged", "unproven", "proofs")
+_MEASURED_FACTS = ("calls", "doubts", "unchanged", "unproven", "proofs", "stopped_early")
 
 
 def evaluate(
@@ -104,6 +105,7 @@ def _table(
             check_calls=True,
             sealed=bool(seal),
             before_calls=record_look,
+            stop=plan_early_stop(session, selection, arms, earlier, run),
         )
     except CallsFailedError as error:
         if seal:

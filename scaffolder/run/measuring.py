@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from scaffolder.cases.case import Case
 from scaffolder.run import notes
@@ -12,6 +13,7 @@ from scaffolder.run.call_guard import CallGuard
 from scaffolder.run.caller import RETRIED
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.dispatch import Dispatcher
+from scaffolder.run.early_stop import EarlyStop
 from scaffolder.run.reuse import is_timed, reusable_rows
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row, RowError
@@ -34,14 +36,15 @@ def measure(
     check_calls: bool = False,
     sealed: bool = False,
     before_calls: Callable[[], None] = lambda: None,
+    stop: EarlyStop | None = None,
 ) -> Table:
     """Return the table of these arms on these cases. Of its `run`, only some facts are set.
 
     With `check_calls`, rows are run again alone to see that calls did not disturb each other.
-    If `sealed`, no note quotes a case.
+    If `sealed`, no note quotes a case. With `stop`, the table may hold only some of the cases.
     """
     with Scorers(session, with_labels=with_labels) as scorers, Dispatcher(session, "app") as calls:
-        measurement = _Measurement(session, arms, cases, repeats, calls, scorers, sealed)
+        measurement = _Measurement(session, arms, cases, repeats, calls, scorers, sealed, stop)
         measurement.start()
         before_calls()
         try:
@@ -70,14 +73,17 @@ class _Measurement:
         calls: Dispatcher,
         scorers: Scorers,
         sealed: bool,
+        stop: EarlyStop | None,
     ) -> None:
         self._session, self._arms, self._cases, self._repeats = session, arms, cases, repeats
-        self._calls, self._scorers = calls, scorers
+        self._calls, self._scorers, self._stop = calls, scorers, stop
         self._timed = calls.recorder.own_only = is_timed(session.experiment)
         self._run = RunFacts(split="holdout" if sealed else "dev")
         self._guard = CallGuard(session, arms, self._run, timed=self._timed)
         self._cached: list[list[Row]] = []
         self._rows: list[list[Row]] = []
+        self._ran: Sequence[int] = ()
+        """The positions of the cases that the last round went through, in the table's order."""
 
     def start(self) -> None:
         """Start every worker that is needed, so that a fault shows before anything is spent."""
@@ -96,6 +102,7 @@ class _Measurement:
         """Fill in every row. It goes round again if a model has moved, or calls interfered."""
         while True:
             seconds = self._round()
+            self._rows = self._that_ran(self._rows)
             first_calls = list(filter(None, self._calls.first_calls.values()))
             self._run.notes += notes.worker_trouble(self._calls.running)
             self._calls.close()
@@ -105,10 +112,13 @@ class _Measurement:
             ):
                 break
             self._look_up_rows()
-        table = make_table(self._session, self._arms, self._rows, self._cases, self._repeats)
+        table = self._table_of(self._rows)
         table.run = self._run
+        if len(self._ran) < len(self._cases):
+            self._run.stopped_early = {"ran": len(self._ran), "of": len(self._cases)}
         _count_calls(self._run.calls, self._arms, self._rows)
-        self._run.notes += notes.new_requests(self._cached, self._rows, sealed=table.sealed)
+        cached = self._that_ran(self._cached)
+        self._run.notes += notes.new_requests(cached, self._rows, sealed=table.sealed)
         return table
 
     def _round(self) -> float:
@@ -118,24 +128,29 @@ class _Measurement:
         if calls.running:
             generations = [arm.generation for arm in self._arms]
             calls.round = self._session.cache.begin_round(generations, timed=self._timed)
-        if self._timed:
-            self._warm_up()
+        cold = set(range(len(self._arms))) if self._timed else set()
         for batch in self._batches():
+            cold = {arm for arm in sorted(cold) if not self._warm_up(arm, batch)}
             started = time.monotonic()
             self._call(batch)
             seconds += time.monotonic() - started
             self._score(batch)
         return seconds
 
-    def _warm_up(self) -> None:
-        """Call each arm once for its lazy imports. Timing that row replays its requests."""
-        round, self._calls.round = self._calls.round, _WARM_UP
-        for arm, rows in zip(self._arms, self._rows, strict=True):
-            if pending := next((row for row in rows if row.is_pending), None):
-                self._calls.progress.total += 1
-                self._calls.answer([(arm.caller, pending)], trial=True)
-                arm.caller.unanswered.pop(pending.key, None)
-        self._calls.round = round
+    def _warm_up(self, arm: int, batch: Sequence[int]) -> bool:
+        """Call an arm once for its lazy imports, and say whether the batch had a row to call.
+
+        Timing that row replays its requests.
+        """
+        rows = (self._rows[arm][n] for case in sorted(batch) for n in self._span(case))
+        if pending := next((row for row in rows if row.is_pending), None):
+            caller = self._arms[arm].caller
+            round, self._calls.round = self._calls.round, _WARM_UP
+            self._calls.progress.total += 1
+            self._calls.answer([(caller, pending)], trial=True)
+            caller.unanswered.pop(pending.key, None)
+            self._calls.round = round
+        return pending is not None
 
     def _look_up_rows(self) -> bool:
         """Take what the cache has, start the arms that lack rows, and say whether any does."""
@@ -162,9 +177,38 @@ class _Measurement:
         return False
 
     def _batches(self) -> Iterator[list[int]]:
-        """Yield the cases' positions in the order of their keys, which are hashes, so at random."""
-        order = sorted(range(len(self._cases)), key=lambda n: self._cases[n].key)
-        return (order[start : start + _BATCH] for start in range(0, len(order), _BATCH))
+        """Yield the cases' positions at random, until all have run or the run may stop early."""
+        stop, size = self._stop, len(self._cases)
+        # Keys are hashes.
+        order = stop.order if stop else sorted(range(size), key=lambda n: self._cases[n].key)
+        for start, end in pairwise([0, *(stop.looks(self._rows) if stop else ()), size]):
+            yield from (order[n : min(n + _BATCH, end)] for n in range(start, end, _BATCH))
+            self._ran = sorted(order[:end])
+            if stop and end < size:
+                table = self._table_of(self._that_ran(self._rows))
+                self._scorers.finish(table)
+                if stop.is_reached(table):
+                    self._end_progress()
+                    return
+
+    def _end_progress(self) -> None:
+        progress = self._calls.progress
+        progress.total = progress.done
+        if progress.done:
+            self._session.listener.progress(progress)
+
+    def _span(self, case: int) -> range:
+        return range(case * self._repeats, (case + 1) * self._repeats)
+
+    def _that_ran(self, rows: list[list[Row]]) -> list[list[Row]]:
+        """Take the rows of the cases that ran, from each arm's rows of all cases."""
+        if len(self._ran) == len(self._cases):
+            return rows
+        return [[own[n] for case in self._ran for n in self._span(case)] for own in rows]
+
+    def _table_of(self, rows: list[list[Row]]) -> Table:
+        cases = [self._cases[n] for n in self._ran]
+        return make_table(self._session, self._arms, rows, cases, self._repeats)
 
     def _call(self, batch: Sequence[int]) -> None:
         """Answer the pending rows. Arms take turns, so that a provider's drift hits all alike."""
@@ -179,7 +223,7 @@ class _Measurement:
             self._rows[arm][n] = row
 
     def _score(self, batch: Sequence[int]) -> None:
-        spans = [range(case * self._repeats, (case + 1) * self._repeats) for case in batch]
+        spans = [self._span(case) for case in batch]
         cases = [
             _with_strays_as_errors([rows[n] for rows in self._rows for n in span]) for span in spans
         ]
