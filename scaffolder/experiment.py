@@ -92,6 +92,7 @@ class App:
     files: Sequence[str] = ()
     repo: str = "."
     adapter: str | None = None
+    setup: str | None = None
     python: str | None = None
     import_roots: Sequence[str] = ()
     paths: Sequence[str] = ()

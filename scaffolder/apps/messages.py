@@ -42,6 +42,9 @@ class Launch:
     files: Mapping[str, str] = field(default_factory=dict)
     """The inputs that name a file under `helper_folder`, each with `path` or `bytes`."""
     adapter: str | None = None
+    setup: str | None = None
+    scratch: Path | None = None
+    """Where the folders that an adapter asks for are made."""
     scorers: Sequence[str] = ()
     """Functions of `(case, output)`. A call's inputs are then `function`, `case` and `output`."""
     helper_folder: Path | None = None
@@ -185,6 +188,8 @@ def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes
         "parameters": list(launch.parameters),
         "files": dict(launch.files),
         "adapter": launch.adapter,
+        "setup": launch.setup,
+        "scratch": launch.scratch and real(launch.scratch),
         "scorers": list(launch.scorers),
         "watched": list(launch.watched),
         "timeout": launch.timeout,

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
@@ -26,6 +28,7 @@ class PythonApp:
         return {
             "entry point": [self._app.entry_point, self._source.import_roots(tree)],
             "adapter": self._app.adapter,
+            **({"set-up": self._app.setup} if self._app.setup else {}),
             "package": self._packages,
             # A file's content is in its case's key, but the form in which the app gets it is not.
             **({"inputs": self._files} if self._files else {}),
@@ -34,7 +37,10 @@ class PythonApp:
     @contextmanager
     def start(self, arm: ArmSetup, inbox: Inbox) -> Iterator[RunningApp]:
         source = self._source
-        with snapshot(source, arm.tree) as folder:
+        with (
+            snapshot(source, arm.tree) as folder,
+            TemporaryDirectory(prefix="scaffold-scratch-", ignore_cleanup_errors=True) as scratch,
+        ):
             launch = Launch(
                 name=arm.name,
                 python=source.python,
@@ -46,6 +52,8 @@ class PythonApp:
                 parameters=self._inputs,
                 files=self._files,
                 adapter=self._app.adapter,
+                setup=self._app.setup,
+                scratch=Path(scratch),
                 helper_folder=source.folder,
                 guard=Guard(
                     live_root=source.repository.root,

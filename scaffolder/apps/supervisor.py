@@ -23,6 +23,7 @@ from scaffolder.apps.messages import (
     Launch,
     WorkerError,
 )
+from scaffolder.worker.asking import SETUP_CALL
 
 IMPORT_LIMIT = 600.0
 """Seconds to start in. An import may download a model."""
@@ -53,7 +54,7 @@ class Worker:
         self.launch = launch
         self.reruns = 0
         self.claim: Callable[[int], int] = lambda wanted: wanted
-        self.admit: Callable[[Ask], Decision] = lambda ask: lambda request, response: None
+        self.admit: Callable[[Ask], Decision] = _admit_unsupervised
         self.serial_reason: str | None = None
         self._inbox = inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -269,6 +270,11 @@ class Worker:
     def _stop(self, message: str, fix: str) -> None:
         self._fault = WorkerError(self.launch.name, message, help=fix)
         self._inbox.put(Batch(self.launch.name, (), fault=self._fault))
+
+
+def _admit_unsupervised(ask: Ask) -> Decision:
+    """Let a call's request go. A set-up's may come before the run has set `admit`, and waits."""
+    return "wait" if ask.call == SETUP_CALL else lambda request, response: None
 
 
 def _groups(suspects: list[tuple[int, bytes]]) -> list[list[tuple[int, bytes]]]:

@@ -86,7 +86,8 @@ def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
     The app's own are never copied, or every arm would import the one copy. So where the plan
     shares a folder with the app, only single files that the plan names are taken.
     """
-    named = [plan.prompts.adapter, *(each.function for each in plan.measure.columns.values())]
+    scorers = (each.function for each in plan.measure.columns.values())
+    named = [plan.prompts.adapter, plan.prompts.setup, *scorers]
     start = [_top_level(reference) for reference in named if reference]
     app_package = _top_level(wire_app(plan).python_entry_point or "")
 

@@ -193,7 +193,9 @@ def read_program(session: Session, arm: PreparedArm, program: str, path: str) ->
     if Path(path).suffix != ".json":
         raise ScaffoldError(f"{path} is not a DSPy program saved as JSON", help=SAVE_IT)
     experiment = session.experiment
-    app = replace(experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_support:describe")
+    app = replace(
+        experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_support:describe", setup=None
+    )
     asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
     [describer], inbox = prepare_arms(replace(session, experiment=asking), [arm.arm]), Inbox()
     with describer.caller.start(inbox) as running:

@@ -222,6 +222,9 @@ class Prompts(Part):
     adapter: ImportPath | None = Field(
         None, description="Your `call(entry, **inputs)`, for an entry point that needs wrapping."
     )
+    setup: ImportPath | None = Field(
+        None, description="Your `setup(entry)`, run once in each arm. The adapter gets its result."
+    )
     repo: Text | None = Field(
         None, description="The app's repository. Default: the one that holds the plan."
     )

@@ -89,6 +89,7 @@ def wire_app(plan: Plan) -> App:
         files=prompts.readable("files", []),
         repo=prompts.repo or ".",
         adapter=prompts.readable("adapter"),
+        setup=prompts.readable("setup"),
         python=prompts.python,
         import_roots=prompts.import_roots,
         paths=prompts.paths,

@@ -4,12 +4,13 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from scaffolder.apps.interface import Inbox
-from scaffolder.apps.messages import Call
+from scaffolder.apps.messages import Ask, Call, Decision
 from scaffolder.run.call_result import answered_row, blame
 from scaffolder.run.caller import Caller
-from scaffolder.run.replay import Rehearsal
+from scaffolder.run.replay import CallRecord, Recorder, Rehearsal
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
+from scaffolder.worker.asking import SETUP_CALL
 
 
 class Rehearsed(NamedTuple):
@@ -30,17 +31,24 @@ class Rehearser(ExitStack):
         self._session, self._caller, self._inbox = session, caller, Inbox()
         self._app = self.enter_context(caller.start(self._inbox))
         self._calls = 0
+        self._rehearsal = Rehearsal(session, ())
+        self._setup = Recorder(session, self._app.wake, records=True)
+        self._app.admit = self._admit
+
+    def _admit(self, ask: Ask) -> Decision:
+        if ask.call == SETUP_CALL:  # The run has recorded these, unless they differ every time.
+            return self._setup.admit(self._caller, CallRecord(""), ask)
+        return self._rehearsal.admit(ask) if ask.call == self._calls else "stop"
 
     def wait_ready(self) -> None:
         self._app.wait_ready()
 
     def call(self, row: Row) -> Rehearsed:
         """Call the arm on a row's case, and answer its requests from the row's trace."""
-        rehearsal = Rehearsal(self._session, trace.exchanges if (trace := row.trace) else ())
+        earlier = trace.exchanges if (trace := row.trace) else ()
+        rehearsal = self._rehearsal = Rehearsal(self._session, earlier)
         self._calls += 1
-        call = self._calls
-        self._app.admit = lambda ask: rehearsal.admit(ask) if ask.call == call else "stop"
-        self._app.submit([Call(call, row.case.inputs)])
+        self._app.submit([Call(self._calls, row.case.inputs)])
         while not (batch := self._inbox.get()).answers:
             if batch.fault:
                 raise batch.fault

@@ -20,6 +20,7 @@ from scaffolder.run.session import Session
 from scaffolder.store.cache import REMOVED
 from scaffolder.store.responses import Recording, request_key
 from scaffolder.store.traces import Exchange
+from scaffolder.worker.asking import SETUP_CALL
 
 
 @dataclass(slots=True)
@@ -75,8 +76,11 @@ class Recorder:
 
     def admit(self, caller: Caller, call: CallRecord, ask: Ask) -> Decision:
         """Decide what becomes of one of a call's requests."""
+        if is_setup := ask.call == SETUP_CALL:
+            call = CallRecord("set-up")  # A new one each time, so that each counts as a call.
         call.begin(ask)
-        row = f"{call.row} {caller.name} {caller.started}" if self.own_only else call.row
+        is_own = self.own_only and not is_setup
+        row = f"{call.row} {caller.name} {caller.started}" if is_own else call.row
         key = request_key(row, ask.occurrence, ask.url, ask.body)
         exchange = Exchange(ask.url, ask.body, ask.request.requested, ask.request.task, key)
         with self._lock:

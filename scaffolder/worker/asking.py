@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from .traffic.draining import Drain
     from .traffic.exchange import Exchange
 
+SETUP_CALL = -1
+"""The call under which an arm's set-up asks."""
 _IDLE_SECONDS = 0.5
 """How long the last bytes of a finished answer may stay unread before it is reported."""
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import lazy
 from .arguments import CaseRecord, Record, argument_builder, wrap
@@ -17,7 +17,10 @@ from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
 from .input_files import InputFiles
 from .outputs import Score
-from .paths import below
+from .paths import SCRATCH, below
+
+if TYPE_CHECKING:
+    from .adapters import AdapterSupport
 
 _HELPERS = "_scaffold_helpers"
 
@@ -139,6 +142,11 @@ def _plainly_fits(function: Any, positional: int, keywords: Sequence[str]) -> bo
     return set(required) <= set(keywords) <= set(names[positional:]) and not vars(function)
 
 
+def _scratch_parameter(function: Any) -> list[str]:
+    signature = _signature(function, follow_wrapped=True)
+    return [SCRATCH] if signature and SCRATCH in signature.parameters else []
+
+
 class Loader:
     """Imports the user's functions. `announce` is told before each import, in case it hangs."""
 
@@ -147,9 +155,11 @@ class Loader:
         self._announce = announce
 
     def app(
-        self, entry_point: str, adapter: str | None, inputs: list[str], files: InputFiles
+        self, settings: dict[str, Any], files: InputFiles, support: AdapterSupport
     ) -> tuple[Target, bool]:
         """Load the app. Return the function to call, and whether it is declared async."""
+        entry_point, adapter = settings["entry_point"], settings["adapter"]
+        inputs = settings["parameters"]
         entry = self._load("entry point", entry_point)
         given = ", ".join(inputs) or "no inputs"
         if adapter is None:
@@ -162,13 +172,34 @@ class Loader:
             arguments, opened = argument_builder(entry, inputs), files.opener(entry)
             return lambda values: entry(**arguments(opened(values))), is_async(entry)
         call = self._load("adapter", adapter)
+        folders = [] if SCRATCH in inputs else _scratch_parameter(call)
         _require_fit(
             f"the adapter `{adapter}` cannot be called with the entry point and {given}",
-            misfit(call, 1, inputs),
+            misfit(call, 1, [*inputs, *folders]),
             f"define it as `def call({', '.join(['entry', *inputs])})`",
         )
+        if settings["setup"]:
+            entry = self._set_up(settings["setup"], entry, support)
         arguments, opened = argument_builder(call, inputs), files.opener(call)
-        return lambda values: call(entry, **arguments(opened(values))), is_async(call)
+
+        def adapted(values: dict[str, Any]) -> object:
+            scratch = {name: support.folder_for_call() for name in folders}
+            return call(entry, **arguments(opened(values)), **scratch)
+
+        return adapted, is_async(call)
+
+    def _set_up(self, reference: str, entry: Any, support: AdapterSupport) -> Any:
+        """Run the set-up. What it returns, if anything, takes the entry point's place."""
+        setup = self._load("set-up", reference)
+        folders = _scratch_parameter(setup)
+        _require_fit(
+            f"the set-up `{reference}` cannot be called with the entry point",
+            misfit(setup, 1, folders),
+            "define it as `def setup(entry)` or `def setup(entry, scratch)`",
+        )
+        self._announce(f"running the set-up `{reference}`")
+        made = support.set_up(lambda: setup(entry, **{x: support.folder() for x in folders}))
+        return entry if made is None else made
 
     def scorers(self, references: list[str]) -> Target:
         functions = {reference: self._load("scorer", reference) for reference in references}

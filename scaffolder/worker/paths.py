@@ -6,6 +6,9 @@ import os
 import sys
 from functools import lru_cache
 
+SCRATCH = "scratch"
+"""The parameter by which an adapter or a set-up asks for an empty folder."""
+
 REPOSITORY_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",

@@ -28,6 +28,11 @@ Arrivals = Iterable[list[Any]]
 _MOST_THREADS = 1024
 
 
+def wait_for(awaitable: Any) -> Any:
+    """Run an awaitable on the loop that calls will use, so that what it opens stays usable."""
+    return _event_loop().run_until_complete(awaitable)
+
+
 def run_in_turn(target: Target, arrivals: Arrivals, running: RunningCalls) -> None:
     loop = None
 

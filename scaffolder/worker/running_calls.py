@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
-from .asking import RequestGate, Ticket
+from .asking import SETUP_CALL, RequestGate, Ticket
 from .channel import Channel, in_background
 from .failures import describe
 from .logs import CallLog
@@ -30,6 +31,7 @@ class RunningCall:
         self.log = CallLog(call)
         self.requests = watch(self)
         self.tickets: list[Ticket] = []
+        self.cleanups: list[Callable[[], object]] = []
         self.over = False
         self.given_up = False
         self._gate = gate
@@ -100,12 +102,25 @@ class RunningCalls:
         entry = self._running[call] = RunningCall(call, self._stalled, self._gate)
         return entry
 
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Let the arm's set-up make requests. It has no answer, no log and no timeout."""
+        entry = RunningCall(SETUP_CALL, 0, self._gate)
+        entry.log.close()
+        try:
+            yield
+        finally:
+            entry.over = True
+            self._gate.report_ended(entry)
+
     def finish(self, entry: RunningCall, outcome: str | BaseException) -> bool:
         """Answer with JSON text or an exception. Return False if the call has timed out."""
         seconds = entry.seconds
         output, failure = (outcome, None) if isinstance(outcome, str) else (None, describe(outcome))
         if seconds > self._timeout or self._running.pop(entry.id, None) is None:
             return False
+        for cleanup in entry.cleanups:
+            cleanup()
         strays = entry.log.close(None if isinstance(outcome, str) else outcome)
         drains = self._gate.read_on(entry) if entry.tickets else []
 
@@ -173,6 +188,9 @@ class RunningCalls:
 
     def _stop(self, entry: RunningCall) -> None:
         """End a call whose request may not leave. What the app makes of that is never read."""
+        if entry.id == SETUP_CALL:
+            fix = "raise the cap and run again: the responses so far are kept"
+            self._channel.quit(fault=("the set-up reached --max-calls or --max-cost", fix))
         self._give_up([entry], {"kind": "stopped", "message": "a request was not allowed"})
 
     def _give_up(self, entries: list[RunningCall], failure: dict[str, Any]) -> None:

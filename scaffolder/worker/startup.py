@@ -5,9 +5,11 @@ from __future__ import annotations
 import faulthandler
 import os
 import sys
+from functools import cache
 from typing import Any
 
 from . import dspy_support, loading, logs, main_thread, runners
+from .adapters import AdapterSupport
 from .channel import Channel
 from .dspy_support import Tracer
 from .failures import StartError
@@ -30,6 +32,9 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     _prepare(channel)
     tracer = Tracer()
     routes = Routes(channel.report_read)
+    # Made as late as can be, since its signs of life would hide an import that hangs.
+    running_calls = cache(lambda: RunningCalls(channel, settings["timeout"], settings["serial"]))
+    support = AdapterSupport(settings, channel, running_calls)
     _isolate_and_watch(settings, channel, routes, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
@@ -42,9 +47,7 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
             files = InputFiles(
                 settings["helper_folder"], settings["files"], lambda *why: channel.quit(fault=why)
             )
-            target, is_async = loader.app(
-                settings["entry_point"], settings["adapter"], settings["parameters"], files
-            )
+            target, is_async = loader.app(settings, files, support)
     except StartError as error:
         channel.quit(fault=error.args)
     faulthandler.cancel_dump_traceback_later()
@@ -52,7 +55,7 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     routes.finish_import()
     logs.unbuffer()
 
-    running = RunningCalls(channel, settings["timeout"], settings["serial"])
+    running = running_calls()
     channel.send(ready=True)
     if settings["serial"]:
         runners.run_in_turn(target, arrivals, running)

@@ -20,14 +20,14 @@ def help_desk(request):
     prompt, message = (each["content"] for each in request.body["messages"])
     if message in RETURNS and "Returns" not in prompt:
         return "Billing"
-    return next(case["team"] for case in CASES if case["message"] == message)
+    return next((case["team"] for case in CASES if case["message"] == message), "shipping")
 
 
 def test_it_leads_to_the_verdict_that_it_shows(tmp_path):
     printed = ""
     with ModelServer(help_desk) as server:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        env = os.environ | server.env() | {"PATH": path}
+        env = os.environ | server.env() | {"PATH": path, "COLUMNS": "100"}
         for kind, file, text in BLOCKS:
             if file:
                 write(tmp_path, {file: text})
@@ -39,5 +39,5 @@ def test_it_leads_to_the_verdict_that_it_shows(tmp_path):
                 printed = done.stdout
             else:
                 assert text in printed
-    assert "synthetic cases (24 of 24 cases)" in printed
+    assert "user: Can I swap it for store credit?" in printed
     assert f"make {len(server.requests)} small calls" in PAGE

@@ -165,6 +165,22 @@ TRIALS = [
         files={"adapter.py": "async def call(entry, **inputs): ..."},
     ),
     fails(
+        "setup-misfit", "no adapter", {"prompts.setup": "adapter:setup"}, says="needs an adapter"
+    ),
+    *(
+        trial(
+            "setup-misfit",
+            what,
+            ADAPTED | {"prompts.setup": "adapter:setup"},
+            files={"adapter.py": f"def call(entry, message, scratch): ...\n{source}"},
+        )
+        for trial, what, source in [
+            (fails, "no function", ""),
+            (fails, "no room for the entry point", "def setup(): ..."),
+            (passes, "scratch folders", "async def setup(entry, scratch): ..."),
+        ]
+    ),
+    fails(
         "program-missing",
         "a typo",
         optimized("router.triage:Routr"),

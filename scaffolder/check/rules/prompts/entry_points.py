@@ -15,6 +15,7 @@ from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, suggest
 from scaffolder.phrases import listed
+from scaffolder.worker.paths import SCRATCH
 
 _ENTRY_POINT, _ADAPTER = ("prompts", "entry_point"), ("prompts", "adapter")
 _USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adapter: adapter:call`"
@@ -90,7 +91,8 @@ def adapter_missing(context: CheckContext) -> Iterator[Finding]:
 def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
     """An adapter is called with the arm's entry point, followed by the case's inputs as keywords.
 
-    Give it the parameters `(entry, **inputs)`, or `entry` and one for each input.
+    Give it the parameters `(entry, **inputs)`, or `entry` and one for each input. It may also take
+    `scratch`, an empty folder for the case.
     """
     adapter, inputs = context.plan.prompts.adapter, context.plan.data.inputs
     if adapter is None:
@@ -99,13 +101,34 @@ def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
     def examine(target: Target) -> str | None:
         if target.is_uncallable or (target.function and target.function.needs_instance):
             return "is not a plain function"
-        found = _misfit(target, 1, inputs)
+        found = _misfit(target, 1, [*inputs, *_scratch(target)])
         return found and f"takes {_spelled(found[1])}, not the entry point and {listed(inputs)}"
 
     name = adapter.replace(":", ".").rpartition(".")[2]
     for what, where in first_fault(adapters(context), examine):
         help = f"define it as `def {name}(entry, {', '.join(inputs)})`"
         yield Finding(f"the adapter{where} {what}", _ADAPTER, help)
+
+
+@rule("setup-misfit", Severity.ERROR)
+def setup_misfit(context: CheckContext) -> Iterator[Finding]:
+    """A set-up runs once in each arm, before the first case. It is given the arm's entry point, and
+    the adapter gets what it returns in place of that.
+
+    Write `def setup(entry)` beside the adapter, with `scratch` too if it needs a folder.
+    """
+    prompts, at = context.plan.prompts, ("prompts", "setup")
+    if prompts.setup is None:
+        return
+    if not (arms := adapters(context) and targets(context, prompts.setup, is_helper=True)):
+        if prompts.adapter is None:
+            yield Finding("a set-up needs an adapter, which gets its result", at, _USE_AN_ADAPTER)
+        return
+    for fault, where in first_fault(arms, lambda target: target.absence):
+        yield Finding(f"the set-up is missing{where}: {fault.what}", at, fault.help)
+    for (_, taken), where in first_fault(arms, lambda each: _misfit(each, 1, _scratch(each))):
+        help = "give it the parameters `(entry)` or `(entry, scratch)`"
+        yield Finding(f"the set-up{where} takes {_spelled(taken)}", at, help)
 
 
 @rule("program-missing", Severity.ERROR)
@@ -139,6 +162,11 @@ def _need_for_adapter(target: Target) -> Fault | None:
     if unnamed := [name for name in taken.required if name not in taken.by_keyword]:
         return Fault(f"takes {listed(unnamed)} by position only", _USE_AN_ADAPTER)
     return None
+
+
+def _scratch(target: Target) -> list[str]:
+    """List the parameter for a scratch folder, if the function has it."""
+    return [SCRATCH] if target.function and SCRATCH in parameters(target.function).names else []
 
 
 def _misfit(
