@@ -177,6 +177,9 @@ class MeasureSpec(Part):
     on_error: Choice[Literal["unknown", "fail"]] = Field(
         "unknown", description="Whether a call that raises is in doubt, or is a failed case."
     )
+    stop_early: bool = Field(
+        False, description="End a dev run once the other cases would not change its decision."
+    )
 
     def judged(self) -> dict[str, ColumnSpec]:
         """Return the judged columns whose question is valid, by name."""

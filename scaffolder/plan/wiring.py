@@ -218,6 +218,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
         on_error=measure.on_error,
         headline=plan.data.headline,
         diagnostic=plan.data.diagnostic,
+        stop_early=measure.stop_early,
     )
 
 
