@@ -260,6 +260,7 @@ def make_table(
         repeats=repeats,
         slices=spec.slices,
         category=spec.category,
+        answer_fields=list(spec.labels),
         resampled_by=spec.resample or (spec.splits and spec.splits.by) or "case",
     )
 

@@ -180,7 +180,7 @@ class Table:
     repeats: int = 1
     slices: Sequence[str] = ()
     category: str | None = None
-    answer_fields: Sequence[str] = ()
+    answer_fields: list[str] = field(default_factory=list)
     """The cases' fields that hold the right answer: the plan's `data.labels`."""
     resampled_by: str = "case"
     judged: dict[str, list[str]] = field(default_factory=dict)
