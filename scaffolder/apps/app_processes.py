@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ class Place:
     environment: Mapping[str, str]
     timeout: float
     gateway: str = ""
-    origins: Sequence[str] = field(default=())
+    origins: Sequence[str] = ()
 
 
 class AppProcess:

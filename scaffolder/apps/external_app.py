@@ -9,7 +9,7 @@ import weakref
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -43,7 +43,7 @@ class _Workspace:
     folder: Path
     held: ExitStack
     is_built: bool = False
-    users: set[object] = field(default_factory=set)
+    users: int = 0
 
 
 class ExternalApp:
@@ -120,12 +120,12 @@ class ExternalApp:
             held = ExitStack()
             folder = held.enter_context(snapshot(self._source, arm.tree, for_build=True))
             self._built[key] = _Workspace(folder, held)
-        workspace, user = self._built[key], object()
-        workspace.users.add(user)
+        workspace = self._built[key]
+        workspace.users += 1
         try:
             yield workspace
         finally:
-            workspace.users.remove(user)
+            workspace.users -= 1
 
     async def _build(self, workspace: _Workspace, place: "Place") -> None:
         from scaffolder.apps.app_processes import BuildProcess

@@ -7,6 +7,7 @@ could not name.
 
 import asyncio
 import os
+import resource
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -30,6 +31,9 @@ _TICK = 0.1
 _SHARE_OF_MEMORY = 0.25
 """Of what is free, for each arm."""
 _SMALLEST_PROCESS = 32 * 2**20
+_FILES_PER_PROCESS = 16
+"""Pipes and sockets, for a process of this arm and one of another."""
+_OPEN_FILES_WANTED = 10_240
 _MOST_IF_STARTING_COSTS = 4
 """Processes, for an app that sends model requests as it starts. No cap counts those."""
 
@@ -167,11 +171,9 @@ class ProcessPool:
 
     async def _begin(self) -> None:
         await self._recipe.build()
+        self._most = min(_free_memory() // _SMALLEST_PROCESS, _open_files() // _FILES_PER_PROCESS)
         member = self._add_member()
-        self._shares, self._most = (
-            member.process.takes_many_calls,
-            _free_memory() // _SMALLEST_PROCESS,
-        )
+        self._shares = member.process.takes_many_calls
         await self._start(member)
         self._ready_or_stopped.set()
 
@@ -351,3 +353,12 @@ def _free_memory() -> int:
     with suppress(OSError, ValueError):
         free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return int(free * _SHARE_OF_MEMORY)
+
+
+def _open_files() -> int:
+    """Raise the limit on open files, which is 256 on macOS, and return it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES_WANTED if hard < 0 else min(_OPEN_FILES_WANTED, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return wanted

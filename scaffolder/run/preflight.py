@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from scaffolder.apps.messages import WorkerError
 from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
@@ -80,7 +81,7 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
     once = replace(session, options=replace(session.options, patient=False), listener=Listener())
     with TemporaryDirectory() as scratch, once.with_cache_in(Path(scratch)) as uncached:
         [prepared] = prepare_arms(uncached, [arm])
-        with _step("live call"):
+        with _step("reply" if experiment.app.service else "live call"):
             row = _call_until_it_asks(uncached, prepared, cases)
         yield PassedStep("case", f"{row.case.id} {_shown(row.case.inputs, _LONGEST_CASE)}")
         yield from _examine(session, prepared, row)
@@ -197,7 +198,8 @@ def _step(name: str) -> Iterator[None]:
     try:
         yield
     except ScaffoldError as error:
-        error.message = f"the preflight failed at the {name}: {error.message}"
+        step = (isinstance(error, WorkerError) and error.step) or name
+        error.message = f"the preflight failed at the {step}: {error.message}"
         raise
 
 
