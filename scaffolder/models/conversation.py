@@ -241,6 +241,8 @@ def _openai_responses(documents: Sequence[Document]) -> list[Document] | None:
     if not whole:
         return None
     done = [each["item"] for each in documents if each.get("type") == "response.output_item.done"]
+    if whole[-1].get("status") in ("queued", "in_progress"):  # It goes on in the background.
+        return None
     return objects(whole[-1], "output") or done
 
 

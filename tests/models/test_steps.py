@@ -284,7 +284,10 @@ def test_an_image_is_a_mark_and_a_document_is_its_text():
     assert step.messages[0].content == "[image]\n[file]\nOpen at nine."
 
 
-@pytest.mark.parametrize("reply", [None, {"answer": "new format"}, ("text/plain", b"\xff")])
+@pytest.mark.parametrize(
+    "reply",
+    [None, {"answer": "new format"}, {"status": "queued", "output": []}, ("text/plain", b"\xff")],
+)
 def test_a_reply_that_cannot_be_read_is_not_taken_for_one_without_calls(reply):
     [step] = read_steps([exchange({"messages": OPENING}, reply)])
     assert not step.is_read

@@ -6,6 +6,8 @@ import sqlite3
 import pytest
 
 from judge.project import read_sheet, write_sheet
+from scaffolder.plan.expressions import parse
+from scaffolder.row_functions import direction_of
 from scaffolder.store.stored_tables import stored_table
 from support.evals import MODEL, number_in
 from support.manual import blocks
@@ -124,6 +126,57 @@ def test_a_judge_and_its_sheet_see_the_trace_and_a_label_stays_with_its_trace(ma
     assert all(label.passed == label.judge_passed for label in labels)
     own = {(label.passed, *label.rows) for label in labels if label.case_id == "c1"}
     assert own == {(False, "baseline"), (True, "candidate")}
+
+
+def test_each_of_a_pair_is_shown_with_its_own_trace_and_a_crash_is_unknown(make_eval, server):
+    def respond(request):
+        if "<criterion>" not in request.text:
+            return agent(request)
+        own = request.text.partition('"first.trace.tools">')[2].partition("</field>")[0]
+        return json.dumps(
+            {"reason": "It looked.", "better": "first" if "find" in own else "second"}
+        )
+
+    server.respond = respond
+    judge = ("models:\n", "models:\n  judge: {id: anthropic/claude-haiku-4-5-20251001}\n")
+    columns = "correct: {compare: Which did more, sees: [trace.tools]}\n    steps: trace.steps"
+    plan = [
+        judge,
+        (CORRECT, columns),
+        ("value: correct", "value: mean(correct)"),
+        also("mean(steps)", "trace.steps < 3"),
+    ]
+    app = AGENT.replace("    messages = [", "    assert question != 'q4'\n    messages = [")
+    shop = make_eval(count=5, app=app, plan=plan)
+    shop.run()
+    cells = stored_table(shop.folder).arms["candidate"].cells
+    assert (cells["correct"][:4], cells["steps"]) == ([0.5, 1, 0.5, 1], [0, 2, 2, 2, None])
+
+    shop.command("label", expect=0)
+    sheet = read_sheet(shop.folder / "labels.csv")
+    for row in sheet:
+        first, second = row["first.trace.tools"], row["second.trace.tools"]
+        row["label"] = "tie" if first == second else "first" if "find" in first else "second"
+    write_sheet(shop.folder / "labels.csv", sheet)
+    shop.replan(("sees:", "human: {file: labels.csv}, sees:"))
+    shop.run()
+    labels = {
+        x.case_id: (x.passed, x.judge_passed, *x.rows) for x in stored_table(shop.folder).labels
+    }
+    assert labels["c1"] == labels["c3"] == (1, 1, "candidate")
+
+
+@pytest.mark.parametrize(
+    ("text", "direction"),
+    [
+        ("trace.steps", "lower"),
+        ("len(trace.tool_calls)", "lower"),
+        ("trace.steps > 1", None),
+        ("'find' in trace.tools", None),
+    ],
+)
+def test_fewer_steps_are_better(text, direction):
+    assert direction_of(parse(text).function, {}) == direction
 
 
 @pytest.mark.parametrize(
