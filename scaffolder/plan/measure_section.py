@@ -46,7 +46,9 @@ class ColumnSpec(Part):
     """An expression, a function or a judge's question."""
 
     expr: Typed | None = Field(None, description="An expression over `output`, `case` and columns.")
-    function: ImportPath | None = Field(None, description="Your `name(case, output)`.")
+    function: ImportPath | None = Field(
+        None, description="Your `name(case, output)`, or `name(case, output, trace)`."
+    )
     type: Choice[Literal["bool", "int", "float", "text", "mapping"]] | None = Field(
         None, description="What it yields. A function needs one. A `mapping` has several fields."
     )
@@ -54,7 +56,9 @@ class ColumnSpec(Part):
     compare: Text | None = Field(
         None, description="A question that asks which of two outputs is better, or a rubric."
     )
-    sees: Texts = Field([], description="The case's fields that the judge is shown.")
+    sees: Texts = Field(
+        [], description="What the judge is shown: a case's field, `output.NAME` or `trace.NAME`."
+    )
     human: Human | None = Field(None, description="People's labels for this question.")
 
     @model_validator(mode="after")

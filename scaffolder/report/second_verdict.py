@@ -12,6 +12,7 @@ from scaffolder.git.app_source import AppSource
 from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.history.metric_fingerprint import grader_fingerprints
 from scaffolder.row_functions import reads
+from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.estimation.cells import Lineage
@@ -67,6 +68,8 @@ def _changed(table: Table, column: Computed) -> bool:
             try:
                 if function(*arguments) != cell:
                     return True
+            except UnknownValueError:
+                raise
             except Exception:
                 return True
     return False

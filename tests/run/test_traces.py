@@ -77,6 +77,7 @@ def test_columns_numbers_and_exports_read_the_trace_even_where_it_must_be_made_a
     assert [each["role"] for each in rows[3]["trace.messages"]] == ["user", "assistant", "tool"]
 
     forget_traces(shop.folder)
+    assert "does not have the row's requests" in shop.command("report", expect=2).stderr
     again = shop.run()
     assert (values(again, "right"), again["sent"]) == ([0.4, 0.9], [])
     assert "the plan reads `trace`" in again["said"]
