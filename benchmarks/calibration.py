@@ -252,6 +252,62 @@ def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator[
 
 
 @dataclass(frozen=True)
+class PreferenceDesign:
+    """A judge that sees the gap between two outputs through noise, once in each order."""
+
+    name: str
+    bias: float = 0.3
+    """How much it favours the first position, in standard deviations of an output's quality."""
+    same: float = 0.0
+    """The share of cases on which the arms give one output."""
+    rows: int = 1
+    luck: float = 0.4
+    families: bool = False
+    arms: int = 2
+
+    def populate(self, random: Generator, shift: float) -> Floats:
+        quality = skill(random, self.arms, self.rows, self.luck)
+        gap = quality[1:] + shift - quality[0]
+        first, second = gap + 0.5 * random.normal(size=(2, *gap.shape))
+        won = (first > -self.bias) & (second > self.bias)
+        lost = (first < -self.bias) & (second < self.bias)
+        differs = random.random((POPULATION, 1)) >= self.same
+        scores = 0.5 + np.concatenate([np.zeros_like(gap[:1]), differs * (won * 0.5 - lost * 0.5)])
+        if not self.families:
+            return per_case(scores.mean(axis=2))
+        sizes = np.ceil(random.lognormal(1.6, 0.8, POPULATION))
+        present = np.broadcast_to(np.arange(self.rows) < sizes[:, None], scores.shape)
+        return np.stack([(scores * present).sum(axis=2), present.sum(axis=2)], axis=-1)
+
+
+PREFERENCE = Quantity("rate", preference=True)
+PREFERENCE_DESIGNS = (
+    PreferenceDesign("Preference, fair judge", bias=0),
+    PreferenceDesign("Preference, judge favours the first", bias=1.5),
+    PreferenceDesign("Preference, 80% equal outputs", same=0.8),
+    PreferenceDesign("Preference, 5 repeats", rows=5),
+    PreferenceDesign("Preference, 5 identical repeats", rows=5, luck=0),
+    PreferenceDesign("Preference, families", rows=60, families=True),
+    PreferenceDesign("Preference, three arms", arms=3),
+)
+
+
+def simulate_preference(design: PreferenceDesign, runs: int) -> Iterator["Outcome"]:
+    """One outcome for each size."""
+    random = np.random.default_rng(zlib.crc32(design.name.encode()))
+    unequal, alike = design.populate(random, 0.5), design.populate(random, 0.0)
+    # Every unit also appears with its wins and losses swapped, so that the arms are exactly equal.
+    swapped = np.stack([alike[..., 1] - alike[..., 0], alike[..., 1]], axis=-1)
+    equal, truth = np.concatenate([alike, swapped], axis=1), PREFERENCE.at(unequal.sum(axis=1))
+    for size in FAMILIES if design.families else CASES:
+        results = []
+        for _ in range(runs):
+            sample, null = (p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal))
+            results.append(our_run(sample, null, truth, PREFERENCE))
+        yield Outcome(design.name, f"{size} units", *np.nanmean(results, axis=0)[:, None])
+
+
+@dataclass(frozen=True)
 class Outcome:
     """Shares of runs, each as (ours, the percentile bootstrap's). A quantile has only ours."""
 
@@ -401,6 +457,9 @@ def main() -> int:
     ]
     if ALWAYS.name.startswith(tuple(options.only)):
         others += map(without_bootstrap, simulate(ALWAYS, options.runs))
+    for each in PREFERENCE_DESIGNS:
+        if each.name.startswith(tuple(options.only)):
+            others += simulate_preference(each, options.runs)
     print("\n| Number | Settings | Value held | Difference held | False winners |")
     print("|---" + "|--:" * 4 + "|")
     print_rows(others, options.every_setting)

@@ -26,7 +26,8 @@ def what_is_compared(session: Session, arms: Sequence[PreparedArm]) -> Iterator[
         )
     prompts = session.experiment.app.files
     for each in (each for each in others if each.arm == session.experiment.arms[1]):
-        if changed := changes_without_a_prompt(baseline.tree, each.tree, prompts):
+        changed = changes_without_a_prompt(baseline.tree, each.tree, prompts)
+        if changed and baseline.caller.model == each.caller.model:
             yield (
                 f"No prompt file differs between {baseline.name} and {each.name}. "
                 f"What differs is {listed(changed)}."

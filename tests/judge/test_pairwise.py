@@ -54,6 +54,9 @@ def test_a_judge_that_always_takes_the_first_names_no_winner_and_clears_nothing(
     project.edit(("min_effect: 10pp", "min_effect: 20pp\n  aim: no_worse"))
     decision = project.run(expect=3)["comparisons"]["candidate"]
     assert "same position" in decision["blockers"][0]
+    gate = "{name: lost, value: polite == 0, at_most: 10%}"
+    project.edit(("aim: no_worse", "aim: better"), ("{none: A test}", gate))
+    assert "same position" in project.run(expect=3)["comparisons"]["candidate"]["blockers"][0]
 
 
 def test_a_crash_of_the_baseline_is_unknown_or_a_win_as_the_plan_says(project, server):
@@ -88,6 +91,17 @@ def test_a_blind_sheet_rates_the_judge_and_corrects_it(project, server):
     assert (judge["accuracy"]["labels"], judge["accuracy"]["ties"], judge["disagreed"]) == (9, 3, 3)
     assert judge["standing"] == "too_few_labels"
     assert "a person saw a loss" in project.command(expect=0).stdout
+
+
+def test_a_search_is_refused_before_any_call(project, server):
+    search = ("baseline: main}", "baseline: main, optimize: {file: replies.json}}")
+    splits = ("  id: id\n", "  id: id\n  splits: {field: split}\n")
+    rows = (f"m{n},{m},{'dev' if n % 2 else 'train'}\n" for n, m in enumerate(MESSAGES))
+    project.create(
+        *COMPARE, search, splits, files={"cases.csv": "id,message,split\n" + "".join(rows)}
+    )
+    assert "compares two arms" in project.command("optimize", expect=2).stderr
+    assert not server.requests
 
 
 def test_the_summariser_example_ships_the_summaries_that_the_judge_prefers(tmp_path):

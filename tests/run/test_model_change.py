@@ -44,6 +44,7 @@ def test_a_cheaper_model_that_is_no_worse_ships_and_status_follows_the_merge(pla
     assert "Ship candidate: no worse" in text
     assert "cost per 1,000 calls" in text
     assert "median time" in text
+    assert "No prompt file differs" not in text
     result = json.loads(command("--json").stdout)
     assert result["ranking"] == ["candidate", "baseline"]
     old, new = result["arms"].values()

@@ -93,9 +93,16 @@ class PairwiseScorer(JudgeScorer):
             f"On {swayed:,} of {counted(judged, 'pair')} for {arm}, the judge of `{self.name}` "
             "chose the same position in both orders."
         )
-        if 2 * swayed > judged and swayed > self._session.experiment.measure.min_effect * len(rows):
-            said += " Those ties could hide a loss: sharpen its question, or use a stronger judge."
-            run.unproven.setdefault(arm, said)
-        else:
-            said += " Those count as ties."
-        run.notes.append(said)
+        run.notes.append(f"{said} Those count as ties.")
+        if 2 * swayed <= judged:
+            return
+        from scaffolder.verdict.estimation.cells import Lineage  # numpy is slow to import.
+
+        said += " Those ties could hide a loss: sharpen its question, or use a stronger judge."
+        experiment, share = self._session.experiment, swayed / len(rows)
+        measure, lineage = experiment.measure, Lineage(table, experiment.columns)
+        for number in (each for each in measure.numbers if self.name in lineage.columns(each)):
+            if number.is_gate and share * number.cases_needed > 1:
+                run.doubts.setdefault(arm, []).append(said)
+            elif number is measure.metric and share > measure.min_effect:
+                run.unproven.setdefault(arm, said)

@@ -37,6 +37,7 @@ Floats = NDArray[np.float64]
 PSEUDO_WEIGHT = 0.5
 _MOST_GROUPS = 2000
 
+_HALF_A_STEP = 0.25  # From a tie to a win is 0.5.
 _STRETCH = 5.0
 _MOST_LOPSIDED = 3.0
 _PAST_EXTREME = 1.25  # At 1, a few collapses that fall in one arm by chance name too many winners.
@@ -182,6 +183,10 @@ def margins_of(
     if spread(influences) < 1e-9:
         missed = missed_share(units, z)
         return missed * offsets[0], missed * offsets[1]
+    if quantity.preference:
+        # Wins come in whole steps, which alone would name a little over 5% of false winners.
+        below, above = margins(influences, offsets, student(z, units), weight)
+        return below + _HALF_A_STEP / units, above + _HALF_A_STEP / units
     if len(arms) > 1:
         return margins(influences, offsets, z, weight)
     if not np.isin(arms[0] / arms[0][:, 1].max(), (0, 1)).all():
