@@ -9,7 +9,7 @@ from dspy.clients.requests import build_request
 from dspy.lm15 import request_from_openai_chat
 
 from scaffolder.models.chat_prompt import SETTINGS_FILE, ChatPrompt
-from scaffolder.models.judge_client import reply_text
+from scaffolder.models.judge_client import drop_advice, reply_text
 from scaffolder.models.lm import build_lm
 
 _settings = json.loads(Path(SETTINGS_FILE).read_bytes())
@@ -21,7 +21,11 @@ dspy.configure(disable_history=True)  # It would keep every request's images in 
 def reply(**inputs: Any) -> str:
     """Return the model's reply to one case."""
     turns = request_from_openai_chat({"model": _lm.model, "messages": _prompt.messages(inputs)})
-    response = _lm(build_request(_lm, turns))
+    try:
+        response = _lm(build_request(_lm, turns))
+    except dspy.LMError as error:
+        drop_advice(error)
+        raise
     text = reply_text(response).strip()
     if not text and response.finish_reason == "length":
         raise ValueError(

@@ -31,8 +31,7 @@ class JudgeClient:
         try:
             response = self._respond(prompt, form)
         except dspy.LMError as error:
-            # What follows the first paragraph is advice for someone who calls DSPy from code.
-            error.args = (str(error).partition("\n\n")[0],)
+            drop_advice(error)
             if isinstance(error, _REJECTIONS):
                 raise RejectedRequestError(str(error)) from error
             raise
@@ -76,6 +75,11 @@ class JudgeClient:
             f"the default token cap{f', after {used:,} tokens' if used else ''}: "
             "set a higher `max_tokens` in `models.judge.options`"
         )
+
+
+def drop_advice(error: Exception) -> None:
+    """Keep a DSPy error's first paragraph. The rest is for someone who calls DSPy from code."""
+    error.args = (str(error).partition("\n\n")[0],)
 
 
 def reply_text(response: Any) -> str:

@@ -242,7 +242,7 @@ def test_a_repository_without_a_commit_gets_advice_and_not_a_plan_full_of_todos(
 NODE_APP = {
     "package.json": '{"scripts": {"build": "tsc", "start": "node dist/server.js"}}',
     ".env.example": "OPENAI_API_KEY=\nLOG_LEVEL=info\n",
-    "src/a.ts": 'export const pickTeam = async ({ message }: Ticket) => ask("gpt-4.1-mini", P);',
+    "src/a.ts": 'export const pickTeam = async ({ shop }: Ticket) => ask("gpt-4.1-mini", P);',
     "src/words.ts": "export const P = `Choose the team for this message.`;",
 }
 
@@ -250,7 +250,7 @@ NODE_APP = {
 def started(root, committed, changed, *arguments):
     """Run `init`, and return the plan. Only its TODOs may be at fault."""
     commit(root, committed)
-    write(root, changed | {"cases.csv": "id,shop,message,expected\n1,a,b,c\n"})
+    write(root, changed | {"cases.csv": "id,shop,Message text,expected\n1,a,b,c\n"})
     scaffold("init", "trial", "--cases", "cases.csv", *arguments, cwd=root, expect=0)
     to_do(path := root / "evals/trial/plan.yaml")
     return read_plan(path).plan
@@ -270,14 +270,18 @@ def test_an_app_in_another_language_is_read_as_text(tmp_path, arguments, build):
     assert (plan.prompts.files, plan.prompts.build) == (["src/words.ts"], build)
     assert plan.models.under_test.id == "openai/gpt-4.1-mini"
     assert plan.credentials.env == ["OPENAI_API_KEY"]
-    assert build or plan.data.inputs == {"message": "message"}
+    assert build or plan.data.inputs == {"shop": "shop"}
 
 
 @pytest.mark.parametrize(
     ("text", "system", "user"),
-    [("For {{shop}}.", "prompt.md", "message"), ("For {shop}: {message}", None, "prompt.md")],
+    [
+        ("For {{shop}}.", "prompt.md", "Message text"),
+        ("For {{shop}}: {{Message text}}", None, "prompt.md"),
+    ],
 )
 def test_a_changed_prompt_with_no_code_becomes_a_chat(tmp_path, text, system, user):
     plan = started(tmp_path, {"prompt.md": text}, {"prompt.md": f"Be brief. {text}"})
     assert (plan.prompts.chat.system, plan.prompts.chat.user) == (system, user)
-    assert (list(plan.data.inputs), plan.data.labels) == (["shop", "message"], ["expected"])
+    assert list(plan.data.inputs.values()) == ["shop", "Message text"]
+    assert plan.data.labels == ["expected"]

@@ -37,7 +37,7 @@ _ANSWER = re.compile(rf"({'|'.join(_EXPECTED)})?(answer|label|output)?|groundtru
 _SET_IN_DOTENV = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?[^\s"'#]""", re.MULTILINE)
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w[\w -]*?)\s*\}\}|\{([A-Za-z_]\w*)\}")
-_MESSAGE = ("message", "input", "question", "user", "text", "query", "conversation", "messages")
+_MESSAGE = re.compile(r"message|input|question|text|query|conversation", re.IGNORECASE)
 
 _MOST_NAMED = 12
 
@@ -270,12 +270,12 @@ def _choose_message(draft: Draft) -> None:
         return
     taken = {table.id, table.answer, *draft.inputs.values()}
     free = [name for name in table.fields if name not in taken and "." not in name]
-    likely = table.find(*_MESSAGE)
-    if likely not in free and draft.inputs:
+    likely = list(filter(_MESSAGE.search, free))
+    if draft.inputs and not likely and (not free or any(map(_MESSAGE.search, draft.inputs))):
         draft.user = draft.way.prompt
-    elif likely in free or len(free) == 1:
-        draft.user = likely if likely in free else free[0]
-        parameters = [*draft.call.parameters, _input(str(draft.user), is_required=True)]
+    elif len(choices := likely or free) == 1:
+        draft.user = choices[0]
+        parameters = [*draft.call.parameters, _input(draft.user, is_required=True)]
         draft.call = replace(draft.call, parameters=parameters)
 
 
