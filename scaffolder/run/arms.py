@@ -16,6 +16,8 @@ from scaffolder.store.cache import Generation, digest
 _MOST_LISTED = 2000
 """Of a larger tree only the prompt files are remembered by name, to say what has changed."""
 _MOST_NAMED = 5
+_STEADY_SETS = {"PYTHONHASHSEED": "0"}
+"""Without it, a prompt that lists a set would be a new request in every process."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _prepare(session: Session, arm: Arm, taken: set[int | None]) -> PreparedArm:
         name=arm.name,
         tree=tree,
         model=arm.model or app.model,
-        environment={**session.secrets.environment, **app.env, **arm.env},
+        environment={**_STEADY_SETS, **session.secrets.environment, **app.env, **arm.env},
         timeout=session.options.timeout,
         saw_files=session.secrets.saw_files,
     )

@@ -66,7 +66,7 @@ class CallGuard:
 
     def _slow_down(self, found: Interference) -> None:
         few = self.concurrency is None or self.concurrency > _FEW_AT_ONCE
-        self._safe = self.concurrency = _FEW_AT_ONCE if few else 1
+        self._safe = self.concurrency = _FEW_AT_ONCE if few and not found.mixes_cases else 1
         self._session.cache.set_safe_concurrency(self._safe)
         self._session.listener.note(
             f"Calls to {found.arm} disturb each other. {self._evidence(found)} "
@@ -79,6 +79,12 @@ class CallGuard:
                 f"The arms share state through {found.file}, which {found.arm} reads and writes. "
                 f"{self._evidence(found)} Keep that file inside the app's folder, where each arm "
                 "has its own copy, or switch it off with `prompts.env`."
+            )
+        if found.cause == "service":
+            return (
+                f"A service behind {found.arm} changed while the arms ran. {self._evidence(found)} "
+                "If calls write to it, as to a cache or a list of what was handled, give each arm "
+                "its own or switch that off with `prompts.env`. Otherwise run again."
             )
         return (
             f"Rows of {found.arm} depend on the rows before them. {self._evidence(found)} The app "

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from scaffolder.git.slots import with_short_paths
 from scaffolder.phrases import excerpt
 from scaffolder.store.traces import Trace
 
@@ -19,8 +20,8 @@ _BEFORE, _AFTER = 30, 70
 
 
 def without_clock(text: str) -> str:
-    """Blank out dates, times and random ids, which differ between any two calls."""
-    return _CHANGES_BY_ITSELF.sub("#", text)
+    """Blank out dates, times, random ids and the snapshot's path, which differ by themselves."""
+    return _CHANGES_BY_ITSELF.sub("#", with_short_paths(text))
 
 
 def answered_requests(trace: Trace | None) -> list[bytes]:

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.git.tree import Tree
 from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted
-from scaffolder.phrases import excerpt, listed
+from scaffolder.phrases import counted, excerpt, listed
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.differences import answered_requests, comparable
+from scaffolder.run.skipped_requests import hidden_failures
 from scaffolder.store.row import Row
 from scaffolder.store.table import ArmRows, Table
 
@@ -40,6 +41,10 @@ def assess_fairness(table: Table, arms: Sequence[PreparedArm], *, timed: bool) -
     for arm in others:
         old, new = table.baseline, table.arms[arm.name]
         changed = _changed_prompts(old, new)
+        if arm.name not in run.doubts and (doubt := _why_cut_short(table, baseline, arm)):
+            run.doubts[arm.name] = [doubt]
+        if changed and (reason := _why_diluted(arm, new)):
+            run.unproven[arm.name] = reason
         if not changed and _is_unchanged(baseline, arm, old, new, timed=timed):
             run.unchanged.append(arm.name)
         elif changed and _has_requests(old) and _has_requests(new):
@@ -86,6 +91,38 @@ def _why_silent(table: Table, arm: PreparedArm, any_seen: bool) -> str | None:
     return (
         f"{sentence} Look for an error that the app hides, or a cache of its own. "
         "If its model runs inside the app, give it an id that starts with `local/`."
+    )
+
+
+def _why_cut_short(table: Table, baseline: PreparedArm, arm: PreparedArm) -> str | None:
+    """Say so if an arm seems to have hidden an error that kept it from asking its model."""
+    rows = table.arms[arm.name].rows
+    if not (skips := hidden_failures(table.baseline.rows, rows, baseline.tree, arm.tree)):
+        return None
+    row, log = skips[0]
+    sentence = (
+        f"{arm.name} left out a model request that {baseline.name} made, on at least "
+        f"{counted(len(skips), 'row')}{'' if table.sealed else f', such as `{row.case.id}`'}. "
+        "It seems to hide an error: mend that, or let the app raise it."
+    )
+    return with_log(sentence, "" if table.sealed else log)
+
+
+def _why_diluted(arm: PreparedArm, own: ArmRows) -> str | None:
+    """Say so if most answers may come from a cache that was filled before the change."""
+    answered = [row for row in own.rows if not row.error]
+    # An app that remembers its answers rightly asks only once about the same inputs.
+    inputs = {row.case.inputs_hash for row in answered}
+    unasked = inputs - {row.case.inputs_hash for row in answered if row.usage.sent}
+    if not len(inputs) / 2 < len(unasked) < len(inputs):
+        return None
+    files = [name for name in arm.generation.reads if name.startswith("file:")]
+    if not (arm.routes or arm.written_files or any(".env" not in name for name in files)):
+        return None
+    return (
+        f"{arm.name} answered {len(unasked):,} of {len(inputs):,} inputs without asking a model, "
+        "and it reads data from outside git. If that is a cache, switch it off: it may hold the "
+        "old prompt's answers. Otherwise use cases that reach the model."
     )
 
 

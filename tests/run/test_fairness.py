@@ -1,12 +1,14 @@
 """The five conditions of a fair comparison, and apps that must raise no false alarm."""
 
+import itertools
+import re
 import socketserver
 import threading
 
 import pytest
 
 from scaffolder.store.stored_tables import stored_table
-from support.evals import MODEL, new_is_better, prompts_sent
+from support.evals import MODEL, cases, new_is_better, prompts_sent
 from support.repos import write
 from support.server import Reply
 
@@ -116,6 +118,66 @@ def test_rows_that_depend_on_earlier_rows_get_no_verdict(make_eval):
         assert "depend on the rows before them" in doubt(shop.run(expect=3))
 
 
+RANDOM_AGENT = """
+import random, time
+now = {}
+def answer(question):
+    now["question"] = question
+    time.sleep(0.02)
+    return ask(f"{PROMPT} {random.random()} {now['question']}")
+"""
+RANDOM_CONVERSATION = """
+import random
+earlier = []
+def answer(question):
+    earlier.append(question)
+    return ask(f"{PROMPT} {random.random()} {' '.join(earlier)}")
+"""
+
+
+def with_long_questions(shop):
+    write(shop.folder, {"cases.csv": re.sub(r",(q\d+)", r",Tell me \1", cases(range(10, 30)))})
+    return shop
+
+
+def test_a_prompt_that_varies_does_not_hide_a_shared_agent(make_eval):
+    result = with_long_questions(make_eval(app=RANDOM_AGENT)).run(expect=0)
+    assert scores(result) == [10, 20]
+    assert result["said"].count("Running the rows again") == 1
+
+
+def test_a_prompt_that_varies_does_not_hide_a_growing_conversation(make_eval):
+    shop = with_long_questions(make_eval(app=RANDOM_CONVERSATION))
+    assert "depend on the rows before them" in doubt(shop.run(expect=3))
+
+
+def test_a_service_that_remembers_calls_gets_no_verdict(make_eval):
+    with World(itertools.chain(["unseen"], itertools.repeat("handled"))) as service:
+        app = "def answer(question): return ask(f'{PROMPT} {search()} {question}')"
+        result = make_eval(app=service.client + app, count=4).run(expect=3)
+    assert "A service behind" in doubt(result)
+
+
+def test_an_app_that_times_itself_raises_no_alarm(make_eval, server):
+    app = """
+    import time
+    def answer(question):
+        start = time.time()
+        return {"text": ask(f"{PROMPT} {question}"), "latency": round(time.time() - start, 1)}
+    """
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.2)
+    shop = make_eval(app=app, count=4, plan=[("output ==", "output.text ==")])
+    assert "disturb" not in shop.run()["said"]
+
+
+def test_a_prompt_that_lists_a_set_is_not_paid_for_again(make_eval):
+    app = "def answer(question): return ask(f'{PROMPT} {set(\"abcdefgh\")} {question}')"
+    shop = make_eval(app=app, count=2)
+    assert len(shop.run()["sent"]) == 4
+    write(shop.root, {"README.md": "More"})
+    assert shop.run()["sent"] == []
+
+
 def test_a_file_that_both_arms_write_is_named(make_eval, outside):
     app = f"""
     def answer(question):
@@ -190,6 +252,44 @@ def test_an_arm_that_hides_an_error_and_never_asks_is_shown_with_its_log(make_ev
     assert "no value for 'tone'" in said
 
 
+@pytest.mark.parametrize(
+    ("first_step", "handler"), [("pass", "pass"), ("ask(question)", "print(repr(error))")]
+)
+def test_an_error_hidden_on_some_rows_gets_no_verdict(make_eval, first_step, handler):
+    app = f"""
+    def answer(question):
+        {first_step}
+        try:
+            return ask((PROMPT.format() if int(question[1:]) % 2 else PROMPT) + " " + question)
+        except KeyError as error:
+            {handler}
+    """
+    shop = make_eval(app=app, count=8)
+    write(shop.root, {"shop/prompt.txt": "new {tone}"})
+    said = doubt(shop.run(expect=3))
+    assert "left out a model request that baseline made, on at least 4 rows" in said
+    assert ("KeyError('tone')" in said) == (handler != "pass")
+
+
+def test_a_new_rule_that_spares_the_model_raises_no_alarm(make_eval):
+    shop = make_eval()
+    app = (shop.root / "shop/app.py").read_text()
+    rule = "if int(question[1:]) % 2: return 'a' + question[1:]\n    return ask"
+    write(shop.root, {"shop/app.py": app.replace("return ask", rule)})
+    assert verdict(shop.run(expect=0)) == "better"
+
+
+def test_a_cache_that_answers_most_rows_cannot_show_no_worse(make_eval):
+    app = """
+    def answer(question):
+        kept = Path("local") / question
+        return kept.read_text() if kept.exists() else ask(f"{PROMPT} {question}")
+    """
+    shop = make_eval(app=app, count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
+    write(shop.root, {f"local/q{n}": f"a{n}" for n in range(59)})
+    assert "59 of 60 inputs without asking" in doubt(shop.run(expect=3))
+
+
 @pytest.mark.parametrize(("dies_if", "errors"), [("PROMPT == 'new'", [0, 4]), ("True", [0, 0])])
 def test_a_thread_that_dies_is_an_error_unless_it_does_in_every_arm(make_eval, dies_if, errors):
     app = f"""
@@ -242,16 +342,22 @@ def test_the_preflight_calls_the_baseline_for_free(make_eval, server):
 
 
 class World(socketserver.ThreadingTCPServer):
-    """A service behind the app, such as a search index, which answers with `text`."""
+    """A service behind the app, such as a search index, which answers with `text`.
+
+    Given an iterator, it answers with each of its texts in turn.
+    """
 
     request_queue_size = 128
 
     def __init__(self, text):
-        super().__init__(("127.0.0.1", 0), lambda link, *_: link.sendall(self.text.encode()))
+        super().__init__(("127.0.0.1", 0), lambda link, *_: link.sendall(self.say().encode()))
         self.text = text
         connect = f"socket.create_connection({self.server_address})"
         self.client = f"import socket\ndef search(): return {connect}.recv(999).decode()\n"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def say(self):
+        return self.text if isinstance(self.text, str) else next(self.text)
 
     def __exit__(self, *_):
         self.shutdown()
