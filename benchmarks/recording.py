@@ -1,81 +1,63 @@
-"""What recording adds to one model request: `python benchmarks/recording.py`.
+"""What recording and replay cost in time, disk and memory: `python benchmarks/recording.py`.
 
-A worker sends 20 KB requests to a server on loopback, one after another. Every other request is
-a PUT, which is not observed. The figures are medians in milliseconds.
+Each figure comes from whole runs of a generated eval. Its app sends a 20 KB system prompt to a
+server on loopback that answers at once.
 """
 
-import json
+import itertools
 import os
+import statistics
+import subprocess
 import sys
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from queue import SimpleQueue
 
-from scaffolder.apps.messages import Batch, Call, Launch, Response
-from scaffolder.apps.supervisor import Worker
+import model_server
+from projects import Project, build
+from timing import megabytes, prepare, seconds
 
-ANSWER = json.dumps({"choices": [{"message": {"content": "word " * 200}}]}).encode()
-APP = """
-import http.client, json, statistics, time
-
-MESSAGES = [{"role": "user", "content": "word " * 4000}]
-BODY = json.dumps({"model": "m", "messages": MESSAGES}).encode()
-
-def run(port):
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    times = {"POST": [], "PUT": []}
-    for _ in range(1000):
-        for method in times:
-            start = time.perf_counter()
-            connection.request(method, "/v1/chat/completions", BODY)
-            connection.getresponse().read()
-            times[method].append(time.perf_counter() - start)
-    return {method: 1000 * statistics.median(each) for method, each in times.items()}
-"""
+from scaffolder.store.stored_tables import stored_table
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
+def added_to_a_request(scratch: Path) -> str:
+    project = build(scratch, "long_prompt:time_requests", 5)
+    command = [sys.executable, project.run_eval, "--concurrency", "1"]
+    subprocess.run(command, check=True, capture_output=True)
+    rows = [row.output for row in stored_table(project.folder).baseline.rows]
+    plain, recorded = (statistics.median(row[method] for row in rows) for method in ("PUT", "POST"))
+    return f"{recorded - plain:.2f} ms ({plain:.2f} becomes {recorded:.2f})"
 
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(ANSWER), ANSWER))
 
-    do_PUT = do_POST  # noqa: N815
+def replayed_run(scratch: Path, server: model_server.ModelServer) -> str:
+    project, edits = build(scratch, "long_prompt:answer", 500), itertools.count()
+    seconds([project.run_eval], runs=1)
+    paid = server.calls
+
+    def edit_readme() -> None:
+        (project.root / "README.md").write_text(f"Edit {next(edits)}")
+
+    took = seconds([project.run_eval], edit_readme)
+    return f"{took:.2f} s, {server.calls - paid} requests paid"
+
+
+def on_disk(project: Project) -> float:
+    files = (project.folder / ".scaffold").glob("*.sqlite*")
+    return sum(path.stat().st_size for path in files) / 1e6
 
 
 def main() -> None:
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    inbox: SimpleQueue[Batch] = SimpleQueue()
-
-    def measure(worker: Worker) -> dict[str, float]:
-        worker.submit([Call(0, {"port": server.server_port})])
-        while not (batch := inbox.get()).answers:
-            if batch.fault:
-                raise batch.fault
-        return dict(json.loads(batch.answers[0].output or ""))
-
+    model_server.LATENCY = 0
+    server = model_server.ModelServer()
+    os.environ["MODEL_PORT"] = str(server.port)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "app.py").write_text(APP)
-        launch = Launch(
-            name="app",
-            python=Path(sys.executable),
-            folder=Path(folder),
-            env=os.environ,
-            timeout=300,
-            entry_point="app:run",
-            parameters=["port"],
-        )
-        with Worker(launch, inbox) as worker:
-            live = measure(worker)
-            worker.admit = lambda ask: Response(200, "application/json", ANSWER)
-            replayed = measure(worker)
-    print(f"unobserved  {live['PUT']:.2f} ms")
-    print(f"recorded    {live['POST']:.2f} ms, which adds {live['POST'] - live['PUT']:.2f}")
-    print(f"replayed    {replayed['POST']:.2f} ms")
+        prepare(scratch := Path(folder))
+        print(f"| Time added to a request | {added_to_a_request(scratch)} |", flush=True)
+        print(f"| A replayed run of 1,000 rows | {replayed_run(scratch, server)} |", flush=True)
+        for cases in (500, 5000):
+            project = build(scratch, "long_prompt:answer", cases)
+            peak = megabytes([project.run_eval, "--concurrency", "16"], project.forget)
+            used = f"{on_disk(project):.1f} MB on disk, {peak:.0f} MB of memory"
+            print(f"| A first run of {2 * cases:,} rows | {used} |", flush=True)
 
 
 if __name__ == "__main__":
