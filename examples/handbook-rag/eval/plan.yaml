@@ -73,3 +73,4 @@ known_gaps:
 ignore:
   no-review: This is an example, and nobody has reviewed its model.
   unvalidated-judge: This is an example, and nobody has labelled its outputs.
+  control-share: The controls are the questions with an answer, and count in the metric too.
