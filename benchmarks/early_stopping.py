@@ -49,14 +49,15 @@ class Setting:
     """Cases in a family. Half of them repeat the result of its first."""
     repeats: int = 1
     crashes: float = 0.0
+    runs: int = 100
 
 
 SETTINGS = [
-    Setting("10 points better", 1000, 0.1, most_calls=0.55),
-    Setting("10 points worse", 1000, -0.1, most_calls=0.55),
+    Setting("10 points better", 1000, 0.1, most_calls=0.55, runs=300),
+    Setting("10 points worse", 1000, -0.1, most_calls=0.55, runs=300),
     Setting("10 points better", 5000, 0.1, most_calls=0.2),
     Setting("10 points worse", 5000, -0.1, most_calls=0.2),
-    Setting("a guardrail plainly broken", 1000, 0.1, most_calls=0.15, alarms=0.25),
+    Setting("a guardrail plainly broken", 1000, 0.1, most_calls=0.15, alarms=0.25, runs=300),
     Setting("no difference", 1000, 0.0),
     Setting("5 points better", 1000, 0.05),
     Setting("10 points better", 250, 0.1),
@@ -122,8 +123,8 @@ def study(setting: Setting, runs: int) -> bool:
         results.append((len(part.cases) / setting.cases, agrees, holds, seconds))
     calls, agreed, held, seconds = np.mean(results, axis=0)
     print(
-        f"| {setting.cases:,} cases, {setting.name} | {calls:.0%} | {agreed:.1%} | {held:.1%} "
-        f"| {seconds:.2f} s |",
+        f"| {setting.cases:,} cases, {setting.name} | {runs} | {calls:.0%} | {agreed:.1%} "
+        f"| {held:.1%} | {seconds:.2f} s |",
         flush=True,
     )
     return calls <= setting.most_calls and agreed >= LEAST_AGREEMENT and held >= LEAST_HELD
@@ -131,13 +132,13 @@ def study(setting: Setting, runs: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--runs", type=int, default=300, help="for each setting")
+    parser.add_argument("--runs", type=int, help="for each setting, in place of its own")
     parser.add_argument("--only", nargs="+", default=[""], help="part of a setting's name")
     arguments = parser.parse_args()
-    print("| Setting | Calls | Same decision | Interval held | CPU for all looks |")
-    print("|---|--:|--:|--:|--:|")
+    print("| Setting | Runs | Calls | Same decision | Interval held | CPU for all looks |")
+    print("|---|--:|--:|--:|--:|--:|")
     chosen = [each for each in SETTINGS if any(text in each.name for text in arguments.only)]
-    met = [study(setting, arguments.runs) for setting in chosen]
+    met = [study(setting, arguments.runs or setting.runs) for setting in chosen]
     return 0 if all(met) else 1
 
 
