@@ -261,6 +261,7 @@ def make_table(
         slices=spec.slices,
         category=spec.category,
         answer_fields=list(spec.labels),
+        checked_fields=list(spec.reads),
         resampled_by=spec.resample or (spec.splits and spec.splits.by) or "case",
     )
 

@@ -182,6 +182,8 @@ class Table:
     category: str | None = None
     answer_fields: list[str] = field(default_factory=list)
     """The cases' fields that hold the right answer: the plan's `data.labels`."""
+    checked_fields: list[str] = field(default_factory=list)
+    """The cases' fields, other than inputs, that columns and numbers read."""
     resampled_by: str = "case"
     judged: dict[str, list[str]] = field(default_factory=dict)
     """Each judged column, with the fields that the judge saw."""

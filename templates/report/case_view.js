@@ -69,7 +69,7 @@ class CaseView {
     const root = element(
       "div",
       element("h3", element("code.searched", item.id), item.marks.map(mark)),
-      element("div.case", box("input", "Input", item.inputs), box("expected", "Right answer", item.answers)),
+      element("div.case", box("input", "Input", item.inputs), box("expected", head.answersTitle, item.answers)),
       head.repeats > 1 && element("div.repeats", Array.from({ length: head.repeats }, (_, repeat) => this.repeatButton(repeat, chooseRepeat))),
       this.sideBySide("answer", (side) => this.answer(side)),
       box("others", "Other fields of the case", Object.fromEntries(others)),

@@ -178,6 +178,12 @@ def test_a_pairwise_judges_losses_are_listed_and_named(show):
     expect(page.locator(".answer .chip")).to_have_text(["lost on helpful"])
 
 
+def test_without_labels_a_case_shows_the_fields_that_were_checked(show):
+    page = show(two_arms("1", "0", fields={"team": ["cards"], "day": [3]}, checked_fields=["team"]))
+    expect(page.locator(".expected")).to_have_text("Checked againstteamcards")
+    expect(page.locator(".others dt")).to_have_text(["day"])
+
+
 def test_a_case_opens_on_the_repeat_that_differs(show):
     table = two_arms("11 10", "11 11", repeats=2)
     set_reasons(table, "baseline", "correct", ["a", "b", "polite", "rude"])

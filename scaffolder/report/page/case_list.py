@@ -64,6 +64,7 @@ def list_cases(table: Table, result: Result) -> Listing:
         "repeats": table.repeats,
         "columns": columns,
         "compared": table.compared,
+        "answersTitle": "Right answer" if table.answer_fields else "Checked against",
         "kinds": KINDS,
         "numbers": [_number(each, chosen) for each in result.case_values if each.number in drawn],
     }
@@ -208,7 +209,7 @@ def _entries(
             _row(row, labels.get((row.arm, index * table.repeats + row.repeat)), columns)
             for row in sorted(table.rows_of(index), key=attrgetter("repeat"))
         )
-        answers, others = _fields(case, table.answer_fields)
+        answers, others = _fields(case, table.answer_fields or table.checked_fields)
         yield case.id, marks.get(index, ()), slices, case.inputs, answers, others, *own_rows
 
 
