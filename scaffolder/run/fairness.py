@@ -8,6 +8,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from scaffolder.apps.messages import UNWATCHED
 from scaffolder.git.tree import Tree
 from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted
 from scaffolder.phrases import counted, excerpt, listed
@@ -52,10 +53,13 @@ def assess_fairness(table: Table, arms: Sequence[PreparedArm], *, timed: bool) -
                 run.doubts.setdefault(arm.name, []).extend(doubts)
                 run.proofs[REACHED] = False
         elif changed and arm.was_watched and arm.opened_files.isdisjoint(changed):
-            run.unproven[arm.name] = (
-                f"Nothing shows that {arm.name} uses its change: no model request was seen, and "
-                f"it never opened {listed(changed)}."
-            )
+            why = f"no model request was seen, and it never opened {listed(changed)}"
+            if UNWATCHED in arm.routes:
+                why = (
+                    "no model request came through the gateway. Have the app take its model's "
+                    "address from a variable such as OPENAI_BASE_URL"
+                )
+            run.unproven[arm.name] = f"Nothing shows that {arm.name} uses its change: {why}."
 
 
 def with_log(sentence: str, log: str) -> str:

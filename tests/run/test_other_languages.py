@@ -1,0 +1,260 @@
+"""JavaScript functions, commands and services, run through the gateway."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from support.evals import MODEL, new_is_better, number_in, prompts_sent
+from support.repos import write
+from support.server import Reply
+
+pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+
+CLIENT = f"""
+import {{ readFileSync }} from "node:fs";
+export const prompt = readFileSync(process.env.PROMPT_FILE ?? "shop/prompt.txt", "utf8");
+export function send(question, more, base = process.env.OPENAI_BASE_URL) {{
+  const messages = [{{ role: "user", content: `${{prompt}} ${{question}}` }}];
+  return fetch(`${{base}}/chat/completions`, {{
+    method: "POST",
+    headers: {{ authorization: `Bearer ${{process.env.OPENAI_API_KEY}}` }},
+    body: JSON.stringify({{ model: "{MODEL}", messages, ...more }}),
+  }});
+}}
+export const ask = async (...given) =>
+  (await (await send(...given)).json()).choices[0].message.content;
+"""
+ANSWER = "console.error('asked', question); return ask(question);"
+COMMAND = """
+import { answer } from "./app.mjs";
+import { json } from "node:stream/consumers";
+console.log(await answer(await json(process.stdin)));
+"""
+SERVICE = """
+import { answer } from "./app.mjs";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+createServer(async (request, response) => {
+  if (request.url !== "/ask") return response.writeHead(404).end("no such page");
+  response.end(await answer(await json(request)));
+}).listen(process.argv[2], "127.0.0.1");
+"""
+CALLED_BY = {
+    "function": "entry_point: app.mjs:answer",
+    "command": "command: node command.mjs",
+    "service": "service: {start: 'node service.mjs {port}', post: /ask}",
+}
+
+
+@pytest.fixture
+def make_app(make_eval):
+    def make_app(kind="function", body=ANSWER, *, top="", count=6, files=None):
+        app = f"""import {{ ask, send }} from "./client.mjs";\n{top}
+            export async function answer({{ question }}) {{ {body} }}"""
+        sources = {"client.mjs": CLIENT, "command.mjs": COMMAND, "service.mjs": SERVICE}
+        plan = [("entry_point: shop.app:answer", CALLED_BY.get(kind, kind))]
+        files = {"app.mjs": app, "README.md": "Shop", **sources, **(files or {})}
+        return make_eval(count=count, files=files, plan=plan)
+
+    return make_app
+
+
+def right(result):
+    return [arm["numbers"]["right"]["value"] for arm in result["arms"].values()]
+
+
+def rows(shop):
+    exported = shop.command("export", expect=0).stdout
+    return [json.loads(line) for line in exported.splitlines()]
+
+
+@pytest.mark.parametrize("kind", CALLED_BY)
+def test_each_kind_is_counted_and_a_readme_edit_pays_for_nothing(make_app, kind):
+    shop = make_app(kind)
+    first = shop.run()
+    assert right(first) == [0.5, 1]
+    assert prompts_sent(first) == {"old": 6, "new": 6}
+    assert {row["tokens"] for row in rows(shop)} == {15}
+    write(shop.root, {"README.md": "A shop"})
+    again = shop.run()
+    assert (right(again), again["sent"]) == ([0.5, 1], [])
+    assert again["calls"]["requests_replayed"] == 12
+
+
+QUEUED = """
+const jobs = [];
+let timer;
+const queued = (question) => new Promise((resolve) => {
+  jobs.push(() => resolve(ask(question)));
+  timer ??= setInterval(() => jobs.shift()?.(), 1);
+});
+"""
+
+
+@pytest.mark.parametrize("body", ["return ask(question)", "return queued(question)"])
+def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, body):
+    server.respond = lambda request: Reply(
+        new_is_better(request), delay=0.3, input_tokens=100 + number_in(request)
+    )
+    shop = make_app(body=body, top=QUEUED, count=8)
+    assert right(shop.run()) == [0.5, 1]
+    assert server.peak_concurrency > 2
+    assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [
+        ("function", "process.exit(3)"),
+        ("function", "while (true);"),
+        ("function", "await new Promise(() => {})"),
+        ("command", "process.exit(3)"),
+        ("service", "process.exit(3)"),
+        ("service", "while (true);"),
+    ],
+)
+def test_a_crash_or_a_hang_spoils_one_row(make_app, kind, fault):
+    body = f"if (question === 'q3' && prompt === 'new') {{ {fault} }} return ask(question)"
+    shop = make_app(kind, body, top="import { prompt } from './client.mjs';")
+    shop.run("--timeout", "60" if "exit" in fault else "3")
+    assert [(row["arm"], row["id"]) for row in rows(shop) if row["error"]] == [("candidate", "c3")]
+
+
+def test_a_provider_failure_is_retried_although_the_service_died_of_it(make_app, server):
+    def respond(request):
+        failed = request.number == 4
+        return Reply(status=429, headers={"retry-after": "0"}) if failed else new_is_better(request)
+
+    server.respond = respond
+    result = make_app("service").run()
+    assert (right(result), len(result["sent"])) == ([0.5, 1], 13)
+
+
+def test_a_stream_that_the_app_leaves_is_recorded_whole_and_replayed(make_app):
+    body = """
+        const reader = (await send(question, { stream: true })).body.getReader();
+        const { value } = await reader.read();
+        await reader.cancel();
+        return value.length ? question.replace("q", "a") : "";
+    """
+    shop = make_app(body=body, count=3)
+    assert right(shop.run()) == [1, 1]
+    write(shop.root, {"README.md": "A shop"})
+    assert shop.run()["sent"] == []
+
+
+def test_a_cap_holds_inside_a_call(make_app, server):
+    shop = make_app(body="for (let n = 0; ; n++) await ask(`${n} ${question}`);")
+    server.respond = lambda request: Reply("more", input_tokens=1_000_000)
+    assert "the cap of $1" in shop.command("--max-cost", "1", expect=3).stderr
+    assert len(server.requests) < 12
+
+
+def test_the_address_may_come_from_the_apps_own_dotenv_file_and_no_key_is_stored(make_app, server):
+    shop = make_app(body="console.log(process.env.OPENAI_API_KEY); return ask(question)")
+    write(shop.root, {".env": f"OPENAI_BASE_URL={server.url}\n"})
+    # The proxy is the mock too, so that nothing could leave if the file were missed.
+    shop.env |= {"OPENAI_API_KEY": "sk-a1b2c3d4e5f6g7h8i9j0", "HTTPS_PROXY": server.root}
+    del shop.env["OPENAI_BASE_URL"]
+    assert right(shop.run()) == [0.5, 1]
+    assert server.requests[0].headers["authorization"] == "Bearer sk-a1b2c3d4e5f6g7h8i9j0"
+    assert not any("scaffold" in name for name in server.requests[0].headers)
+    stored = [x.read_bytes() for x in (shop.folder / ".scaffold").rglob("*") if x.is_file()]
+    assert not any(b"a1b2c3d4e5f6" in each for each in stored)
+    write(shop.root, {".env": f"OPENAI_BASE_URL={server.url}\nTONE=warm\n"})
+    assert ".env changed" in shop.run()["said"]
+
+
+def test_the_gateway_serves_only_the_addresses_that_it_gave_out(make_app, server):
+    body = """
+        const base = process.env.OPENAI_BASE_URL;
+        const wrong = [base.replace(/\\w{24}/, "0".repeat(24)), base.replace("/0/", "/9/")];
+        const replies = await Promise.all(wrong.map((each) => send(question, {}, each)));
+        return replies.every((reply) => reply.status === 404) ? ask(question) : "served";
+    """
+    result = make_app(body=body, count=2).run()
+    assert (right(result), len(result["sent"])) == ([0.5, 1], 4)
+
+
+def test_a_function_with_its_address_in_the_code_is_still_observed(make_app, server):
+    shop = make_app(body=f"return ask(question, {{}}, '{server.url}')", count=2)
+    shop.run()
+    assert {row["tokens"] for row in rows(shop)} == {15}
+
+
+def test_an_app_that_goes_round_the_gateway_gets_no_proof(make_app, server):
+    server.respond = lambda request: f"a{number_in(request)}"
+    shop = make_app("service", f"return ask(question, {{}}, '{server.url}')", count=60)
+    result = shop.run("--concurrency", "2")
+    assert right(result) == [1, 1] and not result["comparisons"]["candidate"]["ship"]
+    assert "no model request came through the gateway" in json.dumps(result)
+
+
+def test_each_arm_is_built_once_from_its_own_files(make_app, tmp_path):
+    build = f"mkdir dist && cp shop/prompt.txt dist && echo built >> {tmp_path}/builds"
+    kind = f"{CALLED_BY['function']}\n  build: {build}\n  env: {{PROMPT_FILE: dist/prompt.txt}}"
+    shop = make_app(kind, files={".gitignore": "dist/\n"})
+    write(shop.root, {"dist/prompt.txt": "stale"})
+    assert prompts_sent(shop.run()) == {"old": 6, "new": 6}
+    assert (tmp_path / "builds").read_text().split() == ["built"] * 2
+    assert (shop.root / "dist/prompt.txt").read_text() == "stale"
+
+
+def test_a_service_on_a_fixed_port_gets_no_verdict(make_app, server):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    shop = make_app("service", files={"service.mjs": SERVICE.replace("process.argv[2]", port)})
+    assert "the service ignores its port" in shop.command("--timeout", "1", expect=2).stderr
+    assert "failed at the port" in shop.command("--check", "--timeout", "1", expect=2).stderr
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "step", "cause"),
+    [
+        (f"{CALLED_BY['function']}\n  build: node -e 1+", "build", "SyntaxError"),
+        ("entry_point: client.mjs:prompt", "start", "exports no function `prompt`"),
+        ("service: {start: node app.mjs, post: /ask}", "start", "before it listened"),
+        (CALLED_BY["service"].replace("/ask", "/other"), "reply", "HTTP 404"),
+    ],
+)
+def test_the_preflight_names_the_step_that_failed(make_app, kind, step, cause):
+    said = make_app(kind).command("--check", expect=2).stderr
+    assert f"the preflight failed at the {step}" in said and cause in said
+
+
+def test_typescript_runs_or_says_what_it_needs(make_app):
+    source = """import { ask } from "./client.mjs";
+        export const answer = (inputs: { question: string }) => ask(inputs.question);"""
+    shop = make_app("entry_point: app.mts:answer", files={"app.mts": source}, count=2)
+    if subprocess.run(["node", "-e", "process.exit(+!process.features.typescript)"]).returncode:
+        assert "tsx" in shop.command(expect=2).stderr
+    else:
+        assert right(shop.run()) == [0.5, 1]
+
+
+@pytest.mark.parametrize("kind", CALLED_BY)
+def test_no_process_outlives_a_run_that_is_killed(make_app, server, kind):
+    server.respond = lambda request: Reply(hang=True)
+    with make_app(kind).start() as run:
+        while len(server.requests) < 2 and run.poll() is None:
+            time.sleep(0.05)
+        started = psutil.Process(run.pid).children(recursive=True)
+        run.kill()
+    assert len(started) >= 4
+    deadline = time.monotonic() + 10
+    while any(map(is_alive, started)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
