@@ -53,13 +53,7 @@ def assess_fairness(table: Table, arms: Sequence[PreparedArm], *, timed: bool) -
                 run.doubts.setdefault(arm.name, []).extend(doubts)
                 run.proofs[REACHED] = False
         elif changed and arm.was_watched and arm.opened_files.isdisjoint(changed):
-            why = f"no model request was seen, and it never opened {listed(changed)}"
-            if UNWATCHED in arm.routes:
-                why = (
-                    "no model request came through the gateway. Have the app take its model's "
-                    "address from a variable such as OPENAI_BASE_URL"
-                )
-            run.unproven[arm.name] = f"Nothing shows that {arm.name} uses its change: {why}."
+            run.unproven[arm.name] = _why_unproven(arm, changed)
 
 
 def with_log(sentence: str, log: str) -> str:
@@ -72,6 +66,16 @@ def _has_requests(arm: ArmRows) -> bool:
 
 def _asked_its_model(arm: ArmRows) -> bool:
     return any(row.usage.version for row in arm.rows)
+
+
+def _why_unproven(arm: PreparedArm, changed: Sequence[str]) -> str:
+    why = f"no model request was seen, and it never opened {listed(changed)}"
+    if UNWATCHED in arm.routes:
+        why = (
+            "no model request came through the gateway. Have the app take its model's address "
+            "from a variable such as OPENAI_BASE_URL"
+        )
+    return f"Nothing shows that {arm.name} uses its change: {why}."
 
 
 def _why_silent(table: Table, arm: PreparedArm, any_seen: bool) -> str | None:
