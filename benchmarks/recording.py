@@ -5,6 +5,7 @@ server on loopback that answers at once.
 """
 
 import itertools
+import json
 import os
 import statistics
 import subprocess
@@ -23,7 +24,7 @@ def added_to_a_request(scratch: Path) -> str:
     project = build(scratch, "long_prompt:time_requests", 5)
     command = [sys.executable, project.run_eval, "--concurrency", "1"]
     subprocess.run(command, check=True, capture_output=True)
-    rows = [row.output for row in stored_table(project.folder).baseline.rows]
+    rows = [json.loads(row.output) for row in stored_table(project.folder).baseline.rows]
     plain, recorded = (statistics.median(row[method] for row in rows) for method in ("PUT", "POST"))
     return f"{recorded - plain:.2f} ms ({plain:.2f} becomes {recorded:.2f})"
 

@@ -30,7 +30,7 @@ def answer(question: str) -> str:
     return untagged(reply["choices"][0]["message"]["content"])
 
 
-def time_requests(question: str) -> dict[str, float]:
+def time_requests(question: str) -> str:
     """Return the median milliseconds of a recorded POST, and of a PUT, which is not observed."""
     times: dict[str, list[float]] = {"POST": [], "PUT": []}
     for number in range(100):
@@ -39,4 +39,4 @@ def time_requests(question: str) -> dict[str, float]:
             start = time.perf_counter()
             _send(method, body)
             own.append(time.perf_counter() - start)
-    return {method: 1000 * statistics.median(own) for method, own in times.items()}
+    return json.dumps({method: 1000 * statistics.median(own) for method, own in times.items()})

@@ -9,11 +9,12 @@ from scaffolder.phrases import excerpt
 from scaffolder.store.traces import Trace
 
 _CHANGES_BY_ITSELF = re.compile(
-    r"""[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}  # A UUID.
+    r"""(?=[0-9a-f])  # Ruling most places out at once makes this several times as fast.
+    (?: [0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}  # A UUID.
     | 20\d\d-\d\d-\d\d
     | \d?\d:\d\d(?::\d\d(?:[.,]\d+)?)?
     | (?<!\d)1\d{9}(?:\d{3}){0,3}(?:\.\d+)?(?!\d)  # Seconds since 1970, or smaller units.
-    """,
+    )""",
     re.VERBOSE,
 )
 _BEFORE, _AFTER = 30, 70

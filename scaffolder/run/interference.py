@@ -141,7 +141,10 @@ class _Check:
     def _check(self, row: Row) -> Interference | None:
         if (crowded := _as_stored(row)) is None:
             return None
+        is_known = any(each.case.inputs_hash == row.case.inputs_hash for each, _ in self._called)
         alone = self._call(row)
+        if is_known and alone.get("requests") == []:  # It remembers its answer to these inputs.
+            return None
         return self._explain(row, crowded, alone) if self._differing(crowded, alone) else None
 
     def _call(self, row: Row) -> Behaviour:

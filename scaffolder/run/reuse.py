@@ -4,24 +4,27 @@ A row from last week beside one from today is no fair pair: the search index may
 between. So if one arm must run a case, they all run it, and replay keeps that free.
 """
 
+import re
 from collections.abc import Callable, Sequence
 
 from scaffolder.experiment import Computed, Experiment, Number
-from scaffolder.row_functions import reads
+from scaffolder.row_functions import RowFunction, reads
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Round
 from scaffolder.store.row import Row
 
+_OWN_TIMING = re.compile("latency|elapsed", re.IGNORECASE)
+
 
 def is_timed(experiment: Experiment) -> bool:
-    """Tell whether `seconds` decides or gates, also through other columns."""
+    """Tell whether time decides or gates, also through other columns."""
     measure = experiment.measure
     deciding = [n for n in measure.numbers if n.is_gate or n in (measure.metric, measure.coverage)]
     names = {name for number in deciding for name in _names_read(number)}
     for column in reversed(experiment.columns):
         if column.name in names and isinstance(column, Computed):
-            names.update(reads(column.function))
+            names.update(_read_by(column.function))
     return "seconds" in names
 
 
@@ -106,4 +109,12 @@ def _rule(
 
 def _names_read(number: Number) -> list[str]:
     sources = [*number.sources, *([number.where] if number.where else [])]
-    return [name for each in sources for name in ([each] if isinstance(each, str) else reads(each))]
+    return [name for x in sources for name in ([x] if isinstance(x, str) else _read_by(x))]
+
+
+def _read_by(function: RowFunction) -> tuple[str, ...]:
+    """List what a function reads. The app's own timing, as in `output.latency`, is `seconds`."""
+    names, code = reads(function), getattr(function, "__code__", None)
+    words = (*code.co_names, *code.co_consts) if code and "output" in names else ()
+    is_timing = any(isinstance(word, str) and _OWN_TIMING.search(word) for word in words)
+    return (*names, "seconds") if is_timing else names

@@ -158,7 +158,16 @@ def test_a_service_that_remembers_calls_gets_no_verdict(make_eval):
     assert "A service behind" in doubt(result)
 
 
-def test_an_app_that_times_itself_raises_no_alarm(make_eval, server):
+def test_an_app_that_remembers_its_answers_raises_no_alarm(make_eval, server):
+    app = "import functools\n@functools.cache\ndef answer(question): return ask(PROMPT + question)"
+    server.respond = slowly
+    shop = make_eval(app=app, count=3, plan=[("  act_at", "  repeats: 3\n  act_at")])
+    assert "disturb" not in shop.run()["said"]
+
+
+def test_an_app_that_times_itself_raises_no_alarm_and_is_timed_live_if_that_gates(
+    make_eval, server
+):
     app = """
     import time
     def answer(question):
@@ -168,6 +177,11 @@ def test_an_app_that_times_itself_raises_no_alarm(make_eval, server):
     server.respond = lambda request: Reply(new_is_better(request), delay=0.2)
     shop = make_eval(app=app, count=4, plan=[("output ==", "output.text ==")])
     assert "disturb" not in shop.run()["said"]
+    gate = "  also: [{name: wait, value: mean(output.latency), at_most: 9}]\n  act_at"
+    shop.replan(("  act_at", gate))
+    write(shop.root, {"README.md": "More"})
+    arms = shop.run()["arms"].values()
+    assert all(arm["numbers"]["wait"]["value"] >= 0.15 for arm in arms)
 
 
 def test_a_prompt_that_lists_a_set_is_not_paid_for_again(make_eval):
