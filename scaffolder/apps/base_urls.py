@@ -23,7 +23,19 @@ _DEFAULTS = {
     "groq": ("GROQ_BASE_URL", "https://api.groq.com"),
 }
 """For each provider, the variable that its SDKs read, and where they go without it."""
-_OWN_API = ("anthropic", "gemini", "google")
+_ORIGINS = {
+    "cerebras": "https://api.cerebras.ai",
+    "cohere": "https://api.cohere.com",
+    "deepseek": "https://api.deepseek.com",
+    "fireworks_ai": "https://api.fireworks.ai",
+    "mistral": "https://api.mistral.ai",
+    "openrouter": "https://openrouter.ai",
+    "perplexity": "https://api.perplexity.ai",
+    "together_ai": "https://api.together.xyz",
+    "xai": "https://api.x.ai",
+}
+"""Providers with no such variable. Only Node's loader can lead their requests to the gateway."""
+_OWN_API = ("anthropic", "gemini")
 """Providers whose models are not usually reached through OpenAI's SDK."""
 
 _MODEL_ADDRESS = re.compile(
@@ -71,6 +83,7 @@ class BaseUrls:
         # An app may let its file override the variable. Node's loader still finds the gateway.
         found = [*self._addresses.values(), *filter(None, starmap(_model_address, in_files))]
         self.origins = list(dict.fromkeys(f"{each.scheme}://{each.netloc}" for each in found))
+        self.origins += [url for owner, url in _ORIGINS.items() if _uses(owner, model, names)]
 
     def environment(self, gateway: str) -> dict[str, str]:
         """Return the arm's variables, with every model address leading to `gateway`."""
@@ -109,7 +122,7 @@ class BaseUrls:
 
 def _uses(owner: str, model: str, variables: set[str]) -> bool:
     """Tell whether an app with no address for this provider would go to the provider's own."""
-    models_own = provider(model)
+    models_own = "gemini" if provider(model) == "google" else provider(model)
     if owner == "openai":
         # Azure's client refuses a base URL beside its endpoint. And an app that falls back on
         # another provider's address must not have that provider's key sent to OpenAI.

@@ -42,6 +42,11 @@ def test_openais_address_is_not_put_in_where_the_app_goes_elsewhere(model, varia
     assert leads_to("OPENAI_BASE_URL", model, {"OPENAI_API_KEY": "k", **variables}) is None
 
 
+def test_a_provider_with_no_variable_is_served_only_if_the_app_uses_it():
+    assert BaseUrls("openrouter/openai/gpt-4o", {}, []).origins == ["https://openrouter.ai"]
+    assert BaseUrls("local/tiny", {}, []).origins == []
+
+
 def test_only_model_addresses_are_changed():
     variables = {
         "LLM_BASE_URL": "http://llm.test:8000/v1",
