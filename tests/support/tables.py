@@ -52,7 +52,7 @@ def edit_rows(table, arm, edit):
     table.arms[arm] = replace(own, rows=[edit(n, row) for n, row in enumerate(own.rows)])
 
 
-def set_cells(table, arm, **columns):
+def set_cells(table, arm, /, **columns):
     """Give an arm these columns, each a list with a cell for every row."""
 
     def edit(n, row):

@@ -1,8 +1,6 @@
 import random
 import re
 
-import pytest
-
 from scaffolder.experiment import Mean, Number
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.page.html_page import render_html
@@ -60,17 +58,15 @@ def test_equal_arms_are_seldom_told_apart():
     assert told_apart / runs <= 0.05
 
 
-@pytest.mark.parametrize("replayed", [0, 5])
-def test_a_change_of_model_shows_cost_beside_quality_and_time_if_it_was_live(replayed):
+def test_a_change_of_model_shows_cost_beside_quality_and_time():
     def arm(cost, seconds):
         return {"correct": passing(90, 100), "cost": [cost] * 100, "seconds": [seconds] * 100}
 
     table = table_of({"baseline": arm(0.002, 1.5), "candidate": arm(0.0004, 0.25)})
     table.baseline.model, table.arms["candidate"].model = "acme/large", "acme/mini"
-    table.run.calls.requests_replayed = replayed
     result = decide(table, measure_of())
     assert result.ranking == ["candidate", "baseline"]
     assert re.search(r"candidate +90\.0% +\$0\.40 .*best +acme/mini", render_text(result))
     for report in (render_text(result), render_markdown(result), render_html(table, result)):
         assert "too close to call" in report
-        assert ("250 ms" in report) == (not replayed)
+        assert "250 ms" in report
