@@ -46,7 +46,8 @@ def hold_slot(family: str, closeness: Callable[[Path], int]) -> Iterator[Path]:
     """Lock the closest free slot of a family, or a new one. A killed process frees its slot."""
     folder = store()
     key = hashlib.sha256(os.fsencode(family)).hexdigest()[:12]
-    known = [lock.with_suffix("") for lock in folder.glob(f"{key}-*.lock")]
+    # Ties go the same way every time. A prompt may hold the path, and would then be paid for again.
+    known = sorted(lock.with_suffix("") for lock in folder.glob(f"{key}-*.lock"))
     known.sort(key=closeness, reverse=True)
     for slot in itertools.chain(known, (folder / f"{key}-{n}" for n in itertools.count())):
         with _lock(slot) as held:

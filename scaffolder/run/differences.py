@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
-from scaffolder.git.slots import with_short_paths
 from scaffolder.phrases import excerpt
 from scaffolder.store.traces import Trace
 
@@ -14,6 +13,7 @@ _CHANGES_BY_ITSELF = re.compile(
     | 20\d\d-\d\d-\d\d
     | \d?\d:\d\d(?::\d\d(?:[.,]\d+)?)?
     | (?<!\d)1\d{9}(?:\d{3}){0,3}(?:\.\d+)?(?!\d)  # Seconds since 1970, or smaller units.
+    | (?<=/)[0-9a-f]{12}-\d+(?=/)  # The folder of a snapshot.
     )""",
     re.VERBOSE,
 )
@@ -22,7 +22,7 @@ _BEFORE, _AFTER = 30, 70
 
 def without_clock(text: str) -> str:
     """Blank out dates, times, random ids and the snapshot's path, which differ by themselves."""
-    return _CHANGES_BY_ITSELF.sub("#", with_short_paths(text))
+    return _CHANGES_BY_ITSELF.sub("#", text)
 
 
 def answered_requests(trace: Trace | None) -> list[bytes]:

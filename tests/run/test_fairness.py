@@ -9,7 +9,7 @@ import pytest
 
 from scaffolder.store.stored_tables import stored_table
 from support.evals import MODEL, cases, new_is_better, prompts_sent
-from support.repos import write
+from support.repos import commit, write
 from support.server import Reply
 
 PASSAGE = "Answer every question about the shop in one short word"
@@ -184,11 +184,12 @@ def test_an_app_that_times_itself_raises_no_alarm_and_is_timed_live_if_that_gate
     assert all(arm["numbers"]["wait"]["value"] >= 0.15 for arm in arms)
 
 
-def test_a_prompt_that_lists_a_set_is_not_paid_for_again(make_eval):
-    app = "def answer(question): return ask(f'{PROMPT} {set(\"abcdefgh\")} {question}')"
+def test_a_prompt_that_holds_a_set_and_the_apps_path_is_not_paid_for_again(make_eval):
+    app = "def answer(question): return ask(f'{PROMPT} {set(\"abcdefgh\")} {__file__} {question}')"
     shop = make_eval(app=app, count=2)
     assert len(shop.run()["sent"]) == 4
-    write(shop.root, {"README.md": "More"})
+    commit(shop.root, {"README.md": "More", "shop/prompt.txt": "old"})
+    write(shop.root, {"shop/prompt.txt": "new", "README.md": "Still more"})
     assert shop.run()["sent"] == []
 
 
@@ -318,7 +319,10 @@ def test_a_thread_that_dies_is_an_error_unless_it_does_in_every_arm(make_eval, d
 
 
 def test_a_change_that_reaches_no_request_gets_no_verdict(make_eval):
-    app = "import time\ndef answer(question): return ask(f'new {time.time()} {question}')"
+    app = """
+    import time
+    def answer(question): return ask(f"new {time.time()} {os.getcwd()} {question}")
+    """
     assert "never reached the model" in doubt(make_eval(app=app, count=4).run(expect=3))
 
 
