@@ -81,6 +81,18 @@ def install() -> None:
 
 
 @ci.command()
+def scrub() -> None:
+    """Erase prompts and logs from each eval's cache, before it is shared.
+
+    The answers stay. The stored runs go, so `report` and `export` need a new run.
+    """
+    from scaffolder.store.stored_tables import keep_only_answers
+
+    for _, folders in _readable_evals(_repository()):
+        keep_only_answers(folders.project)
+
+
+@ci.command()
 def publish(artifact: Artifact) -> None:
     """Show DIR/summary.md in the job and on its pull request.
 

@@ -49,7 +49,8 @@ MIGRATIONS = [
         generation INTEGER NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL,
         PRIMARY KEY (generation, kind, name)
     );
-    CREATE TABLE concurrency (most INTEGER NOT NULL)
+    CREATE TABLE concurrency (most INTEGER NOT NULL);
+    CREATE TABLE shown (key TEXT PRIMARY KEY) WITHOUT ROWID
     """,
 ]
 """Step `n` turns version `n` of the file into version `n + 1`. A released step never changes."""

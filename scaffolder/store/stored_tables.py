@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -38,7 +38,7 @@ def save_table(database: sqlite3.Connection, table: Table) -> None:
 
 
 def stored_ids(folder: Path, split: str | None = None) -> list[str]:
-    """The runs whose tables are here, oldest first."""
+    """List the runs whose tables are here, oldest first."""
     if not database_path(folder).exists():
         return []
     with open_database(folder) as database:
@@ -47,26 +47,55 @@ def stored_ids(folder: Path, split: str | None = None) -> list[str]:
 
 
 def stored_tables(folder: Path, split: str | None = None) -> Iterator[Table]:
-    """Every stored table, oldest first."""
+    """Yield every stored table, oldest first."""
     return (stored_table(folder, id) for id in stored_ids(folder, split))
 
 
 def shown_keys(folder: Path) -> set[str]:
-    """The keys of the cases that a stored run has shown: those of every run that is not sealed."""
+    """Return the keys of the cases that `try`, or any run but a holdout's, has shown."""
+    if not database_path(folder).exists():
+        return set()
     query = (
         "SELECT body FROM case_lists "
         "WHERE digest IN (SELECT cases FROM runs WHERE split != 'holdout')"
     )
-    keys: set[str] = set()
     with open_database(folder) as database:
+        keys = {key for (key,) in database.execute("SELECT key FROM shown")}
         for (packed,) in database.execute(query):
             names, cases = json.loads(zlib.decompress(packed))
             keys.update(map(itemgetter(names.index("key")), cases))
     return keys
 
 
+def mark_shown(database: sqlite3.Connection, keys: Iterable[str]) -> None:
+    """Remember that these cases were shown, although no stored table has them."""
+    with database:
+        database.executemany("INSERT OR IGNORE INTO shown VALUES (?)", [(key,) for key in keys])
+
+
+def keep_only_answers(folder: Path) -> None:
+    """Erase from the cache all that may quote a prompt, a request or a log.
+
+    That is the runs' tables and the errors' details. Which cases were shown is remembered.
+    """
+    if not database_path(folder).exists():
+        return
+    with open_database(folder) as database:
+        mark_shown(database, shown_keys(folder))
+        # Deleted text stays in free pages and in the write-ahead log until those are rewritten.
+        database.executescript(
+            """
+            DELETE FROM runs;
+            DELETE FROM case_lists;
+            UPDATE answers SET detail = NULL WHERE detail IS NOT NULL;
+            VACUUM;
+            PRAGMA wal_checkpoint(TRUNCATE)
+            """
+        )
+
+
 def stored_table(folder: Path, run_id: str | None = None) -> Table:
-    """The table of that run, or of the latest."""
+    """Read the table of that run, or of the latest."""
     ids = stored_ids(folder)
     if not ids:
         raise ScaffoldError("no run is stored here yet", help="run `python run_eval.py` first")

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -9,6 +10,8 @@ import pytest
 
 from scaffolder.ci.results import PullRequest
 from scaffolder.errors import ScaffoldError
+from scaffolder.store.database import open_database
+from scaffolder.store.stored_tables import shown_keys
 from support.commands import scaffold
 from support.evals import Eval, new_is_better
 from support.projects import app_with_plan
@@ -145,3 +148,29 @@ def test_requests_and_logs_are_uploaded_only_if_the_plan_asks(tmp_path):
     assert shop.command("report", "--no-traces", "--format", "html", expect=0).stdout == page
     shop.replan(("credentials:", "ci: {upload_traces: true}\ncredentials:"))
     assert private(uploaded()) == ["RETRIEVED", "LOGGED", "<ins>"]
+
+
+def test_a_scrubbed_cache_has_no_prompt_or_log_and_still_saves_every_request(tmp_path):
+    def cached_bytes():
+        return b"".join(path.read_bytes() for path in folder.glob(".scaffold/cache.sqlite*"))
+
+    app = """def answer(question):
+ if question == 'q2':
+  print('LOGGED', flush=True)
+  __import__('os')._exit(3)
+ return ask(f'{PROMPT} {question}')"""
+    with ModelServer(new_is_better) as server:
+        shop = Eval(tmp_path / "app", server, count=4, app=app)
+        shop.run()
+        folder, paid = shop.root / "evals/shop", len(server.requests)
+        with open_database(folder) as database:
+            [(table,)] = database.execute("SELECT body FROM runs")
+        assert json.loads(zlib.decompress(table))["arms"][0]["prompts"]
+        private, shown = [table[:40], b"LOGGED"], shown_keys(folder)
+        assert all(each in cached_bytes() for each in private)
+
+        scaffold("ci", "scrub", cwd=shop.root, expect=0)
+        assert not any(each in cached_bytes() for each in private)
+        assert shown_keys(folder) == shown != set()
+        shop.run()
+        assert len(server.requests) == paid

@@ -68,6 +68,10 @@ def test_the_cache_takes_answers_and_nothing_that_holds_requests(written, tmp_pa
     restore, save = (step["with"]["path"] for step in steps(written[0], "actions/cache"))
     assert restore == save
     assert {path.name for pattern in save.split() for path in tmp_path.glob(pattern)} == kept
+    [saving] = steps(written[0], "actions/cache/save")
+    before = steps(written[0])[steps(written[0]).index(saving) - 1]
+    assert before["run"] == "scaffold ci scrub"
+    assert f"steps.{before['id']}.outcome == 'success'" in saving["if"]
 
 
 @pytest.mark.parametrize(
