@@ -1,7 +1,7 @@
 """Which cases must share a split, and dividing those groups among the splits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -57,10 +57,12 @@ def divide(
     placed: Mapping[str, Split],
     category: str | None = None,
     seed: int = 0,
+    shown: Container[str] = (),
 ) -> dict[str, Split]:
     """Choose a split for every family, spreading each category and the controls evenly.
 
     Families that are `placed` never move: one that has been in dev can never be sealed again.
+    Those with a case whose key is in `shown` stay out of the holdout, if the shares leave room.
     """
     totals = _tally(cases, category)
     held: dict[Split, Tally] = {split: Counter() for split, share in shares.items() if share}
@@ -80,10 +82,17 @@ def divide(
     _refuse_too_few(len(free), [split for split in held if not held[split]])
     # Large groups go first, so that small ones can even out the rest.
     free.sort(key=lambda group: (-len(group).bit_length(), shuffle_key(seed, group[0].family)))
+    seen = [group for group in free if any(case.key in shown for case in group)]
+    if sum(map(len, seen)) > len(cases) * (1 - shares.get("holdout", 0) / sum(shares.values())):
+        seen = []
+    if seen:
+        free = seen + [group for group in free if all(case.key not in shown for case in group)]
     for n, group in enumerate(free):
         empty = [split for split in held if not held[split]]
         adding = _tally(group, category)
         choices = empty if len(empty) >= len(free) - n else list(held)
+        if n < len(seen):
+            choices = [split for split in choices if split != "holdout"] or choices
         place(group, min(choices, key=lambda s: _imbalance(held[s], adding, totals) / shares[s]))
     return chosen
 

@@ -15,6 +15,7 @@ from scaffolder.plan.document import Document, read_plan
 from scaffolder.plan.editing import Keys, Value, edit_plan
 from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_cases
+from scaffolder.store.stored_tables import shown_keys
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def split_plan(plan: Path, by: str | None, shares: Mapping[Split, float], seed: 
     if _any_unplaced(cases, placed) and shares["holdout"] and (sealed_by := side_field(cases)):
         placed = keep_sides(cases, shares, sealed_by, placed=placed, category=category, seed=seed)
     if _any_unplaced(cases, placed):
-        placed = divide(cases, shares, placed=placed, category=category, seed=seed)
+        shown = shown_keys(document.folder)
+        placed = divide(cases, shares, placed=placed, category=category, seed=seed, shown=shown)
 
     new = {family: placed[family] for family in sorted(placed.keys() - listed.keys())}
     if new:

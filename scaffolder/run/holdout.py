@@ -24,7 +24,7 @@ _SET_ASIDE = "the earlier ones were set aside by --fresh, or are not in this cac
 
 
 def sketch(cases: Iterable[Case]) -> list[str]:
-    """A few hashes, chosen so that sets which share many cases share some of them."""
+    """Pick a few of the cases' hashes, so that sets which share many cases share some of them."""
     return heapq.nsmallest(_SKETCH, {case.key[:_KEY_LENGTH] for case in cases})
 
 
@@ -42,7 +42,7 @@ class Seal:
 
     @classmethod
     def of(cls, session: Session, cases: Sequence[Case], entries: Sequence[Entry]) -> "Seal":
-        """It is the same holdout until half its cases are new, so one edit does not reset it."""
+        """Find a holdout's looks. It counts as the same one until half of its cases are new."""
         folder, keys = session.experiment.folder, {case.key[:_KEY_LENGTH] for case in cases}
         looks = [each for each in entries if isinstance(each, Look)]
         shown = {key[:_KEY_LENGTH] for key in shown_keys(folder)}
@@ -133,7 +133,7 @@ class Seal:
     def record_look(
         self, candidate: PreparedArm, run: RunFacts, reason: str | None, redrawn: bool
     ) -> int:
-        """Returns how many different looks there have been."""
+        """Add this look to the history, and return how many different ones there have been."""
         token = candidate.generation.token
         own = [token, *(look.draw for look in self.earlier if _token(look) == token)]
         draw = f"{token}/{run.id}" if redrawn else own[-1]
@@ -158,7 +158,7 @@ def _token(look: Look) -> str:
 
 
 def _name(candidate: PreparedArm) -> str:
-    """The same on another machine, whose packages may differ."""
+    """Identify a candidate in a way that holds on a machine with other packages."""
     parts = candidate.generation.parts
     ways = ("entry point", "command", "service", "`chat` section", "build")
     called = [parts[way] for way in ways if parts.get(way)]

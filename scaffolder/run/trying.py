@@ -24,7 +24,7 @@ from scaffolder.run.measuring import make_table, measure
 from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
 from scaffolder.store.database import sole_run
-from scaffolder.store.stored_tables import stored_ids, stored_table
+from scaffolder.store.stored_tables import mark_shown, stored_ids, stored_table
 from scaffolder.store.table import Table
 
 _SEALED = "the holdout stays sealed until `--split holdout` scores it"
@@ -46,6 +46,7 @@ def try_cases(session: Session, arms: Sequence[Arm], cases: Sequence[Case]) -> T
     session = replace(session, experiment=replace(session.experiment, columns=columns))
     with sole_run(session.store, session.listener.waiting):
         prepared = prepare_arms(session, arms)
+        mark_shown(session.database, (case.key for case in cases))
         try:
             table = measure(session, prepared, cases, repeats=1)
         except CallsFailedError as fault:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from scaffolder.cases.case import Case
 from scaffolder.phrases import display_width
+from scaffolder.plan.document import read_plan
 from scaffolder.report.side_by_side import SideBySide, as_text
 from scaffolder.store.row import Row
 from support.commands import run_eval, scaffold
@@ -114,6 +115,23 @@ def test_nothing_reaches_the_holdout(app, server):
         write(app, {"evals/route/plan.yaml": PLAN.replace("splits: {field: split}", unfinished)})
         assert "cannot be tried yet" in try_(app, server, expect=2)
     assert not server.requests
+
+
+def test_a_tried_case_is_not_split_into_the_holdout_and_cannot_be_put_there_unnoticed(app, server):
+    plan = app / "evals/route/plan.yaml"
+    write(app, {"evals/route/plan.yaml": PLAN.replace("splits: {field: split}", "")})
+    write(app, {"evals/route/cases.csv": re.sub(r",\w+\n", "\n", CASES)})
+    tried = re.findall(r"case (t\d+)", try_(app, server, "--limit", "8"))
+    scaffold("cases", "split", "--by", "id", "--shares", "0/50/50", cwd=plan.parent, expect=0)
+    sealed = read_plan(plan).plan.data.splits.holdout
+    assert (len(tried), len(sealed)) == (8, 10)
+    assert not set(tried) & set(sealed)
+
+    write(app, {"evals/route/plan.yaml": PLAN, "evals/route/cases.csv": CASES})
+    scaffold("generate", cwd=plan.parent, expect=0)
+    refusal = run_eval(plan.parent, "--split", "holdout", env=server.env(), expect=2).stderr
+    exposed = sum(int(id[1:]) >= 12 for id in tried)
+    assert f"at least {exposed} of its cases in the open" in " ".join(refusal.split())
 
 
 def test_a_typed_case_needs_no_file_and_shows_its_trace(app, server):
