@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.row_functions import Direction, RowFunction, direction_of, reads
+from scaffolder.row_functions import Direction, RowFunction, direction_of, names_read, reads
 
 ColumnType = type[bool] | type[int] | type[float] | type[str] | type[dict[str, Any]]
 """A `dict` column holds several results by name, which other columns and numbers read."""
@@ -215,6 +215,11 @@ class Compared(Judged):
 Column = Computed | Scored | Judged
 
 
+def column_reads(columns: Sequence[Column]) -> dict[str, tuple[str, ...]]:
+    """Map each computed column to the names that it reads directly."""
+    return {each.name: reads(each.function) for each in columns if isinstance(each, Computed)}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Splits:
     """Lists of families (the values of the field `by`), or the `field` that holds the split."""
@@ -385,6 +390,10 @@ class Number:
                 return [source]
 
     @property
+    def sources_and_filter(self) -> list[str | RowFunction]:
+        return [*self.sources, *([self.where] if self.where else [])]
+
+    @property
     def is_gate(self) -> bool:
         return self.at_most is not None or self.at_least is not None
 
@@ -531,13 +540,11 @@ def misread_comparison(number: Number, columns: Sequence[Column]) -> str | None:
     The baseline always ties with itself. So `helpful == 1` is never true for it, and an arm that
     is no better would beat it on such a number.
     """
-    given = {each.name: reads(each.function) for each in columns if isinstance(each, Computed)}
+    given = column_reads(columns)
     is_plain = isinstance(number.value, Mean) and number.value.of not in given
     sources = [each for each in number.sources if not (is_plain and isinstance(each, str))]
     sources += [number.where] if number.where else []
-    names = [name for x in sources for name in ([x] if isinstance(x, str) else reads(x))]
-    for name in names:
-        names.extend(each for each in given.get(name, ()) if each not in names)
+    names = names_read(sources, given)
     return next((x.name for x in columns if isinstance(x, Compared) and x.name in names), None)
 
 

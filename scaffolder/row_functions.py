@@ -10,7 +10,7 @@ rows. Only functions that rest on `cost`, `tokens`, `seconds` or `trace` are eve
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise, product
 from math import isclose, isfinite
@@ -22,7 +22,10 @@ _Cells = Mapping[str, Any]
 
 USAGE = ("seconds", "tokens", "cost")
 TRACE_FIELDS = ("steps", "tools", "tool_calls", "messages")
-_OF_THE_CASE = ("case", "control", "synthetic")
+OF_THE_CASE = ("case", "control", "synthetic")
+"""What a row function can read before any call, and is the same in every arm."""
+GIVEN = (*OF_THE_CASE, "output", "trace", *USAGE)
+"""All that a row function can read without a column that defines it."""
 _AMOUNTS = [2.0**power for power in range(-24, 25)]
 _HELD_AMOUNTS = (0.0001, 1.0, 10_000.0)
 _LEVELS = (False, True, 100)
@@ -52,6 +55,20 @@ def reads(function: RowFunction) -> tuple[str, ...]:
     return tuple(each.name for each in parameters if each.default is each.empty)
 
 
+def names_read(
+    sources: Iterable[str | RowFunction], through: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """List the names that these columns or row functions read, directly or not, each once.
+
+    `through` has what each computed column reads.
+    """
+    direct = (name for x in sources for name in ([x] if isinstance(x, str) else reads(x)))
+    found = list(dict.fromkeys(direct))
+    for name in found:
+        found.extend(each for each in through.get(name, ()) if each not in found)
+    return found
+
+
 def direction_of(
     value: str | RowFunction, computed: Mapping[str, RowFunction], *, over_lists: bool = False
 ) -> Direction | None:
@@ -79,7 +96,7 @@ def direction_of(
             return float(value(*map(list, zip(*rows, strict=True))))
         return float(value(*compute(row)))
 
-    moves = {name: _moves(evaluate, name, inputs) for name in inputs if name not in _OF_THE_CASE}
+    moves = {name: _moves(evaluate, name, inputs) for name in inputs if name not in OF_THE_CASE}
     with_usage = {move for name in USAGE for move in moves.get(name, ())}
     if with_usage == {"down"}:
         return "higher"

@@ -23,11 +23,12 @@ from scaffolder.plan.inference import (
 from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_number
+from scaffolder.row_functions import GIVEN, OF_THE_CASE
 
 Role = Literal["column", "value", "where", "flag", "expect"]
 
 _FLAGS = ("control", "synthetic", "withheld")
-_KNOWN_BEFORE_A_RUN = frozenset({"case", "control", "synthetic"})
+_KNOWN_BEFORE_A_RUN = frozenset(OF_THE_CASE)
 
 _PARSERS: dict[Role, Callable[[str], Expression | str]] = {
     "column": parse,
@@ -105,7 +106,7 @@ def dependencies(context: CheckContext, *readers: Expression) -> list[str]:
     """
     columns, parsed = context.plan.measure.columns, expressions(context)
     names = with_dependencies((name for reader in readers for name in reader.names), parsed)
-    ready = {"case", "output", "trace", *BUILT_IN} - columns.keys()
+    ready = set(GIVEN) - columns.keys()
     for name in names:
         if name in parsed:
             sound = ready.issuperset(parsed[name].names)

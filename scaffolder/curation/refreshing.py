@@ -38,12 +38,11 @@ from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment import Cases, FieldType, Splits
 from scaffolder.files import read_text, write_text, writing
 from scaffolder.plan.editing import Keys, Value, edit_plan
+from scaffolder.row_functions import USAGE
 from scaffolder.store.stored_tables import shown_keys, stored_tables
 from scaffolder.store.table import Table
 
 _WORD = re.compile(r"(?<![\w&*])holdout(?!\w)", re.IGNORECASE)
-
-_ALWAYS_CHANGING = ("seconds", "tokens", "cost")
 
 
 @dataclass(frozen=True)
@@ -251,7 +250,7 @@ def _scores(table: Table) -> dict[str, list[Scores]]:
     """Average each arm's scores by case. Text is no score, since its wording varies."""
     results: dict[str, list[Scores]] = {case.id: [] for case in table.cases}
     for arm in table.arms.values():
-        columns = {name: each for name, each in arm.cells.items() if name not in _ALWAYS_CHANGING}
+        columns = {name: each for name, each in arm.cells.items() if name not in USAGE}
         for n, case in enumerate(table.cases):
             rows = slice(n * table.repeats, (n + 1) * table.repeats)
             scores = {

@@ -7,11 +7,11 @@ from scaffolder.cases.case import dataset_fingerprint
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import BUILT_IN, Computed, Experiment
+from scaffolder.experiment import Computed, Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.history.metric_fingerprint import grader_fingerprints
-from scaffolder.row_functions import reads
+from scaffolder.row_functions import GIVEN, reads
 from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table
 from scaffolder.verdict.decide import decide
@@ -23,8 +23,8 @@ _RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
 
 
 def decide_again(table: Table, experiment: Experiment) -> Result:
-    """Today's numbers are never worked out on a column that is missing, or that has changed."""
-    known = {"case", "output", "trace", *BUILT_IN, *table.baseline.cells}
+    """Decide a stored run by today's numbers. Refuse if a column is missing or has changed."""
+    known = {*GIVEN, *table.baseline.cells}
     lineage = Lineage(table, experiment.columns)
     needed = {name: x.name for x in experiment.measure.numbers for name in lineage.columns(x)}
     if missing := next((name for name in needed if name not in known), None):
@@ -76,7 +76,7 @@ def _changed(table: Table, column: Computed) -> bool:
 
 
 def _overturned(experiment: Experiment, result: Result) -> Iterator[str]:
-    """A threshold that was moved after the run must not pass for the one that was planned."""
+    """Say where today's thresholds give another verdict than the run recorded."""
     own = [run for run in runs_among(read_entries(experiment.folder)) if run.id == result.run.id]
     for arm, then in own[-1].comparisons.items() if own else ():
         now = result.comparisons.get(arm)

@@ -7,8 +7,8 @@ between. So if one arm must run a case, they all run it, and replay keeps that f
 import re
 from collections.abc import Callable, Sequence
 
-from scaffolder.experiment import Computed, Experiment, Number
-from scaffolder.row_functions import RowFunction, reads
+from scaffolder.experiment import Computed, Experiment, column_reads
+from scaffolder.row_functions import RowFunction, names_read, reads
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Round
@@ -21,18 +21,19 @@ def is_timed(experiment: Experiment) -> bool:
     """Tell whether time decides or gates, also through other columns."""
     measure = experiment.measure
     deciding = [n for n in measure.numbers if n.is_gate or n in (measure.metric, measure.coverage)]
-    names = {name for number in deciding for name in _names_read(number)}
-    for column in reversed(experiment.columns):
-        if column.name in names and isinstance(column, Computed):
-            names.update(_read_by(column.function))
-    return "seconds" in names
+    sources = [source for number in deciding for source in number.sources_and_filter]
+    names = names_read(sources, column_reads(experiment.columns))
+    sources += [
+        x.function for x in experiment.columns if isinstance(x, Computed) and x.name in names
+    ]
+    return "seconds" in names or any(map(_reads_own_timing, sources))
 
 
 def reads_trace(experiment: Experiment) -> bool:
     """Tell whether an expression or a number reads `trace`, and no column has that name."""
     columns = experiment.columns
-    names = [name for number in experiment.measure.numbers for name in _names_read(number)]
-    names += [name for x in columns if isinstance(x, Computed) for name in reads(x.function)]
+    sources = [x for number in experiment.measure.numbers for x in number.sources_and_filter]
+    names = names_read([*sources, *(column.name for column in columns)], column_reads(columns))
     return "trace" in names and all(column.name != "trace" for column in columns)
 
 
@@ -107,14 +108,10 @@ def _rule(
     return stays
 
 
-def _names_read(number: Number) -> list[str]:
-    sources = [*number.sources, *([number.where] if number.where else [])]
-    return [name for x in sources for name in ([x] if isinstance(x, str) else _read_by(x))]
-
-
-def _read_by(function: RowFunction) -> tuple[str, ...]:
-    """List what a function reads. The app's own timing, as in `output.latency`, is `seconds`."""
-    names, code = reads(function), getattr(function, "__code__", None)
-    words = (*code.co_names, *code.co_consts) if code and "output" in names else ()
-    is_timing = any(isinstance(word, str) and _OWN_TIMING.search(word) for word in words)
-    return (*names, "seconds") if is_timing else names
+def _reads_own_timing(source: str | RowFunction) -> bool:
+    """Tell whether a row function reads a time that the app measured, as in `output.latency`."""
+    code = getattr(source, "__code__", None)
+    if isinstance(source, str) or not code or "output" not in reads(source):
+        return False
+    words = (*code.co_names, *code.co_consts)
+    return any(isinstance(word, str) and _OWN_TIMING.search(word) for word in words)

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.row_functions import USAGE
+from scaffolder.row_functions import GIVEN, OF_THE_CASE, USAGE
 from scaffolder.store.row import Cell, Row, RowError
 from scaffolder.store.row_values import TraceColumn, arms_seen
 
@@ -202,12 +202,12 @@ class Table:
 
     @property
     def slice_fields(self) -> list[str]:
-        """The category and then the slices, each once."""
+        """List the category and then the slices, each once."""
         return list(dict.fromkeys(filter(None, (self.category, *self.slices))))
 
     @property
     def sealed(self) -> bool:
-        """Whether case text and outputs must not be shown."""
+        """Tell whether case text and outputs must not be shown."""
         return self.run.split == "holdout"
 
     def rows_of(self, case: int) -> list[Row]:
@@ -224,8 +224,8 @@ class Table:
             return rows.cells[name]
         if name == "trace":
             return rows.traces
-        if name not in ("case", "control", "synthetic"):
-            known = ["case", "output", "trace", "control", "synthetic", *rows.cells]
+        if name not in OF_THE_CASE:
+            known = dict.fromkeys([*GIVEN, *rows.cells])
             raise ScaffoldError(
                 f"no column is called `{name}`", help=suggest(name, known, "columns")
             )

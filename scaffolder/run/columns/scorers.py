@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache
 
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import BUILT_IN, Column, Compared, Computed, Scored
-from scaffolder.row_functions import reads
+from scaffolder.experiment import Column, Compared, Computed, Scored
+from scaffolder.row_functions import GIVEN, reads
 from scaffolder.run.columns.batch import Scorer, score_rows
 from scaffolder.run.columns.compared import PairwiseScorer
 from scaffolder.run.columns.computed import ExpressionScorer, FunctionScorer, function_caller
@@ -91,8 +91,9 @@ class Scorers(ExitStack):
 
 def _require_known_columns(columns: Sequence[Column]) -> None:
     """Refuse a column that reads no earlier one. `check` never sees a hand-written experiment."""
-    known = ["case", "output", *BUILT_IN]
-    known += [] if any(column.name == "trace" for column in columns) else ["trace"]
+    # A column may be called `trace`, and then the name is that column's.
+    has_trace = all(column.name != "trace" for column in columns)
+    known = [name for name in GIVEN if name != "trace" or has_trace]
     for column in columns:
         for name in reads(column.function) if isinstance(column, Computed) else ():
             if name not in known:

@@ -13,9 +13,10 @@ from scaffolder.experiment import (
     Column,
     Computed,
     Number,
+    column_reads,
 )
 from scaffolder.phrases import excerpt
-from scaffolder.row_functions import RowFunction, reads
+from scaffolder.row_functions import OF_THE_CASE, USAGE, RowFunction, names_read, reads
 from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table
 from scaffolder.unknowns import UNKNOWN_BOOLEAN, UNKNOWN_OTHER, settle
@@ -26,7 +27,6 @@ NO_OUTPUT = ("app", "provider", "connection", "timeout")
 NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)
-_SPENT = ("seconds", "tokens", "cost")
 """Unknown on a failed call, or an arm that crashes at once would look fast and cheap."""
 
 
@@ -92,7 +92,7 @@ class Cells:
         """Read a stored column, and recompute the cells that labels or known inputs settle."""
         cells = self.table.column(self.arm, name)
         changes: dict[int, Any] = dict(self._labels.get(name, {}))
-        if name in _SPENT:
+        if name in USAGE:
             changes = dict.fromkeys(self.rows_with(*NO_OUTPUT))
         if computed := self._computed.get(name):
             stale = {row for rows in self._labels.values() for row in rows} | {
@@ -187,7 +187,7 @@ class Lineage:
 
     def __init__(self, table: Table, columns: Sequence[Column]) -> None:
         self._judged = table.judged
-        self._given = {c.name: reads(c.function) for c in columns if isinstance(c, Computed)}
+        self._given = column_reads(columns)
         self._reads = {**table.reads, **self._given}
 
     def of_value(self, number: Number) -> list[str]:
@@ -195,7 +195,7 @@ class Lineage:
 
     def columns(self, number: Number) -> list[str]:
         """List the columns behind a number's value and its filter."""
-        return self._behind([*number.sources, *([number.where] if number.where else [])])
+        return self._behind(number.sources_and_filter)
 
     def judged(self, number: Number) -> list[str]:
         """List the judged columns that a number rests on."""
@@ -203,7 +203,7 @@ class Lineage:
 
     def rests_on_answers(self, source: Source) -> bool:
         """Tell whether a source reads more than the case, so that it can differ between arms."""
-        of_the_case = {"case", "control", "synthetic", *self._reads}
+        of_the_case = {*OF_THE_CASE, *self._reads}
         return not of_the_case.issuperset(self._behind([source]))
 
     def not_recomputable(self, number: Number) -> list[str]:
@@ -216,8 +216,4 @@ class Lineage:
         ]
 
     def _behind(self, sources: Sequence[Source]) -> list[str]:
-        names = (n for each in sources for n in ([each] if isinstance(each, str) else reads(each)))
-        found = list(dict.fromkeys(names))
-        for name in found:
-            found.extend(each for each in self._reads.get(name, ()) if each not in found)
-        return found
+        return names_read(sources, self._reads)
