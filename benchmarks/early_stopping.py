@@ -17,7 +17,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment import Measure, Number
+from scaffolder.measures import Measure, Number
 from scaffolder.store.row import Row, RowError
 from scaffolder.store.table import ArmRows, Table
 from scaffolder.verdict.decision_rule import DecisionRule

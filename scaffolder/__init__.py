@@ -13,18 +13,24 @@ if TYPE_CHECKING:
     from scaffolder.cli.run_eval import main
     from scaffolder.errors import ScaffoldError
     from scaffolder.experiment import (
-        Always,
         App,
         Arm,
         Cases,
         Chat,
-        Compared,
-        Computed,
         Credentials,
         Edit,
         Experiment,
-        HumanLabels,
         Judge,
+        Replacement,
+        Search,
+        Service,
+        Splits,
+    )
+    from scaffolder.measures import (
+        Always,
+        Compared,
+        Computed,
+        HumanLabels,
         Judged,
         Mean,
         Measure,
@@ -32,11 +38,7 @@ if TYPE_CHECKING:
         Number,
         Pooled,
         Quantile,
-        Replacement,
         Scored,
-        Search,
-        Service,
-        Splits,
         Statistic,
     )
     from scaffolder.plan.text_checks import is_json, matches, parse_json
@@ -99,11 +101,12 @@ _MODULES = {
     "cli.run_eval": ("main",),
     "errors": ("ScaffoldError",),
     "experiment": (
-        *("App", "Arm", "Edit", "Replacement", "Cases", "Splits"),
-        *("Compared", "Computed", "HumanLabels", "Judged", "Scored"),
-        *("Mean", "Measure", "NoGuardrail", "Number", "Pooled", "Statistic"),
-        *("Always", "Quantile", "Chat", "Service"),
-        *("Credentials", "Experiment", "Judge", "Search"),
+        *("App", "Arm", "Cases", "Chat", "Credentials", "Edit", "Experiment", "Judge"),
+        *("Replacement", "Search", "Service", "Splits"),
+    ),
+    "measures": (
+        *("Always", "Compared", "Computed", "HumanLabels", "Judged", "Mean", "Measure"),
+        *("NoGuardrail", "Number", "Pooled", "Quantile", "Scored", "Statistic"),
     ),
     "plan.text_checks": ("is_json", "matches", "parse_json"),
     "report.markdown": ("render_markdown",),

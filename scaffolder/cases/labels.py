@@ -27,7 +27,8 @@ from scaffolder.cases.formats.records import Records
 from scaffolder.cases.formats.writing import unguard
 from scaffolder.cases.unicode import composed
 from scaffolder.errors import Location, ScaffoldError, suggest
-from scaffolder.experiment import TIE, Cases, Compared, HumanLabels, Judged
+from scaffolder.experiment import Cases
+from scaffolder.measures import TIE, Compared, HumanLabels, Judged
 from scaffolder.phrases import quoted
 from scaffolder.worker.decimals import dumps, loads
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Literal
 
-from scaffolder import experiment
+from scaffolder import measures
 from scaffolder.cases.labels import split_sees
 from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.errors import KeyPath
-from scaffolder.experiment import BUILT_IN, Computed
+from scaffolder.measures import BUILT_IN, Computed
 from scaffolder.plan.expressions import Expression, ExpressionError, parse
 from scaffolder.plan.formulas import Formula, is_plain_ratio, parse_flag, parse_over, parse_value
 from scaffolder.plan.inference import (
@@ -84,7 +84,7 @@ def row_filter(number: NumberSpec) -> Expression:
         raise UnreadableError("where") from error
 
 
-def wired(number: NumberSpec) -> experiment.Number:
+def wired(number: NumberSpec) -> measures.Number:
     """Build the number as a run would have it."""
     try:
         return wire_number("number", number)
@@ -92,7 +92,7 @@ def wired(number: NumberSpec) -> experiment.Number:
         raise UnreadableError("number") from error
 
 
-def directed(context: CheckContext, number: NumberSpec) -> experiment.Number:
+def directed(context: CheckContext, number: NumberSpec) -> measures.Number:
     """Build the number, and find its direction through the plan's columns."""
     names, parsed = dependencies(context, formula(number).expression), expressions(context)
     return wired(number).over([Computed(n, parsed[n].function) for n in names if n in parsed])

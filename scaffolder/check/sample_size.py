@@ -15,7 +15,8 @@ from scaffolder.check.plan_expressions import (
     scale,
     wired,
 )
-from scaffolder.experiment import BUILT_IN, Split
+from scaffolder.experiment import Split
+from scaffolder.measures import BUILT_IN
 from scaffolder.phrases import counted
 from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.verdict.stats import power

@@ -12,7 +12,8 @@ import typer
 
 from scaffolder.cli.console import Json, RunId, print_document, print_json, say
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import Compared, Experiment, Judged, Replacement
+from scaffolder.experiment import Experiment, Replacement
+from scaffolder.measures import Compared, Judged
 
 if TYPE_CHECKING:
     from scaffolder.store.table import Table

@@ -9,7 +9,8 @@ from math import inf
 import numpy as np
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment import Experiment, Measure, NoGuardrail
+from scaffolder.experiment import Experiment
+from scaffolder.measures import Measure, NoGuardrail
 from scaffolder.phrases import counted, excerpt
 from scaffolder.store.cache import digest
 from scaffolder.store.table import Table

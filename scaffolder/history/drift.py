@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from scaffolder.experiment import TIE
 from scaffolder.history.categories import named
 from scaffolder.history.comparable import grading_changes, model_changes
 from scaffolder.history.entries import Run
@@ -15,6 +14,7 @@ from scaffolder.history.shipped import (
     last_shipped,
     shipped_arm,
 )
+from scaffolder.measures import TIE
 from scaffolder.phrases import counted, excerpt
 from scaffolder.verdict.amounts import change_text, figure_counts, figure_value
 from scaffolder.verdict.result import Figure

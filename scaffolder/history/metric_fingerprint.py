@@ -12,12 +12,12 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.labels import read_labels
 from scaffolder.check.code.definitions import definitions, mentions, outline
 from scaffolder.check.code.modules import Codebase, Module
-from scaffolder.experiment import (
+from scaffolder.experiment import Arm, Experiment
+from scaffolder.git.app_source import AppSource
+from scaffolder.measures import (
     Always,
-    Arm,
     Compared,
     Computed,
-    Experiment,
     Judged,
     Mean,
     Number,
@@ -27,7 +27,6 @@ from scaffolder.experiment import (
     Scored,
     Statistic,
 )
-from scaffolder.git.app_source import AppSource
 from scaffolder.models.judge_prompt import question_text
 from scaffolder.plan import operators
 from scaffolder.row_functions import reads

@@ -8,8 +8,9 @@ from html import escape
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Judge, Judged
+from scaffolder.experiment import Judge
 from scaffolder.files import read_text
+from scaffolder.measures import Judged
 
 VERSION = 2
 """The version of the prompt and of how replies are read. Raise it to drop cached verdicts."""

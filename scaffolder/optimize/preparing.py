@@ -7,8 +7,9 @@ from typing import Self
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Arm, Experiment, Judged, Search
+from scaffolder.experiment import Arm, Experiment, Search
 from scaffolder.git.tree import Tree
+from scaffolder.measures import Judged
 from scaffolder.optimize.prompt_files import SAVE_IT, ProgramFile, PromptFile, read_program
 from scaffolder.optimize.scoring import require_scorable
 from scaffolder.run.arms import PreparedArm, prepare_arms

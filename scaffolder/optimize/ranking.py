@@ -8,7 +8,8 @@ from math import inf
 
 import numpy as np
 
-from scaffolder.experiment import Experiment, Number
+from scaffolder.experiment import Experiment
+from scaffolder.measures import Number
 from scaffolder.optimize.scoring import Readings, broken_rows, unknown_rows
 from scaffolder.phrases import counted
 from scaffolder.store.table import Table

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Compared, Experiment, Number, Quantile, Statistic
+from scaffolder.experiment import Experiment
+from scaffolder.measures import Compared, Number, Quantile, Statistic
 from scaffolder.store.table import ArmRows, Table
 from scaffolder.verdict.amounts import plain
 from scaffolder.verdict.estimation.cells import Cells, Lineage

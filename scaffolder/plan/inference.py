@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from scaffolder.experiment import BUILT_IN, ColumnType
+from scaffolder.measures import BUILT_IN, ColumnType
 from scaffolder.plan.expressions import Expression, ExpressionError, case_field, field_path, parse
 from scaffolder.plan.measure_section import ColumnSpec
 from scaffolder.plan.schema import Plan

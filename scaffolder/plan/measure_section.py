@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from scaffolder.errors import KeyPath
-from scaffolder.experiment import BUILT_IN
+from scaffolder.measures import BUILT_IN
 from scaffolder.plan.expressions import RESERVED
 from scaffolder.plan.values import (
     Choice,

@@ -5,20 +5,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.experiment import (
-    Always,
     App,
     Arm,
     Cases,
     Chat,
-    Column,
-    Compared,
-    Computed,
     Credentials,
     Edit,
     Experiment,
     Flag,
-    HumanLabels,
     Judge,
+    Replacement,
+    Search,
+    Service,
+    Splits,
+)
+from scaffolder.measures import (
+    Always,
+    Column,
+    Compared,
+    Computed,
+    HumanLabels,
     Judged,
     Mean,
     Measure,
@@ -27,11 +33,7 @@ from scaffolder.experiment import (
     NumberValue,
     Pooled,
     Quantile,
-    Replacement,
     Scored,
-    Search,
-    Service,
-    Splits,
 )
 from scaffolder.plan.expressions import Expression, ExpressionError, parse, syntax_tree
 from scaffolder.plan.formulas import parse_flag, parse_value, sum_expression

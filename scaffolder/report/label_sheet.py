@@ -12,7 +12,7 @@ from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.labels import ShownOutput, seen_fields, split_sees
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Compared, Judged
+from scaffolder.measures import Compared, Judged
 from scaffolder.store.row import Row
 from scaffolder.store.row_values import UnknownValueError, arms_seen, shown_output
 from scaffolder.store.table import Table

@@ -7,10 +7,11 @@ from scaffolder.cases.case import dataset_fingerprint
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Computed, Experiment
+from scaffolder.experiment import Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.history.metric_fingerprint import grader_fingerprints
+from scaffolder.measures import Computed
 from scaffolder.row_functions import GIVEN, reads
 from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.labels import read_labels
-from scaffolder.experiment import Judged
 from scaffolder.history.entries import Entry, runs_among
+from scaffolder.measures import Judged
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.fairness import assess_fairness
 from scaffolder.run.reuse import is_timed

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Judged
 from scaffolder.history.entries import Entry, Look, Run
+from scaffolder.measures import Judged
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.caller import RETRIED
 from scaffolder.run.forecast import forecast

@@ -7,7 +7,8 @@ between. So if one arm must run a case, they all run it, and replay keeps that f
 import re
 from collections.abc import Callable, Sequence
 
-from scaffolder.experiment import Computed, Experiment, column_reads
+from scaffolder.experiment import Experiment
+from scaffolder.measures import Computed, column_reads
 from scaffolder.row_functions import RowFunction, names_read, reads
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.session import Session

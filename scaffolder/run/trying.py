@@ -15,7 +15,8 @@ from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loader import cases_from
 from scaffolder.cases.problems import Problems, raise_first
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import Arm, Cases, Column, Computed, FieldType, Number, Scored
+from scaffolder.experiment import Arm, Cases, FieldType
+from scaffolder.measures import Column, Computed, Number, Scored
 from scaffolder.phrases import quoted
 from scaffolder.row_functions import reads
 from scaffolder.run.arms import prepare_arms

@@ -80,7 +80,7 @@ class Row(NamedTuple):
         >>> row.cells
         {'correct': True}
 
-    A built-in column is an entry in `experiment.BUILT_IN` and an attribute of that name here.
+    A built-in column is an entry in `measures.BUILT_IN` and an attribute of that name here.
     """
 
     case: Case

@@ -8,7 +8,7 @@ import numpy as np
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import TIE, Column, Measure, Number
+from scaffolder.measures import TIE, Column, Measure, Number
 from scaffolder.row_functions import USAGE
 from scaffolder.store.table import Label, Table
 from scaffolder.verdict.arm_ranking import rank_arms

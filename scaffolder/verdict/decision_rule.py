@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from scaffolder.experiment import Measure, Quantile
+from scaffolder.measures import Measure, Quantile
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at

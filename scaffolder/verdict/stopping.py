@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment import TIE, Column, Measure, Number, Quantile, Statistic
+from scaffolder.measures import TIE, Column, Measure, Number, Quantile, Statistic
 from scaffolder.store.table import Table
 from scaffolder.verdict.decide import assess_judges, untrusted_columns
 from scaffolder.verdict.decision_rule import DecisionRule, Ruling

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from scaffolder.check.code import definitions
-from scaffolder.experiment import Computed
 from scaffolder.git.app_source import AppSource
 from scaffolder.history.metric_fingerprint import metric_fingerprint
+from scaffolder.measures import Computed
 from support.evals import Eval
 from support.repos import write
 from support.server import ModelServer

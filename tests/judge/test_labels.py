@@ -9,7 +9,8 @@ from scaffolder.cases.formats.writing import guard
 from scaffolder.cases.labels import normalised, read_labels, stamp
 from scaffolder.cases.loader import load_cases
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Cases, HumanLabels, Judged
+from scaffolder.experiment import Cases
+from scaffolder.measures import HumanLabels, Judged
 from support.repos import write
 
 SPEC = Cases(files=["cases.csv"], inputs={"message": "message"}, id="id")

@@ -4,7 +4,8 @@ import pytest
 
 from check.harness import plan_text
 from check.sample_plans import COMPLETE
-from scaffolder.experiment import Arm, Edit, Judged, Scored
+from scaffolder.experiment import Arm, Edit
+from scaffolder.measures import Judged, Scored
 from scaffolder.plan.document import parse_plan
 from scaffolder.plan.inference import typing_of
 from scaffolder.plan.values import UnreadableError

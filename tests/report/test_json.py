@@ -1,6 +1,6 @@
 import json
 
-from scaffolder.experiment import Mean, Number
+from scaffolder.measures import Mean, Number
 from scaffolder.report.json_result import as_json
 from scaffolder.store.table import Calls
 from scaffolder.verdict.decide import decide

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from scaffolder.experiment import Number
+from scaffolder.measures import Number
 from scaffolder.report.markdown import render_markdown
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, passing, spoil, two_arms

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scaffolder.experiment import Number, Statistic
+from scaffolder.measures import Number, Statistic
 from scaffolder.report.json_result import as_json
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.text import render_text

@@ -1,6 +1,6 @@
 import re
 
-from scaffolder.experiment import Mean, Number
+from scaffolder.measures import Mean, Number
 from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text
 from scaffolder.store.table import Calls

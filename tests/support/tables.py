@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from scaffolder.cases.case import Case
-from scaffolder.experiment import Measure, NoGuardrail, Number
+from scaffolder.measures import Measure, NoGuardrail, Number
 from scaffolder.row_functions import USAGE
 from scaffolder.store.row import Row, RowError, Usage
 from scaffolder.store.table import ArmRows, Label, RunFacts, Table

@@ -2,7 +2,7 @@
 
 import json
 
-from scaffolder.experiment import Mean, Number
+from scaffolder.measures import Mean, Number
 from scaffolder.store.responses import Recording, request_key
 from scaffolder.store.row import RowError, TraceOnDisk
 from scaffolder.store.traces import Exchange, Trace, Traces

@@ -1,7 +1,7 @@
 import random
 import re
 
-from scaffolder.experiment import Mean, Number
+from scaffolder.measures import Mean, Number
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text

@@ -1,6 +1,6 @@
 import pytest
 
-from scaffolder.experiment import Number, Statistic
+from scaffolder.measures import Number, Statistic
 from scaffolder.verdict.breakdown import MOST_SLICES
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, passing, router_measure, router_table, table_of, two_arms

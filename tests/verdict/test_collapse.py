@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scaffolder.experiment import Mean, Number, Pooled
+from scaffolder.measures import Mean, Number, Pooled
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.stats.power import units_to_outweigh
 from support.tables import measure_of, table_of

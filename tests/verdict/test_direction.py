@@ -5,7 +5,7 @@ from statistics import median
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Computed, Mean, Number, Pooled, Statistic
+from scaffolder.measures import Computed, Mean, Number, Pooled, Statistic
 from scaffolder.plan.expressions import parse
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, table_of

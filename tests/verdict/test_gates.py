@@ -1,6 +1,6 @@
 import pytest
 
-from scaffolder.experiment import Mean, Number, Pooled, cases_needed
+from scaffolder.measures import Mean, Number, Pooled, cases_needed
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, router_measure, router_table, table_of
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scaffolder.experiment import Computed, Number
+from scaffolder.measures import Computed, Number
 from scaffolder.verdict.decide import decide
 from support.tables import label, measure_of, passing, spoil, table_of, two_arms
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Mean, Number, Pooled, Statistic
+from scaffolder.measures import Mean, Number, Pooled, Statistic
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, passing, spoil, table_of, two_arms
 

@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 
-from scaffolder.experiment import Mean, Number, Pooled, Quantile, Statistic
+from scaffolder.measures import Mean, Number, Pooled, Quantile, Statistic
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text

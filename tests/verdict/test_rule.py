@@ -1,7 +1,7 @@
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Mean, Number
+from scaffolder.measures import Mean, Number
 from scaffolder.verdict.decide import decide
 from support.tables import measure_of, passing, router_measure, router_table, table_of, two_arms
 

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from scaffolder.experiment import Always, Mean, Number, Pooled, Quantile, Statistic
+from scaffolder.measures import Always, Mean, Number, Pooled, Quantile, Statistic
 from scaffolder.verdict.decide import decide
 from scaffolder.verdict.stopping import is_settled, looks, why_unpredictable
 from support.tables import (

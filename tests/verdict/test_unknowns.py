@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scaffolder.experiment import Computed, Mean, Number, Pooled, Statistic
+from scaffolder.measures import Computed, Mean, Number, Pooled, Statistic
 from scaffolder.verdict.decide import decide
 from support.tables import (
     measure_of,

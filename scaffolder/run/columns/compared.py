@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scaffolder.cases.case import Case
 from scaffolder.cases.labels import Labelled, ShownOutput, as_text
-from scaffolder.experiment import TIE
+from scaffolder.measures import TIE
 from scaffolder.phrases import counted
 from scaffolder.run.columns.batch import Graded, Score
 from scaffolder.run.columns.judged import JudgeScorer

@@ -11,7 +11,8 @@ from scaffolder.apps.messages import Launch
 from scaffolder.apps.supervisor import Worker
 from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composed, with_composed_literals
-from scaffolder.experiment import Arm, Computed, Scored
+from scaffolder.experiment import Arm
+from scaffolder.measures import Computed, Scored
 from scaffolder.row_functions import reads
 from scaffolder.run.caller import Caller
 from scaffolder.run.columns.batch import UNKNOWN, RowBatch, Score

@@ -12,7 +12,7 @@ from scaffolder.apps.supervisor import Worker
 from scaffolder.cases.case import Case
 from scaffolder.cases.labels import Labelled, ShownOutput, read_labels, seen_fields, split_sees
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Judged
+from scaffolder.measures import Judged
 from scaffolder.models import judge_prompt
 from scaffolder.models.judge_prompt import question_text, with_settings
 from scaffolder.models.judge_reply import CutReplyError, RejectedRequestError, UnreadableReplyError

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from scaffolder.errors import ScaffoldError, suggest
-from scaffolder.experiment import Column, Compared, Computed, Scored
+from scaffolder.measures import Column, Compared, Computed, Scored
 from scaffolder.row_functions import GIVEN, reads
 from scaffolder.run.columns.batch import Scorer, score_rows
 from scaffolder.run.columns.compared import PairwiseScorer

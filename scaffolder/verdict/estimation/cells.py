@@ -9,12 +9,7 @@ from typing import Any
 import numpy as np
 
 from scaffolder.cases.unicode import composing
-from scaffolder.experiment import (
-    Column,
-    Computed,
-    Number,
-    column_reads,
-)
+from scaffolder.measures import Column, Computed, Number, column_reads
 from scaffolder.phrases import excerpt
 from scaffolder.row_functions import OF_THE_CASE, USAGE, RowFunction, names_read, reads
 from scaffolder.store.row_values import UnknownValueError

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from scaffolder.experiment import TIE
+from scaffolder.measures import TIE
 from scaffolder.phrases import counted
 from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import NO_OUTPUT, Cells

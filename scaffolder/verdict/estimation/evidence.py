@@ -7,7 +7,7 @@ from math import isclose
 
 import numpy as np
 
-from scaffolder.experiment import Always, Column, Compared, Measure, Number, Pooled, Statistic
+from scaffolder.measures import Always, Column, Compared, Measure, Number, Pooled, Statistic
 from scaffolder.row_functions import USAGE, reads
 from scaffolder.store.table import Table
 from scaffolder.verdict.estimation.cells import Cells, Lineage

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isclose
 
-from scaffolder.experiment import TIE, Measure, Number
+from scaffolder.measures import TIE, Measure, Number
 from scaffolder.phrases import counted
 from scaffolder.verdict.estimation.estimators import Estimator, Scenarios
 from scaffolder.verdict.estimation.series import Series

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Always, Mean, Number, Pooled, Quantile, Statistic
+from scaffolder.measures import Always, Mean, Number, Pooled, Quantile, Statistic
 from scaffolder.phrases import counted
 from scaffolder.row_functions import reads
 from scaffolder.unknowns import MOST_ENUMERATED

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scaffolder.experiment import Measure, NoGuardrail
+from scaffolder.measures import Measure, NoGuardrail
 from scaffolder.phrases import counted
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import figure_value, threshold

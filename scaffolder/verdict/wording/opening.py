@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scaffolder.experiment import TIE
+from scaffolder.measures import TIE
 from scaffolder.phrases import counted, listed
 from scaffolder.verdict.amounts import Style, margin, spoken
 from scaffolder.verdict.estimation.figures import extreme

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scaffolder.experiment import Mean, Measure, Pooled
+from scaffolder.measures import Mean, Measure, Pooled
 from scaffolder.phrases import counted, excerpt, listed
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import (

@@ -20,7 +20,8 @@ from scaffolder.check.plan_expressions import (
 )
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, KeyPath, suggest
-from scaffolder.experiment import BUILT_IN, Arm
+from scaffolder.experiment import Arm
+from scaffolder.measures import BUILT_IN
 from scaffolder.phrases import listed
 from scaffolder.plan.expressions import ExpressionError, UnsafeExpressionError
 from scaffolder.plan.formulas import NameNotAvailableError

@@ -11,8 +11,8 @@ from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import expressions, field_values, wired
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, KeyPath, ScaffoldError
-from scaffolder.experiment import Column, Compared, Computed, misread_comparison
 from scaffolder.files import read_text
+from scaffolder.measures import Column, Compared, Computed, misread_comparison
 from scaffolder.phrases import counted
 from scaffolder.plan.measure_section import ColumnSpec, Human
 from scaffolder.plan.values import UnreadableError
