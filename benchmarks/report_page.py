@@ -18,10 +18,10 @@ from playwright.sync_api import sync_playwright
 from scaffolder import Measure, NoGuardrail, Number, decide
 from scaffolder.cases.case import Case
 from scaffolder.report.publishing import Reports
-from scaffolder.store.responses import Recording, request_key
+from scaffolder.store.responses import StoredResponse, request_key
 from scaffolder.store.row import Row, TraceOnDisk, Usage
 from scaffolder.store.table import ArmRows, RunFacts, Table
-from scaffolder.store.traces import Exchange, Trace, Traces
+from scaffolder.store.traces import Trace, TracedExchange, Traces
 
 URL = "http://127.0.0.1/v1/chat/completions"
 QUIET = [
@@ -43,10 +43,12 @@ def traced_row(traces: Traces, case: Case, arm: str) -> Row:
     ]
     request = json.dumps({"model": "m", "messages": messages}).encode()
     body = json.dumps({"choices": [{"message": {"role": "assistant", "content": output}}]})
-    response = Recording(1.0, CHANCE.random(), "m", 200, "application/json", body.encode())
+    response = StoredResponse(1.0, CHANCE.random(), "m", 200, "application/json", body.encode())
     key = request_key(case.key, 0, URL, request)
     traces.responses.add(key, case.key, response)
-    id = traces.add(Trace([Exchange(URL, request, "m", "generation", key, response)], case.id))
+    id = traces.add(
+        Trace([TracedExchange(URL, request, "m", "generation", key, response)], case.id)
+    )
     usage, cells = Usage(response.seconds, 5000, 0.001), {"correct": CHANCE.random() < 0.8}
     trace = TraceOnDisk(traces.read, id)
     return Row(case, arm, 0, json.dumps(output), usage, stored_trace=trace, cells=cells)

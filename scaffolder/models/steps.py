@@ -38,7 +38,7 @@ class _Response(Protocol):
 
 
 class _Exchange(Protocol):
-    """What is read of `store.traces.Exchange`, which is in a higher layer."""
+    """What is read of `store.traces.TracedExchange`, which is in a higher layer."""
 
     @property
     def url(self) -> str: ...

@@ -18,8 +18,8 @@ from scaffolder.models.usage import asks_for
 from scaffolder.run.caller import ALIAS_LIFETIME, Caller
 from scaffolder.run.session import Session
 from scaffolder.store.cache import REMOVED
-from scaffolder.store.responses import Recording, request_key
-from scaffolder.store.traces import Exchange
+from scaffolder.store.responses import StoredResponse, request_key
+from scaffolder.store.traces import TracedExchange
 from scaffolder.worker.asking import SETUP_CALL
 
 
@@ -37,7 +37,7 @@ class CallRecord:
     """Whether this attempt is one of them."""
     since: float = 0
     """Recordings from before this time are not for this call."""
-    exchanges: list[Exchange] = field(default_factory=list)
+    exchanges: list[TracedExchange] = field(default_factory=list)
     paid: list[Request] = field(default_factory=list)
     attempt: int | None = None
 
@@ -82,7 +82,7 @@ class Recorder:
         is_own = self.own_only and not is_setup
         row = f"{call.row} {caller.name} {caller.started}" if is_own else call.row
         key = request_key(row, ask.occurrence, ask.url, ask.body)
-        exchange = Exchange(ask.url, ask.body, ask.request.requested, ask.request.task, key)
+        exchange = TracedExchange(ask.url, ask.body, ask.request.requested, ask.request.task, key)
         with self._lock:
             if self._records and ask.body:
                 if key in self._in_flight:
@@ -104,7 +104,9 @@ class Recorder:
         place = call.exchanges, len(call.exchanges) - 1
         return partial(self._settle, settle, call, place, time.monotonic())
 
-    def _find(self, caller: Caller, call: CallRecord, ask: Ask, key: bytes) -> Recording | None:
+    def _find(
+        self, caller: Caller, call: CallRecord, ask: Ask, key: bytes
+    ) -> StoredResponse | None:
         request, since = ask.request, call.since
         if request.provider_lookup:  # What the provider would find may have changed.
             since = caller.started
@@ -130,7 +132,7 @@ class Recorder:
         self,
         settle: Settle,
         call: CallRecord,
-        place: tuple[list[Exchange], int],
+        place: tuple[list[TracedExchange], int],
         left_at: float,
         request: Request | None,
         response: Response | None,
@@ -144,7 +146,7 @@ class Recorder:
             status, content_type, body = response
             body = _as_bytes(self._secrets.redact_output, body)
             seconds = time.monotonic() - left_at
-            recording = Recording(
+            recording = StoredResponse(
                 time.time(), seconds, request.answered, status, content_type, body
             )
             self._responses.add(key, call.row, recording)
@@ -163,7 +165,7 @@ class Rehearsal:
     goes on to its end and the rest can be compared. With none left, it is stopped.
     """
 
-    def __init__(self, session: Session, earlier: Sequence[Exchange]) -> None:
+    def __init__(self, session: Session, earlier: Sequence[TracedExchange]) -> None:
         self.requests: list[bytes] = []
         self._secrets = session.secrets
         self._unused = [(each, each.response) for each in earlier if each.response]
@@ -182,7 +184,7 @@ class Rehearsal:
         return _response(recording._replace(body=_as_bytes(self._secrets.restore, recording.body)))
 
 
-def _response(recording: Recording) -> Response:
+def _response(recording: StoredResponse) -> Response:
     return Response(recording.status, recording.content_type, recording.body)
 
 

@@ -31,7 +31,7 @@ _MIGRATIONS = [
 _SELECT = "SELECT created, seconds, answered, status, content_type, salt, body FROM responses"
 
 
-class Recording(NamedTuple):
+class StoredResponse(NamedTuple):
     """A model's whole response to one request."""
 
     created: float
@@ -56,18 +56,18 @@ class Responses:
         self._folder = folder
         self._lock = threading.RLock()
 
-    def find(self, key: bytes, since: float = 0) -> Recording | None:
+    def find(self, key: bytes, since: float = 0) -> StoredResponse | None:
         """Return the newest recording of a request, unless it is from before `since` or --fresh."""
         with self._lock:
             query = f"{_SELECT} WHERE request = ? AND created >= ? ORDER BY id DESC LIMIT 1"
             return self._read(query, key, max(since, self._fresh_start))
 
-    def recorded_at(self, key: bytes, created: float) -> Recording | None:
+    def recorded_at(self, key: bytes, created: float) -> StoredResponse | None:
         """Return the very recording that a trace refers to."""
         with self._lock:
             return self._read(f"{_SELECT} WHERE request = ? AND created = ?", key, created)
 
-    def add(self, key: bytes, row: str, recording: Recording) -> None:
+    def add(self, key: bytes, row: str, recording: StoredResponse) -> None:
         salt = os.urandom(8)
         body = _masked(zlib.compress(recording.body, 1), key + salt)
         with self._lock, self._database:
@@ -102,12 +102,12 @@ class Responses:
         query = "SELECT row FROM responses WHERE created >= ?"
         return {row for (row,) in self._database.execute(query, (self._fresh_start,))}
 
-    def _read(self, query: str, key: bytes, created: float) -> Recording | None:
+    def _read(self, query: str, key: bytes, created: float) -> StoredResponse | None:
         found = self._database.execute(query, (_name(key), created)).fetchone()
         if found is None:
             return None
         *facts, salt, body = found
-        return Recording._make((*facts, zlib.decompress(_masked(body, key + salt))))
+        return StoredResponse._make((*facts, zlib.decompress(_masked(body, key + salt))))
 
 
 def _name(key: bytes) -> bytes:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scaffolder.store.database import connect
-from scaffolder.store.responses import Recording, Responses
+from scaffolder.store.responses import Responses, StoredResponse
 
 FILE = "traces.sqlite"
 _MIGRATIONS = [
@@ -34,7 +34,7 @@ _SHORTEST_TO_CUT = 2000
 _PIECES_REMEMBERED = 2000
 
 
-class Exchange(NamedTuple):
+class TracedExchange(NamedTuple):
     """One request to a model, and how it ended."""
 
     url: str
@@ -45,7 +45,7 @@ class Exchange(NamedTuple):
     """`generation`, `embedding`, `rerank` or `unknown`."""
     key: bytes
     """What its response is recorded under."""
-    response: Recording | None = None
+    response: StoredResponse | None = None
     """None if it failed, or if the app did not read it to its end."""
     replayed: bool = False
     error: str | None = None
@@ -54,7 +54,7 @@ class Exchange(NamedTuple):
 class Trace(NamedTuple):
     """What one call of the app did on the way to its output."""
 
-    exchanges: Sequence[Exchange] = ()
+    exchanges: Sequence[TracedExchange] = ()
     log: str = ""
 
 
@@ -102,14 +102,14 @@ class Traces:
     def _database(self) -> sqlite3.Connection:
         return connect(self._folder, FILE, _MIGRATIONS, owner=self)
 
-    def _exchange(self, stored: list[Any]) -> Exchange:
+    def _exchange(self, stored: list[Any]) -> TracedExchange:
         url, pieces, model, task, key, created, replayed, error = stored
         key = bytes.fromhex(key)
         request = b"".join(
             self._piece(piece) if isinstance(piece, int) else _encoded(piece) for piece in pieces
         )
         response = created and self.responses.recorded_at(key, created)
-        return Exchange(url, request, model, task, key, response, replayed, error)
+        return TracedExchange(url, request, model, task, key, response, replayed, error)
 
     def _store_body(self, body: bytes) -> list[int | str]:
         """Return a body as short texts, and the ids of longer pieces."""

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scaffolder.models.steps import read_steps
-from scaffolder.store.responses import Recording
-from scaffolder.store.traces import Exchange
+from scaffolder.store.responses import StoredResponse
+from scaffolder.store.traces import TracedExchange
 
 SYSTEM, QUESTION, ANSWER = "Be brief.", "Where are 7 and 8?", "7 left. 8 is here."
 CALLS = [("a", {"id": 7}, "left"), ("b", {"id": 8}, "here")]
@@ -22,8 +22,10 @@ def exchange(request, reply, **more):
         reply = "application/json", json.dumps(reply).encode()
     elif isinstance(reply, list):
         reply = "text/event-stream", "".join(f"data: {json.dumps(x)}\n\n" for x in reply).encode()
-    response = reply and Recording(1.0, 0.25, None, 200, *reply)
-    sent = Exchange("http://model/", json.dumps(request).encode(), "m", "generation", b"", response)
+    response = reply and StoredResponse(1.0, 0.25, None, 200, *reply)
+    sent = TracedExchange(
+        "http://model/", json.dumps(request).encode(), "m", "generation", b"", response
+    )
     return sent._replace(**more)
 
 

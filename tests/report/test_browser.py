@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from scaffolder import Mean, Number, decide, render_html
 from scaffolder.files import write_text
 from scaffolder.store.row import TraceOnDisk
-from scaffolder.store.traces import Exchange, Trace
+from scaffolder.store.traces import Trace, TracedExchange
 from support.tables import edit_rows, label, measure_of, set_reasons, spoil, table_of, two_arms
 from support.traced import MEASURE, PROMPTS, agent_table
 
@@ -237,7 +237,7 @@ def test_hostile_text_stays_text_everywhere(show):
     label(table, "baseline", [False] * 2, [0])
     spoil(table, HOSTILE, [0], "judge", HOSTILE, "correct")
     request = json.dumps({"messages": [{"role": "user", "content": HOSTILE}]}).encode()
-    exchange = Exchange("url", request, HOSTILE, "generation", b"", error=HOSTILE)
+    exchange = TracedExchange("url", request, HOSTILE, "generation", b"", error=HOSTILE)
     trace = TraceOnDisk(lambda _: Trace([exchange], HOSTILE), 1)
     edit_rows(table, "baseline", lambda _, row: row._replace(stored_trace=trace))
     page = show(table, measure_of(also=[Number(HOSTILE, "correct")]))

@@ -57,10 +57,10 @@ class Isolation:
 
     def check(self, path: str) -> None:
         """Stop the run if an absolute path leads to another version of one of the app's files."""
-        stray = self._layout.stray(path)
-        if stray is None:
+        found = self._layout.other_version(path)
+        if found is None:
             return
-        name, place = stray
+        name, place = found
         live = place == os.path.join(self._layout.live_root, name)
         where = "the live checkout" if live else "an installed copy of the app"
         self._on_fault(
@@ -80,8 +80,8 @@ class Isolation:
             self._note_absence(name, path)
             return None
         if spec.has_location and spec.origin:
-            stray = self._layout.stray(os.path.abspath(spec.origin))
-            return self._from_snapshot(name, stray[0], path) if stray else spec
+            found = self._layout.other_version(os.path.abspath(spec.origin))
+            return self._from_snapshot(name, found[0], path) if found else spec
         return self._with_snapshot_portions(spec)
 
     def _own_folders(self, path: Sequence[str] | None) -> list[str]:

@@ -198,7 +198,7 @@ class Layout:
         name = self._in_checkout(place, self._folders)
         return folder if name is None or self.is_excused(place) else self.in_snapshot(name)
 
-    def stray(self, path: str) -> tuple[str, str] | None:
+    def other_version(self, path: str) -> tuple[str, str] | None:
         """Return the name and place of the app's file outside the snapshot that `path` leads to."""
         for place in spellings(path):
             name = self._in_checkout(place, self._files) or self._in_copy(place)
