@@ -47,7 +47,8 @@ def printable(text: str) -> str:
 
 def display_width(text: str) -> int:
     """Count the columns that text takes on a terminal."""
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+    visible = (c for c in text if not combining(c) and c not in JOINERS)
+    return sum(2 if east_asian_width(c) in "WF" else 1 for c in visible)
 
 
 def join_blocks(blocks: Iterable[list[Line]], *, colour: bool = False) -> str:

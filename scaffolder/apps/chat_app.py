@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
-from scaffolder.apps.messages import Guard, Launch
+from scaffolder.apps.messages import OWN_IMPORT_ROOT, Guard, Launch
 from scaffolder.apps.supervisor import Worker
 from scaffolder.experiment import Chat, Experiment
 from scaffolder.git.app_source import AppSource
@@ -54,7 +54,7 @@ class ChatApp:
                 folder=Path(folder),
                 env=arm.environment,
                 timeout=arm.timeout,
-                import_roots=[Path(__file__).parents[2]],
+                import_roots=[OWN_IMPORT_ROOT],
                 entry_point="scaffolder.models.chat_program:reply",
                 parameters=list(self._cases.inputs),
                 files=dict.fromkeys(files, "path"),

@@ -25,6 +25,10 @@ class Guard:
     """The files of every arm and of the live checkout, from the root: ignored ones are not here."""
 
 
+OWN_IMPORT_ROOT = Path(__file__).parents[2]
+"""Where a worker finds our own entry points: the judge's and a `chat` app's."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Launch:
     """How to start a worker. `env` is its whole environment."""

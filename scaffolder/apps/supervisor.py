@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Self
 
@@ -281,20 +281,3 @@ def _groups(suspects: list[tuple[int, bytes]]) -> list[list[tuple[int, bytes]]]:
     """Split calls into groups of sqrt(n), which finds a culprit in few rounds and reruns."""
     size = 1 if len(suspects) <= _MOST_TRIED_ALONE else math.isqrt(len(suspects))
     return [suspects[start : start + size] for start in range(0, len(suspects), size)]
-
-
-class WorkerGroup(ExitStack):
-    """Workers that share an inbox. What was entered before one, like a snapshot, outlives it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.inbox: SimpleQueue[Batch] = SimpleQueue()
-        self.workers: dict[str, Worker] = {}
-
-    def start(self, launch: Launch) -> None:
-        """Start a worker without waiting, so that slow imports overlap."""
-        self.workers[launch.name] = self.enter_context(Worker(launch, self.inbox))
-
-    def wait_ready(self) -> None:
-        for worker in self.workers.values():
-            worker.wait_ready()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
@@ -14,7 +13,7 @@ from scaffolder.check.diagnostics import Diagnostic, Report, Span, shown_path
 from scaffolder.check.rule import Rule, Severity, all_rules
 from scaffolder.errors import ScaffoldError
 from scaffolder.git.repository import Repository
-from scaffolder.phrases import JOINERS, counted, printable
+from scaffolder.phrases import counted, display_width, printable
 
 _EXCERPT = 110
 _LEAD = 30
@@ -61,12 +60,6 @@ def _sentence(text: str) -> str:
     return printable(text[:_MESSAGE]) + ("..." if len(text) > _MESSAGE else "")
 
 
-def _cells(text: str) -> int:
-    """Count the columns of a terminal that the text takes."""
-    visible = (c for c in text if not unicodedata.combining(c) and c not in JOINERS)
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)
-
-
 def _window(text: str, start: int, width: int) -> tuple[str, int, int]:
     """Cut a line around a span. Also give the indent and length of the marks under it."""
     left = max(0, start - _LEAD) if len(text) > _EXCERPT and start + width > _EXCERPT else 0
@@ -75,7 +68,7 @@ def _window(text: str, start: int, width: int) -> tuple[str, int, int]:
     rest = printable(text[start:right])
     marked = rest[:width] if width else rest.rstrip()
     shown = before + rest + ("..." if len(text) > right else "")
-    return shown.rstrip(), _cells(before), max(1, _cells(marked))
+    return shown.rstrip(), display_width(before), max(1, display_width(marked))
 
 
 class _Painter:

@@ -1,6 +1,5 @@
 """The `scaffold` command, and its subcommands that need no plan."""
 
-import json
 import shlex
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import typer
 
 from scaffolder.cli.cases_commands import cases
 from scaffolder.cli.ci_commands import ci, workflow
-from scaffolder.cli.console import launch, new_app
+from scaffolder.cli.console import launch, new_app, print_json
 from scaffolder.cli.plan_commands import check, generate
 from scaffolder.cli.run_command import WithRunOptions, run
 from scaffolder.cli.try_command import try_
@@ -92,7 +91,7 @@ def schema() -> None:
     """Print the plan's JSON Schema, for an editor."""
     from scaffolder.plan.schema import json_schema
 
-    print(json.dumps(json_schema(), indent=2))
+    print_json(json_schema())
 
 
 def demo(

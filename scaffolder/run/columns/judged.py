@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from scaffolder.apps.messages import Launch
+from scaffolder.apps.messages import OWN_IMPORT_ROOT, Launch
 from scaffolder.apps.supervisor import Worker
 from scaffolder.cases.case import Case
 from scaffolder.cases.labels import Labelled, ShownOutput, read_labels, seen_fields, split_sees
@@ -29,7 +29,6 @@ from scaffolder.store.table import Label, Table
 
 _ERRORS = (CutReplyError, RejectedRequestError, UnreadableReplyError)
 _OUR_ERROR = re.compile(rf"^({'|'.join(kind.__name__ for kind in _ERRORS)})(?:: |$)", re.MULTILINE)
-_PACKAGE_ROOT = Path(__file__).parents[3]
 
 
 class JudgeScorer:
@@ -65,7 +64,7 @@ class JudgeScorer:
             env=with_settings(session.secrets.environment, self._judge),
             timeout=session.options.timeout,
             # Not the eval's folder, where a user's module could take the place of a library.
-            import_roots=[_PACKAGE_ROOT],
+            import_roots=[OWN_IMPORT_ROOT],
             entry_point=f"scaffolder.models.judge_program:{self._program}",
             parameters=("question", "fields", *self._outputs),
         )
