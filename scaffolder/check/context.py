@@ -42,12 +42,12 @@ class CheckContext:
 
     @property
     def cases(self) -> CaseSet:
-        """The cases that could be read. Some are missing from it if it has `problems`."""
+        """Return the cases that could be read. Some are missing from it if it has `problems`."""
         return _or_unreadable(self.outcome("cases", self._read_cases))
 
     @property
     def sound_cases(self) -> CaseSet:
-        """The cases, provided that all of them were read. Use it to count cases."""
+        """Return the cases, provided that all of them were read. Use it to count cases."""
         if self.cases.problems or self.cases.deferred:
             raise UnreadableError("cases")
         return self.cases
@@ -58,12 +58,12 @@ class CheckContext:
 
     @property
     def source_fault(self) -> ScaffoldError | None:
-        """Why the app's repository cannot be opened."""
+        """Say why the app's repository cannot be opened."""
         return self._source if isinstance(self._source, ScaffoldError) else None
 
     @cached_property
     def arms(self) -> list[Arm]:
-        """The baseline, the candidate, then the variants."""
+        """Return the baseline, the candidate, then the variants."""
         return wire_arms(self.plan)
 
     def tree(self, arm: Arm) -> Tree:
@@ -76,7 +76,7 @@ class CheckContext:
 
     @cached_property
     def trees(self) -> dict[str, Tree]:
-        """Each arm's files, by the arm's name. Arms whose files cannot be read are left out."""
+        """Return each arm's files by its name, leaving out arms that cannot be read."""
         return {arm.name: self.tree(arm) for arm in self.arms if not self.tree_fault(arm)}
 
     def outcome(self, key: Hashable, compute: Callable[[], T]) -> T | ScaffoldError:

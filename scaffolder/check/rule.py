@@ -31,12 +31,12 @@ class Severity(StrEnum):
 
     @property
     def rank(self) -> int:
-        """Its place in a listing, gravest first."""
+        """Return its place in a listing, gravest first."""
         return list(Severity).index(self)
 
     @property
     def level(self) -> str:
-        """Its name in JSON, SARIF and GitHub's annotations, where a question is a warning."""
+        """Name it for JSON, SARIF and GitHub's annotations, where a question is a warning."""
         return "error" if self is Severity.ERROR else "warning"
 
 

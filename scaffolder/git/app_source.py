@@ -67,7 +67,7 @@ class AppSource:
 
     @cached_property
     def baseline(self) -> Baseline | None:
-        """The baseline's commit and how it was chosen, if the baseline is a ref."""
+        """Return the baseline's commit and how it was chosen, if the baseline is a ref."""
         match self._arms:
             case [Arm(ref=str(ref)), candidate, *_]:
                 return find_baseline(self.repository, ref, candidate.ref)
@@ -84,7 +84,7 @@ class AppSource:
 
     @cached_property
     def refs(self) -> tuple[dict[str, Ref], str | None]:
-        """The repository's refs and its current branch, read once so that all arms see the same."""
+        """Read the refs and the current branch once, so that all arms see the same."""
         return self.repository.refs(), self.repository.current_branch()
 
     def import_roots(self, tree: Tree) -> list[str]:
@@ -104,7 +104,7 @@ class AppSource:
 
     @cached_property
     def python(self) -> Path:
-        """The app's interpreter. Its symlink stays: resolving it would leave the environment."""
+        """Find the app's interpreter. Resolving its symlink would leave the environment."""
         root, stated = self.repository.root, self.app.python
         if stated is None:
             own = root / ".venv" / "bin" / "python"
@@ -116,12 +116,12 @@ class AppSource:
 
     @property
     def app_files(self) -> frozenset[str]:
-        """The app's paths in the live checkout and in every tree so far, however it is narrowed."""
+        """List the app's paths in the live checkout and in every tree so far, unnarrowed."""
         return frozenset(self._committed_paths.union(filter(self._scope.is_app, self._live_paths)))
 
     @cached_property
     def extras(self) -> IgnoredFiles:
-        """The ignored files that every arm gets."""
+        """Return the ignored files that every arm gets."""
         ignored = self._checkout.ignored_paths()
         return find_ignored_files(self.repository.root, ignored, self._scope, self.app.files)
 

@@ -52,7 +52,7 @@ class Git:
 
     @property
     def commands(self) -> Any:
-        """GitPython's command interface, as in `git.commands.merge_base(a, b)`."""
+        """Return GitPython's commands, as in `git.commands.merge_base(a, b)`."""
         commands = _gitpython()()
         commands.set_persistent_git_options(C=str(self.folder), c=self.settings)
         commands.update_environment(**_READ_ONLY, **self.env)

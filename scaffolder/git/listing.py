@@ -118,7 +118,7 @@ class Checkout:
 
     @property
     def paths(self) -> set[str]:
-        """Every path that is not ignored."""
+        """Return every path that is not ignored."""
         inner = (f"{at}/{path}" for at, nested in self._nested.items() for path in nested.paths)
         return {*self._unchanged, *self._to_hash, *inner}
 

@@ -141,7 +141,7 @@ class Repository:
 
     @property
     def shallow_commits(self) -> set[str]:
-        """The commits at which a shallow clone's history is cut. A full clone has none."""
+        """Return the commits at which a shallow clone's history is cut. A full clone has none."""
         file = self.shared_folder / "shallow"
         return set(file.read_text(encoding="ascii").split()) if file.exists() else set()
 

@@ -70,7 +70,7 @@ class Tree:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of paths, modes and contents: equal for equal files, committed or not."""
+        """Return a hash of paths, modes and contents: equal for equal files, committed or not."""
         listed = sorted(f"{path}\0{mode}{blob}" for path, (mode, blob) in self.files.items())
         return hashlib.sha256(os.fsencode("\0".join(listed))).hexdigest()
 

@@ -44,7 +44,7 @@ class ReplyForm(Generic[Verdict]):
 
     @property
     def response_format(self) -> dict[str, Any]:
-        """The structured-output option that asks for this form, with the reason first."""
+        """Return the structured-output option that asks for this form, with the reason first."""
         schema = {
             "type": "object",
             "properties": {"reason": {"type": "string"}, self.key: dict(self.schema)},

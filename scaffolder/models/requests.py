@@ -54,10 +54,10 @@ class Request:
 
     @property
     def failed(self) -> bool:
-        """Whether it failed. One that the app cancelled has neither failed nor succeeded."""
+        """Tell whether it failed. One that the app cancelled has neither failed nor succeeded."""
         return self.error is not None or (self.status or 0) >= 400
 
     @property
     def billed(self) -> bool:
-        """Whether a model began to answer, even if the answer then broke off."""
+        """Tell whether a model began to answer, even if the answer then broke off."""
         return self.status is not None and self.status < 400

@@ -34,7 +34,7 @@ class Halt(BaseException):
 
     @classmethod
     def of(cls, error: Exception) -> Self:
-        """A cap that is reached is an end, and no failure."""
+        """Turn an error into a halt. Reaching a cap ends the search, and is no failure."""
         if isinstance(error, CapReachedError):
             return cls(error.message)
         if not isinstance(error, ScaffoldError):
@@ -81,7 +81,7 @@ class Proposer:
         return str(text)
 
     def _meter(self, lm: Any) -> None:
-        """By its class, because optimisers work on copies of the model that they are given."""
+        """Count a model's calls. Its class is changed, since optimisers work on copies of it."""
         plain, attempt, describe = type(lm), self._attempt, self._describe
 
         def call(copy: Any, *arguments: Any, **options: Any) -> Any:
@@ -129,7 +129,7 @@ class Proposer:
         raise budget.reached(1)
 
     def _delay(self, error: Exception, attempts: int) -> float:
-        """Raises unless the fault may pass, and the budget has room to try again."""
+        """Return the wait before a retry. Raise if the fault will last or the budget is spent."""
         outcome = classify(self.model, (), [kind.__name__ for kind in type(error).__mro__])
         outcome = replace(outcome, retry_after=getattr(error, "retry_after", None))
         delay = retry_delay(outcome, attempts)

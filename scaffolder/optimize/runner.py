@@ -58,13 +58,13 @@ class Runner:
         return table
 
     def traces(self, data: bytes) -> str:
-        """What the predictors said in every traced run of this version."""
+        """Return what the predictors said in every traced run of this version."""
         file = self._file(data, "jsonl")
         text = file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""
         return self.session.secrets.redact_output(text)
 
     def changes_requests(self, data: bytes) -> bool | None:
-        """Whether a version made the app send anything else. None if that was not observed."""
+        """Tell whether a version changed what the app sends. Return None if that was not seen."""
         old, new = (self._sent.get(each, {}) for each in (self.original, data))
         shared = old.keys() & new.keys()
         return any(old[key] != new[key] for key in shared) if shared else None
@@ -79,7 +79,7 @@ class Runner:
             )
 
     def _arm(self, data: bytes, traced: bool) -> Arm:
-        """Untraced, it shares its cached answers with a variant that has the same file."""
+        """Make the arm for a version. Untraced, it shares the cache of a variant with that file."""
         candidate = self.session.experiment.arms[1]
         if data == self.original and not traced:
             return Arm(candidate.name, ref=candidate.ref)
@@ -94,7 +94,7 @@ class Runner:
 
 
 def require_known(table: Table) -> None:
-    """A few unknown rows are left out of a comparison. Too many would leave nothing to compare."""
+    """Refuse a table with too many unknown rows to compare. A few are only left out."""
     [rows] = table.arms.values()
     unknown, size = unknown_rows(rows), len(table.cases) * table.repeats
     if len(unknown) > max(_MOST_UNKNOWN * size, 2) or len(unknown) == size:

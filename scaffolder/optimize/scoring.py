@@ -24,12 +24,12 @@ COVERAGE_WEIGHT = 0.25
 
 
 def broken_rows(rows: ArmRows) -> list[int]:
-    """The app raised, or gave an output that the columns cannot read."""
+    """List the rows where the app raised, or gave an output that the columns cannot read."""
     return [row for row, errors in rows.errors.items() if errors[0].kind in _PROMPTS_FAULT]
 
 
 def unknown_rows(rows: ArmRows) -> list[int]:
-    """The provider or the judge failed, which says nothing about the prompt."""
+    """List the rows where the provider or the judge failed, through no fault of the prompt."""
     return [row for row, errors in rows.errors.items() if errors[0].kind not in _PROMPTS_FAULT]
 
 
@@ -61,7 +61,7 @@ class Readings:
         return None if why_missing(series, arm) else series.estimator.value(series.arms[arm].known)
 
     def by_case(self, number: Number, arm: str) -> Floats:
-        """Each case's own value. NaN where it has none, as under a filter."""
+        """Return each case's own value, or NaN where it has none, as under a filter."""
         series = self.series(number)
         if not isinstance(series.estimator, SumEstimator):
             return np.full(len(self._table.cases), np.nan)
@@ -108,7 +108,7 @@ class CaseScorer:
 
     @classmethod
     def fitted(cls, experiment: Experiment, start: Table) -> Self:
-        """Scaled to the start's rows, which must show that the numbers can be measured."""
+        """Make a scorer scaled to the starting prompt's rows. Refuse if a number has no value."""
         readings, [arm], measure = Readings(experiment, start), start.arms, experiment.measure
         for number in measure.numbers:
             series = readings.series(number)
@@ -141,7 +141,7 @@ class CaseScorer:
         return CaseScore(-1.0 - len(self.gates), (why,))
 
     def score_cases(self, table: Table) -> list[CaseScore]:
-        """For a table of one arm and one repeat."""
+        """Score each case of a table that has one arm and one repeat."""
         [(arm, rows)], readings = table.arms.items(), Readings(self.experiment, table)
         measure = self.experiment.measure
         numbers = filter(None, (measure.metric, measure.coverage, *self.gates))
@@ -175,7 +175,7 @@ class CaseScorer:
         return CaseScore(score, tuple(faults), perfect=self.share and top and not faults)
 
     def _scaled(self, value: float) -> float:
-        """From 0 to 1, so that no answer scores below silence."""
+        """Scale a value to between 0 and 1, so that no answer scores below giving none."""
         scaled = value if self.share else (1 + tanh((value - self.centre) / self.spread / 2)) / 2
         scaled = min(max(scaled, 0), 1)
         return scaled if self.experiment.measure.metric.rises else 1 - scaled

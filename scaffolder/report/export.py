@@ -17,13 +17,13 @@ _FLAGS = ("control", "synthetic")
 
 
 def export_rows(table: Table) -> tuple[list[str], Iterator[dict[str, Any]]]:
-    """The column names, and rows that are read from disk as they are asked for."""
+    """Return the column names, and rows that are read from disk as they are asked for."""
     names, rows = _sealed(table) if table.sealed else _open(table)
     return names, (dict(zip(names, row, strict=True)) for row in rows)
 
 
 def boolean_columns(table: Table) -> list[str]:
-    """Those in which every known cell is true or false."""
+    """List the columns in which every known cell is true or false."""
     arms = table.arms.values()
     return [
         name
@@ -68,7 +68,7 @@ def _trace_cells(trace: TraceValues, names: Sequence[str]) -> Iterator[Any]:
 
 
 def _sealed(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
-    """Passes and fails only: a number, a slice or a place in the file could single out a case."""
+    """Export only passes and fails. A number, a slice or a position could single out a case."""
     columns = boolean_columns(table)
     alike = Counter((case.control, case.synthetic) for case in table.cases)
     flags = _FLAGS if min(alike.values()) >= FEWEST_ALIKE else ()
@@ -90,7 +90,7 @@ def _sealed(table: Table) -> tuple[list[str], Iterator[list[Any]]]:
 
 
 def _named(before: Sequence[str], columns: Iterable[str], after: Sequence[str]) -> list[str]:
-    """A plan's column keeps its name unless that is taken: `arm` becomes `column.arm`."""
+    """Name the columns. A plan's column gets a prefix if its name is taken: `column.arm`."""
     names = list(before)
     for name in columns:
         while name in names or name in after:

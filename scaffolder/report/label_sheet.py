@@ -19,7 +19,7 @@ from scaffolder.store.table import Table
 
 
 def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) -> list[Record]:
-    """Every arm's distinct outputs for a random sample of cases, with no sign of the arm.
+    """Collect the arms' distinct outputs for a random sample of cases, hiding the arm.
 
     A case's rows stay together, so whoever stops early has still labelled a random sample.
     With one seed, a larger sample begins with the smaller one.
@@ -61,7 +61,7 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
 
 
 def write_sheet(path: Path, rows: list[Record]) -> None:
-    """Replaces nothing but a sheet that nobody has written in."""
+    """Write the sheet. It replaces only a sheet that nobody has written in."""
     separator_for(path)
     if path.exists() and any(_written_rows(path)):
         raise ScaffoldError(
@@ -113,7 +113,7 @@ def _distinct_outputs(
 
 
 def _written_rows(path: Path) -> Iterator[bool]:
-    """For each row, whether it is anything but blank as `draw` left it."""
+    """Tell for each row whether it differs from the blank one that `draw` made."""
     try:
         records = read_records(path, [labels.OUTPUT, labels.LABEL, labels.REASON, labels.STAMP])
     except ScaffoldError:

@@ -49,7 +49,7 @@ def evaluate(
 
 
 def load_table(experiment: Experiment, run_id: str | None = None) -> Table:
-    """The table of a stored run, by default the latest. No call is made."""
+    """Read the table of a stored run, by default the latest. No call is made."""
     return stored_table(experiment.folder, run_id)
 
 
@@ -121,7 +121,7 @@ def _table(
 
 
 def _draw(rows: Sequence[Row]) -> str:
-    """Name an arm's answers after the oldest, so that filling a gap is not another draw."""
+    """Identify an arm's set of answers by the oldest, so that filling a gap does not change it."""
     return digest(min((row.created for row in rows if row.id), default=None))[:8]
 
 

@@ -37,7 +37,7 @@ class PreparedArm:
 
     @property
     def was_watched(self) -> bool:
-        """Tell whether the facts below are known. Version 1 of the cache did not keep them."""
+        """Tell whether its routes and files are known. Version 1 of the cache did not keep them."""
         return bool(self._facts("watched"))
 
     @property

@@ -58,12 +58,12 @@ class Budget:
 
     @property
     def cost(self) -> float | None:
-        """The exact spend. None unless the cost of every request is known."""
+        """Return the exact spend, or None unless the cost of every request is known."""
         return None if self._written_off else self.cost_at_most
 
     @property
     def cost_at_most(self) -> float | None:
-        """The spend, with requests that timed out or broke off at the most that they could cost."""
+        """Return the spend, with requests that broke off or timed out at their highest cost."""
         total = self._spent + self._written_off
         return None if self._unpriced or (self.calls and not total) else total
 

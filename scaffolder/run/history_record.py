@@ -28,7 +28,7 @@ _DIGITS = 6
 
 
 def provenance(session: Session, run: RunFacts | None = None) -> Record:
-    """What any score from this session rests on. Take it after the calls, to see who answered.
+    """Collect what the scores rest on. Call it after the calls, to see which model answered.
 
     Given a `run`, the cases' fingerprints are its own: for recent inputs, those of the sample.
     """
@@ -56,7 +56,7 @@ def provenance(session: Session, run: RunFacts | None = None) -> Record:
 
 
 def present(session: Session) -> CurrentSetup:
-    """What a run would record about itself if it were made now."""
+    """Return what a run would record about itself if it were made now."""
     experiment = session.experiment
     return CurrentSetup(
         Provenance(**provenance(session)),
@@ -155,7 +155,7 @@ def _unseen_categories(session: Session, table: Table) -> Counter[str]:
 
 
 def compact(measured: Figure | Change) -> Record:
-    """Its numbers, with the range that unknown rows leave. A `reason` could quote a case."""
+    """Keep only the numbers of a figure or a change, since its `reason` could quote a case."""
     return {
         name: float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
         for name, value in asdict(measured).items()

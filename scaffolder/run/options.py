@@ -40,4 +40,4 @@ class Listener:
         self.note("Another run of this eval is under way. Waiting for it, to reuse its answers.")
 
     def progress(self, progress: Progress) -> None:
-        """Called when a stage starts, as answers arrive, and with `done == total` at its end."""
+        """Hear that a stage has started, has more answers, or has ended (`done == total`)."""

@@ -51,7 +51,7 @@ class OutsideState:
         self._secrets = secrets
 
     def newly_read(self, reads: Reads, known: Mapping[str, str]) -> dict[str, str]:
-        """The digests of those reads that are not known yet."""
+        """Return the digests of the reads that are not known yet."""
         names = [
             f"variable:{name}" for name in reads.variables if not _PER_TERMINAL.fullmatch(name)
         ]
@@ -61,7 +61,7 @@ class OutsideState:
         return {name: self._digest(name) for name in names if name not in known}
 
     def changes(self, reads: Mapping[str, str]) -> Iterator[str]:
-        """What is not as it was, in words."""
+        """Name the variables and files that have changed since they were read."""
         for name, then in reads.items():
             if (now := self._digest(name)) == then:
                 continue
@@ -81,7 +81,7 @@ class OutsideState:
         return list(self.changes(theirs))
 
     def _portable(self, path: str) -> str:
-        """From the root where possible, so that a copied checkout looks at its own files."""
+        """Make a path relative to the root, so that a copied checkout looks at its own files."""
         return path.removeprefix(f"{self._root}/").encode(errors="replace").decode()
 
     def _digest(self, name: str) -> str:
@@ -113,7 +113,7 @@ class OutsideState:
 
 
 def _is_dotenv(path: Path) -> bool:
-    """The name is not enough: read as variables, every `.env.yaml` would be empty, and alike."""
+    """Tell whether a file is named like `.env` and also parses as one, unlike `.env.yaml`."""
     if not has_dotenv_name(path.name):
         return False
     from dotenv.parser import parse_stream

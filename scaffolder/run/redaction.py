@@ -90,7 +90,7 @@ class Secrets:
 
     @property
     def required(self) -> list[str]:
-        """The app's variables, then the judge's."""
+        """List the variables that the app needs, and then the judge's."""
         return list(dict.fromkeys(self._required))
 
     def require(self, more: Iterable[str] = ()) -> None:

@@ -24,7 +24,7 @@ class Selection:
 
 
 def select(session: Session, split: str, arm: str | None, file: Path | None) -> Selection:
-    """A holdout run has one candidate, so that nothing is chosen on it."""
+    """Choose the cases and arms. A holdout run has one candidate, so nothing is chosen on it."""
     if split not in ("dev", "holdout"):
         raise ScaffoldError(f"the split `{split}` is never scored", help="choose dev or holdout")
     if file and split == "holdout":
@@ -48,7 +48,7 @@ def chosen_arms(session: Session, arm: str | None) -> list[Arm]:
 
 
 def _recent(session: Session, arms: list[Arm], file: Path) -> Selection:
-    """A case that is sealed, or that the prompt was taught with, is not scored from here either."""
+    """Select the cases of a file, less those that are train, holdout or withheld cases."""
     folder = session.experiment.folder
     found = load_cases(_recent_spec(session.experiment.cases, file, folder), folder)
     barred = {digest(case.inputs) for case in session.cases if case.split != "dev" or case.withheld}
@@ -66,7 +66,7 @@ def _recent(session: Session, arms: list[Arm], file: Path) -> Selection:
 
 
 def _recent_spec(spec: Cases, file: Path, folder: Path) -> Cases:
-    """A fresh sample must have what the columns read. Ids, slices and families are optional."""
+    """Describe a fresh sample. It needs what the columns read, but no id, slice or family."""
     group = spec.resample or (spec.splits.by if spec.splits else None)
     spec = replace(spec, files=[str(file.absolute())], splits=None, resample=group, labels=())
     present = set(read_cases(spec, folder).fields)

@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 
 def new_stamp() -> tuple[str, str]:
-    """An id for a record, and the date and time."""
+    """Return a new id for a record, and the date and time."""
     now = datetime.now(UTC)
     return f"{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}", now.isoformat(timespec="seconds")
 
@@ -39,7 +39,7 @@ def append_record(folder: Path, record: Record) -> None:
 
 
 def located_records(folder: Path) -> list[tuple[Location, Record]]:
-    """Oldest first. A damaged line is an error, because it may record a look at the holdout."""
+    """Read the records, oldest first. A damaged line is an error: it may be a holdout look."""
     path = folder / FILE
     lines = read_text(path).split("\n") if path.exists() else []
     places = ((Location(path, n), line) for n, line in enumerate(lines, 1) if line.strip())

@@ -47,7 +47,7 @@ class Module:
 
     @property
     def package(self) -> str:
-        """The package at which its relative imports start."""
+        """Return the package at which its relative imports start."""
         return self.name if self.is_package else self.name.rpartition(".")[0]
 
     @property
@@ -169,7 +169,7 @@ class SymbolTable:
 
     @property
     def public_names(self) -> list[str]:
-        """The names without a leading underscore, functions and classes first."""
+        """Return the names without a leading underscore, functions and classes first."""
         names = [name for name in self._bindings if not name.startswith(("_", "*"))]
         return sorted(
             names, key=lambda name: not isinstance(self.of(name)[-1].origin, _DEFINITIONS)
@@ -177,19 +177,19 @@ class SymbolTable:
 
     @cached_property
     def rebound(self) -> set[str]:
-        """The names that a function sets through `global`."""
+        """Return the names that a function sets through `global`."""
         statements = (node for node in self._nodes if isinstance(node, ast.Global))
         return {name for statement in statements for name in statement.names}
 
     @cached_property
     def attributes_set(self) -> set[str]:
-        """The attributes that it assigns, on any object."""
+        """Return the attributes that it assigns, on any object."""
         attributes = (node for node in self._nodes if isinstance(node, ast.Attribute))
         return {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
 
     @cached_property
     def is_open(self) -> bool:
-        """Whether it may have names that its text does not spell out."""
+        """Tell whether it may have names that its text does not spell out."""
         return bool(self.of("__getattr__") or self.of("__path__")) or any(
             (isinstance(node, ast.Name) and node.id in _REFLECTION)
             or (isinstance(node, ast.Attribute) and node.attr in _REFLECTIVE_ATTRIBUTES)

@@ -52,7 +52,7 @@ class Target:
 
     @property
     def function(self) -> Function | None:
-        """What a call runs, if its parameters and return type are as they are written."""
+        """Return what a call runs, if its parameters and return type are as they are written."""
         function = called(self.resolver, self.value)
         return None if function is None or function.is_wrapped else function
 

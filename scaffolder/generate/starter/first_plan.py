@@ -72,7 +72,7 @@ class CaseFile:
 
     @property
     def answer(self) -> str | None:
-        """The one field that is named like the expected output."""
+        """Return the one field that is named like the expected output."""
         named = [field for field in self.fields if _ANSWER.fullmatch(fold(field))]
         return named[0] if len(named) == 1 else None
 
@@ -110,7 +110,7 @@ class Draft:
 
     @property
     def inputs(self) -> dict[str, str | None]:
-        """The field for each parameter. An optional one is an input only if a field matches."""
+        """Match a field to each parameter. An optional one without a match is left out."""
         found: dict[str, str | None] = {}
         for each in self.call.parameters:
             match = self.table.find(each.name) if self.table else None
@@ -122,13 +122,13 @@ class Draft:
 
     @property
     def arguments(self) -> list[Parameter]:
-        """What an adapter passes to the entry point."""
+        """Return what an adapter passes to the entry point."""
         inputs = self.inputs
         return [each for each in self.call.parameters if each.is_required or each.name in inputs]
 
     @property
     def supplied(self) -> list[str]:
-        """What the author has to make in the adapter."""
+        """Return what the author has to make in the adapter."""
         inputs = self.inputs
         objects = [each for each in self.arguments if each.is_object or each.name not in inputs]
         return list(dict.fromkeys(each.name for each in self.call.constructor + objects))
@@ -140,7 +140,7 @@ class Draft:
 
     @property
     def labels(self) -> dict[str | None, str]:
-        """The cases' field for each field of the output. None stands for a plain output."""
+        """Return the cases' field for each field of the output. None stands for a plain output."""
         if self.table is None or self.call.outputs is None:
             return {}
         found: dict[str | None, str | None] = {None: self.table.answer}
@@ -151,7 +151,7 @@ class Draft:
 
     @property
     def correct(self) -> str | None:
-        """The test of a right answer, if there is just one thing to compare."""
+        """Return the test of a right answer, if there is just one thing to compare."""
         if len(self.labels) != 1:
             return None
         [(name, label)] = self.labels.items()

@@ -170,7 +170,7 @@ class Layout:
 
     @property
     def roots(self) -> list[str]:
-        """Every folder of the snapshot that the app's packages start in."""
+        """Return every folder of the snapshot that the app's packages start in."""
         return [self.in_snapshot(root) for root in self._roots]
 
     def in_snapshot(self, name: str) -> str:

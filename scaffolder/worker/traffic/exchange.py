@@ -78,7 +78,7 @@ class Exchange:
 
     @property
     def is_ours(self) -> bool:
-        """Whether it belongs to the call on whose behalf this code runs."""
+        """Tell whether it belongs to the call on whose behalf this code runs."""
         return self._requests is owner()
 
     @property

@@ -51,12 +51,12 @@ class ResponseReader:
 
     @property
     def is_whole(self) -> bool:
-        """Whether every answer asked for has arrived, so that a later fault does no harm."""
+        """Tell whether every answer asked for has arrived, so that a later fault does no harm."""
         return self._unfinished <= 0
 
     @property
     def is_over(self) -> bool:
-        """Whether the record is final. A stream's usage may follow the end of its answer."""
+        """Tell whether the record is final. A stream's usage may follow the end of its answer."""
         if self._framing is None:
             return self.record["status"] is not None
         counted = self.record["output_tokens"] is not None
