@@ -115,7 +115,7 @@ def _prepare(plan: Path) -> Path:
     try:
         project = generate_project(checked_plan(plan))
     except EditsInTheWayError as error:
-        error.help = "`scaffold generate` shows the difference, and with --force gives them up"
+        error.help = "`scaffold generate` shows your edits, and with --force discards them"
         raise
     if any(change.state is FileState.WRITTEN for change in project.changes):
         say(f"Generated {_shown(project.folders.project)}/.")

@@ -57,7 +57,7 @@ def grading_changes(then: Provenance, now: Provenance) -> Iterator[SetupChange]:
     elif then.judge_options != now.judge_options:
         yield SetupChange("judge", "the judge's options changed")
     elif moved := _version_change(then.judge_answered_by, now.judge_answered_by):
-        yield SetupChange("judge", f"the judge's snapshot changed {moved}")
+        yield SetupChange("judge", f"the judge's version changed {moved}")
     if then.metric_fingerprint != now.metric_fingerprint:
         yield _fingerprint("metric", then.metric_fingerprint, now.metric_fingerprint)
 
@@ -72,7 +72,7 @@ def model_changes(
     elif old == then.under_test == now.under_test and (
         moved := _version_change(then.answered_by, now.answered_by)
     ):
-        yield SetupChange("model", f"the model's snapshot changed {moved}")
+        yield SetupChange("model", f"the model's version changed {moved}")
 
 
 def dspy_changes(then: Provenance, now: Provenance) -> Iterator[SetupChange]:

@@ -141,7 +141,7 @@ def _draw_note(earlier: list[Run], run: Run, name: str) -> Iterator[str]:
         yield (
             f"This is draw {len(draws) + 1} of {name} against this baseline on these cases. "
             f"{others if len(draws) > 1 else 'The other'} found: {'; '.join(shown)}. "
-            "Drawing until one passes ships luck: raise `repeats` to use more answers."
+            "If you repeat a run until it passes, it may pass by luck. Raise `repeats` instead."
         )
 
 
@@ -162,6 +162,6 @@ def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
         one_prompt = all(arm.same_prompt(run.arms[name]) for arm in run.arms.values())
         if one_prompt or incomparable(shipped.run, run):
             yield (
-                f"This run scores again, as {name}, the version cleared to ship {shipped}. "
-                "`python run_eval.py status` says whether it has held."
+                f"In this run, {name} is the version that was cleared to ship {shipped}. "
+                "`python run_eval.py status` says whether its score has dropped."
             )

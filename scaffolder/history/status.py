@@ -36,7 +36,7 @@ _OUTCOMES = {
     "worse": "a drop beyond noise",
     "inside_noise": "inside noise",
     "better": "a gain beyond noise",
-    "unknown": "which errors or too few cases leave open",
+    "unknown": "which is uncertain, because of errors or too few cases",
 }
 
 
@@ -164,7 +164,7 @@ def _before_reevaluating(
     shipped: Scoring, present: CurrentSetup, arm: str | None, changes: list[SetupChange]
 ) -> Iterator[str]:
     if not changes:
-        yield "Mend the errors of the last run, and re-evaluate."
+        yield "Fix the errors of the last run, and re-evaluate."
     elif any(each.what in ("judge", "metric") for each in changes):
         yield "Score the baseline again first: earlier scores were measured another way."
     else:
@@ -174,7 +174,7 @@ def _before_reevaluating(
         return
     baseline, candidate = list(present.arms.values())[:2]
     if shipped.run.split == "holdout" and arm == "baseline" and not candidate.same_prompt(baseline):
-        yield "That run would show the holdout to the candidate too. Set unfinished work aside."
+        yield "That run would also score the candidate on the holdout. Stash unfinished work first."
 
 
 def _findings(
@@ -185,7 +185,7 @@ def _findings(
         why = comparable.clauses(list(comparable.grading_changes(shipped.run, reference.run)))
         score = figure_value(reference.arm.score, run.percent)
         yield (
-            f"Scored again {reference}: {score}. That cannot be set against the cleared score, as "
+            f"Scored again {reference}: {score}. That is not comparable with the shipped score, as "
             f"{why}. Later scores are compared with it."
         )
     if shift:
@@ -196,4 +196,4 @@ def _findings(
             f"{_OUTCOMES[shift.outcome]}."
         )
         if shift.test != "paired" and (other := list(comparable.case_changes(reference.run, run))):
-            yield f"Some of that may be the cases' doing: {comparable.clauses(other)}."
+            yield f"The cases may explain some of that: {comparable.clauses(other)}."

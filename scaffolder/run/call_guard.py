@@ -94,5 +94,5 @@ class CallGuard:
 
     def _evidence(self, found: Interference) -> str:
         if self._run.split == "holdout":
-            return "A row came out otherwise when it ran again alone."
+            return "A case gave a different result when it ran again alone."
         return f"When the case `{found.row.case.id}` ran again alone, {found.difference}."

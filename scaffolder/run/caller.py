@@ -115,13 +115,13 @@ class Caller:
             if row.usage.version and versions and row.usage.version not in versions:
                 return f"{self.model} now answers as {', '.join(versions)}"
             if row.created < oldest:
-                return f"{self.model} is a moving alias, and a day has passed"
+                return f"{self.model} may name a newer model by now: its answers are a day old"
             if row.errors and not keep_errors and row.key not in self.called:
                 self.has_only_failed |= not has_worked
                 return RETRIED
             lossy = row.redacted and self.outside and REMOVED + UNNAMED_KEY in str(row.output)
             if lossy and row.key not in self.called:
-                return "outputs held a key, which was not stored"
+                return "its outputs held a secret, which was not stored"
             return None
 
         return why_expired

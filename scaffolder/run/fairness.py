@@ -111,7 +111,7 @@ def _why_cut_short(table: Table, baseline: PreparedArm, arm: PreparedArm) -> str
     sentence = (
         f"{arm.name} left out a model request that {baseline.name} made, on at least "
         f"{counted(len(skips), 'row')}{'' if table.sealed else f', such as `{row.case.id}`'}. "
-        "It seems to hide an error: mend that, or let the app raise it."
+        "It seems to hide an error: fix that, or let the app raise it."
     )
     return with_log(sentence, "" if table.sealed else log)
 

@@ -74,7 +74,7 @@ def _arm_forecast(
     has_rows = arm.caller.has_worked
     unseen = "these rows have not been answered" if has_rows else "nothing is cached for it"
     if needed and not any(row.is_pending for row in rows):
-        unseen = "time is measured live" if timed else "it must run beside the other arms"
+        unseen = "time is measured live" if timed else "another arm must run, so all do"
     return ArmForecast(
         commit=arm.tree.commit,
         needed=needed,

@@ -266,7 +266,7 @@ def _worded_otherwise(parts: Sequence[str], one: Behaviour, other: Behaviour) ->
 
 def _describe(part: str, crowded: Behaviour, alone: Behaviour) -> str:
     if part == _CASES:
-        return "its requests held the inputs of other cases than in the run"
+        return "its requests held other cases' inputs, and not the same ones as in the run"
     then, now = crowded.get(part, []), alone.get(part, [])
     if part == "error":
         return f"it failed with {then[0]} only in the run" if then else f"it failed with {now[0]}"

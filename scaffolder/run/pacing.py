@@ -112,7 +112,7 @@ class Health:
             self._first_failures.append((outcome, error, log[-_LONGEST_LOG:].strip()))
         hopeless = not self._has_worked and len(self._first_failures) == FIRST_CALLS
         if self._streak == OUTAGE or hopeless:
-            why = f"not called, after other calls failed one after another: {error.message}"
+            why = f"not called, because too many calls in a row failed: {error.message}"
             self.given_up = RowError("connection" if outcome.elsewhere else "provider", why)
 
     def record_models(self, model: str, requests: Sequence[Request]) -> None:

@@ -55,7 +55,7 @@ def test_history_never_shows_the_value_of_the_known_rows_alone(tmp_path):
     ("change", "said"),
     [
         ({"judge": "j2"}, "the judge changed from none to j2"),
-        ({"answered_by": ["m1-b"]}, "the model's snapshot changed from m1-a to m1-b"),
+        ({"answered_by": ["m1-b"]}, "the model's version changed from m1-a to m1-b"),
         ({"labels_fingerprint": "more"}, "the labels changed"),
     ],
 )

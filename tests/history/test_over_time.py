@@ -40,7 +40,7 @@ def test_a_real_gain_ships_and_a_fall_under_a_new_model_calls_for_optimising(tmp
     shop.change_model()
     status = shop.status()
     assert (kinds(status["changes"]), status["action"]) == (["model"], "reevaluate")
-    assert "status` says whether it has held" in " ".join(shop.follow(status["command"])["notes"])
+    assert "status` says whether its score" in " ".join(shop.follow(status["command"])["notes"])
     status = shop.status()
     assert scores(status["shift"]) == (0.70, 0.62)
     assert (status["shift"]["test"], status["action"]) == ("paired", "reoptimize")

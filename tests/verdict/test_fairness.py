@@ -53,7 +53,7 @@ def test_every_report_names_the_missing_proofs_and_the_replayed_requests():
     table.run.calls.requests_paid, table.run.calls.requests_replayed = 40, 120
     result = decide(table, measure_of())
     for report in (render_text(result), render_markdown(result), render_html(table, result)):
-        assert "Fairness checks: 1 of 2. Not shown: the change reached the model." in report
+        assert "1 of 2. Could not be checked: the change reached the model." in report
         assert "Model requests: 40 paid, 120 replayed" in report
     assert as_json(result)["proofs"] == table.run.proofs
     assert as_json(result)["calls"]["requests_replayed"] == 120

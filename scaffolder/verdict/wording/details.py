@@ -136,7 +136,9 @@ def fairness_lines(result: Result) -> list[str]:
     proofs = result.run.proofs
     lacking = [name for name, shown in proofs.items() if not shown]
     count = f"Fairness checks: {len(proofs) - len(lacking)} of {len(proofs)}."
-    return [count + (f" Not shown: {'; '.join(lacking)}." if lacking else "")] if proofs else []
+    if lacking:
+        count += f" Could not be checked: {'; '.join(lacking)}."
+    return [count] if proofs else []
 
 
 def calls_line(result: Result) -> str:
