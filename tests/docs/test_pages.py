@@ -124,7 +124,7 @@ def test_the_settings_for_optimising_pass_the_check_and_the_variant_meets_the_ho
 
 
 def test_a_shipped_prompt_is_scored_again_and_on_recent_inputs(project):
-    again, drift = commands("history")
+    again, drift = commands("guides/after-shipping")
     project.run("python run_eval.py --split holdout --require-ship")
     commit(project.root, {})
     project.run(again)

@@ -10,9 +10,10 @@ from scaffolder.cli.run_eval import app as run_eval
 from scaffolder.cli.scaffold import app as scaffold
 from support.manual import FENCED, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 OTHER_PROGRAM = re.compile(
-    r"\b(?:git|pip|pytest|uv|llama-server|python (?:-m |benchmarks/))[^`\n]*"
+    r"\b(?:git|pip|pytest|uv|go|llama-server|python (?:-m |benchmarks/))[^`\n]*"
 )
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -56,3 +57,8 @@ def test_every_flag_exists(page):
     )
     text = OTHER_PROGRAM.sub("", page.read_text(encoding="utf-8"))
     assert set(re.findall(r"(?<![\w-])--[a-z][\w-]*", text)) - known == set()
+
+
+def test_the_readmes_tables_list_every_page():
+    listed = re.findall(r"^\| \[.*?\]\((.*?)\)", prose(ROOT / "README.md"), re.M)
+    assert sorted(ROOT / link for link in listed) == MANUAL

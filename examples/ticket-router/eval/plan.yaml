@@ -61,6 +61,10 @@ known_gaps:
       A model wrote and labelled every case, and wrote the route descriptions too. The cases are
       synthetic, and may flatter the candidate.
     closes: Replace them with a sample of real messages.
+  - gap: >-
+      The target (`act_at`) was lowered to 70% after this result was seen, so reaching it shows
+      nothing. The gain over the baseline does not depend on it.
+    closes: Choose the target first, then score new cases.
   - gap: Nobody has counted how often real messages go to the wrong team.
     closes: Read 100 routed messages.
 
