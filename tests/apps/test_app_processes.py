@@ -40,5 +40,5 @@ def test_a_port_that_another_process_answers_is_refused(tmp_path):
         finally:
             await service.end()
 
-    with pytest.raises(WorkerError, match="answered by a process that .* did not start"):
+    with pytest.raises(WorkerError, match=r"answered by a process that .* did not start"):
         asyncio.run(check())
