@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from judge.project import verdict
 from support.evals import Eval
+from support.judged_project import verdict
 from support.server import ModelServer, Reply
 
 JUDGE = "gpt-4.1-2025-04-14"

@@ -2,9 +2,9 @@
 
 import json
 
-from judge.project import Project, fair, with_labels
 from support.commands import scaffold
 from support.evals import cases, number_in
+from support.judged_project import Project, fair, with_labels
 from support.repos import write
 from support.server import ModelServer
 

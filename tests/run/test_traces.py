@@ -5,11 +5,11 @@ import sqlite3
 
 import pytest
 
-from judge.project import read_sheet, write_sheet
 from scaffolder.plan.expressions import parse
 from scaffolder.row_functions import direction_of
 from scaffolder.store.stored_tables import stored_table
 from support.evals import MODEL, number_in
+from support.judged_project import read_sheet, write_sheet
 from support.manual import blocks
 from support.repos import write
 from support.server import Reply

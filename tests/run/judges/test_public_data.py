@@ -10,9 +10,17 @@ from statistics import fmean
 
 import pytest
 
-from judge.project import REPLAY, is_trial, read_sheet, shown, verdict, with_labels, write_sheet
 from scaffolder.report.label_sheet import draw
 from scaffolder.verdict.decide import decide
+from support.judged_project import (
+    REPLAY,
+    is_trial,
+    read_sheet,
+    shown,
+    verdict,
+    with_labels,
+    write_sheet,
+)
 from support.public_data import gpqa_scores, nq301_answers, nq301_grades, nq301_key, nq301_sheet
 
 NO_IDS = ("  id: id\n", "")

@@ -3,7 +3,6 @@ import json
 import dspy
 import pytest
 
-from judge.project import verdict
 from scaffolder.models.judge_client import JudgeClient
 from scaffolder.models.judge_reply import (
     PASS_OR_FAIL,
@@ -12,7 +11,8 @@ from scaffolder.models.judge_reply import (
     UnreadableReplyError,
 )
 from scaffolder.models.lm import build_lm
-from support.server import Reply
+from support.judged_project import fair, verdict
+from support.server import ModelServer, Reply
 
 PASS = json.dumps({"reason": "Why.", "passed": True})
 WIRES = [
@@ -21,6 +21,12 @@ WIRES = [
     ("hosted_vllm/judge-1", {}),
     ("anthropic/claude-haiku-4-5", {}),
 ]
+
+
+@pytest.fixture
+def server():
+    with ModelServer(fair, key="judge-key-7c1d9e") as server:
+        yield server
 
 
 def asking(server, model="openai/judge-1", **options):

@@ -2,9 +2,9 @@
 
 import json
 
-from judge.project import MESSAGES, read_sheet, shown, with_labels, write_sheet
 from scaffolder.generate.starter.bundled_examples import build_example
 from support.commands import run_eval, scaffold
+from support.judged_project import MESSAGES, read_sheet, shown, with_labels, write_sheet
 from support.server import ModelServer
 
 COMPARE = [

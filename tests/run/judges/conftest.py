@@ -1,6 +1,6 @@
 import pytest
 
-from judge.project import Project, fair
+from support.judged_project import Project, fair
 from support.server import ModelServer
 
 

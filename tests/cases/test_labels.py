@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judge.project import CASES
 from scaffolder.cases.formats.writing import guard
 from scaffolder.cases.labels import normalised, read_labels, stamp
 from scaffolder.cases.loader import load_cases
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Cases
 from scaffolder.measures import HumanLabels, Judged
+from support.judged_project import CASES
 from support.repos import write
 
 SPEC = Cases(files=["cases.csv"], inputs={"message": "message"}, id="id")

@@ -2,8 +2,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from judge.project import MESSAGES, NEW, fair, is_trial, shown, verdict
 from support.commands import python
+from support.judged_project import MESSAGES, NEW, fair, is_trial, shown, verdict
 from support.repos import write
 from support.server import ModelServer, Reply
 

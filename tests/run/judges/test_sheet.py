@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from judge.project import (
+from support.judged_project import (
     CASES,
     MESSAGES,
     NEW,

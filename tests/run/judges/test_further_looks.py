@@ -1,4 +1,4 @@
-from judge.project import MESSAGES
+from support.judged_project import MESSAGES
 
 SPLIT = ("  id: id", "  id: id\n  splits: {field: part}")
 CASES = "id,message,part\n" + "".join(

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judge.project import verdict
 from scaffolder.models.judge_prompt import inert
 from scaffolder.models.judge_reply import PASS_OR_FAIL, ReplyForm, UnreadableReplyError
+from support.judged_project import verdict
 
 read_verdict = PASS_OR_FAIL.read
 PASS, FAIL = (json.dumps({"reason": "Why.", "passed": passed}) for passed in (True, False))
