@@ -13,6 +13,7 @@ from scaffolder.verdict.amounts import (
 )
 from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult, Result
 from scaffolder.verdict.wording.details import GATES, accuracy_cells
+from scaffolder.verdict.wording.opening import level_with_best
 
 MOST_SLICES = 8
 NUMBER_HEADER = ["arm", "value", "cases", "95% interval", "change", ""]
@@ -33,12 +34,13 @@ def ranking_grid(result: Result) -> Grid:
     models = {arm.model for arm in result.arms.values()}
     if not result.ranking or (len(result.arms) < 3 and len(models) < 2):
         return []
-    metric = result.metric
+    metric, level = result.metric, level_with_best(result)
     grid = [["arm", metric.name, "cost per 1,000 calls", "median time", "", "model"]]
     for name in result.ranking:
         arm = result.arms[name]
         standing = "too close to call" if name in result.tied_with_best else "behind"
-        standing = "best" if name == result.ranking[0] else standing
+        if name == result.ranking[0] or name in level:
+            standing = "tied" if level else "best"
         grid.append(
             [
                 name,

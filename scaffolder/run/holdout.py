@@ -62,7 +62,7 @@ class Seal:
 
     @property
     def _exposure(self) -> str:
-        return f"earlier runs had at least {self.exposed:,} of its cases in the open"
+        return f"earlier runs showed at least {self.exposed:,} of its cases"
 
     def why_redrawn(self, selection: Selection, arms: Sequence[PreparedArm]) -> str | None:
         """Say why this run would get other answers than an earlier look did, if it would.

@@ -80,7 +80,7 @@ def _drop_untraced(
             if row.round is None or (trace and not session.traces.has(trace.id)):
                 if not need_traces():
                     return
-                arm.caller.expired[row.key] = "the plan reads `trace`, which this machine lacks"
+                arm.caller.expired[row.key] = "the plan reads `trace`, and none is stored here"
                 rows[n] = Row(row.case, row.arm, row.repeat)
 
 

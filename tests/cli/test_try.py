@@ -131,7 +131,7 @@ def test_a_tried_case_is_not_split_into_the_holdout_and_cannot_be_put_there_unno
     scaffold("generate", cwd=plan.parent, expect=0)
     refusal = run_eval(plan.parent, "--split", "holdout", env=server.env(), expect=2).stderr
     exposed = sum(int(id[1:]) >= 12 for id in tried)
-    assert f"at least {exposed} of its cases in the open" in " ".join(refusal.split())
+    assert f"at least {exposed} of its cases" in " ".join(refusal.split())
 
 
 def test_a_typed_case_needs_no_file_and_shows_its_trace(app, server):

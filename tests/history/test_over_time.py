@@ -144,7 +144,7 @@ def test_after_a_month_only_fresh_answers_count_as_a_new_score(shipped):
     age()
     status = shipped.status()
     assert kinds(status["changes"]) == ["age"]
-    assert len(shipped.follow(status["command"])["sent"]) == 40
+    assert len(shipped.follow(status["command"])["sent"]) == 20  # The arms share them.
     status = shipped.status()
     assert (status["action"], status["shift"]["outcome"]) == ("none", "inside_noise")
 

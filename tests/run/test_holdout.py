@@ -121,7 +121,7 @@ def test_cases_that_were_studied_in_dev_do_not_pass_for_a_holdout(shop, server, 
 
     shop.run("--split", "holdout", "--reason", "nobody read them", expect=0)
     notes = " ".join(shop.run("--split", "holdout", expect=0)["notes"])
-    known = int(re.search(r"at least (\d+) of its cases in the open", notes)[1])
+    known = int(re.search(r"at least (\d+) of its cases", notes)[1])
     assert 0 < known <= 15 if another_checkout else known == 15
 
 

@@ -17,6 +17,7 @@ def test_close_arms_are_tied_and_distant_ones_are_not():
     result = decide(arms_passing(baseline=50, candidate=88, terse=90), measure_of())
     assert result.ranking == ["terse", "candidate", "baseline"]
     assert result.tied_with_best == ["candidate"]
+    assert re.search(r"terse .* best\n +candidate .* too close to call\n", render_text(result))
 
 
 def test_where_lower_is_better_the_lowest_is_first():
@@ -66,7 +67,8 @@ def test_a_change_of_model_shows_cost_beside_quality_and_time():
     table.baseline.model, table.arms["candidate"].model = "acme/large", "acme/mini"
     result = decide(table, measure_of())
     assert result.ranking == ["candidate", "baseline"]
-    assert re.search(r"candidate +90\.0% +\$0\.40 .*best +acme/mini", render_text(result))
+    assert re.search(r"candidate +90\.0% +\$0\.40 .*tied +acme/mini", render_text(result))
     for report in (render_text(result), render_markdown(result), render_html(table, result)):
-        assert "too close to call" in report
+        assert " are tied on " in report
+        assert "has the best" not in report
         assert "250 ms" in report

@@ -152,7 +152,7 @@ def _checked(column: Computed | Scored, given: Any) -> Score:
         return result
     wanted = _TYPE_NAMES.get(column.type) or getattr(column.type, "__name__", "")
     fix = ": give the column `type: mapping`" if isinstance(result, dict) else ""
-    return RowError("scorer", f"it gave {result!r:.60}, which is no {wanted}{fix}")
+    return RowError("scorer", f"it gave {result!r:.60}, which is not of type {wanted}{fix}")
 
 
 def _plain(value: Any, field: str = "") -> Any:
@@ -164,8 +164,8 @@ def _plain(value: Any, field: str = "") -> Any:
         return [_plain(item, field) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         name = "NaN" if math.isnan(value) else "infinity" if value > 0 else "-infinity"
-        raise ValueError(f"it gave {name}{place}, which is no finite number")
+        raise ValueError(f"it gave {name}{place}, which is not a finite number")
     value = float(value) if type(value) is ExactFloat else composed(value)
     if field and value is not None and type(value) not in _ACCEPTED[None]:
-        raise ValueError(f"it gave {value!r:.60}{place}, which is no boolean, number or text")
+        raise ValueError(f"it gave {value!r:.60}{place}, which is not a boolean, number or text")
     return value

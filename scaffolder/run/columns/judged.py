@@ -287,7 +287,7 @@ class JudgeScorer:
             )
         if any(label.picked for label, _, _ in matched):
             table.run.notes.append(
-                f"Rows were passed over in the sheet for `{self.name}`, so its labels are no "
+                f"Rows were skipped in the sheet for `{self.name}`, so its labels are not a "
                 "random sample, and do not correct the judge. Fill in the gaps."
             )
 

@@ -98,7 +98,7 @@ def _require_known_columns(columns: Sequence[Column]) -> None:
         for name in reads(column.function) if isinstance(column, Computed) else ():
             if name not in known:
                 raise ScaffoldError(
-                    f"the column `{column.name}` reads `{name}`, which is no earlier column",
+                    f"the column `{column.name}` reads `{name}`, which is not an earlier column",
                     help=suggest(name, known, "names"),
                 )
         known.append(column.name)

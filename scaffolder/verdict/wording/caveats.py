@@ -25,7 +25,7 @@ def notes_on(
     kinds = {kind for arm in table.arms.values() for kind in arm.error_kinds}
     figures = [figure for each in evidence for figure in each.figures.values()]
     if kinds == {"scorer"} and not synthetic and not any(x.unknown or x.reason for x in figures):
-        notes.append("The errors are in cells that no number needs, so they change nothing.")
+        notes.append("No number uses the scores that failed, so those errors change nothing.")
     return [*notes, *table.run.notes]
 
 
@@ -34,21 +34,21 @@ def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
     if table.sealed and run.looks > 1:
         yield f"This holdout has had {run.looks} looks. Each one makes its figures more optimistic."
     if measure.headline == "all":
-        yield f"The headline includes synthetic cases ({synthetic:,} of {cases}): `headline: all`."
+        yield f"The verdict includes synthetic cases ({synthetic:,} of {cases}): `headline: all`."
     elif synthetic and synthetic == len(table.cases):
         yield "Every case is synthetic. Add real ones, or set `data.headline: all`."
     elif synthetic:
-        yield f"The headline leaves out {counted(synthetic, 'synthetic case')}."
+        yield f"The verdict leaves out {counted(synthetic, 'synthetic case')}."
     if measure.diagnostic:
-        yield "This is a diagnostic set that over-samples failures: its rates are not production's."
+        yield "This diagnostic set over-samples failures, so its rates do not predict production's."
     for name, arm in table.arms.items():
         if arm.redacted:
             yield (
                 f"A credential's value is in {counted(len(arm.redacted), 'output')} of {name}. "
-                "Computed and scored columns saw it; the judge and the reports do not."
+                "Expressions and scorers saw it. It is hidden from the judge and in reports."
             )
     if run.withheld:
-        yield f"Not scored, for being quoted in a prompt: {counted(run.withheld, 'withheld case')}."
+        yield f"Not scored, because a prompt quotes them: {counted(run.withheld, 'withheld case')}."
 
 
 def _on_finishes(table: Table) -> Iterator[str]:
@@ -75,7 +75,7 @@ def _on_measure(table: Table, measure: Measure) -> Iterator[str]:
             f"The intervals of changes are widened to hold over {len(table.arms) - 1} comparisons."
         )
     if _errors_count_as_failures(table, measure):
-        yield "Each error of the app's own counts as the worst outcome: `on_error: fail`."
+        yield "A call on which the app failed gets the worst score (`on_error: fail`)."
 
 
 def _on_baseline(metric: Evidence, measure: Measure) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """How every report opens: the decision, and what happened to the metric."""
 
 from collections.abc import Iterator
+from math import isclose
 
 from scaffolder.measures import TIE
 from scaffolder.phrases import counted, listed
@@ -216,11 +217,27 @@ def ranking_lines(result: Result) -> Iterator[str]:
     """Say which arm is best, and which others are too close to it to call."""
     best, *others = result.ranking
     metric, aside = result.metric, result.set_aside
-    among = " of the arms that keep your limits" if "breaks_a_limit" in aside.values() else ""
+    among = " among the arms that keep your limits" if "breaks_a_limit" in aside.values() else ""
     if best in aside:
         among = ", but no arm keeps all your limits"
-    yield f"`{best}` has the best `{metric.name}`{among}."
-    if tied := result.tied_with_best:
-        yield f"This run cannot tell {listed(tied)} from it: the order among them may be chance."
-    elif any(aside.get(arm) == aside.get(best) for arm in others):
+    level = level_with_best(result)
+    if level:
+        yield f"{listed([best, *level])} are tied on `{metric.name}`{among}."
+    else:
+        yield f"`{best}` has the best `{metric.name}`{among}."
+    if close := [arm for arm in result.tied_with_best if arm not in level]:
+        first = "them" if level else "it"
+        yield f"This run cannot tell {listed(close)} from {first}: the order may be chance."
+    elif not level and any(aside.get(arm) == aside.get(best) for arm in others):
         yield "Its lead is more than chance explains."
+
+
+def level_with_best(result: Result) -> list[str]:
+    """List the arms whose metric is exactly that of the first in the ranking."""
+    metric = result.metric
+    first, *others = (
+        extreme(metric.figures[arm], highest=not metric.rises)
+        for arm in (result.ranking[0], *result.tied_with_best)
+    )
+    pairs = zip(result.tied_with_best, others, strict=True)
+    return [arm for arm, value in pairs if isclose(value, first)]

@@ -260,5 +260,5 @@ def holdout_advice(
         named = ", ".join(failing[:5]) + (" and others" if len(failing) > 5 else "")
         yield (
             f"The holdout falls short on {named}. Write new dev cases of the same kind: "
-            "reading the holdout's failures would spend it."
+            "reading the holdout's failures would make its next score optimistic."
         )
