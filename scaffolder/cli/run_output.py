@@ -62,7 +62,7 @@ def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> N
 def show_run(
     session: Session, selection: Selection, reason: str | None, *, as_json: bool, require_ship: bool
 ) -> int:
-    """Returns the exit code."""
+    """Show a run's result, and return the exit code."""
     # NumPy starts a third sooner without its threads. Workers' environments are fixed by now.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from scaffolder.report.publishing import Reports

@@ -13,7 +13,7 @@ _FEW_AT_ONCE = 4
 
 
 class CallGuard:
-    """Chooses how many calls overlap, and accepts a round's rows only if they did no harm."""
+    """Chooses how many calls overlap, and accepts rows whose calls did not disturb each other."""
 
     def __init__(
         self, session: Session, arms: Sequence[PreparedArm], run: RunFacts, *, timed: bool

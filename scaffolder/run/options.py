@@ -31,13 +31,13 @@ class Progress:
 
 
 class Listener:
-    """Hears what a run is doing. This one says nothing."""
+    """Receives a run's notes and progress. This base class ignores them."""
 
     def note(self, text: str) -> None:
-        """Something that the user should know now."""
+        """Receive something that the user should know now."""
 
     def waiting(self) -> None:
         self.note("Another run of this eval is under way. Waiting for it, to reuse its answers.")
 
     def progress(self, progress: Progress) -> None:
-        """Hear that a stage has started, has more answers, or has ended (`done == total`)."""
+        """Receive a stage's counts as it starts, as answers arrive, and at its end."""

@@ -35,17 +35,13 @@ _FIXES = {
 
 
 class Throttle:
-    """Doubles each round until something pushes back. Then it cuts fast and grows slowly."""
+    """The limit on calls in flight. It doubles until a provider objects, then grows slowly."""
 
     def __init__(self, concurrency: int | None, timeout: float) -> None:
         self._ceiling = concurrency or MOST_CONCURRENCY
         self._limit = float(concurrency or FIRST_CONCURRENCY)
         self._timeout = timeout
         self.cuts = 0
-
-    @property
-    def is_serial(self) -> bool:
-        return self._ceiling == 1
 
     @property
     def limit(self) -> int:
@@ -58,7 +54,7 @@ class Throttle:
             self._limit = min(self._limit + step, self._ceiling)
 
     def pushed_back(self, cuts_when_sent: int) -> None:
-        """Calls that were in flight together met one limit, and count once."""
+        """Lower the limit, once for all the calls that were in flight together."""
         if cuts_when_sent == self.cuts:
             self.cuts += 1
             self._limit = max(self._limit * 0.6, 1)
@@ -76,7 +72,7 @@ def retry_delay(outcome: Outcome, attempts: int) -> float | None:
 
 
 class CallsFailedError(ScaffoldError):
-    """A fault in the wiring. Its message may quote a case; `summary` never does."""
+    """Calls keep failing. Its message may quote a case; `summary` never does."""
 
     def __init__(self, summary: str, outcome: Outcome, error: RowError, log: str = "") -> None:
         # No line of the app is to blame for a refused key.

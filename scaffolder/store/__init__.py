@@ -1,1 +1,1 @@
-"""What an eval keeps: one SQLite file of answers and tables, and `runs.jsonl`."""
+"""What an eval keeps: rows, tables, responses and traces in SQLite, and `runs.jsonl`."""
