@@ -62,13 +62,13 @@ class Project:
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
-    """Sampled and split as cases.md says, and run once on dev."""
+    """Sampled and split as the guide says, and run once on dev."""
     project = Project(tmp_path_factory.mktemp("manual"))
     plan = PLAN.replace("at_most: 10%", "at_most: 20%")  # The holdout gets 8 controls.
     app_with_plan(project.root, plan, {"traces.csv": traces(range(150))})
     (project.folder / "cases.csv").unlink()
     project.add_to_plan({"data": {"category": "failure"}})
-    sample, split, _ = commands("cases")
+    sample, split, _ = commands("guides/test-set")
     project.run(f"{sample}{split}scaffold generate\npython run_eval.py")
     return project
 
@@ -82,18 +82,17 @@ def test_cases_are_sampled_split_and_refreshed(project):
     assert project.records[0]["sizes"].keys() == {"train", "dev", "holdout"}
     write(project.folder, {"march.csv": traces(range(200, 260))})
     project.run("python run_eval.py --split holdout")
-    assert "Moved 10 cases to dev" in project.run(commands("cases")[-1])
+    assert "Moved 10 cases to dev" in project.run(commands("guides/test-set")[-1])
 
 
 def test_the_judge_takes_the_reply_that_is_shown_and_its_outputs_are_labelled(project):
-    [part], [reply] = blocks("judges", "yaml"), blocks("judges", "json")
+    [part, _], [reply] = blocks("guides/judge-text", "yaml"), blocks("judges", "json")
     project.add_to_plan(load(part))
-    project.add_to_plan({"measure": {"also": [{"name": "polite", "value": "polite"}]}})
     with ModelServer(lambda request: reply) as server:
         project.run("scaffold generate", env=server.env())
         result = json.loads(project.run("python run_eval.py --json", env=server.env()))
     assert result["arms"]["candidate"]["numbers"]["polite"]["value"] == 1
-    said = project.run("".join(commands("judges")))
+    said = project.run("".join(commands("guides/judge-text")))
     assert "human: {file: labels.csv, reason: reason}" in said
     assert "Is the reply polite" in (project.folder / "labels.csv").read_text()
 
@@ -108,8 +107,9 @@ def test_a_stored_run_is_reported_and_exported(project):
 
 
 def test_the_settings_for_optimising_pass_the_check_and_the_variant_meets_the_holdout(project):
-    splits, search, variants = map(load, blocks("optimising", "yaml"))
-    look, variant_look = commands("optimising")
+    [splits], [look] = map(load, blocks("splits", "yaml")), commands("splits")
+    search, variants = map(load, blocks("guides/optimise-a-prompt", "yaml"))
+    _, variant_look = commands("guides/optimise-a-prompt")
     write(project.root, {"notices/answering.py": READER, "notices/program.json": "{}"})
     write(project.folder, {variants["variants"]["optimized"]["from"]: '{"demos": []}'})
     project.add_to_plan(search)

@@ -68,5 +68,5 @@ def test_the_plan_on_the_page_is_read_without_a_problem():
 
 
 def test_the_page_lists_every_function_and_method():
-    listed = set(re.findall(r"`(\w+)`", PAGE.read_text()))
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/scoring.md").read_text()))
     assert {*expressions.FUNCTIONS, *expressions.METHODS} <= listed
