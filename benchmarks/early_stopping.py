@@ -59,7 +59,7 @@ SETTINGS = [
     Setting("10 points worse", 5000, -0.1, most_calls=0.2),
     Setting("a guardrail plainly broken", 1000, 0.1, most_calls=0.15, alarms=0.25, runs=300),
     Setting("no difference", 1000, 0.0),
-    Setting("5 points better", 1000, 0.05),
+    Setting("5 points better", 1000, 0.05, runs=600),
     Setting("10 points better", 250, 0.1),
     Setting("10 points worse, families of 5, 2 repeats", 1000, -0.1, family=5, repeats=2),
     Setting("10 points worse, 2% crash", 1000, -0.1, crashes=0.02),
