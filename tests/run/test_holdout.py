@@ -153,7 +153,7 @@ def test_answers_of_a_moving_alias_that_have_expired_are_a_further_look(shop):
     shop.run("--split", "holdout")
     with open_database(shop.folder) as database, database:
         database.execute("UPDATE answers SET created = created - 2 * 86400")
-    assert "moving alias" in shop.command("--split", "holdout", expect=2).stderr
+    assert "a newer model" in shop.command("--split", "holdout", expect=2).stderr
 
 
 def test_finishing_a_look_needs_no_reason(shop):
