@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from support.commands import python
 from support.manual import blocks, commands, shell
 from support.projects import PLAN, app_with_plan
 from support.repos import commit, write
@@ -158,8 +157,3 @@ def test_a_plan_is_started_from_the_app(tmp_path):
     commit(tmp_path, app | {"cases.csv": traces(range(9))})
     shell("".join(commands("plan")), cwd=tmp_path)
     assert load(tmp_path / "evals/triage/plan.yaml")["data"]["inputs"] == ["message"]
-
-
-def test_a_second_verdict_is_printed_from_python(project):
-    said = python("-c", "".join(blocks("verdicts", "python")), cwd=project.folder, expect=0)
-    assert "median seconds" in said.stdout

@@ -89,7 +89,12 @@ def test_a_baseline_far_from_the_plans_score_is_noted(stated, far):
 
 def test_the_notes_carry_what_qualifies_the_figures():
     said = notes(two_arms("1", "1", run={"withheld": 3, "notes": ["Re-run."]}), diagnostic=True)
-    for expected in ("not predict production's", "3 withheld cases", "Every answer is graded.", "Re-run."):
+    for expected in (
+        "not predict production's",
+        "3 withheld cases",
+        "Every answer is graded.",
+        "Re-run.",
+    ):
         assert expected in said
 
 
