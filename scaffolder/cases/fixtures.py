@@ -159,7 +159,7 @@ class Fixtures:
         path = _real(self._folder / name.replace("\\", "/"))
         if not self._is_allowed(path, home):
             raise ScaffoldError(
-                f"{quoted(name)} is hidden, holds cases, or is outside the plan's folder",
+                f"{quoted(name)} is a hidden file, a case file, or outside the plan's folder",
                 help=f"if a case should read it, list it under `data.fixtures`; {_LITERAL}",
             )
         if not os.path.isfile(path):

@@ -131,5 +131,8 @@ def _check_rows(records: Records, field: str, problems: Problems, *, is_name: bo
             message, help = f"this case has no `{field}`", "fill it in, or remove the case"
             problems.add("missing-field", message, records.at(n), help, cause=field)
         elif is_name and isinstance(value, dict | list):
-            message, help = f"`{field}` holds several values", "give it one word or number"
+            message, help = (
+                f"`{field}` holds several values",
+                "write one word or number in this field",
+            )
             problems.add("bad-value", message, records.at(n), help, cause=field)

@@ -25,7 +25,10 @@ _EXPECTED = {
     "model": ("must be a mapping", "write `key: value` pairs under it"),
     "bool": ("must be true or false", "write `true` or `false`"),
     "int": ("must be a whole number", "write digits only"),
-    "union": ("must be a mapping", "give it a `name`, a `value` and a budget, or `{none: REASON}`"),
+    "union": (
+        "must be a mapping",
+        "give it a `name`, a `value` and `at_most` or `at_least`; or write `{none: REASON}`",
+    ),
     "too": ("is empty", "list at least one"),
 }
 

@@ -50,11 +50,11 @@ class ColumnSpec(Part):
         None, description="Your `name(case, output)`, or `name(case, output, trace)`."
     )
     type: Choice[Literal["bool", "int", "float", "text", "mapping"]] | None = Field(
-        None, description="What it yields. A function needs one. A `mapping` has several fields."
+        None, description="The result's type. Required for a function. `mapping` is a dict."
     )
     judge: Text | None = Field(None, description='A yes-or-no question, or `"@rubric.md"`.')
     compare: Text | None = Field(
-        None, description="A question that asks which of two outputs is better, or a rubric."
+        None, description="A question or rubric that picks the better of two outputs."
     )
     sees: Texts = Field(
         [], description="What the judge is shown: a case's field, `output.NAME` or `trace.NAME`."
@@ -113,7 +113,7 @@ class NumberSpec(Part):
 class GuardrailSpec(NumberSpec):
     """The number that stops a degenerate strategy from winning."""
 
-    blocks: Text | None = Field(None, description="The strategy that it stops.")
+    blocks: Text | None = Field(None, description="The way of gaming the metric that it stops.")
 
     @model_validator(mode="after")
     def _has_a_budget(self) -> Self:
@@ -156,15 +156,17 @@ class MeasureSpec(Part):
             BeforeValidator(_spelled_out, json_schema_input_type=ColumnSpec | Typed),
             spoils_alone(ColumnSpec),
         ],
-    ] = Field(description="What is recorded about each output, by name.")
-    coverage: NumberSpec | None = Field(None, description="How often the app acts at all.")
+    ] = Field(description="The scores of each output, by name.")
+    coverage: NumberSpec | None = Field(
+        None, description="How often the app answers, rather than abstains."
+    )
     metric: NumberSpec = Field(description="The one number that decides.")
     guardrail: Annotated[
         Annotated[GuardrailSpec, Tag("<number>")] | Annotated[NoGuardrailSpec, Tag("<none>")],
         Discriminator(_guardrail_kind),
     ] = Field(description="A gate against gaming the metric, or `{none: REASON}`.")
     also: list[Annotated[NumberSpec, spoils_alone(NumberSpec)]] = Field(
-        [], description="More numbers. One with a budget is a gate too."
+        [], description="More numbers. With `at_most` or `at_least`, a gate."
     )
     baseline_score: Annotated[Threshold | None, or_unknown(Threshold)] = Field(
         None, description="The metric today, or `unknown`."
@@ -172,14 +174,14 @@ class MeasureSpec(Part):
     act_at: Threshold = Field(description="The level that the metric must reach to ship.")
     min_effect: Threshold = Field(description="The smallest change that matters.")
     aim: Choice[Literal["better", "no_worse"]] = Field(
-        "better", description="`no_worse` ships unless a loss of `min_effect` is possible."
+        "better", description="`no_worse` ships if a loss of `min_effect` is ruled out."
     )
-    repeats: int = Field(1, ge=1, le=1000, description="Calls for each case in each arm.")
+    repeats: int = Field(1, ge=1, le=1000, description="How many times each case runs in each arm.")
     resample: Text | None = Field(
         None, description="`case`, or a field that groups cases. Default: `data.splits.by`."
     )
     on_error: Choice[Literal["unknown", "fail"]] = Field(
-        "unknown", description="Whether a call that raises is in doubt, or is a failed case."
+        "unknown", description="How to count a call that raises: as `unknown`, or as a `fail`."
     )
     stop_early: bool = Field(
         False, description="End a dev run once the other cases would not change its decision."

@@ -63,17 +63,17 @@ class Goal(Part):
 class Model(Part):
     id: Typed = Field(description="The exact id with its provider, as `openai/gpt-4.1-2025-04-14`.")
     why: Text | None = Field(None, description="Why this model.")
-    family: Text | None = Field(None, description="Its family, where the id does not show it.")
+    family: Text | None = Field(None, description="Its model family, if the id does not show it.")
 
 
 class UnderTest(Model):
     """The model that the app calls."""
 
     baseline: Typed | None = Field(
-        None, description="The id that the baseline calls, where the change is to another model."
+        None, description="The baseline's model id, if your change switches models."
     )
     factory: ImportPath | None = Field(
-        None, description="Where production gets its model, as `module:name`."
+        None, description="Where production creates its model client, as `module:name`."
     )
 
 
@@ -142,7 +142,7 @@ class Optimize(Endpoint):
     """How `run_eval.py optimize` searches for a better prompt."""
 
     optimizer: Choice[Literal["gepa", "mipro", "bootstrap"]] = Field(
-        "gepa", description="The search. `mipro` and `bootstrap` need a `program`."
+        "gepa", description="The algorithm. `mipro` and `bootstrap` need a `program`."
     )
     file: Text = Field(description="The app's file to rewrite: a prompt, or a saved program.")
     program: ImportPath | None = Field(
@@ -151,7 +151,7 @@ class Optimize(Endpoint):
     model: Typed | None = Field(
         None, description="The model that proposes instructions. Default: the model under test."
     )
-    budget: Count = Field(300, gt=0, description="The most calls that the search may make.")
+    budget: Count = Field(300, gt=0, description="The most model calls that it may make.")
 
     @model_validator(mode="after")
     def _has_a_program(self) -> Self:
@@ -218,7 +218,7 @@ class Prompts(Part):
     variants: dict[
         Annotated[str, AfterValidator(_variant_name), spoils_alone()],
         Annotated[Variant, spoils_alone(Variant)],
-    ] = Field({}, description="More arms, by name.")
+    ] = Field({}, description="Extra arms, by name. Each is the candidate with one change.")
     adapter: ImportPath | None = Field(
         None, description="Your `call(entry, **inputs)`, for an entry point that needs wrapping."
     )
@@ -235,10 +235,10 @@ class Prompts(Part):
         [], description="Where the app's packages start. Default: found from the entry point."
     )
     paths: Texts = Field(
-        [], description='The only parts of the repository that arms get. `"!docs"` leaves one out.'
+        [], description='The parts of the repository copied to each arm. `"!docs"` leaves one out.'
     )
     env: dict[Variable, Setting] = Field({}, description="Variables for every arm. No secrets.")
-    optimize: Optimize | None = Field(None, description="How to search for a better prompt.")
+    optimize: Optimize | None = Field(None, description="Settings for the prompt optimiser.")
 
     @classmethod
     def settle(cls, given: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
@@ -297,7 +297,7 @@ class Generated(Part):
     prompt: Text | None = Field(None, description="The file that holds its prompt.")
     count: Count | None = Field(None, description="How many it wrote.")
     varies: Texts = Field([], description="What changes from case to case.")
-    distinct: Text | None = Field(None, description="What keeps them from being one case.")
+    distinct: Text | None = Field(None, description="What keeps them from all being alike.")
 
 
 class Source(Part):
@@ -305,7 +305,7 @@ class Source(Part):
 
     sampled: Sampled | None = Field(None, description="Cases taken from real use.")
     generated: Generated | None = Field(
-        None, description="Cases written by a model. Alone, it makes all synthetic."
+        None, description="Cases written by a model. Without `sampled`, all are synthetic."
     )
 
     @model_validator(mode="after")
@@ -365,13 +365,15 @@ class Data(Part):
     inputs: Annotated[
         dict[str, Typed],
         BeforeValidator(_by_parameter, json_schema_input_type=dict[str, Typed] | Texts),
-    ] = Field(min_length=1, description="All that the app sees: fields, or `{parameter: field}`.")
+    ] = Field(min_length=1, description="The fields that the app gets, or `{parameter: field}`.")
     source: Source = Field(description="Where the cases came from.")
     id: Text | None = Field(None, description="The id's field. Default: a hash of the inputs.")
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = Field(
         None, description="The files' encoding. Default: UTF-8."
     )
-    labels: Texts = Field([], description="Fields that give the answer away. Never inputs.")
+    labels: Texts = Field(
+        [], description="Fields with the expected answer. The app never gets them."
+    )
     types: dict[str, Choice[FieldType]] = Field(
         {},
         description="Fields that are not text: `int`, `float`, `bool`, `json`; `path` or `bytes`.",
@@ -380,29 +382,34 @@ class Data(Part):
         None, description="A boolean field or a test for cases where the app should not act."
     )
     synthetic: Text | None = Field(
-        None, description="The same for model-written cases. Default: a field of this name."
+        None, description="A field or test for model-written cases. Default: `synthetic`."
     )
     withheld: Text | None = Field(
-        None, description="The same for cases quoted in a prompt. Default: a field of this name."
+        None, description="A field or test for cases quoted in a prompt. Default: `withheld`."
     )
     category: Text | None = Field(None, description="The field for the kind of failure tested.")
     slices: Texts = Field([], description="Fields to break the metric down by.")
-    diagnostic: bool = Field(False, description="The set over-samples failures on purpose.")
+    diagnostic: bool = Field(False, description="True if the set over-samples failures on purpose.")
     headline: Choice[Literal["real", "all"]] = Field(
-        "real", description="`all` lets synthetic cases decide, and needs a known gap."
+        "real",
+        description="`all` makes the verdict count synthetic cases. It needs a known gap.",
     )
     fixtures: Texts = Field([], description="Files or folders that cases read with `@path`.")
-    splits: SplitsSpec | None = Field(None, description="Without this, every case is in dev.")
+    splits: SplitsSpec | None = Field(
+        None, description="Train, dev and holdout. Without this, every case is in dev."
+    )
 
 
 class CredentialsSpec(Part):
-    """What a run needs in order to reach its models. Names only, never values."""
+    """The API keys and other variables that a run needs. Names only, never values."""
 
     env: Variables = Field(description="The variables that must be set. `[]` for a local model.")
     env_file: Text | None = Field(None, description="A `.env` file to read them from.")
     store: Text | None = Field(None, description="The secret store that holds them.")
     access: Text | None = Field(None, description="How a colleague gets them.")
-    expect: Typed | None = Field(None, description="A test of `output` for the preflight's answer.")
+    expect: Typed | None = Field(
+        None, description="A test of `output` that a run's first, trial call must pass."
+    )
 
 
 def _version(version: int) -> int:
@@ -431,7 +438,7 @@ class Gap(Part):
 
 
 class CiSpec(Part):
-    """What the workflow does with this eval."""
+    """Settings for the CI workflow."""
 
     upload_traces: bool = Field(
         False, description="Keep model requests, prompts and logs in the report that CI uploads."
@@ -451,11 +458,13 @@ class Plan(Part):
     measure: MeasureSpec = Field(description="What is measured, and what it takes to ship.")
     data: Data = Field(description="The cases.")
     credentials: CredentialsSpec = Field(
-        description="What a run needs in order to reach its models."
+        description="The API keys and other variables that a run needs."
     )
-    ci: CiSpec | None = Field(None, description="What the workflow does with this eval.")
+    ci: CiSpec | None = Field(None, description="Settings for the CI workflow.")
     known_gaps: list[Gap] = Field([], description="What this eval cannot show.")
-    ignore: dict[str, Text] = Field({}, description="Warnings to silence: `{rule-name: reason}`.")
+    ignore: dict[str, Text] = Field(
+        {}, description="Warnings and questions to silence: `{rule-name: reason}`."
+    )
 
 
 def json_schema() -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The `credentials` section, and secrets anywhere in the plan."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from scaffolder.check.code.model_mentions import searched_files, texts
 from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
 from scaffolder.check.rules.models import named_models
@@ -16,13 +18,14 @@ from scaffolder.plan.values import UnreadableError
 from scaffolder.secret_detection import looks_random
 
 _ENDPOINT_SETTINGS = ("BASE_URL", "API_BASE", "ENDPOINT")
+_HOLDS_A_KEY = re.compile("KEY|TOKEN|SECRET", re.I)
 
 
 @rule("secret-in-plan", Severity.ERROR)
 def secret_in_plan(context: CheckContext) -> Iterator[Finding]:
-    """A plan is committed, and copied into the generated README. A key, a token, a password or an
-    internal host name in it, even in a comment, reaches everyone who can read either. Loopback
-    addresses are allowed. Every message shows the value as `xxx`.
+    """The plan contains a key, a token, a password or an internal host name. Plans are committed
+    and copied into the generated README, so even a comment is not private. Loopback addresses are
+    allowed. Every message shows the value as `xxx`.
 
     Put the value in a variable and list the variable's name under `credentials.env`. Replace a key
     that has been committed.
@@ -54,8 +57,9 @@ def value_for_name(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unlisted-variable", Severity.WARNING)
 def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
-    """The preflight and the generated workflow go by `credentials.env`. A provider's key that is
-    not listed there is missed by both.
+    """The model's usual API key is not under `credentials.env`. So a run will not check that it is
+    set, and the CI workflow will not pass it in. There is no warning if the app's code reads
+    another key that the plan lists.
 
     List the variable. If the app gets its key in another way, say so under `ignore`.
     """
@@ -72,6 +76,8 @@ def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
         ):
             continue
         if usual and given.isdisjoint(usual):
+            if is_tested and not endpoint and _reads_another_key(context, usual):
+                continue
             given.update(usual)
             yield Finding(
                 f"`{id}` usually needs {usual[0]}, which is not listed",
@@ -83,14 +89,15 @@ def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
 
 @rule("no-expect", Severity.QUESTION)
 def no_expect(context: CheckContext) -> Iterator[Finding]:
-    """Many apps catch a failed call and return an empty or default answer. Without `expect`, the
-    preflight may take that for a working app.
+    """Many apps catch a failed model call and return an empty or default answer. Each run starts
+    with a trial call, the preflight. Without `credentials.expect`, it may mistake such an answer
+    for a working app.
 
     Add a test that any real answer passes, such as `expect: output.route != ""`.
     """
     if context.plan.credentials.expect is None:
         yield Finding(
-            "the preflight has no test for its answer",
+            "nothing tests that the app's first answer is a real one",
             at=("credentials",),
             help='What does any real answer look like? Add, say, `expect: output.text != ""`',
         )
@@ -113,6 +120,18 @@ def env_file_tracked(context: CheckContext) -> Iterator[Finding]:
                 at=("credentials", "env_file"),
                 help="untrack it with `git rm --cached`, ignore it, and replace the keys in it",
             )
+
+
+def _reads_another_key(context: CheckContext, usual: tuple[str, ...]) -> bool:
+    """Tell whether the app's code names a key that the plan lists, and none of the usual ones."""
+    listed = {name for name in context.plan.credentials.env if _HOLDS_A_KEY.search(name)}
+    tree = context.trees.get("candidate")
+    if not listed or tree is None:
+        return False
+    names = re.compile(rf"\b(?:{'|'.join(map(re.escape, [*listed, *usual]))})\b")
+    paths = searched_files(tree, near=context.plan.prompts.files[0])
+    named = {name for text in texts(tree, paths) for name in names.findall(text)}
+    return bool(named) and named.isdisjoint(usual)
 
 
 def _endpoints(context: CheckContext) -> Iterator[tuple[KeyPath, Endpoint]]:

@@ -19,32 +19,32 @@ document_errors(
 
         Indent with spaces. Put quotes around text that holds `: ` or ` #`, or that starts with `@`,
         `*`, `!`, `%`, `[` or `{`.""",
-        "limit-exceeded": """A plan may be 1 MiB long, hold 50,000 keys and values, and be nested 32
-        deep. Its aliases may add 1,000,000 characters. Past that, a small file could exhaust the
-        machine that reads it.
+        "limit-exceeded": """The plan is too large. The limits are 1 MiB, 50,000 keys and values, 32
+        levels of nesting, and 1,000,000 characters added by aliases. They stop a plan from using up
+        the machine's memory.
 
         Keep cases, rubrics and long lists in files of their own.""",
-        "duplicate-key": """Most YAML readers keep the last of two equal keys and drop the first
-        without a word, so the plan would not mean what it appears to.
+        "duplicate-key": """The same key appears twice. Most YAML readers silently keep only the
+        last, so the plan would not do what it seems to say.
 
         Keep one of the two.""",
-        "unknown-key": """A misspelt key would be ignored, and the gate or filter that it was meant
-        to set would not exist.
+        "unknown-key": """The plan has a key that does not exist, such as `at_mots`. If it were
+        ignored, the gate or filter that you meant to set would be missing.
 
         Use the key that the message suggests, or check its indentation.""",
         "missing-key": """A run needs this section or key, and no default would be safe.
 
         Add it. The message says what it holds.""",
-        "invalid-value": """The value is not of the kind that its key takes, or the keys of a
-        mapping do not go together.
+        "invalid-value": """The value has the wrong type or form for its key, or two keys were given
+        that cannot be used together.
 
         Write it in the form that the message gives.""",
-        "placeholder": """A value that is only `TODO`, `TBD`, `FIXME` or `???` marks a question that
-        nobody has answered.
+        "placeholder": """A value is still `TODO`, `TBD`, `FIXME` or `???`.
 
-        Answer it. If the answer is not known, remove the key and say so under `known_gaps`.""",
-        "import-path": """Code is named as `module:name`, the way Python would import it. A file's
-        path, or a name with dots alone, does not say where the module ends.
+        Fill it in. If you do not know the answer, remove the key and say so under `known_gaps`.""",
+        "import-path": """Python code is named as `module:name`, as in `helpdesk.triage:pick_team`.
+        A file path does not work. Nor do dots alone, which do not show where the module's name
+        ends.
 
         Write `package.module:function` or `package.module:Class.method`.""",
     },
@@ -60,18 +60,18 @@ _QUESTIONS = {
     "goal.unlocks": "What becomes possible if the change works?",
     "models.under_test.why": "Why is this the model to test?",
     "models.judge.why": "Why does this need a judge, and why this one?",
-    "measure.guardrail.blocks": "Which cheap way to raise the metric does the guardrail stop?",
-    "measure.baseline_score": "What does the metric read today (a number, or `unknown`)?",
+    "measure.guardrail.blocks": "How could the metric be gamed without this guardrail?",
+    "measure.baseline_score": "What is the metric's value today (a number, or `unknown`)?",
     "data.source.sampled.bias": "What does the sample leave out or overstate?",
-    "data.source.generated.distinct": "What keeps the generated cases from being one case?",
+    "data.source.generated.distinct": "What keeps the generated cases from all being alike?",
     "credentials.access": "How does a colleague get these credentials?",
 }
 
 
 @rule("unanswered-question", Severity.QUESTION)
 def unanswered_question(context: CheckContext) -> Iterator[Finding]:
-    """A run does not need these answers, but whoever reads its verdict does: they say what the
-    number stands for and how far it can be trusted.
+    """An optional key that explains the eval is missing, such as `goal.background`. A run does not
+    need it. A reviewer does, to know what the number means and how far to trust it.
 
     Add the key with a sentence or two. It goes into the generated README.
     """
@@ -89,14 +89,14 @@ def unanswered_question(context: CheckContext) -> Iterator[Finding]:
 
 @rule("no-known-gaps", Severity.QUESTION)
 def no_known_gaps(context: CheckContext) -> Iterator[Finding]:
-    """Every set of cases leaves something out. A verdict that names no limit is read as if it had
-    none.
+    """Every test set leaves something out, such as other languages or long inputs. If the plan
+    lists no limits, readers will assume that there are none.
 
     List what this eval cannot show under `known_gaps`, each with what would close it.
     """
     if not context.plan.known_gaps:
         yield Finding(
-            "the plan admits no gap",
+            "the plan lists no known gaps",
             at=("known_gaps",) if "known_gaps" in context.document.root else ("name", "[key]"),
             help="What can this eval not show? Add `known_gaps: [{gap: ..., closes: ...}]`",
         )
@@ -104,7 +104,7 @@ def no_known_gaps(context: CheckContext) -> Iterator[Finding]:
 
 @rule("gap-never-closes", Severity.QUESTION)
 def gap_never_closes(context: CheckContext) -> Iterator[Finding]:
-    """A gap with no next step stays open for as long as the eval is used.
+    """A known gap has no next step, so it is likely to stay open.
 
     Say under `closes` what would close it, or why nothing will.
     """
@@ -115,8 +115,8 @@ def gap_never_closes(context: CheckContext) -> Iterator[Finding]:
 
 @rule("bad-ignore", Severity.ERROR)
 def bad_ignore(context: CheckContext) -> Iterator[Finding]:
-    """`ignore` silences only warnings and questions. An entry for an error, or for a rule that
-    does not exist, would look like a decision and have no effect.
+    """`ignore` silences only warnings and questions. This entry names an error, or a rule that does
+    not exist, so it has no effect.
 
     Correct the rule's name, or fix the error and remove the entry.
     """
@@ -128,13 +128,13 @@ def bad_ignore(context: CheckContext) -> Iterator[Finding]:
             yield Finding(f"no rule is called `{name}`", at, suggest(name, warnings, "warnings"))
         elif name not in warnings:
             fix = f"remove this entry; `scaffold explain {name}` says how to fix the error"
-            yield Finding(f"`{name}` is an error, and only a warning can be ignored", at, fix)
+            yield Finding(f"`{name}` is an error, and errors cannot be ignored", at, fix)
 
 
 @rule("missing-file", Severity.ERROR)
 def missing_file(context: CheckContext) -> Iterator[Finding]:
-    """A judge's rubric, a file of people's labels, and the prompt that generated the cases are part
-    of the eval. Without them it cannot be run or repeated.
+    """The plan names a file that does not exist: a judge's rubric, a file of labels, or the prompt
+    that generated the cases. The eval cannot be run or reproduced without it.
 
     Add the file, or correct its path, which starts at the plan's folder.
     """

@@ -13,7 +13,8 @@ _FEWEST_REVIEWED = 20
 
 @rule("more-seen-than-reviewed", Severity.ERROR)
 def more_seen_than_reviewed(context: CheckContext) -> Iterator[Finding]:
-    """`seen` counts the failures among the outputs in `reviewed`, so it cannot be the larger.
+    """`{reviewed: 5, seen: 20}` is impossible. `reviewed` is how many outputs you read, and `seen`
+    is how many of those had the failure.
 
     Correct the two counts. They may have been swapped.
     """
@@ -29,8 +30,8 @@ def more_seen_than_reviewed(context: CheckContext) -> Iterator[Finding]:
 
 @rule("frequency-unmeasured", Severity.QUESTION)
 def frequency_unmeasured(context: CheckContext) -> Iterator[Finding]:
-    """One memorable failure may be rare. Until 20 outputs or more have been read, nobody knows
-    whether it is the one worth an eval.
+    """One memorable failure may be rare. You need to read 20 outputs or more to know whether it is
+    worth an eval.
 
     Read 20 real outputs and count the failures, or record the doubt under `known_gaps`.
     """

@@ -20,21 +20,22 @@ _LEAVE_OTHER_CASES_SOUND = {"ragged-row", "duplicate-id"}
 
 @rule("case-in-prompt", Severity.ERROR)
 def case_in_prompt(context: CheckContext) -> Iterator[Finding]:
-    """A prompt that quotes a case has been shown the test, and its score says nothing about new
-    inputs. Eight words in a row count, whatever the spacing, letter case, punctuation or escapes,
-    in the prompt files of any arm. Wording that many cases share does not, nor does a stock phrase
-    inside a longer input. Train and withheld cases may be quoted.
+    """A prompt quotes a test case, so its score on that case says nothing about new inputs.
 
-    Take the text out of the prompt. Or mark the case in a `withheld` field, and no arm is scored on
-    it. A holdout case that shaped the prompt is spent: withhold it, and add a fresh one.
+    A match is eight words in a row, in the prompt files of any arm. Spacing, letter case,
+    punctuation and escapes are ignored. Wording that many cases share is not a match, and nor is a
+    stock phrase inside a longer input. Train and withheld cases may be quoted.
+
+    Take the text out of the prompt. Or set the case's `withheld` field to true, so that no arm is
+    scored on it. If it is a holdout case, withhold it and add a fresh one.
     """
     return _first_few([finding for leak, finding in _leaks(context) if leak.is_certain])
 
 
 @rule("short-case-in-prompt", Severity.WARNING)
 def short_case_in_prompt(context: CheckContext) -> Iterator[Finding]:
-    """A whole input of three to seven words is in a prompt. It may be chance, or it may have been
-    put there as an example, and then the case is easier than the ones that it stands for.
+    """A case's whole input, of three to seven words, is in a prompt. That may be chance. If it is
+    there as a few-shot example, the case is easier than real inputs.
 
     If it is an example, reword it or mark the case in a `withheld` field.
     """
@@ -43,12 +44,12 @@ def short_case_in_prompt(context: CheckContext) -> Iterator[Finding]:
 
 @rule("near-duplicate-inputs", Severity.WARNING)
 def near_duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
-    """Two cases have four fifths of their words in common, in every input, not counting words that
-    most cases have. They tend to pass or fail together, so the set holds less evidence than its
-    size suggests, and intervals are too narrow.
+    """Two cases share four fifths of their words in every input, not counting words that most cases
+    have. They tend to pass or fail together. So the set holds less evidence than its size suggests,
+    and intervals are too narrow.
 
-    Keep one of each. Or give them one value in a field, and name it in `measure.resample`: cases
-    that are resampled together are not reported.
+    Keep one of each. Or give them the same value in some field, and name that field in
+    `measure.resample`. They then count as one observation, and are not reported.
     """
     pairs = [(a, b) for a, b in _near_duplicates(context) if a.split == b.split != "train"]
     for one, other in pairs[:1]:
@@ -62,8 +63,8 @@ def near_duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
 
 @rule("near-duplicates-across-splits", Severity.WARNING)
 def near_duplicates_across_splits(context: CheckContext) -> Iterator[Finding]:
-    """What is learned or chosen on one case carries over to its near copy in another split, so
-    that split is no longer an independent test.
+    """A case has a near copy in another split. Tuning on one helps with the other, so that split is
+    not an independent test.
 
     Put both in one family, or remove one.
     """
@@ -122,7 +123,7 @@ def _prompt_files(context: CheckContext) -> list[str]:
 
 def _describe(leak: Leak, file: str, arms: list[str]) -> Finding:
     case = leak.case
-    part = "an input of" if leak.is_whole else f"a run of {leak.words} words from"
+    part = "an input of" if leak.is_whole else f"a passage of {leak.words} words from"
     withhold = "set `withheld` to true for this case, so that no arm is scored on it"
     if case.split == "holdout":
         help = f"{withhold}, and add a fresh one to the holdout"

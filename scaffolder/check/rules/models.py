@@ -50,10 +50,10 @@ def named_models(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
 
 @rule("family-for-id", Severity.ERROR)
 def family_for_id(context: CheckContext) -> Iterator[Finding]:
-    """A name such as `Claude Sonnet` covers several models that answer differently. A result that
-    names it cannot be repeated, and the preflight cannot confirm which model answered.
+    """A name such as `Claude Sonnet` covers several models that answer differently. Nobody could
+    reproduce the result, and the run could not confirm which model answered.
 
-    Write the id that the provider's API is given, with the provider in front.
+    Write the exact id that you send to the API, with the provider in front.
     """
     for at, id in named_models(context):
         if is_family_name(id):
@@ -66,8 +66,8 @@ def family_for_id(context: CheckContext) -> Iterator[Finding]:
 
 @rule("moving-alias", Severity.WARNING)
 def moving_alias(context: CheckContext) -> Iterator[Finding]:
-    """The provider can point an alias at another model on any day. Scores then move although
-    nothing in the app has changed.
+    """An alias such as `gpt-4o-mini` can point at a new model on any day. Your scores would then
+    change although the app has not.
 
     Pin a dated version, here and in the app. If production must follow the alias, say so under
     `ignore`.
@@ -100,7 +100,7 @@ def no_judge(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unused-judge", Severity.WARNING)
 def unused_judge(context: CheckContext) -> Iterator[Finding]:
-    """The plan names a judge, so its reader expects a judged column. One may have been forgotten.
+    """The plan names a judge, but no column uses it. You may have forgotten the column.
 
     Add the column, or remove `models.judge`.
     """
@@ -115,8 +115,8 @@ def unused_judge(context: CheckContext) -> Iterator[Finding]:
 
 @rule("judge-same-family", Severity.WARNING)
 def judge_same_family(context: CheckContext) -> Iterator[Finding]:
-    """A judge tends to favour answers in the style of its own family, and shares its blind spots.
-    Another host, such as Azure or Bedrock, does not make it another family.
+    """A judge tends to favour answers from its own model family, and shares that family's blind
+    spots. Using another host, such as Azure or Bedrock, does not change the family.
 
     Choose a judge from another maker. Where an id does not show the family, set `family`.
     """
@@ -140,8 +140,8 @@ def judge_same_family(context: CheckContext) -> Iterator[Finding]:
 
 @rule("no-review", Severity.QUESTION)
 def no_review(context: CheckContext) -> Iterator[Finding]:
-    """An eval of the wrong model answers a question that nobody asked, and its author is the person
-    least likely to notice.
+    """An eval of the wrong model tells you nothing about production. A second person is more likely
+    than the author to notice that.
 
     Ask someone who knows production, and record `review: {by: ..., answer: ...}`.
     """
@@ -155,8 +155,8 @@ def no_review(context: CheckContext) -> Iterator[Finding]:
 
 @rule("factory-missing", Severity.ERROR)
 def factory_missing(context: CheckContext) -> Iterator[Finding]:
-    """`factory` tells a reviewer where production gets its model. If the candidate has no such
-    name, the plan describes some other code.
+    """`factory` tells a reviewer where production creates its model client. The candidate has no
+    such name, so the plan is describing other code.
 
     Correct the `module:name`, or leave it out.
     """
@@ -175,13 +175,14 @@ def factory_missing(context: CheckContext) -> Iterator[Finding]:
             return
     if fault := target.absence:
         at = ("models", "under_test", "factory")
-        yield Finding(f"the factory is missing: {fault.what}", at, fault.help)
+        yield Finding(f"`factory` was not found: {fault.what}", at, fault.help)
 
 
 @rule("model-not-in-app", Severity.WARNING)
 def model_not_in_app(context: CheckContext) -> Iterator[Finding]:
-    """The plan does not choose the model: the app does. An id that is neither in the app's files
-    nor in its variables is probably not the one that will answer. An alias counts for its version.
+    """The app chooses its model. The plan only records it. This id appears in neither the app's
+    files nor its variables, so another model will probably answer. An alias and its dated version
+    count as the same id.
 
     Copy the id from the app, or pass it in `prompts.env` if the app reads it from a variable. If
     the change is to another model, give the old one as `models.under_test.baseline`.

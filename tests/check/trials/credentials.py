@@ -3,6 +3,9 @@ from check.harness import EVAL, JUDGED, fails, passes
 KEY = "sk-proj-" + "aB3dE5gH7jK9" * 3
 DOTENV = {"credentials.env_file": ".env"}
 ONE_KEY = JUDGED | {"credentials.env": "[OPENAI_API_KEY]"}
+OWN_KEY = {"credentials.env": "[LLM_KEY]"}
+READS_OWN = {"router/client.py": 'KEY = environ["LLM_KEY"]'}
+READS_BOTH = READS_OWN | {"router/chat.py": 'KEY = environ["OPENAI_API_KEY"]'}
 
 TRIALS = [
     fails("secret-in-plan", "a key in a comment", {"name": f"router  # {KEY}"}, at="x" * len(KEY)),
@@ -24,6 +27,9 @@ TRIALS = [
         "a local server",
         {"credentials.env": "[]", "prompts.env.OPENAI_BASE_URL": "http://localhost:1/v1"},
     ),
+    passes("unlisted-variable", "the app reads another name", OWN_KEY, committed=READS_OWN),
+    fails("unlisted-variable", "the app does not read the listed name", OWN_KEY),
+    fails("unlisted-variable", "the app reads both names", OWN_KEY, committed=READS_BOTH),
     fails("no-expect", "none", {"credentials.expect": None}),
     passes("no-expect", "one"),
     fails("env-file-tracked", "a committed one", DOTENV, committed={f"{EVAL}/.env": "A=1\n"}),

@@ -36,17 +36,17 @@ document_errors(
         "case-file-empty": """A case file holds no case, which usually means a failed export.
 
         Add cases, or take the file out of `data.cases`.""",
-        "case-file-unreadable": """A case file is in another format or encoding than its name and
-        the plan say, or it is malformed. A guess at its content could change every result.
+        "case-file-unreadable": """A case file is malformed, or its format or encoding is not what
+        its name and the plan say.
 
-        Save it as UTF-8 CSV, TSV, JSON Lines, JSON or YAML, or as xlsx. For another encoding, set
-        `data.encoding`.""",
+        Save it as UTF-8 CSV, TSV, JSON Lines, JSON or YAML, or as xlsx. For another encoding,
+        set `data.encoding`.""",
         "lfs-pointer": """The file is the small pointer that Git LFS leaves until the content has
         been fetched.
 
         Run `git lfs pull`. In GitHub Actions, give the checkout step `lfs: true`.""",
-        "ragged-row": """A row does not fit the header, usually because a cell holds the separator.
-        Read as it stands, its values would land in the wrong fields.
+        "ragged-row": """A row has more or fewer cells than the header, usually because a cell
+        contains a comma. Its values would land in the wrong fields.
 
         Put double quotes around the cell.""",
         "missing-field": """`data` names a field that the cases lack, or a case lacks an input, an
@@ -65,12 +65,11 @@ document_errors(
         `data.control` cannot be applied to this case.
 
         Correct the value, the declared type or the test.""",
-        "missing-fixture": """A value written `@path` stands for that file's text, and the file is
-        not there or may not be read. The app would be sent the path instead.
+        "missing-fixture": """A value such as `@emails/long.txt` stands for that file's text. The
+        file is missing, or cases are not allowed to read it.
 
         Add the file, from the plan's folder. For text that starts with `@`, write `@@`.""",
-        "case-too-large": """A case, a fixture or a case file is past the limits on size and nesting
-        that keep a run's memory bounded.
+        "case-too-large": """A case, a fixture or a case file is over the limit on size or nesting.
 
         Shorten the case, or divide the file.""",
     },
@@ -139,8 +138,8 @@ def field_in_some_cases(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unused-fixture", Severity.WARNING)
 def unused_fixture(context: CheckContext) -> Iterator[Finding]:
-    """A fixture that no case reads is not tested, although its presence suggests that it is. A case
-    may name it without the `@`, and so send the app a path.
+    """No case reads this fixture, so it is not tested. A case may have left out the `@`, which
+    sends the app the path instead of the text.
 
     Write `@path` in a case, or remove the fixture.
     """
@@ -176,8 +175,8 @@ def _fields_named(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
 
 @rule("label-as-input", Severity.ERROR)
 def label_as_input(context: CheckContext) -> Iterator[Finding]:
-    """A field under `data.labels` gives the answer away. An app that is shown it scores well for a
-    reason that production will not have.
+    """A field under `data.labels` is also an input, so the app is shown the answer. Production will
+    not have that help.
 
     Take it out of `data.inputs`. If it is nested in an input, name the input's other parts one by
     one.
@@ -195,8 +194,8 @@ def label_as_input(context: CheckContext) -> Iterator[Finding]:
 
 @rule("input-looks-like-label", Severity.WARNING)
 def input_looks_like_label(context: CheckContext) -> Iterator[Finding]:
-    """An input that is named like an answer, that the metric expects the output to equal, or that
-    always equals a label, probably gives the answer away.
+    """An input probably gives the answer away. It is named like an answer, or the metric expects
+    the output to equal it, or it always equals a label.
 
     Take it out of `data.inputs` and list it under `data.labels`. If production really sends it, say
     so under `ignore`.
@@ -215,8 +214,8 @@ def input_looks_like_label(context: CheckContext) -> Iterator[Finding]:
 
 @rule("inputs-in-two-splits", Severity.ERROR)
 def inputs_in_two_splits(context: CheckContext) -> Iterator[Finding]:
-    """A case that is in two splits is learned from in one and scored in the other, so the score
-    flatters the change.
+    """The same inputs are in two splits. You would tune on the case in one and test on it in the
+    other, so the score would be too high.
 
     Remove one copy, or give both the same family.
     """
@@ -234,8 +233,8 @@ def inputs_in_two_splits(context: CheckContext) -> Iterator[Finding]:
 
 @rule("duplicate-inputs", Severity.WARNING)
 def duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
-    """Cases with equal inputs ask one question several times. They weigh more than other cases, and
-    if their labels differ the app cannot be right on both.
+    """Several cases have the same inputs, so that input weighs more than the others. If their
+    labels differ, the app cannot be right on all of them.
 
     Keep one. To call the app several times on each case, use `measure.repeats`.
     """
@@ -245,7 +244,7 @@ def duplicate_inputs(context: CheckContext) -> Iterator[Finding]:
             f"this case has the same inputs as an earlier one{more_cases(len(pairs) - 1)}",
             at=copy.location,
             related={first.location: "the earlier one"},
-            help="keep one of each; `measure.repeats` asks a case several times",
+            help="keep one of each; `measure.repeats` runs a case several times",
         )
 
 
@@ -295,8 +294,8 @@ def _expects_an_echo(test: Expression, field: str) -> bool:
 
 @rule("input-is-text", Severity.ERROR)
 def input_is_text(context: CheckContext) -> Iterator[Finding]:
-    """A parameter is annotated as a list, a number, a boolean or a model, and the cases give it
-    text. Python would not object: the app would loop over the letters, or take `false` as true.
+    """A parameter is annotated as a list, a number, a boolean or a model, but the cases give it
+    text. Python would not complain. The app would loop over the letters, or treat `false` as true.
 
     Declare the field under `data.types`. If the function does expect text, correct its annotation.
     """

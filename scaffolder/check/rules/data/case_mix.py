@@ -17,12 +17,11 @@ _ADMIT = "or set `headline: all` and say under `known_gaps` that no real case ha
 document_errors(
     __name__,
     {
-        "family-in-two-splits": """The cases of a family resemble one another. What is learned from
-        some of them raises the score on the rest, without the app being any better.
+        "family-in-two-splits": """The cases of a family resemble one another. If you tune on some
+        and test on the rest, the score rises although the app is no better.
 
         Keep each family in one split.""",
-        "family-in-no-split": """A family that no split lists would be left out of every run, or
-        land in a split that nobody chose.
+        "family-in-no-split": """A family is not listed in any split, so its cases would never run.
 
         List it under `data.splits`, or run `scaffold cases split`.""",
         "unknown-split": """A case names a split other than train, dev or holdout, or a split lists
@@ -38,8 +37,8 @@ _FEWEST_TO_CHOOSE_ON = 30
 
 @rule("no-real-cases", Severity.ERROR)
 def no_real_cases(context: CheckContext) -> Iterator[Finding]:
-    """A model's cases are easier and more alike than real ones, so they stay out of the headline.
-    A set with no other kind leaves nothing to decide on.
+    """Every case is synthetic. Model-written cases are easier and more alike than real ones, so by
+    default the verdict does not count them. That leaves nothing to decide on.
 
     Add real cases. To start with generated ones alone, set `headline: all` and add a known gap.
     """
@@ -48,23 +47,23 @@ def no_real_cases(context: CheckContext) -> Iterator[Finding]:
         return
     at = ("data", "headline") if "headline" in data.model_fields_set else ("data", "source")
     if data.source.sampled is None:
-        said = "every case was generated, and the headline counts only real ones"
+        said = "every case was generated, and the verdict counts only real ones"
         yield Finding(said, at, f"add real cases and describe them under `sampled`; {_ADMIT}")
     elif all(case.synthetic for case in context.sound_cases.cases):
-        said = "every case is synthetic, and the headline counts only real ones"
+        said = "every case is synthetic, and the verdict counts only real ones"
         yield Finding(said, at, f"add real cases; {_ADMIT}")
 
 
 @rule("headline-needs-gap", Severity.ERROR)
 def headline_needs_gap(context: CheckContext) -> Iterator[Finding]:
-    """With `headline: all`, generated cases can decide whether a change ships. Whoever reads the
-    verdict has to be told.
+    """With `headline: all`, model-written cases can decide whether a change ships. Readers of the
+    verdict must be told that.
 
     Add a known gap that says so, and what would close it.
     """
     if context.plan.data.headline == "all" and not context.plan.known_gaps:
         yield Finding(
-            "synthetic cases are in the headline, and no known gap says so",
+            "the verdict counts synthetic cases, and no known gap says so",
             at=("data", "headline"),
             help="add `known_gaps: [{gap: The cases are generated., closes: Sample real ones.}]`",
         )
@@ -72,8 +71,8 @@ def headline_needs_gap(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unmarked-synthetic", Severity.WARNING)
 def unmarked_synthetic(context: CheckContext) -> Iterator[Finding]:
-    """The plan says that some cases were generated, but none is marked. They would be counted in
-    the headline as real.
+    """The plan says that some cases were generated, but none is marked as synthetic. The verdict
+    would count them as real.
 
     Give them a true `synthetic` field, or name another field or a test in `data.synthetic`.
     """
@@ -89,8 +88,9 @@ def unmarked_synthetic(context: CheckContext) -> Iterator[Finding]:
 
 @rule("control-share", Severity.QUESTION)
 def control_share(context: CheckContext) -> Iterator[Finding]:
-    """About a fifth of the set should be controls. Under a tenth, an app that acts on everything is
-    hard to see. Over two fifths, much of the bill goes to cases that the metric does not count.
+    """About a fifth of the cases should be controls, where the app should not act. With under a
+    tenth, it is hard to catch an app that acts on everything. With over two fifths, much of your
+    bill goes to cases that the metric does not count.
 
     Add controls or ordinary cases until the controls are near a fifth.
     """
@@ -109,8 +109,8 @@ def control_share(context: CheckContext) -> Iterator[Finding]:
 
 @rule("thin-slice", Severity.QUESTION)
 def thin_slice(context: CheckContext) -> Iterator[Finding]:
-    """With fewer than six cases, no change in a slice can be told from chance, yet one case moves
-    its rate so far that it heads the list of worst slices.
+    """A slice has fewer than six cases. No change in it can be told from chance. Yet one failure
+    moves its rate so far that it may top the list of worst slices.
 
     Add cases to it, merge it with another, or slice by a field with fewer values.
     """
@@ -132,8 +132,8 @@ def thin_slice(context: CheckContext) -> Iterator[Finding]:
 
 @rule("empty-split", Severity.ERROR)
 def empty_split(context: CheckContext) -> Iterator[Finding]:
-    """An ordinary run scores dev, and a holdout that the plan has must be passed before anything
-    ships. Withheld cases do not count, nor, unless `headline` is `all`, do synthetic ones.
+    """Dev or the holdout has no case to score. Withheld cases do not count. Nor do synthetic ones,
+    unless `data.headline` is `all`.
 
     Put real cases in the split, or remove it from the plan.
     """
@@ -146,7 +146,9 @@ def empty_split(context: CheckContext) -> Iterator[Finding]:
         there = [case for case in cases if case.split == split]
         if not there and (split == "dev" or split in named):
             help = (
-                "give it families, or remove it" if split != "dev" else "a run scores dev: fill it"
+                "put some cases in it, or remove it"
+                if split != "dev"
+                else "put some cases in dev, which ordinary runs score"
             )
             yield Finding(f"the {split} split has no cases", (*_SPLITS, split), help)
         elif there and split != "train" and not scored(context, there, split):
@@ -156,8 +158,8 @@ def empty_split(context: CheckContext) -> Iterator[Finding]:
 
 @rule("optimize-needs-splits", Severity.ERROR)
 def optimize_needs_splits(context: CheckContext) -> Iterator[Finding]:
-    """A search learns from train and chooses on dev. On one set for both, it would report how well
-    it had memorised the cases.
+    """An optimiser learns from train and chooses on dev. With one set for both, its score would
+    only show how well it had memorised the cases.
 
     Divide the cases with `scaffold cases split`.
     """
@@ -168,7 +170,7 @@ def optimize_needs_splits(context: CheckContext) -> Iterator[Finding]:
         return
     if not splits or all(case.split != "train" for case in context.sound_cases.cases):
         yield Finding(
-            "a search needs a train split, and the cases have none",
+            "the optimiser needs a train split, and the cases have none",
             at=("prompts", "optimize"),
             help="run `scaffold cases split`, or set `data.splits` with train, dev and holdout",
         )
@@ -176,21 +178,21 @@ def optimize_needs_splits(context: CheckContext) -> Iterator[Finding]:
 
 @rule("optimize-without-holdout", Severity.WARNING)
 def optimize_without_holdout(context: CheckContext) -> Iterator[Finding]:
-    """A search keeps the best of many candidates, so its dev score is too high. Only cases that it
-    never saw give a figure that can be reported.
+    """An optimiser keeps the best of many prompts, so its dev score is too high. You need cases
+    that it never saw to get a figure that you can report.
 
     Add a holdout split.
     """
     plan = context.plan
     if plan.prompts.optimize and plan.data.splits and "holdout" not in scored_splits(context):
-        help = "keep some families as a holdout, to measure what the search finds"
-        yield Finding("the plan has a search and no holdout", _SPLITS, help)
+        help = "keep some families as a holdout, to test the optimised prompt"
+        yield Finding("the plan has an optimiser but no holdout", _SPLITS, help)
 
 
 @rule("small-dev-split", Severity.WARNING)
 def small_dev_split(context: CheckContext) -> Iterator[Finding]:
-    """Dev is where candidates are chosen. On fewer than 30 cases the best-looking one is mostly the
-    luckiest, and the holdout is spent on finding that out.
+    """You choose between prompts on dev. With fewer than 30 cases, the prompt that looks best is
+    usually just the luckiest. You would use up the holdout to find that out.
 
     Move families into dev, or add cases.
     """
@@ -200,7 +202,7 @@ def small_dev_split(context: CheckContext) -> Iterator[Finding]:
             yield Finding(
                 f"dev has {counted(count, 'scored case')}, too few to choose between candidates",
                 at=(*_SPLITS, "dev"),
-                help=f"give it at least {_FEWEST_TO_CHOOSE_ON}, and 50 or more for a search",
+                help=f"give it at least {_FEWEST_TO_CHOOSE_ON}, and 50 or more for an optimiser",
             )
 
 
@@ -222,8 +224,8 @@ def one_case_per_family(context: CheckContext) -> Iterator[Finding]:
 
 @rule("category-missing-from-split", Severity.WARNING)
 def category_missing_from_split(context: CheckContext) -> Iterator[Finding]:
-    """A kind of failure that one split lacks cannot be learned, chosen on or confirmed there, and
-    the splits' scores stop being comparable.
+    """One split has no case of some category of failure. That failure cannot be measured there, and
+    the splits' scores are not comparable.
 
     Put cases of every category in every split.
     """

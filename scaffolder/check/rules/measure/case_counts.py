@@ -42,8 +42,8 @@ _MOST_VALUES_SEARCHED = 1000
 
 @rule("no-controls", Severity.ERROR)
 def no_controls(context: CheckContext) -> Iterator[Finding]:
-    """A control is a case where the app should not act. A number that reads `control` in a set
-    without any measures nothing, or something other than it says.
+    """A number reads `control`, but no case is a control. A control is a case where the app should
+    not act, such as an off-topic message.
 
     Add such cases, about a fifth of the set, and mark them with `data.control`.
     """
@@ -60,7 +60,7 @@ def no_controls(context: CheckContext) -> Iterator[Finding]:
             if context.plan.data.control:
                 said, place, fix = "no case is one", ("data", "control"), f"{add}, and mark them"
             else:
-                said, place = "nothing marks a case as one", ("data", "[key]")
+                said, place = "no case is marked as a control", ("data", "[key]")
                 fix = 'set `data.control` to a boolean field, or a test such as `case.x == "none"`'
             yield Finding(
                 f"`{number.name}` reads `control`, but {said}",
@@ -73,8 +73,8 @@ def no_controls(context: CheckContext) -> Iterator[Finding]:
 
 @rule("empty-filter", Severity.ERROR)
 def empty_filter(context: CheckContext) -> Iterator[Finding]:
-    """A number over no cases has no value, so the run would end with no verdict. Withheld cases,
-    the train split and, unless `headline` is `all`, synthetic cases do not count.
+    """A number's `where` selects no case, so the run would end with no verdict. Withheld and train
+    cases do not count. Nor do synthetic ones, unless `data.headline` is `all`.
 
     Correct the filter, or add cases that it selects to each split that is scored.
     """
@@ -86,8 +86,8 @@ def empty_filter(context: CheckContext) -> Iterator[Finding]:
 
 @rule("literal-in-no-case", Severity.WARNING)
 def literal_in_no_case(context: CheckContext) -> Iterator[Finding]:
-    """A field is compared with text that no case holds, although some hold nearly that text. The
-    comparison comes out the same for every case, which is seldom what was meant.
+    """An expression has a test such as `case.team == "Billing"`, but the cases say `billing`. The
+    test gives the same result for every case, which is seldom what you meant.
 
     Write the text exactly as the cases have it, in the same letter case.
     """
@@ -104,12 +104,12 @@ def literal_in_no_case(context: CheckContext) -> Iterator[Finding]:
 
 @rule("too-few-cases", Severity.WARNING)
 def too_few_cases(context: CheckContext) -> Iterator[Finding]:
-    """With too few cases, a change as large as `min_effect` will usually be reported as inside
-    noise, after the run has been paid for. Cases that are resampled together, such as a family,
-    count for less than their number. For a rate, the count needed is for winning four runs in five.
-    For a mean or a ratio of sums it is only a floor: with fewer cases, one rare bad case that the
-    set missed could outweigh the change, even if the scores have no noise at all. A median or a
-    p95 has no interval with fewer.
+    """There are too few cases to detect a change of `min_effect`. You would probably pay for a run
+    and be told "inside noise". Related cases, such as a family, count for less than their number.
+
+    For a rate, the message gives the count needed to win four runs in five. For a mean or a ratio
+    of sums, it gives only a minimum: with fewer, one rare bad case that the set missed could
+    outweigh the change. For a median or a p95, it gives the count needed to have an interval.
 
     Add cases or families, or raise `min_effect` to a change that this set can show.
     """
@@ -124,7 +124,7 @@ def too_few_cases(context: CheckContext) -> Iterator[Finding]:
             yield Finding(said, at, f"{help}; `data.splits.by` or `measure.resample` sets them")
     elif sample.is_rate and sample.cases < (needed := sample.needed(effect)):
         least = sample.detectable(sample.cases)
-        instead = f"; these can show {points(least)}" if least else ""
+        instead = f"; the ones you have can show {points(least)}" if least else ""
         yield Finding(said, at, f"it takes about {needed:,} cases, {ASSUMPTION}{instead}")
     elif not sample.is_rate and sample.units < (needed := fewest_units_for_mean(context, effect)):
         units = counted(needed, "case" if sample.units == sample.cases else "group")
@@ -134,16 +134,16 @@ def too_few_cases(context: CheckContext) -> Iterator[Finding]:
             f"it takes at least {units}: fewer can miss a rare bad case that outweighs it",
         )
     elif sample.units < SIGN_TEST_FLOOR:
-        yield Finding(said, at, f"no winner is named on fewer than {SIGN_TEST_FLOOR}: add more")
+        yield Finding(said, at, f"a winner needs at least {SIGN_TEST_FLOOR}: add more")
 
 
 @rule("too-few-controls", Severity.WARNING)
 def too_few_controls(context: CheckContext) -> Iterator[Finding]:
-    """A gate on a rate needs enough cases for one failure to fit its budget: 10 for 10%, 20 for
-    5%, and never more than 50. A gate on a p95 needs 20. With fewer, it would hold by luck, so
-    nothing ships.
+    """A gate needs enough cases to be tested. For a rate, one failure must fit within the limit:
+    that takes 10 cases for 10%, and 20 for 5%. No more than 50 are ever required. A gate on a p95
+    needs 20. With fewer cases a gate could hold by luck, so nothing ships.
 
-    Add cases that the gate counts to each split that is scored, or widen its budget.
+    Add cases that the gate counts to each split that is scored, or loosen its limit.
     """
     for at, number in context.plan.measure.numbers().items():
         with suppress(UnreadableError):
@@ -168,7 +168,7 @@ def _short_of_cases(context: CheckContext, at: KeyPath, number: NumberSpec) -> I
         yield Finding(
             f"nothing can ship: the gate on `{number.name}` counts only {' and '.join(short)}",
             at=(*at, keys[0]),
-            help=f"it takes {needed} to test this budget: add cases that it counts, or widen it",
+            help=f"it takes {needed} to test this limit: add cases that it counts, or loosen it",
         )
 
 

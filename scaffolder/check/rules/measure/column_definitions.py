@@ -31,8 +31,8 @@ from scaffolder.row_functions import TRACE_FIELDS
 
 @rule("invalid-expression", Severity.ERROR)
 def invalid_expression(context: CheckContext) -> Iterator[Finding]:
-    """An expression is written as in Python. A number's `value` is a boolean column,
-    `mean(column)`, or arithmetic over sums.
+    """An expression is not valid. Expressions are written as in Python. A number's `value` is a
+    boolean, a summary such as `mean(column)`, or arithmetic over sums.
 
     Correct the syntax: `==` to compare, `and`, `or` and `not`, and straight quotes around text.
     """
@@ -41,19 +41,19 @@ def invalid_expression(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unsafe-expression", Severity.ERROR)
 def unsafe_expression(context: CheckContext) -> Iterator[Finding]:
-    """A plan is data, and reading one must be safe. Expressions are limited to comparisons,
-    arithmetic, loops over values, and a short list of functions and text methods.
+    """Running a plan's expressions must be safe. So they are limited to comparisons, arithmetic,
+    loops over values, and a short list of functions and text methods.
 
-    For anything more, write a Python function and name it in a column:
-    `{function: "scorers:name", type: bool}`.
+    For anything more, write a Python function and name it in a column: `{function: "scorers:name",
+    type: bool}`.
     """
     return _faults(context, UnsafeExpressionError)
 
 
 @rule("name-out-of-reach", Severity.ERROR)
 def name_out_of_reach(context: CheckContext) -> Iterator[Finding]:
-    """`data.control`, `data.synthetic` and `data.withheld` are settled before any call, so they
-    can read only `case`. `credentials.expect` can read only `output`.
+    """`data.control`, `data.synthetic` and `data.withheld` are computed before the app is called,
+    so they can read only `case`. `credentials.expect` can read only `output`.
 
     Write fields as `case.name` or `output.name`, and put quotes around text.
     """
@@ -62,8 +62,7 @@ def name_out_of_reach(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unknown-column", Severity.ERROR)
 def unknown_column(context: CheckContext) -> Iterator[Finding]:
-    """Every number is computed from columns. One that does not exist would be noticed only after
-    the calls had been paid for.
+    """An expression reads a column that is not defined.
 
     Correct the name, or define the column under `measure.columns`. A case's field is `case.name`,
     and text needs quotes.
@@ -96,7 +95,7 @@ def unknown_trace_field(context: CheckContext) -> Iterator[Finding]:
 
 @rule("column-cycle", Severity.ERROR)
 def column_cycle(context: CheckContext) -> Iterator[Finding]:
-    """Columns that read one another in a circle have no value.
+    """Column `a` reads `b`, and `b` reads `a`. Columns in such a circle cannot be computed.
 
     Define one of them from `output` and `case` alone.
     """
@@ -118,8 +117,8 @@ def column_cycle(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unused-column", Severity.WARNING)
 def unused_column(context: CheckContext) -> Iterator[Finding]:
-    """A column that no number reads has no part in the verdict, although the plan suggests that it
-    is measured. A judged one is still paid for.
+    """No number reads this column, so it has no effect on the verdict. If it is a judged column,
+    you still pay for it.
 
     Add a number for it under `measure.also`, or remove it.
     """
@@ -161,7 +160,8 @@ def _other_reading(context: CheckContext, name: str, tree: ast.expr, known: list
 
 @rule("scorer-missing", Severity.ERROR)
 def scorer_missing(context: CheckContext) -> Iterator[Finding]:
-    """A function column is looked for beside the plan, and then in the app's working tree.
+    """A column's `function` was not found. It must be beside the plan, or in the app's working
+    tree.
 
     Write `def name(case, output)` there, or correct the `module:name`.
     """
@@ -174,8 +174,8 @@ def scorer_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("scorer-misfit", Severity.ERROR)
 def scorer_misfit(context: CheckContext) -> Iterator[Finding]:
-    """A scorer is called with two arguments, by position: the case, then the output. A third
-    parameter called `trace` gets the row's trace.
+    """A scorer is called as `scorer(case, output)`, by position. A third parameter named `trace`
+    gets the model requests and tool calls. This function cannot take those arguments.
 
     Give it the parameters `(case, output)`. To use a function of the app's that takes something
     else, call it from a scorer of your own.
@@ -193,12 +193,12 @@ def scorer_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unknown-output-field", Severity.ERROR)
 def unknown_output_field(context: CheckContext) -> Iterator[Finding]:
-    """The entry point's declared return type has no such field, so the expression would fail on
-    every answer, after it was paid for. Dataclasses, pydantic models, TypedDicts and NamedTuples
-    are read. Only their fields reach the table: their properties and methods do not.
+    """An expression reads a field that the entry point's return type does not have. It would fail
+    on every answer, after you had paid for it. The check understands dataclasses, pydantic models,
+    TypedDicts and NamedTuples. Only their fields are stored, not their properties or methods.
 
-    Correct the field's name. `output.get("name")` reads one that only some arms return, and an
-    adapter can return anything else.
+    Correct the field's name. For a field that only some arms return, write `output.get("name")`.
+    For a property, return it from an adapter.
     """
     if context.plan.prompts.adapter:
         return

@@ -31,8 +31,8 @@ Misuse = tuple[ast.expr, Inferred]
 
 @rule("rate-over-non-boolean", Severity.ERROR)
 def rate_over_non_boolean(context: CheckContext) -> Iterator[Finding]:
-    """A bare column as a `value` gives a rate: the share of cases where it is true. For a count or
-    a fraction that could mean the mean over cases or a pooled ratio, and the two differ.
+    """`value: found` gives a rate, so `found` must be true or false. For a count or a fraction, you
+    could mean the mean over cases or a ratio of totals. The two differ.
 
     Write `mean(column)`, or `sum(a) / sum(b)`, or a comparison such as `column > 0`.
     """
@@ -51,8 +51,8 @@ def rate_over_non_boolean(context: CheckContext) -> Iterator[Finding]:
 
 @rule("condition-not-boolean", Severity.ERROR)
 def condition_not_boolean(context: CheckContext) -> Iterator[Finding]:
-    """A filter must be true or false. Text would select every row where it is not empty, including
-    the rows that say `no`.
+    """A filter must be true or false. With a text field, `where: case.urgent` would also select the
+    rows that say `no`.
 
     Compare the value with something, or declare the field as `bool` under `data.types`.
     """
@@ -69,7 +69,7 @@ def condition_not_boolean(context: CheckContext) -> Iterator[Finding]:
 
 @rule("wrong-column-type", Severity.ERROR)
 def wrong_column_type(context: CheckContext) -> Iterator[Finding]:
-    """A run tests every value against its column's stated type, so each row would be an error.
+    """The column's `type` does not match what its expression gives. Every row would be an error.
 
     Correct `type`, or remove it where the expression shows the type.
     """
@@ -101,8 +101,9 @@ def quantile_of_boolean(context: CheckContext) -> Iterator[Finding]:
 
 @rule("mapping-misused", Severity.ERROR)
 def mapping_misused(context: CheckContext) -> Iterator[Finding]:
-    """A column of `type: mapping` holds several results, and no other column has fields. Taken
-    whole as a test, a mapping would be true even if every result in it were false.
+    """A column of `type: mapping` holds several results, and you must read one at a time. Used
+    whole as a test, it would be true even if every result were false. Other types of column have no
+    fields.
 
     Read one field, as in `grade.passed`, and give the column that has it `type: mapping`.
     """
@@ -140,8 +141,8 @@ def _used_as_values(node: ast.AST, *, is_whole: bool) -> list[ast.AST]:
 
 @rule("judge-sees-file", Severity.ERROR)
 def judge_sees_file(context: CheckContext) -> Iterator[Finding]:
-    """A judge is shown text. For an image or a PDF it would see only the file's name, and would
-    grade the answer without the thing that it is about.
+    """A judge is shown only text. For an image or a PDF it would see just the file's name, and
+    would have to guess.
 
     Add a field with the right answer or a transcript, and name that in `sees`.
     """
@@ -156,8 +157,9 @@ def judge_sees_file(context: CheckContext) -> Iterator[Finding]:
 
 @rule("text-as-number", Severity.ERROR)
 def text_as_number(context: CheckContext) -> Iterator[Finding]:
-    """A cell is text until the plan says otherwise. The text `3` never equals the number 3, `10`
-    sorts before `9`, and the text `false` counts as true. Each would give a believable wrong rate.
+    """A CSV cell is text until you declare its type. The text `3` never equals the number 3, `10`
+    sorts before `9`, and the text `false` counts as true. Each would give a wrong rate that looks
+    plausible.
 
     Declare the field under `data.types`, as in `types: {count: int}`.
     """

@@ -45,8 +45,8 @@ _KINDS_OF_LABEL = {"label", "category", "class"}
 
 @rule("rating-scale", Severity.WARNING)
 def rating_scale(context: CheckContext) -> Iterator[Finding]:
-    """A judge here answers pass or fail. The step from a 3 to a 4 means something else to every
-    judge and every person, so a scale can be neither validated nor acted on.
+    """The question asks for a rating, but a judge answers only pass or fail. Judges and people all
+    mean something different by a 3 or a 4, so a rating is hard to validate or act on.
 
     Ask a yes-or-no question. For several qualities, add a column for each.
     """
@@ -64,8 +64,8 @@ def rating_scale(context: CheckContext) -> Iterator[Finding]:
 
 @rule("comparative-question", Severity.ERROR)
 def comparative_question(context: CheckContext) -> Iterator[Finding]:
-    """A `judge` column shows one output at a time, and never the other arm's. Asked which of two is
-    better, the judge still answers pass or fail, and the number means nothing.
+    """The question asks which output is better, but a `judge` column shows only one output. The
+    judge would still answer pass or fail, and the number would mean nothing.
 
     Write `compare` in place of `judge`, or ask a yes-or-no question about one output. To compare an
     output with a reference, name that field in `sees` and in the question.
@@ -88,8 +88,8 @@ def comparative_question(context: CheckContext) -> Iterator[Finding]:
 
 @rule("misread-comparison", Severity.ERROR)
 def misread_comparison_rule(context: CheckContext) -> Iterator[Finding]:
-    """On a `compare` column the baseline always ties with itself. A number such as `helpful == 1`
-    is 0% for it, so an arm that is no better would win.
+    """In a `compare` column, the baseline always ties with itself. So `helpful == 1` is always 0%
+    for the baseline, and an arm that is no better would win.
 
     Make the metric `mean(helpful)`. To limit losses, use a gate: `helpful == 0` with `at_most`.
     """
@@ -130,8 +130,8 @@ def judge_for_fixed_labels(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unreadable-labels", Severity.ERROR)
 def unreadable_labels(context: CheckContext) -> Iterator[Finding]:
-    """People's labels test the judge only if each can be read together with the output that was
-    labelled, and the case that it answered.
+    """A file of labels cannot be used. Each row needs the label, the output that was labelled, and
+    the case that the output answered.
 
     Under `human`, set `output`, `label` and `reason` to the names of those fields in the file. Give
     each row a `case_id` or the fields in `sees`, and a label that is pass, fail or empty.
@@ -144,8 +144,8 @@ def unreadable_labels(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unvalidated-judge", Severity.WARNING)
 def unvalidated_judge(context: CheckContext) -> Iterator[Finding]:
-    """Until a judge has been compared with people, its pass rate measures the judge as much as the
-    app. Every verdict that rests on it says so.
+    """The judge has not been compared with a person's labels, so you cannot tell its mistakes from
+    the app's. Every verdict that depends on it says so.
 
     After a run, `python run_eval.py label` writes a sheet of outputs. Fill it in and name it under
     the column's `human`.
@@ -153,7 +153,7 @@ def unvalidated_judge(context: CheckContext) -> Iterator[Finding]:
     for at, each in _judged(context):
         if each.is_left_out("human"):
             yield Finding(
-                f"nobody's labels test the judge of `{at[-1]}`",
+                f"the judge of `{at[-1]}` is not validated by labels",
                 at=at,
                 help=f"label about {_ENOUGH_LABELS} outputs (`python run_eval.py label` writes the "
                 "sheet), and add `human: {file: ...}`",
@@ -178,8 +178,8 @@ def few_labels(context: CheckContext) -> Iterator[Finding]:
 
 @rule("labels-without-reasons", Severity.QUESTION)
 def labels_without_reasons(context: CheckContext) -> Iterator[Finding]:
-    """When the judge and a person disagree, their two reasons show which is wrong and what the
-    rubric lacks. A bare label shows neither.
+    """When the judge and a person disagree, their two reasons show who is wrong and what the rubric
+    lacks. A label alone shows neither.
 
     Give each label a sentence, and name that field as `reason` under `human`.
     """

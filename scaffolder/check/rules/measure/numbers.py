@@ -28,8 +28,8 @@ _METRIC, _GUARDRAIL = ("measure", "metric"), ("measure", "guardrail")
 
 @rule("duplicate-number-name", Severity.ERROR)
 def duplicate_number_name(context: CheckContext) -> Iterator[Finding]:
-    """Verdicts, reports and the JSON result know a number by its name. Of two with one name, a
-    reader would see only one, and could not tell which.
+    """Two numbers have the same `name`. Verdicts, reports and the JSON result identify a number by
+    its name, so one would hide the other.
 
     Give each number a name of its own.
     """
@@ -47,8 +47,8 @@ def duplicate_number_name(context: CheckContext) -> Iterator[Finding]:
 
 @rule("no-coverage", Severity.ERROR)
 def no_coverage(context: CheckContext) -> Iterator[Finding]:
-    """A metric that counts only the rows where the app acted rises when the app stays silent on
-    hard cases. Coverage shows that, and stops such a candidate from shipping.
+    """The metric counts only the rows where the app acted. An app could raise it just by refusing
+    hard cases. A coverage number catches that, and stops such a candidate from shipping.
 
     Add `measure.coverage`: the rate at which the app acts, over the cases where it should.
     """
@@ -64,11 +64,11 @@ def no_coverage(context: CheckContext) -> Iterator[Finding]:
 
 @rule("guardrail-restates-metric", Severity.ERROR)
 def guardrail_restates_metric(context: CheckContext) -> Iterator[Finding]:
-    """A guardrail exists to catch a cheap way of raising the metric. If it is the metric's own
-    test, or its opposite, on the same rows, it improves whenever the metric does and catches
-    nothing. Columns are compared by what they compute, not by name.
+    """The guardrail runs the metric's own test, or its opposite, on the same rows. So it improves
+    whenever the metric does, and cannot catch a prompt that games the metric. Columns are compared
+    by what they compute, not by name.
 
-    Guard what the metric cannot see, such as how often the app acts on controls.
+    Guard something that the metric cannot see, such as how often the app acts on controls.
     """
     metric, guardrail = context.plan.measure.metric, context.plan.measure.guardrail
     if not isinstance(guardrail, GuardrailSpec):
@@ -78,17 +78,17 @@ def guardrail_restates_metric(context: CheckContext) -> Iterator[Finding]:
             f"the guardrail is {relation} the metric, on the same rows",
             at=(*_GUARDRAIL, "value"),
             related={(*_METRIC, "value"): "the metric"},
-            help="guard what a cheap win would damage, such as acting on controls; "
+            help="guard what gaming the metric would damage, such as acting on controls; "
             "if nothing could be gamed, write `guardrail: {none: REASON}`",
         )
 
 
 @rule("guardrail-not-on-controls", Severity.WARNING)
 def guardrail_not_on_controls(context: CheckContext) -> Iterator[Finding]:
-    """The commonest cheap win is to act on everything. A guardrail that limits how often the app
-    acts shows that only on cases where the app should not act. Among other cases it is drowned
-    out, and it counts right answers against the app. A guardrail on something else, such as
-    recall, wrong answers, length or cost, needs no controls.
+    """The easiest way to game a metric is to act on every input. A guardrail on how often the app
+    acts catches that only on controls, where it should not act. On other cases, it counts right
+    answers against the app. A guardrail on something else, such as recall, wrong answers, length or
+    cost, needs no controls.
 
     Filter the guardrail with `where: control`, and mark those cases with `data.control`.
     """
@@ -148,8 +148,9 @@ def _dilutes_controls(context: CheckContext, guardrail: NumberSpec) -> bool:
 
 @rule("constant-number", Severity.WARNING)
 def constant_number(context: CheckContext) -> Iterator[Finding]:
-    """A number that reads nothing of the app's answer, or whose filter already settles its value,
-    is the same in every arm. As a metric it never wins, and as a gate it never stops anything.
+    """This number is the same in every arm. Either it does not read the app's output, or its
+    `where` already fixes its value. As a metric it can never win. As a gate it can never stop
+    anything.
 
     Make its value depend on the output, and keep that test out of its `where`.
     """
@@ -165,7 +166,7 @@ def constant_number(context: CheckContext) -> Iterator[Finding]:
 def _why_constant(context: CheckContext, number: NumberSpec) -> str | None:
     value, where = formula(number), row_filter(number)
     if not needs_a_run(context, value.expression) and not needs_a_run(context, where):
-        return "it reads nothing of the app's answer"
+        return "it does not read the app's output"
     if value.kind != "rate":
         return None
     found = {holds for counts, holds in outcomes(context, where, value.expression) if counts}

@@ -52,8 +52,8 @@ def sound_threshold(context: CheckContext, *at: str | int) -> Amount:
 
 @rule("ambiguous-rate", Severity.ERROR)
 def ambiguous_rate(context: CheckContext) -> Iterator[Finding]:
-    """A rate lies between 0 and 1. Read as it stands, `at_most: 5` is a gate that nothing can
-    break, and `1` may mean one in a hundred or every case.
+    """A rate lies between 0 and 1. So `at_most: 5` would be a gate that nothing can break. And `1`
+    could mean 1% or 100%.
 
     Write `5%`, `5pp` or `0.05`.
     """
@@ -70,8 +70,8 @@ def ambiguous_rate(context: CheckContext) -> Iterator[Finding]:
 
 @rule("percentage-of-non-rate", Severity.ERROR)
 def percentage_of_non_rate(context: CheckContext) -> Iterator[Finding]:
-    """A percentage is only another way to write a fraction, never a share of the baseline. For
-    `mean(tokens)`, `10%` would be read as a tenth of one token.
+    """`10%` always means 0.1. It never means a tenth of the baseline's value. For `mean(tokens)`,
+    it would be a tenth of one token.
 
     Write the threshold in the number's own unit.
     """
@@ -86,8 +86,8 @@ def percentage_of_non_rate(context: CheckContext) -> Iterator[Finding]:
 
 @rule("impossible-threshold", Severity.ERROR)
 def impossible_threshold(context: CheckContext) -> Iterator[Finding]:
-    """A rate cannot leave the range from 0% to 100%, no value is under `at_most` and over a higher
-    `at_least`, and no set of cases can detect a `min_effect` of nothing.
+    """No result could meet this threshold. A rate must be from 0% to 100%. `at_least` must not be
+    above `at_most`. `min_effect` must be above zero.
 
     Correct the threshold. `min_effect` is the size of a change, so it is positive even where lower
     is better.
@@ -103,17 +103,17 @@ def impossible_threshold(context: CheckContext) -> Iterator[Finding]:
             with suppress(UnreadableError):
                 most = sound_threshold(context, *each.at[:-1], "at_most")
                 if sound_threshold(context, *each.at) > most:
-                    said = f"nothing is at least {text} and at most {most.text}"
+                    said = f"no value is at least {text} and at most {most.text}"
                     yield Finding(said, each.at, "swap the two, or keep one")
 
 
 @rule("act-at-wrong-side", Severity.ERROR)
 def act_at_wrong_side(context: CheckContext) -> Iterator[Finding]:
-    """`act_at` is the level worth shipping. If today's score is already past it, either the bar
-    stops nothing or the metric's direction is the wrong way round.
+    """`act_at` is the score needed to ship, and `baseline_score` is already past it. Either the bar
+    is too low, or the metric's direction is reversed.
 
-    Move `act_at` beyond `baseline_score`, or set `higher_is_better`. For a change that only has to
-    hold its ground, set `aim: no_worse`.
+    Move `act_at` beyond `baseline_score`, or set `higher_is_better`. If the change only has to be
+    no worse, set `aim: no_worse`.
     """
     measure = context.plan.measure
     today = sound_threshold(context, "measure", "baseline_score")
@@ -133,8 +133,9 @@ def act_at_wrong_side(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unknown-direction", Severity.ERROR)
 def unknown_direction(context: CheckContext) -> Iterator[Finding]:
-    """Lower is better for cost, tokens and seconds, and for what grows with them. That does not
-    settle `sum(tokens) / sum(seconds)`, or a length. A wrong guess would ship the worse prompt.
+    """It is not clear whether this number should go up or down. Lower is assumed to be better for
+    cost, tokens and seconds. But `sum(tokens) / sum(seconds)`, or a length, could go either way. A
+    wrong guess would ship the worse prompt.
 
     Give the number `higher_is_better: true` or `higher_is_better: false`.
     """
@@ -145,19 +146,23 @@ def unknown_direction(context: CheckContext) -> Iterator[Finding]:
             compared = at[1] == "metric" or (at[1] == "coverage" and not found.is_gate)
             is_length = at[1] == "metric" and _is_assumed(context) and _is_length(context, number)
             if is_length or (compared and found.direction == "unknown"):
-                yield Finding(f"is a higher `{number.name}` better?", (*at, "value"), _SAY_WHICH)
+                yield Finding(
+                    f"it is not clear whether a higher `{number.name}` is better",
+                    (*at, "value"),
+                    _SAY_WHICH,
+                )
 
 
 @rule("assumed-direction", Severity.WARNING)
 def assumed_direction(context: CheckContext) -> Iterator[Finding]:
-    """A metric that is no rate or fraction may be a score, where more is better, or a count of
-    mistakes, where it is worse. It is taken for a score.
+    """The metric is not a rate. It could be a score, where higher is better, or a count of
+    mistakes, where lower is. Higher is assumed.
 
     Give the metric `higher_is_better: true` or `higher_is_better: false`.
     """
     metric = context.plan.measure.metric
     if _is_assumed(context) and not _is_length(context, metric):
-        said = f"a higher `{metric.name}` is taken to be better. Is it?"
+        said = f"a higher `{metric.name}` is assumed to be better"
         yield Finding(said, ("measure", "metric", "value"), _SAY_WHICH)
 
 

@@ -17,10 +17,10 @@ _CHAT = ("prompts", "chat")
 
 @rule("chat-file-unreadable", Severity.ERROR)
 def chat_file_unreadable(context: CheckContext) -> Iterator[Finding]:
-    """With `chat`, each arm sends its own version of the prompt, so every arm needs the file, as
-    plain text.
+    """With `chat`, each arm sends its own version of the prompt file. So the file must exist in
+    every arm, as plain text, and must not be empty.
 
-    Commit the prompt as it was before the change, and then change it. An empty file is no prompt.
+    Commit the old prompt first, and then edit it.
     """
     if not (chat := context.source.app.chat):
         return
@@ -44,9 +44,9 @@ def chat_file_unreadable(context: CheckContext) -> Iterator[Finding]:
 
 @rule("chat-inputs-misfit", Severity.ERROR)
 def chat_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
-    """With `chat`, an input reaches the model as the `user` message or through a placeholder. One
-    that no arm uses never reaches it, and a placeholder that no input fills would be sent as it is
-    written. Loops, conditions and filters are not run.
+    """With `chat`, an input reaches the model as the `user` message or through a placeholder. Here
+    an input is used by no arm, or a placeholder has no input to fill it. Template loops, conditions
+    and filters are not run.
 
     Write each placeholder as `{{name}}`, with a name from `data.inputs`.
     """
@@ -88,11 +88,11 @@ def chat_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("chat-braces-sent", Severity.WARNING)
 def chat_braces_sent(context: CheckContext) -> Iterator[Finding]:
-    """A word in single braces that is no input's name goes to the model as it is written. That is
-    right for an example, and wrong for a placeholder that production fills in.
+    """The prompt has a word in single braces, such as `{city}`, and no input has that name. It will
+    be sent to the model unchanged. That is wrong if production fills it in.
 
-    Add a field of that name to the cases and to `data.inputs`. If it is text, say so under
-    `ignore`.
+    Add a field of that name to the cases and to `data.inputs`. If the braces are literal text, say
+    so under `ignore`.
     """
     if not context.source.app.chat or any(chat_inputs_misfit(context)):
         return

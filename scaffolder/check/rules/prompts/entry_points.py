@@ -23,9 +23,9 @@ _USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adap
 
 @rule("entry-point-missing", Severity.ERROR)
 def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
-    """Every arm is called through the same `module:name`, so every version of the app must have
-    it. Re-exports, aliases, classes and methods are followed. A name that only running the code
-    could produce is left to the preflight.
+    """Every arm is called through the same `module:name`, and at least one version of the app lacks
+    it. The check follows re-exports, aliases, classes and methods. A name that is created at run
+    time is tested when a run starts.
 
     Correct the name. If the function is new, choose one that the baseline has too, or commit the
     refactoring by itself and use that commit as the baseline.
@@ -41,12 +41,11 @@ def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("adapter-needed", Severity.ERROR)
 def adapter_needed(context: CheckContext) -> Iterator[Finding]:
-    """Without an adapter, the entry point is called with a case's inputs as keywords and nothing
-    else. That cannot work for a method that has no instance, for a parameter that is positional
-    only, or for an object that is not a function.
+    """Without an adapter, the entry point is called as `entry(**inputs)`. That does not work for a
+    method that needs an instance, a positional-only parameter, or an object that is not a function.
 
-    Write `call(entry, **inputs)` beside the plan and name it in `prompts.adapter`. It is given each
-    arm's own entry point: for a method, make the class the entry point and build the instance.
+    Write `call(entry, **inputs)` beside the plan, and name it in `prompts.adapter`. For a method,
+    make the class the entry point. The adapter then gets each arm's class and builds the instance.
     """
     prompts = context.plan.prompts
     if prompts.adapter is None:
@@ -56,11 +55,11 @@ def adapter_needed(context: CheckContext) -> Iterator[Finding]:
 
 @rule("inputs-misfit", Severity.ERROR)
 def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
-    """Inputs are passed by keyword. One that the entry point does not take, or a parameter that
-    none of them fills, would fail every call of that arm.
+    """Inputs are passed as keyword arguments. The entry point does not take one of them, or it
+    requires a parameter that no input fills. Every call of that arm would fail.
 
-    Rename with `data.inputs: {parameter: field}`. For an argument that is no part of a case, such
-    as a client or a configuration, use an adapter.
+    Rename with `data.inputs: {parameter: field}`. To pass something that is not in the cases, such
+    as a client, use an adapter.
     """
     prompts, inputs = context.plan.prompts, context.plan.data.inputs
     if prompts.adapter is not None:
@@ -79,7 +78,8 @@ def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("adapter-missing", Severity.ERROR)
 def adapter_missing(context: CheckContext) -> Iterator[Finding]:
-    """The adapter is looked for beside the plan, and then in each arm's own code.
+    """The function named in `prompts.adapter` was not found. It must be beside the plan, or in each
+    arm's own code.
 
     Write the function, or correct `prompts.adapter`.
     """
@@ -89,7 +89,8 @@ def adapter_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("adapter-misfit", Severity.ERROR)
 def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
-    """An adapter is called with the arm's entry point, followed by the case's inputs as keywords.
+    """An adapter is called as `call(entry, **inputs)`: the arm's entry point, then the case's
+    inputs as keywords. This one cannot take those arguments.
 
     Give it the parameters `(entry, **inputs)`, or `entry` and one for each input. It may also take
     `scratch`, an empty folder for the case.
@@ -112,8 +113,9 @@ def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("setup-misfit", Severity.ERROR)
 def setup_misfit(context: CheckContext) -> Iterator[Finding]:
-    """A set-up runs once in each arm, before the first case. It is given the arm's entry point, and
-    the adapter gets what it returns in place of that.
+    """`prompts.setup` is missing, has the wrong parameters, or has no adapter. It is called once in
+    each arm, as `setup(entry)`, before the first case. The adapter then gets its result in place of
+    the entry point.
 
     Write `def setup(entry)` beside the adapter, with `scratch` too if it needs a folder.
     """
@@ -122,7 +124,7 @@ def setup_misfit(context: CheckContext) -> Iterator[Finding]:
         return
     if not (arms := adapters(context) and targets(context, prompts.setup, is_helper=True)):
         if prompts.adapter is None:
-            yield Finding("a set-up needs an adapter, which gets its result", at, _USE_AN_ADAPTER)
+            yield Finding("`setup` needs an `adapter` to receive its result", at, _USE_AN_ADAPTER)
         return
     for fault, where in first_fault(arms, lambda target: target.absence):
         yield Finding(f"the set-up is missing{where}: {fault.what}", at, fault.help)
@@ -133,7 +135,8 @@ def setup_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("program-missing", Severity.ERROR)
 def program_missing(context: CheckContext) -> Iterator[Finding]:
-    """The optimiser works on the candidate's own DSPy module, which it has to import.
+    """The optimiser has to import the DSPy module in `prompts.optimize.program`. The candidate does
+    not have it.
 
     Correct `prompts.optimize.program`, or leave it out and let GEPA rewrite the prompt file.
     """

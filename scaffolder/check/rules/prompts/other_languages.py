@@ -33,7 +33,7 @@ _MOVES_OR_SEARCHES = re.compile(r"-[CFw]$|--(prefix|cwd|dir|workspace|filter|pro
 @rule("script-missing", Severity.ERROR)
 def script_missing(context: CheckContext) -> Iterator[Finding]:
     """Every arm is called through the same file and export, so every version of the app must have
-    them. A file that git ignores belongs to no version, unless `build` makes it in each arm.
+    them. A file that git ignores is in no version, unless `build` makes it.
 
     Correct the path, which starts at the root of the app's repository. For a compiled file, name
     its source, or add `build`.
@@ -54,8 +54,9 @@ def script_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("script-inputs-misfit", Severity.ERROR)
 def script_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
-    """A JavaScript function gets the inputs as one object, and does not complain if it wanted
-    something else. Every case would reach the model as `undefined` or `[object Object]`.
+    """A JavaScript function gets the inputs as one object, such as `{message}`. This one expects
+    something else, and JavaScript would not complain. Every case would reach the model as
+    `undefined` or `[object Object]`.
 
     Rename with `data.inputs: {key: field}`, or name a function that takes one object.
     """
@@ -82,8 +83,8 @@ def script_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("command-missing", Severity.ERROR)
 def command_missing(context: CheckContext) -> Iterator[Finding]:
-    """A command's program must be installed, and its scripts must be in every arm. One that git
-    ignores, or that is named by its full path in the checkout, would be the same in every arm.
+    """The command's program must be installed, and its scripts must be in every arm. A script must
+    not be ignored by git, or named by its absolute path. Every arm would then run the same file.
 
     Install the program, or correct the path, which starts at the root of the app's repository. If
     the file is compiled, add the command that makes it as `build`.
@@ -109,8 +110,8 @@ def command_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("key-misfits-app", Severity.ERROR)
 def key_misfits_app(context: CheckContext) -> Iterator[Finding]:
-    """An adapter and an optimiser's `program` are Python, so they need a Python entry point. A
-    `chat` has nothing to build. The key would be ignored.
+    """This key would have no effect on this kind of app. `adapter` and `optimize.program` need a
+    Python entry point. `build` does not apply to `chat`.
 
     Remove the key. To reshape the inputs of another kind of app, rename them with `data.inputs`.
     """

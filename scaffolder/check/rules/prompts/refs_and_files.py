@@ -29,7 +29,7 @@ _MOST_FILES, _LARGEST_FILE = 300, 1_000_000
 
 @rule("no-repository", Severity.ERROR)
 def no_repository(context: CheckContext) -> Iterator[Finding]:
-    """The arms are versions of the app in git, so the plan must lead to a repository.
+    """The arms are git versions of the app, and no git repository was found.
 
     Keep the plan inside the app's repository, or set `prompts.repo` to its checkout.
     """
@@ -49,7 +49,8 @@ def unknown_ref(context: CheckContext) -> Iterator[Finding]:
 
 @rule("arm-unreadable", Severity.ERROR)
 def arm_unreadable(context: CheckContext) -> Iterator[Finding]:
-    """The ref exists, but git cannot give all its files: a submodule was never fetched, say.
+    """The git ref exists, but some of its files cannot be read. For example, a submodule was never
+    fetched.
 
     Fetch what is missing, or leave that part of the repository out with `prompts.paths`.
     """
@@ -58,8 +59,9 @@ def arm_unreadable(context: CheckContext) -> Iterator[Finding]:
 
 @rule("prompt-file-missing", Severity.ERROR)
 def prompt_file_missing(context: CheckContext) -> Iterator[Finding]:
-    """A prompt file that no arm has cannot be compared, nor searched for leaked cases. One that
-    the change adds or deletes is fine. The optimiser's `file` must be in the candidate.
+    """A file under `prompts.files` is in no arm, so it cannot be compared or searched for leaked
+    cases. A file that your change adds or deletes is fine. The optimiser's `file` must be in the
+    candidate.
 
     Give the path from the root of the app's repository. Git must not ignore the file.
     """
@@ -68,8 +70,9 @@ def prompt_file_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("variant-misfit", Severity.ERROR)
 def variant_misfit(context: CheckContext) -> Iterator[Finding]:
-    """A variant whose change does not apply would be the candidate under another name. Its `old`
-    must be in the candidate's file exactly once and differ from `new`; its `from` must exist.
+    """The variant's change cannot be applied, so it would just be the candidate again. `old` must
+    appear exactly once in the candidate's file, and differ from `new`. The file in `from` must
+    exist.
 
     Copy `old` from the file, with enough words around it to make it unique.
     """
@@ -88,10 +91,10 @@ def variant_misfit(context: CheckContext) -> Iterator[Finding]:
 
 @rule("app-path-missing", Severity.ERROR)
 def app_path_missing(context: CheckContext) -> Iterator[Finding]:
-    """`prompts.python` must be an interpreter, and each of `import_roots` and `paths` must match
-    something in the app. A mistyped one would leave code out of every arm.
+    """`prompts.python` is not an interpreter, or an item of `import_roots` or `paths` matches
+    nothing in the app. A typo there would leave code out of every arm.
 
-    Give each from the root of the app's repository.
+    Correct the path, which starts at the root of the app's repository.
     """
     source, app = context.source, context.source.app
     try:
@@ -114,7 +117,7 @@ def app_path_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("import-roots-ambiguous", Severity.ERROR)
 def import_roots_ambiguous(context: CheckContext) -> Iterator[Finding]:
-    """The entry point's module is under several folders, and a guess could test the wrong one.
+    """Several folders contain the entry point's module. A guess could test the wrong one.
 
     Name the folder that production imports from in `prompts.import_roots`.
     """
@@ -181,11 +184,11 @@ def _where_it_is(context: CheckContext, file: str, tree: Tree) -> str:
 
 @rule("arms-identical", Severity.WARNING)
 def arms_identical(context: CheckContext) -> Iterator[Finding]:
-    """Two arms with the same files and variables can differ only by chance. This happens when the
-    change has been merged into the baseline's branch, or has not been saved.
+    """Two arms have the same files and variables, so there is nothing to compare. Usually the
+    change has not been saved, or has already been merged into the baseline's branch.
 
-    Point `baseline` at a commit from before the change. To measure noise on purpose, silence this
-    under `ignore`.
+    Save the change, or point `baseline` at a commit from before it. Identical arms share their
+    model responses, so they cannot measure noise. For that, set `measure.repeats`.
     """
     baseline, candidate, *variants = context.arms
 
@@ -219,8 +222,9 @@ def arms_identical(context: CheckContext) -> Iterator[Finding]:
 
 @rule("prompt-unchanged", Severity.WARNING)
 def prompt_unchanged(context: CheckContext) -> Iterator[Finding]:
-    """The arms differ, but not in any file that the plan calls a prompt. The verdict would credit
-    the prompt with the effect of some other change, and the real prompt goes unsearched for leaks.
+    """The arms differ, but not in any file under `prompts.files`. The verdict would credit the
+    prompt with the effect of some other change. And if the real prompt is elsewhere, it is not
+    searched for leaked cases.
 
     List the files that hold the change in `prompts.files`, or choose another baseline. If the
     change is to another model, give the old one as `models.under_test.baseline`.
@@ -238,8 +242,8 @@ def prompt_unchanged(context: CheckContext) -> Iterator[Finding]:
 
 @rule("prompt-copied", Severity.WARNING)
 def prompt_copied(context: CheckContext) -> Iterator[Finding]:
-    """An eval that keeps its own copy of a prompt goes on testing that copy after production has
-    moved on. Each arm reads the prompt from its own version of the app.
+    """The eval's folder has a copy of the app's prompt. A copy goes out of date when production
+    changes. It is not needed, because each arm reads the prompt from its own version of the app.
 
     Delete the copy. To try another wording, name its file in a variant's `from`.
     """
@@ -257,19 +261,23 @@ def prompt_copied(context: CheckContext) -> Iterator[Finding]:
             )
             if original := prompts.get(text) or next(pasted, None):
                 message = f"{path.name} holds a copy of the prompt {original}"
-                yield Finding(message, Location(path), "delete the copy: arms read the app's own")
+                yield Finding(
+                    message,
+                    Location(path),
+                    "delete the copy: each arm reads the prompt from the app",
+                )
 
 
 @rule("dependencies-differ", Severity.WARNING)
 def dependencies_differ(context: CheckContext) -> Iterator[Finding]:
-    """Every arm runs in one environment. If the versions ask for different libraries, one of them
-    runs on libraries that it was not written for, and the effect of the upgrade is not measured.
+    """The arms ask for different libraries, but all run in one environment. So one arm runs on
+    libraries that it was not written for, and the effect of the upgrade is not measured.
 
     Ship the upgrade separately and compare with that commit, or record it as a known gap.
     """
     if differing := changed_dependencies(*map(context.tree, context.arms[:2])):
         yield Finding(
-            f"the arms share one environment, but ask for other libraries in {listed(differing)}",
+            f"the arms share one environment, but their dependencies differ in {listed(differing)}",
             ("prompts", "baseline"),
             "choose a baseline with the same dependencies, or make sure that both run on these",
         )
