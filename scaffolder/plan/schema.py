@@ -408,7 +408,7 @@ class CredentialsSpec(Part):
     store: Text | None = Field(None, description="The secret store that holds them.")
     access: Text | None = Field(None, description="How a colleague gets them.")
     expect: Typed | None = Field(
-        None, description="A test of `output` that a run's first, trial call must pass."
+        None, description="A test of `output` for the trial call of `run_eval.py --check`."
     )
 
 

@@ -80,7 +80,9 @@ TRIALS = [
         OFF_CONTROLS, "unmarked controls", guardrail("acted", 'case.route == "none"') | UNMARKED
     ),
     fails("constant-number", "a value in its own filter", guardrail("acted", "acted and control")),
-    fails("constant-number", "a test of the case", guardrail("control", None), says="nothing of"),
+    fails(
+        "constant-number", "a test of the case", guardrail("control", None), says="does not read"
+    ),
     passes("constant-number", "recall's mirror", guardrail("control", "acted")),
     passes(
         "empty-filter",

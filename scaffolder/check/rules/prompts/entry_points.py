@@ -25,7 +25,7 @@ _USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adap
 def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
     """Every arm is called through the same `module:name`, and at least one version of the app lacks
     it. The check follows re-exports, aliases, classes and methods. A name that is created at run
-    time is tested when a run starts.
+    time is left to `run_eval.py --check`.
 
     Correct the name. If the function is new, choose one that the baseline has too, or commit the
     refactoring by itself and use that commit as the baseline.
@@ -124,7 +124,7 @@ def setup_misfit(context: CheckContext) -> Iterator[Finding]:
         return
     if not (arms := adapters(context) and targets(context, prompts.setup, is_helper=True)):
         if prompts.adapter is None:
-            yield Finding("`setup` needs an `adapter` to receive its result", at, _USE_AN_ADAPTER)
+            yield Finding("`setup` needs an adapter to receive its result", at, _USE_AN_ADAPTER)
         return
     for fault, where in first_fault(arms, lambda target: target.absence):
         yield Finding(f"the set-up is missing{where}: {fault.what}", at, fault.help)
