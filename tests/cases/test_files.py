@@ -38,7 +38,7 @@ def test_files_in_lists_and_records_reach_the_app_and_are_written_back_as_typed(
         ("a.png", "bad-value", "write `@`"),
         ("@gone.png", "missing-fixture", "there is no fixture"),
         ("@../a.png", "missing-fixture", "outside the plan's folder"),
-        ("@.env", "missing-fixture", "is hidden"),
+        ("@.env", "missing-fixture", "is a hidden file"),
         ("@lfs.png", "lfs-pointer", "git lfs pull"),
     ],
 )
