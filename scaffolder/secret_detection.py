@@ -29,6 +29,7 @@ _KEY_SHAPES = {
     "discord.com/api/webhooks/ discordapp.com/api/webhooks/": r"\d{1,30}/[\w-]{20,}",
 }
 _KEY_ENDS = {start: end for starts, end in _KEY_SHAPES.items() for start in starts.split()}
+_SHORTEST_KEY = len("sk-") + 16
 # In JSON or in a URL, the letter or digit before a key may be the end of an escape.
 _WORD_START = r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-F]{2})|(?<=\\u[\da-f]{4}))"
 _PRIVATE_KEY = re.compile(
@@ -177,6 +178,8 @@ def is_plain(value: str) -> bool:
 
 def key_spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each key of a well-known shape. Spans may overlap."""
+    if len(text) < _SHORTEST_KEY:
+        return
     for start in _KEY_ENDS:
         # On long text, finding each start is several times quicker than one pattern for all.
         at = text.find(start)
@@ -190,8 +193,8 @@ def key_spans(text: str) -> Iterator[tuple[int, int]]:
 def credential_spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield what is a credential in any text, such as a log. Quick on megabytes."""
     yield from key_spans(text)
-    for pattern in (_PRIVATE_KEY, _URL_PASSWORD):
-        for match in pattern.finditer(text):
+    for sign, pattern in (("-----BEGIN", _PRIVATE_KEY), ("://", _URL_PASSWORD)):
+        for match in pattern.finditer(text) if sign in text else ():
             if (secret := match[match.lastindex or 0]) and _is_real(secret[:200]):
                 yield match.span(match.lastindex or 0)
 

@@ -70,6 +70,7 @@ NAME_EACH_MODEL = (
 """The fix for a plan whose model is not the one that an arm asks for."""
 
 
+@lru_cache(maxsize=1024)
 def provider(id: str) -> str | None:
     """Get the id's prefix, or for a bare name its maker if only the maker serves it."""
     prefix, name = _split(id)

@@ -148,8 +148,6 @@ def _find(
     name: str, requested: str | None, host: str | None, model: str | None
 ) -> _ListedModel | None:
     """Find a model by the name that answered: a local server may be asked for `gpt-4o`."""
-    from genai_prices import Usage, calc_price
-
     names = [name, *([requested] if requested and same_model(requested, name) else [])]
     seller = None
     if model and any(same_model(model, each) for each in (name, requested or "")):
@@ -158,6 +156,8 @@ def _find(
         if bare_name(model) != model:
             seller = provider(model)
             names = [bare_name(each) if each == model else each for each in names]
+    from genai_prices import Usage, calc_price
+
     for each in names:
         each = _ROUTE.sub("", each)
         for where in _sellers(each, host, seller):

@@ -150,7 +150,7 @@ class Secrets:
                 self._values[label] = re.sub(r"\\[\\nr]", lambda m: json.loads(f'"{m[0]}"'), key)
                 pieces += [text[done:start], f"{opening}{label}]"]
                 done = end
-        return "".join([*pieces, text[done:]])
+        return "".join([*pieces, text[done:]]) if pieces else text
 
     def _without_heads(self, text: str) -> str:
         for head, label in self._heads.items():
@@ -171,7 +171,8 @@ class Secrets:
     def _read_files(self) -> None:
         """Learn from the files seen so far. Responses are redacted on other threads."""
         with self._learning:
-            self._read_unread_files()
+            if self._unread or not self._scanned:
+                self._read_unread_files()
 
     def _read_unread_files(self) -> None:
         if not self._scanned:

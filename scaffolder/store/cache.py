@@ -165,14 +165,14 @@ class RowCache:
 
     def add(self, generation: Generation, row: Row) -> Row:
         """Store a row that has just been answered, and return it as the cache holds it."""
-        error, text = row.error, row.output_json
+        key, error, text = row.key, row.error, row.output_json
         message, detail = (error.message, error.detail) if error else (None, None)
         rest = (row.round, row.stored_trace and row.stored_trace.id, row.stray, *row.usage)
-        values = (generation.id, row.key, row.created, message, detail, text, *rest)
+        values = (generation.id, key, row.created, message, detail, text, *rest)
         id, size = self._database.execute(_INSERT, values).lastrowid, row.output_size
         short = text if size <= _LONGEST_IN_MEMORY else None
-        entry = (row.key, id, row.created, message, detail, size, row.redacted, short, *rest)
-        self._entries_of(generation)[row.key] = entry
+        entry = (key, id, row.created, message, detail, size, row.redacted, short, *rest)
+        self._entries_of(generation)[key] = entry
         return self._row(entry, row.case, row.arm, row.repeat)
 
     def commit(self) -> None:

@@ -170,7 +170,8 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
 
 def _per_call(rows: ArmRows, column: str, average: Callable[[Floats], Any]) -> float | None:
     """Average over the calls that gave an output, so that crashing never looks fast or cheap."""
-    values = np.array([row.value(column) for row in rows.rows if not row.error], np.float64)
+    failed = [n for n in rows.errors if rows.rows[n].error]
+    values = np.delete(np.array(rows.cells[column], np.float64), failed)
     return float(average(values)) if len(values) and np.isfinite(values).all() else None
 
 

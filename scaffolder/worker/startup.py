@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import sys
 from functools import cache
@@ -24,6 +25,9 @@ from .loading import Loader
 from .running_calls import RunningCalls
 from .traffic import observer
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""While the app is imported. That makes many objects and little garbage."""
+
 
 def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded: set[str]) -> None:
     channel = Channel(calls, replies, frames)
@@ -40,6 +44,8 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     loader = Loader(
         loading.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
     )
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         if settings["entry_point"] is None:
             target, is_async = loader.scorers(settings["scorers"]), False
@@ -51,6 +57,8 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     except StartError as error:
         channel.quit(fault=error.args)
     faulthandler.cancel_dump_traceback_later()
+    if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # The app may have set its own.
+        gc.set_threshold(*usual)
     target = tracer.wrap(target)
     routes.finish_import()
     logs.unbuffer()
