@@ -9,22 +9,24 @@ import time
 from pathlib import Path
 
 from projects import Project, build
-from timing import megabytes, prepare, seconds
+from timing import prepare, seconds
 
 SIZES = (200, 10_000, 100_000)
-_LIBRARIES = "import typer, pydantic.main, pydantic.fields, ruamel.yaml, git"
 
 
 def command_times(project: Project, scratch: Path) -> dict[str, float]:
     scaffold, run_eval, out = ["-m", "scaffolder"], project.run_eval, scratch / "out.csv"
-    times = {"`run_eval.py`, first run": seconds([run_eval], project.forget, runs=1)}
+    times = {
+        "`scaffold try`, five cases": seconds([*scaffold, "try", project.folder], project.forget),
+        "`run_eval.py`, first run": seconds([run_eval], project.forget, runs=1),
+    }
     commands = {
         "`run_eval.py`, all cached": [run_eval],
+        "`scaffold run`, all cached": [*scaffold, "run", project.folder],
         "`run_eval.py --check`": [run_eval, "--check"],
         "`run_eval.py --dry-run`": [run_eval, "--dry-run"],
         "`run_eval.py report`": [run_eval, "report"],
         "`run_eval.py export`": [run_eval, "export", "--out", out],
-        "`run_eval.py history`": [run_eval, "history"],
         "`run_eval.py status`": [run_eval, "status"],
         "`scaffold check`": [*scaffold, "check", project.folder],
         "`scaffold generate`": [*scaffold, "generate", project.folder],
@@ -64,13 +66,6 @@ def main() -> None:
         print(f"| Cases | {' | '.join(f'{size:,}' for size in SIZES)} |\n|---|---|---|---|")
         for command in columns[0]:
             print(f"| {command} | {' | '.join(f'{times[command]:.2f} s' for times in columns)} |")
-        check = ["-m", "scaffolder", "check"]
-        ours, floor = (
-            seconds([*check, projects[0].folder], runs=9),
-            seconds(["-c", _LIBRARIES], runs=9),
-        )
-        print(f"\n`check` of {SIZES[0]} cases: {ours:.2f} s. `{_LIBRARIES}`: {floor:.2f} s.")
-        print(f"`check` of {SIZES[-1]:,} cases: {megabytes([*check, projects[-1].folder]):.0f} MB.")
 
 
 if __name__ == "__main__":

@@ -24,12 +24,11 @@ _CASES, _RUNS = 500, 3
 _SWITCHED_OFF = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION", "REDTEAM_REMOTE_GENERATION")
 
 
-def gateway_row(scratch: Path) -> str:
+def gateway_row(scratch: Path, server: model_server.ModelServer) -> str:
     project = build(scratch, "fetching.mjs:latency", 1)
-    latency, model_server.LATENCY = model_server.LATENCY, 0
     # The preflight makes one call, records its requests as a run does, and prints its answer.
-    said = subprocess.check_output([sys.executable, project.run_eval, "--check"], text=True)
-    model_server.LATENCY = latency
+    with server.answering_at_once():
+        said = subprocess.check_output([sys.executable, project.run_eval, "--check"], text=True)
     direct, through = map(float, re.findall(r"medians ([\d.]+) ([\d.]+)", said)[0])
     added, cells = through - direct, [f"{through:.2f} ms", f"directly {direct:.2f} ms"]
     return _row("One request of 2 kB", *cells, f"adds {added:.2f} ms", "under 3 ms", added < 3)
@@ -88,7 +87,7 @@ def main() -> None:
         # Under another name, or the loader would send this through the gateway too.
         os.environ["DIRECT_ADDRESS"] = f"http://localhost:{server.port}/v1"
         print("| Work | plan-to-eval | Others | Ratio | Target | Met |\n" + "|---" * 6 + "|")
-        print(gateway_row(scratch), flush=True)
+        print(gateway_row(scratch, server), flush=True)
         for promptfoo in sys.argv[1:2]:
             project = build(scratch, "fetching.mjs:answer", _CASES)
             print(promptfoo_row(project, os.path.abspath(promptfoo), server, 64))

@@ -13,13 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from model_server import ModelServer
-from projects import Project, build
+from projects import Project, build, days_edits
 from timing import Command, megabytes, prepare, seconds
 
-# Each client in the form that suits the harness. Our light one is observed, like the SDK.
-_OURS = {"light": "light:answer", "sdk": "sdk:answer_async", "nothing": "nothing:answer"}
-_ROWS = ("overhead", "concurrent", "defaults", "unchanged", "cold", "large", "repository")
-_CLIENTS = {"light": "light client", "sdk": "OpenAI SDK"}
+_ENTRY_POINTS = {"sdk": "sdk:answer_async", "nothing": "nothing:answer"}
+_ROWS = ("day", "overhead", "concurrent", "defaults", "unchanged", "large", "repository")
 
 
 class Row(NamedTuple):
@@ -38,7 +36,7 @@ class Bench:
         os.environ["MODEL_PORT"] = str(self.server.port)
 
     def project(self, client: str, cases: int, files: int = 0) -> Project:
-        return build(self.scratch, _OURS[client], cases, files)
+        return build(self.scratch, _ENTRY_POINTS[client], cases, files)
 
     def peer(self, name: str, project: Project, client: str, *concurrency: str) -> Command:
         script = Path(__file__).with_name("peers") / f"with_{name.lower().replace('-', '_')}.py"
@@ -59,11 +57,32 @@ class Bench:
         project = self.project("nothing", 10_000)
         return seconds([project.run_eval], project.forget)
 
+    def day(self) -> Iterator[Row]:
+        """Run every tool after each edit. The one with no cache sends every request that occurs."""
+        project, server = build(self.scratch, "two_steps:answer", 100), self.server
+        commands = {
+            "ours": [project.run_eval],
+            "DSPy": self.peer("two_steps", project, "native"),
+            "pydantic-evals": self.peer("two_steps", project, "two_steps"),
+        }
+        sent: dict[str, list[bytes]] = {name: [] for name in commands}
+        with server.answering_at_once():
+            for _ in days_edits(project):
+                for name, command in commands.items():
+                    server.requests = sent[name]
+                    seconds(command, runs=1)
+        server.requests = []
+        ours, fewest = len(sent.pop("ours")), len(set(sent["pydantic-evals"]))
+        others = ", ".join(f"{name} {len(requests):,}" for name, requests in sent.items())
+        work = "A day's edits to a two-step app: requests paid"
+        ratio = f"{ours / fewest:.2f} of the fewest possible, {fewest:,}"
+        yield Row(work, f"{ours:,}", others, ratio, "the fewest", ours == fewest)
+
     def overhead(self) -> Iterator[Row]:
         project, work = self.project("nothing", 10_000), "10,000 cases, an app that does nothing"
         ours, peers = self.ten_thousand, self.peers(project, "nothing")
         ratio = min(peers.values()) / ours
-        yield Row(work, _s(ours), _listed(peers), _faster(ratio), "3 times as fast", ratio >= 3)
+        yield Row(work, _s(ours), _listed(peers), _faster(ratio), "5 times as fast", ratio >= 5)
         size = megabytes([project.run_eval], project.forget)
         sizes = (
             f"{name} {megabytes(self.peer(name, project, 'nothing')):.0f} MB" for name in peers
@@ -71,29 +90,21 @@ class Bench:
         yield Row("Its memory", f"{size:.0f} MB", ", ".join(sizes), "", "under 200 MB", size < 200)
 
     def concurrent(self) -> Iterator[Row]:
-        work, ours, bare, peers = "500 cases, 200 ms a call, 64 in flight", {}, {}, {}
-        for client, name in _CLIENTS.items():
-            project = self.project(client, 500)
-            ours[client] = seconds([project.run_eval, "--concurrency", "64"], project.forget)
-            bare[client] = seconds(self.peer("asyncio", project, client, "64"))
-            peers[client] = self.peers(project, client, "64")
-            yield _above_bare(f"{work}, {name}", ours[client], bare[client], peers[client])
-        usual = {
-            "DSPy with `Predict`": seconds(
-                self.peer("DSPy", project, "native", "64"), self.forget_dspy
-            ),
-            "pydantic-evals with the SDK": peers["sdk"]["pydantic-evals"],
-        }
-        work = "The same, our light client against the peers' usual ones"
-        yield _above_bare(work, ours["light"], bare["light"], usual)
+        project = self.project("sdk", 500)
+        ours = seconds([project.run_eval, "--concurrency", "64"], project.forget)
+        bare = seconds(self.peer("asyncio", project, "sdk", "64"))
+        peers = self.peers(project, "sdk", "64")
+        share = (ours - bare) / (min(peers.values()) - bare)
+        work, others = "500 cases, 64 in flight, OpenAI SDK", _listed({"bare": bare, **peers})
+        ratio = f"{share:.2f} of the best peer's time above bare"
+        yield Row(work, _s(ours), others, ratio, "at most 0.5", 0 <= share <= 0.5)
 
     def defaults(self) -> Iterator[Row]:
-        for client, name in _CLIENTS.items():
-            project = self.project(client, 500)
-            ours, peers = seconds([project.run_eval], project.forget), self.peers(project, client)
-            ratio = ours / min(peers.values())
-            work, said = f"The same with default settings, {name}", f"{ratio:.2f} of the best time"
-            yield Row(work, _s(ours), _listed(peers), said, "at most 1.3", ratio <= 1.3)
+        project = self.project("sdk", 500)
+        ours, peers = seconds([project.run_eval], project.forget), self.peers(project, "sdk")
+        ratio = ours / min(peers.values())
+        work, said = "The same with default settings", f"{ratio:.2f} of the best time"
+        yield Row(work, _s(ours), _listed(peers), said, "at most 1.3", ratio <= 1.3)
 
     def unchanged(self) -> Iterator[Row]:
         project = self.project("sdk", 500)
@@ -102,19 +113,9 @@ class Bench:
             seconds(command, runs=1)
         calls = self.server.calls
         ours, dspy = (seconds(command, runs=5) for command in commands)
-        met = dspy / ours >= 2 and self.server.calls == calls
+        met = dspy / ours >= 4 and self.server.calls == calls
         work, others = "The same again, unchanged", _listed({"DSPy": dspy})
-        yield Row(work, _s(ours), others, _faster(dspy / ours), "twice as fast, no calls", met)
-
-    def cold(self) -> Iterator[Row]:
-        project = self.project("light", 1)
-        ours, peers = seconds([project.run_eval], project.forget, 5), self.peers(project, "light")
-        predict = self.peer("DSPy", project, "native")
-        peers["DSPy with `Predict`"] = seconds(predict, self.forget_dspy)
-        ratio = min(peers.values()) / ours
-        yield Row(
-            "One case, cold", _s(ours), _listed(peers), _faster(ratio), "DSPy's time", ratio >= 1
-        )
+        yield Row(work, _s(ours), others, _faster(dspy / ours), "4 times, no calls", met)
 
     def large(self) -> Iterator[Row]:
         project = self.project("nothing", 100_000)
@@ -131,15 +132,6 @@ class Bench:
         later = seconds([big.run_eval, "--fresh"]) - base
         yield Row("Set-up for 20,000 files, first run", _s(first), "", "", "under 5 s", first < 5)
         yield Row("The same, later runs", _s(later), "", "", "under 1 s", later < 1)
-
-
-def _above_bare(work: str, ours: float, bare: float, peers: dict[str, float]) -> Row:
-    share = (ours - bare) / (min(peers.values()) - bare)
-    others, ratio = (
-        _listed({"bare": bare, **peers}),
-        f"{share:.2f} of the best peer's time above bare",
-    )
-    return Row(work, _s(ours), others, ratio, "at most 0.5", 0 <= share <= 0.5)
 
 
 def _s(time: float) -> str:

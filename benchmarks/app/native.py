@@ -3,8 +3,14 @@
 import dspy
 from request import MODEL, PROMPT, URL
 
-_predict = dspy.Predict(dspy.Signature("question -> answer", PROMPT))
-_predict.set_lm(dspy.LM(f"openai/{MODEL}", model_type="chat", api_base=URL, api_key="none"))
+
+def predictor(prompt: str) -> dspy.Predict:
+    predict = dspy.Predict(dspy.Signature("question -> answer", prompt))
+    predict.set_lm(dspy.LM(f"openai/{MODEL}", model_type="chat", api_base=URL, api_key="none"))
+    return predict
+
+
+_predict = predictor(PROMPT)
 
 
 def answer(question: str) -> str:
