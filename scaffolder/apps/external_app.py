@@ -111,8 +111,8 @@ class ExternalApp:
     @contextmanager
     def _workspace(self, arm: ArmSetup) -> Iterator[_Workspace]:
         if not self._app.build:
-            with ExitStack() as held:
-                yield _Workspace(held.enter_context(snapshot(self._source, arm.tree)), held)
+            with snapshot(self._source, arm.tree, private=True) as folder:
+                yield _Workspace(folder, ExitStack())
             return
         key = arm.name, arm.tree.commit, arm.tree.fingerprint, frozenset(arm.environment.items())
         if key not in self._built:

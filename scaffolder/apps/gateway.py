@@ -98,8 +98,8 @@ class GatewayCall:
         return [Request(**record) for record in self.requests]
 
 
-Owner = Callable[[str | None], GatewayCall | None]
-"""Finds the call of a process's request, given its `CALL_HEADER`. None if no call has begun."""
+Owner = Callable[[str | None], GatewayCall]
+"""Finds the call of a process's request, given its `CALL_HEADER`."""
 
 
 class Gateway:
@@ -158,9 +158,9 @@ class Gateway:
         url, proxy = self._urls.upstream(int(number), slash + path), self._proxies[int(number)]
         body = await request.clone(client_max_size=4 * MAX_BUFFER).read()
         reader = read_request(url, body, self._model_hosts) if request.method == "POST" else None
-        call = owner(request.headers.get(CALL_HEADER)) if reader else None
-        if reader is None or call is None:
+        if reader is None:
             return await self._forward(request, url, proxy, body, None)
+        call = owner(request.headers.get(CALL_HEADER))
         if call.cut_short.done():
             return _refusal(403, "the eval has ended the call that this request belongs to")
         self._model_hosts.add(reader.record["host"])

@@ -25,7 +25,9 @@ from scaffolder.apps.gateway import Gateway, GatewayCall
 from scaffolder.apps.interface import Inbox
 from scaffolder.apps.messages import Answer, Ask, Batch, Call, Decision, Failure, Reads, WorkerError
 from scaffolder.apps.permits import checked_after_waiting
+from scaffolder.apps.supervisor import admit_unsupervised
 from scaffolder.errors import ScaffoldError
+from scaffolder.worker.asking import SETUP_CALL
 
 _TICK = 0.1
 _SHARE_OF_MEMORY = 0.25
@@ -35,7 +37,7 @@ _FILES_PER_PROCESS = 16
 """Pipes and sockets, for a process of this arm and one of another."""
 _OPEN_FILES_WANTED = 10_240
 _MOST_IF_STARTING_COSTS = 4
-"""Processes, for an app that sends model requests as it starts. No cap counts those."""
+"""Processes, for an app that sends model requests as it starts. Each may pay for them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +73,8 @@ class _Member:
     """Its running calls that have had company."""
     abandoned: dict[str, GatewayCall] = field(default_factory=dict)
     """Calls that were given up, and may still be running in it."""
-    last_call: GatewayCall | None = None
+    last_call: GatewayCall = field(default_factory=partial(GatewayCall, SETUP_CALL))
+    """Until its first call, the one that the requests of its start-up belong to."""
 
 
 class ProcessPool:
@@ -80,7 +83,7 @@ class ProcessPool:
     def __init__(self, recipe: Recipe, inbox: Inbox) -> None:
         self.reruns = 0
         self.claim: Callable[[int], int] = lambda wanted: wanted
-        self.admit: Callable[[Ask], Decision] = lambda ask: lambda request, response: None
+        self.admit: Callable[[Ask], Decision] = admit_unsupervised
         self.serial_reason: str | None = None
         self._recipe, self._inbox, self._name = recipe, inbox, recipe.place.arm
         self._gateway = Gateway(recipe.urls, lambda ask: self.admit(ask))
@@ -188,7 +191,7 @@ class ProcessPool:
 
     async def _start(self, member: _Member) -> None:
         try:
-            await member.process.start()
+            await self._start_within_caps(member)
             member.is_ready = True
             self._weigh(member)
         except WorkerError:
@@ -199,6 +202,21 @@ class ProcessPool:
             self._most = working  # Perhaps each one locks a file. Those that run will do.
             await self._end(member)
         self._dispatch()
+
+    async def _start_within_caps(self, member: _Member) -> None:
+        """Start a process. One that was refused a request may lack its data, so it is not used."""
+        work, refused = asyncio.create_task(member.process.start()), member.last_call.cut_short
+        either: list[asyncio.Future[Any]] = [work, refused]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+        if refused.done():
+            message = "its start-up reached --max-calls or --max-cost"
+            fix = "raise the cap and run again: the responses so far are kept"
+            raise WorkerError(self._name, message, help=fix, step="start")
+        work.result()
 
     async def _end(self, member: _Member) -> None:
         member.is_retired = True
@@ -262,13 +280,13 @@ class ProcessPool:
         member.is_reserved = queued.alone
         self._in_background(self._answer(member, call, queued.call))
 
-    def _owner(self, member: _Member, named: str | None) -> GatewayCall | None:
+    def _owner(self, member: _Member, named: str | None) -> GatewayCall:
         """Find the call that a model request belongs to."""
         self._weigh(member)
         calls = member.process.calls
-        if member.last_call is None:
+        if member.last_call.id == SETUP_CALL:
             self._most = min(self._most, _MOST_IF_STARTING_COSTS)
-            return None
+            return member.last_call
         if named in member.abandoned:
             return member.abandoned[named]
         if named and named.isdecimal() and int(named) in calls:

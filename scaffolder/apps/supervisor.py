@@ -54,7 +54,7 @@ class Worker:
         self.launch = launch
         self.reruns = 0
         self.claim: Callable[[int], int] = lambda wanted: wanted
-        self.admit: Callable[[Ask], Decision] = _admit_unsupervised
+        self.admit: Callable[[Ask], Decision] = admit_unsupervised
         self.serial_reason: str | None = None
         self._inbox = inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -272,7 +272,7 @@ class Worker:
         self._inbox.put(Batch(self.launch.name, (), fault=self._fault))
 
 
-def _admit_unsupervised(ask: Ask) -> Decision:
+def admit_unsupervised(ask: Ask) -> Decision:
     """Let a call's request go. A set-up's may come before the run has set `admit`, and waits."""
     return "wait" if ask.call == SETUP_CALL else lambda request, response: None
 

@@ -2,18 +2,22 @@
 
 A folder is rebuilt around links to its files, so that a file which the app adds to it stays in
 the snapshot. The worker swaps a link for a copy when the app writes to it. It cannot see what a
-database's own library writes, so databases are copied beforehand.
+database's own library writes, so databases are copied beforehand. An app that has no worker gets
+copies throughout: see `as_private_copies`.
 
 Node follows a link to its real path before it resolves that file's imports. So scripts are copied,
 and in a workspace `node_modules` is cloned file by file: see `snapshots.py`.
 """
 
+import math
 import os
 import posixpath
 import re
+import stat
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from scaffolder.experiment import MANIFEST
@@ -23,8 +27,12 @@ from scaffolder.git.tree import destination, parents
 MOST_LINKS = 10_000
 """For one ignored folder. The parts of it that do not fit are linked whole."""
 MOST_COPIED = 1 << 30
-"""Bytes of databases in all. The largest ones, if they do not fit, are linked."""
+"""Bytes of databases in all, and of other private copies. The largest, if too large, are linked."""
+TOOL_CACHES = (".cache", ".tmp", ".vite")
+"""Folders in `node_modules` where tools keep what they compiled from the checkout's sources."""
 
+_LEAST_SIZE = 16 << 10
+"""What a small file counts as, so that `MOST_COPIED` bounds the number of copies too."""
 _UNWANTED = re.compile(
     r"""(?:^|/)(?:
         __pycache__ | [^/]*\.py[co]
@@ -120,6 +128,53 @@ def for_a_build(extras: IgnoredFiles, root: Path, prompts: Iterable[str]) -> Ign
         cloned=live & links.keys() & folders,
         outermost=extras.outermost,
     )
+
+
+def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
+    """Turn links to the checkout into copies, smallest first, for an app whose writes go unseen.
+
+    Installed packages stay links, and so do dotenv files, whose keys should lie in one place.
+    """
+    own = replace(
+        extras,
+        folders=set(extras.folders),
+        links=dict(extras.links),
+        copied=set(extras.copied),
+        cloned=set(extras.cloned),
+    )
+    sizes = {}
+    for path in set(_live_paths(root, extras)) - extras.copied - extras.cloned:
+        name = posixpath.basename(path)
+        with suppress(OSError):
+            if name == _NODE_MODULES:
+                # A folder of links, so that a cache which the app makes in it is its own.
+                inside = [f"{path}/{x}" for x in os.listdir(root / path) if x not in TOOL_CACHES]
+                own.links.update({each: f"{root}/{each}" for each in inside})
+                own.folders.add(path)
+                del own.links[path]
+            # A database that is still a link is too large, and must not be parted from its journal.
+            elif not (name.split(".")[:2] == ["", "env"] or _DATABASE.fullmatch(name)):
+                sizes[path] = _size_of_copy(f"{root}/{path}")
+    room = MOST_COPIED
+    for size, path in sorted((size, path) for path, size in sizes.items()):
+        if (room := room - size) >= 0:
+            (own.cloned if os.path.isdir(root / path) else own.copied).add(path)
+    return own
+
+
+def _size_of_copy(path: str) -> float:
+    """Return the bytes in a file or folder. Infinity if it cannot be copied, or is too large."""
+    total, waiting = 0, [path]
+    while waiting:
+        status = os.lstat(each := waiting.pop())
+        total += max(status.st_size, _LEAST_SIZE)
+        if total > MOST_COPIED:
+            return math.inf
+        if stat.S_ISDIR(status.st_mode):
+            waiting += [f"{each}/{name}" for name in os.listdir(each)]
+        elif not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            return math.inf  # A socket or a pipe.
+    return total
 
 
 def _live_paths(root: Path, extras: IgnoredFiles) -> list[str]:

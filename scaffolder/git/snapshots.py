@@ -18,13 +18,17 @@ from pathlib import Path
 from scaffolder.errors import ScaffoldError
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.git_folder import write_git_folder
-from scaffolder.git.ignored import IgnoredFiles, for_a_build, link_destination
+from scaffolder.git.ignored import (
+    TOOL_CACHES,
+    IgnoredFiles,
+    as_private_copies,
+    for_a_build,
+    link_destination,
+)
 from scaffolder.git.slots import hold_slot, remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, File, Tree, parents
 
 _FOLDER_MODE = 0o755
-_TOOL_CACHES = (".cache", ".tmp", ".vite")
-"""Folders in `node_modules` where tools keep what they compiled from the checkout's sources."""
 _EARLIEST, _SPAN = 500_000_000 * 10**6, 10**15  # In microseconds: the years 1985 to 2017.
 _BACKDATED_SPAN = 10**14  # The three years before those.
 
@@ -33,16 +37,23 @@ _MARKER = ".scaffold-seal"
 
 
 @contextmanager
-def snapshot(source: AppSource, tree: Tree, *, for_build: bool = False) -> Iterator[Path]:
+def snapshot(
+    source: AppSource, tree: Tree, *, for_build: bool = False, private: bool = False
+) -> Iterator[Path]:
     """Check a tree out into a folder that is the caller's alone until the block ends.
 
     The folder has the checkout's name, and is a git work tree at the tree's commit. Symlinks that
     lead into the checkout lead into the snapshot instead.
 
     Pass `for_build` if a build will run there. Ignored files are then copies and never links, and
-    the output of earlier builds, such as `dist/`, is left out.
+    the output of earlier builds, such as `dist/`, is left out. Pass `private` for copies with that
+    output kept, if the app could write through a link.
     """
-    extras = for_a_build(source.extras, tree.root, source.app.files) if for_build else source.extras
+    extras = source.extras
+    if for_build:
+        extras = for_a_build(extras, tree.root, source.app.files)
+    elif private:
+        extras = as_private_copies(extras, tree.root)
     ids = [tree.commit, tree.fingerprint]
     family = "\0".join([str(tree.root), *source.app.paths, *["\0build"] * for_build])
     with ExitStack() as held:
@@ -202,7 +213,7 @@ class _Copier:
             os.chmod(place, _FOLDER_MODE)
             present = _entries(place)
         for name, original in _entries(f"{self.root}/{path}").items():
-            if name in _TOOL_CACHES and path.endswith("node_modules"):
+            if name in TOOL_CACHES and path.endswith("node_modules"):
                 continue
             inner, own = f"{path}/{name}", present.pop(name, None)
             if own and not self._is_clone(own, original, inner):
@@ -213,7 +224,7 @@ class _Copier:
             elif own is None and original.is_symlink():
                 os.symlink(self._link_text(inner), f"{place}/{name}")
             elif own is None:
-                self._clone_file(original.path, f"{place}/{name}")
+                self._clone_file(inner, f"{place}/{name}")
         for stray in present.values():
             remove(stray.path)
 
@@ -222,13 +233,17 @@ class _Copier:
             return own.is_symlink() and os.readlink(own.path) == self._link_text(path)
         if original.is_dir():
             return own.is_dir(follow_symlinks=False)
-        if not self.for_build and own.inode() == original.inode():
-            return True
+        if own.inode() == original.inode():
+            return self._may_share(path)
         return self.is_copy(own.stat(follow_symlinks=False), original.path)
 
-    def _clone_file(self, original: str, place: str) -> None:
-        """Use a hard link, which takes no room, unless a build could write through it."""
-        if not self.for_build:
+    def _may_share(self, path: str) -> bool:
+        """Tell whether a hard link, which takes no room, will do. Only builds write to packages."""
+        return not self.for_build and "node_modules" in path.split("/")
+
+    def _clone_file(self, path: str, place: str) -> None:
+        original = f"{self.root}/{path}"
+        if self._may_share(path):
             with suppress(OSError):  # Not across file systems.
                 return os.link(original, place)
         return self.copy(original, place)

@@ -162,3 +162,24 @@ def test_a_build_starts_without_the_checkouts_output(root, build_in, contents):
         # So `make` builds it again.
         times = [(folder / name).stat().st_mtime for name in (kept[1], "router/routes.md")]
         assert times == sorted(times)
+
+
+def test_private_copies_take_the_apps_writes_and_are_made_once(
+    root, source_of, contents, monkeypatch
+):
+    monkeypatch.setattr(ignored, "MOST_LINKS", 2)
+    monkeypatch.setattr(ignored, "MOST_COPIED", 200_000)
+    written = ["cache.json", "many/0", "many/new", "node_modules/.cache/answers"]
+    kept = ["dist/app.bin", "many/1", "many/2", "node_modules/a/index.js", ".env"]
+    ignore = "cache.json\nmany\ndist\nnode_modules\nweights\n.env"
+    write(root, dict.fromkeys([*written[:2], written[3], *kept], "mine"))
+    write(root, {".git/info/exclude": ignore, "weights": "w" * 200_000})
+    source, before, made = source_of(root), contents(root), []
+    for _ in range(2):
+        with snapshot(source, source.tree(Arm("arm")), private=True) as folder:
+            assert {(folder / path).read_text() for path in [*written[:2], *kept]} == {"mine"}
+            assert not (folder / "many/new").exists()
+            assert (folder / "weights").is_symlink() and (folder / ".env").is_symlink()
+            made.append([(folder / path).stat().st_ctime_ns for path in kept])
+            write(folder, dict.fromkeys(written, "the app's"))
+    assert contents(root) == before and made[0] == made[1]

@@ -155,6 +155,31 @@ def test_a_cap_holds_inside_a_call(make_app, server):
     assert len(server.requests) < 12
 
 
+def test_requests_at_start_up_meet_the_caps(make_app, server):
+    shop = make_app(top="for (let n = 0; n < 30; n++) await ask(`${n} q0`).catch(() => {});")
+    server.respond = lambda request: Reply("more", input_tokens=1_000_000)
+    assert "start-up reached" in shop.command("--max-cost", "1", expect=2).stderr
+    assert len(server.requests) < 12
+
+
+def test_requests_at_start_up_are_paid_for_once_and_belong_to_no_row(make_app):
+    shop = make_app("service", top="await ask('warm q0');")
+    assert prompts_sent(shop.run()) == {"old": 7, "new": 7}
+    assert {row["tokens"] for row in rows(shop)} == {15}
+
+
+def test_an_apps_cache_is_each_arms_own(make_app):
+    body = """
+        const file = `local/${question}`;
+        if (!fs.readFileSync(file, "utf8")) fs.writeFileSync(file, await ask(question));
+        return fs.readFileSync(file, "utf8");
+    """
+    shop = make_app(body=body, top="import fs from 'node:fs';")
+    write(shop.root, {f"local/q{n}": "" for n in range(6)})
+    assert right(shop.run("--concurrency", "1")) == [0.5, 1]
+    assert {file.read_text() for file in (shop.root / "local").iterdir()} == {""}
+
+
 def test_the_address_may_come_from_the_apps_own_dotenv_file_and_no_key_is_stored(make_app, server):
     shop = make_app(body="console.log(process.env.OPENAI_API_KEY); return ask(question)")
     write(shop.root, {".env": f"OPENAI_BASE_URL={server.url}\n"})
