@@ -55,7 +55,7 @@ def workflow(
 
 @ci.command()
 def install() -> None:
-    """Make each app's environment from its lock file, for Python or Node.
+    """Make each app's environment from its lock file.
 
     An environment that exists is left as it is.
     """
@@ -82,7 +82,7 @@ def install() -> None:
 
 @ci.command()
 def scrub() -> None:
-    """Erase prompts and logs from each eval's cache, before it is shared.
+    """Erase prompts and logs from the cache, before it is shared.
 
     The answers stay. The stored runs go, so `report` and `export` need a new run.
     """

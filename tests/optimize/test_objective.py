@@ -12,7 +12,7 @@ from scaffolder import App, Cases, Experiment, Mean, Measure, Number, Pooled, St
 from scaffolder.errors import ScaffoldError
 from scaffolder.optimize.ranking import rank_proposal
 from scaffolder.optimize.scoring import CaseScorer, require_scorable
-from support.tables import spoil, table_of
+from support.tables import set_cells, spoil, table_of
 
 CONTROLS = 4
 MEASURE = Measure(
@@ -145,8 +145,9 @@ def test_a_number_that_cannot_be_optimised_is_refused():
 def test_a_score_from_0_to_1_lets_coverage_fall_no_further_than_the_verdict_does():
     def graded(answers):
         made = table(answers)
-        cells = made.arms["arm"].cells
-        cells["grade"] = [0.9 if right else 0.1 for right in cells["right"]]
+        set_cells(
+            made, "arm", grade=[0.9 if right else 0.1 for right in made.column("arm", "right")]
+        )
         return made
 
     metric = Number("grade", Mean("grade"), where=MEASURE.metric.where)

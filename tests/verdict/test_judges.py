@@ -5,7 +5,7 @@ import pytest
 
 from scaffolder.measures import Computed, Number
 from scaffolder.verdict.decide import decide
-from support.tables import label, measure_of, passing, spoil, table_of, two_arms
+from support.tables import label, measure_of, passing, set_cells, spoil, table_of, two_arms
 
 EVEN = range(0, 200, 2)
 BY_PEOPLE = {"baseline": passing(130, 200), "candidate": passing(170, 200)}
@@ -131,9 +131,9 @@ def test_a_drawn_case_on_which_an_arm_failed_needs_no_label_and_stays_unknown():
 
 def test_computed_columns_are_worked_out_again_under_peoples_labels():
     table = labelled(misjudged(reads={"good": ["correct", "short"]}))
-    for arm in table.arms.values():
-        arm.cells["short"] = [row >= 20 for row in range(200)]
-        arm.cells["good"] = [20 <= row < 140 for row in range(200)]
+    for arm in table.arms:
+        set_cells(table, arm, short=[row >= 20 for row in range(200)])
+        set_cells(table, arm, good=[20 <= row < 140 for row in range(200)])
     measure = measure_of(metric=Number("good", "good"))
     good = Computed("good", lambda correct, short: correct and short)
     metric = decide(table, measure, columns=[good]).metric

@@ -12,6 +12,7 @@ from support.tables import (
     passing,
     router_measure,
     router_table,
+    set_cells,
     spoil,
     table_of,
     two_arms,
@@ -67,8 +68,8 @@ def test_the_same_holds_through_a_computed_column():
         return acted and not control
 
     table = router_table(BASELINE, WINNER)
-    for arm in table.arms.values():
-        arm.cells["counts"] = passing(40, 60)
+    for arm in table.arms:
+        set_cells(table, arm, counts=passing(40, 60))
     spoil(table, "candidate", [59])
     measure = router_measure(metric=Number("right", "correct", where="counts"))
     result = decide(table, measure, columns=[Computed("counts", counts)])
@@ -138,7 +139,7 @@ def test_crashing_at_once_does_not_make_an_arm_fast():
     slow = [5 + n / 40 for n in range(40)]
     table = table_of({"baseline": {"seconds": slow}, "candidate": {"seconds": slow}})
     spoil(table, "candidate", range(15))
-    table.arms["candidate"].cells["seconds"][:15] = [0.001] * 15
+    set_cells(table, "candidate", seconds=[0.001] * 15 + slow[15:])
     metric = Number("latency", Mean("seconds"), higher_is_better=False)
     result = decide(table, measure_of(metric=metric, act_at=9))
     assert result.metric.figures["candidate"].least > 5

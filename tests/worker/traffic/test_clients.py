@@ -60,7 +60,8 @@ def test_observation_changes_nothing_that_is_sent_or_read(
 ):
     observed, plain = app(function, **options), unobserved_app(function, **options)
     assert (len(observed.requests), len(plain.requests)) == (1, 0)
-    assert observed.output == plain.output
+    # The server numbers its responses.
+    assert repr(observed.output) == repr(plain.output).replace("resp_2", "resp_1")
     assert "three" in str(observed.output)
     first, second = [(r.path, r.raw, list(r.headers.items())) for r in server.requests]
     assert first == second
