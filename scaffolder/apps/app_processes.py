@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,6 +88,10 @@ class AppProcess:
                 total += each.memory_info().rss
         return total
 
+    def peers(self) -> set[tuple[str, int]]:
+        """Return the addresses that it and its children are connected to."""
+        return {each.raddr for each in self._connections() if each.raddr}
+
     def read_prints(self) -> None:
         """Take in what it has printed so far."""
         if self._group is not None:
@@ -138,6 +142,11 @@ class AppProcess:
                 root = psutil.Process(self._process.pid)
                 return [root, *root.children(recursive=True)]
         return []
+
+    def _connections(self) -> Iterator[Any]:
+        for each in self._family():
+            with suppress(psutil.Error):
+                yield from each.net_connections("tcp")
 
     def _last_prints(self) -> str:
         self.read_prints()
@@ -271,13 +280,11 @@ class ServiceProcess(AppProcess):
     def _listening(self) -> dict[int, str]:
         """Return the ports that it and its children listen on, each with a host to reach it by."""
         found = {}
-        for each in self._family():
-            with suppress(psutil.Error):
-                for connection in each.net_connections("tcp"):
-                    if connection.status == psutil.CONN_LISTEN and connection.laddr:
-                        ip, port = connection.laddr
-                        ip = {"0.0.0.0": "127.0.0.1", "::": "localhost"}.get(ip, ip)
-                        found[port] = f"[{ip}]" if ":" in ip else ip
+        for connection in self._connections():
+            if connection.status == psutil.CONN_LISTEN and connection.laddr:
+                ip, port = connection.laddr
+                ip = {"0.0.0.0": "127.0.0.1", "::": "localhost"}.get(ip, ip)
+                found[port] = f"[{ip}]" if ":" in ip else ip
         return found
 
 

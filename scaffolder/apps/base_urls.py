@@ -5,7 +5,9 @@ stands for one of the origins found here, so the gateway can be made to reach no
 """
 
 import re
+import socket
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import starmap
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
@@ -67,6 +69,7 @@ class BaseUrls:
         self, model: str, environment: Mapping[str, str], dotenvs: Sequence[Dotenv]
     ) -> None:
         self._environment = environment
+        self._resolved: dict[str, set[str]] = {}
         stated = {**_from_dotenvs(dotenvs, environment), **environment}
         in_files = [pair for file in dotenvs if file.is_near for pair in file.variables.items()]
         names = {name for name, value in [*stated.items(), *in_files] if value}
@@ -103,6 +106,20 @@ class BaseUrls:
         needs_version = origin == _ANTHROPIC and not path.startswith("/v1/")
         return origin + "/v1" * needs_version + path
 
+    def leads_to_a_model(self, ip: str, port: int) -> bool:
+        """Tell whether a connection leads straight to one of the origins. This may wait for DNS."""
+        for origin in map(urlsplit, self.origins):
+            usual_port = 443 if origin.scheme == "https" else 80
+            if (host := origin.hostname) and port == (origin.port or usual_port):
+                if host not in self._resolved:
+                    self._resolved[host] = set()
+                    with suppress(OSError):
+                        found = socket.getaddrinfo(host, None)
+                        self._resolved[host] = {str(address[0]) for *_, address in found}
+                if ip.removeprefix("::ffff:") in self._resolved[host]:
+                    return True
+        return False
+
     def proxy_for(self, origin: str) -> str | None:
         """Return the proxy that the arm's variables name for an origin."""
         address, proxies = urlsplit(origin), self._proxies()
@@ -136,6 +153,7 @@ def _model_address(name: str, value: str) -> SplitResult | None:
     """Parse a variable's value, if its name or its host shows that it is a model's address."""
     try:
         address = urlsplit(value.strip())
+        _ = address.port  # It raises if the port is not a number.
     except ValueError:
         return None
     if address.scheme not in ("http", "https") or not address.hostname:

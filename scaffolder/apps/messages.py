@@ -11,6 +11,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.models.requests import Request
 
 UNWATCHED = "unwatched"
+BYPASSED = "bypassed"
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -122,7 +123,8 @@ class Reads:
     routes: Sequence[str] = ()
     """Holds "socket" if it connected other than to a model, and "child" if it ran a process.
 
-    Holds `UNWATCHED` if it may have done anything, since nothing watches its kind of app.
+    Holds `UNWATCHED` if it may have done anything, since nothing watches its kind of app, and
+    `BYPASSED` if it connected to a model other than through the gateway.
     """
     written: Sequence[str] = ()
     """Absolute paths of outside files that it both writes and consults: 20 at most in all.
@@ -160,6 +162,8 @@ class Answer(NamedTuple):
     """What the call printed or logged: the head and the tail, not yet redacted."""
     strays: Sequence[Failure] = ()
     """Exceptions that nobody caught or retrieved in the threads and tasks that it started."""
+    may_lack_requests: bool = False
+    """Whether its app is known to reach a model unobserved, so that its usage is unknown."""
 
 
 class Batch(NamedTuple):

@@ -7,8 +7,10 @@ could not name.
 
 import asyncio
 import os
+import random
 import resource
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
@@ -23,13 +25,25 @@ from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.gateway import Gateway, GatewayCall
 from scaffolder.apps.interface import Inbox
-from scaffolder.apps.messages import Answer, Ask, Batch, Call, Decision, Failure, Reads, WorkerError
+from scaffolder.apps.messages import (
+    BYPASSED,
+    Answer,
+    Ask,
+    Batch,
+    Call,
+    Decision,
+    Failure,
+    Reads,
+    WorkerError,
+)
 from scaffolder.apps.permits import checked_after_waiting
 from scaffolder.apps.supervisor import admit_unsupervised
 from scaffolder.errors import ScaffoldError
 from scaffolder.worker.asking import SETUP_CALL
 
 _TICK = 0.1
+_SHARE_OF_TIME_WATCHING = 0.02
+"""Of one core, for looking at the processes' connections."""
 _SHARE_OF_MEMORY = 0.25
 """Of what is free, for each arm."""
 _SMALLEST_PROCESS = 32 * 2**20
@@ -92,7 +106,7 @@ class ProcessPool:
         self._most = 0
         """How many processes there may be. None is started before the build has ended."""
         self._shares = False
-        self._is_weighed = self._recalled = False
+        self._is_weighed = self._recalled = self._is_bypassed = False
         self._reads: Reads | None = recipe.reads
         self._fault: ScaffoldError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -179,6 +193,23 @@ class ProcessPool:
         self._shares = member.process.takes_many_calls
         await self._start(member)
         self._ready_or_stopped.set()
+        await self._watch_connections()
+
+    async def _watch_connections(self) -> None:
+        """Sample the busy processes, until one is found to go round the gateway."""
+        pause = 0.0
+        while not self._is_bypassed:
+            await asyncio.sleep(max(pause, _TICK))
+            if busy := [member.process for member in self._members if member.process.calls]:
+                seconds = await asyncio.to_thread(self._look_for_bypass, random.choice(busy))
+                pause = seconds / _SHARE_OF_TIME_WATCHING
+
+    def _look_for_bypass(self, process: AppProcess) -> float:
+        """Note whether a process is connected straight to a model. Return the CPU time taken."""
+        began = time.thread_time()
+        if any(self._recipe.urls.leads_to_a_model(*peer) for peer in process.peers()):
+            self._is_bypassed = True
+        return time.thread_time() - began
 
     def _add_member(self) -> _Member:
         member, recipe = _Member(), self._recipe
@@ -308,6 +339,8 @@ class ProcessPool:
         if result is None or (failure and failure.kind != "raised") or not process.is_reusable:
             call.end_early(None)
             member.is_retired, member.abandoned[str(call.id)] = True, call
+        if self._reads:  # The first call may have been too short to sample.
+            await asyncio.to_thread(self._look_for_bypass, process)
         requests = await call.close(timed_out=failure is not None and failure.kind == "timeout")
         process.read_prints()
         log = process.output.take_log(call.id)
@@ -326,6 +359,9 @@ class ProcessPool:
             if call.was_held:
                 answer = checked_after_waiting(answer, still_waiting=still_waiting)
             reads, self._reads = self._reads, None
+            if self._is_bypassed:
+                answer = answer._replace(may_lack_requests=True)
+                reads = replace(reads or Reads(), routes=[*self._recipe.reads.routes, BYPASSED])
             self._inbox.put(Batch(self._name, [answer], reads))
         elif not self._recalled and self.claim(1):
             self.reruns += 1

@@ -13,7 +13,7 @@ from scaffolder.history.entries import Entry, read_entries
 from scaffolder.models.prices import rates
 from scaffolder.run.arms import prepare_arms
 from scaffolder.run.early_stop import plan_early_stop
-from scaffolder.run.fairness import assess_fairness
+from scaffolder.run.fairness import assess_fairness, partly_observed
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.notes import answers_without_requests, same_files, what_is_compared
@@ -112,7 +112,7 @@ def _table(
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
     assess_fairness(table, arms, timed=is_timed(session.experiment))
-    run.notes += what_is_compared(session, arms)
+    run.notes += [*what_is_compared(session, arms), *partly_observed(table, arms)]
     table.run.notes += [*same_files(table), *answers_without_requests(table)]
     notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
     found = {name: getattr(table.run, name) for name in _MEASURED_FACTS}

@@ -45,8 +45,8 @@ def _usage(answer: Answer, model: str, secrets: Secrets) -> Usage:
     use = model_use(model, requests)
     return Usage(
         seconds=answer.seconds,
-        tokens=total_tokens(requests),
-        cost=cost(requests, model),
+        tokens=None if answer.may_lack_requests else total_tokens(requests),
+        cost=None if answer.may_lack_requests else cost(requests, model),
         version=_clean((model, *use.answered_as)[-1], secrets) if use.answered else None,
         others=_clean("\n".join(use.others), secrets) or None,
         sent=digest(sorted({request.digest for request in requests}))[:16],

@@ -290,14 +290,15 @@ class Dispatcher(ExitStack):
         """Count a call, unless replay answered it in full."""
         budget, caller = self._session.budget, job.caller
         was_stopped = answer.failure is not None and answer.failure.kind == "stopped"
-        is_unseen = not (answer.requests or record.exchanges or was_stopped)
-        if is_unseen and self._stage != "scorer" and not caller.is_observed:
+        is_seen = answer.requests or record.exchanges or was_stopped or caller.is_observed
+        is_unseen = answer.may_lack_requests or not is_seen
+        if is_unseen and self._stage != "scorer":
             budget.note_call(self._stage, None, unseen=not answer.failure and caller.may_pay_unseen)
         elif self._stage != "judge":
             budget.correct(record.claims * record.width, record.paid)
         if record.paid:
             budget.note_call(self._stage, cost(record.paid, caller.model), unseen=False)
-        if record.paid or (is_unseen and not caller.is_observed):
+        if record.paid or is_unseen:
             caller.calls += max(record.claims, 1)
             caller.paid_rows.add(job.row.key)
 

@@ -8,7 +8,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from scaffolder.apps.messages import UNWATCHED
+from scaffolder.apps.messages import BYPASSED, UNWATCHED
 from scaffolder.git.tree import Tree
 from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted
 from scaffolder.phrases import counted, excerpt, listed
@@ -54,6 +54,18 @@ def assess_fairness(table: Table, arms: Sequence[PreparedArm], *, timed: bool) -
                 run.proofs[REACHED] = False
         elif changed and arm.was_watched and arm.opened_files.isdisjoint(changed):
             run.unproven[arm.name] = _why_unproven(arm, changed)
+
+
+def partly_observed(table: Table, arms: Sequence[PreparedArm]) -> Iterator[str]:
+    """Say why usage is missing, if only some of an arm's requests came through the gateway."""
+    if names := [
+        x.name for x in arms if BYPASSED in x.routes and _has_requests(table.arms[x.name])
+    ]:
+        yield (
+            f"The tokens and cost of {listed(names)} are unknown: the app also reaches its model "
+            "without the gateway. Have every client take its address from a variable such as "
+            "OPENAI_BASE_URL."
+        )
 
 
 def with_log(sentence: str, log: str) -> str:

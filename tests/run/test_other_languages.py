@@ -220,6 +220,20 @@ def test_an_app_that_goes_round_the_gateway_gets_no_proof(make_app, server):
     assert "no model request came through the gateway" in json.dumps(result)
 
 
+@pytest.mark.parametrize("kind", ["service", "command"])
+def test_an_app_that_partly_goes_round_the_gateway_has_no_cost(make_app, server, kind):
+    # A command's connection ends with it, so it must last long enough to be sampled.
+    delay = 2 if kind == "command" else 0
+    server.respond = lambda request: Reply(
+        new_is_better(request), delay=delay * ("too" in request.text)
+    )
+    body = f"await ask(`too ${{question}}`, {{}}, '{server.url}'); return ask(question)"
+    shop = make_app(kind, body, count=2)
+    assert "also reaches its model without the gateway" in json.dumps(shop.run())
+    assert {(row["tokens"], row["cost"]) for row in rows(shop)} == {(None, None)}
+    assert "cost is unknown" in shop.command("--fresh", "--max-cost", "1", expect=3).stderr
+
+
 def test_each_arm_is_built_once_from_its_own_files(make_app, tmp_path):
     build = f"mkdir dist && cp shop/prompt.txt dist && echo built >> {tmp_path}/builds"
     kind = f"{CALLED_BY['function']}\n  build: {build}\n  env: {{PROMPT_FILE: dist/prompt.txt}}"
