@@ -127,7 +127,7 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
     sys.stdout, sys.stderr = _Filtered(sys.stdout), _Filtered(sys.stderr)
     # Imports and tables make many objects and little garbage. Looking for it as often as Python
     # does by default, and again on the way out, takes a fifth of a command's time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     try:
         app(obj=obj)
     except SystemExit as end:

@@ -72,6 +72,7 @@ class Recorder:
         self._budget, self._secrets = session.budget, session.secrets
         self._responses, self._records, self._wake = session.traces.responses, records, wake
         self._in_flight: set[bytes] = set()
+        self._has_waiting = False
         self._lock = threading.Lock()
 
     def admit(self, caller: Caller, call: CallRecord, ask: Ask) -> Decision:
@@ -86,6 +87,7 @@ class Recorder:
         with self._lock:
             if self._records and ask.body:
                 if key in self._in_flight:
+                    self._has_waiting = True
                     return "wait"
                 if recording := self._find(caller, call, ask, key):
                     self._budget.replayed += 1
@@ -98,6 +100,7 @@ class Recorder:
                 call.claims, call.is_covered = call.claims + 1, True
             settle = self._budget.admit(ask.request, caller.model)
             if not callable(settle):
+                self._has_waiting = True
                 return settle
             self._in_flight.add(key)
         call.exchanges.append(exchange)
@@ -155,7 +158,9 @@ class Recorder:
         )
         with self._lock:
             self._in_flight.discard(key)
-        self._wake()
+            has_waiting, self._has_waiting = self._has_waiting, False
+        if has_waiting:
+            self._wake()
 
 
 class Rehearsal:
