@@ -11,14 +11,17 @@ from pathlib import Path
 from projects import Project, build
 from timing import prepare, seconds
 
-SIZES = (200, 10_000, 100_000)
+SIZES = {200: 5, 10_000: 3, 100_000: 1}
+"""Numbers of cases, and how often each command is run on them."""
 
 
-def command_times(project: Project, scratch: Path) -> dict[str, float]:
+def command_times(project: Project, scratch: Path, runs: int) -> dict[str, float]:
     scaffold, run_eval, out = ["-m", "scaffolder"], project.run_eval, scratch / "out.csv"
     times = {
-        "`scaffold try`, five cases": seconds([*scaffold, "try", project.folder], project.forget),
-        "`run_eval.py`, first run": seconds([run_eval], project.forget, runs=1),
+        "`scaffold try`, five cases": seconds(
+            [*scaffold, "try", project.folder], project.forget, runs
+        ),
+        "`run_eval.py`, first run": seconds([run_eval], project.forget, runs),
     }
     commands = {
         "`run_eval.py`, all cached": [run_eval],
@@ -32,7 +35,7 @@ def command_times(project: Project, scratch: Path) -> dict[str, float]:
         "`scaffold generate`": [*scaffold, "generate", project.folder],
     }
     for name, command in commands.items():
-        times[name] = seconds(command, lambda: out.unlink(missing_ok=True))
+        times[name] = seconds(command, lambda: out.unlink(missing_ok=True), runs)
     copy = project.folder.with_name("split")
 
     def copy_plan() -> None:
@@ -40,7 +43,7 @@ def command_times(project: Project, scratch: Path) -> dict[str, float]:
         shutil.copytree(project.folder, copy, ignore=shutil.ignore_patterns(".*", "*.py"))
 
     split = [*scaffold, "cases", "split", copy / "plan.yaml", "--by", "topic"]
-    times["`scaffold cases split`"] = seconds(split, copy_plan)
+    times["`scaffold cases split`"] = seconds(split, copy_plan, runs)
     shutil.rmtree(copy)
     return times | api_times(project)
 
@@ -61,8 +64,10 @@ def main() -> None:
     os.environ["MODEL_PORT"] = "0"
     with tempfile.TemporaryDirectory() as name:
         prepare(scratch := Path(name))
-        projects = [build(scratch, "nothing:answer", size) for size in SIZES]
-        columns = [command_times(project, scratch) for project in projects]
+        columns = [
+            command_times(build(scratch, "nothing:answer", size), scratch, runs)
+            for size, runs in SIZES.items()
+        ]
         print(f"| Cases | {' | '.join(f'{size:,}' for size in SIZES)} |\n|---|---|---|---|")
         for command in columns[0]:
             print(f"| {command} | {' | '.join(f'{times[command]:.2f} s' for times in columns)} |")
