@@ -14,32 +14,35 @@ from scaffolder.history.shipped import Scoring
 from scaffolder.history.status import Status
 from scaffolder.phrases import Line, counted, excerpt, join_blocks
 from scaffolder.report.grids import Grid
-from scaffolder.report.text import aligned, section
+from scaffolder.report.text import aligned_rows, section
 from scaffolder.store.run_records import Record
 from scaffolder.verdict.amounts import change_text, figure_value
 from scaffolder.verdict.wording.opening import VERDICTS
 
 VERSION = 1
 
-_HEADER = ["run", "what", "arm", "commit", "before", "after", "change", "decision", ""]
+_HEADER = ["arm", "commit", "before", "after", "change", "decision"]
 
 
 def history_text(entries: list[Entry]) -> str:
     """Tabulate the runs, oldest first. A footnote says why one is not comparable."""
     if not entries:
         return "Nothing is on record yet. Run `python run_eval.py` first."
-    grid, notes, reasons = [_HEADER], list[str](), []
+    notes, reasons = list[str](), []
+    # One table, so that the columns line up from entry to entry.
+    rows = aligned_rows([_HEADER, *(row for entry in entries for row in _rows(entry))])
+    table = next(rows)
     for entry, earlier, differences in _compared(entries):
-        rows = _rows(entry)
         if differences:
             notes.append(f"[{len(notes) + 1}] Against {earlier}, {clauses(differences)}.")
         if isinstance(entry, Look) and entry.reason:
             reasons.append(f"{entry.id}: {entry.reason}")
-        mark = f"[{len(notes)}]" if differences else ""
-        grid += [[entry.id, *rows[0], mark], *(["", "", *row[1:], ""] for row in rows[1:])]
+        mark = f" [{len(notes)}]" if differences else ""
+        table.append((excerpt(f"{entry.id}: {_what(entry)}") + mark, "heading"))
+        table += (line for _ in _rows(entry) for line in next(rows))
     return join_blocks(
         [
-            aligned(grid),
+            table,
             section("Not comparable with the one before on the same split", notes),
             section("Reasons given for looks at the holdout", reasons),
         ]
@@ -65,14 +68,21 @@ def _compared(entries: list[Entry]) -> Iterator[tuple[Entry, str | None, list[Se
             yield entry, earlier.id, incomparable(earlier, entry)
 
 
+def _what(entry: Entry) -> str:
+    if isinstance(entry, Look):
+        return "look"
+    if isinstance(entry, Optimisation):
+        return f"{entry.optimizer}, budget {entry.budget:,}"
+    return f"{entry.split}, {counted(entry.cases, 'case')}{_if_stopped(entry)}"
+
+
 def _rows(entry: Entry) -> Grid:
     if isinstance(entry, Look):
-        return [["look", entry.arm, entry.commit[:7], "", "", "", "holdout opened"]]
+        return [[entry.arm, entry.commit[:7], "", "", "", "holdout opened"]]
     if isinstance(entry, Optimisation):
         scores = [figure_value(score, entry.percent) for score in (entry.before, entry.after)]
-        what = f"{entry.optimizer}, budget {entry.budget:,}"
         outcome = f"saved {excerpt(entry.saved, 60)}" if entry.saved else "nothing saved"
-        return [[what, "", entry.commit[:7], *scores, "on dev, optimistic", outcome]]
+        return [["", entry.commit[:7], *scores, "on dev, optimistic", outcome]]
     return [_run_row(entry, name) for name in entry.comparisons]
 
 
@@ -80,7 +90,6 @@ def _run_row(run: Run, name: str) -> list[str]:
     arm, decision = run.arms[name], run.comparisons[name]
     flags = {"ships": decision.ship, "overfitted": decision.overfitted}
     return [
-        f"{run.split}, {counted(run.cases, 'case')}{_if_stopped(run)}",
         name,
         arm.commit[:7] + ("+" if arm.dirty else ""),
         *(figure_value(each.score, run.percent) for each in (run.baseline, arm)),

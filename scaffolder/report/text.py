@@ -46,7 +46,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
     """Align the numbers as one table, though each has its own heading."""
     tables = [grids.number_grid(number) for number in numbers]
-    rows = _aligned_rows([row for table in tables for row in table], right=(1, 2))
+    rows = aligned_rows([row for table in tables for row in table], right=(1, 2))
     lines = []
     for number, table in zip(numbers, tables, strict=True):
         lines.append(_heading(details.number_heading(number)))
@@ -88,10 +88,10 @@ def _wrapped(sentences: Iterable[str]) -> list[Line]:
 
 def aligned(grid: Grid) -> list[Line]:
     """Pad a table into columns."""
-    return [line for row in _aligned_rows(grid) for line in row]
+    return [line for row in aligned_rows(grid) for line in row]
 
 
-def _aligned_rows(grid: Grid, right: Sequence[int] = ()) -> Iterator[list[Line]]:
+def aligned_rows(grid: Grid, right: Sequence[int] = ()) -> Iterator[list[Line]]:
     """Yield each row's lines. Empty cells before a closing remark are not padded."""
     grid = [[_clean(cell) for cell in row] for row in grid]
     widths = [max(map(display_width, column)) for column in zip(*grid, strict=True)]

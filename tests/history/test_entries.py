@@ -66,3 +66,11 @@ def test_a_run_is_compared_with_the_last_on_its_own_split(tmp_path, change, said
         tmp_path, record(*arms, date="2026-01-01", **seen), between, record(*arms, **seen | change)
     )
     assert history_text(read_entries(tmp_path)).count(said) == 1
+
+
+def test_an_arms_scores_and_decision_share_a_line_under_the_run(tmp_path):
+    save(tmp_path, record(arm("old"), arm("new"), id="20260102-122241-7330", ship=True))
+    header, title, row = history_text(read_entries(tmp_path)).splitlines()
+    assert title.startswith("20260102-122241-7330: holdout, ")
+    assert row[header.index("decision") :] == "better, ships"
+    assert len(row) <= 100
