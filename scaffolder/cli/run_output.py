@@ -22,9 +22,11 @@ def show_preflight(session: Session, arm: Arm, *, as_json: bool) -> None:
     from scaffolder.run.preflight import preflight
 
     show, steps = say if as_json else print, {}
+    # Steps are shown as they pass, so allow for the longest name that one can have.
+    width = max(len(f"{each.name} call") for each in session.experiment.arms)
     for name, found in preflight(session, arm):
         steps[name] = session.secrets.redact(found)
-        show(f"ok  {name:<10} {printable(steps[name])}")
+        show(f"ok  {name:<{width}}  {printable(steps[name])}")
     show(f"{session.experiment.name}: preflight OK.")
     if as_json:
         print_json({"preflight": "ok", "steps": steps})

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.evals import MODEL
@@ -14,6 +16,8 @@ def test_it_makes_one_live_call_each_time_and_shows_the_commits_answer_and_row(m
     assert said.count(git(shop.root, "rev-parse", "--short=12", "HEAD")) == 2
     assert f"answered as {MODEL}" in said
     assert '{"correct": true}' in said
+    assert "ok  baseline call " in said
+    assert len({len(name) for name in re.findall(r"(?m)^ok  .+?  +", said)}) == 1
 
 
 @pytest.mark.parametrize("handler", ["raise", "return 'a0'"])
