@@ -135,15 +135,25 @@ def as_text(value: Any) -> str:
     if _is_conversation(value):
         turns = [turn | {"role": turn.get("role") or turn["type"], "type": None} for turn in value]
         return "\n".join(map(_message, read_messages(turns)))
-    if isinstance(value, dict) and value:
+    if _has_records(value):
+        return "\n".join("- " + as_text(item).replace("\n", "\n  ") for item in value)
+    if _is_record(value):
         texts = {name: as_text(item) for name, item in value.items()}
         return "\n".join(
             f"{name}:\n{indent(text, '  ')}"
-            if "\n" in text or (value[name] and isinstance(value[name], dict))
+            if "\n" in text or _is_record(value[name]) or _has_records(value[name])
             else f"{name}: {text}"
             for name, text in texts.items()
         )
     return to_json(value)
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value)
+
+
+def _has_records(value: Any) -> bool:
+    return isinstance(value, list) and any(map(_is_record, value)) and not _is_conversation(value)
 
 
 def _is_conversation(value: Any) -> bool:

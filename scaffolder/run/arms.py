@@ -121,6 +121,8 @@ def _identity(session: Session, arm: Arm, setup: ArmSetup) -> dict[str, Any]:
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
     for part, value in now.items():
+        if part == "model" and not then.get(part):
+            continue  # `try` ran before the plan named the model, which is no change to the app.
         if isinstance(value, dict):
             names = dict(value.items() ^ then.get(part, {}).items())
             yield from (f"the {part} {name}" for name in sorted(names))

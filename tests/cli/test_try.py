@@ -96,8 +96,9 @@ def test_it_works_straight_after_init_and_its_answers_serve_the_run(app, server)
 
     assert try_(app, server, "--limit", "99").count("case t") == 12
     write(app, {"evals/route/plan.yaml": PLAN})
-    scaffold("run", cwd=app, env=server.env(), expect=0)
+    ran = scaffold("run", cwd=app, env=server.env(), expect=0)
     assert len(server.requests) == 24
+    assert "the model changed" not in ran.stderr
 
     failing = run_eval(plan.parent, "try", "--failing", env=server.env(), expect=0).stdout
     assert re.findall(r"case (t\d+)", failing) == ["t3", "t7"]
@@ -173,6 +174,17 @@ def test_a_conversation_is_shown_turn_by_turn():
         '  assistant: calls find({"order": 7})',
         "  tool: shipped",
         'team: "a "',
+    ]
+
+
+def test_a_list_of_records_is_shown_field_by_field():
+    output = {"steps": [{"run": "ls", "safe": True}, {"run": "rm"}], "tags": ["a", "b"]}
+    assert as_text(output).splitlines() == [
+        "steps:",
+        "  - run: ls",
+        "    safe: true",
+        "  - run: rm",
+        'tags: ["a","b"]',
     ]
 
 
