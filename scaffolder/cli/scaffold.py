@@ -23,7 +23,8 @@ _PROGRAMS = {"scaffold": [sys.executable, "-m", "scaffolder"], "python": [sys.ex
 
 app = new_app(
     "Turn a YAML plan into a prompt eval whose verdict can be trusted.\n\n"
-    "The steps are init, try and run. Then `workflow` runs the evals on each pull request."
+    "The steps are init, try and run. Then `workflow` runs the evals on each pull request. "
+    "For an eval's history, status and reports, see `python evals/NAME/run_eval.py --help`."
 )
 
 
@@ -159,6 +160,22 @@ app.command()(demo)
 app.command()(schema)
 app.add_typer(cases, name="cases")
 app.add_typer(ci, name="ci")
+
+
+def _point_to_project(context: typer.Context) -> None:
+    raise ScaffoldError(
+        f"`{context.info_name}` is a command of each eval's own project",
+        help=f"after `scaffold run`, use `python evals/NAME/run_eval.py {context.info_name}`",
+    )
+
+
+for _name in ("report", "export", "label", "optimize", "history", "status"):
+    app.command(
+        _name,
+        hidden=True,
+        add_help_option=False,
+        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    )(_point_to_project)
 
 
 def _print_version(wanted: bool) -> None:
