@@ -5,17 +5,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import MANIFEST
 from scaffolder.files import read_text
 from scaffolder.generate.manifest import original_plan, read_manifest
-from scaffolder.generate.relocate import named_files
-from scaffolder.git.app_paths import entry_module, locate_module, named_paths
 from scaffolder.git.repository import Repository
-from scaffolder.plan.document import Document, read_plan
-from scaffolder.plan.values import UnreadableError
-from scaffolder.plan.wiring import wire_app
+
+if TYPE_CHECKING:
+    from scaffolder.plan.document import Document
 
 _PLAN_NAMES = ("plan.yaml", "plan.yml")
 _SECTION = re.compile(r"""^["']?(goal|models|prompts|measure|credentials)["']?\s*:""", re.MULTILINE)
@@ -80,6 +79,11 @@ def _reads_as_a_plan(path: Path) -> bool:
 
 def _parts(plan: Path, repository: Repository, changed: set[Path]) -> Iterator[Path]:
     """Yield the files and folders that an eval is made of."""
+    # These are slow to import, and `scaffold run` finds its plans without reading them.
+    from scaffolder.generate.relocate import named_files
+    from scaffolder.plan.document import read_plan
+    from scaffolder.plan.values import UnreadableError
+
     yield plan if plan.parent == repository.root else plan.parent
     # A plan too broken to name them was refused by the commit that broke it.
     with suppress(UnreadableError):
@@ -90,8 +94,11 @@ def _parts(plan: Path, repository: Repository, changed: set[Path]) -> Iterator[P
             yield from (plan.parent / name for name in names)
 
 
-def _app_files(document: Document, repository: Repository, changed: set[Path]) -> Iterator[Path]:
+def _app_files(document: "Document", repository: Repository, changed: set[Path]) -> Iterator[Path]:
     """Yield the prompt files, and the changed files that could be the entry point's module."""
+    from scaffolder.git.app_paths import entry_module, locate_module, named_paths
+    from scaffolder.plan.wiring import wire_app
+
     prompts, root = document.plan.prompts, repository.root
     if prompts.repo:
         with suppress(ScaffoldError):
