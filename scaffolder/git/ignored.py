@@ -155,7 +155,7 @@ def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
             # A database that is still a link is too large, and must not be parted from its journal.
             elif not (name.split(".")[:2] == ["", "env"] or _DATABASE.fullmatch(name)):
                 sizes[path] = _size_of_copy(f"{root}/{path}")
-    room = MOST_COPIED
+    room: float = MOST_COPIED
     for size, path in sorted((size, path) for path, size in sizes.items()):
         if (room := room - size) >= 0:
             (own.cloned if os.path.isdir(root / path) else own.copied).add(path)

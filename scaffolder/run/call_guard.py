@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from scaffolder.apps.messages import BYPASSED
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.fairness import UNDISTURBED
 from scaffolder.run.interference import Interference, find_interference
@@ -44,7 +45,8 @@ class CallGuard:
             was_crowded=was_crowded,
         )
         self._run.proofs[UNDISTURBED] = not found and all(
-            any(row.usage.sent and row.round for row in own) for own in rows
+            BYPASSED not in arm.routes and any(row.usage.sent and row.round for row in own)
+            for arm, own in zip(self._arms, rows, strict=True)
         )
         if found is None:
             cache.mark_checked(ids)

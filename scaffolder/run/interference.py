@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Literal
 
+from scaffolder.apps.messages import BYPASSED
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.differences import (
     answered_requests,
@@ -70,6 +71,8 @@ def find_interference(
     with ExitStack() as processes:
         checks = []
         for arm, own in zip(arms, rows, strict=True):
+            if BYPASSED in arm.routes:  # Its unseen requests would be paid for again.
+                continue
             if sample := _in_order_of_interest(own, rows, first_calls):
                 alone = processes.enter_context(Rehearser(session, arm.caller))
                 checks.append(_Check(session, arm, alone, sample, first_calls, was_crowded))

@@ -229,7 +229,9 @@ def test_an_app_that_partly_goes_round_the_gateway_has_no_cost(make_app, server,
     )
     body = f"await ask(`too ${{question}}`, {{}}, '{server.url}'); return ask(question)"
     shop = make_app(kind, body, count=2)
-    assert "also reaches its model without the gateway" in json.dumps(shop.run())
+    result = shop.run()
+    assert "also reaches its model without the gateway" in json.dumps(result)
+    assert prompts_sent(result) == {"old": 4, "new": 4}  # No check called it again.
     assert {(row["tokens"], row["cost"]) for row in rows(shop)} == {(None, None)}
     assert "cost is unknown" in shop.command("--fresh", "--max-cost", "1", expect=3).stderr
 
