@@ -80,7 +80,9 @@ class Display(Listener, AbstractContextManager["Display"]):
 def _counts(progress: Progress) -> str:
     spend = f", ${progress.cost:,.4f}" if progress.cost else ""
     errors = counted(progress.errors, "error")
-    return f"{progress.stage}: {progress.done:,} of {progress.total:,} calls, {errors}{spend}"
+    free = f" ({progress.replayed:,} replayed)" if progress.replayed else ""
+    calls = f"{progress.done:,} of {progress.total:,} calls{free}"
+    return f"{progress.stage}: {calls}, {errors}{spend}"
 
 
 def _duration(seconds: float) -> str:

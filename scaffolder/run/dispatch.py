@@ -301,6 +301,8 @@ class Dispatcher(ExitStack):
         if record.paid or is_unseen:
             caller.calls += max(record.claims, 1)
             caller.paid_rows.add(job.row.key)
+        elif record.exchanges and not was_stopped:
+            self.progress.replayed += 1
 
     def _with_trace(self, row: Row, record: CallRecord, log: str) -> Row:
         """Store an arm's trace, and give its row the time and the age that replay would hide."""

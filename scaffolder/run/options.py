@@ -28,6 +28,8 @@ class Progress:
     done: int = 0
     errors: int = 0
     cost: float | None = None
+    replayed: int = 0
+    """The calls that replay answered in full."""
 
 
 class Listener:

@@ -84,6 +84,8 @@ _add_arithmetic(ScorerDecimal)
 
 def loads(text: str, decimal: Callable[[str], object] = ExactFloat) -> Any:
     """Read JSON that `dumps` wrote."""
+    if text[0] == '"' and "\\" not in text:  # Plain text, which most outputs are.
+        return text[1:-1]
     if "E" not in text:
         return json.loads(text)
     return json.loads(text, parse_float=lambda x: decimal(x) if "E" in x else float(x))

@@ -34,6 +34,7 @@ def test_an_edit_pays_only_from_its_step_on_and_other_changes_pay_nothing(make_e
     assert "5 run again beside the other arms" in said
     free = shop.run("--max-calls", 0, "--max-cost", 0, expect=0)
     assert (free["sent"], free["comparisons"]) == ([], first["comparisons"])
+    assert "10 of 10 calls (10 replayed)" in free["said"]
     calls = free["calls"]
     assert (calls["made"], calls["requests_replayed"], calls["cost"]) == (0, 20, 0)
     table = stored_table(shop.folder)

@@ -144,6 +144,8 @@ def describe_failure(error: Exception) -> str:
 
 def _checked(column: Computed | Scored, given: Any) -> Score:
     """Return a function's result as a cell, or an error if it is not of the column's type."""
+    if type(given) is bool and column.type in (bool, None):  # Most cells, so it saves time.
+        return given
     try:
         result: Score = _plain(given)
     except ValueError as error:
