@@ -84,7 +84,8 @@ _add_arithmetic(ScorerDecimal)
 
 def loads(text: str, decimal: Callable[[str], object] = ExactFloat) -> Any:
     """Read JSON that `dumps` wrote."""
-    if text[0] == '"' and "\\" not in text:  # Plain text, which most outputs are.
+    # Most outputs are plain text.
+    if text.count('"') == 2 and text[0] == text[-1] == '"' and "\\" not in text:
         return text[1:-1]
     if "E" not in text:
         return json.loads(text)
