@@ -5,16 +5,17 @@ import pytest
 from support.commands import python
 
 PEAK = """
-import resource, runpy, sys
+import re, runpy, sys
 sys.argv = ["run_eval.py"]
 try:
     runpy.run_path("run_eval.py", run_name="__main__")
 finally:
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+    # Not ru_maxrss, which starts at the peak of the process that started this one.
+    print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_run_never_holds_all_its_outputs_at_once(make_eval):
     shop = make_eval(
         app="def answer(question): return question.ljust(100_000, '.')",
