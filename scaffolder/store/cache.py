@@ -211,13 +211,8 @@ class RowCache:
         _, id, created, error, detail, size, redacted, text, round, trace, stray, *usage = entry
         output = OnDisk(self._read_output, id, size) if size and text is None else text
         errors = () if error is None else (RowError("app", error, detail=detail or ""),)
-        stored = (
-            id,
-            created,
-            bool(redacted),
-            round,
-            trace and TraceOnDisk(self._read_trace, trace),
-        )
+        trace = trace and TraceOnDisk(self._read_trace, trace)
+        stored = (id, created, bool(redacted), round, trace)
         return Row(case, arm, repeat, output, Usage(*usage), errors, *stored, stray)
 
     def _select(self, condition: str, value: str) -> list[Generation]:

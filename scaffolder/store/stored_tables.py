@@ -1,10 +1,12 @@
 """Finished runs' tables. A table refers to its outputs in the cache, and does not copy them."""
 
+import gc
 import hashlib
 import json
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, fields
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -102,7 +104,7 @@ def stored_table(folder: Path, run_id: str | None = None) -> Table:
     if run_id is not None and run_id not in ids:
         help = suggest(run_id, reversed(ids), "stored runs")
         raise ScaffoldError(f"no stored run has the id `{run_id}`", help=help)
-    with open_database(folder) as database:
+    with open_database(folder) as database, _without_garbage_collection():
         query = "SELECT c.body, r.body FROM runs r JOIN case_lists c ON digest = cases WHERE id = ?"
         packed = database.execute(query, (run_id or ids[-1],)).fetchone()
         (names, cases), body = (json.loads(zlib.decompress(each)) for each in packed)
@@ -112,6 +114,18 @@ def stored_table(folder: Path, run_id: str | None = None) -> Table:
     body["labels"] = [Label(**label) for label in body["labels"]]
     body["run"] = RunFacts(**body["run"] | {"calls": Calls(**body["run"]["calls"])})
     return Table(**body)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the collector. A table is many objects and no garbage, and it doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _by_column(arm: ArmRows) -> dict[str, Any]:
@@ -139,7 +153,7 @@ def _by_row(stored: dict[str, Any], cases: list[Case], repeats: int, cache: RowC
             errors=errors.get(n, ()),
             redacted=n in redacted,
             cells={name: column[n] for name, column in cells.items()},
-            reasons={name: column[n] for name, column in reasons.items()},
+            reasons={name: own[n] for name, own in reasons.items()} if reasons else row.reasons,
         )
         for n, (row, usage) in enumerate(zip(cached, used, strict=True))
     ]
