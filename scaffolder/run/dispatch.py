@@ -122,7 +122,7 @@ class Dispatcher(ExitStack):
         if self._unsent or self._delayed:
             raise self._session.budget.reached(progress.total - progress.done)
         listener.progress(progress)
-        self._require_health(finished=trial or progress.done == progress.total)
+        self._require_health(finished=progress.done == progress.total)
         return [job.row for job in jobs]
 
     def _admit(self, caller: Caller, ask: Ask) -> Decision:

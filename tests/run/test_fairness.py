@@ -250,6 +250,13 @@ def test_time_that_gates_is_measured_live_warm_and_with_no_queue(make_eval, serv
     assert prompts_sent(shop.run()) == {"old": 4, "newer": 4}
 
 
+def test_a_timed_run_goes_on_if_the_case_that_warms_it_up_fails(make_eval):
+    app = "def answer(question): return 1 / 0 if question == 'q0' else ask(f'{PROMPT} {question}')"
+    gate = "  also: [{name: slow, value: mean(seconds), at_most: 5}]\n  act_at"
+    result = make_eval(app=app, count=4, plan=[("  act_at", gate)]).run()
+    assert [arm["errors"] for arm in result["arms"].values()] == [1, 1]
+
+
 def test_an_arm_that_hides_an_error_and_never_asks_is_shown_with_its_log(make_eval):
     app = """
     def answer(question):
