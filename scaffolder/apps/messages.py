@@ -165,6 +165,10 @@ class Answer(NamedTuple):
     may_lack_requests: bool = False
     """Whether its app is known to reach a model unobserved, so that its usage is unknown."""
 
+    def ended_as(self, *kinds: str) -> bool:
+        """Tell whether the call has a failure of one of these kinds."""
+        return self.failure is not None and self.failure.kind in kinds
+
 
 class Batch(NamedTuple):
     """The answers that one worker sent together. `reads` is never later than answers that used it.

@@ -79,7 +79,7 @@ class Permits:
 def checked_after_waiting(answer: Answer, *, still_waiting: bool) -> Answer:
     """Void an answer that waiting may have changed, as when it used up the app's deadline."""
     cancelled = any(not each.succeeded and not each.failed for each in answer.requests)
-    timed_out = answer.failure is not None and answer.failure.kind == "timeout"
+    timed_out = answer.ended_as("timeout")
     if (still_waiting or cancelled) and not timed_out:
         return answer._replace(output=None, failure=_HELD_TOO_LONG)
     return answer

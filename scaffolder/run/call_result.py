@@ -19,14 +19,10 @@ def blame(answer: Answer, model: str | None) -> Outcome:
     if failure and failure.kind == "crashed":
         return Outcome("app", failure.message)
     outcome = classify(model, answer.requests, failure.types if failure else None)
-    if has_timed_out(answer) and failure and outcome.kind != "refused":
+    if failure and failure.kind == "timeout" and outcome.kind != "refused":
         # A request that failed tells why the call took so long, yet with time it might have ended.
         return Outcome("transient", failure.message if outcome.kind == "app" else outcome.message)
     return outcome
-
-
-def has_timed_out(answer: Answer) -> bool:
-    return answer.failure is not None and answer.failure.kind == "timeout"
 
 
 def answered_row(row: Row, answer: Answer, outcome: Outcome, model: str, secrets: Secrets) -> Row:
@@ -58,7 +54,7 @@ def _error(answer: Answer, outcome: Outcome, secrets: Secrets) -> RowError:
     kind: ErrorKind = "provider"
     if outcome.kind in ("app", "rejected"):
         kind = "app"
-    elif has_timed_out(answer):
+    elif answer.ended_as("timeout"):
         kind = "timeout"
     elif outcome.elsewhere:
         kind = "connection"

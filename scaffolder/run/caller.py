@@ -99,7 +99,7 @@ class Caller:
         return row.id is not None and row.key not in self.paid_rows
 
     def is_outdated(self, versions: set[str]) -> bool:
-        """Tell whether the model has since been seen to answer under none of these names."""
+        """Tell whether any of these versions of the model has since been replaced."""
         now = self.cache.model_versions(self.model)
         return bool(now) and not versions.issubset(now)
 

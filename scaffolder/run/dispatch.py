@@ -19,7 +19,7 @@ from scaffolder.models.outcome import Outcome
 from scaffolder.models.prices import cost
 from scaffolder.models.usage import model_use
 from scaffolder.phrases import counted
-from scaffolder.run.call_result import answered_row, blame, has_timed_out
+from scaffolder.run.call_result import answered_row, blame
 from scaffolder.run.caller import RETRIED, Caller, Stage
 from scaffolder.run.options import Listener, Progress
 from scaffolder.run.pacing import CallsFailedError, Health, Throttle, retry_delay
@@ -262,7 +262,7 @@ class Dispatcher(ExitStack):
         for answer in batch.answers:
             job, record = self._landed(answer.id)
             self._charge(job, answer, record)
-            if answer.failure and answer.failure.kind == "stopped":
+            if answer.ended_as("stopped"):
                 self._delay(job, 0)
                 continue
             outcome, secrets = blame(answer, caller.model or None), self._session.secrets
@@ -289,7 +289,7 @@ class Dispatcher(ExitStack):
     def _charge(self, job: _Job, answer: Answer, record: CallRecord) -> None:
         """Count a call, unless replay answered it in full."""
         budget, caller = self._session.budget, job.caller
-        was_stopped = answer.failure is not None and answer.failure.kind == "stopped"
+        was_stopped = answer.ended_as("stopped")
         is_seen = answer.requests or record.exchanges or was_stopped or caller.is_observed
         is_unseen = answer.may_lack_requests or not is_seen
         if is_unseen and self._stage != "scorer":
@@ -328,15 +328,17 @@ class Dispatcher(ExitStack):
         if self._stage == "app" and answer.requests and not row.errors:
             self._health[caller].record_models(caller.model, answer.requests)
         # A crash wastes every call in flight.
-        if outcome.rate_limited or (
-            answer.failure and answer.failure.kind in ("timeout", "crashed")
-        ):
+        if outcome.rate_limited or answer.ended_as("timeout", "crashed"):
             self._throttle.pushed_back(job.cuts)
         elif not row.errors:
             self._throttle.answered(answer.seconds)
 
     def _retry_delay(self, job: _Job, answer: Answer, outcome: Outcome) -> float | None:
-        if outcome.kind == "fine" or has_timed_out(answer) or self._health[job.caller].given_up:
+        if (
+            outcome.kind == "fine"
+            or answer.ended_as("timeout")
+            or self._health[job.caller].given_up
+        ):
             return None
         return retry_delay(outcome, job.attempts) if self._patient else None
 

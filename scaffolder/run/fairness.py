@@ -183,8 +183,8 @@ def _why_not_reached(
     in_cases = _words(" ".join(str(case.inputs) for case in table.cases[:_ROWS_SEARCHED]))
     shows_its_change = False
     for owner, other in [(arm, baseline), (baseline, arm)]:
+        theirs = _words(" ".join(table.arms[other.name].prompts.values()))
         for path in changed:
-            theirs = _words(" ".join(table.arms[other.name].prompts.values()))
             own = [
                 passage
                 for passage in _passages(table.arms[owner.name].prompts.get(path, ""))

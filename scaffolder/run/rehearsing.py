@@ -54,5 +54,5 @@ class Rehearser(ExitStack):
                 raise batch.fault
         [answer], model, secrets = batch.answers, self._caller.model, self._session.secrets
         again = answered_row(row, answer, blame(answer, model), model, secrets)
-        was_stopped = answer.failure is not None and answer.failure.kind == "stopped"
+        was_stopped = answer.ended_as("stopped")
         return Rehearsed(again, rehearsal.requests, was_stopped, secrets.redact(answer.log))
