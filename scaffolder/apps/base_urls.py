@@ -15,7 +15,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.ids import provider, usual_variables
-from scaffolder.worker.traffic.dialects import PROVIDER_HOSTS
+from scaffolder.models.providers.reading import PROVIDER_HOSTS
 
 _ANTHROPIC = "https://api.anthropic.com"
 _DEFAULTS = {

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from scaffolder.worker.traffic.dialects import Document, field, objects
+from scaffolder.models.providers.dialects import Document, field, objects
 
 _ROLES = {"developer": "system", "model": "assistant", "chatbot": "assistant", "function": "tool"}
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction", "preamble")

@@ -47,6 +47,10 @@ class Request:
     """Set if a token cap cut the answer, or if the model or a filter declined to give one."""
     provider_lookup: bool = False
     """Whether the provider consults something that can change: the web, a stored file or prompt."""
+    is_complete: bool = False
+    """Whether the answer's closing event arrived, or all of a body that is no stream."""
+    response_id: str | None = None
+    """The id by which later requests can refer to what the provider keeps of this one."""
 
     @property
     def succeeded(self) -> bool:

@@ -18,8 +18,8 @@ from scaffolder.models.conversation import (
     read_messages,
     reply_items,
 )
-from scaffolder.worker.traffic.dialects import Document, field
-from scaffolder.worker.traffic.framing import framing_for
+from scaffolder.models.providers.dialects import Document, field
+from scaffolder.models.providers.framing import framing_for
 
 __all__ = ["Message", "Step", "ToolCall", "read_steps"]
 
@@ -27,6 +27,8 @@ _MALFORMED = (ValueError, TypeError, AttributeError, KeyError, RecursionError)
 
 
 class _Response(Protocol):
+    @property
+    def status(self) -> int: ...
     @property
     def seconds(self) -> float: ...
     @property
@@ -79,9 +81,14 @@ def read_steps(exchanges: Sequence[_Exchange]) -> list[Step]:
     steps = [
         _read_step(each, stored)
         for n, each in enumerate(exchanges)
-        if each.task == "generation" and (each.response or last_sent[each.url, each.request] == n)
+        if each.task == "generation" and (_answer(each) or last_sent[each.url, each.request] == n)
     ]
     return _with_results(steps)
+
+
+def _answer(exchange: _Exchange) -> _Response | None:
+    response = exchange.response
+    return response if response and 0 < response.status < 400 else None
 
 
 class _StoredByProvider:
@@ -110,7 +117,7 @@ def _conversation(request: Document) -> str | None:
 
 
 def _read_step(exchange: _Exchange, stored: _StoredByProvider) -> Step:
-    response, error = exchange.response, exchange.error
+    response, error = _answer(exchange), exchange.error
     model = exchange.model or (response.answered if response else None)
     seconds = response.seconds if response else None
     step = Step(model, (), "", (), seconds, exchange.replayed, error, is_read=bool(error))

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scaffolder.models.exchange import Exchange, Response
 from scaffolder.models.outcome import classify
-from scaffolder.models.requests import Request
+from scaffolder.models.providers.reading import read_request, read_response
 from scaffolder.models.usage import finish_reason, total_tokens
-from scaffolder.worker.traffic.request_reader import read_request
 
 ASKED = {"model": "m", "messages": []}
 CHAT = "/v1/chat/completions"
@@ -48,13 +48,10 @@ def passed_on(*documents):
 
 
 def read(url, chunks, kind=JSON, *, status=200, headers=(), asked=ASKED, to_the_end=True):
-    reading = read_request(url, asked)
-    reading.head(status, {"content-type": kind, **dict(headers)}.get)
-    for chunk in chunks:
-        reading.feed(chunk)
-    if to_the_end:
-        reading.end()
-    return Request(**reading.record)
+    headers = [("content-type", kind), *dict(headers).items()]
+    response = Response(status, headers, b"".join(chunks), is_whole=to_the_end)
+    exchange = Exchange(url, whole(asked), response=response)
+    return read_response(read_request(exchange), exchange)
 
 
 def choice(**fields):
@@ -363,8 +360,10 @@ def test_a_call_that_only_searches_is_no_error(url, document, tokens):
     ],
 )
 def test_a_request_of_unknown_shape_counts_if_it_goes_to_a_model(url, body, seen):
-    reading = read_request(url, body, {"gateway:81"})
-    assert (reading and reading.record["task"]) == ("unknown" if seen else None)
+    reading = read_request(
+        Exchange(url, body if isinstance(body, bytes) else whole(body)), {"gateway:81"}
+    )
+    assert (reading and reading.task) == ("unknown" if seen else None)
 
 
 def test_a_request_of_unknown_shape_leaves_the_usage_unknown_and_can_fail():

@@ -1,0 +1,1 @@
+"""Read the requests and responses of each provider's API. `reading.py` is the way in."""
