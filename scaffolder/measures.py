@@ -234,6 +234,21 @@ class NoGuardrail:
     reason: str
 
 
+@dataclass(frozen=True)
+class MustPass:
+    """Pinned cases. An arm that fails one does not ship, whatever the baseline does.
+
+    For example: `MustPass("correct", where=lambda case: case["bug"])`. `value` is a boolean column
+    or row function. `where` reads only the case, and without it every case is pinned.
+    """
+
+    value: str | RowFunction
+    _: KW_ONLY
+    where: str | RowFunction | None = None
+    marks: Sequence[str] = ()
+    """The cases' fields that only `where` reads. A sample of recent inputs need not have them."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Measure:
     """What is measured and what it takes to ship. Rates are fractions: 0.8, not 80."""
@@ -244,6 +259,7 @@ class Measure:
     min_effect: float
     coverage: Number | None = None
     also: Sequence[Number] = ()
+    must_pass: MustPass | None = None
     baseline_score: float | None = None
     aim: Literal["better", "no_worse"] = "better"
     on_error: Literal["unknown", "fail"] = "unknown"
@@ -256,6 +272,12 @@ class Measure:
         """List every number, in the order that a verdict prints them."""
         listed = [self.coverage, self.metric, self.guardrail, *self.also]
         return [number for number in listed if isinstance(number, Number)]
+
+    @property
+    def sources(self) -> list[str | RowFunction]:
+        """List all that the numbers and `must_pass` take from a row."""
+        of_numbers = [source for number in self.numbers for source in number.sources_and_filter]
+        return [*of_numbers, *([self.must_pass.value] if self.must_pass else [])]
 
     @property
     def contrasted(self) -> list[Number]:
@@ -307,6 +329,29 @@ def misread_comparison(number: Number, columns: Sequence[Column]) -> str | None:
     sources += [number.where] if number.where else []
     names = names_read(sources, given)
     return next((x.name for x in columns if isinstance(x, Compared) and x.name in names), None)
+
+
+def for_one_arm(measure: Measure, columns: Sequence[Column]) -> tuple[Measure, list[Column]]:
+    """Drop the `Compared` columns and all that reads them, since they need a baseline."""
+    compared, given = {x.name for x in columns if isinstance(x, Compared)}, column_reads(columns)
+
+    def stands(*sources: str | RowFunction) -> bool:
+        return compared.isdisjoint(names_read(sources, given))
+
+    kept = [number for number in measure.numbers if stands(*number.sources_and_filter)]
+    if measure.metric not in kept or (measure.must_pass and not stands(measure.must_pass.value)):
+        what = "`must_pass`" if measure.metric in kept else f"the metric `{measure.metric.name}`"
+        raise ScaffoldError(
+            f"{what} compares each output with the baseline's, so one version has no score",
+            help="use `scaffold run`, or base it on a `judge` column",
+        )
+    measure = replace(
+        measure,
+        coverage=measure.coverage if measure.coverage in kept else None,
+        guardrail=measure.guardrail if measure.guardrail in kept else NoGuardrail(""),
+        also=[number for number in measure.also if number in kept],
+    )
+    return measure, [column for column in columns if stands(column.name)]
 
 
 def cases_needed(at_most: float | None, at_least: float | None) -> int:

@@ -25,7 +25,7 @@ from scaffolder.plan.values import UnreadableError
 from scaffolder.plan.wiring import wire_number
 from scaffolder.row_functions import GIVEN, OF_THE_CASE
 
-Role = Literal["column", "value", "where", "flag", "expect"]
+Role = Literal["column", "value", "where", "pin", "flag", "expect"]
 
 _FLAGS = ("control", "synthetic", "withheld")
 _KNOWN_BEFORE_A_RUN = frozenset(OF_THE_CASE)
@@ -34,6 +34,7 @@ _PARSERS: dict[Role, Callable[[str], Expression | str]] = {
     "column": parse,
     "value": lambda text: parse_value(text).expression,
     "where": parse,
+    "pin": parse,
     "flag": parse_flag,
     "expect": partial(parse_over, "output"),
 }
@@ -151,6 +152,10 @@ def _texts(context: CheckContext) -> Iterator[tuple[KeyPath, Role, str | None]]:
         for at, number in plan.measure.numbers().items():
             yield (*at, "value"), "value", number.readable("value")
             yield (*at, "where"), "where", number.readable("where")
+    with suppress(UnreadableError):
+        if must_pass := plan.measure.must_pass:
+            yield ("measure", "must_pass", "value"), "where", must_pass.readable("value")
+            yield ("measure", "must_pass", "where"), "pin", must_pass.readable("where")
     with suppress(UnreadableError):
         for flag in _FLAGS:
             yield ("data", flag), "flag", plan.data.readable(flag)

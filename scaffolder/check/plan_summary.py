@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from scaffolder.cases.loader import SPLITS
 from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import dependencies, formula, needs_a_run, row_filter
+from scaffolder.check.rules.measure.must_pass import pinned
 from scaffolder.check.sample_size import (
     ASSUMPTION,
     fewest_units_for_mean,
@@ -24,6 +25,7 @@ def summarise(context: CheckContext) -> list[str]:
     rows = [
         *((str(at[1]), _number(context, n)) for at, n in context.plan.measure.numbers().items()),
         *_without_guardrail(context),
+        *_must_pass(context),
         ("baseline", str(context.source.baseline)),
         ("cases", _cases(context)),
         ("calls", _calls(context)),
@@ -51,6 +53,12 @@ def _number(context: CheckContext, number: NumberSpec) -> str:
 def _without_guardrail(context: CheckContext) -> Iterator[tuple[str, str]]:
     if isinstance(guardrail := context.plan.measure.guardrail, NoGuardrailSpec):
         yield "guardrail", f"none: {guardrail.none}"
+
+
+def _must_pass(context: CheckContext) -> Iterator[tuple[str, str]]:
+    if must_pass := context.plan.measure.must_pass:
+        where = f" where {must_pass.where}" if must_pass.where else ""
+        yield "must pass", f"{must_pass.value}{where}; {counted(len(pinned(context)), 'case')}"
 
 
 def _cases(context: CheckContext) -> str:

@@ -45,6 +45,7 @@ _COMMENTS = {
     "Cases.splits": "Train teaches, dev chooses, and the holdout stays sealed.",
     "Measure.coverage": "Keeps an arm from raising the metric by staying silent.",
     "Measure.metric": "The number that decides.",
+    "Measure.must_pass": "Pinned cases. Nothing ships while one of them fails.",
     "Measure.act_at": "What the metric must reach to ship. A rate is a fraction: 0.8 is 80%.",
     "Measure.min_effect": "The smallest change in the metric that matters.",
     "Measure.headline": "Synthetic cases count towards the verdict.",
@@ -52,7 +53,7 @@ _COMMENTS = {
     "Credentials.expect": "What the preflight's one live answer must satisfy.",
 }
 """For a reviewer of the generated file. A field that has its default is not written at all."""
-_READING_ORDER = {"Measure": ("coverage", "metric", "guardrail", "also")}
+_READING_ORDER = {"Measure": ("coverage", "metric", "guardrail", "also", "must_pass")}
 
 
 @dataclass

@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 
 from scaffolder.cases.case import Case
+from scaffolder.cases.pinned import is_only_pinned
 from scaffolder.experiment import Experiment
 from scaffolder.measures import Measure, NoGuardrail
 from scaffolder.phrases import counted, excerpt
@@ -60,6 +61,7 @@ def metric_alone(measure: Measure) -> Measure:
         coverage=None,
         guardrail=NoGuardrail(""),
         also=(),
+        must_pass=None,
         aim="better",
         act_at=-inf if rises else inf,
     )
@@ -71,7 +73,7 @@ def category_scores(
     """Score each arm on each category of the headline's cases, with no judge correction."""
     measure, groups = experiment.measure, dict[str, list[int]]()
     for index, case in enumerate(table.cases if table.category else ()):
-        if measure.headline == "all" or not case.synthetic:
+        if (measure.headline == "all" or not case.synthetic) and not is_only_pinned(case):
             groups.setdefault(_category(case, table.category), []).append(index)
     if not groups:
         return {}

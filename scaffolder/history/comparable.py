@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from scaffolder.history.entries import Entry, Look, Optimisation, Provenance, Run
+from scaffolder.history.entries import Entry, Look, Optimisation, Provenance, Run, ScoreRun
 
 ChangeKind = Literal[
     "dataset", "split", "judge", "metric", "model", "dspy", "labels", "categories", "prompt", "age"
@@ -24,9 +24,11 @@ def clauses(differences: list[SetupChange]) -> str:
     return "; ".join(each.text for each in differences)
 
 
-def with_previous(entries: list[Entry]) -> Iterator[tuple[Entry, Run | Optimisation | None]]:
+def with_previous(
+    entries: list[Entry],
+) -> Iterator[tuple[Entry, Run | ScoreRun | Optimisation | None]]:
     """Pair each entry with the last one before it that scored the same split."""
-    last: dict[str, Run | Optimisation] = {}
+    last: dict[str, Run | ScoreRun | Optimisation] = {}
     for entry in entries:
         if isinstance(entry, Look):
             yield entry, None

@@ -1,11 +1,19 @@
-"""ChangeKind earlier runs add to the verdict of a new one."""
+"""What earlier runs add to the verdict of a new one."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
 from scaffolder.history.comparable import clauses, grading_changes, incomparable
-from scaffolder.history.entries import AppVersion, Entry, Optimisation, Provenance, Run, runs_among
+from scaffolder.history.entries import (
+    AppVersion,
+    Entry,
+    Optimisation,
+    Provenance,
+    Run,
+    ScoreRun,
+    runs_among,
+)
 from scaffolder.history.shipped import last_shipped, shipped_arm
 from scaffolder.store.run_records import Record
 from scaffolder.verdict.amounts import change_text
@@ -13,10 +21,15 @@ from scaffolder.verdict.estimation.figures import possible_change
 from scaffolder.verdict.result import Change, Figure, Gain, Verdict
 
 _HARMS = {
+    "must_pass_failed": "failed a must-pass case",
     "guardrail_broken": "broke a gate",
     "coverage_fell": "fell short on coverage",
     "worse": "was worse than the baseline",
 }
+_PINNED_UNTESTED = (
+    "No dev run shows that it passes the must-pass cases, which are outside the holdout. "
+    "Run dev, then this again: the holdout's answers are reused."
+)
 _MOST_DRAWS_LISTED = 10
 
 
@@ -26,22 +39,29 @@ class _DevVerdict(NamedTuple):
     same_files: bool
 
 
-def dev_blockers(entries: list[Entry], candidate: AppVersion) -> list[str]:
+def dev_blockers(
+    entries: list[Entry], candidate: AppVersion, pinned: str | None = None
+) -> list[str]:
     """Say what harm a holdout run's candidate showed in its latest verdict on dev.
 
     If these very files have no such verdict, the same prompt stands for them. Otherwise any
-    unrelated edit would clear it.
+    unrelated edit would clear it. `pinned` is the fingerprint of the must-pass cases on dev.
     """
     verdicts = [each for entry in reversed(entries) for each in _dev_verdicts(entry, candidate)]
     # Equal to a baseline that has taken in the harmful prompt is no sign that the harm is gone.
     reached = [each for each in verdicts if each.verdict not in ("no_verdict", "unchanged")]
     latest = min(reached, key=lambda each: not each.same_files, default=None)
     if latest is None or latest.verdict not in _HARMS:
-        return []
+        return [_PINNED_UNTESTED] if pinned and not _has_passed(entries, candidate, pinned) else []
     return [
         f"{'It' if latest.same_files else 'Its prompt'} {_HARMS[latest.verdict]} on dev, in "
         f"{latest.source}, and the holdout does not undo that. Fix it, and run dev again."
     ]
+
+
+def _has_passed(entries: list[Entry], candidate: AppVersion, pinned: str) -> bool:
+    arms = (arm for x in entries if isinstance(x, Run | ScoreRun) for arm in x.arms.values())
+    return any(arm.same(candidate) and arm.passed_pinned == pinned for arm in arms)
 
 
 def _dev_verdicts(entry: Entry, candidate: AppVersion) -> Iterator[_DevVerdict]:

@@ -16,7 +16,7 @@ from pydantic import (
 
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.store.run_records import RESTORE, Record, located_records
-from scaffolder.verdict.result import Change, Figure, Verdict
+from scaffolder.verdict.result import Change, Figure, Status, Verdict
 
 
 def _aware(date: datetime) -> datetime:
@@ -36,7 +36,7 @@ class _Part(BaseModel):
 
 
 class Provenance(_Part):
-    """ChangeKind a score rests on."""
+    """What a score rests on."""
 
     commit: str
     tree: str
@@ -85,6 +85,8 @@ class ScoredArm(AppVersion):
     categories: dict[str, Score]
     draw: str | None = None
     """The same in runs that reuse one set of answers. Version 1 of the record has none."""
+    passed_pinned: str | None = None
+    """The fingerprint of the must-pass cases, if it passed them all on dev."""
 
 
 class Decision(_Part):
@@ -125,6 +127,19 @@ class Run(Provenance):
         return next(others, next(iter(self.arms.values())))
 
 
+class ScoreRun(Provenance):
+    """One version, measured alone by `scaffold score`."""
+
+    kind: Literal["score"]
+    id: str
+    date: Date
+    split: Literal["dev", "holdout", "recent"]
+    cases: int
+    percent: bool
+    arms: Annotated[dict[str, ScoredArm], Field(min_length=1, max_length=1)]
+    status: Status
+
+
 class Optimisation(Provenance):
     kind: Literal["optimize"]
     id: str
@@ -157,8 +172,13 @@ class Look(_Part):
     sample: list[str]
 
 
-Entry = Run | Optimisation | Look
-_KINDS: dict[str, type[Entry]] = {"run": Run, "optimize": Optimisation, "look": Look}
+Entry = Run | ScoreRun | Optimisation | Look
+_KINDS: dict[str, type[Entry]] = {
+    "run": Run,
+    "score": ScoreRun,
+    "optimize": Optimisation,
+    "look": Look,
+}
 
 
 def read_entries(folder: Path) -> list[Entry]:

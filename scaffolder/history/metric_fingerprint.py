@@ -70,10 +70,11 @@ def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, 
 
 def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:
     """Hash the cases' reference answers, and people's labels of outputs."""
-    spec = experiment.cases
+    spec, must_pass = experiment.cases, experiment.measure.must_pass
+    read = [field for field in spec.reads if not must_pass or field not in must_pass.marks]
     references = [
         sorted(f"{case.id}\0{value}" for case in cases if (value := case.get(field)) is not None)
-        for field in sorted(spec.labels or spec.reads)
+        for field in sorted(spec.labels or read)
     ]
     verdicts = sorted(
         digest([label.seen, *label.outputs, label.passed])

@@ -1,4 +1,4 @@
-"""ChangeKind has changed since the shipped result, and what to do about it."""
+"""What has changed since the shipped result, and what to do about it."""
 
 import shlex
 from collections.abc import Iterator, Mapping

@@ -128,6 +128,15 @@ class NoGuardrailSpec(Part):
     none: Text = Field(description="Why no guardrail is needed.")
 
 
+class MustPassSpec(Part):
+    """Pinned cases, such as those from bug reports. Nothing ships while one of them fails."""
+
+    value: Typed = Field(description="A boolean that must be true on every repeat.")
+    where: Typed | None = Field(
+        None, description="A field or test that pins a case, as `case.bug`. Default: every case."
+    )
+
+
 def _column_name(name: str) -> str:
     if not is_identifier(name) or name.startswith("_"):
         raise invalid("cannot name a column", "start with a letter; use letters, digits and `_`")
@@ -167,6 +176,9 @@ class MeasureSpec(Part):
     ] = Field(description="A gate against gaming the metric, or `{none: REASON}`.")
     also: list[Annotated[NumberSpec, spoils_alone(NumberSpec)]] = Field(
         [], description="More numbers. With `at_most` or `at_least`, a gate."
+    )
+    must_pass: MustPassSpec | None = Field(
+        None, description="Cases that must pass, whatever the baseline does."
     )
     baseline_score: Annotated[Threshold | None, or_unknown(Threshold)] = Field(
         None, description="The metric today, or `unknown`."

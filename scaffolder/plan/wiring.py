@@ -1,7 +1,8 @@
 """From a plan to the experiment that it describes. `check`, `generate` and tests share this."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from scaffolder.experiment import (
@@ -28,6 +29,7 @@ from scaffolder.measures import (
     Judged,
     Mean,
     Measure,
+    MustPass,
     NoGuardrail,
     Number,
     NumberValue,
@@ -133,7 +135,7 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
         inputs=data.inputs,
         id=data.id,
         encoding=data.encoding,
-        reads=[f for f in dict.fromkeys(_fields_read(plan)) if f not in data.inputs.values()],
+        reads=[f for f in [*_fields_read(plan), *_marks(plan)] if f not in data.inputs.values()],
         labels=data.labels,
         types=data.types,
         control=flag("control", data.control),
@@ -148,18 +150,34 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
     )
 
 
-def _fields_read(plan: Plan) -> Iterator[str]:
+def _fields_read(plan: Plan) -> list[str]:
     """List the case's fields that the valid columns, numbers and flags read."""
-    texts = [plan.data.control, plan.data.synthetic, plan.data.withheld]
+    texts, seen = [plan.data.control, plan.data.synthetic, plan.data.withheld], []
     with suppress(UnreadableError):
         for number in plan.measure.numbers().values():
             texts += [number.readable("value"), number.readable("where")]
         for column in plan.measure.columns.values():
             texts.append(column.readable("expr"))
-            yield from column.readable("sees", [])
+            seen += column.readable("sees", [])
+        if must_pass := plan.measure.must_pass:
+            texts.append(must_pass.value)
+    return list(dict.fromkeys([*seen, *_fields_in(texts)]))
+
+
+def _marks(plan: Plan) -> list[str]:
+    """List the fields that are read only to pin cases."""
+    with suppress(UnreadableError):
+        if must_pass := plan.measure.must_pass:
+            return [f for f in _fields_in([must_pass.where]) if f not in _fields_read(plan)]
+    return []
+
+
+def _fields_in(texts: Iterable[str | None]) -> list[str]:
+    fields: list[str] = []
     for text in filter(None, texts):
         with suppress(ExpressionError):
-            yield from Expression(text, syntax_tree(text)).fields("case")
+            fields += Expression(text, syntax_tree(text)).fields("case")
+    return list(dict.fromkeys(fields))
 
 
 def _judge(plan: Plan) -> Judge | None:
@@ -213,6 +231,7 @@ def _measure(plan: Plan, link: Link) -> Measure:
         if isinstance(guardrail, NoGuardrailSpec)
         else wire_number("guardrail", guardrail, link),
         also=[wire_number(f"also_{n}", each, link) for n, each in enumerate(measure.also, 1)],
+        must_pass=wire_must_pass(plan, link),
         act_at=float(measure.act_at),
         min_effect=float(measure.min_effect),
         baseline_score=_float(measure.baseline_score),
@@ -224,11 +243,23 @@ def _measure(plan: Plan, link: Link) -> Measure:
     )
 
 
-def wire_number(role: str, number: NumberSpec, link: Link = compiled) -> Number:
-    def linked(name: str, expression: Expression) -> str | RowFunction:
-        is_column = expression.columns == [expression.python]
-        return expression.python if is_column else link(name, expression)
+def wire_must_pass(plan: Plan, link: Link = compiled) -> MustPass | None:
+    if not (spec := plan.measure.must_pass):
+        return None
+    return MustPass(
+        _linked(link, "must_pass", parse(spec.value)),
+        where=_linked(link, "is_pinned", parse(spec.where)) if spec.where else None,
+        marks=_marks(plan),
+    )
 
+
+def _linked(link: Link, name: str, expression: Expression) -> str | RowFunction:
+    is_column = expression.columns == [expression.python]
+    return expression.python if is_column else link(name, expression)
+
+
+def wire_number(role: str, number: NumberSpec, link: Link = compiled) -> Number:
+    linked = partial(_linked, link)
     formula, name = parse_value(number.value), f"{role}_value"
     value: NumberValue
     if formula.kind == "pooled":

@@ -9,7 +9,7 @@ from typing import Any
 from scaffolder.git.baseline import Baseline
 from scaffolder.history.comparable import SetupChange, clauses, incomparable, with_previous
 from scaffolder.history.drift import Drift
-from scaffolder.history.entries import Entry, Look, Optimisation, Run
+from scaffolder.history.entries import Entry, Look, Optimisation, Run, ScoreRun
 from scaffolder.history.shipped import Scoring
 from scaffolder.history.status import Status
 from scaffolder.phrases import Line, counted, excerpt, join_blocks
@@ -73,6 +73,8 @@ def _what(entry: Entry) -> str:
         return "look"
     if isinstance(entry, Optimisation):
         return f"{entry.optimizer}, budget {entry.budget:,}"
+    if isinstance(entry, ScoreRun):
+        return f"{entry.split}, {counted(entry.cases, 'case')}, scored alone"
     return f"{entry.split}, {counted(entry.cases, 'case')}{_if_stopped(entry)}"
 
 
@@ -83,6 +85,10 @@ def _rows(entry: Entry) -> Grid:
         scores = [figure_value(score, entry.percent) for score in (entry.before, entry.after)]
         outcome = f"saved {excerpt(entry.saved, 60)}" if entry.saved else "nothing saved"
         return [["", entry.commit[:7], *scores, "on dev, optimistic", outcome]]
+    if isinstance(entry, ScoreRun):
+        [(name, arm)] = entry.arms.items()
+        commit, score = arm.commit[:7] + "+" * arm.dirty, figure_value(arm.score, entry.percent)
+        return [[name, commit, "", score, "", entry.status.replace("_", " ")]]
     return [_run_row(entry, name) for name in entry.comparisons]
 
 

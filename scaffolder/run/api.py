@@ -58,10 +58,11 @@ def run_selection(
 ) -> tuple[Table, Result]:
     """Measure, decide, and keep the table and the record."""
     experiment = session.experiment
-    experiment.measure.require_directions()
-    with sole_run(experiment.folder, session.listener.waiting):
+    if len(selection.arms) > 1:
+        experiment.measure.require_directions()
+    with sole_run(session.store, session.listener.waiting):
         # A damaged record should stop a run before it spends, not after.
-        earlier = read_entries(experiment.folder)
+        earlier = read_entries(session.store)
         session.preloads.append(partial(import_module, "scaffolder.run.history_record"))
         session.preloads.append(partial(rates, experiment.app.model))
         table, draws = _table(session, selection, reason, earlier)
@@ -69,7 +70,7 @@ def run_selection(
 
         result, record = conclude(session, table, earlier, draws)
         save_table(session.database, table)
-        append_record(experiment.folder, record)
+        append_record(session.store, record)
     return table, result
 
 
@@ -83,7 +84,7 @@ def _table(
     redraw = None
     if seal:
         redraw = seal.why_redrawn(selection, arms)
-        seal.require_reason(arms[1], reason, redraw)
+        seal.require_reason(arms[selection.subject], reason, redraw)
     if session.options.fresh:
         # Whatever has changed out of sight has made every stored answer stale, not only these.
         session.secrets.require()
@@ -93,7 +94,8 @@ def _table(
         arms = prepare_arms(session, selection.arms)
 
     def record_look() -> None:
-        run.looks = seal.record_look(arms[1], run, reason, bool(redraw)) if seal else 0
+        if seal:
+            run.looks = seal.record_look(arms[selection.subject], run, reason, bool(redraw))
 
     try:
         table = measure(

@@ -10,7 +10,7 @@ from scaffolder.measures import Judged
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.fairness import assess_fairness
 from scaffolder.run.reuse import is_timed
-from scaffolder.run.selection import Selection
+from scaffolder.run.selection import Selection, pinned_among
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 from scaffolder.store.row import Row
@@ -28,10 +28,15 @@ class EarlyStop:
     on_record: int
     """The most cases on which these prompts have been compared before."""
     order: list[int] = field(init=False)
-    """The cases' positions. A family stays together."""
+    """The cases' positions. A family stays together, and those with a pinned case come first."""
+    pinned: int = field(init=False)
+    """How many cases those first families hold."""
 
     def __post_init__(self) -> None:
-        ranks = {unit: digest([self.seed, unit]) for unit in {case.unit for case in self.cases}}
+        first = {case.unit for case in pinned_among(self.session, self.cases)}
+        units = {case.unit for case in self.cases}
+        ranks = {unit: (unit not in first, digest([self.seed, unit])) for unit in units}
+        self.pinned = sum(case.unit in first for case in self.cases)
         self.order = sorted(range(len(self.cases)), key=lambda n: ranks[self.cases[n].unit])
 
     def looks(self, rows: Sequence[Sequence[Row]]) -> list[int]:
@@ -51,7 +56,7 @@ class EarlyStop:
             return []
         from scaffolder.verdict.stopping import looks  # numpy is slow to import.
 
-        return list(looks([self.cases[n] for n in self.order], earliest))
+        return list(looks([self.cases[n] for n in self.order], earliest, self.pinned))
 
     def is_reached(self, table: Table) -> bool:
         """Tell whether the run may end with this table of the first cases in `order`."""
@@ -77,6 +82,8 @@ def plan_early_stop(
 ) -> EarlyStop | None:
     """Return the way to stop, or None for a full run. If it cannot stop, `run` gets a note."""
     asked = session.options.stop_early
+    if len(arms) == 1:  # There is no decision to settle, and the failing cases are wanted.
+        return None
     if selection.split != "dev":
         if asked:
             run.notes.append("Every case ran, as only a dev run stops early.")

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from scaffolder.cases.case import dataset_fingerprint, split_fingerprint
 from scaffolder.experiment import Arm
+from scaffolder.history.candidates import candidates_tried
 from scaffolder.history.categories import category_scores, count_categories, recorded_counts
 from scaffolder.history.drift import find_drift
 from scaffolder.history.earlier_runs import dev_blockers, dev_gain, notes_from
@@ -17,6 +18,7 @@ from scaffolder.history.metric_fingerprint import (
 )
 from scaffolder.history.status import CurrentSetup
 from scaffolder.run.holdout import sketch
+from scaffolder.run.selection import pinned_among
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 from scaffolder.store.run_records import Record
@@ -72,14 +74,22 @@ def conclude(
     experiment, run, common = session.experiment, table.run, provenance(session, table.run)
     arms = {arm.name: version_of(session, arm) for arm in experiment.arms if arm.name in table.arms}
     table.graders = grader_fingerprints(experiment, session.source)
-    if table.sealed:
-        versions = {name: AppVersion(**arm) for name, arm in arms.items()}
+    versions = {name: AppVersion(**arm) for name, arm in arms.items()}
+    pinned = _pinned_outside_holdout(session)
+    if table.sealed and len(arms) > 1:
         run.dev_gain = dev_gain(earlier, Provenance(**common), versions)
-        run.dev_blockers = dev_blockers(earlier, versions[list(table.arms)[1]])
+        run.dev_blockers = dev_blockers(earlier, versions[list(table.arms)[1]], pinned)
+    if run.split == "dev":
+        run.candidates_tried = candidates_tried(earlier, Provenance(**common), versions)
     result = decide(table, experiment.measure, columns=experiment.columns)
     unseen = _unseen_categories(session, table)
     drawn = {name: arm | {"draw": draws[name]} for name, arm in arms.items()}
+    for name in drawn if run.split == "dev" else ():
+        if (must_pass := result.must_pass_of(name)) and must_pass.holds:
+            drawn[name]["passed_pinned"] = pinned
     record = _run_record(session, table, result, common, drawn)
+    if result.score:
+        return result, record | {"kind": "score", "status": result.score.status}
     record["new_categories"] = recorded_counts(unseen)
     entry = Run(**record)
     if run.split == "recent":
@@ -144,6 +154,12 @@ def version_of(session: Session, arm: Arm) -> Record:
         "model": arm.model or app.model,
         "variables": digest({**app.env, **arm.env})[:8],
     }
+
+
+def _pinned_outside_holdout(session: Session) -> str | None:
+    """Hash the must-pass cases that a dev run tests, if there are any."""
+    cases = [case for case in pinned_among(session, session.cases) if case.split != "holdout"]
+    return dataset_fingerprint(cases) if cases else None
 
 
 def _unseen_categories(session: Session, table: Table) -> Counter[str]:

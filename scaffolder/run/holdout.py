@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
-from scaffolder.history.entries import Entry, Look, Run
+from scaffolder.history.entries import Entry, Look, Run, ScoreRun
 from scaffolder.measures import Judged
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.caller import RETRIED
@@ -35,7 +35,7 @@ class Seal:
     session: Session
     sketch: list[str]
     earlier: list[Look]
-    finished: list[Run]
+    finished: list[Run | ScoreRun]
     """The runs of those looks that were not cut short."""
     exposed: int
     """How many of its cases are known to have been outside the holdout in an earlier run."""
@@ -43,7 +43,7 @@ class Seal:
     @classmethod
     def of(cls, session: Session, cases: Sequence[Case], entries: Sequence[Entry]) -> "Seal":
         """Find a holdout's looks. It counts as the same one until half of its cases are new."""
-        folder, keys = session.experiment.folder, {case.key[:_KEY_LENGTH] for case in cases}
+        folder, keys = session.store, {case.key[:_KEY_LENGTH] for case in cases}
         looks = [each for each in entries if isinstance(each, Look)]
         shown = {key[:_KEY_LENGTH] for key in shown_keys(folder)}
         shown.update(*(each.open_sample for each in entries if not isinstance(each, Look)))
@@ -53,7 +53,7 @@ class Seal:
             if 2 * len(keys.intersection(look.sample)) >= min(len(look.sample), len(keys))
         ]
         ids = {look.id for look in same}
-        finished = [each for each in entries if isinstance(each, Run) and each.id in ids]
+        finished = [x for x in entries if isinstance(x, Run | ScoreRun) and x.id in ids]
         return cls(session, sketch(cases), same, finished, len(keys & shown))
 
     def notes(self) -> Iterator[str]:
@@ -78,9 +78,12 @@ class Seal:
         if not self.finished:
             return None
         last = self.earlier[-1]
-        if last.id != self.finished[-1].id and _token(last) == arms[1].generation.token:
+        token = arms[selection.subject].generation.token
+        if last.id != self.finished[-1].id and _token(last) == token:
             return None
         for arm, own in zip(arms, rows, strict=True):
+            if arm.name == "baseline" and not any(isinstance(x, Run) for x in self.finished):
+                continue  # A version that was scored alone may still be set beside the baseline.
             if arm.caller.expired:
                 return arm.caller.why_expired
             if all(row.is_pending for row in own):
@@ -90,8 +93,11 @@ class Seal:
         return self._why_judged_again(selection)
 
     def _why_judged_again(self, selection: Selection) -> str | None:
-        experiment, decisions = self.session.experiment, self.finished[-1].comparisons.values()
-        has_gaps = any(each.verdict == "no_verdict" for each in decisions)
+        experiment, last = self.session.experiment, self.finished[-1]
+        if isinstance(last, ScoreRun):
+            has_gaps = last.status == "no_verdict" or len(selection.arms) > 1
+        else:
+            has_gaps = any(each.verdict == "no_verdict" for each in last.comparisons.values())
         for column in experiment.columns:
             if isinstance(column, Judged):
                 alone = replace(experiment, columns=[replace(column, human=None)])
@@ -148,7 +154,7 @@ class Seal:
             "reason": reason and self.session.secrets.redact(reason),
             "sample": self.sketch,
         }
-        append_record(self.session.experiment.folder, look)
+        append_record(self.session.store, look)
         return len({draw, *(each.draw for each in self.earlier)})
 
 

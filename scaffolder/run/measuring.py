@@ -15,6 +15,7 @@ from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.dispatch import Dispatcher
 from scaffolder.run.early_stop import EarlyStop
 from scaffolder.run.reuse import is_timed, reusable_rows
+from scaffolder.run.selection import pinned_among
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row, RowError
 from scaffolder.store.table import ArmRows, Calls, RunFacts, Table
@@ -177,12 +178,15 @@ class _Measurement:
         return False
 
     def _batches(self) -> Iterator[list[int]]:
-        """Yield the cases' positions at random, until all have run or the run may stop early."""
+        """Yield the cases' positions, pinned ones first and then at random, until the run ends."""
         stop, size = self._stop, len(self._cases)
-        # Keys are hashes.
-        order = stop.order if stop else sorted(range(size), key=lambda n: self._cases[n].key)
+        pinned = {case.id for case in pinned_among(self._session, self._cases)}
+        ranks = [(case.id not in pinned, case.key) for case in self._cases]  # Keys are hashes.
+        order = stop.order if stop else sorted(range(size), key=ranks.__getitem__)
+        first = stop.pinned if stop else len(pinned)
         for start, end in pairwise([0, *(stop.looks(self._rows) if stop else ()), size]):
-            yield from (order[n : min(n + _BATCH, end)] for n in range(start, end, _BATCH))
+            edges = sorted({*range(start, end, _BATCH), max(start, first), end})
+            yield from (order[low:high] for low, high in pairwise(edges))
             self._ran = sorted(order[:end])
             if stop and end < size:
                 table = self._table_of(self._that_ran(self._rows))

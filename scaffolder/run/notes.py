@@ -15,7 +15,7 @@ from scaffolder.store.table import Table
 
 def what_is_compared(session: Session, arms: Sequence[PreparedArm]) -> Iterator[str]:
     """Say how the baseline was chosen, and what but a prompt sets the arms apart."""
-    if (chosen := session.source.baseline) and chosen.why:
+    if len(arms) > 1 and (chosen := session.source.baseline) and chosen.why:
         yield f"The baseline is {chosen}."
     baseline, *others = arms
     files = {file for each in others for file in changed_dependencies(baseline.tree, each.tree)}
@@ -98,7 +98,7 @@ def answers_without_requests(table: Table) -> Iterator[str]:
 
 def same_files(table: Table) -> Iterator[str]:
     candidate = table.arms.get("candidate")
-    if candidate and candidate.fingerprint == table.baseline.fingerprint:
+    if candidate and len(table.arms) > 1 and candidate.fingerprint == table.baseline.fingerprint:
         yield (
             "Warning: baseline and candidate have the same files, so this run tests no change. "
             "If yours is committed already, set `prompts.baseline` to a commit from before it."

@@ -33,7 +33,7 @@ def is_timed(experiment: Experiment) -> bool:
 def reads_trace(experiment: Experiment) -> bool:
     """Tell whether an expression or a number reads `trace`, and no column has that name."""
     columns = experiment.columns
-    sources = [x for number in experiment.measure.numbers for x in number.sources_and_filter]
+    sources = experiment.measure.sources
     names = names_read([*sources, *(column.name for column in columns)], column_reads(columns))
     return "trace" in names and all(column.name != "trace" for column in columns)
 

@@ -9,8 +9,8 @@ from typing import Any
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text
 
-VERSION = 2
-"""Version 2 only adds optional keys, so a line of version 1 is read as it stands."""
+VERSION = 3
+"""Later versions only add keys, kinds and verdicts, so an older line is read as it stands."""
 FILE = "runs.jsonl"
 RESTORE = "restore it from git. After a merge, keep both sides' lines and no markers"
 

@@ -141,6 +141,8 @@ class RunFacts:
     looks: int = 0
     """For a holdout run, how many looks the holdout has had, this one included."""
     withheld: int = 0
+    candidates_tried: dict[str, int] = field(default_factory=dict)
+    """For a dev run, by arm, how many candidates have been tried on these cases, itself too."""
     stopped_early: dict[str, int] | None = None
     """For a run that left cases out, how many `ran` and `of` how many. Its table holds those."""
     dataset_fingerprint: str = ""

@@ -16,16 +16,18 @@ Verdict = Literal[
     "no_worse",
     "coverage_fell",
     "guardrail_broken",
+    "must_pass_failed",
     "no_verdict",
     "unchanged",
 ]
+Status = Literal["passed", "failed", "no_verdict"]
 Role = Literal["coverage", "metric", "unfiltered", "guardrail", "also"]
 Gate = Literal["held", "broken", "in_doubt", "too_few_cases", "not_measured"]
 Unit = Literal["seconds", "dollars", "tokens"]
 SetAside = Literal["breaks_a_limit", "not_measured"]
 Standing = Literal["validated", "unvalidated", "too_few_labels", "chance"]
 
-HARMS: tuple[Verdict, ...] = ("guardrail_broken", "coverage_fell", "worse")
+HARMS: tuple[Verdict, ...] = ("must_pass_failed", "guardrail_broken", "coverage_fell", "worse")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,6 +154,54 @@ class Gains:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MustPassResult:
+    """How one arm did on the pinned cases. A sealed result has the counts and no ids."""
+
+    cases: int
+    failures: int
+    failed: list[str]
+    """The ids of those that it fails or crashes on, in any repeat."""
+    unknowns: int
+    unknown: list[str]
+    """Those that a fault elsewhere, such as the provider's, left without a result."""
+    fixes: int
+    """Those that it passes and the baseline fails."""
+
+    @property
+    def holds(self) -> bool:
+        return not (self.failures or self.unknowns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarmedSlice:
+    """A kind of case on which an arm is worse, allowing for all the slices that were tested."""
+
+    field: str
+    value: str
+    number: str
+    """The metric's name, or that of the metric without its filter."""
+    before: Figure
+    after: Figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """What is said of one version that was measured alone. Its lists hold whole sentences."""
+
+    arm: str
+    status: Status
+    blockers: list[str]
+    """Why it has not passed."""
+    cautions: list[str]
+    advice: list[str]
+    must_pass: MustPassResult | None
+    failing: int
+    """The cases that fail the metric. For an amount, those that are worse than its value."""
+    failing_ids: list[str]
+    """The worst first."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comparison:
     """The decision about one arm. Its lists hold whole sentences."""
 
@@ -168,6 +218,11 @@ class Comparison:
     flips: Flips
     settle: Settle | None = None
     gains: Gains | None = None
+    must_pass: MustPassResult | None = None
+    harmed: list[HarmedSlice] = field(default_factory=list)
+    """The surest first."""
+    unproven_gain: bool = False
+    """It is ahead by more than chance, but on too few cases to rule out a rare failure."""
 
     @property
     def overfitted(self) -> bool:
@@ -257,7 +312,7 @@ class JudgeResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """A whole verdict. The first of `arms` is the baseline."""
+    """A whole verdict. The first of `arms` is the baseline. One arm alone has a `score`."""
 
     run: RunFacts
     cases: int
@@ -286,6 +341,7 @@ class Result:
     judges: list[JudgeResult]
     notes: list[str]
     """What a reader must know to believe the figures, the run's own notes included."""
+    score: Score | None = None
     case_names: dict[str, str] = field(default_factory=dict)
     """What to show in place of an id that is only a hash. A sealed result lists no id."""
     case_values: list[CaseValues] = field(default_factory=list, repr=False)
@@ -300,12 +356,24 @@ class Result:
         """Return the comparison that the run is about: the candidate's, or else the first."""
         return self.comparisons.get("candidate") or next(iter(self.comparisons.values()), None)
 
+    @property
+    def must_pass(self) -> MustPassResult | None:
+        """Return how the arm that the run is about did on the pinned cases, if there are any."""
+        about = self.score or self.subject
+        return about.must_pass if about else None
+
+    def must_pass_of(self, arm: str) -> MustPassResult | None:
+        about = self.score or self.comparisons.get(arm)
+        return about.must_pass if about else None
+
     def exit_code(self, require_ship: bool = False) -> int:
         """Return 0 for no harm shown, 1 for harm and 3 for no verdict, about the `subject`.
 
         Under `require_ship`, every verdict short of shipping is 1, except `unchanged`: a change
         that does not touch the app's answers, such as an edit to a README, is never blocked.
         """
+        if self.score:
+            return {"passed": 0, "failed": 1, "no_verdict": 3}[self.score.status]
         subject = self.subject
         if subject is None or subject.verdict == "no_verdict":
             return 3

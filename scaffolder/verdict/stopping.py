@@ -58,9 +58,12 @@ def why_unpredictable(measure: Measure) -> str | None:
     return None
 
 
-def looks(order: Sequence[Case], earliest: int = 0) -> Iterator[int]:
-    """Yield the numbers of cases after which to ask `is_settled`. No family is cut in two."""
-    size = max(earliest, _FIRST_LOOK)
+def looks(order: Sequence[Case], earliest: int = 0, pinned: int = 0) -> Iterator[int]:
+    """Yield the numbers of cases after which to ask `is_settled`. No family is cut in two.
+
+    The first `pinned` cases were not taken at random, so they are no part of the sample.
+    """
+    size = max(earliest, pinned + _FIRST_LOOK)
     while size < len(order):
         if order[size].unit == order[size - 1].unit:
             size += 1

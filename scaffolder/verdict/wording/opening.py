@@ -25,6 +25,7 @@ VERDICTS: dict[Verdict, str] = {
     "no_worse": "no worse",
     "coverage_fell": "coverage fell",
     "guardrail_broken": "guardrail broken",
+    "must_pass_failed": "must-pass failed",
     "no_verdict": "no verdict",
     "unchanged": "unchanged",
 }

@@ -124,10 +124,11 @@ def unused_column(context: CheckContext) -> Iterator[Finding]:
     """
     measure = context.plan.measure
     # A number that cannot be read may be the one that uses a column.
-    if not vars(measure).keys() >= {"coverage", "metric", "guardrail", "also"}:
+    if not vars(measure).keys() >= {"coverage", "metric", "guardrail", "also", "must_pass"}:
         return
     numbers = measure.numbers().values()
     readers = [each for n in numbers for each in (formula(n).expression, row_filter(n))]
+    readers += (x.expression for x in all_expressions(context) if x.at[1] == "must_pass")
     used = dependencies(context, *readers)
     for name, column in measure.columns.items():
         if name not in used and column.model_fields_set:
