@@ -51,9 +51,9 @@ function parting(steps, others) {
 }
 
 class CaseView {
-  // `arms` are the places of the arms to show. The first two are the pair that is being compared.
-  constructor(head, traces, item, arms, repeat) {
-    Object.assign(this, { head, item, arms, repeat });
+  // `arms` are the places of the arms to show. The baseline is first, and its marks are against the side `telling`.
+  constructor(head, traces, item, { arms, repeat, telling, isSearched }) {
+    Object.assign(this, { head, item, arms, repeat, isSearched, telling: telling || 1 });
     const places = arms.map((arm) => repeat * head.arms.length + arm);
     this.rows = places.map((place) => item.rows[place]);
     this.traces = places.map((place) => traces.read(item.place * item.rows.length + place));
@@ -66,7 +66,7 @@ class CaseView {
     const others = Object.entries(item.fields).filter(([, value]) => value !== item.id && !(given.has(asText(value)) && asText(value).length >= 40));
     const box = (kind, title, record) => Object.keys(record).length > 0 && element(`div.box.${kind}`, element("h4", title), element("div.searched", plain.record(record)));
     const mark = ([kind, arm, cause]) => element(`span.chip.${TONES[kind]}`, `${arm}: ${kind} (${cause})`);
-    const root = element(
+    return element(
       "div",
       element("h3", element("code.searched", item.id), item.marks.map(mark)),
       element("div.case", box("input", "Input", item.inputs), box("expected", head.answersTitle, item.answers)),
@@ -76,8 +76,6 @@ class CaseView {
       this.steps(),
       this.logs(),
     );
-    root.style.setProperty("--arms", this.arms.length);
-    return root;
   }
 
   repeatButton(repeat, choose) {
@@ -92,16 +90,19 @@ class CaseView {
     return element("div.sides", this.arms.map(cell));
   }
 
-  // The baseline is compared with the chosen arm, and every other arm with the baseline.
+  // Every other arm is compared with the baseline.
   opposite(list, side) {
-    return list[side ? 0 : 1];
+    return list[side ? 0 : this.telling];
   }
 
   answer(side) {
     const [row, other] = [this.rows[side], this.opposite(this.rows, side)];
     const cells = this.head.columns.map((name, index) => ({ name, value: row.cells[index] }));
     const used = cells.filter(({ name, value }) => USAGE.includes(name) && value !== null);
-    const output = row.output === "" ? element("span.quiet", "(empty)") : new Painter().value(row.output, other && !fatal(other) ? other.output : undefined);
+    const rival = other && !fatal(other) ? other.output : undefined;
+    // In a long text, what the arms share is folded away so that the differences are in sight.
+    const painter = new Painter({ fold: rival !== undefined && !same(row.output, rival) && !this.isSearched });
+    const output = row.output === "" ? element("span.quiet", "(empty)") : painter.value(row.output, rival);
     const reason = (who, text) => element("p.reason", element("b", who), " ", element("span.searched", text));
     const { compared } = this.head;
     const ruling = (column, passed) =>
@@ -124,8 +125,10 @@ class CaseView {
       if (value === null) return ["unsure", `${name} unknown`];
       if (this.head.compared.includes(name)) return [{ 0: "bad", 1: "good" }[value] ?? "plain", `${OUTCOMES[value]} on ${name}`];
       if (typeof value !== "boolean") return ["plain", `${name} ${amount(value)}`];
-      const sign = this.wanted(name, arm) * (value ? 1 : -1);
-      return [sign > 0 ? "good" : sign < 0 ? "bad" : "plain", `${value ? "\u2713" : "\u2717"} ${name}`];
+      // A tick always means good. Where true is not what is wanted, the value is spelt out beside it.
+      const wanted = this.wanted(name, arm);
+      const text = wanted > 0 ? name : `${name}: ${value ? "yes" : "no"}`;
+      return !wanted ? ["plain", text] : value === wanted > 0 ? ["good", `\u2713 ${text}`] : ["bad", `\u2717 ${text}`];
     };
     const chips = cells.map(chip).sort(([one], [other]) => order.indexOf(one) - order.indexOf(other));
     return chips.map(([tone, text]) => element(`span.chip.${tone}`, text));
@@ -143,19 +146,22 @@ class CaseView {
     const lists = this.traces.map((trace) => trace?.steps ?? []);
     const count = Math.max(...lists.map((steps) => steps.length));
     if (!count) return null;
-    const part = lists.length > 1 && parting(lists[0], lists[1]);
-    const pair = this.arms.slice(0, 2).map((arm) => this.head.arms[arm]).join(" and ");
-    let summary = `${pair} got the same replies at every step.`;
-    if (part?.unread) summary = `${pair} cannot be compared from step ${part.index + 1} on: a reply could not be read.`;
-    else if (part) summary = `${pair} part at step ${part.index + 1}: ${part.why}.`;
-    const section = (_, index) => {
-      const parts = part?.index === index && !part.unread;
-      const title = element("summary", element("b", `Step ${index + 1}`), parts && element("span.chip.unsure", "they part here"), element("span", gist(lists.map((steps) => steps[index]))));
-      const node = element(`details.step${parts ? ".parting" : ""}`, title, this.sideBySide("request", (side) => this.step(lists, side, index)));
-      node.open = parts || count <= 3;
-      return node;
+    const names = this.arms.map((arm) => this.head.arms[arm]);
+    const partings = lists.slice(1).map((steps, n) => ({ arm: names[n + 1], ...parting(lists[0], steps) }));
+    const summary = ({ arm, index, why, unread }) => {
+      if (unread) return `${names[0]} and ${arm} cannot be compared from step ${index + 1} on: a reply could not be read.`;
+      if (!why) return `${names[0]} and ${arm} got the same replies at every step.`;
+      const jump = element("button.link", `step ${index + 1}`);
+      jump.addEventListener("click", () => sections[index].scrollIntoView());
+      return [`${names[0]} and ${arm} part at `, jump, `: ${why}.`];
     };
-    return element("div.steps", element("h4.part", "Steps"), lists.length > 1 && element("p.parted", summary), Array.from({ length: count }, section));
+    const section = (_, index) => {
+      const marks = partings.filter((each) => each.why && each.index === index).map(({ arm }) => element("span.chip.unsure", `${arm} parts here`));
+      const title = element("summary", element("b", `Step ${index + 1}`), marks, element("span", gist(lists.map((steps) => steps[index]))));
+      return unfolding(`details.step${marks.length ? ".parting" : ""}`, title, marks.length > 0 || count <= 3, () => this.sideBySide("request", (side) => this.step(lists, side, index)));
+    };
+    const sections = Array.from({ length: count }, section);
+    return element("div.steps", element("h4.part", "Steps"), partings.map((each) => element("p.parted", summary(each))), sections);
   }
 
   step(lists, side, index) {

@@ -16,6 +16,8 @@ const LEGENDS = {
   varies: (arm) => `The metric of ${arm} differs between repeats.`,
 };
 
+const ADDRESS = "#cases?";
+
 function readCases(source) {
   const { head, cases } = parse(source);
   const row = ([output, errors, reasons, labels, ...cells]) => ({ output, errors, reasons, labels, cells });
@@ -78,37 +80,58 @@ class Browser {
       const input = Object.assign(element("input"), { type: "radio", name: "show", value });
       byId("filters").append(element("label", input, `${name} `, element("small")));
     }
-    this.form.addEventListener("input", ({ target }) => this.change({ ...this.view, [target.name]: target.value }));
+    this.form.addEventListener("input", ({ target }) => this.change({ ...this.view, [target.name]: target.value }, target.name === "q" && "typing"));
     this.form.addEventListener("submit", (event) => event.preventDefault());
     byId("clear").addEventListener("click", () => this.change({ arm: this.view.arm }));
-    byId("previous").addEventListener("click", () => this.choose(this.selected - 1));
-    byId("next").addEventListener("click", () => this.choose(this.selected + 1));
+    byId("previous").addEventListener("click", () => this.choose(this.selected - 1, "stepping"));
+    byId("next").addEventListener("click", () => this.choose(this.selected + 1, "stepping"));
+    byId("copy").addEventListener("click", () => this.copyLink());
     this.list.addEventListener("scroll", () => this.draw());
     addEventListener("resize", () => this.draw());
     addEventListener("keydown", (event) => this.press(event));
     addEventListener("hashchange", () => this.follow());
-    if (!this.follow()) this.show({});
+    this.follow();
   }
 
-  // Show the view that the address holds, if it holds one.
+  // Show the view that the address holds. An address that names a section keeps the view that it was left with.
   follow() {
-    if (!location.hash.startsWith("#cases?")) return false;
-    this.show(Object.fromEntries(new URLSearchParams(location.hash.slice("#cases?".length))));
+    const isView = location.hash.startsWith(ADDRESS);
+    const address = isView ? location.hash : (history.state?.address ?? (this.view ? this.address : ADDRESS));
+    this.gesture = null;
+    this.show(Object.fromEntries(new URLSearchParams(address.slice(ADDRESS.length))));
+    history.replaceState({ address }, "", isView ? this.address : undefined);
+    if (!isView) return;
     byId("cases").scrollIntoView();
     if (byId("detail").getBoundingClientRect().top > innerHeight / 2) byId("workspace").scrollIntoView();
     this.list.focus({ preventScroll: true });
-    this.remember();
-    return true;
   }
 
-  remember() {
+  get address() {
     const view = Object.entries({ ...this.view, case: this.item?.id ?? this.view.case }).filter(([, value]) => value);
-    history.replaceState(null, "", `#cases?${new URLSearchParams(view)}`);
+    return ADDRESS + new URLSearchParams(view);
   }
 
-  change(view) {
-    this.show({ ...view, case: "", repeat: "" });
+  // Each action is a step for Back to undo. A run of one gesture, such as typing, is one step.
+  remember(gesture) {
+    if (gesture && gesture === this.gesture) history.replaceState(null, "", this.address);
+    else if (this.address !== location.hash) history.pushState(null, "", this.address);
+    else return;
+    this.gesture = gesture;
+  }
+
+  async copyLink() {
     this.remember();
+    try {
+      await navigator.clipboard.writeText(location.href);
+      byId("copy").textContent = "Copied";
+    } catch {
+      byId("copy").textContent = "Copy the address";
+    }
+  }
+
+  change(view, gesture) {
+    this.show({ ...view, case: "", repeat: "" });
+    this.remember(gesture);
   }
 
   show(view) {
@@ -136,12 +159,14 @@ class Browser {
     byId("clear").disabled = !view.q && !Object.keys(values).some((name) => view[name]);
     byId("rows").style.height = `${this.shown.length * ROW_HEIGHT}px`;
     if (byId("search").value !== (view.q ?? "")) byId("search").value = view.q ?? "";
-    const item = view.case ? cases.find((each) => each.id === view.case) : this.shown[0];
-    this.select(item);
+    this.hidden = found.length - this.shown.length;
+    this.select(view.case ? cases.find((each) => each.id === view.case) : (this.named ?? this.shown[0]));
   }
 
   // A slice's name finds that slice. Otherwise a case must hold every word, or "quoted phrase".
+  // The case whose id it is comes first.
   search(query) {
+    this.named = query ? this.cases.find((item) => item.id.toLowerCase() === query.replace(/^"(.*)"$/, "$1")) : undefined;
     const inSlice = query.includes(":") ? this.cases.filter((item) => item.slices.some((name) => name.toLowerCase() === query)) : [];
     this.terms = inSlice.length ? [] : [...query.matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);
     if (!this.terms.length) return inSlice.length ? inSlice : this.cases;
@@ -155,7 +180,7 @@ class Browser {
       const value = number?.values[facets.arm][item.place];
       return typeof value === "number" ? value * (number.sign || -1) : -Number.MAX_VALUE;
     };
-    return items.sort((one, other) => merit(one) - merit(other) || rank(one) - rank(other) || one.place - other.place);
+    return items.sort((one, other) => (other === this.named) - (one === this.named) || merit(one) - merit(other) || rank(one) - rank(other) || one.place - other.place);
   }
 
   fill(name, options, chosen) {
@@ -190,15 +215,15 @@ class Browser {
     const step = { j: 1, k: -1, ...(event.target === this.list && inList) }[event.key];
     if (!step && event.key !== "/") return;
     event.preventDefault();
-    if (step) this.choose(this.selected + step);
+    if (step) this.choose(this.selected + step, "stepping");
     else byId("search").focus();
   }
 
   // The reader picked a case, so bring it into sight.
-  choose(index) {
+  choose(index, gesture) {
     this.view = { ...this.view, case: "", repeat: "" };
     this.select(this.shown[Math.max(0, Math.min(index, this.shown.length - 1))]);
-    this.remember();
+    this.remember(gesture);
     const { top } = byId("workspace").getBoundingClientRect();
     if (top < 0 || byId("detail").getBoundingClientRect().top > innerHeight / 3) byId("workspace").scrollIntoView();
   }
@@ -209,17 +234,33 @@ class Browser {
     const top = Math.max(this.selected, 0) * ROW_HEIGHT;
     this.list.scrollTop = Math.min(top, Math.max(this.list.scrollTop, top + ROW_HEIGHT - this.list.clientHeight));
     this.list.setAttribute("aria-activedescendant", `case-${this.selected}`);
-    const missing = this.view.case ? `This page has no case ${this.view.case}.` : "No case matches.";
-    byId("detail").replaceChildren(item ? this.detail(item) : element("p.quiet", missing));
+    byId("detail").replaceChildren(...[this.whyUnlisted(item), item && this.detail(item)].filter(Boolean));
+    byId("copy").textContent = "Copy link";
+    document.querySelector("nav a[href^='#cases']").setAttribute("href", this.address);
     this.draw();
+  }
+
+  whyUnlisted(item) {
+    const { view } = this;
+    if (this.selected >= 0) return null;
+    if (!item && view.case) return element("p.quiet", `This page has no case ${view.case}.`);
+    const filters = [view.show && SHOWN[view.show], ...Object.keys(MENUS).map((name) => view[name])].filter(Boolean);
+    if (!filters.length || !this.hidden) return item ? null : element("p.quiet", "No case matches.");
+    const named = `the filter${filters.length > 1 ? "s" : ""} ${filters.map((name) => `\u201c${name}\u201d`).join(" and ")}`;
+    const button = element("button", `Show ${grouped(this.hidden + this.shown.length)} without filters`);
+    button.addEventListener("click", () => this.change({ arm: view.arm, q: view.q }));
+    return element("p.caveat", item ? `${item.id} is outside ${named}. ` : `No case matches with ${named}. `, button);
   }
 
   detail(item) {
     const { head, facets } = this;
     const arms = [...new Set([0, facets.arm || head.arms.indexOf(head.subject), ...head.arms.keys()])];
+    // If nothing happened to the chosen arm here, the case is worth reading for another.
+    const marked = arms.slice(1).find((arm) => item.marks.some(([, about]) => about === head.arms[arm]));
+    const telling = this.view.column ? facets.arm : (marked ?? facets.arm);
     const asked = Number(this.view.repeat) - 1;
-    const repeat = Number.isInteger(asked) && asked >= 0 && asked < head.repeats ? asked : this.tellingRepeat(item);
-    return new CaseView(head, this.traces, item, arms, repeat).draw((chosen) => {
+    const repeat = Number.isInteger(asked) && asked >= 0 && asked < head.repeats ? asked : this.tellingRepeat(item, telling);
+    return new CaseView(head, this.traces, item, { arms, repeat, telling: arms.indexOf(telling), isSearched: this.terms.length > 0 }).draw((chosen) => {
       this.view.repeat = String(chosen + 1);
       this.select(item);
       this.remember();
@@ -228,12 +269,12 @@ class Browser {
   }
 
   // The repeat that shows why the case is listed: a match of the search, an error, or a difference.
-  tellingRepeat(item) {
+  tellingRepeat(item, arm) {
     const { arms, columns, repeats } = this.head;
     const graded = (row) => row.cells.filter((_, index) => !USAGE.includes(columns[index]));
     const interest = (_, repeat) => {
       const rows = item.rows.slice(repeat * arms.length, (repeat + 1) * arms.length);
-      const [before, after] = [rows[0], rows[this.facets.arm]];
+      const [before, after] = [rows[0], rows[arm]];
       const text = this.terms.length ? searchedText({ rows }).toLowerCase() : "";
       const isFiltered = columns.some((name, index) => this.view.column === `${name} = ${cellText(this.head, name, after.cells[index])}`);
       const signs = [this.terms.some((term) => text.includes(term)), isFiltered, after.errors, !same(graded(before), graded(after)), !same(before.output, after.output)];

@@ -29,6 +29,14 @@ function element(selector, ...children) {
   return node;
 }
 
+// A `details` element whose body is drawn when it is first opened, as a trace may have hundreds of steps.
+function unfolding(selector, summary, isOpen, body) {
+  const node = element(selector, summary, isOpen && body());
+  node.open = isOpen;
+  if (!isOpen) node.addEventListener("toggle", () => node.append(body()), { once: true });
+  return node;
+}
+
 // A long integer, such as an order number, would be rounded by a plain parse.
 function parse(source) {
   const exact = (_, value, context) =>

@@ -21,6 +21,9 @@ from scaffolder.verdict.result import Change, Figure, NumberResult, Result, Slic
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 from scaffolder.verdict.wording import details
 
+_AXIS_CHARACTERS = 42
+"""How many fit along the narrowest axis."""
+
 _GATE_TONES = {
     "held": "good",
     "broken": "bad",
@@ -47,6 +50,9 @@ class Scale:
 
     def x(self, value: float) -> str:
         return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
+
+    def fits(self, centre: float, width: float) -> bool:
+        return self.low <= centre - width / 2 and centre + width / 2 <= self.high
 
     def ticks(self) -> list[float]:
         """Choose at most seven round values, clear of the edges."""
@@ -84,7 +90,15 @@ def axis(scale: Scale, style: Style) -> Html:
             return signed(tick, style)
         return f"{tick * (100 if style is True else 1):+,.6g}" if tick else "0"
 
-    labels = (tag("text", label(tick), x=scale.x(tick), y=15) for tick in scale.ticks())
+    ticks = scale.ticks()
+    # Long labels, such as those of a cost, would overlap on a phone. Zero always keeps its own.
+    width = (
+        (max(len(label(tick)) for tick in ticks) + 1) * (scale.high - scale.low) / _AXIS_CHARACTERS
+    )
+    every = ceil(width / (ticks[1] - ticks[0])) if ticks[1:] else 1
+    zero = ticks.index(0) if 0 in ticks else 0
+    kept = (tick for tick in ticks[zero % every :: every] if not tick or scale.fits(tick, width))
+    labels = (tag("text", label(tick), x=scale.x(tick), y=15) for tick in kept)
     return tag("svg.axis", *labels, aria_hidden="true")
 
 

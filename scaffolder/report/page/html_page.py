@@ -1,11 +1,8 @@
 """The report's page. All but the list of cases is drawn here, and reads well without a script."""
 
 import re
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from hashlib import sha256
 from itertools import starmap
-from pathlib import Path
 from string import Template
 
 from scaffolder.phrases import counted
@@ -19,8 +16,10 @@ from scaffolder.report.page.markup import (
     join,
     prose,
     shortened,
+    source_hash,
     table,
     tag,
+    template,
     text,
     to_cases,
 )
@@ -32,9 +31,8 @@ from scaffolder.verdict.result import Comparison, Disagreement, JudgeResult, Res
 from scaffolder.verdict.wording import details, opening
 
 _LONGEST_QUOTE = 2000
-_TEMPLATES = Path(__file__).parents[2] / "templates" / "report"
 _WORTH_READING = {"worse": "got worse", "better": "got better", "error": "had an error"}
-_SCRIPTS = ("values.js", "case_view.js", "cases.js")
+_SCRIPTS = ("report/values.js", "report/case_view.js", "report/cases.js")
 # Users' text cannot pass for these comments, because every `<` in it is escaped.
 _REQUEST_TEXT = re.compile("<!--request text-->.*?<!--end of request text-->", re.DOTALL)
 _QUOTE = re.compile("<!--quote-->.*?<!--end of quote-->", re.DOTALL)
@@ -53,7 +51,7 @@ def draw_page(
 ) -> str:
     """Draw the page. `traces` builds the element that holds the traces of the listed cases."""
     listing = None if table.sealed else list_cases(table, result)
-    style, script = _template("style.css"), "\n".join(map(_template, _SCRIPTS))
+    style, script = template("report/base.css", "report/style.css"), template(*_SCRIPTS)
     links, sections = [], []
     for name, heading, body in _sections(table, result, listing):
         if body:
@@ -61,12 +59,12 @@ def draw_page(
             links.append(mark(tag("a", name, href=f"#{name.lower()}")))
             sections.append(mark(tag("section", tag("h2", heading or name), body, id=name.lower())))
     subject, title = result.subject, opening.title(result)
-    page = Template(_template("page.html")).substitute(
+    page = Template(template("report/page.html")).substitute(
         title=text(f"{opening.headline(subject)} | {title}" if subject else title),
         style=style,
-        style_hash=_hash(style),
+        style_hash=source_hash(style),
         script=script,
-        script_hash=_hash(script),
+        script_hash=source_hash(script),
         heading=text(title),
         links=join(links),
         decisions=join(_decision(result, each, listing) for each in opening.in_order(result)),
@@ -205,7 +203,7 @@ def _cases(result: Result, listing: Listing | None) -> Html:
         return join([bullets(details.case_lines(result)), tag("p.quiet", sealed)])
     caveat = tag("p.caveat", prose(" ".join(listing.caveats))) if listing.caveats else ""
     data = tag("script", Html(listing.data), type="application/json", id="listing")
-    return join([caveat, Html(_template("cases.html")), data])
+    return join([caveat, Html(template("report/cases.html")), data])
 
 
 def _run(result: Result) -> Html:
@@ -214,11 +212,3 @@ def _run(result: Result) -> Html:
     pairs = (join([tag("dt", name), tag("dd", value)]) for name, value in facts if value)
     lines = [*details.fairness_lines(result), details.calls_line(result)]
     return join([tag("dl", *pairs), *(tag("p.quiet", line) for line in lines)])
-
-
-def _template(name: str) -> str:
-    return (_TEMPLATES / name).read_text(encoding="utf-8")
-
-
-def _hash(source: str) -> str:
-    return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"

@@ -5,8 +5,11 @@ Every run writes a page, and importing a template engine would cost more than dr
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from html import escape
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
@@ -19,10 +22,21 @@ from scaffolder.verdict.result import Result
 # What would hide or reorder its neighbours. `values.js` spells out the same characters.
 _HIDDEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _QUOTED = re.compile(r"`([^`\n]+)`")
+_TEMPLATES = Path(__file__).parents[2] / "templates"
 
 
 class Html(str):
     """Markup, which is not escaped again."""
+
+
+def template(*names: str) -> str:
+    """Read files under `templates/`, one after another."""
+    return "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names)
+
+
+def source_hash(source: str) -> str:
+    """Name a style or a script for the page's content security policy, which allows no other."""
+    return f"sha256-{b64encode(sha256(source.encode()).digest()).decode()}"
 
 
 def text(value: str) -> Html:

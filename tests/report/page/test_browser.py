@@ -1,59 +1,16 @@
 """The page in headless Chromium."""
 
 import json
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from scaffolder import Mean, Number, decide, render_html
-from scaffolder.files import write_text
+from scaffolder import Mean, Number
 from scaffolder.store.row import TraceOnDisk
 from scaffolder.store.traces import Trace, TracedExchange
+from support.browser import HOSTILE, SHOWN
 from support.tables import edit_rows, label, measure_of, set_reasons, spoil, table_of, two_arms
 from support.traced import MEASURE, PROMPTS, agent_table
-
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
-HOSTILE = "</script><b id=planted>{{ x }} $title <!-- <script> \"'&amp; \u202eabc \ud83d \0 😀"
-SHOWN = "</script><b id=planted>{{ x }} $title <!-- <script> \"'&amp; \\u202eabc \\ud83d \\u0000 😀"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a table's page. The test fails if the page logs anything or loads anything."""
-    path, complaints, pages = tmp_path / "report.html", [], []
-
-    def open_page(table, measure=None, view="", **settings):
-        write_text(path, render_html(table, decide(table, measure or measure_of())))
-        pages.append(page := browser.new_page(**settings))
-        page.on("console", complaints.append)
-        page.on("pageerror", complaints.append)
-        page.on(
-            "request", lambda each: each.url.startswith(path.as_uri()) or complaints.append(each)
-        )
-        page.goto(f"{path.as_uri()}#{view}")
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not complaints
-
-
-@pytest.fixture(scope="module")
-def agent(tmp_path_factory):
-    return agent_table(tmp_path_factory.mktemp("agent"))
 
 
 def ids(page):
@@ -74,7 +31,7 @@ def test_worse_is_one_arms_and_includes_new_crashes_and_broken_controls(show, ag
     assert page.locator(".failure pre").text_content() == 'File "shop/app.py", line 7'
     ids(page).nth(2).click()
     expect(page.locator("#detail h3")).to_contain_text("candidate: worse (acted off-topic)")
-    expect(page.locator(".answer").nth(1).locator(".bad")).to_have_text(["✓ acted"])
+    expect(page.locator(".answer").nth(1).locator(".bad")).to_have_text(["✗ acted: yes"])
     page.locator("[name=arm]").select_option("terse")
     expect(ids(page).first).to_have_text("c005")
 
@@ -142,7 +99,7 @@ def test_a_case_shows_the_right_answer_what_differs_and_where_the_steps_part(sho
     expect(new.locator("mark")).to_have_text(["delivery"] * 2)
     expect(new.locator(".chip").first).to_have_text("✗ correct")
     expect(new.locator(".usage")).to_have_text("<1 ms · 1,501 tokens · $0.00042")
-    expect(page.locator(".parted")).to_contain_text("part at step 2: the model made other tool")
+    expect(page.locator(".parted").first).to_contain_text("part at step 2: the model made other")
     second = page.locator(".parting .request")
     expect(second.locator("code")).to_have_text(["find_order", "find_invoice", "find_order"])
     expect(second.first.locator(".role")).to_have_text(["result of find_customer", "model's reply"])
@@ -153,7 +110,7 @@ def test_a_case_shows_the_right_answer_what_differs_and_where_the_steps_part(sho
     expect(page.locator(".log pre").nth(1)).to_have_text("INFO shop: called find_invoice")
     page.locator("[name=arm]").select_option("terse")
     page.get_by_role("searchbox").fill("7001")
-    expect(page.locator(".parted")).to_contain_text("baseline and terse got the same replies")
+    expect(page.locator(".parted").first).to_contain_text("baseline and terse got the same replies")
 
 
 def test_a_judges_disagreement_leads_to_its_case_with_both_reasons(show, agent):
@@ -212,7 +169,7 @@ def test_choosing_a_case_brings_its_outputs_into_sight(show, agent, width):
 def test_ten_thousand_cases_are_reached_by_keyboard_with_few_rows_drawn(show):
     page = show(two_arms("1" * 10_000, "1" * 10_000))
     page.keyboard.press("/")
-    for _ in range(3):
+    for _ in range(4):
         page.keyboard.press("Tab")
     page.keyboard.press("End")
     page.keyboard.press("ArrowUp")
