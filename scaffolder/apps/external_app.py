@@ -99,7 +99,9 @@ class ExternalApp:
                 yield pool
 
     def _new_process(self, place: "Place") -> "AppProcess":
-        from scaffolder.apps.app_processes import CommandProcess, NodeProcess, ServiceProcess
+        from scaffolder.apps.command_process import CommandProcess
+        from scaffolder.apps.node_process import NodeProcess
+        from scaffolder.apps.service_process import ServiceProcess
 
         app = self._app
         if app.service:

@@ -5,8 +5,10 @@ import socket
 
 import pytest
 
-from scaffolder.apps.app_processes import Place, ServiceProcess, output_from
+from scaffolder.apps.app_processes import Place
 from scaffolder.apps.messages import WorkerError
+from scaffolder.apps.replies import output_from
+from scaffolder.apps.service_process import ServiceProcess
 from scaffolder.experiment import Service
 
 

@@ -1,4 +1,4 @@
-// Imports an app's function and calls it. `NodeProcess` in app_processes.py is the other side.
+// Imports an app's function and calls it. `NodeProcess` in node_process.py is the other side.
 //
 // Lines of JSON come in as `[id, inputs]` or `["ping"]`. Each gets one reply with the same `id`,
 // which holds `output`, or else `message`, `detail` and `types`. The first reply has the id

@@ -1,0 +1,115 @@
+"""An app that is an HTTP server."""
+
+import asyncio
+import re
+import socket
+import time
+
+import aiohttp
+import psutil
+
+from scaffolder.apps.app_processes import AppProcess, Place
+from scaffolder.apps.child import how_it_ended
+from scaffolder.apps.messages import Failure
+from scaffolder.apps.replies import LARGEST_OUTPUT, TOO_LARGE, output_from
+from scaffolder.apps.supervisor import IMPORT_LIMIT
+from scaffolder.experiment import Service
+from scaffolder.phrases import excerpt
+
+_PORT_GRACE = 10.0
+"""Seconds for which a service may listen on other ports alone. One for metrics may be first."""
+_USE_THE_PORT = (
+    "have the service listen on the port in $PORT, or pass `{port}` in `prompts.service.start`. "
+    "On a fixed port, both arms would talk to one process. The baseline's code must do so too"
+)
+
+
+class ServiceProcess(AppProcess):
+    """Runs a server on a port of its own, and posts the inputs to it."""
+
+    def __init__(self, service: Service, place: Place) -> None:
+        super().__init__(place)
+        self._service = service
+
+    async def start(self) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        command = self._service.start.replace("{port}", str(port))
+        process = await self._spawn(command, {"PORT": str(port)})
+        began, elsewhere_since = time.monotonic(), None
+        while process.returncode is None:
+            # In this order, or a service that begins to listen in between would look foreign.
+            is_answered, listening = await _is_answered(port), self._listening()
+            now = time.monotonic()
+            if port in listening:
+                self._url = f"http://{listening[port]}:{port}/{self._service.post.lstrip('/')}"
+                return
+            if is_answered:
+                message = f"port {port} is answered by a process that `{command}` did not start"
+                fix = "run the service in the foreground, and not through a daemon or a container"
+                raise self._error("port", message, fix)
+            elsewhere_since = (elsewhere_since or now) if listening else None
+            if elsewhere_since and now - elsewhere_since > min(_PORT_GRACE, self.place.timeout):
+                others = ", ".join(map(str, sorted(listening)))
+                message = f"the service ignores its port, {port}, and listens on {others}"
+                raise self._error("port", message, _USE_THE_PORT)
+            if now - began > IMPORT_LIMIT:
+                message = f"the service did not listen on its port within {IMPORT_LIMIT:g} s"
+                raise self._error("port", message, _USE_THE_PORT)
+            await asyncio.sleep(min(0.02 + (now - began) / 10, 0.5))
+        if re.search(r"(?i)EADDRINUSE|address (already )?in use", self._last_prints()):
+            message = f"the service ignores its port, {port}, and binds one that is in use"
+            raise self._error("port", message, _USE_THE_PORT)
+        raise self._error(
+            "start",
+            f"`{command}` {how_it_ended(process.returncode)} before it listened on its port",
+            "`prompts.service.start` must run from the repository's root, in every arm's files, "
+            "and stay in the foreground",
+        )
+
+    async def call(self, id: int, inputs: bytes) -> str | Failure:
+        headers = {"Content-Type": "application/json"}
+        try:
+            async with aiohttp.request(
+                "POST",
+                self._url,
+                data=inputs,
+                headers=headers,
+                allow_redirects=False,  # It might lead to a process that is not this arm's.
+                timeout=aiohttp.ClientTimeout(),
+            ) as reply:
+                body = bytearray()
+                async for chunk in reply.content.iter_any():
+                    body += chunk
+                    if len(body) > LARGEST_OUTPUT:
+                        return TOO_LARGE
+        except aiohttp.ClientError:
+            assert self._process is not None
+            try:
+                what = how_it_ended(await asyncio.wait_for(self._process.wait(), 0.5))
+            except TimeoutError:
+                what = "broke off its reply"
+            return Failure("crashed", f"the service {what}", self._last_prints())
+        if reply.status < 300:
+            return output_from(bytes(body))
+        message = f"the service replied to POST {self._service.post} with HTTP {reply.status}"
+        return Failure("raised", message, excerpt(body.decode(errors="replace"), 2000))
+
+    def _listening(self) -> dict[int, str]:
+        """Return the ports that it and its children listen on, each with a host to reach it by."""
+        found = {}
+        for connection in self._connections():
+            if connection.status == psutil.CONN_LISTEN and connection.laddr:
+                ip, port = connection.laddr
+                ip = {"0.0.0.0": "127.0.0.1", "::": "localhost"}.get(ip, ip)
+                found[port] = f"[{ip}]" if ":" in ip else ip
+        return found
+
+
+async def _is_answered(port: int) -> bool:
+    try:
+        _, writer = await asyncio.open_connection("127.0.0.1", port)
+    except OSError:
+        return False
+    writer.close()
+    return True
