@@ -81,10 +81,10 @@ class BaseUrls:
         self._addresses = {
             name: address
             for name, value in {**stated, **defaults}.items()
-            if (address := _model_address(name, value))
+            if (address := model_address(name, value))
         }
         # An app may let its file override the variable. Node's loader still finds the gateway.
-        found = [*self._addresses.values(), *filter(None, starmap(_model_address, in_files))]
+        found = [*self._addresses.values(), *filter(None, starmap(model_address, in_files))]
         self.origins = list(dict.fromkeys(f"{each.scheme}://{each.netloc}" for each in found))
         self.origins += [url for owner, url in _ORIGINS.items() if _uses(owner, model, names)]
 
@@ -149,7 +149,7 @@ def _uses(owner: str, model: str, variables: set[str]) -> bool:
     return models_own == owner or not variables.isdisjoint(usual_variables(f"{owner}/model"))
 
 
-def _model_address(name: str, value: str) -> SplitResult | None:
+def model_address(name: str, value: str) -> SplitResult | None:
     """Parse a variable's value, if its name or its host shows that it is a model's address."""
     try:
         address = urlsplit(value.strip())
@@ -167,7 +167,7 @@ def _from_dotenvs(dotenvs: Sequence[Dotenv], environment: Mapping[str, str]) -> 
     holders: dict[str, list[Dotenv]] = {}
     for file in dotenvs:
         for name, value in file.variables.items():
-            if name not in environment and _model_address(name, value):
+            if name not in environment and model_address(name, value):
                 holders.setdefault(name, []).append(file)
     found = {}
     for name, files in holders.items():

@@ -75,12 +75,14 @@ class PullRequest:
 
     @classmethod
     def of_job(cls, env: Mapping[str, str]) -> "PullRequest | None":
-        """Read a job's variables. None if something other than a pull request started it."""
+        """Read a job's variables. None unless a pull request that it may comment on started it."""
         if env.get("GITHUB_EVENT_NAME") != "pull_request":
             return None
         try:
             event = json.loads(read_text(Path(env["GITHUB_EVENT_PATH"])))["pull_request"]
             name = env["GITHUB_REPOSITORY"]
+            if (event["head"].get("repo") or {}).get("full_name", name) != name:
+                return None  # A fork's token cannot write.
             return cls(
                 api=f"{env['GITHUB_API_URL']}/repos/{name}",
                 number=event["number"],

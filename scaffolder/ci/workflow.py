@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from scaffolder.ci.addresses import Addresses
 from scaffolder.ci.node_packages import nearest_file, needs_node
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import STATE
@@ -29,6 +30,7 @@ from scaffolder.yaml_text import double_quoted, to_yaml
 WORKFLOW = ".github/workflows/evals.yml"
 
 _HEADER = "# Written by `scaffold workflow`, which can tell your edits by this hash: "
+_REQUIRED_ADDRESS = re.compile(r"^ +HAS_(\w+): ", re.MULTILINE)
 _REQUIREMENT = re.compile(r'REQUIREMENT: "plan-to-eval @ ([^"\\]+)"')
 
 
@@ -48,7 +50,12 @@ def write_workflow(
     found = read_text(path) if path.exists() else None
     projects = [ProjectFolders.for_plan(document) for document in documents]
     url = parse_requirement(requirement) if requirement else _known_address(found, projects)
-    variables = sorted({name for each in documents for name in expected_variables(each.plan)})
+    # A colleague's shell may lack an address that the workflow already has.
+    addresses = Addresses(set() if force else set(_REQUIRED_ADDRESS.findall(found or "")))
+    for document, folders in zip(documents, projects, strict=True):
+        addresses.add_those_of(document, folders.app_root)
+    expected = {name for each in documents for name in expected_variables(each.plan)}
+    variables = sorted(expected | addresses.of_models)
     own, app = _checkouts(projects)
     template = template_environment("workflow", {"quoted": _quoted, "yaml": to_yaml})
     body = template.get_template("evals.yml.jinja").render(
@@ -56,6 +63,7 @@ def write_workflow(
         branch=re.sub(r"[+!]", r"\\\g<0>", repository.default_branch()),
         requirement=direct_reference(url),
         variables=variables,
+        addresses=sorted(addresses.of_models),
         own=own,
         app=app,
         node=_node_version(documents, projects),
@@ -66,7 +74,7 @@ def write_workflow(
     if state is FileState.WRITTEN:
         write_text(path, wanted)
     change = FileChange(WORKFLOW, state, wanted.encode(), (found or "").encode())
-    return Workflow(change, list(_notes(path.parent, documents, variables, url, app)))
+    return Workflow(change, list(_notes(path.parent, documents, variables, addresses, url, app)))
 
 
 def _state(found: str | None, wanted: str, force: bool) -> FileState:
@@ -134,10 +142,26 @@ def _node_version(
 
 
 def _notes(
-    folder: Path, documents: Sequence[Document], variables: list[str], url: str, app: str | None
+    folder: Path,
+    documents: Sequence[Document],
+    variables: list[str],
+    addresses: Addresses,
+    url: str,
+    app: str | None,
 ) -> Iterator[str]:
     if variables:
         yield f"Add to the repository's secrets: {', '.join(variables)}."
+        yield "Dependabot has secrets of its own. Add them there too, or its pull requests fail."
+    if others := sorted(addresses.others - set(variables)):
+        yield (
+            f"The app also reads {listed(others)}, which CI will not have. "
+            "List any that it needs under `credentials.env`, and run this again."
+        )
+    if required := sorted(addresses.of_models):
+        yield (
+            f"CI needs {listed(required)} to reach your model, and stops without it. "
+            "To use the provider's own address, unset that here and add --force."
+        )
     if app:
         yield (
             "Set the repository's variable APP_REPOSITORY to the app's owner/name, and, if that is "

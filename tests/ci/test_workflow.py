@@ -40,7 +40,7 @@ def written(tmp_path_factory):
 
 def test_every_evals_secrets_reach_only_the_run_and_the_token_only_the_comment(written):
     root, said = written
-    given = {step["run"].split('"')[0]: step["env"] for step in steps(root)[3:] if "env" in step}
+    given = {step["run"].split('"')[0]: step["env"] for step in steps(root)[4:] if "env" in step}
     assert given == {
         "scaffold run --summary ": {
             "OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}",
@@ -48,7 +48,7 @@ def test_every_evals_secrets_reach_only_the_run_and_the_token_only_the_comment(w
         },
         "scaffold ci publish ": {"GITHUB_TOKEN": "${{ github.token }}"},
     }
-    assert steps(root)[0]["with"] == {"fetch-depth": 0, "persist-credentials": False}
+    assert steps(root)[1]["with"] == {"fetch-depth": 0, "persist-credentials": False}
     assert "OPENAI_API_KEY, SEARCH_KEY" in said
     assert "Delete `.github/workflows/eval-router.yml`" in said
 
@@ -56,9 +56,10 @@ def test_every_evals_secrets_reach_only_the_run_and_the_token_only_the_comment(w
 def test_it_runs_on_the_default_branch_with_the_least_permissions(written):
     workflow = load(written[0])
     assert workflow["on"]["push"] == {"branches": ["trunk"]}
+    assert "merge_group" in workflow["on"]
     assert workflow["permissions"] == {}
     permissions = {name: job.get("permissions") for name, job in workflow["jobs"].items()}
-    assert permissions == {"skipped": None, "evals": {"contents": "read", "pull-requests": "write"}}
+    assert permissions == {"evals": {"contents": "read", "pull-requests": "write"}}
 
 
 def test_the_cache_takes_answers_and_nothing_that_holds_requests(written, tmp_path):
@@ -75,34 +76,61 @@ def test_the_cache_takes_answers_and_nothing_that_holds_requests(written, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("event", "source", "author", "job"),
+    ("event", "source", "runs"),
     [
-        ("push", None, None, "evals"),
-        ("pull_request", "team/app", "someone", "evals"),
-        ("pull_request", "fork/app", "someone", "skipped"),
-        ("pull_request", None, "someone", "skipped"),
-        ("pull_request", "team/app", "dependabot[bot]", "skipped"),
+        ("push", None, True),
+        ("merge_group", None, True),
+        ("pull_request", "team/app", True),
+        ("pull_request", "fork/app", False),
+        ("pull_request", None, False),
     ],
 )
-def test_exactly_one_job_runs_for_each_event(written, event, source, author, job):
-    def holds(condition):
-        for name, value in {
-            "github.event_name": event,
-            "github.event.pull_request.head.repo.full_name": source,
-            "github.event.pull_request.user.login": author,
-            "github.repository": "team/app",
-        }.items():
-            condition = condition.replace(name, repr(value))
-        return eval(condition.replace("&&", "and").replace("||", "or"))
+def test_the_one_job_is_never_skipped_and_fails_for_a_fork(written, tmp_path, event, source, runs):
+    [job] = load(written[0])["jobs"].values()
+    assert "if" not in job
+    guard = job["steps"][0]
+    condition = guard["if"].replace("&&", "and")
+    for name, value in {
+        "github.event_name": event,
+        "github.event.pull_request.head.repo.full_name": source,
+        "github.repository": "team/app",
+    }.items():
+        condition = condition.replace(name, repr(value))
+    assert eval(condition) is not runs
+    env = os.environ | guard["env"] | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
+    assert subprocess.run(["sh", "-ec", guard["run"]], env=env).returncode == 1
+    assert "a fork gets no secrets" in (tmp_path / "summary").read_text()
 
-    assert [name for name, each in load(written[0])["jobs"].items() if holds(each["if"])] == [job]
+
+def test_an_eval_that_needs_no_secret_runs_for_a_fork(tmp_path):
+    app_with_plan(tmp_path)
+    scaffold("workflow", "--requirement", URL, cwd=tmp_path, expect=0)
+    assert not any("fork" in step["name"] for step in steps(tmp_path))
 
 
-def test_the_skipped_job_passes_and_says_why(written, tmp_path):
-    [step] = load(written[0])["jobs"]["skipped"]["steps"]
-    env = os.environ | step["env"] | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
-    subprocess.run(["sh", "-ec", step["run"]], env=env, check=True)
-    assert "forks and from Dependabot get no secrets" in (tmp_path / "summary").read_text()
+def test_a_private_address_reaches_ci_or_the_job_stops(tmp_path):
+    app_with_plan(tmp_path, needing("OPENAI_API_KEY"))
+    commit(tmp_path, {".gitignore": ".env\n", "settings.txt": "LLM_BASE_URL SEARCH_URL"})
+    write(tmp_path, {".env": "LLM_BASE_URL=https://llm.example.invalid\n"})
+    names = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "SEARCH_URL", "OTHER_URL")
+    here = dict.fromkeys(names, "https://private.example.invalid/v1")
+    said = scaffold("workflow", "--requirement", URL, cwd=tmp_path, env=here, expect=0).stdout
+    assert "also reads `SEARCH_URL`," in said
+    assert "private.example" not in said + (tmp_path / WORKFLOW).read_text()
+
+    def step(name):
+        return next(each for each in steps(tmp_path) if each["name"].startswith(name))
+
+    assert list(step("Run")["env"]) == ["LLM_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"]
+    for has, status in (("true", 0), ("false", 1)):
+        env = {"HAS_LLM_BASE_URL": "true", "HAS_OPENAI_BASE_URL": has}
+        assert env.keys() == step("Require")["env"].keys()
+        assert subprocess.run(["sh", "-ec", step("Require")["run"]], env=env).returncode == status
+
+    elsewhere = {"OPENAI_BASE_URL": ""}
+    assert "up to date" in scaffold("workflow", cwd=tmp_path, env=elsewhere, expect=0).stdout
+    scaffold("workflow", "--force", cwd=tmp_path, env=elsewhere, expect=0)
+    assert "OPENAI_BASE_URL" not in step("Run")["env"]
 
 
 def test_writing_again_follows_the_plans_and_keeps_the_address_and_edits(tmp_path):
