@@ -15,6 +15,8 @@ from scaffolder.store.row import Row
 from scaffolder.store.table import Table
 
 _MOST_LINES = 20
+_MOST_MESSAGES = 5
+_ASKERS = ("system", "user", "human")
 _NARROWEST = 28
 _WIDEST_LABEL = 20
 _GAP = " | "
@@ -34,7 +36,7 @@ class SideBySide:
         given = case.inputs | {
             name: case.get(name) for name in labels if case.get(name) is not None
         }
-        grid = [("", [row.arm for row in rows]), ("output", [_outcome(row) for row in rows])]
+        grid = [("", [row.arm for row in rows]), ("output", [self._outcome(row) for row in rows])]
         grid += [(name, [_cell(row, name) for row in rows]) for name in columns]
         names = [*given, *(name for name, _ in grid)]
         left = min(max(display_width(printable(name)) for name in names), _WIDEST_LABEL)
@@ -72,6 +74,14 @@ class SideBySide:
             for text in texts:
                 lines += ((f"      {line}", None) for line in self._lines(text, self._width - 6))
         return lines
+
+    def _outcome(self, row: Row) -> str:
+        if row.error:
+            return f"error: {row.error.message}"
+        if row.is_pending:
+            return "(not called)"
+        text = as_text(row.output, only_the_end=not self._whole)
+        return text + (f"\n(a thread died with {row.stray})" if row.stray else "")
 
     def _room(self, left: int, count: int) -> int:
         return (self._width - left - 4 - len(_GAP) * (count - 1)) // count
@@ -111,14 +121,6 @@ def _wrapped(text: str, width: int) -> Iterator[str]:
     yield text[start:]
 
 
-def _outcome(row: Row) -> str:
-    if row.error:
-        return f"error: {row.error.message}"
-    if row.is_pending:
-        return "(not called)"
-    return as_text(row.output) + (f"\n(a thread died with {row.stray})" if row.stray else "")
-
-
 def _cell(row: Row, column: str) -> str:
     if error := next((each for each in row.errors if each.column == column), None):
         return f"error: {error.message}"
@@ -127,18 +129,22 @@ def _cell(row: Row, column: str) -> str:
     return f"{text}: {reason}" if reason else text
 
 
-def as_text(value: Any) -> str:
-    """Write text as it is, a conversation turn by turn, and a record field by field."""
+def as_text(value: Any, *, only_the_end: bool = False) -> str:
+    """Write text as it is, a conversation turn by turn, and a record field by field.
+
+    With `only_the_end`, a conversation is cut to fit an excerpt, so that its answer shows.
+    """
     if isinstance(value, str):
         # Quotes show what an exact match would trip over.
         return value if value and value == value.strip() else json.dumps(value, ensure_ascii=False)
     if _is_conversation(value):
         turns = [turn | {"role": turn.get("role") or turn["type"], "type": None} for turn in value]
-        return "\n".join(map(_message, read_messages(turns)))
+        messages = list(read_messages(turns))
+        return "\n".join(_end_of(messages) if only_the_end else map(_message, messages))
     if _has_records(value):
         return "\n".join("- " + as_text(item).replace("\n", "\n  ") for item in value)
     if _is_record(value):
-        texts = {name: as_text(item) for name, item in value.items()}
+        texts = {name: as_text(item, only_the_end=only_the_end) for name, item in value.items()}
         return "\n".join(
             f"{name}:\n{indent(text, '  ')}"
             if "\n" in text or _is_record(value[name]) or _has_records(value[name])
@@ -167,8 +173,20 @@ def _is_conversation(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(map(is_turn, value))
 
 
+def _end_of(messages: Sequence[Message]) -> Iterator[str]:
+    """Write the last few messages since the user spoke. All but the very last get one line."""
+    asked = (n for n, each in enumerate(messages[:-1], 1) if each.role in _ASKERS)
+    start = max([*asked, len(messages) - _MOST_MESSAGES, 0])
+    if start:
+        yield f"[{counted(start, 'earlier message')}]"
+    yield from (excerpt(" ".join(_message(each).split()), 80) for each in messages[start:-1])
+    yield from map(_message, messages[-1:])
+
+
 def _message(message: Message) -> str:
-    lines = filter(None, [message.content, *map(_call, message.tool_calls)])
+    # LangChain lists a call both among a message's parts and beside them.
+    calls = {(call.id or n, _call(call)): None for n, call in enumerate(message.tool_calls)}
+    lines = filter(None, [message.content, *(text for _, text in calls)])
     return f"{message.role}: " + "\n".join(lines).replace("\n", "\n  ")
 
 
