@@ -11,6 +11,8 @@ from scaffolder.cases.unicode import composed
 
 # Without an `r` before its quotes, Python turns `\b` and `\1` into control characters.
 _AS_TYPED = {8: r"\b", **{group: f"\\{group}" for group in range(1, 8)}}
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_NOTHING = r"[^\s\S]"
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -53,8 +55,11 @@ def matches(text: Any, pattern: str) -> bool:
     if text is None:
         return False
     text = _HALF_CHARACTER.sub("\ufffd", text)
-    # As in Python, `$` also matches before a last line break.
-    return found(text) or (text.endswith("\n") and found(text[:-1]))
+    if found(text):
+        return True
+    # As in Python, `$` also matches before a last line break. `\z` does not.
+    loose = _ESCAPE.sub(lambda each: _NOTHING if each[0] == r"\z" else each[0], pattern)
+    return text.endswith("\n") and compile_pattern(loose).isinstance_python(text[:-1])
 
 
 @lru_cache(maxsize=256)

@@ -110,3 +110,10 @@ def test_the_sum_of_a_mapping_s_field_gets_a_column():
     arithmetic, grade = sum_expression(formula), {"hits": 1, "all told": 4}
     cells = [formula.summed_fields[name].function(grade) for name in arithmetic.names]
     assert arithmetic.function(*cells) == 0.25
+
+
+@pytest.mark.parametrize("text", ["a", "a\n", "b\n", "a\n\n", "a\\z\n"])
+@pytest.mark.parametrize("pattern", [r"a\z", r"a\z|b$", r"a\n\z", r"a\\z$"])
+def test_the_very_end_is_after_a_line_break(text, pattern):
+    in_python = re.sub(r"(?<!\\)\\z", r"\\Z", pattern)
+    assert matches(text, pattern) == bool(re.search(in_python, text))
