@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 
 import orjson
@@ -21,6 +22,7 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", ""), False),
 }
 _WHOLE = re.compile(r"([-+]?\d{1,20})(\.0{1,2})?")
+_SCIENTIFIC = re.compile(r"[-+]?\d(\.(?P<decimals>\d{1,20}))?[eE]\+?(?P<power>\d{1,2})")
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 MAX_DEPTH = 64
@@ -42,6 +44,8 @@ def _digits(value: object) -> str:
 def _parse_int(value: object) -> int | None:
     if not (text := _digits(value)):
         return None
+    if scientific := _SCIENTIFIC.fullmatch(text):
+        text = _written_out(scientific)
     # `3.0` is how a data frame saves a whole number; `3.000` may be three thousand.
     match = _WHOLE.fullmatch(text)
     if not match or not -(2**63) <= int(match[1]) < 2**64:
@@ -49,6 +53,16 @@ def _parse_int(value: object) -> int | None:
             raise ValueError("it is over 64 bits: leave the field as text, and read it with int()")
         raise ValueError("write only digits, with no unit and no mark between thousands")
     return int(match[1])
+
+
+def _written_out(number: re.Match[str]) -> str:
+    """Write `1.5E+01` as `15`. A spreadsheet saves 123456789012 as `1.23457E+11`, which is lost."""
+    value = Decimal(number[0])
+    if value != value.to_integral_value():
+        raise ValueError("write a whole number, or declare the field as `float`")
+    if number["decimals"] and len(number["decimals"]) < int(number["power"]):
+        raise ValueError("a spreadsheet may have rounded it: write all of its digits")
+    return str(int(value))
 
 
 def _parse_float(value: object) -> float | None:
@@ -116,6 +130,7 @@ def _keep_text(records: Records, field: str, *, strip: bool) -> None:
                 put_field(row, field, value.strip())
         elif isinstance(value, int | float):
             put_field(row, field, records.as_typed(value))
+            records.made_text.add(field)
 
 
 def _drop_stray_spaces(records: Records, field: str) -> None:

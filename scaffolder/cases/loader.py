@@ -11,12 +11,18 @@ from typing import Any, get_args
 
 import orjson
 
-from scaffolder.cases.case import ABSENT, Case, column, put_field
+from scaffolder.cases.case import ABSENT, Case, column, fold, put_field
 from scaffolder.cases.field_types import prepare
 from scaffolder.cases.fixtures import Fixtures
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
-from scaffolder.cases.named_fields import check_presence, drop_remarks, flags, known_fields
+from scaffolder.cases.named_fields import (
+    check_presence,
+    drop_remarks,
+    flags,
+    known_fields,
+    naming_fields,
+)
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import KeyPath, Problem, suggest
@@ -24,6 +30,11 @@ from scaffolder.experiment import Cases, Split, Splits
 from scaffolder.phrases import quoted
 
 SPLITS: tuple[Split, ...] = get_args(Split)
+_SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("holdout", "heldout", "test", "testing"), "holdout"),
+}
 _KEEP_WHOLE = "keep a family in one split, or what is learned from it leaks into the score"
 
 
@@ -40,6 +51,8 @@ class CaseSet:
     """The files that cases read, as absolute paths with links followed."""
     deferred: list[Problem]
     """Tests that need a field that no file has. The checker reports that at the expression."""
+    made_text: frozenset[str] = frozenset()
+    """The fields, names aside, whose numbers were read as text to match their other values."""
 
 
 def load_cases(spec: Cases, folder: Path) -> list[Case]:
@@ -87,7 +100,8 @@ def cases_from(
         assign_splits(cases, spec.splits, problems, complete=complete)
     identify(cases, problems)
     used = fixtures.used if fixtures else set()
-    return CaseSet(cases, fields, problems.listed(), used, deferred.listed())
+    made_text = frozenset(name for each in files for name in each.made_text) - naming_fields(spec)
+    return CaseSet(cases, fields, problems.listed(), used, deferred.listed(), made_text)
 
 
 def _read_files(spec: Cases, folder: Path, problems: Problems) -> Iterator[Records]:
@@ -282,16 +296,20 @@ def _listed(splits: Splits, problems: Problems) -> dict[str, tuple[Split, KeyPat
     return listed
 
 
+def split_named(name: object) -> Split | None:
+    """Read a split's name as data sets write it: a validation set is dev, a test set is sealed."""
+    return _SPLIT_NAMES.get(fold(str(name)))
+
+
 def _from_field(cases: list[Case], field: str, problems: Problems) -> None:
-    named: dict[str, Split] = {split: split for split in SPLITS}
     first: dict[str, Case] = {}
     torn = set()
     for case in cases:
         case.split_field = field
         if not (value := case.get(field)):
             continue
-        if (split := named.get(str(value).lower())) is None:
-            help = "write train, dev or holdout: a validation set is dev, a test set is the holdout"
+        if (split := split_named(value)) is None:
+            help = "write train, dev (or validation) or holdout (or test)"
             problems.add("unknown-split", f"{quoted(value)} is not a split", case.location, help)
             continue
         case.split = split

@@ -1,71 +1,44 @@
 """The messages of a prompt that has no app: its files, with a case's inputs filled in."""
 
 import base64
-import codecs
 import json
 import mimetypes
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Chat
+from scaffolder.models.chat_files import Message, read_prompt_file, with_usual_role
+from scaffolder.models.chat_template import Template
 
-VERSION = 1
+VERSION = 2
 """The version of how messages are made and replies are read. Raise it to drop cached answers."""
 
 SETTINGS_FILE = "chat.json"
 
-_TEMPLATE_TAG = re.compile(r"""\{\{[-~]?\s*[#/>$]?\w[^{}\n:]{0,80}\}\}|\{%.{1,200}?%\}""")
-_BRACED_WORD = re.compile(r"(?<![{\w\\])\$?\{[A-Za-z_][\w.]{0,80}\}")
-
-Message = dict[str, Any]
-
-
-class Template:
-    """Text in which `{{name}}` stands for an input. If it has none of those, `{name}` does."""
-
-    def __init__(self, text: str, inputs: Collection[str]) -> None:
-        self.text = text
-        names = "|".join(map(re.escape, inputs)) or "(?!)"
-        double = rf"\{{\{{(\{{)?\s*(?P<name>{names})\s*(?(1)\}})\}}\}}"
-        single = rf"\{{(?P<name>{names})\}}"
-        self.has_single_braces = not re.search(double, text) and bool(re.search(single, text))
-        if self.has_single_braces and "{{" in text:
-            single += r"|(?P<escaped>[{}])(?P=escaped)"  # As in Python's `str.format`.
-        self._slot = re.compile(single if self.has_single_braces else double)
-
-    @property
-    def inputs(self) -> set[str]:
-        return {slot["name"] for slot in self._slot.finditer(self.text) if slot["name"]}
-
-    @property
-    def unfilled(self) -> list[str]:
-        """List what is surely meant to be filled in, and would reach the model as it is written."""
-        pattern = _BRACED_WORD if self.has_single_braces else _TEMPLATE_TAG
-        return pattern.findall(self._slot.sub(" ", self.text))
-
-    @property
-    def braced_words(self) -> list[str]:
-        """List what may be a placeholder, or may be an example for the model."""
-        return _BRACED_WORD.findall(self._slot.sub(" ", self.text))
-
-    def fill(self, values: Mapping[str, str]) -> str:
-        """Fill it in one pass, so that braces in a value stay as they are."""
-        return self._slot.sub(
-            lambda slot: values[slot["name"]] if slot["name"] else slot["escaped"], self.text
-        )
+_STARTS_A_CONVERSATION = re.compile(r"""\s*\[\s*\{\s*["'“]?(role|content)\b""")
+_SIGNATURES = {
+    rb"\x89PNG": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8[79]a": "image/gif",
+    rb"RIFF....WEBP": "image/webp",
+    rb"....ftyp(heic|heix|mif1)": "image/heic",
+    rb"....ftypavif": "image/avif",
+    rb"II\*\0|MM\0\*": "image/tiff",
+    rb"%PDF-": "application/pdf",
+}
+"""How the files that models take begin. Providers refuse a type that the bytes contradict."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChatPrompt:
-    """One arm's prompt. It has either a `user` template or a `user_input`."""
+    """One arm's prompt, not filled in. It has either `user` messages or a `user_input`."""
 
-    system: str
-    user: str = ""
+    system: Sequence[Message] = ()
+    user: Sequence[Message] = ()
     user_input: str | None = None
     attached: Sequence[str] = ()
     """The inputs that are images or PDFs. They go with the user's last message."""
@@ -75,42 +48,92 @@ class ChatPrompt:
         cls, chat: Chat, read: Callable[[str], bytes], attached: Collection[str]
     ) -> "ChatPrompt":
         """Make the prompt from the files that `read` gives."""
-        system = decode_prompt(chat.system, read(chat.system)) if chat.system else ""
-        if chat.user_input:
-            return cls(system=system, user_input=chat.user_input, attached=list(attached))
-        user = decode_prompt(file, read(file)) if (file := chat.user_file) else chat.user
-        return cls(system=system, user=user, attached=list(attached))
+
+        def messages(file: str | None, role: str) -> list[Message]:
+            return read_prompt_file(file, read(file), role).messages if file else []
+
+        user = messages(chat.user_file, "user")
+        if not (chat.user_file or chat.user_input):
+            user = [{"role": "user", "content": chat.user}]
+        system = messages(chat.system, "system")
+        return cls(system=system, user=user, user_input=chat.user_input, attached=list(attached))
 
     def messages(self, inputs: Mapping[str, Any]) -> list[Message]:
         """Write the messages for one case, in the form of OpenAI's chat completions."""
         texts = {name: "" if name in self.attached else _text(inputs[name]) for name in inputs}
-        system, user = (_filled(text, texts) for text in (self.system, self.user))
-        turns: list[Message] = [{"role": "user", "content": user}]
+        turns = _filled(self.user, texts)
         if name := self.user_input:
-            turns = _conversation(inputs[name]) or [{"role": "user", "content": texts[name]}]
+            turns = Conversation.of(inputs[name]).turns or [_from_user(texts[name])]
         if files := [_attachment(path) for name in self.attached for path in _paths(inputs[name])]:
-            last = turns.pop()["content"] if turns[-1]["role"] == "user" else ""
-            if isinstance(last, str):
-                last = [{"type": "text", "text": last}] if last.strip() else []
-            turns.append({"role": "user", "content": [*files, *last]})
-        return [{"role": "system", "content": system}, *turns] if system else turns
+            _attach(turns, files)
+        return [*_filled(self.system, texts), *turns]
 
 
-def decode_prompt(path: str, data: bytes) -> str:
-    """Return a prompt file's text, the same whichever editor saved it."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with suppress(UnicodeDecodeError):
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
-        if "\0" not in text and not text.startswith("{\\rtf"):
-            return text.replace("\r\n", "\n").strip()
-    raise ScaffoldError(f"{path} is not plain UTF-8 text", help="save it as plain text, in UTF-8")
+@dataclass(frozen=True)
+class Conversation:
+    """The messages in a case, as a log or a row for fine-tuning has them.
+
+    Only `turns` are sent. The prompt under test replaces `old_prompt`, and the model's reply takes
+    the place of `answer`: whatever the assistant did after the last message to it.
+    """
+
+    turns: list[Message]
+    old_prompt: list[Message]
+    answer: list[Message]
+
+    @classmethod
+    def of(cls, value: Any) -> "Conversation":
+        """Read an input, which may be no conversation. A broken one raises a ValueError."""
+        turns, old_prompt, answer = _messages_in(value), [], list[Message]()
+        while turns and turns[0]["role"] in ("system", "developer"):
+            old_prompt.append(turns.pop(0))
+        while turns and turns[-1]["role"] == "assistant":
+            answer.insert(0, turns.pop())
+        if (old_prompt or answer) and not turns:
+            raise ValueError("the conversation has no message from the user")
+        return cls(turns, old_prompt, answer)
 
 
-def _filled(text: str, values: Mapping[str, str]) -> str:
-    template = Template(text, values)
+def texts_of(messages: Sequence[Message]) -> list[str]:
+    """List every text in which a placeholder may stand."""
+    found: list[str] = []
+    _map_texts([each.get("content") for each in messages], found.append)
+    return found
+
+
+def _messages_in(value: Any) -> list[Message]:
+    """Return the messages that an input holds, if it does. A spreadsheet holds them as JSON."""
+    if isinstance(value, str) and _STARTS_A_CONVERSATION.match(value):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise ValueError("the conversation is not valid JSON") from None
+    items = value if isinstance(value, list) else []
+    if not any(isinstance(each, dict) and "role" in each for each in items):
+        return []
+    messages = []
+    for number, each in enumerate(items, 1):
+        try:
+            messages.append(with_usual_role(each if isinstance(each, dict) else {}))
+        except ValueError as error:
+            raise ValueError(f"message {number} of the conversation {error}") from None
+    return messages
+
+
+def _filled(messages: Sequence[Message], values: Mapping[str, str]) -> list[Message]:
+    template = Template(texts_of(messages), values)
     if unfilled := template.unfilled:
         raise ValueError(f"no input fills `{unfilled[0]}` in the prompt")
-    return template.fill(values)
+    fill = partial(template.fill, values=values)
+    return [each | {"content": _map_texts(each.get("content"), fill)} for each in messages]
+
+
+def _map_texts(content: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(content, list):
+        return [_map_texts(each, change) for each in content]
+    if isinstance(content, dict):
+        return {key: _map_texts(each, change) for key, each in content.items()}
+    return change(content) if isinstance(content, str) else content
 
 
 def _text(value: Any) -> str:
@@ -119,13 +142,19 @@ def _text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _conversation(value: Any) -> list[Message]:
-    """Return the messages that an input holds, if it does. A spreadsheet holds them as JSON."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    is_one = isinstance(value, list) and all(isinstance(x, dict) and "role" in x for x in value)
-    return list(value) if is_one else []
+def _from_user(content: Any) -> Message:
+    return {"role": "user", "content": content}
+
+
+def _attach(turns: list[Message], files: list[dict[str, Any]]) -> None:
+    asked = [n for n, turn in enumerate(turns) if turn["role"] == "user"]
+    if not asked:
+        turns.append(_from_user(files))
+        return
+    said = turns[asked[-1]]["content"]
+    if isinstance(said, str):
+        said = [{"type": "text", "text": said}] if said.strip() else []
+    turns[asked[-1]] = _from_user([*files, *said])
 
 
 def _paths(value: Any) -> Iterator[Path]:
@@ -133,8 +162,10 @@ def _paths(value: Any) -> Iterator[Path]:
 
 
 def _attachment(path: Path) -> dict[str, Any]:
-    kind = mimetypes.guess_type(path)[0] or f"image/{path.suffix[1:].lower()}"
-    url = f"data:{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    data = path.read_bytes()
+    by_bytes = (kind for start, kind in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    kind = next(by_bytes, mimetypes.guess_type(path)[0] or f"image/{path.suffix[1:].lower()}")
+    url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
     if kind.startswith("image/"):
         return {"type": "image_url", "image_url": {"url": url}}
     return {"type": "file", "file": {"file_data": url}}

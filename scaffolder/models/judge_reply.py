@@ -6,16 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from scaffolder.models.thinking import THINKING_ENDS, THINKING_STARTS
+
 Verdict = TypeVar("Verdict")
 
-# Servers with no reasoning parser leave the model's thinking in its reply, in its family's markers.
-_THINKING = r"(?:seed:)?(?:think|thinking|thought|reasoning)"
-_THINKING_STARTS = re.compile(
-    rf"[<\[◁]{_THINKING}[>\]▷]|<\|begin_of_thought\|>|<\|channel\|>analysis", re.I
-)
-_THINKING_ENDS = re.compile(
-    rf"[<\[◁]/{_THINKING}[>\]▷]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>", re.I
-)
 _SECOND_THOUGHTS = re.compile(r"\b(?:wait|actually|correction|on second thought)", re.I)
 _OBJECT_STARTS = re.compile(r"^[ \t]*(?:```(?:json)?[ \t]*)?(?=\{)", re.MULTILINE)
 
@@ -59,8 +53,8 @@ class ReplyForm(Generic[Verdict]):
         # A reply that is one object has no thinking, whatever markers its reason quotes.
         found = self._from_object(reply.strip())
         if found is None:
-            answer = _THINKING_ENDS.split(reply)[-1]
-            if not _THINKING_STARTS.search(answer):
+            answer = THINKING_ENDS.split(reply)[-1]
+            if not THINKING_STARTS.search(answer):
                 found = self._from_json(answer) or self._from_tags(answer)
         words, reason = found or ([], "")
         verdicts = [self.spellings.get(word.strip().rstrip(".").lower()) for word in words]

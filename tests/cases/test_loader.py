@@ -124,7 +124,7 @@ def test_faults_in_lists_of_families_are_found(fault, holdout, rule, place):
 
 @pytest.mark.parametrize(
     ("cell", "rule"),
-    [("HOLDOUT", "family-in-two-splits"), ("test", "unknown-split"), ("", "missing-field")],
+    [("HOLDOUT", "family-in-two-splits"), ("exam", "unknown-split"), ("", "missing-field")],
 )
 def test_faults_in_a_split_field_are_found(fault, cell, rule):
     text = f"message,family,split\na,x,Dev\nb,x,{cell}\n"

@@ -129,3 +129,22 @@ def test_a_key_that_a_json_record_has_twice_is_refused(fault, text):
     rule, line, said = fault(text, "a.json")
     assert (rule, line) == ("case-file-unreadable", 2)
     assert "`route` twice" in said
+
+
+def test_inside_a_record_that_is_read_whole_yaml_has_the_numbers_of_json(load):
+    text = (
+        "- {vars: {v: 1.10}, call: {pay: [5.00], zip: 00420}}\n"
+        "- {vars: {v: 2}, call: {pay: [5], zip: 10001}}"
+    )
+    cases = load(text, "c.yaml", inputs={"v": "vars.v"}, reads=["call"])
+    assert [case.inputs["v"] for case in cases] == ["1.10", "2"]
+    assert [case.get("call") for case in cases] == [
+        {"pay": [5], "zip": zip} for zip in ("00420", "10001")
+    ]
+
+
+@pytest.mark.parametrize(
+    "tests", ["file://more.csv", "more.csv", "[file://more.csv]", "[{message: a}, file://more.csv]"]
+)
+def test_promptfoo_tests_in_another_file_are_named(fault, tests):
+    assert "list more.csv in `data.cases`" in fault(f"prompts: [a]\ntests: {tests}", "c.yaml")[2]

@@ -134,3 +134,36 @@ def test_a_stray_cell_far_away_is_refused_before_the_sheet_is_filled_in(tmp_path
     book.active["A1"], book.active["A2"], book.active["XFD1048576"] = "message", "a", "x"
     book.save(tmp_path / "cases.xlsx")
     assert fault(None, "cases.xlsx")[0] == "case-too-large"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("cases.csv", "Here you are:\n```csv\nmessage,team\na,b\n```\n", 5),
+        ("cases.csv", "```\r\nmessage\r\na\r\n```", 4),
+        ("cases.txt", "| message | team |\n|---|:---:|\n| a | b |\n", 2),
+        ("cases.jsonl", '```json\n{"message": "a"}\n```\n', 1),
+    ],
+)
+def test_markdown_from_a_chat_is_named(fault, name, text, line):
+    _, at, said = fault(text, name)
+    assert (at, "Markdown" in said) == (line, True)
+
+
+def test_a_fence_inside_a_cell_is_text(load):
+    assert load('message\n"```\nx\n```"\n')[0].inputs["message"] == "```\nx\n```"
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant"),
+    [
+        *{"2E+00": 2, "-1.5e1": -15, "1.20E+02": 120, "1e6": 10**6}.items(),
+        *{"1.23457E+11": "rounded", "2.5E+00": "whole", "9E+30": "64 bits"}.items(),
+    ],
+)
+def test_a_whole_number_may_have_an_exponent_unless_digits_were_lost(load, fault, cell, meant):
+    text, types = f"message\n{cell}\n", {"message": "int"}
+    if isinstance(meant, int):
+        assert load(text, types=types)[0].inputs["message"] == meant
+    else:
+        assert meant in fault(text, types=types)[2]

@@ -83,7 +83,6 @@ def test_it_works_straight_after_init_and_its_answers_serve_the_run(app, server)
     scaffold("init", "--entry-point", "desk:route", "--cases", "evals/route/cases.csv", cwd=app)
     plan = app / "evals/route/plan.yaml"
     assert 'id: "TODO' in plan.read_text()
-    plan.write_text(plan.read_text().replace("  # slices:", "  splits: {field: split}\n  #"))
     said = try_(app, server)
     assert len(re.findall(r"output +team: a +\| team: [ab]", said)) == 5
     assert "Tried 5 of 12 dev cases." in said
@@ -205,3 +204,19 @@ def test_any_output_fits_the_terminal_and_holds_no_control_code(outputs, width):
     for line, _ in SideBySide(width, str, whole=True).case(case, rows, [], []):
         assert display_width(line) <= width
         assert not re.search(r"[\0-\x1f]", line)
+
+
+def test_the_excerpt_of_an_agents_messages_is_their_end_with_each_call_once():
+    use = {"type": "tool_use", "id": "1", "name": "find", "input": {"order": 7}}
+    call = {"id": "1", "name": "find", "args": {"order": 7}}
+    messages = [
+        {"type": "system", "content": "A rule.\n" * 40},
+        {"type": "human", "content": "Where is it?"},
+        {"type": "ai", "content": [use], "tool_calls": [call]},
+        {"type": "tool", "content": "A line.\n" * 40},
+        {"type": "ai", "content": "It ships today."},
+    ]
+    lines = as_text({"messages": messages}, only_the_end=True).splitlines()
+    assert lines[1:3] == ["  [2 earlier messages]", '  ai: calls find({"order": 7})']
+    assert lines[4:] == ["  ai: It ships today."]
+    assert as_text(messages).count("calls find") == 1

@@ -1,18 +1,22 @@
 import csv
 import json
+import re
 import runpy
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scaffolder.cases.loader import load_cases
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
-from scaffolder.generate.starter.first_plan import start_eval
+from scaffolder.generate.starter.first_plan import Invocation, start_eval
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.expressions import parse
+from scaffolder.plan.wiring import wire_cases
 from support.commands import scaffold
 from support.repos import commit, git, write
 
@@ -56,8 +60,8 @@ def start(app, entry_point=ENTRY, cases="cases.csv"):
 
 def to_do(plan):
     errors = check_plan(plan).errors
-    assert {each.rule for each in errors} <= {"placeholder"}, errors
-    return [each.message.split("`")[1] for each in errors]
+    assert {each.rule for each in errors} <= {"placeholder", "missing-key"}, errors
+    return [each.message.split("`")[1] for each in errors if each.rule == "placeholder"]
 
 
 def test_what_can_be_read_is_filled_in(app):
@@ -93,11 +97,10 @@ def test_with_nothing_to_read_every_gap_is_a_question(tmp_path):
 
 
 def test_what_is_in_doubt_is_asked_and_not_guessed(app):
-    write(app, {"desk/llm.py": 'MODELS = "gpt-4o", "o3-mini"', "cases.csv": "body,age\nx,1\n"})
-    commit(app, {})
-    git(app, "branch", "--force", "main")
+    write(app, {"desk/llm.py": 'MODELS = "gpt-4o", "o3-mini"', "cases.csv": "a,b,age\nx,y,1\n"})
+    write(app, {"desk/teams.md": "cards\n"})
     [plan] = start(app)
-    asked = {"models.under_test.id", "prompts.files", "prompts.baseline", "data.inputs.message"}
+    asked = {"models.under_test.id", "prompts.files", "data.inputs.message"}
     assert asked <= set(to_do(plan))
     assert "openai/gpt-4o, openai/o3-mini" in plan.read_text()
 
@@ -222,7 +225,10 @@ def test_no_header_breaks_the_plan(name):
         with cases.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([["control", name], ["no", "x"]])
         [plan] = start_eval(Path(scratch), "trial", cases=cases)
-        assert {problem.rule for problem in read_plan(plan).problems} == {"placeholder"}
+        assert {problem.rule for problem in read_plan(plan).problems} == {
+            "placeholder",
+            "missing-key",
+        }
 
 
 def test_one_line_of_json_whose_fields_are_all_nested_is_a_case(app):
@@ -285,3 +291,106 @@ def test_a_changed_prompt_with_no_code_becomes_a_chat(tmp_path, text, system, us
     assert (plan.prompts.chat.system, plan.prompts.chat.user) == (system, user)
     assert list(plan.data.inputs.values()) == ["shop", "Message text"]
     assert plan.data.labels == ["expected"]
+
+
+CLASSIFY = {"app.py": 'import openai\ndef sort(text): ask("Say cards or loans.", model="gpt-4o")\n'}
+
+
+def drafted(root, cases, name="cases.csv", files=CLASSIFY, entry="app:sort", **way):
+    commit(root, files)
+    write(root, {name: cases})
+    [path] = start_eval(root, "trial", entry, root / name, Invocation(**way))
+    return path, read_plan(path).plan
+
+
+def rows(header, *cells):
+    return f"{header}\n" + "".join(f"{cells[n % len(cells)].format(n)}\n" for n in range(12))
+
+
+def test_with_no_change_nothing_is_asked_and_the_comments_hold_what_a_run_needs(tmp_path):
+    path, _ = drafted(tmp_path, rows("utterance,intent", "lost it {},cards", "lend me {},loans"))
+    assert "TODO" not in path.read_text()
+    marked = re.sub(r"# (\w+:.*\(run\))", r"\1", path.read_text())
+    path.write_text(marked.replace("path/to/prompt.md", "app.py"))
+    assert read_plan(path).problems == []
+
+
+@pytest.mark.parametrize(
+    ("cases", "message", "label"),
+    [
+        (rows("Body,intent,lang", "lost it {},a,en", "lend me {},b,fr"), "Body", "intent"),
+        (rows("x,y,z", "lost it {},cards,en", "lend me {},loans,fr"), "x", "y"),
+        (rows("text,team,topic", "lost it {},cards,a", "lend me {},loans,b"), "text", "team"),
+        (rows("text,gold_intent,intent", "it {},a,cards", "me {},b,loans"), "text", "gold_intent"),
+        (rows("text,logged_output,lang", "it {},cards,en", "me {},loans,fr"), "text", None),
+        (rows("text,team,topic", "lost it {},a,a", "lend me {},b,b"), "text", None),
+    ],
+)
+def test_the_message_and_the_label_are_guessed_from_the_cases(tmp_path, cases, message, label):
+    path, plan = drafted(tmp_path, cases)
+    assert plan.data.inputs == {"text": message}
+    assert plan.data.labels == ([label] if label else [])
+    assert (f'correct: "output == case.{label}"   # a guess' in path.read_text()) is bool(label)
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (("train", "val", "Test"), {"train": 4, "dev": 4, "holdout": 4}),
+        (("dev", "holdout"), {"dev": 6, "holdout": 6}),
+        (("train", "test"), {"dev": 12}),
+        (("left", "right"), {"dev": 12}),
+    ],
+)
+def test_a_split_field_is_used_if_it_leaves_cases_to_score(tmp_path, names, splits):
+    path, plan = drafted(tmp_path, rows("text,intent,split", *(f"it {{}},a,{n}" for n in names)))
+    assert Counter(case.split for case in load_cases(wire_cases(plan), path.parent)) == splits
+
+
+@pytest.mark.parametrize("file", ["roles/tone.md", "AGENTS.md", "docs/voice", "a b/c.ini"])
+def test_the_only_changed_file_is_the_prompt_whatever_its_name(tmp_path, file):
+    commit(tmp_path, CLASSIFY | {file: "Old."})
+    write(tmp_path, {file: "New.", "evals/other/notes.md": "x"})
+    assert read_plan(start_eval(tmp_path, "trial", "app:sort")[0]).plan.prompts.files == [file]
+
+
+@pytest.mark.parametrize(
+    ("cell", "right", "wrong"),
+    [
+        ("cards", "cards", "Cards"),
+        ("equals: cards", "cards", "the cards"),
+        ("icontains:Cards", "the CARDS team", "loans"),
+        ("not-contains:cards", "Cards", "my cards"),
+        ("starts-with:ca", "cards", "a card"),
+        ("regex:^c.*s$", "cards", "card"),
+    ],
+)
+def test_promptfoos_assertion_becomes_the_same_test(tmp_path, cell, right, wrong):
+    path, plan = drafted(tmp_path, rows("text,__expected", f"it {{}},{cell}"))
+    test = parse(plan.measure.columns["correct"].expr).function
+    assert [test(case={"__expected": cell}, output=each) for each in (right, wrong)] == [
+        True,
+        False,
+    ]
+    assert to_do(path) == []
+
+
+def test_mixed_assertions_are_a_question(tmp_path):
+    path, _ = drafted(tmp_path, rows("text,__expected", "a {},contains:a", "b {},llm-rubric:kind"))
+    assert to_do(path) == ["measure.columns.correct.expr"]
+    assert "contains, llm-rubric" in path.read_text()
+
+
+def test_rows_for_fine_tuning_are_scored_against_their_last_message(tmp_path):
+    turns = [{"role": role, "content": role} for role in ("system", "user", "assistant")]
+    cases, files = 2 * (json.dumps({"messages": turns}) + "\n"), {"p.md": "Be kind."}
+    _, plan = drafted(tmp_path, cases, "cases.jsonl", files, entry=None, prompt="p.md")
+    assert (plan.prompts.chat.system, plan.prompts.chat.user) == ("p.md", "messages")
+    assert plan.measure.columns["correct"].expr == "output == case.messages[-1].content"
+
+
+def test_a_file_of_messages_is_the_whole_prompt(tmp_path):
+    files = {"p.yaml": "- {role: system, content: Sort.}\n- {role: user, content: '{{about}}'}"}
+    _, plan = drafted(tmp_path, "about,message\na,b", files=files, entry=None, prompt="p.yaml")
+    assert (plan.prompts.chat.system, plan.prompts.chat.user) == (None, "p.yaml")
+    assert plan.data.inputs == {"about": "about"}

@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from scaffolder.models.chat_prompt import ChatPrompt, Template
 from support.commands import scaffold
 from support.evals import MODEL, PLAN, cases
 from support.repos import commit, write
@@ -75,25 +74,14 @@ def test_images_and_pdfs_go_with_the_users_message(run, server, tmp_path):
         assert [base64.b64encode(data) in raw for raw in sent] == [True, True]
 
 
-@pytest.mark.parametrize(
-    ("text", "filled"),
-    [
-        ("{{a}}, {{ b c }} and {{{a}}}", "{{b c}}, 2 and {{b c}}"),
-        ('{{a}} as {"x": {"y": {a}}}', '{{b c}} as {"x": {"y": {a}}}'),
-        ('{"x": {{b c}}}', '{"x": 2}'),
-        ('{a} as {{"x": 1}}', '{{b c}} as {"x": 1}'),
-        ('{b c} as {"x": {"y": 1}}', '2 as {"x": {"y": 1}}'),
-        ("${b c}", "$2"),
-    ],
-)
-def test_placeholders_are_filled_once(text, filled):
-    template = Template(text, ["a", "b c"])
-    assert (template.fill({"a": "{{b c}}", "b c": "2"}), template.unfilled) == (filled, [])
+def test_a_file_of_messages_is_sent_as_its_turns_and_thinking_is_not_scored(run, server, tmp_path):
+    def listing(prompt):
+        return json.dumps([["system", prompt], ["human", "{question}"]])
 
-
-@pytest.mark.parametrize("form", [list, json.dumps])
-def test_a_conversation_is_sent_as_its_turns(form):
-    turns = [{"role": role, "content": role} for role in ("user", "assistant", "user")]
-    prompt = ChatPrompt(system="Facts: {{facts}}", user_input="talk")
-    system, *rest = prompt.messages({"talk": form(turns), "facts": {"city": "Genève"}})
-    assert (system["content"], rest) == ('Facts: {"city": "Genève"}', turns)
+    commit(tmp_path, {"chat.json": listing("old")})
+    write(tmp_path, {"chat.json": listing("new")})
+    answer = server.respond
+    server.respond = lambda request: f"<think>Not a0.</think>\n\n{answer(request)}"
+    assert run("{user: chat.json}")["comparisons"]["candidate"]["verdict"] == "better"
+    roles = {tuple(turn["role"] for turn in each.body["messages"]) for each in server.requests}
+    assert roles == {("system", "user")}

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 
 from scaffolder.cases.case import Spelling
 from scaffolder.cases.formats.records import (
+    FENCE,
+    FENCE_HELP,
     HEADER_SEARCH,
     Header,
     RecordFile,
@@ -24,6 +27,7 @@ from scaffolder.phrases import counted
 
 _QUOTING = 'put "double quotes" around a cell that holds {}, and write a quote inside it twice'
 _SEPARATORS = {",": "a comma", "\t": "a tab", ";": "a semicolon", "|": "a `|`"}
+_RULE = re.compile(r"\s*:?-{3,}:?\s*")
 
 Numbered = tuple[int, list[str]]
 
@@ -36,6 +40,7 @@ def read_delimited(file: RecordFile) -> Records:
     separator, header = _find_separator(data, path, spelling)
     records = start_records(path, header, spelling)
     rows = _body(data, path, separator, header)
+    _refuse_markdown(rows, path)
     if MAY_BE_GUARDED.search(text):
         rows = [(line, [unguard(cell) for cell in cells]) for line, cells in rows]
     names, width = records.header, len(records.header)
@@ -76,6 +81,19 @@ def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbe
     if _is_aligned(data, separator, header):
         rows = [(line, [cell.strip() for cell in cells]) for line, cells in rows]
     return [row for row in rows[1:] if len(row[1]) == 1 or row[1] != rows[0][1]]
+
+
+def _refuse_markdown(rows: list[Numbered], path: Path) -> None:
+    """Refuse what was pasted from a chat. Its fence or its rule could pass for a case."""
+    first = list(filter(str.strip, rows[0][1])) if rows else []
+    if len(first) > 1 and all(map(_RULE.fullmatch, first)):
+        help = "remove this line, and the `|` at each end of the others"
+        at = Location(path, rows[0][0])
+        raise UnreadableFileError("this is a table in Markdown", help=help, at=at)
+    for line, cells in rows:
+        if cells[0].startswith("```") and FENCE.fullmatch(cells[0]) and not has_text(cells[1:]):
+            message = "the table is inside a Markdown code fence"
+            raise UnreadableFileError(message, help=FENCE_HELP, at=Location(path, line))
 
 
 def _is_aligned(data: bytes, separator: str, header: Header) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from scaffolder.cases.formats.records import (
+    FENCE,
+    FENCE_HELP,
     RecordFile,
     Records,
     add_records,
@@ -112,6 +114,10 @@ class _Scanner:
                 at=Location(path, first),
                 rule="case-too-large",
             )
+        if fence := FENCE.search(self.text):
+            at = Location(path, self._line(fence.start()))
+            message = "the records are inside a Markdown code fence"
+            return UnreadableFileError(message, help=FENCE_HELP, at=at)
         # A record cut short is noticed only where the next one starts.
         cut_short = error.colno == 1 and error.lineno > first
         return UnreadableFileError(

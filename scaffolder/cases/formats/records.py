@@ -1,5 +1,6 @@
 """What the readers of all formats share: records from a grid of cells or from nested data."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +12,16 @@ from scaffolder.cases.case import Record, Spelling, mappings_under, put_field
 from scaffolder.cases.problems import Problems, UnreadableFileError
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text
+from scaffolder.phrases import excerpt
 
 HEADER_SEARCH = 100
 """How many rows with text may stand above the header."""
 
+FENCE = re.compile(r"^```+\w*[ \t\r]*$", re.MULTILINE)
+FENCE_HELP = "remove the ``` lines, which belong to Markdown, and any words outside them"
+
 _USUAL_KEYS = ("cases", "tests")
+_PLAIN_SCALAR = re.compile(r"(?i)true|false|-?(0|[1-9]\d{0,17})(\.(0|\d*[1-9]))?")
 _ENCODING_HELP = (
     "save it as UTF-8; or, for a case file, name its encoding in `data.encoding`, "
     "such as cp1252 or utf-16"
@@ -61,6 +67,8 @@ class Records:
     header_line: int = 1
     numerals: dict[int, tuple[float, str]] = field(default_factory=dict)
     """By `id`, the numbers that were typed otherwise than Python prints them, such as `1.10`."""
+    made_text: set[str] = field(default_factory=set)
+    """The fields whose numbers or booleans were read as text, to match their other values."""
 
     def __iter__(self) -> Iterator[tuple[int, Record]]:
         return zip(self.lines, self.rows, strict=True)
@@ -111,6 +119,11 @@ def has_text(cells: Iterable[str]) -> bool:
     return any(map(str.strip, cells))
 
 
+def is_plain_scalar(text: str) -> bool:
+    """Tell whether this is a number or a boolean, spelled as it would be printed."""
+    return bool(_PLAIN_SCALAR.fullmatch(text))
+
+
 def start_records(path: Path, header: Header, spelling: Spelling) -> Records:
     """Start an empty table under this header. A column with no name is called by its number."""
     typed = [cell.strip() for cell in header.cells]
@@ -152,6 +165,12 @@ def _clash(name: str, row: Record, at: Location) -> UnreadableFileError:
 
 def find_list(root: Record, path: Path, spelling: Spelling) -> str | None:
     """Find the key of the list of records in a mapping. None if it is itself one record."""
+    if isinstance(tests := root.get("tests"), str) and (
+        tests.startswith("file://") or root.keys() & {"prompts", "providers"}
+    ):
+        raise _kept_elsewhere(tests, Location(path))
+    if isinstance(tests, list) and tests and str(tests[0]).startswith("file://"):
+        return "tests"
     scores = {
         key: spelling.count(value[0])
         for key, value in root.items()
@@ -178,6 +197,8 @@ def find_list(root: Record, path: Path, spelling: Spelling) -> str | None:
 
 def add_records(records: Records, found: Iterable[tuple[int, Any]]) -> None:
     for line, value in found:
+        if isinstance(value, str) and value.startswith("file://"):
+            raise _kept_elsewhere(value, Location(records.path, line))
         if not isinstance(value, dict):
             raise UnreadableFileError(
                 "this is not a record with named fields",
@@ -187,6 +208,15 @@ def add_records(records: Records, found: Iterable[tuple[int, Any]]) -> None:
         if value:
             records.rows.append(value)
             records.lines.append(line)
+
+
+def _kept_elsewhere(address: str, at: Location) -> UnreadableFileError:
+    name = excerpt(address.removeprefix("file://"))
+    return UnreadableFileError(
+        f"these promptfoo tests are kept in another file, {name}",
+        help=f"list {name} in `data.cases`, by its path from the plan's folder",
+        at=at,
+    )
 
 
 def apply_defaults(records: Records, root: Record) -> None:

@@ -1,10 +1,11 @@
 """YAML, where `42` may be a number or a message. The field's other values decide."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from scaffolder.cases.case import Record
+from scaffolder.cases.case import Record, fold
 from scaffolder.cases.formats.records import (
     RecordFile,
     Records,
@@ -31,7 +32,7 @@ def read_yaml(file: RecordFile) -> Records:
         add_records(records, [(1, items)])
     if isinstance(root, Entries):
         apply_defaults(records, root)
-    records.rows = _plain_rows(records.rows)
+    records.rows = _Scalars(spelling.names, records.made_text).rows(records.rows)
     return records
 
 
@@ -48,33 +49,52 @@ def _parse(text: str, path: Path) -> Any:
     return parsed.root
 
 
-def _plain_rows(rows: list[Record]) -> list[Record]:
-    columns = defaultdict(list)
-    for row in rows:
-        for key, value in row.items():
-            columns[key].append(value)
-    plain = {key: iter(_plain_values(values)) for key, values in columns.items()}
-    return [{key: next(plain[key]) for key in row} for row in rows]
+class _Scalars:
+    """Converts a field's values to numbers and booleans, if all are one and none loses by it.
 
+    Only a field that is read by itself can lose its spelling. Inside a record that is read whole,
+    such as a tool's arguments, `5.00` is the number that it is in JSON.
+    """
 
-def _plain_values(values: list[Any]) -> list[Any]:
-    """Convert one field's values to numbers and booleans, if all are and none loses by it."""
-    scalars = [value for value in values if isinstance(value, str)]
-    convert = native if all(map(_is_exact, scalars)) else str
-    mappings = [value for value in values if isinstance(value, dict)]
-    listed = [item for value in values if isinstance(value, list) for item in value]
-    rows, items = iter(_plain_rows(mappings)), iter(_plain_values(listed) if listed else [])
+    def __init__(self, named: Iterable[str], made_text: set[str]) -> None:
+        self._named = set(map(fold, named))
+        self._made_text = made_text
 
-    def plain(value: Any) -> Any:
-        if isinstance(value, list):
-            return [next(items) for _ in value]
-        if isinstance(value, dict):
-            return next(rows)
-        return None if value is None else convert(value)
+    def rows(self, rows: list[Record], prefix: str = "") -> list[Record]:
+        columns = defaultdict(list)
+        for row in rows:
+            for key, value in row.items():
+                columns[key].append(value)
+        plain = {key: iter(self._values(values, prefix + key)) for key, values in columns.items()}
+        return [{key: next(plain[key]) for key in row} for row in rows]
 
-    return [plain(value) for value in values]
+    def _values(self, values: list[Any], field: str) -> list[Any]:
+        scalars = [value for value in values if isinstance(value, str)]
+        typed = [value for value in scalars if not isinstance(native(value), str)]
+        keeps_type = len(typed) == len(scalars) and (
+            self._is_inside_a_whole(field) or all(map(_is_exact, scalars))
+        )
+        if typed and not keeps_type:
+            self._made_text.add(field)
+        mappings = [value for value in values if isinstance(value, dict)]
+        listed = [item for value in values if isinstance(value, list) for item in value]
+        rows = iter(self.rows(mappings, f"{field}."))
+        items = iter(self._values(listed, field) if listed else [])
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, list):
+                return [next(items) for _ in value]
+            if isinstance(value, dict):
+                return next(rows)
+            return None if value is None else native(value) if keeps_type else str(value)
+
+        return [plain(value) for value in values]
+
+    def _is_inside_a_whole(self, field: str) -> bool:
+        name = fold(field)
+        is_inside = any(name.startswith(f"{whole}.") for whole in self._named)
+        return is_inside and not any(f"{each}.".startswith(f"{name}.") for each in self._named)
 
 
 def _is_exact(scalar: str) -> bool:
-    value = native(scalar)
-    return not isinstance(value, str) and str(value).lower() == scalar.lower()
+    return str(native(scalar)).lower() == scalar.lower()

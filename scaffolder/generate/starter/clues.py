@@ -22,6 +22,7 @@ _SERVICE = re.compile(r"(\w+_)?(cfg|client|config|conn|ctx|db|llm|lm|session|set
 _SETTING = re.compile(r"model(_name|_id)?|temperature|top_p|max_tokens|stream|cach(e|ing)|verbose")
 
 _MOST_MODULES = 300
+_LONGEST_TEXT = 50_000
 NOT_THE_APP = re.compile(
     r"(^|/)(\.[^/]+|benchmarks?|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
     r"|(^|/)(readme|changelog|contributing|licen[cs]e|agents|claude)(\.\w+)?$",
@@ -153,6 +154,26 @@ def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> lis
     return [
         path for path in before.changed(after) if not NOT_THE_APP.search(path) and is_prompt(path)
     ]
+
+
+def changed_files(before: Tree, after: Tree, leave_out: str | None) -> list[str]:
+    """List what differs between two versions, less the evals and the file of cases."""
+    changed = before.changed(after)
+    return [path for path in changed if path != leave_out and not path.startswith("evals/")]
+
+
+def only_change(changed: list[str]) -> list[str]:
+    """Take the only file of the app that has changed for its prompt, or else the only file."""
+    files = [path for path in changed if not NOT_THE_APP.search(path)] or changed
+    return files if len(files) == 1 else []
+
+
+def app_text(tree: Tree, prompts: list[str], leave_out: str | None) -> str:
+    """Join the prompts and the files near them that can hold code or settings."""
+    near = searched_files(tree, prompts[0] if prompts else "")
+    others = [path for path in near if path != leave_out and not NOT_THE_APP.search(path)]
+    paths = [*filter(tree.find, prompts), *others[:_MOST_MODULES]]
+    return "\n".join(text[:_LONGEST_TEXT] for text in texts(tree, paths))
 
 
 def is_prompt_text(path: str, literals: str) -> bool:

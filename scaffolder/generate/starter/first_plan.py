@@ -7,9 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from scaffolder.cases.case import column, field_names, fold
-from scaffolder.cases.formats.reading import read_records
-from scaffolder.cases.problems import Problems
+from scaffolder.cases.assertions import holds_assertions
 from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
 from scaffolder.check.code.resolver import Resolver
@@ -18,26 +16,23 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm, script_of
 from scaffolder.files import write_text
 from scaffolder.generate.starter import clues
+from scaffolder.generate.starter.case_clues import CaseFile, is_message
 from scaffolder.generate.starter.clues import EntrySignature, Parameter, read_call
 from scaffolder.generate.starter.other_clues import CodeText, build_command, has_code
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.baseline import find_baseline
 from scaffolder.git.repository import Repository
 from scaffolder.git.tree import Tree
-from scaffolder.models.chat_prompt import decode_prompt
+from scaffolder.models.chat_files import read_prompt_file
+from scaffolder.models.chat_prompt import texts_of
+from scaffolder.models.chat_template import placeholders
 from scaffolder.plan.document import parse_plan
 from scaffolder.plan.expressions import METHODS
 from scaffolder.plan.values import is_identifier
 from scaffolder.templating import template_environment
 from scaffolder.yaml_text import to_yaml
 
-_ID = ("id", "case_id", "uid", "uuid")
-_EXPECTED = ("expected", "gold", "correct", "true", "reference", "target", "ideal")
-_ANSWER = re.compile(rf"({'|'.join(_EXPECTED)})?(answer|label|output)?|groundtruth")
 _SET_IN_DOTENV = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?[^\s"'#]""", re.MULTILINE)
-
-_PLACEHOLDER = re.compile(r"\{\{\s*(\w[\w -]*?)\s*\}\}|\{([A-Za-z_]\w*)\}")
-_MESSAGE = re.compile(r"message|input|question|text|query|conversation", re.IGNORECASE)
 
 _MOST_NAMED = 12
 
@@ -53,42 +48,6 @@ class Invocation:
     build: str | None = None
 
 
-class CaseFile:
-    """The fields of a file of cases. `wanted` helps to find the header. Bad rows are ignored."""
-
-    def __init__(self, path: Path, wanted: Iterable[str]) -> None:
-        self._records = read_records(path, [*wanted, "control"], problems=Problems())
-        self.fields = list(field_names(self._records.rows)) or self._records.header
-
-    @property
-    def holds_only_text(self) -> bool:
-        return bool(self._records.header)
-
-    @property
-    def id(self) -> str | None:
-        field = self.find(*_ID)
-        values = list(map(str, column(self._records.rows, field, ""))) if field else [""]
-        return field if all(values) and len(set(values)) == len(values) else None
-
-    @property
-    def answer(self) -> str | None:
-        """Return the one field that is named like the expected output."""
-        named = [field for field in self.fields if _ANSWER.fullmatch(fold(field))]
-        return named[0] if len(named) == 1 else None
-
-    def find(self, *names: str) -> str | None:
-        """Find the field with one of these names, in any spelling. A top-level one comes first."""
-        for name in map(fold, names):
-            exact = [field for field in self.fields if fold(field) == name]
-            nested = [field for field in self.fields if fold(field.rpartition(".")[2]) == name]
-            if len(matches := exact or nested) == 1:
-                return matches[0]
-        return None
-
-    def label_for(self, output_field: str) -> str | None:
-        return self.find(*(prefix + output_field for prefix in _EXPECTED), output_field)
-
-
 @dataclass
 class Draft:
     """What could be read from the app and the cases for a first plan."""
@@ -101,16 +60,36 @@ class Draft:
     """A chat's `user`: an input, or the prompt's own file if it holds the whole message."""
     call: EntrySignature = field(default_factory=EntrySignature)
     baseline: str | None = None
+    """The default branch, if the working tree differs from it and so has a change to compare."""
+    changed: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
     variables: clues.Variables = field(default_factory=lambda: clues.Variables([], []))
     env_file: str | None = None
     cases: str | None = None
     table: CaseFile | None = None
+    text: str = ""
+    """The app's code and prompts, in which the classes that it chooses from may be named."""
 
     @property
     def inputs(self) -> dict[str, str | None]:
         """Match a field to each parameter. An optional one without a match is left out."""
+        found = self._inputs_by_name
+        if self.table and (guessed := self.guessed_input):
+            found[guessed] = self.table.message(found.values())
+        return found
+
+    @property
+    def guessed_input(self) -> str | None:
+        """Return the only parameter that no field is named after, if it can be the message."""
+        found = self._inputs_by_name
+        unmatched = [each for each in self.call.parameters if found.get(each.name, "") is None]
+        if len(unmatched) != 1 or unmatched[0].kind not in (None, "text") or self.way.prompt:
+            return None
+        return unmatched[0].name if len(found) == 1 or is_message(unmatched[0].name) else None
+
+    @property
+    def _inputs_by_name(self) -> dict[str, str | None]:
         found: dict[str, str | None] = {}
         for each in self.call.parameters:
             match = self.table.find(each.name) if self.table else None
@@ -141,21 +120,44 @@ class Draft:
     @property
     def labels(self) -> dict[str | None, str]:
         """Return the cases' field for each field of the output. None stands for a plain output."""
-        if self.table is None or self.call.outputs is None:
+        if self.table is None:
             return {}
-        found: dict[str | None, str | None] = {None: self.table.answer}
-        if self.call.outputs:
-            found = {name: self.table.label_for(name) for name in self.call.outputs}
         taken = (self.table.id, *self.inputs.values())
+        found: dict[str | None, str | None] = {
+            name: self.table.label_for(name) for name in self.call.outputs or ()
+        }
+        found = found or {None: self.table.label(taken, self.text)}
         return {name: label for name, label in found.items() if label and label not in taken}
 
     @property
     def correct(self) -> str | None:
         """Return the test of a right answer, if there is just one thing to compare."""
-        if len(self.labels) != 1:
+        table, talk = self.table, self.inputs.get(self.user or "")
+        if table and talk and not self.labels and table.ends_with_answers(talk):
+            return f"output == {self._last_message(talk)}"
+        if table is None or len(self.labels) != 1:
             return None
         [(name, label)] = self.labels.items()
+        if holds_assertions(label):
+            kinds, columns = table.assertions(), sum(map(holds_assertions, table.fields))
+            is_one = len(kinds) == columns == 1
+            return kinds[0].as_expression(_access("case", label)) if is_one else None
         return f"{_access('output', name)} == {_access('case', label)}"
+
+    def _last_message(self, talk: str) -> str:
+        messages = _access("case", talk)
+        is_text = self.table and self.table.holds_only_text
+        return f"{f'json({messages})' if is_text else messages}[-1].content"
+
+    @property
+    def question(self) -> str:
+        """Ask what `correct` could not guess."""
+        if self.table and (kinds := [each.kind for each in self.table.assertions() if each.kind]):
+            return (
+                f"what makes an output right? promptfoo's assertions are not run ({_some(kinds)})."
+                " Write a test such as case.answer in output."
+            )
+        return "what makes an output right? Write a test such as output == case.answer."
 
     @property
     def types(self) -> dict[str, str]:
@@ -179,8 +181,8 @@ def draft_plan(
         draft.table = CaseFile(cases, [each.name for each in draft.call.parameters])
     if draft.way.prompt:
         _choose_message(draft)
-    elif (draft.way.command or draft.way.service) and draft.table and draft.table.answer:
-        draft.call = replace(draft.call, outputs={})
+    elif (draft.way.command or draft.way.service) and draft.table and not draft.call.parameters:
+        _choose_input(draft, draft.table)
     return draft
 
 
@@ -207,18 +209,21 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
             draft.env_file = f"../../{name}"
             are_set.update(_SET_IN_DOTENV.findall(dotenv.read_text("utf-8-sig", errors="replace")))
             break
-    before, cases = code.tree, leave_out and os.path.relpath(leave_out.resolve(), repository.root)
+    before = code.tree
+    cases = os.path.relpath(leave_out.resolve(), repository.root) if leave_out else None
     with suppress(ScaffoldError):
         branch = repository.default_branch()
         before = source.tree(Arm("baseline", ref=find_baseline(repository, branch, None).commit))
-        draft.baseline = branch if set(before.changed(code.tree)) - {cases} else None
+        draft.changed = clues.changed_files(before, code.tree, leave_out=cases)
+        draft.baseline = branch if draft.changed else None
     way = draft.way
     is_other = script_of(draft.entry_point) or way.command or way.service or way.prompt
     if not is_other and (draft.entry_point or has_code(code.tree, ".py")):
         files = _read_python(draft, code, before, are_set)
     else:
         files = _read_other(draft, code.tree, before, are_set)
-    draft.files = [file for file in files if file != cases]
+    draft.files = [file for file in files if file != cases] or clues.only_change(draft.changed)
+    draft.text = clues.app_text(code.tree, draft.files, leave_out=cases)
     if not (is_other or draft.entry_point or has_code(code.tree)) and len(draft.files) == 1:
         draft.way = replace(way, prompt=draft.files[0])
     if draft.way.prompt:
@@ -259,24 +264,33 @@ def _read_prompt(draft: Draft, tree: Tree, file: str) -> None:
     """Take a chat's placeholders as its inputs. A word in single braces may be only an example."""
     if not tree.find(file):
         raise _no_file(file)
-    found = _PLACEHOLDER.findall(decode_prompt(file, tree.read(file)))
-    names = {single: False for _, single in found} | {double: True for double, _ in found}
-    draft.call = EntrySignature([_input(name, names[name]) for name in names if name], outputs={})
+    prompt = read_prompt_file(file, tree.read(file), "system")
+    texts = texts_of(prompt.messages)
+    parameters = [_input(name, is_sure) for name, is_sure in placeholders(texts).items()]
+    draft.call, draft.text = EntrySignature(parameters, outputs={}), "\n".join(texts)
+    if prompt.messages and prompt.messages[-1]["role"] == "user":
+        draft.user = file
 
 
 def _choose_message(draft: Draft) -> None:
     """Find the field that is the user's message. With none left over, the prompt is the message."""
-    if not (table := draft.table):
+    if draft.user or not (table := draft.table):
         return
-    taken = {table.id, table.answer, *draft.inputs.values()}
-    free = [name for name in table.fields if name not in taken and "." not in name]
-    likely = list(filter(_MESSAGE.search, free))
-    if draft.inputs and not likely and (not free or any(map(_MESSAGE.search, draft.inputs))):
+    taken = [*draft.inputs.values(), table.label(draft.inputs.values(), draft.text)]
+    free = table.free(taken)
+    is_left = any(map(is_message, free)) or (free and not any(map(is_message, draft.inputs)))
+    if draft.inputs and not is_left:
         draft.user = draft.way.prompt
-    elif len(choices := likely or free) == 1:
-        draft.user = choices[0]
+    elif message := table.message(taken):
+        draft.user = message.rpartition(".")[2]
         parameters = [*draft.call.parameters, _input(draft.user, is_required=True)]
         draft.call = replace(draft.call, parameters=parameters)
+
+
+def _choose_input(draft: Draft, table: CaseFile) -> None:
+    """Give a command or a service the only field that has no other part to play."""
+    if len(free := table.free([table.label([], draft.text)])) == 1:
+        draft.call = replace(draft.call, parameters=[_input(free[0].rpartition(".")[2], True)])
 
 
 def _input(name: str, is_required: bool) -> Parameter:
@@ -346,8 +360,8 @@ def _root(here: Path) -> Path:
         return here.resolve()
     if not repository.git.attempt("rev-parse", "--quiet", "--verify", "HEAD").ok:
         raise ScaffoldError(
-            f"{repository.root} has no commit yet, so there is no baseline to compare with",
-            help="commit the app with its old prompt, change the prompt, then run this again",
+            f"{repository.root} has no commit yet",
+            help="commit the app as it is today, then run this again",
         )
     return repository.root
 

@@ -13,7 +13,39 @@ def routes(spelled):
     return {"cases.csv": cases(route=lambda n: spelled.get(n, "loans"))}
 
 
+def asserting(column):
+    return {
+        "plan": {"measure.columns.correct": column},
+        "files": {
+            "cases.csv": cases(__expected=lambda n: "icontains:loans" if n == 2 else "cards")
+        },
+    }
+
+
+def in_yaml(odd):
+    rows = (
+        f"- {{case_id: c{n}, message: m{n}, control: no, product: a, route: {odd.get(n, n)}}}"
+        for n in range(20)
+    )
+    return {"plan": {"data.cases": "cases.yaml"}, "files": {"cases.yaml": "\n".join(rows)}}
+
+
 TRIALS = [
+    fails(
+        "assertion-as-answer",
+        "one",
+        says=".lower() in",
+        **asserting("output.route == case['__expected']"),
+    ),
+    passes(
+        "assertion-as-answer",
+        "its test",
+        **asserting("case['__expected'].removeprefix('icontains:') in output.route"),
+    ),
+    fails("numbers-read-as-text", "a word", says="N/A", at="cases.yaml:4", **in_yaml({3: "N/A"})),
+    fails("numbers-read-as-text", "a spelling", says="5.00", **in_yaml({5: "5.00"})),
+    passes("numbers-read-as-text", "a null", **in_yaml({3: "null"})),
+    passes("numbers-read-as-text", "mostly words", **in_yaml(dict.fromkeys(range(15), "cards"))),
     fails("input-is-text", "a list", committed=taking("list[str]"), says="`message: json`"),
     fails("input-is-text", "one arm's flag", app=taking("bool | None"), says="`message: bool`"),
     fails("input-is-text", "a model", committed=taking("'Ticket'", MODEL), says="`message: json`"),

@@ -1,4 +1,6 @@
-from check.harness import fails, passes
+import json
+
+from check.harness import cases, fails, passes
 
 PROMPT = "router/routes.md"
 OTHER = {"prompts.entry_point": None, "models.under_test.factory": None}
@@ -26,6 +28,20 @@ def prompt(text):
     return {"app": {PROMPT: text}}
 
 
+def front(matter):
+    return prompt(f"---\n{matter}\n---\nRoute it.")
+
+
+def talks(last="user", first="user", cut=None):
+    def cell(n):
+        text = json.dumps([{"role": role, "content": f"t{n}"} for role in (first, "user", last)])
+        return '"' + text[: -1 if n == cut else None].replace('"', '""') + '"'
+
+    return {"files": {"cases.csv": cases(message=cell)}}
+
+
+TURNS = '[{"role": "user", "content": "{{message}}"}]'
+HOT = {PROMPT: "---\nmodel: a\nconfig: {temperature: 1}\n---\nRoute it."}
 TWO_INPUTS = {"data.inputs": "[message, product]"}
 SERVICE = "{start: 'PORT={port} sh serve.sh', post: route}"
 
@@ -138,6 +154,57 @@ TRIALS = [
     fails("chat-inputs-misfit", "a filter", chat(), **prompt("{{ message | upper }}")),
     fails(
         "chat-braces-sent", "a word in braces", chat(), says="{today}", **prompt("It is {today}.")
+    ),
+    fails("chat-braces-sent", "doubled braces", chat(), **prompt('Reply as {{"route": 1}}.')),
+    fails("chat-file-unreadable", "a user's turn", chat(), says="as `user`", **prompt(TURNS)),
+    fails(
+        "chat-inputs-misfit",
+        "a dollar sign before a number",
+        chat(**TWO_INPUTS),
+        says="${{product}}",
+        files={"cases.csv": cases(product=str)},
+        **prompt("It costs ${product}."),
+    ),
+    passes("chat-inputs-misfit", "JavaScript's", chat(**TWO_INPUTS), **prompt("On ${product}.")),
+    fails(
+        "chat-settings-differ",
+        "a temperature",
+        chat(),
+        says="`temperature`",
+        **front("temperature: 1"),
+    ),
+    fails("chat-settings-differ", "a model", chat(), says="`baseline`", **front("model: b")),
+    passes(
+        "chat-settings-differ",
+        "a model that the plan names",
+        chat(**{"models.under_test.baseline": "openai/gpt-4o-2024-08-06"}),
+        **front("model: b"),
+    ),
+    passes("chat-settings-differ", "a version", chat(), **front("version: 2")),
+    fails("chat-settings-unused", "a temperature", chat(), says="`temperature`", committed=HOT),
+    passes(
+        "chat-settings-unused",
+        "an option",
+        chat("message, options: {temperature: 1}"),
+        committed=HOT,
+    ),
+    fails("chat-conversation-broken", "a cut cell", chat(), at="cases.csv:3", **talks(cut=1)),
+    passes("chat-conversation-broken", "whole cells", chat(), **talks()),
+    fails(
+        "chat-turns-left-out", "an unread answer", chat(), says="[-1].content", **talks("assistant")
+    ),
+    fails(
+        "chat-turns-left-out",
+        "a prompt in each case",
+        chat(),
+        says="differ",
+        **talks(first="system"),
+    ),
+    passes(
+        "chat-turns-left-out",
+        "an answer that a column reads",
+        chat(**{"measure.columns.correct": "output == json(case.message)[-1].content"}),
+        **talks("assistant"),
     ),
     passes("chat-braces-sent", "JSON", chat(), **prompt('Reply as {"route": {"a": 1}}.')),
     passes(
