@@ -171,6 +171,8 @@ class Cases:
     category: str | None = None
     slices: Sequence[str] = ()
     fixtures: Sequence[str] = ()
+    reviews: str | None = None
+    """The file of people's answers that `scaffold review` writes. It corrects and pins cases."""
     splits: Splits | None = None
     resample: str | None = None
 

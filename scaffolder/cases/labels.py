@@ -345,9 +345,17 @@ def _beside(row: Record, field: str, output: str, name: str, at: Location) -> st
     return as_text(value)
 
 
+def label_word(value: Any, *, is_pair: bool) -> str:
+    """Spell a label as a review does, however it was typed. Raises a ValueError if it is none."""
+    word = str(value).strip().lower()
+    if is_pair:
+        return word
+    return "pass" if parse_boolean(_VERDICTS.get(word, value)) else "fail"
+
+
 def _verdict(value: Any, at: Location) -> bool:
     try:
-        return parse_boolean(_VERDICTS.get(str(value).strip().lower(), value))
+        return label_word(value, is_pair=False) == "pass"
     except ValueError:
         raise ScaffoldError(
             f"the label {quoted(value)} is neither a pass nor a fail",
@@ -357,7 +365,7 @@ def _verdict(value: Any, at: Location) -> bool:
 
 
 def _choice(value: Any, at: Location) -> float:
-    if (choice := _CHOICES.get(str(value).strip().lower())) is None:
+    if (choice := _CHOICES.get(label_word(value, is_pair=True))) is None:
         message = f"the label {quoted(value)} does not say which output is better"
         raise ScaffoldError(message, help="write first, second or tie, or leave it empty", at=at)
     return choice

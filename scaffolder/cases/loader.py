@@ -24,6 +24,7 @@ from scaffolder.cases.named_fields import (
     naming_fields,
 )
 from scaffolder.cases.problems import Problems, UnreadableFileError, raise_first
+from scaffolder.cases.reviews import apply_reviews
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import KeyPath, Problem, suggest
 from scaffolder.experiment import Cases, Split, Splits
@@ -99,6 +100,9 @@ def cases_from(
         complete = all_read and all(case.family for case in cases)
         assign_splits(cases, spec.splits, problems, complete=complete)
     identify(cases, problems)
+    if spec.reviews and folder:
+        corrected = apply_reviews(cases, fields, spec, folder / spec.reviews, problems)
+        _test_again(corrected, spec, deferred)
     used = fixtures.used if fixtures else set()
     made_text = frozenset(name for each in files for name in each.made_text) - naming_fields(spec)
     return CaseSet(cases, fields, problems.listed(), used, deferred.listed(), made_text)
@@ -187,6 +191,13 @@ def _apply_test(
             message = f"`data.{name}` gives {quoted(value)} for this case, not true or false"
             found.add("bad-value", message, case.location, "make it a comparison", cause=name)
         setattr(case, name, value is True)
+
+
+def _test_again(cases: list[Case], spec: Cases, found: Problems) -> None:
+    """Follow a corrected answer, which may have made a case a control."""
+    for name, flag in flags(spec).items():
+        if callable(flag):
+            _apply_test(cases, name, flag, found)
 
 
 def _needs_one_of(fields: set[str], test: Callable[[Any], object], case: Case) -> bool:

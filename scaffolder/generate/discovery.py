@@ -65,14 +65,14 @@ def repository_plans(repository: Repository) -> list[Path]:
     for path in (repository.root / name for name in listed):
         with suppress(ScaffoldError):
             if path.name != MANIFEST:
-                if path.parent.parent.name == "evals" or _reads_as_a_plan(path):
+                if path.parent.parent.name == "evals" or reads_as_a_plan(path):
                     plans.add(path)
             elif manifest := read_manifest(path.parent):
                 plans.add(path.parent / manifest.plan)
     return sorted(plan for plan in plans if plan.is_file())
 
 
-def _reads_as_a_plan(path: Path) -> bool:
+def reads_as_a_plan(path: Path) -> bool:
     """Recognise a plan by its section names, so that one with broken YAML is still found."""
     return len(set(_SECTION.findall(read_text(path)))) > 1
 

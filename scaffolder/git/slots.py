@@ -25,15 +25,21 @@ _MOVE_IT = "set SCAFFOLD_SNAPSHOTS to a folder of your own, outside any reposito
 
 def store() -> Path:
     """Return the folder of all slots. Each format has its own, so releases do not collide."""
-    name = f"v{_FORMAT}-{os.getuid()}"
+    return private_folder("snapshots", f"v{_FORMAT}")
+
+
+def private_folder(kind: str, version: str = "v1") -> Path:
+    """Return a folder in the user's cache that nobody else can read."""
+    name = f"{version}-{os.getuid()}"
     if stated := os.environ.get("SCAFFOLD_SNAPSHOTS"):
-        return _private(Path(stated).expanduser().resolve() / name)
+        own = name if kind == "snapshots" else f"{kind}-{name}"
+        return _private(Path(stated).expanduser().resolve() / own)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     try:
-        return _private(cache.resolve() / "plan-to-eval" / "snapshots" / name)
+        return _private(cache.resolve() / "plan-to-eval" / kind / name)
     except (OSError, ScaffoldError):
         # In containers, home is often read-only or is the checkout itself.
-        return _private(Path(tempfile.gettempdir()).resolve() / f"plan-to-eval-snapshots-{name}")
+        return _private(Path(tempfile.gettempdir()).resolve() / f"plan-to-eval-{kind}-{name}")
 
 
 def with_short_paths(text: str) -> str:

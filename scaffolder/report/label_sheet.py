@@ -1,6 +1,6 @@
 """A blind sheet of outputs for people to label."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
@@ -11,11 +11,32 @@ from scaffolder.cases.case import Record
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.writing import separator_for, write_records
 from scaffolder.cases.labels import ShownOutput, seen_fields, split_sees
-from scaffolder.errors import ScaffoldError
+from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.measures import Compared, Judged
 from scaffolder.store.row import Row
 from scaffolder.store.row_values import UnknownValueError, arms_seen, shown_output
 from scaffolder.store.table import Table
+
+DEFAULT_CASES = 100
+
+
+def choose_column(judged: Mapping[str, Judged], name: str | None) -> Judged:
+    if not judged:
+        raise ScaffoldError(
+            "no column is judged, so there is nothing to label",
+            help="add `{judge: QUESTION, sees: [fields]}` under `measure.columns`",
+        )
+    if name is None and len(judged) > 1:
+        help = f"choose one with --column: {', '.join(judged)}"
+        raise ScaffoldError("several columns are judged", help=help)
+    if name is not None and name not in judged:
+        help = suggest(name, judged, "judged columns")
+        raise ScaffoldError(f"no judged column is called `{name}`", help=help)
+    return judged[name or next(iter(judged))]
+
+
+def sheet_name(column: Judged, judged: Mapping[str, Judged]) -> str:
+    return "labels.csv" if len(judged) == 1 else f"labels-{column.name}.csv"
 
 
 def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) -> list[Record]:
