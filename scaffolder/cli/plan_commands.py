@@ -157,6 +157,19 @@ def only_plan(given: Path) -> Path:
     return first
 
 
+def nearest_plan(given: Path | None) -> Path:
+    """Find the plan that is named, or that is here, or else the repository's only one."""
+    try:
+        find_plans(given or Path())
+    except ScaffoldError:
+        if given:
+            raise
+        from scaffolder.git.repository import Repository
+
+        given = Repository.find(Path.cwd()).root
+    return only_plan(given or Path())
+
+
 def _describe(project: "Project") -> None:
     from scaffolder.check.diagnostics import shown_path
     from scaffolder.generate.project import FileState

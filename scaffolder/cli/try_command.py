@@ -19,6 +19,7 @@ from scaffolder.cli.console import (
     say,
     wants_colour,
 )
+from scaffolder.cli.plan_commands import nearest_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import counted, join_blocks, listed, quoted
 from scaffolder.run.options import Options
@@ -83,7 +84,7 @@ def try_(
             else:
                 from scaffolder.run.drafts import open_draft
 
-                path = _only_plan(plan)
+                path = nearest_plan(plan)
                 session, is_complete = stack.enter_context(
                     open_draft(path, options, display, list(values))
                 )
@@ -129,21 +130,6 @@ def _named_values(pairs: list[str]) -> dict[str, str]:
             )
         values[name] = value.encode(errors="replace").decode()
     return values
-
-
-def _only_plan(given: Path | None) -> Path:
-    """Find the plan that is named, or that is here, or else the repository's only one."""
-    from scaffolder.cli.plan_commands import find_plans, only_plan
-
-    try:
-        find_plans(given or Path())
-    except ScaffoldError:
-        if given:
-            raise
-        from scaffolder.git.repository import Repository
-
-        given = Repository.find(Path.cwd()).root
-    return only_plan(given or Path())
 
 
 def _next_step(plan: Path, is_complete: bool) -> str:
