@@ -1,4 +1,4 @@
-"""`scaffold cases`: sample, split and refresh."""
+"""`scaffold cases`: import, generate, sample, split and refresh."""
 
 import math
 import re
@@ -7,16 +7,58 @@ from typing import Annotated
 
 import typer
 
-from scaffolder.cli.console import new_app
+from scaffolder.cli.console import (
+    INTERRUPTED,
+    Concurrency,
+    MaxCalls,
+    MaxCost,
+    Timeout,
+    new_app,
+    say,
+)
 from scaffolder.cli.plan_commands import PlanPath, only_plan
 from scaffolder.errors import ScaffoldError
+from scaffolder.run.options import Options
 
-cases = new_app("Sample cases from traces, split them, and keep them fresh.")
+cases = new_app("Import or generate cases, sample and split them, and keep them fresh.")
 
 Traces = Annotated[
     Path, typer.Argument(help="Records of real use: CSV, TSV, JSON Lines, JSON, YAML or xlsx.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same choice.")]
+
+
+@cases.command()
+def generate(
+    plan: PlanPath = Path(),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be asked, and its cost, and stop.")
+    ] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Replay no earlier answer.")] = False,
+    concurrency: Concurrency = None,
+    timeout: Timeout = Options.timeout,
+    max_calls: MaxCalls = None,
+    max_cost: MaxCost = None,
+) -> None:
+    """Have a model write cases, by the plan's `data.source.generated`.
+
+    They go at the end of the first case file, marked synthetic, until it has `count` of them. None
+    enters the holdout. The app is never called.
+    """
+    from scaffolder.cli.cases_generate import generate_cases
+
+    options = Options(
+        concurrency=concurrency,
+        timeout=timeout,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        fresh=fresh,
+    )
+    try:
+        generate_cases(only_plan(plan), options, dry_run=dry_run)
+    except KeyboardInterrupt:
+        say("Interrupted. No case was added, and the answers so far are kept.")
+        raise typer.Exit(INTERRUPTED) from None
 
 
 @cases.command()

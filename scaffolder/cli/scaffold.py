@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from scaffolder.cli.align_command import align
 from scaffolder.cli.cases_commands import cases
 from scaffolder.cli.ci_commands import ci, workflow
 from scaffolder.cli.console import launch, new_app, print_json
@@ -155,6 +156,7 @@ app.command()(check)
 app.command()(explain)
 app.command()(generate)
 app.command(cls=WithRunOptions)(run)
+app.command()(align)
 app.command()(workflow)
 app.command()(demo)
 app.command()(schema)

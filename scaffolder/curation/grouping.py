@@ -1,15 +1,20 @@
 """Which cases must share a split, and dividing those groups among the splits."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 import orjson
 
-from scaffolder.cases.case import Case
+from scaffolder.cases.case import Case, map_text
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Split
+
+GENERATED_BY = "generated_by"
+"""The field that names the model which wrote a case. Such a case is never sealed."""
 
 Stratum = tuple[str, bool]
 """A category, and whether its cases are controls: what every split should have its share of."""
@@ -20,6 +25,15 @@ Tally = Counter[Stratum | None]
 
 def content_key(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def wording(case: Case) -> bytes:
+    """Make a key for the inputs, whatever their letter case, spacing and Unicode form."""
+    return content_key(map_text(case.inputs, _folded))
+
+
+def _folded(text: str, _field: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def shuffle_key(seed: int, value: Any) -> bytes:
@@ -40,7 +54,7 @@ def inseparable(cases: Iterable[Case]) -> list[list[Case]]:
             parents[node] = node = parents[parent]
         return node
 
-    keyed = [(content_key(case.inputs), case) for case in cases]
+    keyed = [(wording(case), case) for case in cases]
     for inputs, case in keyed:
         if case.family:
             parents[root(inputs)] = root(case.family)
@@ -63,6 +77,7 @@ def divide(
 
     Families that are `placed` never move: one that has been in dev can never be sealed again.
     Those with a case whose key is in `shown` stay out of the holdout, if the shares leave room.
+    Those with a generated case always do.
     """
     totals = _tally(cases, category)
     held: dict[Split, Tally] = {split: Counter() for split, share in shares.items() if share}
@@ -73,10 +88,17 @@ def divide(
         for case in group:
             chosen.setdefault(case.family or "", split)
 
+    def misfit(adding: Tally, split: Split) -> float:
+        return _imbalance(held[split], adding, totals) / shares[split]
+
     free = []
     for group in inseparable(cases):
         if bound := next(filter(None, (placed.get(case.family or "") for case in group)), None):
             place(group, bound)
+        elif any(case.get(GENERATED_BY) for case in group):
+            adding = _tally(group, category)
+            unsealed = [split for split in held if split != "holdout"]
+            place(group, min(unsealed, key=partial(misfit, adding)))
         else:
             free.append(group)
     _refuse_too_few(len(free), [split for split in held if not held[split]])
@@ -93,7 +115,7 @@ def divide(
         choices = empty if len(empty) >= len(free) - n else list(held)
         if n < len(seen):
             choices = [split for split in choices if split != "holdout"] or choices
-        place(group, min(choices, key=lambda s: _imbalance(held[s], adding, totals) / shares[s]))
+        place(group, min(choices, key=partial(misfit, adding)))
     return chosen
 
 
@@ -139,5 +161,5 @@ def _refuse_too_few(free: int, empty: list[Split]) -> None:
         raise ScaffoldError(
             f"too few families are left for {' and '.join(empty)}: {free} can be placed",
             help="add families, or set a share to 0. Families with equal inputs count as one, and "
-            "one that the plan lists never moves",
+            "one that the plan lists never moves. No generated case enters the holdout",
         )

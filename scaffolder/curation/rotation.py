@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scaffolder.cases.case import Case
-from scaffolder.curation.grouping import Stratum, content_key, inseparable, shuffle_key, stratum
+from scaffolder.curation.grouping import Stratum, inseparable, shuffle_key, stratum, wording
 
 Scores = Mapping[str, float]
 """One arm's known results for one case, by column."""
@@ -83,10 +83,10 @@ def _pools(
 ) -> dict[Stratum, list[Case]]:
     """Collect the traces that are new in both family and inputs, by kind and shuffled."""
     families = {case.family for case in cases} - {None}
-    seen = {content_key(case.inputs) for case in cases}
+    seen = {wording(case) for case in cases}
     pools = defaultdict(list)
     for case in sorted(fresh, key=lambda case: shuffle_key(seed, case.id)):
-        inputs = content_key(case.inputs)
+        inputs = wording(case)
         if case.family not in families and inputs not in seen:
             seen.add(inputs)
             pools[stratum(case, category)].append(case)

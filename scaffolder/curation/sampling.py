@@ -12,7 +12,7 @@ from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loader import SPLITS, cases_from
 from scaffolder.cases.named_fields import known_fields
 from scaffolder.cases.problems import Problems, raise_first
-from scaffolder.curation.grouping import content_key, shuffle_key, stratum
+from scaffolder.curation.grouping import shuffle_key, stratum, wording
 from scaffolder.errors import Location, ScaffoldError, suggest
 from scaffolder.experiment import Cases, Split
 
@@ -88,16 +88,12 @@ def _draw(pools: dict[str, list[Case]], each: int) -> dict[str, list[Case]]:
         taken = Counter[Split]()
         for case in pools[name]:
             side = sides.get(case.unit) or min(SIDES, key=taken.__getitem__)
-            if taken[side] < each and (text := _wording(case)) not in seen:
+            if taken[side] < each and (text := wording(case)) not in seen:
                 seen.add(text)
                 sides[case.unit] = case.split = side
                 taken[side] += 1
                 drawn[name].append(case)
     return drawn
-
-
-def _wording(case: Case) -> str:
-    return " ".join(content_key(case.inputs).decode().casefold().split())
 
 
 def _rows(cases: list[Case], spec: Cases) -> tuple[list[Record], str, list[str]]:

@@ -28,13 +28,7 @@ class JudgeClient:
 
     def ask(self, prompt: str, form: ReplyForm[Verdict]) -> tuple[Verdict, str]:
         """Return the verdict and the reason. At most one request is answered, and so billed."""
-        try:
-            response = self._respond(prompt, form)
-        except dspy.LMError as error:
-            drop_advice(error)
-            if isinstance(error, _REJECTIONS):
-                raise RejectedRequestError(str(error)) from error
-            raise
+        response = self.respond(prompt, form.response_format)
         reply = reply_text(response)
         # Even a whole verdict may be a draft, if the model had more to say.
         if response.finish_reason == "length":
@@ -43,11 +37,21 @@ class JudgeClient:
             raise UnreadableReplyError(reply)
         return form.read(reply)
 
-    def _respond(self, prompt: str, form: ReplyForm[Verdict]) -> Any:
-        if not self._sends_schema:
+    def respond(self, prompt: str, response_format: dict[str, Any] | None) -> Any:
+        """Return the model's whole response."""
+        try:
+            return self._respond(prompt, response_format)
+        except dspy.LMError as error:
+            drop_advice(error)
+            if isinstance(error, _REJECTIONS):
+                raise RejectedRequestError(str(error)) from error
+            raise
+
+    def _respond(self, prompt: str, response_format: dict[str, Any] | None) -> Any:
+        if not (response_format and self._sends_schema):
             return self._send(prompt)
         try:
-            return self._send(prompt, response_format=form.response_format)
+            return self._send(prompt, response_format=response_format)
         except dspy.ContextWindowExceededError:
             raise
         except dspy.LMServerError as error:

@@ -7,10 +7,9 @@ from dataclasses import asdict
 from html import escape
 from pathlib import Path
 
-from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Judge
-from scaffolder.files import read_text
 from scaffolder.measures import Judged
+from scaffolder.models.judge_rubric import read_rubric
 
 VERSION = 2
 """The version of the prompt and of how replies are read. Raise it to drop cached verdicts."""
@@ -80,15 +79,7 @@ def _tagged(tag: str, text: str) -> str:
 
 def question_text(column: Judged, folder: Path) -> str:
     """Get a judged column's question, or read the rubric file that it names."""
-    text = column.question
-    if text.startswith("@"):
-        text = read_text(folder / text[1:]).replace("\r\n", "\n")
-    if not text.strip():
-        raise ScaffoldError(
-            f"the judge of `{column.name}` is asked nothing",
-            help=f"say what passes in {column.question[1:] or 'its `judge`'}",
-        )
-    return text.strip()
+    return read_rubric(column, folder).text
 
 
 def with_settings(environment: Mapping[str, str], judge: Judge) -> dict[str, str]:

@@ -26,6 +26,18 @@ class RejectedRequestError(Exception):
     """The provider will not take the request, with or without a schema."""
 
 
+def structured_output(name: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `response_format` that asks for JSON of this schema."""
+    named = {"name": name, "schema": schema, "strict": True}
+    return {"type": "json_schema", "json_schema": named}
+
+
+def after_thinking(reply: str) -> str:
+    """Return what follows a model's thinking, which is nothing if the thinking never ends."""
+    answer = THINKING_ENDS.split(reply)[-1]
+    return "" if THINKING_STARTS.search(answer) else answer
+
+
 @dataclass(frozen=True)
 class ReplyForm(Generic[Verdict]):
     """A reason, then a verdict under `key`, as in `{"reason": "It is rude.", "passed": false}`."""
@@ -45,17 +57,15 @@ class ReplyForm(Generic[Verdict]):
             "required": ["reason", self.key],
             "additionalProperties": False,
         }
-        named = {"name": "verdict", "schema": schema, "strict": True}
-        return {"type": "json_schema", "json_schema": named}
+        return structured_output("verdict", schema)
 
     def read(self, reply: str) -> tuple[Verdict, str]:
         """Return the verdict and the reason, from JSON or tags. Thinking is never read."""
         # A reply that is one object has no thinking, whatever markers its reason quotes.
         found = self._from_object(reply.strip())
         if found is None:
-            answer = THINKING_ENDS.split(reply)[-1]
-            if not THINKING_STARTS.search(answer):
-                found = self._from_json(answer) or self._from_tags(answer)
+            answer = after_thinking(reply)
+            found = self._from_json(answer) or self._from_tags(answer)
         words, reason = found or ([], "")
         verdicts = [self.spellings.get(word.strip().rstrip(".").lower()) for word in words]
         if len(set(verdicts)) != 1 or verdicts[0] is None:

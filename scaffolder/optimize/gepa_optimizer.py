@@ -52,7 +52,7 @@ def run_gepa(trials: Trials, proposer: Proposer, references: Sequence[str]) -> N
         reflection_minibatch_size=batch,
         skip_perfect_score=False,
         stop_callbacks=_Stalled(trials, max(_LEAST_PATIENCE, 2 * len(trials.train) // batch)),
-        logger=_QuietLogger(),
+        logger=QuietLogger(),
     )
     if not trials.proposals and not trials.has_failed_on_train:
         raise Halt("no train case fails, so there is nothing to learn from. Add harder ones")
@@ -126,6 +126,6 @@ class _Stalled:
         return bool(state.i - self._since >= self._patience)
 
 
-class _QuietLogger:
+class QuietLogger:
     def log(self, message: str) -> None:
         """Drop the message: GEPA would print every proposal."""

@@ -290,13 +290,26 @@ class Sampled(Part):
     bias: Text | None = Field(None, description="What they leave out or overstate.")
 
 
-class Generated(Part):
-    """Cases written by a model."""
+def _by_name(varies: Any) -> Any:
+    """Read a list of what varies as a mapping in which the model is to choose the values."""
+    names = [varies] if isinstance(varies, str) else varies
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        return varies
+    return {name: [] for name in names}
 
-    model: Typed = Field(description="The model that wrote them.")
-    prompt: Text | None = Field(None, description="The file that holds its prompt.")
-    count: Count | None = Field(None, description="How many it wrote.")
-    varies: Texts = Field([], description="What changes from case to case.")
+
+class Generated(Endpoint):
+    """The recipe for cases that a model writes. `scaffold cases generate` carries it out."""
+
+    model: Typed = Field(description="The model that writes them.")
+    prompt: Text | None = Field(
+        None, description="A file that says what to write. Default: it is shown the app's prompt."
+    )
+    count: Count | None = Field(None, description="How many there should be. Default: 60 or more.")
+    varies: Annotated[
+        dict[Typed, Texts],
+        BeforeValidator(_by_name, json_schema_input_type=dict[str, Texts] | Texts),
+    ] = Field({}, description="What changes from case to case: a list, or `{field: [values]}`.")
     distinct: Text | None = Field(None, description="What keeps them from all being alike.")
 
 

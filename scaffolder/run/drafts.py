@@ -4,10 +4,11 @@ What only a verdict needs may be missing or `TODO`. All that says which cases ar
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from scaffolder.cases.formats.appending import is_unwritten
 from scaffolder.cases.problems import raise_first
 from scaffolder.check.context import CheckContext
 from scaffolder.check.engine import apply_rules
@@ -50,6 +51,7 @@ def open_draft(
     """
     context = CheckContext(path)
     plan, problems = context.plan, context.document.problems
+    _drop_unwritten_file(context)
     has_cases = "data" in vars(plan) and "cases" in vars(plan.data)
     can_wait = {*_CAN_WAIT, *(["data.inputs"] if inputs and not has_cases else [])}
     if "chat" in plan.readable("prompts", Plan.blank()).model_fields_set:
@@ -79,6 +81,16 @@ def open_draft(
     store = ProjectFolders.for_plan(context.document).project
     with start_session(experiment, options, listener, context.source, cases, store) as session:
         yield session, is_complete
+
+
+def _drop_unwritten_file(context: CheckContext) -> None:
+    """Pass over a first case file that `scaffold cases generate` has yet to fill."""
+    with suppress(UnreadableError):
+        data = context.plan.data
+        if data.source.generated and is_unwritten(context.folder / data.cases[0]):
+            data.cases = data.cases[1:]
+            if not data.cases:
+                del vars(data)["cases"]
 
 
 def _is_left_for_later(problem: Problem, keys: set[str]) -> bool:

@@ -37,7 +37,7 @@ def read_delimited(file: RecordFile) -> Records:
     text, path, spelling, problems = file.read_text(), file.path, file.spelling, file.problems
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     data = text.encode(errors="replace")
-    separator, header = _find_separator(data, path, spelling)
+    separator, header = find_separator(data, path, spelling)
     records = start_records(path, header, spelling)
     rows = _body(data, path, separator, header)
     _refuse_markdown(rows, path)
@@ -56,7 +56,7 @@ def read_delimited(file: RecordFile) -> Records:
     return records
 
 
-def _find_separator(data: bytes, path: Path, spelling: Spelling) -> tuple[str, Header]:
+def find_separator(data: bytes, path: Path, spelling: Spelling) -> tuple[str, Header]:
     usual = "," if path.suffix.lower() == ".csv" else "\t"
     headers = {
         separator: find_header(

@@ -1,7 +1,7 @@
 """Finding cases that say nearly the same thing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
 from typing import Any
 
@@ -61,9 +61,9 @@ def _every_pair(cases: list[Case], columns: list[InputWords]) -> Iterator[tuple[
         partners = {
             case.split == cases[earlier].split: earlier
             for earlier in candidates
-            if _are_alike(first[earlier], first[row])
+            if are_alike(first[earlier], first[row])
             and case.unit != cases[earlier].unit
-            and all(_are_alike(words[earlier], words[row]) for words in others)
+            and all(are_alike(words[earlier], words[row]) for words in others)
         }
         yield from ((earlier, row) for earlier in partners.values())
 
@@ -89,11 +89,11 @@ def _proposed_pairs(cases: list[Case], columns: list[InputWords]) -> Iterator[tu
 
     inputs = [map(column.words, range(len(column))) for column in columns]
     for one, other in likely_pairs(inputs, [c.unit for c in cases], [c.split for c in cases]):
-        if all(_are_alike(column.words(one), column.words(other)) for column in columns):
+        if all(are_alike(column.words(one), column.words(other)) for column in columns):
             yield one, other
 
 
-def _are_alike(one: set[bytes], other: set[bytes]) -> bool:
+def are_alike(one: Set[bytes], other: Set[bytes]) -> bool:
     common = len(one & other)
     return common / (len(one) + len(other) - common) >= ALIKE
 

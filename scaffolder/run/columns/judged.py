@@ -12,10 +12,12 @@ from scaffolder.apps.supervisor import Worker
 from scaffolder.cases.case import Case
 from scaffolder.cases.labels import Labelled, ShownOutput, read_labels, seen_fields, split_sees
 from scaffolder.errors import ScaffoldError
+from scaffolder.history.rubrics import rubric_notes, unseen_labels
 from scaffolder.measures import Judged
 from scaffolder.models import judge_prompt
-from scaffolder.models.judge_prompt import question_text, with_settings
+from scaffolder.models.judge_prompt import with_settings
 from scaffolder.models.judge_reply import CutReplyError, RejectedRequestError, UnreadableReplyError
+from scaffolder.models.judge_rubric import read_rubric
 from scaffolder.models.lm import endpoint
 from scaffolder.run.caller import Caller
 from scaffolder.run.columns.batch import Graded, RowBatch, Score
@@ -50,8 +52,10 @@ class JudgeScorer:
             raise ScaffoldError(message, help="name a model under `models.judge`")
         self.name, self._column, self._judge = column.name, column, experiment.judge
         self._session, self._calls = session, calls
-        self._question = question_text(column, experiment.folder)
-        self._labels = read_labels(column, experiment.cases, session.cases, experiment.folder)
+        rubric = read_rubric(column, experiment.folder)
+        labels = read_labels(column, experiment.cases, session.cases, experiment.folder)
+        self._question, self._labels = rubric.text, unseen_labels(labels, rubric, session.cases)
+        self._rubric_notes = partial(rubric_notes, session.store, column.name, rubric, labels)
         self._of_case, self._of_row = split_sees(column.sees, session.cases)
         self.sees_trace = any(name.startswith("trace") for name in self._of_row)
         self._arms_seen: Collection[str] = ()
@@ -109,6 +113,12 @@ class JudgeScorer:
             else:
                 yield self._score_from([verdicts[case.key] for case in cases])
 
+    def score_labels(self, labels: Sequence[Labelled]) -> list[Graded | RowError]:
+        """Judge labelled outputs, outside any run."""
+        asked = [self._questions(label.seen, label.outputs) for label in labels]
+        verdicts = self._verdicts(case for cases in asked for case in cases)
+        return [self._score_from([verdicts[case.key] for case in cases]) for cases in asked]
+
     def is_outdated(self) -> bool:
         if outdated := self.caller.is_outdated(set(filter(None, self._reused.values()))):
             self._reused.clear()
@@ -117,6 +127,7 @@ class JudgeScorer:
     def finish(self, table: Table) -> None:
         table.judged[self.name] = list(self._column.sees)
         self._add_labels(table)
+        table.run.notes += self._rubric_notes()
         calls = table.run.calls
         calls.judge_made += self.caller.calls
         calls.judge_cached += len(self._reused)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -73,17 +73,21 @@ def comparative_question(context: CheckContext) -> Iterator[Finding]:
     for at, each in _judged(context):
         if each.compare:
             continue
-        seen = {word for field in each.readable("sees", []) for word in _words(field)}
-        for match in _TWO_OUTPUTS.finditer(_question(context, each)):
-            # "Better than the old answer" is sound if the judge sees a field such as `old_answer`.
-            if not seen & set(_words(match[0])) & _NAMES_OF_ANOTHER:
-                yield Finding(
-                    f"the judge is asked to compare outputs (`{match[0]}`), but sees only one",
-                    at=(*at, "judge"),
-                    help="write `compare` in place of `judge` to show it both arms' outputs, "
-                    "or ask a yes-or-no question about one",
-                )
-                break
+        if words := comparing_words(_question(context, each), each.readable("sees", [])):
+            yield Finding(
+                f"the judge is asked to compare outputs (`{words}`), but sees only one",
+                at=(*at, "judge"),
+                help="write `compare` in place of `judge` to show it both arms' outputs, "
+                "or ask a yes-or-no question about one",
+            )
+
+
+def comparing_words(question: str, sees: Sequence[str]) -> str | None:
+    """Find the words in which a question asks about two outputs."""
+    # "Better than the old answer" is sound if the judge sees a field such as `old_answer`.
+    others = {word for field in sees for word in _words(field)} & _NAMES_OF_ANOTHER
+    found = (match[0] for match in _TWO_OUTPUTS.finditer(question))
+    return next((words for words in found if others.isdisjoint(_words(words))), None)
 
 
 @rule("misread-comparison", Severity.ERROR)

@@ -1,0 +1,1 @@
+"""Rewriting a judge's rubric until it agrees with people's labels."""

@@ -1,0 +1,1 @@
+"""Test cases that a model writes, by the plan's recipe."""
