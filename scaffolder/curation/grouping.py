@@ -3,7 +3,6 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -88,17 +87,16 @@ def divide(
         for case in group:
             chosen.setdefault(case.family or "", split)
 
-    def misfit(adding: Tally, split: Split) -> float:
-        return _imbalance(held[split], adding, totals) / shares[split]
+    def fittest(group: list[Case], choices: Iterable[Split]) -> Split:
+        adding = _tally(group, category)
+        return min(choices, key=lambda s: _imbalance(held[s], adding, totals) / shares[s])
 
     free = []
     for group in inseparable(cases):
         if bound := next(filter(None, (placed.get(case.family or "") for case in group)), None):
             place(group, bound)
         elif any(case.get(GENERATED_BY) for case in group):
-            adding = _tally(group, category)
-            unsealed = [split for split in held if split != "holdout"]
-            place(group, min(unsealed, key=partial(misfit, adding)))
+            place(group, fittest(group, (split for split in held if split != "holdout")))
         else:
             free.append(group)
     _refuse_too_few(len(free), [split for split in held if not held[split]])
@@ -107,15 +105,14 @@ def divide(
     seen = [group for group in free if any(case.key in shown for case in group)]
     if sum(map(len, seen)) > len(cases) * (1 - shares.get("holdout", 0) / sum(shares.values())):
         seen = []
-    if seen:
-        free = seen + [group for group in free if all(case.key not in shown for case in group)]
+    first = set(map(id, seen))
+    free.sort(key=lambda group: id(group) not in first)
     for n, group in enumerate(free):
         empty = [split for split in held if not held[split]]
-        adding = _tally(group, category)
         choices = empty if len(empty) >= len(free) - n else list(held)
         if n < len(seen):
             choices = [split for split in choices if split != "holdout"] or choices
-        place(group, min(choices, key=partial(misfit, adding)))
+        place(group, fittest(group, choices))
     return chosen
 
 
