@@ -1,15 +1,17 @@
-"""What `run_eval.py` does with no command: a preflight, a dry run or a run."""
+"""What `run_eval.py` does with no command, and `score`: a preflight, a dry run or a run."""
 
 import os
 import sys
 from dataclasses import asdict
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from scaffolder.cli.console import print_coloured, print_json, say, wants_colour
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
+from scaffolder.files import write_text
 from scaffolder.phrases import printable
 from scaffolder.run.budget import CapReachedError
 from scaffolder.run.selection import Selection
@@ -54,7 +56,7 @@ def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> N
             print(f"    {arm.again:,} run again beside the other arms, and are replayed for free.")
     if session.experiment.judge:
         print(f"  judge: at most {found.judge_needed:,} needed, {found.judge_cached:,} cached")
-    if (baseline := session.source.baseline) and baseline.why:
+    if len(found.arms) > 1 and (baseline := session.source.baseline) and baseline.why:
         print(f"The baseline is {baseline}.")
     if needed:
         known = f"up to about ${cost:,.4f}, going by earlier ones" if cost is not None else None
@@ -62,7 +64,13 @@ def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> N
 
 
 def show_run(
-    session: Session, selection: Selection, reason: str | None, *, as_json: bool, require_ship: bool
+    session: Session,
+    selection: Selection,
+    reason: str | None,
+    *,
+    as_json: bool,
+    require_ship: bool = False,
+    junit: Path | None = None,
 ) -> int:
     """Show a run's result, and return the exit code."""
     # NumPy starts a third sooner without its threads. Workers' environments are fixed by now.
@@ -71,7 +79,7 @@ def show_run(
     from scaffolder.run.api import run_selection
 
     session.preloads.append(partial(import_module, "scaffolder.report.page.html_page"))
-    reports = Reports(session.experiment.folder)
+    reports = Reports(session.store)
     reports.withdraw()
     try:
         table, result = run_selection(session, selection, reason)
@@ -79,17 +87,28 @@ def show_run(
         session.listener.note(f"Stopped with no verdict: {error.message}. Next: {error.help}.")
         if as_json:
             print_json(_stopped(session, selection, error))
+        if junit:
+            from scaffolder.report.junit import without_verdict
+
+            write_text(junit, without_verdict(session.experiment.name, error.message))
         return NO_VERDICT
+    from scaffolder.report.first_screen import render_first_screen
     from scaffolder.report.json_result import as_json as to_json
-    from scaffolder.report.text import render_text
 
     try:
         if as_json:
             print_json(to_json(result))
         else:
-            print_coloured(render_text(result, colour=wants_colour()))
+            print_coloured(render_first_screen(result, colour=wants_colour()))
         sys.stdout.flush()
     finally:  # The run has its verdict, even if the reader has closed the pipe.
+        try:
+            if junit:
+                from scaffolder.report.junit import render_junit
+
+                write_text(junit, render_junit(result, require_ship=require_ship))
+        except ScaffoldError as error:
+            say(f"No JUnit report: {error.message}")
         try:
             say(f"Report: {reports.publish(table, result)}")
         except ScaffoldError as error:  # The verdict stands, and so does its exit code.

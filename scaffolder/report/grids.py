@@ -5,13 +5,12 @@ from scaffolder.verdict.amounts import (
     NOT_AVAILABLE,
     amount,
     bounds,
+    budget,
     change_bounds,
-    change_value,
     figure_counts,
-    figure_value,
     signed,
 )
-from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult, Result
+from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult, Result, Slice
 from scaffolder.verdict.wording.details import GATES, accuracy_cells
 from scaffolder.verdict.wording.opening import level_with_best
 
@@ -20,6 +19,9 @@ NUMBER_HEADER = ["arm", "value", "cases", "95% interval", "change", ""]
 GAINS_HEADING = "On dev and on the holdout"
 RANKING_HEADING = "The arms, best first"
 DRIFT_HEADING = "Against the holdout"
+MUST_PASS_HEADING = "Cases that must pass"
+
+_SMALLEST_PLAIN_COST = 0.001
 
 Grid = list[list[str]]
 
@@ -37,14 +39,14 @@ def ranking_grid(result: Result) -> Grid:
     metric, level = result.metric, level_with_best(result)
     grid = [["arm", metric.name, "cost per 1,000 calls", "median time", "", "model"]]
     for name in result.ranking:
-        arm = result.arms[name]
+        arm, figure = result.arms[name], metric.figures[name]
         standing = "too close to call" if name in result.tied_with_best else "behind"
         if name == result.ranking[0] or name in level:
             standing = "tied" if level else "best"
         grid.append(
             [
                 name,
-                value_cell(metric.figures[name], metric),
+                worst_case(figure, metric) or value_cell(figure, metric),
                 amount(arm.mean_cost and 1000 * arm.mean_cost, "dollars"),
                 amount(arm.median_seconds, "seconds"),
                 _SET_ASIDE.get(result.set_aside.get(name, ""), standing),
@@ -65,6 +67,34 @@ def headline_numbers(result: Result) -> list[NumberResult]:
     ]
 
 
+def summary_grid(result: Result, *, with_counts: bool = True) -> Grid:
+    """Tabulate the numbers down and the arms across, under a header row.
+
+    A number takes two rows: its values, and then its limit and each arm's change. For one arm
+    alone, the second row has the value's interval.
+    """
+    grid = [["", *result.arms]]
+    for number in headline_numbers(result):
+        role = f" ({number.role})" if number.role in ("coverage", "metric", "guardrail") else ""
+        values, below = [], []
+        for arm, figure in number.figures.items():
+            counts = figure_counts(figure) if with_counts and number.style is True else ""
+            aside = worst_case(figure, number) or (counts if counts[:1].isdigit() else "")
+            gate = GATES[figure.gate] if result.score or arm in number.changes else ""
+            values.append(
+                " ".join(filter(None, (value_cell(figure, number), aside and f"({aside})", gate)))
+            )
+            if result.score and figure.value is not None:
+                below.append(bounds(figure.low, figure.high, number.style))
+            else:
+                below.append(
+                    change_cell(number.changes[arm], number) if arm in number.changes else ""
+                )
+        limit = budget(number) or ("" if number.rises else "lower is better")
+        grid += [[excerpt(number.name, 40) + role, *values], [limit and f"  {limit}", *below]]
+    return grid
+
+
 def number_grid(number: NumberResult) -> Grid:
     """Build a row for each arm, under `NUMBER_HEADER`, and the judge's own if it is corrected."""
     grid, figures = [], [x for each in number.figures.values() for x in (each, each.raw) if x]
@@ -83,17 +113,31 @@ def slice_grid(result: Result) -> Grid:
     """Tabulate the worst slices, under a header row."""
     metric, several = result.metric, len(result.comparisons) > 1
     varies = any(arm.varying for arm in result.arms.values())
+    if score := result.score:
+        return [["slice", "cases", metric.name, "95% interval"]] + [
+            [
+                _slice_name(each),
+                f"{each.cases:,}",
+                _short(figure := each.figures[score.arm], metric, varies),
+                "" if figure.value is None else bounds(figure.low, figure.high, metric.style),
+            ]
+            for each in result.slices[:MOST_SLICES]
+        ]
     subject = [result.subject.arm] if result.subject else []  # The slices are ranked by its change.
     changes = [f"{arm}'s change" if several else "change" for arm in subject]
     return [["slice", "cases", *result.arms, *changes]] + [
         [
-            f"{each.field}: {excerpt(each.value, 40)}",
+            _slice_name(each),
             f"{each.cases:,}",
             *(_short(figure, metric, varies) for figure in each.figures.values()),
             *(change_cell(each.changes[arm], metric) for arm in subject),
         ]
         for each in result.slices[:MOST_SLICES]
     ]
+
+
+def _slice_name(each: Slice) -> str:
+    return f"{each.field}: {excerpt(each.value, 40)}"
 
 
 def slices_heading(result: Result) -> str:
@@ -143,33 +187,46 @@ def judge_grid(judge: JudgeResult) -> Grid:
 
 
 def value_cell(figure: Figure, number: NumberResult) -> str:
-    """Write one value. Where errors leave it in a range, that is the range's worse end."""
-    if figure.least == figure.most:
-        return figure_value(figure, number.style)
-    side, end = ("least", figure.least) if number.rises else ("most", figure.most)
-    return f"at {side} {amount(end, number.style)}"
+    """Write the value that was observed. Show `worst_case` near it."""
+    return amount(figure.value, number.style)
+
+
+def worst_case(figure: Figure, number: NumberResult) -> str:
+    """Write `75.0% at worst`, if errors hit the arms unevenly and so may flatter this one."""
+    is_even = len(number.figures) > 1 and len({x.unknown for x in number.figures.values()}) == 1
+    if figure.least == figure.most or is_even:
+        return ""
+    return f"{amount(figure.least if number.rises else figure.most, number.style)} at worst"
 
 
 def change_size(change: Change, number: NumberResult) -> str:
-    """Write one change. Where errors leave it in a range, that is the worse end, with a star."""
-    if change.least == change.most:
-        return change_value(change, number.style)
-    end = signed(change.least if number.rises else change.most, number.style)
-    return f"{end}{' points' if number.style is True else ''}*"
-
-
-def footnote(result: Result) -> list[str]:
-    """Explain the star on a change, if any has one."""
-    changes = (
-        x for number in (*result.numbers, *result.synthetic) for x in number.changes.values()
-    )
-    star = "* Takes the worst for the results that errors hide. The interval covers best and worst."
-    return [star] if any(change.least != change.most for change in changes) else []
+    """Write the change that was observed, on the cases that are known in both arms."""
+    if change.delta is None:
+        return NOT_AVAILABLE
+    if (base := _tiny_cost(number)) is not None:
+        return f"{signed(change.delta / base, True)}%"
+    return signed(change.delta, number.style) + (" points" if number.style is True else "")
 
 
 def change_cell(change: Change, number: NumberResult) -> str:
-    """Write a change with its interval, which spans both ends of any range that errors leave."""
-    return f"{change_size(change, number)} {change_bounds(change, number.style)}".rstrip()
+    """Write a change with its interval, which spans all that errors may hide."""
+    ends, base = change_bounds(change, number.style), _tiny_cost(number)
+    if base is not None and change.low is not None and change.high is not None:
+        ends = f"[{signed(change.low / base, True)}%, {signed(change.high / base, True)}%]"
+    return f"{change_size(change, number)} {ends}".rstrip()
+
+
+def _tiny_cost(number: NumberResult) -> float | None:
+    """Return the baseline's cost if it is so small that a change reads better as a share of it."""
+    base = next(iter(number.figures.values())).value
+    return base if number.unit == "dollars" and base and 0 < base < _SMALLEST_PLAIN_COST else None
+
+
+def footnote(result: Result) -> list[str]:
+    """Explain why a change may not be the difference of the two values beside it."""
+    changes = (x for each in (*result.numbers, *result.synthetic) for x in each.changes.values())
+    note = "A change covers the cases known in both arms. Its interval allows for all the others."
+    return [note] if any(change.before is not None for change in changes) else []
 
 
 def _row(
@@ -185,7 +242,9 @@ def _row(
         figure_counts(figure, total_only=total_only) if style is True else "",
         bounds(figure.low, figure.high, style),
         change_cell(change, number) if change else "",
-        ", ".join(filter(None, (GATES[figure.gate], _unknown(figure)))),
+        ", ".join(
+            filter(None, (GATES[figure.gate], unknown_count(figure), worst_case(figure, number)))
+        ),
     ]
 
 
@@ -198,13 +257,11 @@ def _short(figure: Figure, number: NumberResult, total_only: bool) -> str:
     """Write a slice's figure so that its cases add up: `69 of 69, 3 cases unknown`."""
     counts = figure_counts(figure, total_only=total_only) if number.style is True else ""
     if not counts[:1].isdigit():
-        # Beside a count of the known cases, the value must be theirs too.
-        value = amount(figure.value, True) if counts else value_cell(figure, number)
-        counts = f"{value} {counts}".rstrip()
-    return ", ".join(filter(None, (counts, _unknown(figure))))
+        counts = f"{value_cell(figure, number)} {counts}".rstrip()
+    return ", ".join(filter(None, (counts, unknown_count(figure))))
 
 
-def _unknown(figure: Figure) -> str:
+def unknown_count(figure: Figure) -> str:
     """Count the cases that the counts leave out, or else the unknown repeats of counted ones."""
     if figure.unknown_cases:
         return f"{counted(figure.unknown_cases, 'case')} unknown"

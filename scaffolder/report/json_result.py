@@ -22,6 +22,7 @@ def as_json(result: Result) -> dict[str, Any]:
         **run,
         **rest,
         "metric": result.metric.name,
+        "must_pass": _plain(result.must_pass),
         "numbers": {
             number["name"]: _without(number, "name", "figures", "changes")
             for number in rest["numbers"]
@@ -31,7 +32,11 @@ def as_json(result: Result) -> dict[str, Any]:
             for name, arm in rest["arms"].items()
         },
         "comparisons": {
-            name: {**each["change"], **_without(each, "arm", "change"), "numbers": changes[name]}
+            name: {
+                **each["change"],
+                **_without(each, "arm", "change", "pressing"),
+                "numbers": changes[name],
+            }
             for name, each in rest["comparisons"].items()
         },
         "synthetic": {"arms": synthetic_figures, "comparisons": synthetic_changes}

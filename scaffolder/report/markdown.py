@@ -8,6 +8,7 @@ from scaffolder.report import grids
 from scaffolder.report.grids import Grid
 from scaffolder.verdict.result import NumberResult, Result
 from scaffolder.verdict.wording import details, opening
+from scaffolder.verdict.wording.decisions import decisions
 
 # GitHub makes links, mentions and emoji of these even when they are escaped, but never in code.
 _LIVE = r"[^\s`]*(?:@\w|#\d|://|www\.|:\w+:)[^\s`]*"
@@ -31,9 +32,10 @@ def render_markdown(result: Result) -> str:
 def _blocks(result: Result) -> Iterator[str]:
     yield f"## {_text(opening.title(result))}"
     yield _text(opening.purpose(result))
-    for comparison in opening.in_order(result):
-        yield f"### {_text(opening.headline(comparison))}"
-        yield _list(opening.explanation(result, comparison))
+    for each in decisions(result):
+        yield f"### {_text(each.headline)}"
+        yield _list(each.key_points + each.further_points)
+    yield _section(grids.MUST_PASS_HEADING, _list(details.must_pass_lines(result)))
     if ranking := grids.ranking_grid(result):
         yield _section(grids.RANKING_HEADING, _list(opening.ranking_lines(result)))
         yield _table(ranking)

@@ -8,6 +8,7 @@ from scaffolder.report import grids
 from scaffolder.report.grids import Grid
 from scaffolder.verdict.result import JudgeResult, NumberResult, Result
 from scaffolder.verdict.wording import details, opening
+from scaffolder.verdict.wording.decisions import decisions
 
 WIDTH = 100
 MOST_DISAGREEMENTS = 3
@@ -19,13 +20,13 @@ def render_text(result: Result, *, colour: bool = False) -> str:
 
 
 def _blocks(result: Result) -> Iterator[list[Line]]:
-    yield [_heading(opening.title(result)), *_wrapped([opening.purpose(result)])]
-    for comparison in opening.in_order(result):
-        headline = (_clean(opening.headline(comparison)), opening.tone(comparison))
-        yield [headline, *_wrapped(opening.explanation(result, comparison))]
+    yield [_heading(opening.title(result)), *wrapped([opening.purpose(result)])]
+    for each in decisions(result):
+        yield [(clean(each.headline), each.tone), *wrapped(each.key_points + each.further_points)]
+    yield section(grids.MUST_PASS_HEADING, details.must_pass_lines(result))
     if ranking := grids.ranking_grid(result):
         yield [*section(grids.RANKING_HEADING, opening.ranking_lines(result)), *aligned(ranking)]
-    yield [*_numbers(grids.headline_numbers(result)), *_wrapped(grids.footnote(result))]
+    yield [*_numbers(grids.headline_numbers(result)), *wrapped(grids.footnote(result))]
     if gains := grids.gains_grid(result):
         yield [_heading(grids.GAINS_HEADING), *aligned(gains)]
     yield section(grids.DRIFT_HEADING, details.drift_lines(result))
@@ -40,7 +41,7 @@ def _blocks(result: Result) -> Iterator[list[Line]]:
     yield section("Notes", details.note_lines(result))
     if sources := [list(source) for source in details.sources(result).items()]:
         yield [_heading("Run"), *aligned(sources)]
-    yield [(_clean(x), None) for x in (*details.fairness_lines(result), details.calls_line(result))]
+    yield [(clean(x), None) for x in (*details.fairness_lines(result), details.calls_line(result))]
 
 
 def _numbers(numbers: Sequence[NumberResult]) -> list[Line]:
@@ -59,24 +60,24 @@ def _judge(result: Result, judge: JudgeResult) -> list[Line]:
     shown = judge.disagreements[:MOST_DISAGREEMENTS]
     if shown:
         lines.append((f"  Disagreements ({len(shown)} of {judge.disagreed:,}):", None))
-    return lines + _wrapped(f"  {details.disagreement_line(result, each)}" for each in shown)
+    return lines + wrapped(f"  {details.disagreement_line(result, each)}" for each in shown)
 
 
 def section(heading: str, sentences: Iterable[str]) -> list[Line]:
-    lines = _wrapped(sentences)
+    lines = wrapped(sentences)
     return [_heading(heading), *lines] if lines else []
 
 
 def _heading(text: str) -> Line:
-    return _clean(text), "heading"
+    return clean(text), "heading"
 
 
-def _wrapped(sentences: Iterable[str]) -> list[Line]:
+def wrapped(sentences: Iterable[str]) -> list[Line]:
     return [
         (line, None)
         for sentence in sentences
         for line in wrap(
-            _clean(sentence),
+            clean(sentence),
             WIDTH,
             initial_indent="  ",
             subsequent_indent="      " if sentence.startswith(" ") else "    ",
@@ -93,7 +94,7 @@ def aligned(grid: Grid) -> list[Line]:
 
 def aligned_rows(grid: Grid, right: Sequence[int] = ()) -> Iterator[list[Line]]:
     """Yield each row's lines. Empty cells before a closing remark are not padded."""
-    grid = [[_clean(cell) for cell in row] for row in grid]
+    grid = [[clean(cell) for cell in row] for row in grid]
     widths = [max(map(display_width, column)) for column in zip(*grid, strict=True)]
     for row in grid:
         if right and not any(row[2:-1]):
@@ -119,10 +120,10 @@ def _fitted(cells: Sequence[str]) -> list[str]:
         fitted += (
             [" " * (WIDTH - display_width(line)) + line]
             if fits
-            else [x for x, _ in _wrapped([line])]
+            else [x for x, _ in wrapped([line])]
         )
     return fitted
 
 
-def _clean(text: str) -> str:
+def clean(text: str) -> str:
     return ("  " if text.startswith(" ") else "") + excerpt(text, 2000)

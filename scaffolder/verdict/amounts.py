@@ -82,6 +82,12 @@ def spoken(value: float, style: Style, *, is_change: bool = False) -> str:
     return f"{text} tokens" if style == "tokens" else text
 
 
+def signed_in_words(value: float, style: Style) -> str:
+    """Write a difference for a sentence: `+5 points`."""
+    sign = "" if abs(value) < 1e-12 else "+" if value > 0 else "-"
+    return sign + spoken(value, style, is_change=True)
+
+
 def figure_value(figure: Figure, style: Style) -> str:
     """Write the value, or the range that unknown rows leave it in."""
     if figure.least != figure.most:

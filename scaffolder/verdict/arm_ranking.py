@@ -40,7 +40,7 @@ def rank_arms(
         if metric.figures[arm].value is None or run.doubts.get(arm):
             aside[arm] = "not_measured"
         elif any(gate_of(each.number, each.figures[arm]) == "broken" for each in evidence) or (
-            arm in comparisons and comparisons[arm].verdict == "coverage_fell"
+            arm in comparisons and comparisons[arm].verdict in ("coverage_fell", "must_pass_failed")
         ):
             aside[arm] = "breaks_a_limit"
 

@@ -1,4 +1,4 @@
-"""Where the metric moved: by arm, by slice, by case, and between repeats."""
+"""Where the metric moved: by arm, by case, and between repeats."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,9 +11,13 @@ from scaffolder.cases.labels import as_text
 from scaffolder.cases.loader import is_made_up
 from scaffolder.phrases import excerpt
 from scaffolder.store.table import ArmRows, Table
-from scaffolder.verdict.estimation.estimators import Indices, Mask, QuantileEstimator, SumEstimator
-from scaffolder.verdict.estimation.evidence import changes_of, contrasts_of
-from scaffolder.verdict.estimation.figures import figure_of
+from scaffolder.verdict.estimation.estimators import (
+    Indices,
+    Mask,
+    QuantileEstimator,
+    SumEstimator,
+    crashed_alike,
+)
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import (
     ArmResult,
@@ -23,56 +27,38 @@ from scaffolder.verdict.result import (
     Flips,
     JudgeResult,
     NumberResult,
-    Slice,
+    Score,
 )
 from scaffolder.verdict.stats.intervals import Floats
-
-MOST_SLICES = 50
-MOST_VALUES = 1000
-"""Of one field. Only the largest groups of a field with more are ranked."""
 
 MOST_MESSAGES = 3
 
 MOST_NAMED = 5
 """Of one list of cases that flipped or vary."""
+MOST_FAILING = 10
+"""Of the failing cases of one version alone."""
+MOST_PINNED = 100
+"""Of the must-pass cases that an arm fails."""
 MOST_DISAGREEMENTS = 100
 """Of one judge, the most that any report shows."""
-
-
-def slices_of(
-    table: Table, cases: Sequence[Case], metric: Series, arm: str
-) -> tuple[list[Slice], int]:
-    """List the slices on which `arm` did worst, worst first, and count the others."""
-    counted = np.logical_or.reduce(
-        [seen.rows.by_case(seen.rows.selected).any(axis=1) for seen in metric.arms.values()]
-    )
-    indices, total, ranked = np.flatnonzero(counted).tolist(), 0, []
-    for field in table.slice_fields:
-        groups = _groups(cases, indices, field)
-        total += len(groups)
-        if table.sealed:  # A value that only one case has may be that case's text.
-            groups = {value: members for value, members in groups.items() if len(members) > 1}
-        for value in sorted(groups, key=lambda value: (-len(groups[value]), value))[:MOST_VALUES]:
-            part = metric.take(np.array(groups[value], dtype=np.intp))
-            ranked.append((_rank(part, arm), field, value, part))
-    ranked.sort(key=lambda entry: entry[:3])
-    kept = [_slice(field, value, part) for _, field, value, part in ranked[:MOST_SLICES]]
-    kept = [each for each in kept if any(x.value is not None for x in each.figures.values())]
-    return kept, total - len(kept)
 
 
 def flips_of(series: Series, arm: str, cases: Sequence[Case], sealed: bool) -> Flips:
     """Find the cases that got better or worse, among the rows that are known in both arms."""
     estimator, pair = series.estimator, (series.baseline, series.arms[arm])
+    crashed = (pair[0].crashes == pair[1].crashes) & (pair[0].crashes > 0)
+    alike = int(pair[0].rows.by_case(crashed).any(axis=1).sum())
     if not isinstance(estimator, SumEstimator):
-        return Flips()
+        return Flips(crashed_alike=alike)
     known = ~(pair[0].unknown | pair[1].unknown)
     old, new = (estimator.case_values(seen.known.only(known)) for seen in pair)
     gain = np.where(np.isclose(old, new, atol=0), 0, new - old) * (1 if series.number.rises else -1)
+    only_crashes = np.isnan(gain) & pair[0].rows.by_case(crashed_alike(*pair)).any(axis=1)
     return Flips(
         gained=int((gain > 0).sum()),
         lost=int((gain < 0).sum()),
-        tied=int((gain == 0).sum()),
+        tied=int(((gain == 0) | only_crashes).sum()),
+        crashed_alike=alike,
         gained_ids=ids_of(gain > 0, cases, sealed),
         lost_ids=ids_of(gain < 0, cases, sealed),
     )
@@ -114,37 +100,9 @@ def ids_of(chosen: Mask, cases: Sequence[Case], sealed: bool) -> list[str]:
     return [] if sealed else [cases[index].id for index in indices.tolist()]
 
 
-def _groups(cases: Sequence[Case], indices: Sequence[int], field: str) -> dict[str, list[int]]:
-    groups = defaultdict(list)
-    for index in indices:
-        groups[slice_value(cases[index], field)].append(index)
-    return groups
-
-
 def slice_value(case: Case, field: str) -> str:
     value = case.get(field)
     return "(empty)" if value is None or value == "" else str(value)
-
-
-def _rank(part: Series, arm: str) -> tuple[float, float]:
-    """Order slices by the arm's worst-case change, then its value. One with no value is first."""
-    sign, own = 1 if part.number.rises else -1, part.arms[arm].scenarios
-    old = part.estimator.value(part.baseline.known)
-    new = part.estimator.value(own.least if part.number.rises else own.most)
-    if new is None or old is None:
-        return (np.inf if old is None else -np.inf), 0.0
-    return round(sign * (new - old), 12), sign * new
-
-
-def _slice(field: str, value: str, part: Series) -> Slice:
-    figures = {arm: figure_of(part, arm, with_interval=False) for arm in part.arms}
-    return Slice(
-        field=field,
-        value=value,
-        cases=part.baseline.rows.cases,
-        figures=figures,
-        changes=changes_of(figures, contrasts_of(part, figures)),
-    )
 
 
 def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case]) -> ArmResult:
@@ -196,14 +154,21 @@ def _error_groups(rows: ArmRows, repeats: int, sealed: bool) -> list[ErrorGroup]
 
 
 def shown_ids(
-    arms: Iterable[ArmResult], comparisons: Iterable[Comparison], judges: Iterable[JudgeResult]
+    arms: Iterable[ArmResult],
+    comparisons: Iterable[Comparison],
+    judges: Iterable[JudgeResult],
+    score: Score | None,
 ) -> Iterator[str]:
     """Yield the ids of the cases that a report may mention."""
     for arm in arms:
         yield from arm.varying_ids[:MOST_NAMED]
     for comparison in comparisons:
+        yield from comparison.must_pass.failed[:MOST_PINNED] if comparison.must_pass else ()
         yield from comparison.flips.lost_ids[:MOST_NAMED]
         yield from comparison.flips.gained_ids[:MOST_NAMED]
+    if score:
+        yield from score.failing_ids[:MOST_FAILING]
+        yield from score.must_pass.failed[:MOST_PINNED] if score.must_pass else ()
     for judge in judges:
         yield from (each.case_id for each in judge.disagreements[:MOST_DISAGREEMENTS])
 

@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from scaffolder.measures import Measure, Quantile
-from scaffolder.verdict.estimation.estimators import SumEstimator
+from scaffolder.measures import Mean, Measure, Pooled, Quantile
+from scaffolder.verdict.estimation.estimators import SumEstimator, paired
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import HARMS, Verdict
-from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR, Difference
+from scaffolder.verdict.stats.estimate import FEWEST_FOR_RUNAWAYS, SIGN_TEST_FLOOR, Difference, Side
 
 Reason = Literal[
     "direction_unknown",
@@ -30,6 +30,8 @@ Reason = Literal[
     "none_differ",
     "too_few_differ",
     "could_be_chance",
+    "rare_loss_not_ruled_out",
+    "runaway_not_ruled_out",
     "misses_target",
     "flattered_by_silence",
     "coverage_fell",
@@ -39,6 +41,7 @@ Reason = Literal[
 
 _GRAVEST_FIRST: list[Verdict | None] = [*HARMS, "no_verdict", "inside_noise", None]
 _COVERAGE_MARGIN = 0.05
+_OPPOSITE: dict[Side, Side] = {-1: 1, 0: 0, 1: -1}
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ class DecisionRule:
     arm: str
     untrusted: Collection[str]
     """The judged columns whose judge is no better than chance."""
+    fixes_pinned: bool = False
+    """It passes a must-pass case that the baseline fails. That is its gain, so no worse will do."""
 
     def apply(self) -> Ruling:
         worst, best = self._ruling(best_case=False), self._ruling(best_case=True)
@@ -123,8 +128,8 @@ class DecisionRule:
         compared = evidence.role == "metric" or (evidence.role == "coverage" and not number.is_gate)
         if not (compared or number.is_gate):
             return
-        if unmeasured := self._unmeasured(evidence, compared):
-            yield unmeasured
+        if objection := self._unmeasured(evidence, compared):
+            yield objection
             return
         if number.is_gate:
             yield from self._gate(evidence, best_case)
@@ -138,13 +143,8 @@ class DecisionRule:
     def _unmeasured(self, evidence: Evidence, compared: bool) -> Objection | None:
         if compared and evidence.number.direction == "unknown":
             return Objection("direction_unknown", evidence, self.arm, "no_verdict")
-        for column in evidence.judged_by:
-            if column in self.untrusted:
-                return Objection("judge_untrusted", evidence, self.arm, "no_verdict", column=column)
-        for arm in (self.arm, next(iter(evidence.figures))) if compared else (self.arm,):
-            if evidence.figures[arm].value is None:
-                return Objection("not_measured", evidence, arm, "no_verdict")
-        return None
+        arms = [self.arm, next(iter(evidence.figures))] if compared else [self.arm]
+        return unmeasured(evidence, arms, self.untrusted)
 
     def _gain(self, evidence: Evidence, best_case: bool) -> Difference:
         """Take the change in the best or the worst case, turned so that more is better."""
@@ -153,7 +153,7 @@ class DecisionRule:
         if rises:
             return found
         value, low, high = (x if x is None else -x for x in (found.value, found.high, found.low))
-        return replace(found, value=value, low=low, high=high)
+        return replace(found, value=value, low=low, high=high, leans=_OPPOSITE[found.leans])
 
     def _gate(self, evidence: Evidence, best_case: bool) -> Iterator[Objection]:
         gate = gate_of(evidence.number, evidence.figures[self.arm])
@@ -167,16 +167,25 @@ class DecisionRule:
             )
 
     def _win(self, metric: Evidence, gain: Difference) -> Iterator[Objection]:
-        allowed, aims_no_worse = self.measure.min_effect, self.measure.aim == "no_worse"
-        if gain.direction > 0 or (aims_no_worse and gain.low is not None and gain.low > -allowed):
+        aims_no_worse = self.measure.aim == "no_worse"
+        is_no_worse = gain.low is not None and gain.low > -self.measure.min_effect
+        is_enough = aims_no_worse or (self.fixes_pinned and gain.direction == 0)
+        if gain.direction > 0 or (is_enough and is_no_worse):
+            if short := runaway_shortfall(metric, self.arm):
+                reason: Reason = "runaway_not_ruled_out"
+                yield Objection(
+                    reason, metric, self.arm, "inside_noise", cases=short[0], needed=short[1]
+                )
             return
         if gain.direction < 0:
             yield Objection("worse", metric, self.arm, "worse")
             return
-        reason: Reason = "could_be_chance"
+        reason = "could_be_chance"
         if gain.low is None or gain.high is None:
             reason = "no_interval"
-        elif aims_no_worse:
+        elif gain.leans > 0:
+            reason = "rare_loss_not_ruled_out"
+        elif is_enough:
             reason = "loss_not_ruled_out"
         elif gain.differing < SIGN_TEST_FLOOR:
             reason = "too_few_differ" if gain.differing else "none_differ"
@@ -215,10 +224,23 @@ class DecisionRule:
         series, rises = coverage.series, coverage.number.rises
         if not isinstance(series.estimator, SumEstimator) or coverage.corrected_by:
             return False
-        old, new = series.baseline.scenarios, series.arms[self.arm].scenarios
+        old, new = paired(series.baseline.scenarios, series.arms[self.arm].scenarios)
         pair = (old.least, new.most) if best_case == rises else (old.most, new.least)
         before, after = ((1 if rises else -1) * series.estimator.case_values(rows) for rows in pair)
         return bool(((after >= before) | np.isnan(before)).all())
+
+
+def unmeasured(
+    evidence: Evidence, arms: Sequence[str], untrusted: Collection[str]
+) -> Objection | None:
+    """Object if a number rests on a judge that is no good, or one of these arms has no value."""
+    for column in evidence.judged_by:
+        if column in untrusted:
+            return Objection("judge_untrusted", evidence, arms[0], "no_verdict", column=column)
+    for arm in arms:
+        if evidence.figures[arm].value is None:
+            return Objection("not_measured", evidence, arm, "no_verdict")
+    return None
 
 
 def allowed_fall(measure: Measure, metric: Series, coverage: Series) -> float:
@@ -233,8 +255,10 @@ def shortfall(evidence: Evidence, arm: str, *, best_case: bool = False) -> tuple
     Repeats add no cases. A row that an error may have filtered out counts only in the best case.
     """
     number, series = evidence.number, evidence.series
-    if not (number.is_gate and (isinstance(number.value, Quantile) or _is_rate(evidence, arm))):
+    if not number.is_gate:
         return None
+    if not (isinstance(number.value, Quantile) or _is_rate(evidence, arm)):
+        return runaway_shortfall(evidence, arm, best_case=best_case)
     seen = series.arms[arm]
     counted = seen.rows.selected if best_case else seen.rows.selected & ~seen.unsure
     if _is_ratio(evidence, arm):
@@ -244,6 +268,22 @@ def shortfall(evidence: Evidence, arm: str, *, best_case: bool = False) -> tuple
     cases = int(seen.rows.by_case(counted).any(axis=1).sum())
     needed = number.cases_needed
     return (cases, needed) if cases < needed else None
+
+
+def runaway_shortfall(
+    evidence: Evidence, arm: str, *, best_case: bool = False
+) -> tuple[int, int] | None:
+    """Return the same for a mean of tokens or cost, which one runaway call could multiply.
+
+    On fewer cases it can show harm, and cannot clear a change.
+    """
+    is_sum = isinstance(evidence.number.value, Mean | Pooled) and not evidence.series.boolean
+    if not is_sum or {"tokens", "cost"}.isdisjoint(evidence.usage):
+        return None
+    seen = evidence.series.arms[arm]
+    counted = seen.rows.selected if best_case else seen.rows.selected & ~seen.unsure
+    cases = int(seen.rows.by_case(counted).any(axis=1).sum())
+    return (cases, FEWEST_FOR_RUNAWAYS) if cases < FEWEST_FOR_RUNAWAYS else None
 
 
 def _is_ratio(evidence: Evidence, arm: str) -> bool:

@@ -58,13 +58,20 @@ class Figure:
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """An arm minus the baseline. With unknown rows, `delta` covers those known in both."""
+    """An arm minus the baseline. With unknown rows, `delta` covers those known in both.
+
+    Rows on which both arms crash alike are ties. Any other unknown row could move the change as
+    far as `least` and `most`, and the interval spans both ends.
+    """
 
     delta: float | None = None
     low: float | None = None
     high: float | None = None
     least: float | None = None
     most: float | None = None
+    before: float | None = None
+    after: float | None = None
+    """Where there is a `least` and a `most`, each arm's value on the rows that `delta` covers."""
     differing: int = 0
     """The cases or families on which the two arms are not equal."""
     raw: "Change | None" = None
@@ -119,6 +126,8 @@ class Flips:
     gained: int = 0
     lost: int = 0
     tied: int = 0
+    crashed_alike: int = 0
+    """The cases on which the app raised the same error in both arms."""
     gained_ids: list[str] = field(default_factory=list)
     lost_ids: list[str] = field(default_factory=list)
 
@@ -158,6 +167,7 @@ class MustPassResult:
     """How one arm did on the pinned cases. A sealed result has the counts and no ids."""
 
     cases: int
+    passed: list[str]
     failures: int
     failed: list[str]
     """The ids of those that it fails or crashes on, in any repeat."""
@@ -196,7 +206,7 @@ class Score:
     advice: list[str]
     must_pass: MustPassResult | None
     failing: int
-    """The cases that fail the metric. For an amount, those that are worse than its value."""
+    """The cases that crash, or fail the metric or a gate. For an amount, the worse than usual."""
     failing_ids: list[str]
     """The worst first."""
 
@@ -221,8 +231,10 @@ class Comparison:
     must_pass: MustPassResult | None = None
     harmed: list[HarmedSlice] = field(default_factory=list)
     """The surest first."""
-    unproven_gain: bool = False
-    """It is ahead by more than chance, but on too few cases to rule out a rare failure."""
+    pressing: int = 0
+    """So many of the first `cautions` belong beside the decision itself."""
+    needs_more_cases: bool = False
+    """It would pass on what was seen, but the cases are too few to rule out a rare failure."""
 
     @property
     def overfitted(self) -> bool:
@@ -321,8 +333,9 @@ class Result:
     resampled_by: str
     repeats: int
     aim: Literal["better", "no_worse"]
-    act_at: float
-    min_effect: float
+    act_at: float | None
+    min_effect: float | None
+    """Both are None for one arm alone."""
     arms: dict[str, ArmResult]
     numbers: list[NumberResult]
     comparisons: dict[str, Comparison]

@@ -12,12 +12,14 @@ from functools import cache
 import numpy as np
 
 from scaffolder.cases.case import Case
+from scaffolder.cases.pinned import is_only_pinned, pinned_cases
 from scaffolder.measures import TIE, Column, Measure, Number, Quantile, Statistic
 from scaffolder.store.table import Table
-from scaffolder.verdict.decide import assess_judges, untrusted_columns
+from scaffolder.verdict.comparison import with_pinned
 from scaffolder.verdict.decision_rule import DecisionRule, Ruling
 from scaffolder.verdict.estimation.estimators import (
     Indices,
+    Mask,
     Observed,
     Range,
     Rows,
@@ -27,6 +29,8 @@ from scaffolder.verdict.estimation.estimators import (
 from scaffolder.verdict.estimation.evidence import Evidence, EvidenceReader, contrasts_of
 from scaffolder.verdict.estimation.figures import figure_of
 from scaffolder.verdict.estimation.series import Series
+from scaffolder.verdict.judges import assess_judges, untrusted_columns
+from scaffolder.verdict.must_pass import must_pass_results
 from scaffolder.verdict.result import Verdict
 from scaffolder.verdict.stats.intervals import PSEUDO_WEIGHT, Floats, Quantity
 
@@ -77,29 +81,41 @@ def is_settled(
 ) -> bool:
     """Tell whether the cases in `rest` are all but sure to leave every arm's decision as it is.
 
-    The table must hold a random sample of whole families. The same table gives the same answer.
+    The table must hold every pinned case's family, and a random sample of the other families.
+    The same table gives the same answer.
     """
     gates = [number for number in measure.also if number.is_gate]
     measure = replace(measure, also=gates).map(lambda number: number.over(columns))
 
     def counts(case: Case) -> bool:
-        return measure.headline == "all" or not case.synthetic
+        return (measure.headline == "all" or not case.synthetic) and not is_only_pinned(case)
 
-    if len({case.unit for case in table.cases if counts(case)}) < _FEWEST_UNITS:
+    first = {case.unit for case in pinned_cases(measure.must_pass, columns, table.cases)}
+    if len({case.unit for case in table.cases if counts(case)} - first) < _FEWEST_UNITS:
         return False
     headline = np.flatnonzero([counts(case) for case in table.cases])
     seen = EvidenceReader(table, measure, columns).evidence(headline)
     seen = [each for each in seen if each.number.is_gate or _is_compared(each)]
     untrusted, arms = untrusted_columns(assess_judges(table)), list(table.arms)[1:]
 
+    must_pass = must_pass_results(table, measure, columns)
+
+    def outcome(evidence: Sequence[Evidence], arm: str) -> _Outcome:
+        pinned = must_pass.get(arm)
+        rule = DecisionRule(measure, evidence, arm, untrusted, bool(pinned and pinned.fixes))
+        verdict, number = _outcome(rule.apply())
+        verdict = with_pinned(verdict, pinned)
+        return verdict, None if verdict == "must_pass_failed" else number
+
     def outcomes(evidence: Sequence[Evidence]) -> list[_Outcome]:
-        return [_outcome(DecisionRule(measure, evidence, arm, untrusted).apply()) for arm in arms]
+        return [outcome(evidence, arm) for arm in arms]
 
     so_far = outcomes(seen)
     has_gaps = any(figure.value is None for each in seen for figure in each.figures.values())
     if has_gaps or any(verdict == "no_verdict" for verdict, _ in so_far):
         return False
-    draws = _Draws(seen, len({case.unit for case in rest if counts(case)}))
+    sampled = np.array([case.unit not in first for case in table.cases if counts(case)])
+    draws = _Draws(seen, sampled, len({case.unit for case in rest if counts(case)}))
 
     @cache
     def dissents(draw: int) -> bool:
@@ -136,13 +152,15 @@ class _Tally:
 class _Draws:
     """Ways in which the full set of cases could turn out.
 
-    Each is the units (cases or families) that were seen, and `unseen` more from their Bayesian
-    bootstrap. As in the intervals, two pseudo-units stand for what the sample has missed.
+    Each is the units (cases or families) that were seen, and `unseen` more from the Bayesian
+    bootstrap of those whose cases were `sampled`. As in the intervals, two pseudo-units stand for
+    what the sample has missed.
     """
 
-    def __init__(self, seen: Sequence[Evidence], unseen: int) -> None:
+    def __init__(self, seen: Sequence[Evidence], sampled: Mask, unseen: int) -> None:
         rows = seen[0].series.baseline.rows
         units = np.arange(rows.cases) if rows.units is None else rows.units
+        at_random = np.unique(units[sampled])
         size = round(rows.cases / (units.max() + 1))
         units = np.concatenate([units, np.repeat(units.max() + np.array([1, 2]), size)])
         self._evidence = [replace(x, series=_with_pseudo_units(x.series, units)) for x in seen]
@@ -155,8 +173,10 @@ class _Draws:
         self._seen = len(self._sizes) - 2
         # Units that add the same to every number are drawn as one kind, and a rate has few kinds.
         totals = np.hstack([x.totals for number in self._tallies for arm in number for x in arm])
-        _, first, alike = np.unique(totals[:-2], axis=0, return_index=True, return_counts=True)
-        self._kinds = np.append(first, [self._seen, self._seen + 1])
+        _, first, alike = np.unique(
+            totals[at_random], axis=0, return_index=True, return_counts=True
+        )
+        self._kinds = np.append(at_random[first], [self._seen, self._seen + 1])
         weights, random = np.append(alike, [PSEUDO_WEIGHT] * 2), np.random.default_rng(0)
         self._counts = np.concatenate(
             [
@@ -229,6 +249,7 @@ def _drawn(seen: Observed, cases: Indices, units: Indices | None) -> Observed:
         seen,
         rows=Rows(columns, seen.rows.selected[rows], repeats, units),
         unsure=seen.unsure[rows],
+        crashes=seen.crashes[rows],
         gaps=[gaps[rows] for gaps in seen.gaps],
         unbounded={},
     )
@@ -252,6 +273,7 @@ def _extended(seen: Observed, added: Floats, units: Indices | None) -> Observed:
         seen,
         rows=Rows(columns, np.append(rows.selected, everywhere), rows.repeats, units),
         unsure=np.append(seen.unsure, ~everywhere),
+        crashes=np.append(seen.crashes, np.zeros(len(added), dtype=np.intp)),
         gaps=[np.append(old, np.isnan(new)) for old, new in zip(seen.gaps, added.T, strict=True)],
     )
 

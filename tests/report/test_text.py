@@ -42,11 +42,11 @@ def test_decision_coverage_metric_guardrail_and_slices_come_in_that_order():
     assert max(map(len, text.splitlines())) <= 100
 
 
-def test_an_arm_with_errors_shows_its_worst_value_and_never_its_flattering_rate():
+def test_an_arm_with_errors_shows_its_worst_value_beside_its_flattering_rate():
     table = spoil(two_arms(passing(15, 20), passing(15, 20)), "candidate", range(15, 20))
     text = render_text(decide(table, measure_of()))
-    assert re.search(r"candidate +at least 75\.0% .* 0\.0 points\* \[.*\s+5 cases unknown", text)
-    assert "* Takes the worst for the results that errors hide." in text
+    assert re.search(r"candidate +100\.0% .* 0\.0 points \[.*\s+5 cases unknown, 75.0% at w", text)
+    assert "A change covers the cases known in both arms." in text
     assert "candidate: app errors on 5 of 20 cases\n    5 x ValueError: no route" in text
 
 
@@ -55,8 +55,8 @@ def test_wide_tables_stay_within_the_width_and_lose_no_cell(tmp_path):
     assert max(map(len, text.splitlines())) <= 100
     assert not re.search(r"\d%? to [-+]?\d.*\[", text), "a range beside an interval"
     numbers = text.partition("right team (metric)")[2].partition("\n\n")[0]
-    assert re.findall(r"^  (\w+) ", numbers, re.M) == ["baseline", "candidate", "terse"] * 4
-    assert len(re.findall(r"points\*? \[", text.partition("Slices of")[2])) == 3
+    assert re.findall(r"^  ([a-z]+) ", numbers, re.M) == ["baseline", "candidate", "terse"] * 4
+    assert len(re.findall(r"points \[", text.partition("Slices of")[2])) == 3
 
 
 def test_a_number_that_is_not_available_gives_its_reason():

@@ -1,8 +1,8 @@
 import pytest
 
 from scaffolder.measures import Number, Statistic
-from scaffolder.verdict.breakdown import MOST_SLICES
 from scaffolder.verdict.decide import decide
+from scaffolder.verdict.slices import MOST_SLICES
 from support.tables import measure_of, passing, router_measure, router_table, table_of, two_arms
 
 HALF_SYNTHETIC = {"synthetic": [False] * 20 + [True] * 20}

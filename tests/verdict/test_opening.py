@@ -32,14 +32,18 @@ def test_every_report_opens_with_the_same_sentences_and_admits_the_winners_crash
     for report in (" ".join(render_text(result).split()), render_markdown(result), page):
         top = report[: report.index("right (metric)")]
         assert "Ship candidate: better" in top
-        assert "`right` rose from 72% to at least 87%. The gain is between" in top
+        assert "no error, `right` rose from 70.5% to 91.6%, a gain of 21.1 points (95%" in top
+        assert "the change is +15 points at worst and +20 points at best" in top
         assert "It crashed on 5 of 100 cases, and the baseline on none." in top
         assert "in the plan's words: Ship it if it wins." in top
 
 
-def test_a_fall_is_quoted_at_the_end_that_is_kindest_to_the_arm():
+def test_the_main_reason_comes_first_and_a_bound_is_called_one():
     table = spoil(two_arms(passing(90, 100), passing(50, 100)), "candidate", range(95, 100))
-    assert opening(table).startswith("`right` fell from 90% to at most 55%. The loss is between")
+    text = opening(table)
+    assert text.startswith("`right` is worse on 40 of 95 cases and better on none, which is more")
+    assert "fell from 94.7% to 52.6%, a loss of 42.1 points" in text
+    assert "-40 points at worst and -35 points at best" in text
 
 
 @pytest.mark.parametrize("aim", ["better", "no_worse"])
@@ -52,7 +56,7 @@ def test_no_opening_uses_the_plans_keys_or_brackets(aim, passes, crashes):
 
 def test_a_change_that_could_be_chance_is_not_called_a_rise():
     text = opening(two_arms(passing(20, 40), passing(22, 40)))
-    assert text.startswith("`right` is 55%, against 50% for the baseline. The true change could")
+    assert "`right` is 55%, against 50% for the baseline, a change of +5 points (95% int" in text
 
 
 def test_the_counts_of_a_slice_add_up_to_its_cases():

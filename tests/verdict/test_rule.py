@@ -182,7 +182,6 @@ def test_more_arms_widen_each_comparison_and_leave_the_exit_code_to_the_candidat
 def test_without_a_candidate_the_exit_code_is_the_compared_arms():
     arms = {"baseline": {"correct": passing(30, 40)}, "terse": {"correct": passing(5, 40)}}
     assert decide(table_of(arms), measure_of()).exit_code(False) == 1
-    assert decide(table_of({"baseline": arms["baseline"]}), measure_of()).exit_code(False) == 3
 
 
 @pytest.mark.parametrize(

@@ -128,10 +128,10 @@ def differences(result: Result) -> Html:
     meaning = "the loss allowed" if result.aim == "no_worse" else "the smallest gain that matters"
     caption = (
         "Each change from the baseline, with its 95% interval. The solid line is no change; "
-        f"the dashed one is {meaning}, {margin(result.min_effect, result.metric.style)}."
+        f"the dashed one is {meaning}, {margin(result.min_effect or 0, result.metric.style)}."
     )
     if any(c.least != c.most for number in numbers for c in number.changes.values()):
-        caption += " A thick bar is the range that errors leave open, and * marks its worse end."
+        caption += " A thick bar is the range that errors leave open."
     plots = (tag("div.plot", *_panel(result, panel)) for panel in panels.values())
     return tag("figure", *plots, tag("figcaption", caption))
 
@@ -149,7 +149,7 @@ def numbers_table(
 
 
 def numbers_caption(result: Result) -> Html:
-    level = threshold(result.act_at, result.metric.style)
+    level = threshold(result.act_at or 0, result.metric.style)
     sentence = f"A dashed line is a limit from your plan, or the metric's target of {level}."
     return join(tag("p.quiet", line) for line in (*grids.footnote(result), sentence))
 
@@ -168,7 +168,7 @@ def slices(result: Result) -> Html:
 
 
 def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
-    gain = result.min_effect * (-1 if result.aim == "no_worse" else 1)
+    gain = (result.min_effect or 0) * (-1 if result.aim == "no_worse" else 1)
     limits = {x.name: [gain if x.rises else -gain] if x.role == "metric" else [] for x in numbers}
     changes = [change for number in numbers for change in number.changes.values()]
     scale = Scale.around(changes, 0, *(limit for each in limits.values() for limit in each))

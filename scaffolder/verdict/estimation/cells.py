@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from numbers import Real
 from typing import Any
+from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scaffolder.cases.unicode import composing
 from scaffolder.measures import Column, Computed, Number, column_reads
@@ -61,6 +64,15 @@ class Cells:
     def rows_with(self, *kinds: str) -> list[int]:
         """List the rows with an error of one of these kinds."""
         return [row for row, errors in self.errors.items() if any(e.kind in kinds for e in errors)]
+
+    @cached_property
+    def crashes(self) -> NDArray[np.intp]:
+        """Give each row a number for the type of error that the app raised on it, or 0."""
+        numbers = np.zeros(self.size, dtype=np.intp)
+        for row, errors in self.errors.items():
+            for error in (each for each in errors if each.kind == "app"):
+                numbers[row] = 1 + crc32(error.message.partition(":")[0].encode(errors="replace"))
+        return numbers
 
     def column(self, name: str) -> Sequence[Any]:
         if name not in self._columns:

@@ -112,6 +112,7 @@ def with_people(judged: Observed, people: Observed) -> Scenarios:
         replace(own.least, people=theirs.least),
         replace(own.most, people=theirs.most),
         own.unknown | theirs.unknown,
+        own.crashes,
     )
 
 

@@ -11,15 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scaffolder.verdict.estimation.cells import NUMERIC, describe_error
-from scaffolder.verdict.stats.estimate import Difference, Estimate
+from scaffolder.verdict.stats.estimate import Difference, Estimate, Side
+from scaffolder.verdict.stats.exact_test import PairedTest
 from scaffolder.verdict.stats.intervals import (
     Floats,
     Quantity,
     interval,
     limits_of,
     paired_interval,
+    sums_test,
 )
-from scaffolder.verdict.stats.quantiles import Distribution, quantile_difference, quantile_interval
+from scaffolder.verdict.stats.quantiles import (
+    Distribution,
+    one_way_test,
+    quantile_difference,
+    quantile_interval,
+)
 from scaffolder.verdict.stats.resample import resampled_difference, resampled_interval
 
 Mask = NDArray[np.bool_]
@@ -111,6 +118,9 @@ class SumEstimator:
         totals = self.totals(baseline), self.totals(arm)
         return paired_interval(*totals, self.quantity, comparisons=comparisons)
 
+    def test(self, baseline: Rows, arm: Rows) -> PairedTest:
+        return sums_test(self.totals(baseline), self.totals(arm), self.quantity)
+
     def counts(self, rows: Rows) -> tuple[float, float] | None:
         """Return numerator and denominator, if the number is a rate or one sum over another."""
         sums, value = self.case_totals(rows).sum(axis=0).tolist(), self.value(rows)
@@ -144,8 +154,8 @@ class QuantileEstimator:
 
     why_undefined = "no case passes its filter"
 
-    def __init__(self, share: float) -> None:
-        self._share = share
+    def __init__(self, share: float, better: Side = 0) -> None:
+        self._share, self._better = share, better
 
     def value(self, rows: Rows) -> float | None:
         found = self._distribution(rows)
@@ -159,7 +169,11 @@ class QuantileEstimator:
         old, new = self._distribution(baseline), self._distribution(arm)
         if old is None or new is None:
             return Difference(None, None, None, 0, 0)
-        return quantile_difference(old, new, comparisons=comparisons)
+        return quantile_difference(old, new, comparisons=comparisons, better=self._better)
+
+    def test(self, baseline: Rows, arm: Rows) -> PairedTest:
+        old, new = self._distribution(baseline), self._distribution(arm)
+        return one_way_test(old, new) if old and new else PairedTest()
 
     def counts(self, rows: Rows) -> None:
         return None
@@ -196,6 +210,10 @@ class StatisticEstimator:
         return resampled_difference(
             old, new, self._of_units, comparisons=comparisons, part_of=self._units
         )
+
+    def test(self, baseline: Rows, arm: Rows) -> PairedTest:
+        """Show nothing, since a unit has no value of a statistic by itself."""
+        return PairedTest()
 
     def counts(self, rows: Rows) -> None:
         return None
@@ -250,6 +268,24 @@ class Scenarios:
     least: Rows
     most: Rows
     unknown: Mask
+    crashes: Indices
+    """As in `Observed`."""
+
+    def only(self, keep: Mask) -> "Scenarios":
+        known, least, most = (rows.only(keep) for rows in (self.known, self.least, self.most))
+        return Scenarios(known, least, most, self.unknown & keep, self.crashes)
+
+
+def crashed_alike(one: "Scenarios | Observed", other: "Scenarios | Observed") -> Mask:
+    """Select the rows that are unknown in both arms because the app raised the same error."""
+    alike: Mask = (one.crashes == other.crashes) & (one.crashes > 0)
+    return alike & one.unknown & other.unknown
+
+
+def paired(baseline: Scenarios, arm: Scenarios) -> tuple[Scenarios, Scenarios]:
+    """Leave out the rows on which both arms crash alike. They are ties, whatever they hide."""
+    tied = crashed_alike(baseline, arm)
+    return (baseline.only(~tied), arm.only(~tied)) if tied.any() else (baseline, arm)
 
 
 @dataclass(frozen=True)
@@ -265,6 +301,8 @@ class Observed:
     """Rows whose value could be anything, by the reason. One of them voids the number."""
     ranges: list[Range]
     estimator: Estimator
+    crashes: Indices
+    """For each row, a number for the type of error that the app raised, or 0."""
 
     def take(self, cases: Indices) -> Self:
         if len(cases) == self.rows.cases:
@@ -274,6 +312,7 @@ class Observed:
             self,
             rows=self.rows.take(cases),
             unsure=self.unsure[rows],
+            crashes=self.crashes[rows],
             gaps=[gaps[rows] for gaps in self.gaps],
             unbounded={reason: mask[rows] for reason, mask in self.unbounded.items()},
         )
@@ -312,9 +351,9 @@ class Observed:
             valued = [(self.estimator.value(rows), rows) for rows in self._completions()]
         defined = [(value, rows) for value, rows in valued if value is not None]
         if not defined:
-            return Scenarios(self.known, self.known, self.known, self.unknown)
+            return Scenarios(self.known, self.known, self.known, self.unknown, self.crashes)
         least, most = (pick(defined, key=lambda pair: pair[0])[1] for pick in (min, max))
-        return Scenarios(self.known, least, most, self.unknown)
+        return Scenarios(self.known, least, most, self.unknown, self.crashes)
 
     def _completions(self) -> Iterator[Rows]:
         """Fill each column's gaps with either end of its range, with or without unsure rows."""

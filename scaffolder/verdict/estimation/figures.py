@@ -6,10 +6,10 @@ from math import isclose
 
 from scaffolder.measures import TIE, Measure, Number
 from scaffolder.phrases import counted
-from scaffolder.verdict.estimation.estimators import Estimator, Scenarios
+from scaffolder.verdict.estimation.estimators import Estimator, Rows, Scenarios, paired
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import Change, Figure, Gate
-from scaffolder.verdict.stats.estimate import Difference, Estimate
+from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR, Difference, Estimate
 
 
 @dataclass(frozen=True)
@@ -72,14 +72,23 @@ def contrast_of(
     estimator: Estimator, baseline: Scenarios, arm: Scenarios, comparisons: int
 ) -> Contrast:
     """Estimate the change from the baseline in the best and the worst case of the unknown rows."""
-    least = estimator.difference(baseline.most, arm.least, comparisons)
+
+    def difference(old: Rows, new: Rows) -> Difference:
+        found = estimator.difference(old, new, comparisons)
+        if found.low is None or found.high is None or found.differing >= SIGN_TEST_FLOOR:
+            return found
+        # So few units can name no winner, and the interval must not seem to.
+        return replace(found, low=min(found.low, 0.0), high=max(found.high, 0.0))
+
+    baseline, arm = paired(baseline, arm)
+    least = difference(baseline.most, arm.least)
     unknown = baseline.unknown | arm.unknown
     if not unknown.any():
         change = Change(
             delta=least.value, low=least.low, high=least.high, differing=least.differing
         )
         return Contrast(change, least, least)
-    most = estimator.difference(baseline.least, arm.most, comparisons)
+    most = difference(baseline.least, arm.most)
     old, new = (estimator.value(rows.known.only(~unknown)) for rows in (baseline, arm))
     (low, high), extent = _widest([least, most]), _extent([least, most])
     change = Change(
@@ -88,6 +97,8 @@ def contrast_of(
         high=high,
         least=extent[0],
         most=extent[1],
+        before=old,
+        after=new,
         differing=min(least.differing, most.differing),
     )
     return Contrast(change, least, most)

@@ -14,7 +14,7 @@ from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.measures import Always, Mean, Number, Pooled, Quantile, Statistic
 from scaffolder.phrases import counted
-from scaffolder.row_functions import reads
+from scaffolder.row_functions import Direction, reads
 from scaffolder.unknowns import MOST_ENUMERATED
 from scaffolder.verdict.estimation.cells import (
     Cells,
@@ -34,10 +34,11 @@ from scaffolder.verdict.estimation.estimators import (
     SumEstimator,
     mask_of,
 )
-from scaffolder.verdict.stats.estimate import score_extremes
+from scaffolder.verdict.stats.estimate import Side, score_extremes
 from scaffolder.verdict.stats.intervals import Quantity
 
 _USAGE = ("cost", "tokens")
+_BETTER: dict[Direction, Side] = {"higher": 1, "lower": -1, "unknown": 0}
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,9 @@ def read_series(
         rows = Rows([each.cells for each in own], chosen != 0, cells.table.repeats, units)
         unbounded = {reason: mask for each in own for reason, mask in each.unbounded.items()}
         gaps = [each.gaps for each in own]
-        observed[arm] = Observed(rows, np.isnan(chosen), gaps, unbounded, ranges, estimator)
+        observed[arm] = Observed(
+            rows, np.isnan(chosen), gaps, unbounded, ranges, estimator, cells.crashes
+        )
         if isinstance(number.value, Always):
             observed[arm] = _by_every_repeat(observed[arm])
         if isinstance(number.value, Quantile) and measured:
@@ -141,7 +144,8 @@ def _by_every_repeat(seen: Observed) -> Observed:
     fails = _any_repeat(seen.known.selected & (passed == 0), rows.repeats)
     gaps = _any_repeat(rows.selected & (passed != 1), rows.repeats) & ~fails
     outcomes = np.where(gaps, np.nan, ~fails)
-    return replace(seen, rows=replace(rows, columns=[outcomes]), gaps=[gaps])
+    crashes = np.repeat(rows.by_case(seen.crashes).max(axis=1), rows.repeats)
+    return replace(seen, rows=replace(rows, columns=[outcomes]), gaps=[gaps], crashes=crashes)
 
 
 def _any_repeat(marked: Mask, repeats: int) -> Mask:
@@ -170,18 +174,21 @@ def _is_boolean(across_arms: Sequence[_Column]) -> bool:
 
 
 def _estimator(number: Number, boolean: bool, cells: Cells) -> Estimator:
+    better = _BETTER[number.direction]
     match number.value:
         case Statistic(function=function):
             return StatisticEstimator(
                 function, cells.table.sealed, len({x.unit for x in cells.table.cases})
             )
         case Quantile(share=share):
-            return QuantileEstimator(share)
+            return QuantileEstimator(share, better)
         case Pooled(formula=formula):
-            return SumEstimator(_pooled(number, Quantity.pooled(formula)))
+            quantity = _pooled(number, Quantity.pooled(formula))
         case Mean(of=source) if source in cells.table.compared:
-            return SumEstimator(Quantity("rate", preference=True))
-    return SumEstimator(Quantity.rate(cells.table.repeats) if boolean else Quantity.mean())
+            quantity = Quantity("rate", preference=True)
+        case _:
+            quantity = Quantity.rate(cells.table.repeats) if boolean else Quantity.mean()
+    return SumEstimator(replace(quantity, better=better))
 
 
 def _pooled(number: Number, quantity: Quantity) -> Quantity:

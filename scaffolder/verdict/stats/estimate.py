@@ -2,7 +2,7 @@
 
 The main limit is for cases that a sample missed. Twenty scores near 0.9 say nothing about one case
 in twenty that scores 0. So no margin is smaller than the share of cases that a sample could miss,
-times what such a case would lose.
+times what such a case would lose. That allowance never excuses harm: see `exact_test`.
 
 Imports no numpy, since `check` uses it too.
 """
@@ -18,11 +18,17 @@ ALPHA = 0.05
 SIGN_TEST_FLOOR = 6
 """The fewest differing units with which an exact two-sided sign test can reach 5%."""
 
+FEWEST_FOR_RUNAWAYS = 60
+"""With fewer cases, over 5% of samples miss a call that runs away one time in twenty."""
+
 FEWEST_UNITS = 5
 """Below this, only a rate has an interval: nothing bounds the spread of other numbers."""
 
 Ends = tuple[float | None, float | None, float | None]
 """(value, low, high)."""
+
+Side = Literal[-1, 0, 1]
+"""Down, neither or up."""
 
 Extremes = tuple[float, ...] | None
 """The values that an unseen case may take. None is for an amount with no scale, such as tokens."""
@@ -53,6 +59,8 @@ class Difference(Estimate):
     """Candidate minus baseline. `differing` counts the units on which the arms are not equal."""
 
     differing: int
+    leans: Side = 0
+    """The way that the units moved by more than chance, by an exact test."""
 
     @property
     def may_name_winner(self) -> bool:
@@ -60,7 +68,7 @@ class Difference(Estimate):
         return self.missing is None and self.differing >= SIGN_TEST_FLOOR
 
     @property
-    def direction(self) -> Literal[-1, 0, 1]:
+    def direction(self) -> Side:
         """Return 1 if the candidate is higher beyond noise, -1 if it is lower, or else 0."""
         if self.low is None or self.high is None or not self.may_name_winner:
             return 0

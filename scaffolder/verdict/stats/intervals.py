@@ -25,11 +25,13 @@ from scaffolder.verdict.stats.estimate import (
     Ends,
     Estimate,
     Extremes,
+    Side,
     collapse_distances,
     critical_z,
     missed_share,
     student,
 )
+from scaffolder.verdict.stats.exact_test import PairedTest, paired_test, with_test
 
 Floats = NDArray[np.float64]
 
@@ -65,6 +67,8 @@ class Quantity:
     extremes: Extremes = None
     preference: bool = False
     """It is a rate of wins over the baseline, with ties as halves. The baseline's is always 0.5."""
+    better: Side = 0
+    """Which way is better, if that is known. A move the other way is decided by an exact test."""
 
     @classmethod
     def rate(cls, repeats: int = 1) -> Self:
@@ -120,9 +124,16 @@ def paired_interval(
     baseline: ArrayLike, candidate: ArrayLike, quantity: Quantity, *, comparisons: int = 1
 ) -> Difference:
     """Estimate candidate minus baseline, widened so that `comparisons` intervals hold together."""
-    arms = quantity.counted(baseline, candidate)
-    ends = _estimate(arms, quantity, critical_z(comparisons))
-    return Difference(*ends, units=len(arms[0]), differing=count_differing(*arms))
+    arms, z = quantity.counted(baseline, candidate), critical_z(comparisons)
+    found = Difference(*_estimate(arms, quantity, z), len(arms[0]), count_differing(*arms))
+    return with_test(found, sums_test(arms[0], arms[1], quantity), z, quantity.better)
+
+
+def sums_test(baseline: Floats, candidate: Floats, quantity: Quantity) -> PairedTest:
+    """Test how much each unit's change moves the number, from halfway between the arms."""
+    middle = (column_sums(baseline) + column_sums(candidate)) / 2
+    steps = (candidate - baseline)[_differs(baseline, candidate)] / 4
+    return paired_test(quantity.at(middle + steps) - quantity.at(middle - steps))
 
 
 def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:
@@ -201,7 +212,11 @@ def margins_of(
 
 def count_differing(baseline: Floats, candidate: Floats) -> int:
     """Count the units whose totals differ by more than rounding, or that only one arm selects."""
-    return int((np.abs(candidate - baseline) > 1e-12 * np.abs(baseline)).any(axis=1).sum())
+    return int(_differs(baseline, candidate).sum())
+
+
+def _differs(baseline: Floats, candidate: Floats) -> NDArray[np.bool_]:
+    return np.asarray((np.abs(candidate - baseline) > 1e-12 * np.abs(baseline)).any(axis=1))
 
 
 def collapse_of(arms: Sequence[Floats], quantity: Quantity) -> tuple[float, float]:

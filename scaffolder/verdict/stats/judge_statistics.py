@@ -4,9 +4,9 @@ The value is the judge's on all units, plus people's minus the judge's on the la
 uncertain twice over: the cases are a sample, and the labels are a sample of the cases.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import exp, hypot, lgamma, sqrt
 from typing import Any
 
@@ -44,12 +44,17 @@ _KAPPA_DRAWS = 20_000
 
 @dataclass(frozen=True)
 class Agreement:
-    """A judge against people, whose pass is the positive. Labels are taken as independent."""
+    """A judge against people, whose pass is the positive.
+
+    Labels on one case, as of each arm's output, tend to be right or wrong together. `by_case`
+    holds the four counts for each case. Without it, every label is taken as a case of its own.
+    """
 
     true_positives: int
     false_negatives: int
     false_positives: int
     true_negatives: int
+    by_case: Floats | None = field(default=None, compare=False, repr=False)
 
     @property
     def labels(self) -> int:
@@ -57,27 +62,27 @@ class Agreement:
 
     @property
     def true_positive_rate(self) -> Estimate:
-        return _share(self.true_positives, self.false_negatives)
+        return self._share(hits=[0], misses=[1])
 
     @property
     def true_negative_rate(self) -> Estimate:
-        return _share(self.true_negatives, self.false_positives)
+        return self._share(hits=[3], misses=[2])
 
     @property
     def agreement(self) -> Estimate:
-        agreed = self.true_positives + self.true_negatives
-        return _share(agreed, self.labels - agreed)
+        return self._share(hits=[0, 3], misses=[1, 2])
 
     @property
     def kappa(self) -> Estimate:
         """Estimate Cohen's kappa. It is undefined if everyone gave every output one label."""
-        cells = np.array([self._cells], dtype=np.float64)
-        value = Quantity.pooled(_kappa).value(cells)
-        if value is None or self.labels < FEWEST_UNITS:
-            return Estimate(value, None, None, self.labels)
-        draws = np.random.default_rng(0).dirichlet(cells[0] + PSEUDO_WEIGHT, _KAPPA_DRAWS)
+        cells, kappa = np.array([self._cells], dtype=np.float64), Quantity.pooled(_kappa)
+        value, cases = kappa.value(cells), len(self._cases)
+        if value is None or cases < FEWEST_UNITS:
+            return Estimate(value, None, None, cases)
+        independent = cells[0] / self._design_effect(kappa.at(cells + 1e-3 * np.eye(4)) - value)
+        draws = np.random.default_rng(0).dirichlet(independent + PSEUDO_WEIGHT, _KAPPA_DRAWS)
         low, high = np.quantile(_kappa(*draws.T), [ALPHA / 2, 1 - ALPHA / 2]).tolist()
-        return Estimate(value, min(low, value), max(high, value), self.labels)
+        return Estimate(value, min(low, value), max(high, value), cases)
 
     @property
     def chance_p_value(self) -> float | None:
@@ -85,24 +90,13 @@ class Agreement:
 
         None if people gave only passes or only fails: such labels cannot test a judge.
         """
-        passes = self.true_positives + self.false_negatives
-        fails = self.labels - passes
-        if not passes or not fails:
-            return None
-        judged = self.true_positives + self.false_positives
-        tables = _log_choose(self.labels, judged)
-        tail = sum(
-            exp(_log_choose(passes, hits) + _log_choose(fails, judged - hits) - tables)
-            for hits in range(self.true_positives, min(passes, judged) + 1)
-        )
-        return min(tail, 1.0)
+        return _fisher(*self._independent)
 
     @property
     def beats_chance(self) -> bool | None:
         """Tell whether the judge beats chance, or None if the labels could not show that."""
-        passes = self.true_positives + self.false_negatives
-        best = Agreement(passes, 0, 0, self.labels - passes).chance_p_value
-        p_value = self.chance_p_value
+        tp, fn, fp, tn = self._independent
+        best, p_value = _fisher(tp + fn, 0, 0, fp + tn), self.chance_p_value
         if best is None or p_value is None or best >= ALPHA:
             return None
         return p_value < ALPHA
@@ -111,15 +105,54 @@ class Agreement:
     def _cells(self) -> tuple[int, int, int, int]:
         return self.true_positives, self.false_negatives, self.false_positives, self.true_negatives
 
+    @property
+    def _cases(self) -> Floats:
+        return np.repeat(np.eye(4), self._cells, axis=0) if self.by_case is None else self.by_case
 
-def judge_agreement(people: Iterable[bool], judge: Iterable[bool]) -> Agreement:
-    """Count two sets of labels for the same outputs, in the same order."""
-    pairs = Counter(zip(people, judge, strict=True))
-    return Agreement(pairs[True, True], pairs[True, False], pairs[False, True], pairs[False, False])
+    @property
+    def _independent(self) -> list[int]:
+        """Scale the counts down to so many independent labels as would test a judge as well."""
+        tp, fn, fp, _ = self._cells
+        people = np.array([1, 1, 0, 0]) - (tp + fn) / max(self.labels, 1)
+        judge = np.array([1, 0, 1, 0]) - (tp + fp) / max(self.labels, 1)
+        effect = self._design_effect(people * judge)
+        return [round(count / effect) for count in self._cells]
+
+    def _design_effect(self, influences: Floats) -> float:
+        """Measure how much shared cases widen a variance, given each cell's influence on it."""
+        cases = self._cases
+        apart = float(cases.sum(axis=0) @ influences**2)
+        if not apart > 1e-18:  # Nothing varies, so a case's labels may all be one and the same.
+            return max(float((cases.sum(axis=1) ** 2).sum()) / max(self.labels, 1), 1.0)
+        return max(float(((cases @ influences) ** 2).sum()) / apart, 1.0)
+
+    def _share(self, hits: list[int], misses: list[int]) -> Estimate:
+        totals = [self._cases[:, cells].sum(axis=1) for cells in (hits, hits + misses)]
+        return interval(np.array(totals).T, Quantity.rate())
 
 
-def _share(hits: int, misses: int) -> Estimate:
-    return interval(np.repeat([[1, 1], [0, 1]], [hits, misses], axis=0), Quantity.rate())
+def judge_agreement(
+    people: Iterable[bool], judge: Iterable[bool], cases: Iterable[str] | None = None
+) -> Agreement:
+    """Count two sets of labels for the same outputs, in the same order. `cases` names theirs."""
+    cells = [2 * (not one) + (not other) for one, other in zip(people, judge, strict=True)]
+    by_case: dict[object, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+    for case, cell in zip(range(len(cells)) if cases is None else cases, cells, strict=True):
+        by_case[case][cell] += 1
+    tp, fn, fp, tn = map(cells.count, range(4))
+    return Agreement(tp, fn, fp, tn, np.array([*by_case.values()], np.float64).reshape(-1, 4))
+
+
+def _fisher(tp: int, fn: int, fp: int, tn: int) -> float | None:
+    passes, fails, judged = tp + fn, fp + tn, tp + fp
+    if not passes or not fails:
+        return None
+    tables = _log_choose(passes + fails, judged)
+    tail = sum(
+        exp(_log_choose(passes, hits) + _log_choose(fails, judged - hits) - tables)
+        for hits in range(tp, min(passes, judged) + 1)
+    )
+    return min(tail, 1.0)
 
 
 def _kappa(tp: Any, fn: Any, fp: Any, tn: Any) -> Any:

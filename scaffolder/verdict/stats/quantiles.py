@@ -12,7 +12,8 @@ from math import sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from scaffolder.verdict.stats.estimate import Difference, Estimate, critical_z
+from scaffolder.verdict.stats.estimate import Difference, Estimate, Side, critical_z
+from scaffolder.verdict.stats.exact_test import PairedTest, paired_test, with_test
 from scaffolder.verdict.stats.power import units_for_quantile
 
 Floats = NDArray[np.float64]
@@ -109,7 +110,7 @@ def quantile_interval(arm: Distribution) -> Estimate:
 
 
 def quantile_difference(
-    baseline: Distribution, candidate: Distribution, *, comparisons: int = 1
+    baseline: Distribution, candidate: Distribution, *, comparisons: int = 1, better: Side = 0
 ) -> Difference:
     """Estimate the candidate's quantile minus the baseline's, on the same units.
 
@@ -126,7 +127,17 @@ def quantile_difference(
     apart = np.arccos(_correlation(baseline, candidate))
     changes = candidate.limits(z * np.cos(_ANGLES + apart)) - baseline.limits(z * np.cos(_ANGLES))
     low, high = float(changes.min()), float(changes.max())
-    return Difference(value, min(low, value), max(high, value), units, differing)
+    found = Difference(value, min(low, value), max(high, value), units, differing)
+    test = one_way_test(baseline, candidate)
+    return with_test(found, test, z, better) if abs(test.z) > z else found
+
+
+def one_way_test(baseline: Distribution, candidate: Distribution) -> PairedTest:
+    """Run a sign test if every unit that differs moved the same way, as all quantiles then do."""
+    with np.errstate(invalid="ignore"):
+        old, new = (arm.by_unit(arm.values) / arm.by_unit() for arm in (baseline, candidate))
+    signs = np.sign(new - old)[~np.isclose(old, new, rtol=1e-12, atol=0, equal_nan=True)]
+    return paired_test(signs) if abs(signs.sum()) == len(signs) else PairedTest()
 
 
 def _correlation(baseline: Distribution, candidate: Distribution) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from scaffolder.cases.pinned import is_only_pinned
 from scaffolder.measures import Measure, NoGuardrail
 from scaffolder.phrases import counted
 from scaffolder.store.table import Table
@@ -18,7 +19,7 @@ def notes_on(
         *_on_measure(table, measure),
     ]
     for each in evidence:
-        if each.role == "metric":
+        if each.role == "metric" and len(table.arms) > 1:
             notes += _on_baseline(each, measure)
         if each.role != "unfiltered":
             notes += [*_on_correction(each), *_on_unknown_rows(each, table, measure)]
@@ -47,6 +48,8 @@ def _on_cases(table: Table, measure: Measure, synthetic: int) -> Iterator[str]:
                 f"A credential's value is in {counted(len(arm.redacted), 'output')} of {name}. "
                 "Expressions and scorers saw it. It is hidden from the judge and in reports."
             )
+    if extra := sum(map(is_only_pinned, table.cases)):
+        yield f"In no number, being withheld or in train: {counted(extra, 'must-pass case')}."
     if run.withheld:
         yield f"Not scored, because a prompt quotes them: {counted(run.withheld, 'withheld case')}."
 
@@ -68,7 +71,7 @@ def _on_finishes(table: Table) -> Iterator[str]:
 
 
 def _on_measure(table: Table, measure: Measure) -> Iterator[str]:
-    if isinstance(measure.guardrail, NoGuardrail):
+    if isinstance(measure.guardrail, NoGuardrail) and len(table.arms) > 1:
         yield f"There is no guardrail: {measure.guardrail.reason}"
     if len(table.arms) > 2:
         yield (

@@ -10,7 +10,7 @@ from scaffolder.verdict.amounts import (
     budget,
     plain,
 )
-from scaffolder.verdict.breakdown import MOST_NAMED
+from scaffolder.verdict.breakdown import MOST_FAILING, MOST_NAMED, MOST_PINNED
 from scaffolder.verdict.result import (
     ArmResult,
     Disagreement,
@@ -74,6 +74,10 @@ def sources(result: Result) -> dict[str, str]:
 
 def case_lines(result: Result) -> Iterator[str]:
     """List the cases that flipped each way, and those that vary between repeats."""
+    if (score := result.score) and score.failing:
+        which = "fails" if result.metric.percent else "does worse than usual on"
+        cases = _cases(result, score.failing, score.failing_ids, MOST_FAILING)
+        yield f"{score.arm} {which} {cases}"
     for arm, comparison in result.comparisons.items():
         flips = comparison.flips
         if flips.lost:
@@ -84,6 +88,16 @@ def case_lines(result: Result) -> Iterator[str]:
         if facts.varying:
             varying = _cases(result, facts.varying, facts.varying_ids)
             yield f"{arm} varies between repeats on {varying}"
+
+
+def must_pass_lines(result: Result) -> Iterator[str]:
+    """List the pinned cases that each arm fails, at greater length than its main reason does."""
+    for arm in [result.score.arm] if result.score else result.comparisons:
+        if (pinned := result.must_pass_of(arm)) and pinned.failures:
+            yield f"{arm} fails {counted(pinned.failures, 'case')}"
+            yield from (f"  {case_name(result, id)}" for id in pinned.failed[:MOST_PINNED])
+            if rest := len(pinned.failed[MOST_PINNED:]):
+                yield f"  and {rest:,} more"
 
 
 def error_lines(result: Result) -> Iterator[str]:
@@ -119,7 +133,7 @@ def disagreement_line(result: Result, each: Disagreement) -> str:
     person, judge = words if each.person_passed else words[::-1]
     person += f" ({excerpt(each.person_reason, 80)})" if each.person_reason else ""
     judge += f" ({excerpt(each.judge_reason, 80)})" if each.judge_reason else ""
-    return f"{_case_name(result, each.case_id)}: a person {person}, the judge {judge}"
+    return f"{case_name(result, each.case_id)}: a person {person}, the judge {judge}"
 
 
 def drift_lines(result: Result) -> list[str]:
@@ -161,16 +175,18 @@ def calls_line(result: Result) -> str:
         text += f". Cost: {bound}${f'{cost:,.2f}' if cost >= 0.1 else plain(cost)}"
     elif calls.made or calls.judge_made:
         text += ". Cost: unknown"
+        if any(arm.mean_cost for arm in result.arms.values()):
+            text += " in total, as some requests could not be priced"
     return f"{text}."
 
 
-def _cases(result: Result, count: int, ids: Sequence[str]) -> str:
-    named = ", ".join(_case_name(result, id) for id in ids[:MOST_NAMED])
-    more = ", ..." if len(ids) > MOST_NAMED else ""
+def _cases(result: Result, count: int, ids: Sequence[str], most: int = MOST_NAMED) -> str:
+    named = ", ".join(case_name(result, id) for id in ids[:most])
+    more = ", ..." if len(ids) > most else ""
     return counted(count, "case") + (f": {named}{more}" if ids else "")
 
 
-def _case_name(result: Result, id: str) -> str:
+def case_name(result: Result, id: str) -> str:
     return result.case_names.get(id) or excerpt(id, 40)
 
 

@@ -1,22 +1,21 @@
 """How every report opens: the decision, and what happened to the metric."""
 
+import re
 from collections.abc import Iterator
 from math import isclose
 
 from scaffolder.measures import TIE
 from scaffolder.phrases import counted, listed
-from scaffolder.verdict.amounts import Style, margin, spoken
+from scaffolder.verdict.amounts import Style, margin, signed_in_words, spoken
 from scaffolder.verdict.estimation.figures import extreme
 from scaffolder.verdict.result import (
     HARMS,
     Change,
     Comparison,
-    Figure,
     NumberResult,
     Result,
     Verdict,
 )
-from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 VERDICTS: dict[Verdict, str] = {
     "better": "better",
@@ -31,7 +30,9 @@ VERDICTS: dict[Verdict, str] = {
 }
 
 
-_FAILURES = {
+_MARKED_COST_CHANGE = 0.1
+
+FAILURES = {
     "app": "crashed on",
     "provider": "got no answer from the model's provider on",
     "connection": "could not reach a host on",
@@ -58,10 +59,13 @@ def title(result: Result) -> str:
 def headline(comparison: Comparison) -> str:
     """State the decision, as in `Ship candidate: better`."""
     arm, verdict = comparison.arm, VERDICTS[comparison.verdict]
-    if comparison.ship:
-        return f"Ship {arm}: {verdict}"
-    if comparison.ready_for_holdout:
-        return f"{arm} is ready for the holdout: {verdict}"
+    if comparison.ship or comparison.ready_for_holdout:
+        decision = f"Ship {arm}" if comparison.ship else f"{arm} is ready for the holdout"
+        kinds = counted(len(comparison.harmed), "kind")
+        but = f" overall, but worse on {kinds} of case" if comparison.harmed else ""
+        return f"{decision}: {verdict}{but}"
+    if comparison.verdict == "must_pass_failed":
+        return f"Do not ship {arm}: it fails a case that must pass"
     if comparison.verdict == "no_verdict":
         return f"No verdict on {arm}"
     if comparison.verdict == "unchanged":
@@ -70,6 +74,8 @@ def headline(comparison: Comparison) -> str:
         return f"Do not ship {arm}: overfitted"
     if comparison.verdict in ("better", "no_worse"):
         return f"Do not ship {arm}, although it is {verdict}"
+    if comparison.needs_more_cases:
+        return f"Do not ship {arm} yet: it looks good, but needs more cases"
     if comparison.verdict == "inside_noise":
         return f"Do not ship {arm}: no clear difference ({verdict})"
     return f"Do not ship {arm}: {verdict}"
@@ -87,19 +93,38 @@ def in_order(result: Result) -> list[Comparison]:
     return sorted(result.comparisons.values(), key=lambda each: each is not result.subject)
 
 
-def explanation(result: Result, comparison: Comparison) -> list[str]:
-    """List everything that is said under a headline, the most pressing first."""
-    arm, baseline = comparison.arm, next(iter(result.arms))
-    # The figures of an unfair comparison would only mislead.
-    is_fair = not (result.run.doubts.get(arm) or result.run.doubts.get(baseline))
-    return [
-        *(_what_happened(result, comparison) if is_fair else ()),
+def main_reason(comparison: Comparison) -> str | None:
+    """Say why an arm does not ship, unless only the holdout stands in its way."""
+    return None if comparison.ready_for_holdout else next(iter(comparison.blockers), None)
+
+
+def key_points(result: Result, comparison: Comparison) -> list[str]:
+    """List what a reader needs beside the headline, the main reason first."""
+    points = [
+        main_reason(comparison),
+        quotable(result, comparison),
+        *_pinned(comparison),
+        *comparison.cautions[: comparison.pressing],
+        *_no_harmed_slice(result, comparison),
         *_failures(result, comparison),
-        *comparison.blockers,
-        *_stopped_early(result, comparison),
-        *comparison.cautions,
-        *comparison.advice,
+        *_cost(result, comparison),
     ]
+    return [point for point in points if point]
+
+
+def further_points(result: Result, comparison: Comparison) -> list[str]:
+    """List the rest of what is said under a headline, the most pressing first."""
+    return [
+        *comparison.blockers[1 if main_reason(comparison) else 0 :],
+        *comparison.advice,
+        *_how_it_was_judged(result, comparison),
+        *_stopped_early(result, comparison),
+        *comparison.cautions[comparison.pressing :],
+    ]
+
+
+def explanation(result: Result, comparison: Comparison) -> list[str]:
+    return [*key_points(result, comparison), *further_points(result, comparison)]
 
 
 def purpose(result: Result) -> str:
@@ -108,59 +133,104 @@ def purpose(result: Result) -> str:
     return decision and f"What this eval is for, in the plan's words: {decision}"
 
 
-def _what_happened(result: Result, comparison: Comparison) -> Iterator[str]:
-    """Say, for example: `right` rose from 70% to 90%. The gain is between 7 and 33 points."""
+def quotable(result: Result, comparison: Comparison) -> str | None:
+    """Say, for example: `right` rose from 70% to 90%, a gain of 20 points (95% interval: ...)."""
     metric, change, style = result.metric, comparison.change, result.metric.style
     before, after = next(iter(metric.figures.values())), metric.figures[comparison.arm]
-    if before.value is None or after.value is None:
-        return
-    if comparison.verdict == "unchanged":
-        yield f"`{metric.name}` is {_bound(after, style, least=metric.rises)}."
-        return
-    side = _side(change) if change.differing >= SIGN_TEST_FLOOR else 0
+    if not _is_fair(result, comparison) or before.value is None or after.value is None:
+        return None
+    if comparison.arm in result.run.unchanged:
+        return f"`{metric.name}` is {spoken(after.value, style)}."
     if metric.preference:
-        yield from _preference(result, comparison, claims_high=side > 0 if side else metric.rises)
-        return
-    # Where errors leave a range, quote the ends that make the claim weakest.
-    claims_high = side > 0 if side else metric.rises
-    old, new = _bound(before, style, least=not claims_high), _bound(after, style, least=claims_high)
-    if side:
-        text = f"`{metric.name}` {'rose' if side > 0 else 'fell'} from {old} to {new}."
+        return _preference(result, comparison, after.value)
+    if change.delta is None:
+        return None
+    old, new = (
+        spoken(own if in_both is None else in_both, style)
+        for own, in_both in ((before.value, change.before), (after.value, change.after))
+    )
+    subject, side = f"`{metric.name}`", _side(change)
+    if change.before is not None:
+        subject = f"On the cases with no error, {subject}"
+    if side * change.delta > 0:
+        moved = f"{'rose' if side > 0 else 'fell'} from {old} to {new}"
+        size = f"{_word(metric, side)} of {spoken(change.delta, style, is_change=True)}"
     else:
-        text = f"`{metric.name}` is {new}, against {old} for the baseline."
-    yield " ".join([text, *_size(metric, change, side)])
-    if change.raw and (alone := after.raw) and before.raw:
-        old, new = (
-            _bound(before.raw, style, least=not claims_high),
-            _bound(alone, style, least=claims_high),
-        )
-        yield f"That is corrected by people's labels. The judge alone gives {new}, against {old}."
-    if result.aim == "no_worse":
-        yield f"Your plan accepts a loss of up to {margin(result.min_effect, style)}."
+        moved = f"is {new}, against {old} for the baseline"
+        size = f"change of {signed_in_words(change.delta, style)}"
+    return f"{subject} {moved}, a {size}{_interval(change, style, side)}."
 
 
-def _preference(result: Result, comparison: Comparison, *, claims_high: bool) -> Iterator[str]:
+def _is_fair(result: Result, comparison: Comparison) -> bool:
+    """Tell whether an arm's figures may be quoted. Those of an unfair comparison would mislead."""
+    return not any(map(result.run.doubts.get, (comparison.arm, next(iter(result.arms)))))
+
+
+def _word(metric: NumberResult, side: int) -> str:
+    up, down = ("gain", "loss") if metric.rises and metric.direction_known else ("rise", "drop")
+    return up if side > 0 else down
+
+
+def _interval(change: Change, style: Style, side: int) -> str:
+    if change.low is None or change.high is None:
+        return ""
+    if side and side * (change.delta or 0) > 0:
+        ends = [spoken(end, style, is_change=True) for end in (change.low, change.high)][::side]
+    else:
+        ends = [signed_in_words(end, style) for end in (change.low, change.high)]
+    near, far = (re.sub(" (points?|tokens)$", "", end) for end in ends)
+    return f" (95% interval: {near} to {far})"
+
+
+def _preference(result: Result, comparison: Comparison, value: float) -> str:
     """Say, for example: The judge preferred it on 31 cases and the baseline on 9, with 20 ties."""
     metric, flips, change = result.metric, comparison.flips, comparison.change
     won, lost = (flips.gained, flips.lost) if metric.rises else (flips.lost, flips.gained)
-    yield (
-        f"The judge preferred {comparison.arm} on {counted(won, 'case')} and the baseline on "
-        f"{lost:,}, with {counted(flips.tied, 'tie')}."
-    )
-    figure = metric.figures[comparison.arm]
-    text = (
-        f"With a tie as half a win, `{metric.name}` is {_bound(figure, True, least=claims_high)}, "
-        "where 50% is no difference."
-    )
+    interval = ""
     if change.low is not None and change.high is not None:
         low, high = (spoken(min(max(TIE + end, 0), 1), True) for end in (change.low, change.high))
-        text += f" It is between {low} and {high} (95% confidence)."
-    yield text
-    if figure.raw:
-        alone = _bound(figure.raw, True, least=claims_high)
-        yield f"That is corrected by people's labels. The judge alone gives {alone}."
-    if result.aim == "no_worse":
-        yield f"Your plan accepts a loss of up to {margin(result.min_effect, True)}."
+        interval = f" (95% interval: {low} to {high})"
+    return (
+        f"The judge preferred {comparison.arm} on {counted(won, 'case')} and the baseline on "
+        f"{lost:,}, with {counted(flips.tied, 'tie')}. With a tie as half a win, `{metric.name}` "
+        f"is {spoken(value, True)}{interval}, where 50% is no difference."
+    )
+
+
+def _how_it_was_judged(result: Result, comparison: Comparison) -> Iterator[str]:
+    if not quotable(result, comparison) or comparison.arm in result.run.unchanged:
+        return
+    metric, style = result.metric, result.metric.style
+    before, after = next(iter(metric.figures.values())).raw, metric.figures[comparison.arm].raw
+    if before and after and before.value is not None and after.value is not None:
+        against = "" if metric.preference else f", against {spoken(before.value, style)}"
+        yield (
+            f"`{metric.name}` is corrected by people's labels. The judge alone gives "
+            f"{spoken(after.value, style)}{against}."
+        )
+    if result.aim == "no_worse" and result.min_effect is not None:
+        yield f"Your plan accepts a loss of up to {margin(result.min_effect, style)}."
+
+
+def _pinned(comparison: Comparison) -> Iterator[str]:
+    if (pinned := comparison.must_pass) and pinned.holds:
+        fixed = f", of which the baseline fails {pinned.fixes:,}" if pinned.fixes else ""
+        yield f"It passes {pinned.cases:,} of {counted(pinned.cases, 'must-pass case')}{fixed}."
+
+
+def _no_harmed_slice(result: Result, comparison: Comparison) -> Iterator[str]:
+    has_gained = comparison.verdict in ("better", "no_worse")
+    if result.slices and has_gained and not comparison.harmed:
+        yield "No kind of case got clearly worse."
+
+
+def _cost(result: Result, comparison: Comparison) -> Iterator[str]:
+    """Mention a marked change in cost, which the plan may not have thought to measure."""
+    old, new = next(iter(result.arms.values())).mean_cost, result.arms[comparison.arm].mean_cost
+    if not old or new is None or result.metric.unit == "dollars":
+        return
+    if _is_fair(result, comparison) and abs(change := new / old - 1) >= _MARKED_COST_CHANGE:
+        yield f"Its calls cost {abs(change):,.0%} {'more' if change > 0 else 'less'} on average."
 
 
 def _stopped_early(result: Result, comparison: Comparison) -> Iterator[str]:
@@ -178,40 +248,28 @@ def _side(change: Change) -> int:
     return 1 if change.low > 0 else -1 if change.high < 0 else 0
 
 
-def _bound(figure: Figure, style: Style, *, least: bool) -> str:
-    text = spoken(extreme(figure, highest=not least), style)
-    return text if figure.least == figure.most else f"at {'least' if least else 'most'} {text}"
-
-
-def _size(metric: NumberResult, change: Change, side: int) -> Iterator[str]:
-    if change.low is None or change.high is None:
-        return
-    up, down = ("gain", "loss") if metric.rises and metric.direction_known else ("rise", "drop")
-    low, high = (spoken(x, metric.style, is_change=True) for x in (change.low, change.high))
-    if side:
-        near, far = (low, high) if side > 0 else (high, low)
-        near = near.removesuffix(" points").removesuffix(" point").removesuffix(" tokens")
-        yield f"The {up if side > 0 else down} is between {near} and {far} (95% confidence)."
-    else:
-        first, last = (up if end > 0 else down for end in (change.low, change.high))
-        yield f"The true change could be anything from a {first} of {low} to a {last} of {high}."
-
-
 def _failures(result: Result, comparison: Comparison) -> Iterator[str]:
     """Say how often either arm failed: a winner that crashes must not look like a clean one."""
     baseline, arm = next(iter(result.arms.values())), result.arms[comparison.arm]
     old, new = ({x.kind: x.cases for x in each.error_groups} for each in (baseline, arm))
-    cases = counted(arm.rows // result.repeats, "case")
+    cases, alike = counted(arm.rows // result.repeats, "case"), comparison.flips.crashed_alike
     for kind in new | old:
-        failed = _FAILURES.get(kind, "failed on")
+        failed = FAILURES.get(kind, "failed on")
+        if kind == "app" and alike == old.get(kind) == new.get(kind):
+            yield f"Both versions crashed on the same {counted(alike, 'case')}, counted as ties."
+            continue
+        ties = f" The {alike:,} that they share count as ties." if kind == "app" and alike else ""
         if kind in new:
             others = f"{old[kind]:,}" if kind in old else "none"
-            yield f"It {failed} {new[kind]:,} of {cases}, and the baseline on {others}."
+            yield f"It {failed} {new[kind]:,} of {cases}, and the baseline on {others}.{ties}"
         else:
             yield f"The baseline {failed} {old[kind]:,} of {cases}."
-    unknown = any(result.metric.figures[each.name].unknown for each in (baseline, arm))
-    if unknown and (new or old) and comparison.verdict not in ("no_verdict", "unchanged"):
-        yield "The decision is the same with the best and the worst results for those cases."
+    least, most = comparison.change.least, comparison.change.most
+    if least is not None and most is not None and least != most and _is_fair(result, comparison):
+        ends = (signed_in_words(end, result.metric.style) for end in (least, most))
+        worst, best = list(ends)[:: 1 if result.metric.rises else -1]
+        same = "" if comparison.verdict == "no_verdict" else " The decision is the same either way."
+        yield f"Over all cases, the change is {worst} at worst and {best} at best.{same}"
 
 
 def ranking_lines(result: Result) -> Iterator[str]:

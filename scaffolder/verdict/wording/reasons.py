@@ -3,22 +3,34 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scaffolder.measures import Mean, Measure, Pooled
+from scaffolder.measures import Measure
 from scaffolder.phrases import counted, excerpt, listed
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import (
     amount,
     budget,
     figure_beside,
+    figure_counts,
     figure_value,
     margin,
     spoken,
     threshold,
 )
-from scaffolder.verdict.decision_rule import Objection, Reason, Ruling, shortfall
+from scaffolder.verdict.breakdown import names_of
+from scaffolder.verdict.decision_rule import Objection, Reason, Ruling, runaway_shortfall, shortfall
 from scaffolder.verdict.estimation.evidence import Evidence
 from scaffolder.verdict.estimation.figures import extreme, gate_of, meets_act_at, within_budget
-from scaffolder.verdict.result import JudgeResult, Settle, Slice, Verdict
+from scaffolder.verdict.result import (
+    Figure,
+    Flips,
+    HarmedSlice,
+    JudgeResult,
+    MustPassResult,
+    Settle,
+    Slice,
+    Verdict,
+)
+from scaffolder.verdict.stats.estimate import FEWEST_FOR_RUNAWAYS
 
 _COVERAGE_DOUBT = "A fall of {allowed} in coverage ({name}) is not ruled out{lowest}."
 _OBJECTIONS: dict[Reason, str] = {
@@ -32,7 +44,7 @@ _OBJECTIONS: dict[Reason, str] = {
         "{name} counts only {cases}, and it takes {needed} to show that it is {limit}. "
         "Add cases that it counts."
     ),
-    "worse": "{name} is worse, by more than chance explains.",
+    "worse": "{name} is worse{on_cases}, which is more than chance explains.",
     "no_interval": "There are too few {units} to tell how much {name} changed.",
     "loss_not_ruled_out": "A loss of {min_effect} in {name} is not ruled out.",
     "none_differ": "Nothing shows a gain in {name}: the arms are level on all {units}.",
@@ -40,6 +52,14 @@ _OBJECTIONS: dict[Reason, str] = {
         "The arms differ on only {count} of the {units}, and a winner needs {needed}."
     ),
     "could_be_chance": "The change in {name} is small enough to be chance.",
+    "rare_loss_not_ruled_out": (
+        "{name} is better{on_cases}. But more {units} are needed to rule out a rare failure, "
+        "which could outweigh that gain."
+    ),
+    "runaway_not_ruled_out": (
+        "{name} counts only {cases}, and it takes {needed} to rule out a rare call that uses far "
+        "more tokens. Add cases."
+    ),
     "misses_target": "{name} is {value}, and your target is {target}.",
     "flattered_by_silence": (
         "{name} counts fewer rows for {arm} than for the baseline, so silence may flatter it. "
@@ -57,8 +77,8 @@ OVERFITTED = (
 )
 UNCHANGED = "It sent the same requests as the baseline and gave the same outputs on every case."
 
-FEWEST_FOR_RUNAWAYS = 60
-"""With fewer cases, over 5% of samples miss a call that runs away one time in twenty."""
+_MOST_HARMED = 3
+_MOST_PINNED = 10
 
 _REMEDIES = {
     "app": "Fix the app's errors, or count them as failed cases with `measure.on_error: fail`.",
@@ -76,9 +96,9 @@ _OUTCOMES: dict[Verdict, str] = {
 }
 
 
-def blockers(ruling: Ruling, table: Table, measure: Measure) -> list[str]:
+def blockers(ruling: Ruling, table: Table, measure: Measure, flips: Flips) -> list[str]:
     """Put the decision rule's objections into words."""
-    said = [objection_text(each, table, measure) for each in ruling.objections]
+    said = [objection_text(each, table, measure, flips) for each in ruling.objections]
     if ruling.hangs_between:
         worst, best = map(_outcome, ruling.hangs_between)
         said.insert(
@@ -88,12 +108,15 @@ def blockers(ruling: Ruling, table: Table, measure: Measure) -> list[str]:
     return list(dict.fromkeys(said))
 
 
-def objection_text(objection: Objection, table: Table, measure: Measure) -> str:
+def objection_text(
+    objection: Objection, table: Table, measure: Measure, flips: Flips | None = None
+) -> str:
     evidence, arm, lowest = objection.evidence, objection.arm, objection.lowest
     number, figure, style = evidence.number, evidence.figures[arm], evidence.style
     limits = number.at_least, number.at_most, measure.act_at if evidence.role == "metric" else None
     return _OBJECTIONS[objection.reason].format(
         arm=arm,
+        on_cases=_on_cases(flips or Flips(), is_gain=objection.reason != "worse"),
         name=f"`{number.name}`",
         value=figure_beside(figure, style, *limits),
         why_missing=figure.reason,
@@ -110,6 +133,76 @@ def objection_text(objection: Objection, table: Table, measure: Measure) -> str:
         allowed=margin(objection.allowed, style),
         lowest="" if lowest is None else f" (it could be {spoken(lowest, style, is_change=True)})",
     )
+
+
+def _on_cases(flips: Flips, *, is_gain: bool) -> str:
+    """Write ` on 30 of 40 cases and worse on 2`, if most of the cases that moved went that way."""
+    along, against = (flips.gained, flips.lost) if is_gain else (flips.lost, flips.gained)
+    if along <= against:
+        return ""
+    if not against and not flips.tied:
+        return f" on all {along:,} cases"
+    other = f"{'worse' if is_gain else 'better'} on {f'{against:,}' if against else 'none'}"
+    return f" on {along:,} of {along + against + flips.tied:,} cases and {other}"
+
+
+def must_pass_blockers(found: MustPassResult | None, table: Table) -> Iterator[str]:
+    """Name the pinned cases that an arm fails, and those that it is not known to pass."""
+
+    def which(count: int, ids: Sequence[str]) -> str:
+        names = names_of(table.cases, ids[:_MOST_PINNED])
+        named = [names.get(id) or f"`{excerpt(id, 60)}`" for id in ids[:_MOST_PINNED]]
+        named += [f"and {count - len(named):,} more"] if ids[_MOST_PINNED:] else []
+        return f": {', '.join(named)}" if named else ""
+
+    if found:
+        pinned = counted(found.cases, "must-pass case")
+        if found.failures:
+            yield f"It fails {found.failures:,} of {pinned}{which(found.failures, found.failed)}."
+        if count := found.unknowns:
+            yield f"Errors hide the result of {count:,} of {pinned}{which(count, found.unknown)}."
+
+
+def harm_cautions(harmed: Sequence[HarmedSlice], metric: Evidence) -> Iterator[str]:
+    """Name the kinds of case that got worse, as in `kind: refund`, from 39 of 39 to 28 of 39."""
+
+    def written(figure: Figure) -> str:
+        counts = figure_counts(figure) if metric.style is True else ""
+        return counts if counts[:1].isdigit() else amount(figure.value, metric.style)
+
+    named = [
+        f"`{each.field}: {excerpt(each.value, 40)}`, from {written(each.before)} to "
+        f"{written(each.after)}" + ("" if each.number == metric.number.name else " unfiltered")
+        for each in harmed[:_MOST_HARMED]
+    ]
+    if rest := len(harmed) - len(named):
+        named.append(f"and {counted(rest, 'more slice')}")
+    if named:
+        yield f"It got worse on {'; '.join(named)}."
+
+
+def among_many(table: Table, metric: Evidence, arm: str, verdict: Verdict) -> str | None:
+    """Count the candidates tried, if earlier runs tried any. The intervals allow for this run's."""
+    tried = table.run.candidates_tried.get(arm, 0)
+    if tried < len(table.arms):
+        return None
+    count = f"It is one of {tried:,} candidates tried on these cases"
+    if verdict not in ("better", "no_worse"):
+        return f"{count}."
+    check = (
+        "Check it on the holdout" if table.run.has_holdout else "Check it on a holdout of new cases"
+    )
+    widened, gain = (
+        metric.between(table.baseline.name, arm, tried),
+        1 if metric.number.rises else -1,
+    )
+    if (
+        verdict == "better"
+        and widened
+        and widened.least.direction == widened.most.direction == gain
+    ):
+        return f"{count}. Its gain is more than luck among so many, but may be overstated. {check}."
+    return f"{count}, and among so many one can pass by luck. {check}."
 
 
 def _outcome(ruling: Ruling) -> str:
@@ -150,7 +243,7 @@ def gate_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
             )
         if gate == "broken" and crossing:
             yield f"{few}, `{number.name}` could be {could_be}, which is within your limit."
-        if gate == "broken" and gate_of(number, baseline) == "broken":
+        if gate == "broken" and baseline is not figure and gate_of(number, baseline) == "broken":
             value = figure_value(baseline, style)
             yield f"The baseline misses the limit on `{number.name}` too, at {value}."
 
@@ -160,11 +253,7 @@ def runaway_cautions(evidence: Sequence[Evidence], arm: str) -> Iterator[str]:
     names = [
         each.number.name
         for each in evidence
-        if {"tokens", "cost"} & set(each.usage)
-        and isinstance(each.number.value, Mean | Pooled)
-        and not each.series.boolean
-        and each.figures[arm].value is not None
-        and _known_cases(each, arm) < FEWEST_FOR_RUNAWAYS
+        if each.figures[arm].value is not None and runaway_shortfall(each, arm)
     ]
     if names:
         yield (
@@ -204,7 +293,7 @@ def judge_cautions(evidence: Sequence[Evidence], judges: Sequence[JudgeResult]) 
             continue
         opening = f"This verdict rests on an unvalidated judge (`{judge.column}`)"
         if judge.standing == "unvalidated":
-            yield f"{opening}. Check it against people with `run_eval.py label`."
+            yield f"{opening}. Check it against people with `scaffold label`."
         elif judge.standing == "too_few_labels":
             yield f"{opening}: its labels hold too few passes or fails to tell it from chance."
 
@@ -242,7 +331,7 @@ def settle_advice(metric: Evidence, arm: str, measure: Measure, settle: Settle |
 
 def holdout_command(arm: str) -> str:
     choice = "" if arm == "candidate" else f" --arm {arm}"
-    return f"Run `python run_eval.py --split holdout{choice}`."
+    return f"Run `scaffold run --split holdout{choice}`."
 
 
 def holdout_advice(
