@@ -77,6 +77,7 @@ class Secrets:
         """The label of each way to write a secret, the longest first."""
         self._output_labels: dict[str, str] = {}
         self._heads: dict[str, str] = {}
+        self._names: dict[str, set[str]] = {}
         self._unread: deque[str] = deque()
         self._read: set[str] = set()
         self._scanned = False
@@ -113,6 +114,16 @@ class Secrets:
         """Return what of a variable can change an answer. A key cannot, so it may be rotated."""
         is_key = secrecy(name, value, declared=name in self._declared) is Secrecy.KEY
         return "set" if is_key else without_logins(value)
+
+    def labels_in(self, text: str) -> list[str]:
+        """Name the known secrets that a text holds, in a way that rotating a key leaves alone.
+
+        A value that may be a setting, such as `KB_KEY`, is named with its digest.
+        """
+        with self._learning:
+            self._read_files()
+            held = [names for secret, names in self._names.items() if secret in text]
+            return sorted(set().union(*held))
 
     def redact(self, text: str) -> str:
         """Replace each secret in a message or a log with its label, such as `[STRIPE_KEY]`."""
@@ -201,6 +212,12 @@ class Secrets:
                 if len(secret) >= _SHORTEST_SECRET:
                     is_taken = always_say_where or self._values.get(label, secret) != secret
                     self._add(f"{label} in {where}" if is_taken else label, secret)
+                    is_unsure = (
+                        secrecy(name, value, declared=name in self._declared) is Secrecy.UNSURE
+                    )
+                    lasting = f"{name} {digest(without_logins(value))[:8]}" if is_unsure else name
+                    if not (always_say_where and secret in self._names):
+                        self._names.setdefault(secret, set()).add(lasting)
         if len(self._labels) > known:
             self._labels = dict(sorted(self._labels.items(), key=lambda item: -len(item[0])))
             self._output_labels = {s: x for s, x in self._labels.items() if not _is_placeholder(s)}
