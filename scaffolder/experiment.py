@@ -84,6 +84,11 @@ class App:
     import_roots: Sequence[str] = ()
     paths: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    volatile: Sequence[str] = ()
+    """Regular expressions for text that varies by itself, and so makes no request new."""
+    timeout: float | None = None
+    concurrency: int | None = None
+    """Like `timeout`, this applies where a run's `Options` do not say."""
 
     def __post_init__(self) -> None:
         if sum(getattr(self, key) is not None for key in KIND_KEYS) != 1:
@@ -244,6 +249,8 @@ class Experiment:
     credentials: Credentials = field(default_factory=Credentials)
     optimize: Search | None = None
     known_gaps: Sequence[str] = ()
+    waived: Mapping[str, str] = field(default_factory=dict)
+    """The reason why a doubt about a run holds back no verdict, by the `Doubt`'s name."""
 
     def __post_init__(self) -> None:
         directed = self.measure.map(lambda number: number.over(self.columns))

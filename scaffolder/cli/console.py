@@ -29,10 +29,15 @@ _COLOUR = re.compile(r"(\x1b\[(?:0|1|1;3\d)m)")
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Concurrency = Annotated[
     int | None,
-    typer.Option(min=1, max=1024, metavar="N", help="The most calls in flight. Default: adapts."),
+    typer.Option(
+        min=1, max=1024, metavar="N", help="The most calls at once. Default: the plan's, or adapts."
+    ),
 ]
 Timeout = Annotated[
-    float, typer.Option(min=0.01, max=86400, metavar="S", help="Seconds that one call may take.")
+    float | None,
+    typer.Option(
+        min=0.01, max=86400, metavar="S", help="Seconds for one call. Default: the plan's, or 120."
+    ),
 ]
 MaxCalls = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Stop after N calls, the judge's too.")

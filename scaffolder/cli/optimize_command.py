@@ -25,7 +25,7 @@ def optimize(
     ] = False,
     as_json: Json = False,
     concurrency: Concurrency = None,
-    timeout: Timeout = Options.timeout,
+    timeout: Timeout = None,
     max_cost: MaxCost = None,
 ) -> None:
     """Search train and dev for a better prompt, and save it.

@@ -53,7 +53,7 @@ def _run(
         str | None, typer.Option(metavar="TEXT", help="Why the holdout needs a further look.")
     ] = None,
     concurrency: Concurrency = None,
-    timeout: Timeout = Options.timeout,
+    timeout: Timeout = None,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     fresh: Annotated[bool, _flag("--fresh", "Reuse no answer stored so far.")] = False,

@@ -55,7 +55,7 @@ def try_(
         str | None, typer.Option(metavar="NAME", help="Only this arm, beside the baseline.")
     ] = None,
     concurrency: Concurrency = None,
-    timeout: Timeout = Options.timeout,
+    timeout: Timeout = None,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
 ) -> None:

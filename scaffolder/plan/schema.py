@@ -24,6 +24,7 @@ from scaffolder.plan.values import (
     UnreadableError,
     Variable,
     Variables,
+    VolatilePatterns,
     invalid,
     or_unknown,
     refuse_placeholder,
@@ -238,6 +239,15 @@ class Prompts(Part):
         [], description='The parts of the repository copied to each arm. `"!docs"` leaves one out.'
     )
     env: dict[Variable, Setting] = Field({}, description="Variables for every arm. No secrets.")
+    volatile: VolatilePatterns = Field(
+        [], description="Regular expressions for text that makes no request new, such as a clock."
+    )
+    timeout: float | None = Field(
+        None, ge=0.01, le=86400, description="Seconds for one call, unless `--timeout` is given."
+    )
+    concurrency: int | None = Field(
+        None, ge=1, le=1024, description="The most calls at once, unless `--concurrency` is given."
+    )
     optimize: Optimize | None = Field(None, description="Settings for the prompt optimiser.")
 
     @classmethod
@@ -476,7 +486,7 @@ class Plan(Part):
     ci: CiSpec | None = Field(None, description="Settings for the CI workflow.")
     known_gaps: list[Gap] = Field([], description="What this eval cannot show.")
     ignore: dict[str, Text] = Field(
-        {}, description="Warnings and questions to silence: `{rule-name: reason}`."
+        {}, description="Warnings, questions and a run's doubts to waive: `{name: reason}`."
     )
 
 

@@ -7,6 +7,7 @@ and none has to ask what is there.
 
 import keyword
 import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -35,6 +36,8 @@ from scaffolder.yaml_text import NO_BREAK_HELP, Entries, native
 
 _AMOUNT = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE]-?\d\d?)?)\s*(%|pp)?", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"(?i:todo|tbd|fixme)\W*|(TODO|TBD|FIXME)\s*[:(-].*|\?\?\?+", re.DOTALL)
+_UNRELATED_TEXTS = ("Sort this text", "Où est le 7?")
+"""A pattern that leaves no word of either would hide any prompt."""
 
 SPOILED = object()
 """Stands for a value whose fault has been reported. Reading it raises `UnreadableError`."""
@@ -130,6 +133,21 @@ def _entry_point(text: str) -> str:
     return text
 
 
+def _volatile_pattern(text: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pattern = re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        help = "put a backslash before a sign that stands for itself, in single quotes: '\\('"
+        raise invalid(f"is not a regular expression: {error}", help) from None
+    narrower = "match only what varies, with the words before it, as in 'System time: .*'"
+    if pattern.search(""):
+        raise invalid("matches the empty text", narrower)
+    if not any(re.search(r"\w", pattern.sub("", each)) for each in _UNRELATED_TEXTS):
+        raise invalid("matches any text, so no edit would make a request new", narrower)
+    return text
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -158,6 +176,10 @@ Options = Annotated[dict[str, Any], BeforeValidator(native)]
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Choice = Annotated[T, BeforeValidator(_lower)]
 Texts = Annotated[list[Typed], BeforeValidator(_listed, json_schema_input_type=list[Typed] | Typed)]
+VolatilePatterns = Annotated[
+    list[Annotated[Typed, AfterValidator(_volatile_pattern)]],
+    BeforeValidator(_listed, json_schema_input_type=list[Typed] | Typed),
+]
 Variables = Annotated[
     list[Variable], BeforeValidator(_names_only, json_schema_input_type=list[str] | str)
 ]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from scaffolder.doubts import DOUBT_NAMES
 from scaffolder.experiment import (
     App,
     Arm,
@@ -56,6 +57,7 @@ def compiled(_name: str, expression: Expression) -> RowFunction:
 def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
     """Build the experiment for a plan that `check` has passed."""
     search, credentials = plan.prompts.optimize, plan.credentials
+    ignored = plan.readable("ignore", {})
     return Experiment(
         name=plan.name,
         folder=folder,
@@ -75,6 +77,7 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
         ),
         optimize=Search(**search.values()) if search else None,
         known_gaps=[gap.gap for gap in plan.known_gaps],
+        waived={name: reason for name, reason in ignored.items() if name in DOUBT_NAMES},
     )
 
 
@@ -98,6 +101,9 @@ def wire_app(plan: Plan) -> App:
         import_roots=prompts.import_roots,
         paths=prompts.paths,
         env=prompts.env,
+        volatile=prompts.readable("volatile", []),
+        timeout=prompts.readable("timeout"),
+        concurrency=prompts.readable("concurrency"),
     )
 
 

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 
+from scaffolder.experiment import App
+
+DEFAULT_TIMEOUT = 120
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     concurrency: int | None = None
-    """The most calls in flight. By default a run starts small and grows while all goes well."""
-    timeout: float = 120
+    """The most calls in flight. None follows `App.concurrency`, or else the server's pace."""
+    timeout: float | None = None
+    """Seconds for one call. None follows `App.timeout`, or else `DEFAULT_TIMEOUT`."""
     max_calls: int | None = None
     max_cost: float | None = None
     fresh: bool = False
@@ -17,6 +22,21 @@ class Options:
     """End a dev run once its decision is all but certain. None follows `Measure.stop_early`."""
     patient: bool = True
     """Whether a call that met a passing fault is retried within this run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedOptions(Options):
+    """A session's options: those that were given, over the plan's defaults."""
+
+    timeout: float = DEFAULT_TIMEOUT
+
+    @classmethod
+    def of(cls, given: Options, app: App) -> "ResolvedOptions":
+        resolved = {
+            "concurrency": given.concurrency or app.concurrency,
+            "timeout": given.timeout or app.timeout or DEFAULT_TIMEOUT,
+        }
+        return cls(**vars(given) | resolved)
 
 
 @dataclass

@@ -21,7 +21,7 @@ from scaffolder.experiment import Experiment
 from scaffolder.generate.manifest import current_plan
 from scaffolder.git.app_source import AppSource
 from scaffolder.run.budget import Budget
-from scaffolder.run.options import Listener, Options
+from scaffolder.run.options import Listener, Options, ResolvedOptions
 from scaffolder.run.redaction import Secrets
 from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
@@ -33,7 +33,7 @@ class Session:
     """All that a command needs in order to call the arms of one experiment."""
 
     experiment: Experiment
-    options: Options
+    options: ResolvedOptions
     listener: Listener
     source: AppSource
     secrets: Secrets
@@ -110,6 +110,7 @@ def start_session(
 ) -> Iterator[Session]:
     """Open the cache under `store`, for an experiment that has been checked."""
     secrets = Secrets(experiment, source, cases)
+    options = ResolvedOptions.of(options, experiment.app)
     with open_database(store) as database:
         try:
             yield Session(experiment, options, listener, source, secrets, cases, store, database)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, all_rules, document_errors, rule
+from scaffolder.doubts import DOUBT_NAMES
 from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
 from scaffolder.files import read_text
 from scaffolder.plan.document import dotted
@@ -115,18 +116,22 @@ def gap_never_closes(context: CheckContext) -> Iterator[Finding]:
 
 @rule("bad-ignore", Severity.ERROR)
 def bad_ignore(context: CheckContext) -> Iterator[Finding]:
-    """`ignore` silences only warnings and questions. This entry names an error, or a rule that does
-    not exist, so it has no effect.
+    """`ignore` takes only warnings, questions and a run's doubts. This entry names an error, or
+    nothing that exists, so it has no effect.
 
-    Correct the rule's name, or fix the error and remove the entry.
+    Correct the name, or fix the error and remove the entry.
     """
     rules = all_rules()
     warnings = [name for name, each in rules.items() if each.severity is not Severity.ERROR]
+    allowed = [*warnings, *DOUBT_NAMES]
     for name in context.plan.ignore:
         at = ("ignore", name, "[key]")
+        if name in allowed:
+            continue
         if name not in rules:
-            yield Finding(f"no rule is called `{name}`", at, suggest(name, warnings, "warnings"))
-        elif name not in warnings:
+            nearest = suggest(name, allowed, "warnings and doubts")
+            yield Finding(f"no rule or doubt is called `{name}`", at, nearest)
+        else:
             fix = f"remove this entry; `scaffold explain {name}` says how to fix the error"
             yield Finding(f"`{name}` is an error, and errors cannot be ignored", at, fix)
 
