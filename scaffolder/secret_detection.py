@@ -4,7 +4,7 @@ A match in a plan is an error, so each shape is drawn narrowly.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache
 from ipaddress import ip_address
@@ -37,6 +37,13 @@ _PRIVATE_KEY = re.compile(
 )
 _URL_PASSWORD = re.compile(r"""://(?:[^\s/:@"\\]{0,200}:([^\s/"\\]{1,200})|([\w-]{20,200}))@""")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) ((?=[A-Za-z._~+/-]{0,60}\d)[\w.~+/=-]{16,})")
+_QUERY_PARAMETER = re.compile(
+    r"""(?:[?&;]|%3F|%26|\\u0026)([A-Za-z][\w.-]{0,60}+)(?:=|%3D)
+    ((?:[\w.~+/=:!*$@-]|%(?!2[0267]|3F)[\dA-Fa-f]{2})++)""",
+    re.VERBOSE | re.ASCII,
+)
+_URL_LOGIN = re.compile(r"""://([^\s/:@"\\]{0,200}+):([^\s/"\\]{0,200})@""")
+_AUTHORIZATION = re.compile(r"\b(?:Bearer|Basic|Token) ([\w.~+/=-]{16,}+)")
 _ASSIGNED = re.compile(
     r"""(?:key|secret|token|[?&]sig)["']?(?:\ ?=\ ?|:[ \t]{1,40}|\ is\ )["']?([^\s"',&\]}]{12,})
     | passw(?:or)?d["']?(?:\ ?=\ ?|:[ \t]{1,40}|\ is\ )["']?([^\s"',&\]}]{6,})""",
@@ -95,6 +102,15 @@ _OTHER_KIND_OF_KEY = re.compile(
     r"|DATASET|EXPERIMENT|FEATURE|FLAG|PROJECT|PUBLIC|PUBLISHABLE)_KEYS?$"
     r"|(^|_)(STOP|START|END|BOS|EOS|PAD|SEP|UNK|MASK|SPECIAL)_TOKENS?$"
 )
+# What a service may call its key in a query, and the tokens that only turn a page.
+_KEY_PARAMETER = re.compile(r"KEY|APP_?(ID|KEY)|SUBSCRIPTION_KEY")
+_SIGNATURE_PARAMETER = re.compile(r"(^|_)(SIG|SIGNATURE)$|^CODE$")
+_PAGE_TOKEN = re.compile(r"(^|_)(PAGE|PAGINATION|NEXT|CONTINUATION|SYNC|IDEMPOTENCY)_?(TOKEN|KEY)$")
+# What stands beside a key in a file, and does not open anything.
+_IDENTIFIER = re.compile(
+    r"(^|_)(ID|USER|USERNAME|LOGIN|EMAIL|HOST|ACCOUNT|PROJECT|HEADER|ENV|ARN)$"
+)
+_SECRETS_ALONE = re.compile(r"(API_?KEYS|PASSWORDS|SECRETS)$")
 _SECRET_ADDRESS_NAME = re.compile(r"HOOK|(^|_)(DSN|RPC)(_|$)")
 _URL = re.compile(r"[A-Za-z][\w+.-]{0,30}://[^/?#\s]*(/\S*)?")
 _LOGIN = re.compile(r"(?<=://)[^/@\s:]*:([^/\s]+)@")
@@ -106,6 +122,7 @@ _PLAIN_WORD = re.compile(
 _SWITCH = re.compile(r"true|false|yes|no|on|off|0|1|", re.IGNORECASE)
 _LONG_PART = re.compile(r"[\w+/.~-]{16,}=*")
 _LONG = 16
+SHORTEST_SECRET = 8
 _PLACES = ("an internal host name", "an internal address")
 
 
@@ -122,7 +139,7 @@ class Secrecy(Enum):
 
 def secrecy(name: str, value: str, *, declared: bool = False) -> Secrecy:
     """Judge a variable by its name and value. `declared` says that `credentials` lists it."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
+    name = _as_variable(name)
     if _SWITCH.fullmatch(value):
         return Secrecy.SETTING
     if _KEY_NAME.search(name) or (0, len(value)) in key_spans(value):
@@ -145,12 +162,42 @@ def secrecy(name: str, value: str, *, declared: bool = False) -> Secrecy:
     return Secrecy.KEY if is_key else Secrecy.UNSURE
 
 
+def setting_secrecy(names: Sequence[str], value: str, *, file: str) -> Secrecy:
+    """Judge a value in a file by the names that lead to it, such as `crm`, `auth` and `token`.
+
+    Files also hold data and prose, so a name counts for less than a variable's does.
+    """
+    if len(value) < SHORTEST_SECRET or _REFERENCE.fullmatch(value):
+        return Secrecy.SETTING
+    *_, parent, own = map(_as_variable, (file, *names[-2:]))
+    kind = secrecy(f"{parent}_{own}", value)
+    if kind is Secrecy.KEY:
+        return Secrecy.SETTING if is_plain(value) and _STAND_IN.search(value) else kind
+    if _IDENTIFIER.search(own) or _SETTING_NAME.search(own) or _PAGE_TOKEN.search(own):
+        return Secrecy.SETTING
+    if _URL.fullmatch(value):
+        return kind
+    is_prose = value.count(" ") > 1 and not looks_random(value)
+    if is_plain(value) or is_prose or not value.isascii() or value.startswith(("/", "./", "~/")):
+        return Secrecy.SETTING
+    return Secrecy.UNSURE if _SECRETS_ALONE.search(parent) else kind
+
+
+def _as_variable(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", name).upper()
+
+
 def secrets_in(name: str, value: str, *, declared: bool = False) -> Iterator[tuple[str, str]]:
     """Yield a label and the text of each secret in a variable: its value, and parts of it."""
+    return secret_parts(name, value, secrecy(name, value.strip(), declared=declared))
+
+
+def secret_parts(name: str, value: str, kind: Secrecy) -> Iterator[tuple[str, str]]:
+    """Do what `secrets_in` does, for a value that has been judged."""
     value = value.strip()
     parts = [value[start:end] for start, end, what in secret_spans(value) if what not in _PLACES]
     parts += [part.partition(";")[0] for part in parts]  # As in a connection string.
-    if secrecy(name, value, declared=declared) is not Secrecy.SETTING:
+    if kind is not Secrecy.SETTING:
         yield name, value
         # An app may quote one key of a list, one line of a PEM file, or just a webhook's path.
         if not (url := _URL.fullmatch(value)):
@@ -161,6 +208,7 @@ def secrets_in(name: str, value: str, *, declared: bool = False) -> Iterator[tup
         yield f"{name} password {number}", login[1]
         yield f"{name} login {number}", login[0]
         parts.append(unquote(login[1]))
+    parts += [unquote(value[start:end]) for start, end in _query_spans(value, _is_query_key)]
     for number, part in enumerate(dict.fromkeys(parts), 1):
         if not is_plain(part):
             yield f"{name} part {number}", part
@@ -197,6 +245,45 @@ def credential_spans(text: str) -> Iterator[tuple[int, int]]:
         for match in pattern.finditer(text) if sign in text else ():
             if (secret := match[match.lastindex or 0]) and _is_real(secret[:200]):
                 yield match.span(match.lastindex or 0)
+    yield from _query_spans(text, _is_query_key)
+
+
+def access_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield what gives access in the addresses and headers that an error or a log quotes.
+
+    This is more than `credential_spans`. In an output, a signed link may be the very answer.
+    """
+    yield from _query_spans(text, _gives_access)
+    for login in _URL_LOGIN.finditer(text):
+        if len(login[1]) >= _LONG and not is_plain(login[1]):  # The key is the user's name.
+            yield login.span(1)
+        if len(login[2]) > 1 and not _REFERENCE.fullmatch(login[2]):
+            yield login.span(2)
+    yield from (each.span(1) for each in _AUTHORIZATION.finditer(text) if not is_plain(each[1]))
+
+
+def _query_spans(text: str, counts: Callable[[str, str], bool]) -> Iterator[tuple[int, int]]:
+    for match in _QUERY_PARAMETER.finditer(text) if "=" in text or "%3D" in text else ():
+        value = match[2].rstrip(".:")  # The sentence around an address may end there.
+        if len(value) >= SHORTEST_SECRET and counts(_as_variable(match[1]), value[:200]):
+            yield match.start(2), match.start(2) + len(value)
+
+
+def _is_query_key(name: str, value: str) -> bool:
+    if _KEY_PARAMETER.fullmatch(name):
+        return looks_random(value)
+    is_named = _KEY_NAME.search(name) and len(value) >= _LONG
+    return bool(is_named) and not is_plain(value) and _is_real(value)
+
+
+def _gives_access(name: str, value: str) -> bool:
+    if _KEY_NAME.search(name):
+        return not _REFERENCE.fullmatch(value)
+    if _OTHER_KIND_OF_KEY.search(name) or _PAGE_TOKEN.search(name) or is_plain(value):
+        return False
+    if _SIGNATURE_PARAMETER.search(name):
+        return len(value) >= _LONG
+    return bool(_SECRET_LAST.search(name) or _KEY_PARAMETER.fullmatch(name))
 
 
 @cache
@@ -238,7 +325,7 @@ def _is_secret_address(name: str, value: str) -> bool:
     """Say whether this is a URL that lets anyone in who knows it, as a webhook's does."""
     if not _URL.fullmatch(value):
         return False
-    return bool(_SECRET_ADDRESS_NAME.search(name.upper())) or any(key_spans(value))
+    return bool(_SECRET_ADDRESS_NAME.search(_as_variable(name))) or any(key_spans(value))
 
 
 def _is_real(value: str) -> bool:

@@ -7,37 +7,36 @@ import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.files import read_text
 from scaffolder.git.app_source import AppSource
+from scaffolder.run.known_secrets import KnownSecrets, Span
+from scaffolder.run.settings_files import has_settings_name, secrets_of
 from scaffolder.secret_detection import (
     Secrecy,
+    access_spans,
     credential_spans,
     is_plain,
     secrecy,
-    secrets_in,
     without_logins,
 )
 from scaffolder.store.cache import REMOVED, UNNAMED_KEY, digest
 
-_SHORTEST_SECRET = 8
 _LARGEST_DOTENV = 256 * 1024
 _DOTENV_NAME = re.compile(r"(^|/)\.env[^/]*$|\.env$")
 # The first line that is no comment or section heading sets a variable.
 _DOTENV_START = re.compile(r"(?:\s*+[#\[].*+)*+\s*+(?:export\s++)?[\w.-]++[ \t]*+=")
 _CODE = (".py", ".pyc", ".so", ".js", ".ts")
 _MARK = re.compile(re.escape(REMOVED) + r"([^\[\]]+)\]")
-_KEY_TEXT = r"[\w+/=-]"
-_HEAD = 16
-"""A message that was cut short is searched for this much of a key's start."""
+_MOST_UNREPORTED = 100
+"""How many ignored settings files, nearest the root, are read before the app is seen to."""
 
 
 def read_dotenv(path: Path) -> dict[str, str]:
@@ -52,8 +51,9 @@ class Secrets:
     """Holds the environment that workers get, and removes secrets from what they send back.
 
     The environment is the shell's, over that of `credentials.env_file`. Secrets are learnt from it,
-    from the plan's `env`, and from dotenv files: those in the checkout and those that the app
-    reads. A key from anywhere else is known by its shape.
+    from the plan's `env`, and from dotenv and settings files: those in the checkout and those that
+    the app reads. A key from anywhere else is known by its shape, or its place in an address.
+    Any thread may use it.
     """
 
     def __init__(self, experiment: Experiment, source: AppSource, cases: Sequence[Case]) -> None:
@@ -71,18 +71,12 @@ class Secrets:
             self._required += filter(None, (each.key_env, each.base_url_env) if each else ())
         search = experiment.optimize
         self._declared = {*self._required, search.key_env if search else None}
-        self._values: dict[str, str] = {}
-        """The text of each secret, by its label."""
-        self._labels: dict[str, str] = {}
-        """The label of each way to write a secret, the longest first."""
-        self._output_labels: dict[str, str] = {}
-        self._heads: dict[str, str] = {}
-        self._names: dict[str, set[str]] = {}
+        self._known = KnownSecrets()
         self._unread: deque[str] = deque()
         self._read: set[str] = set()
         self._scanned = False
-        self._learning = threading.RLock()
-        self._learn(self.environment)
+        self._lock = threading.RLock()
+        self._learn(self.environment, "")
         self._learn(stored, "the env file")
         self._learn(_quiet_dotenv(source.repository.root / ".env"), ".env")
         self._learn(experiment.app.env, "the plan")
@@ -107,7 +101,7 @@ class Secrets:
             )
 
     def saw_files(self, paths: Iterable[str]) -> None:
-        """Note files that the app has read, since any may be a dotenv file. Safe on any thread."""
+        """Note files that the app has read, since any may hold secrets."""
         self._unread.extend(paths)
 
     def without_secret(self, name: str, value: str) -> str:
@@ -120,54 +114,47 @@ class Secrets:
 
         A value that may be a setting, such as `KB_KEY`, is named with its digest.
         """
-        with self._learning:
-            self._read_files()
-            held = [names for secret, names in self._names.items() if secret in text]
-            return sorted(set().union(*held))
+        with self._up_to_date() as known:
+            return known.names_in(text)
 
     def redact(self, text: str) -> str:
         """Replace each secret in a message or a log with its label, such as `[STRIPE_KEY]`."""
-        self._read_files()
-        return self._without_heads(self._replace(text, self._labels, "["))
+        with self._up_to_date() as known:
+            text = _replaced(text, self._spans(text, in_output=False) + _access_in(text), "[")
+            return _replaced(text, known.cut_short_in(text), "[")
 
     def redact_cell(self, text: str) -> str:
         """Redact a column's value. As in outputs, a placeholder key and a number stay."""
-        self._read_files()
-        return self._without_heads(self._replace(text, self._output_labels, "["))
+        with self._up_to_date() as known:
+            text = _replaced(text, self._spans(text, in_output=True), "[")
+            return _replaced(text, known.cut_short_in(text), "[")
 
     def redact_output(self, text: str) -> str:
         """Redact JSON text so that `restore` can undo it."""
-        self._read_files()
-        return self._replace(text, self._output_labels, REMOVED)
+        with self._up_to_date():
+            return _replaced(text, self._spans(text, in_output=True), REMOVED)
 
     def restore(self, output: Any) -> Any:
         """Return a stored output as the app gave it, so that redaction never alters a score."""
-        self._read_files()
         if isinstance(output, str):
-            return _MARK.sub(lambda mark: self._values.get(mark[1], mark[0]), output)
+            with self._up_to_date() as known:
+                return _MARK.sub(lambda mark: known.values.get(mark[1], mark[0]), output)
         if isinstance(output, dict):
             return {self.restore(key): self.restore(value) for key, value in output.items()}
         return list(map(self.restore, output)) if isinstance(output, list) else output
 
-    def _replace(self, text: str, labels: Mapping[str, str], opening: str) -> str:
-        for secret, label in labels.items():
-            if secret in text:
-                text = text.replace(secret, f"{opening}{label}]")
-        pieces, done = [], 0
-        for start, end in sorted(credential_spans(text)):
-            if start >= done and self._is_unnamed_key(key := text[start:end]):
+    def _spans(self, text: str, *, in_output: bool) -> list[Span]:
+        """Find the known secrets, and then the keys that only their shape or place gives away."""
+        spans = self._known.spans_in(text, in_output=in_output)
+        named = {start for start, _, _ in spans}
+        for start, end in credential_spans(text):
+            if start not in named and self._is_unnamed_key(key := text[start:end]):
                 label = f"{UNNAMED_KEY} {digest(key)[:8]}"
                 # A private key in JSON text has escaped line breaks, and no other escape.
-                self._values[label] = re.sub(r"\\[\\nr]", lambda m: json.loads(f'"{m[0]}"'), key)
-                pieces += [text[done:start], f"{opening}{label}]"]
-                done = end
-        return "".join([*pieces, text[done:]]) if pieces else text
-
-    def _without_heads(self, text: str) -> str:
-        for head, label in self._heads.items():
-            if head in text:
-                text = re.sub(f"{re.escape(head)}{_KEY_TEXT}*", f"[{label}]", text)
-        return text
+                unescaped = re.sub(r"\\[\\nr]", lambda m: json.loads(f'"{m[0]}"'), key)
+                self._known.values[label] = unescaped
+                spans.append((start, end, label))
+        return spans
 
     def _is_unnamed_key(self, key: str) -> bool:
         """Tell a key from a manual's example, and from test data that the cases hold anyway."""
@@ -179,74 +166,64 @@ class Secrets:
         texts = (json.dumps([case.inputs, case.fields], default=str) for case in self._cases)
         return {text[start:end] for text in texts for start, end in credential_spans(text)}
 
-    def _read_files(self) -> None:
-        """Learn from the files seen so far. Responses are redacted on other threads."""
-        with self._learning:
-            if self._unread or not self._scanned:
-                self._read_unread_files()
+    @contextmanager
+    def _up_to_date(self) -> Iterator[KnownSecrets]:
+        """Learn from the files seen so far, and keep other threads out."""
+        with self._lock:
+            if not self._scanned:
+                self._scanned = True
+                with suppress(ScaffoldError):
+                    self._unread.extendleft(reversed(self._unreported_files()))
+            while self._unread:
+                self._read_file(self._unread.popleft())
+            yield self._known
 
-    def _read_unread_files(self) -> None:
-        if not self._scanned:
-            self._scanned = True
-            # No read is reported if the file is tracked, or if a child process loads it.
-            with suppress(ScaffoldError):
-                paths = [*self._source.app_files, *self._source.extras.links]
-                self.saw_files(sorted(filter(has_dotenv_name, paths)))
-        while self._unread:
-            root = self._source.repository.root
-            path = root / self._unread.popleft()
-            name = str(path).removeprefix(f"{root}/")
-            if name not in self._read:
-                self._read.add(name)
-                self._learn(_quiet_dotenv(path), name, always_say_where=True)
+    def _unreported_files(self) -> list[str]:
+        """List where to look unasked. No read is reported of a tracked file, or a child process."""
+        ignored = self._source.extras.links
+        dotenvs = sorted(filter(has_dotenv_name, [*self._source.app_files, *ignored]))
+        settings = sorted(filter(has_settings_name, ignored), key=lambda x: (x.count("/"), x))
+        return dotenvs + [x for x in settings if "node_modules/" not in x][:_MOST_UNREPORTED]
 
-    def _learn(
-        self, variables: Mapping[str, str], where: str = "", *, always_say_where: bool = False
-    ) -> None:
-        """Give each secret a label that is its own, and the same in the next run."""
-        known = len(self._labels)
-        # Copies, because another thread may be going through them.
-        self._labels, self._heads = dict(self._labels), dict(self._heads)
+    def _read_file(self, reported: str) -> None:
+        root = self._source.repository.root
+        path = root / reported
+        where = str(path).removeprefix(f"{root}/")
+        if where in self._read:
+            return
+        self._read.add(where)
+        variables = _quiet_dotenv(path)
+        is_dotenv = has_dotenv_name(path.name) or not has_settings_name(path.name)
+        if is_dotenv:
+            self._learn(variables, where, from_file=True)
+        for name, value, kind in secrets_of(path):
+            self._known.add(name, value, kind, where, from_file=True, may_be_prose=True)
+        # Older stores have labels from an INI or TOML file that was read as a dotenv file.
+        for name, value in () if is_dotenv else variables.items():
+            self._known.add_for_restoring(name, value, where)
+
+    def _learn(self, variables: Mapping[str, str], where: str, *, from_file: bool = False) -> None:
         for name, value in variables.items():
-            for label, secret in secrets_in(name, value, declared=name in self._declared):
-                if len(secret) >= _SHORTEST_SECRET:
-                    is_taken = always_say_where or self._values.get(label, secret) != secret
-                    self._add(f"{label} in {where}" if is_taken else label, secret)
-                    is_unsure = (
-                        secrecy(name, value, declared=name in self._declared) is Secrecy.UNSURE
-                    )
-                    lasting = f"{name} {digest(without_logins(value))[:8]}" if is_unsure else name
-                    if not (always_say_where and secret in self._names):
-                        self._names.setdefault(secret, set()).add(lasting)
-        if len(self._labels) > known:
-            self._labels = dict(sorted(self._labels.items(), key=lambda item: -len(item[0])))
-            self._output_labels = {s: x for s, x in self._labels.items() if not _is_placeholder(s)}
-
-    def _add(self, label: str, secret: str) -> None:
-        label = re.sub(r"[^\w ./-]", "_", label, flags=re.ASCII)
-        for suffix, text in _forms(secret):
-            self._values[label + suffix] = text
-            for spelling in (text, _in_json(text)):
-                self._labels.setdefault(spelling, label + suffix)
-        head = secret[:_HEAD]
-        if re.fullmatch(f"{_KEY_TEXT}{{{_HEAD + 1},}}", secret) and not is_plain(head):
-            self._heads.setdefault(head, label)
+            kind = secrecy(name, value.strip(), declared=name in self._declared)
+            self._known.add(name, value, kind, where, from_file=from_file)
 
 
-def _forms(secret: str) -> Iterator[tuple[str, str]]:
-    """Yield the secret as it is and as a URL has it, each with a suffix for its label."""
-    yield "", secret
-    yield " URL-encoded", quote(os.fsencode(secret), safe="")
-    yield " in a path", quote(os.fsencode(secret))
+def _access_in(message: str) -> list[Span]:
+    """Find the keys in a message's addresses, and wherever else it repeats them."""
+    spans = [(start, end) for start, end in access_spans(message) if "[" not in message[start:end]]
+    if keys := {message[start:end] for start, end in spans if not is_plain(message[start:end])}:
+        spans += [word.span() for word in re.finditer(r"[\w-]{8,}", message) if word[0] in keys]
+    return [(start, end, UNNAMED_KEY) for start, end in spans]
 
 
-def _in_json(text: str) -> str:
-    return json.dumps(text)[1:-1]
-
-
-def _is_placeholder(secret: str) -> bool:
-    """Say whether an output could hold this by chance: a word such as `anything`, or a number."""
-    return bool(re.fullmatch(r"[a-z]{1,15}|-?\d+(\.\d+)?", secret))
+def _replaced(text: str, spans: Iterable[Span], opening: str) -> str:
+    """Put labels in place of secrets in one pass, so that no label is taken for a secret."""
+    pieces, done = [], 0
+    for start, end, label in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= done:
+            pieces += [text[done:start], f"{opening}{label}]"]
+            done = end
+    return "".join([*pieces, text[done:]])
 
 
 def _variables(text: str) -> dict[str, str]:
