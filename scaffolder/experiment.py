@@ -18,6 +18,9 @@ Flag = str | Callable[[Any], object]
 MANIFEST = ".scaffold-manifest.json"
 """Lists the generated files. A folder that holds one is an eval, and no part of the app."""
 
+GENERATED_CODE = ("run_eval.py", "experiment.py", "columns.py")
+"""The generated files that a run cannot do without."""
+
 STATE = ".scaffold"
 """The folder, ignored by git, for an eval's cache and reports."""
 

@@ -7,13 +7,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.experiment import MANIFEST
+from scaffolder.experiment import GENERATED_CODE, MANIFEST
 from scaffolder.files import read_text
 
 VERSION = 1
-
-CODE = ("run_eval.py", "experiment.py", "columns.py")
-"""The generated files that a run cannot do without."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,7 @@ def is_up_to_date(plan: Path) -> bool:
     manifest = read_manifest(plan.parent)
     if manifest is None or manifest.plan != plan.name or _is_edited(plan, manifest):
         return False
-    return all(plan.with_name(name).is_file() for name in CODE)
+    return all(plan.with_name(name).is_file() for name in GENERATED_CODE)
 
 
 def original_plan(folder: Path, manifest: Manifest) -> Path | None:
@@ -127,7 +124,7 @@ def _gives_same_code(plan: Path, manifest: Manifest) -> bool:
     if check_plan(plan, errors_only=True).errors:
         return False
     files = render(read_plan(plan).plan, plan.name, plan.resolve().parent, requirement=None)
-    return all(digest(files[name]) == manifest.files.get(name) for name in CODE)
+    return all(digest(files[name]) == manifest.files.get(name) for name in GENERATED_CODE)
 
 
 def _refuse_changed_originals(folder: Path, manifest: Manifest) -> None:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import MANIFEST, STATE
+from scaffolder.experiment import GENERATED_CODE, MANIFEST, STATE
 from scaffolder.files import writing
 from scaffolder.generate.folders import ProjectFolders, relative
-from scaffolder.generate.manifest import CODE, Manifest, digest, read_manifest
+from scaffolder.generate.manifest import Manifest, digest, read_manifest
 from scaffolder.generate.relocate import PlanFiles, relocate
 from scaffolder.generate.render import TEMPLATES, render
 from scaffolder.generate.requirement import installed_from, is_local, parse_requirement
@@ -175,7 +175,7 @@ def _generate(document: Document, out: Path | None, force: bool, chosen: str | N
     chosen = chosen or before.requirement
     requirement = chosen or installed_from()
     wanted = source.copies | render(source.plan, name, folders.project, requirement)
-    essential = {*CODE, *source.copies}
+    essential = {*GENERATED_CODE, *source.copies}
     changes = list(compare(folders.project, wanted, before.files, essential=essential, force=force))
     _refuse_conflicts([each for each in changes if each.name in essential], before)
 

@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from scaffolder.experiment import STATE
-from scaffolder.generate.manifest import CODE
+from scaffolder.experiment import GENERATED_CODE, STATE
 from scaffolder.generate.python_code import ColumnsCode, ExperimentCode, literal
 from scaffolder.generate.requirement import direct_reference, is_local
 from scaffolder.plan.schema import Plan
@@ -17,7 +16,7 @@ from scaffolder.yaml_text import double_quoted
 _MARKUP = re.compile(r"[<`*\[\]\\~|$]|&\w*#?\w+;|(?<![^\W_])_|_(?![^\W_])|^\s*([-+#>=]|\d+[.)])")
 
 TEMPLATES = {
-    **{name: name for name in (*CODE, "test_eval.py", "README.md", "pyproject.toml")},
+    **{name: name for name in (*GENERATED_CODE, "test_eval.py", "README.md", "pyproject.toml")},
     ".gitignore": "gitignore",
     ".env.example": "env.example",
 }
