@@ -38,7 +38,7 @@ def align(
     ] = False,
     as_json: Json = False,
     concurrency: Concurrency = None,
-    timeout: Timeout = Options.timeout,
+    timeout: Timeout = None,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
 ) -> None:

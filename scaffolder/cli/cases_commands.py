@@ -36,7 +36,7 @@ def generate(
     ] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Replay no earlier answer.")] = False,
     concurrency: Concurrency = None,
-    timeout: Timeout = Options.timeout,
+    timeout: Timeout = None,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
 ) -> None:

@@ -1,6 +1,6 @@
 """How a run may spend, and how it tells of its progress."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scaffolder.experiment import App
 
@@ -32,11 +32,11 @@ class ResolvedOptions(Options):
 
     @classmethod
     def of(cls, given: Options, app: App) -> "ResolvedOptions":
-        resolved = {
-            "concurrency": given.concurrency or app.concurrency,
-            "timeout": given.timeout or app.timeout or DEFAULT_TIMEOUT,
-        }
-        return cls(**vars(given) | resolved)
+        return replace(
+            cls(**vars(given)),
+            concurrency=given.concurrency or app.concurrency,
+            timeout=given.timeout or app.timeout or DEFAULT_TIMEOUT,
+        )
 
 
 @dataclass
