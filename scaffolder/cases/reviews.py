@@ -16,6 +16,7 @@ from scaffolder.experiment import Cases
 
 VERSION = 1
 PIN = "must_pass"
+FIELDS = ("version", "case_id", "sets", "was")
 
 
 def require_version(row: Record, path: Path) -> None:
@@ -55,7 +56,7 @@ def apply_reviews(
 def _read(path: Path, cases: Mapping[str, Case]) -> tuple[dict[str, dict[str, Any]], set[str]]:
     changes: dict[str, dict[str, Any]] = {}
     left_out = set()
-    for line, row in read_records(path, []):
+    for line, row in read_records(path, FIELDS):
         require_version(row, path)
         sets, was = row.get("sets"), row.get("was")
         if not (isinstance(sets, dict) and isinstance(was, dict)):

@@ -68,6 +68,8 @@ def relocate(document: Document, folders: ProjectFolders, reserved: Collection[s
 def named_files(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
     """Yield each key that names files, what comes before a path there, and the paths."""
     yield ("data", "cases"), "", plan.data.cases
+    if plan.data.reviews:
+        yield ("data", "reviews"), "", [plan.data.reviews]
     if (generated := plan.data.source.generated) and generated.prompt:
         yield ("data", "source", "generated", "prompt"), "", [generated.prompt]
     for name, variant in plan.prompts.variants.items():

@@ -418,6 +418,9 @@ class Data(Part):
         description="`all` makes the verdict count synthetic cases. It needs a known gap.",
     )
     fixtures: Texts = Field([], description="Files or folders that cases read with `@path`.")
+    reviews: Text | None = Field(
+        None, description="The answers from `scaffold review`, which correct and pin cases."
+    )
     splits: SplitsSpec | None = Field(
         None, description="Train, dev and holdout. Without this, every case is in dev."
     )

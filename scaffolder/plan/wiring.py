@@ -151,6 +151,7 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
         category=data.category,
         slices=data.slices,
         fixtures=data.fixtures,
+        reviews=data.reviews,
         splits=Splits(**data.splits.values()) if data.splits else None,
         resample=resample,
     )
