@@ -1,6 +1,7 @@
 """Bits of English that messages share, and users' text made safe to put in them."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from unicodedata import combining, east_asian_width
 
@@ -22,6 +23,11 @@ _INLINE_COMMAND = re.compile(r"##(?=(?:vso|teamcity)?\[)", re.IGNORECASE)
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     """Put a number before its noun: `1 case`, `1,200 cases`."""
     return f"{count:,.12g} {noun if count == 1 else plural or noun + 's'}"
+
+
+def command(name: str, eval_name: str) -> str:
+    """Write a command for one eval. Without its name, `scaffold run` would run them all."""
+    return f"scaffold {name} {shlex.quote(eval_name) if eval_name else 'PLAN'}"
 
 
 def more_cases(count: int) -> str:

@@ -75,7 +75,7 @@ def test_the_demo_names_the_extra_that_it_lacks(tmp_path):
 
 def test_the_demo_reaches_a_verdict_and_can_be_run_again(tmp_path):
     done = scaffold("demo", cwd=tmp_path, expect=0)
-    assert "$ python scaffold-demo/evals/ticket-router/run_eval.py --check" in done.stdout
+    assert "$ scaffold run scaffold-demo/evals/ticket-router/plan.yaml --check" in done.stdout
     assert "ticket-router: preflight OK." in done.stdout + done.stderr
     scaffold("demo", cwd=tmp_path, expect=0)
     folder = tmp_path / "scaffold-demo" / "evals" / "ticket-router"

@@ -84,17 +84,24 @@ def check(
 
 
 def find_plans(given: Path) -> list[Path]:
-    """List the plans at a path: the file, a folder's own plan, or else those of evals below."""
+    """List the plans at a path: the file, a folder's own plan, or else those of evals below.
+
+    A path that has none may be the name of one of the repository's evals.
+    """
     if os.path.isfile(given):
         return [given]
     help = "give the path of a plan.yaml, or write one with `scaffold init`"
-    if not os.path.isdir(given):
-        raise ScaffoldError(f"there is no plan at {given.absolute()}", help=help)
     for pattern in ("", "evals/*/", "*/"):
         found = [path for end in ("yaml", "yml") for path in given.glob(f"{pattern}plan.{end}")]
         if found:
             return sorted(found)
-    raise ScaffoldError(f"there is no plan in {given.absolute()}", help=help)
+    if len(given.parts) == 1:
+        from scaffolder.generate.discovery import plans_named
+
+        if named := plans_named(given.name):
+            return named
+    where = "in" if os.path.isdir(given) else "at"
+    raise ScaffoldError(f"there is no plan {where} {given.absolute()}", help=help)
 
 
 def generate(
@@ -149,6 +156,26 @@ def checked_plan(path: Path) -> "Document":
     return read_plan(path)
 
 
+def up_to_date_project(plan: Path) -> Path:
+    """Generate the plan's project unless it is up to date, and return its folder."""
+    from scaffolder.generate.manifest import is_up_to_date
+
+    if is_up_to_date(plan):  # The run checks the plan itself.
+        return plan.resolve().parent
+    from scaffolder.generate.project import EditsInTheWayError, FileState, generate_project
+
+    try:
+        project = generate_project(checked_plan(plan))
+    except EditsInTheWayError as error:
+        error.help = "`scaffold generate` shows your edits, and with --force discards them"
+        raise
+    if any(change.state is FileState.WRITTEN for change in project.changes):
+        say(f"Generated {os.path.relpath(project.folders.project)}/.")
+        for note in project.upkeep:
+            say(note)
+    return project.folders.project
+
+
 def only_plan(given: Path) -> Path:
     first, *others = find_plans(given)
     if others:
@@ -190,4 +217,4 @@ def _describe(project: "Project") -> None:
             print(change.diff())
     for note in project.notes():
         print(note)
-    print(f"Next: python {shlex.quote(shown_path(folder / 'run_eval.py'))} --check")
+    print(f"Next: scaffold run {shlex.quote(shown_path(folder))} --check")

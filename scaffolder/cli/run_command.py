@@ -23,7 +23,7 @@ from scaffolder.cli.console import (
     say,
     say_error,
 )
-from scaffolder.cli.plan_commands import checked_plan, find_plans
+from scaffolder.cli.plan_commands import find_plans, up_to_date_project
 from scaffolder.errors import ScaffoldError
 
 _MEANINGS = {
@@ -36,6 +36,7 @@ _MEANINGS = {
 }
 """Exit codes, the gravest first. Harm outranks a fault, which a script may retry or excuse."""
 
+_JUNIT = "scaffolder.junit"
 _MARKER = "<!-- plan-to-eval summary -->"
 
 
@@ -47,6 +48,7 @@ class EvalOutcome:
     code: int
     summary: str | None = None
     printed: bytes | None = None
+    junit: str | None = None
 
 
 class WithRunOptions(TyperCommand):
@@ -63,7 +65,8 @@ class WithRunOptions(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         ctx.obj = []
-        for option in self._run_options:
+        ctx.meta[_JUNIT] = ctx.params.pop("junit")
+        for option in (each for each in self._run_options if each.name != "junit"):
             value = ctx.params.pop(option.name)
             if ctx.get_parameter_source(option.name).name == "COMMANDLINE":
                 name = (option.secondary_opts if value is False else option.opts)[0]
@@ -75,7 +78,7 @@ def run(
     context: typer.Context,
     plans: Annotated[
         list[Path] | None,
-        typer.Argument(help="Plans, or folders that hold them. Default: all in the repository."),
+        typer.Argument(help="Plans, their folders or their names. Default: all in the repository."),
     ] = None,
     summary: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write one Markdown summary of them all.")
@@ -91,12 +94,20 @@ def run(
 
     if summary:
         _clear_summary(summary)
+    # `--check` and `--dry-run` have no verdict to write.
+    junit = None if {"--check", "--dry-run"} & set(context.obj) else context.meta[_JUNIT]
+    if junit:
+        from scaffolder.report.junit import withdraw
+
+        withdraw(Path(junit))
     named = without_copies(plan for given in plans or () for plan in find_plans(given))
     chosen = named or every_eval(Repository.find(Path.cwd()))
     if len(chosen) == 1 and not summary:
         # Becoming the run leaves its output, its signals and its exit code exactly as they are.
-        os.execv(sys.executable, _command(_prepare(chosen[0]), context.obj))
-    outcomes = _run_all(chosen, context.obj)
+        os.execv(sys.executable, _command(up_to_date_project(chosen[0]), context.obj, junit))
+    outcomes = _run_all(chosen, context.obj, with_junit=bool(junit))
+    if junit:
+        _write_junit(Path(junit), outcomes)
     if summary:
         from scaffolder.files import write_text
 
@@ -104,32 +115,25 @@ def run(
     raise typer.Exit(min((each.code for each in outcomes), key=list(_MEANINGS).index))
 
 
-def _prepare(plan: Path) -> Path:
-    """Generate the plan's project unless it is up to date, and return its folder."""
-    from scaffolder.generate.manifest import is_up_to_date
-
-    if is_up_to_date(plan):  # The run checks the plan itself.
-        return plan.resolve().parent
-    from scaffolder.generate.project import EditsInTheWayError, FileState, generate_project
-
-    try:
-        project = generate_project(checked_plan(plan))
-    except EditsInTheWayError as error:
-        error.help = "`scaffold generate` shows your edits, and with --force discards them"
-        raise
-    if any(change.state is FileState.WRITTEN for change in project.changes):
-        say(f"Generated {_shown(project.folders.project)}/.")
-        for note in project.upkeep:
-            say(note)
-    return project.folders.project
-
-
-def _command(project: Path, options: Sequence[str]) -> list[str]:
+def _command(project: Path, options: Sequence[str], junit: Path | None) -> list[str]:
+    options = [*options, f"--junit={junit}"] if junit else options
     return [sys.executable, str(project / "run_eval.py"), *options]
 
 
-def _run_all(plans: Sequence[Path], options: Sequence[str]) -> list[EvalOutcome]:
+def _write_junit(path: Path, outcomes: Sequence[EvalOutcome]) -> None:
+    from scaffolder.files import write_text
+    from scaffolder.report.junit import merged, without_verdict
+
+    suites = (x.junit or without_verdict(_shown(x.plan), _MEANINGS[x.code]) for x in outcomes)
+    write_text(path, merged(suites))
+
+
+def _run_all(
+    plans: Sequence[Path], options: Sequence[str], *, with_junit: bool
+) -> list[EvalOutcome]:
     """Run the evals in turn. One that fails does not stop the others, but Ctrl-C does."""
+    from tempfile import TemporaryDirectory
+
     is_several = len(plans) > 1
     gathers_json = is_several and "--json" in options
     tell = say if gathers_json else print
@@ -140,7 +144,9 @@ def _run_all(plans: Sequence[Path], options: Sequence[str]) -> list[EvalOutcome]
             continue
         if is_several:
             tell(f"== {_shown(plan)}")
-        outcomes.append(_run_one(plan, options, capture=gathers_json))
+        with TemporaryDirectory() as scratch:
+            junit = Path(scratch, "junit.xml") if with_junit else None
+            outcomes.append(_run_one(plan, options, junit, capture=gathers_json))
         if is_several:
             tell("")
     if gathers_json:
@@ -151,23 +157,26 @@ def _run_all(plans: Sequence[Path], options: Sequence[str]) -> list[EvalOutcome]
     return outcomes
 
 
-def _run_one(plan: Path, options: Sequence[str], *, capture: bool) -> EvalOutcome:
+def _run_one(
+    plan: Path, options: Sequence[str], junit: Path | None, *, capture: bool
+) -> EvalOutcome:
     from scaffolder.files import read_text
     from scaffolder.report.publishing import Reports
 
     try:
-        project = _prepare(plan)
+        project = up_to_date_project(plan)
     except ScaffoldError as error:
         say_error(error)
         return EvalOutcome(plan, CANNOT_START)
     # A run that cannot start leaves the last run's summary in place.
     latest = Reports(project).summary
     before = _modified(latest)
-    code, printed = _wait_for(_command(project, options), capture)
+    code, printed = _wait_for(_command(project, options, junit), capture)
     summary = read_text(latest) if _modified(latest) not in (None, before) else None
     if code == 1 and summary is None and not printed:
         code = CANNOT_START  # Python's own code for a crash, as in a broken experiment.py.
-    return EvalOutcome(plan, code if code in _MEANINGS else CANNOT_START, summary, printed)
+    tests = read_text(junit) if junit and junit.exists() else None
+    return EvalOutcome(plan, code if code in _MEANINGS else CANNOT_START, summary, printed, tests)
 
 
 def _wait_for(command: list[str], capture: bool) -> tuple[int, bytes | None]:

@@ -1,5 +1,6 @@
 """The command line of a generated project."""
 
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -16,11 +17,13 @@ from scaffolder.cli.console import (
     new_app,
     say,
 )
+from scaffolder.cli.on_plan import session_for
 from scaffolder.cli.optimize_command import optimize
 from scaffolder.cli.stored_run_commands import export, history, label, report, status
 from scaffolder.cli.try_command import try_
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
+from scaffolder.measures import for_one_arm
 from scaffolder.run.options import Options
 
 app = new_app(
@@ -36,30 +39,40 @@ def _flag(name: str, help: str) -> typer.models.OptionInfo:
     return option
 
 
+DryRun = Annotated[bool, _flag("--dry-run", "Say what would be called, and stop.")]
+Split = Annotated[str, typer.Option(metavar="dev|holdout", help="What to score.")]
+Sample = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Score a fresh sample of inputs instead.")
+]
+Reason = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Why the holdout needs a further look.")
+]
+Fresh = Annotated[bool, _flag("--fresh", "Reuse no answer stored so far.")]
+RetryErrors = Annotated[bool, _flag("--retry-errors", "Call again where the app raised.")]
+JUnit = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")
+]
+
+
 @app.callback(invoke_without_command=True)
 def _run(
     context: typer.Context,
     check: Annotated[bool, _flag("--check", "Test the wiring with one call, and stop.")] = False,
-    dry_run: Annotated[bool, _flag("--dry-run", "Say what would be called, and stop.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
-    split: Annotated[str, typer.Option(metavar="dev|holdout", help="What to score.")] = "dev",
+    junit: JUnit = None,
+    split: Split = "dev",
     arm: Annotated[
         str | None, typer.Option(metavar="NAME", help="Compare only this arm with the baseline.")
     ] = None,
-    cases: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Score a fresh sample of inputs instead.")
-    ] = None,
-    reason: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Why the holdout needs a further look.")
-    ] = None,
+    cases: Sample = None,
+    reason: Reason = None,
     concurrency: Concurrency = None,
     timeout: Timeout = None,
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
-    fresh: Annotated[bool, _flag("--fresh", "Reuse no answer stored so far.")] = False,
-    retry_errors: Annotated[
-        bool, _flag("--retry-errors", "Call again where the app raised.")
-    ] = False,
+    fresh: Fresh = False,
+    retry_errors: RetryErrors = False,
     stop_early: Annotated[
         bool | None,
         _flag("--stop-early/--no-stop-early", "End a dev run once its decision is certain."),
@@ -68,34 +81,68 @@ def _run(
 ) -> None:
     if context.invoked_subcommand:
         _refuse_options_before_command(context)
-        return
+    elif check and dry_run:
+        raise typer.BadParameter("--check makes a call and --dry-run makes none: choose one")
+    else:
+        _measure(context, context.obj, alone=False)
+
+
+def score(
+    context: typer.Context,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+    junit: JUnit = None,
+    split: Split = "dev",
+    arm: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Score this variant instead.")
+    ] = None,
+    cases: Sample = None,
+    reason: Reason = None,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    max_calls: MaxCalls = None,
+    max_cost: MaxCost = None,
+    fresh: Fresh = False,
+    retry_errors: RetryErrors = False,
+) -> None:
+    """Measure the working tree alone: how good is it, and where does it fail?
+
+    It needs only the app, the cases and a column. Exits with 1 if a gate or a must-pass case fails,
+    2 if it could not start, 3 if errors leave that open, and otherwise 0.
+    """
+    measure, columns = for_one_arm(context.obj.measure, context.obj.columns)
+    _measure(context, replace(context.obj, measure=measure, columns=columns), alone=True)
+
+
+def _measure(context: typer.Context, experiment: Experiment, *, alone: bool) -> NoReturn:
+    """Carry out a run or a score, with the options that its command was given."""
     from scaffolder.cli.progress import Display
     from scaffolder.cli.run_output import show_forecast, show_preflight, show_run
     from scaffolder.run.selection import select
-    from scaffolder.run.session import open_session
 
-    if check and dry_run:
-        raise typer.BadParameter("--check makes a call and --dry-run makes none: choose one")
-    options = Options(
-        concurrency=concurrency,
-        timeout=timeout,
-        max_calls=max_calls,
-        max_cost=max_cost,
-        fresh=fresh,
-        retry_errors=retry_errors,
-        stop_early=stop_early,
-    )
-    code = 0
+    given = context.params
+    options = Options(**{x.name: given[x.name] for x in fields(Options) if x.name in given})
+    cases, junit = (Path(given[name]) if given[name] else None for name in ("cases", "junit"))
+    if junit and not (given.get("check") or given["dry_run"]):
+        from scaffolder.report.junit import withdraw
+
+        withdraw(junit)
+    code, as_json = 0, given["as_json"]
     try:
-        with Display() as display, open_session(context.obj, options, display) as session:
-            selection = select(session, split.lower(), arm, cases)
-            if check:
+        with Display() as display, session_for(context, experiment, options, display) as session:
+            selection = select(session, given["split"].lower(), given["arm"], cases, alone=alone)
+            if given.get("check"):
                 show_preflight(session, selection.arms[1], as_json=as_json)
-            elif dry_run:
+            elif given["dry_run"]:
                 show_forecast(session, selection, as_json=as_json)
             else:
                 code = show_run(
-                    session, selection, reason, as_json=as_json, require_ship=require_ship
+                    session,
+                    selection,
+                    given["reason"],
+                    as_json=as_json,
+                    require_ship=given.get("require_ship", False),
+                    junit=junit,
                 )
     except KeyboardInterrupt:
         say("Interrupted. The answers so far are kept: run again to go on from here.")
@@ -115,13 +162,12 @@ def _refuse_options_before_command(context: typer.Context) -> None:
             )
 
 
+EVAL_COMMANDS = (report, export, label, optimize, history, status)
+"""`scaffold` has these too, with a plan."""
+
 app.command("try")(try_)
-app.command()(report)
-app.command()(export)
-app.command()(label)
-app.command()(optimize)
-app.command()(history)
-app.command()(status)
+for _command in (score, *EVAL_COMMANDS):
+    app.command()(_command)
 
 
 def main(experiment: Experiment) -> NoReturn:

@@ -13,19 +13,20 @@ from scaffolder.cli.align_command import align
 from scaffolder.cli.cases_commands import cases
 from scaffolder.cli.ci_commands import ci, workflow
 from scaffolder.cli.console import launch, new_app, print_json
+from scaffolder.cli.on_plan import OnPlan
 from scaffolder.cli.plan_commands import check, generate
 from scaffolder.cli.run_command import WithRunOptions, run
+from scaffolder.cli.run_eval import EVAL_COMMANDS, score
 from scaffolder.cli.try_command import try_
 from scaffolder.errors import ScaffoldError
 
 LOCAL_EXAMPLE = "ticket-router"
 _DEMO_EXTRA = ("huggingface_hub", "onnxruntime", "tokenizers")
-_PROGRAMS = {"scaffold": [sys.executable, "-m", "scaffolder"], "python": [sys.executable]}
 
 app = new_app(
     "Turn a YAML plan into a prompt eval whose verdict can be trusted.\n\n"
-    "The steps are init, try and run. Then `workflow` runs the evals on each pull request. "
-    "For an eval's history, status and reports, see `python evals/NAME/run_eval.py --help`."
+    "The steps are init, try and score, and then run to compare a change. `workflow` runs the "
+    "evals on each pull request."
 )
 
 
@@ -119,15 +120,14 @@ def demo(
     if example == LOCAL_EXAMPLE:
         _require_demo_extra()
     plan = build_example(example, folder)
-    runner = shown_path(plan.with_name("run_eval.py"))
     print(f"The app is in {folder}. Its branch `candidate` changes the prompt on `main`.")
-    _show_and_run("scaffold", "check", shown_path(plan))
-    _show_and_run("scaffold", "generate", shown_path(plan))
+    _show_and_run("check", shown_path(plan))
+    _show_and_run("generate", shown_path(plan))
     if example != LOCAL_EXAMPLE:
         print(f"\n{shown_path(plan.with_name('README.md'))} says what a run needs.")
         return
-    _show_and_run("python", runner, "--check")
-    _show_and_run("python", runner)
+    _show_and_run("run", shown_path(plan), "--check")
+    _show_and_run("run", shown_path(plan))
     prompt = shown_path(folder / "router" / "routes.md")
     print(f"\nNow edit {prompt} and repeat the last command. Only the candidate runs again.")
 
@@ -144,9 +144,9 @@ def _require_demo_extra() -> None:
         )
 
 
-def _show_and_run(program: str, *arguments: str) -> None:
-    print(f"\n$ {shlex.join([program, *arguments])}", flush=True)
-    if status := subprocess.run([*_PROGRAMS[program], *arguments]).returncode:
+def _show_and_run(*arguments: str) -> None:
+    print(f"\n$ {shlex.join(['scaffold', *arguments])}", flush=True)
+    if status := subprocess.run([sys.executable, "-m", "scaffolder", *arguments]).returncode:
         raise typer.Exit(status)
 
 
@@ -155,29 +155,16 @@ app.command("try")(try_)
 app.command()(check)
 app.command()(explain)
 app.command()(generate)
+app.command(cls=OnPlan)(score)
 app.command(cls=WithRunOptions)(run)
+for _command in EVAL_COMMANDS:
+    app.command(cls=OnPlan)(_command)
 app.command()(align)
 app.command()(workflow)
 app.command()(demo)
 app.command()(schema)
 app.add_typer(cases, name="cases")
 app.add_typer(ci, name="ci")
-
-
-def _point_to_project(context: typer.Context) -> None:
-    raise ScaffoldError(
-        f"`{context.info_name}` is a command of each eval's own project",
-        help=f"after `scaffold run`, use `python evals/NAME/run_eval.py {context.info_name}`",
-    )
-
-
-for _name in ("report", "export", "label", "optimize", "history", "status"):
-    app.command(
-        _name,
-        hidden=True,
-        add_help_option=False,
-        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-    )(_point_to_project)
 
 
 def _print_version(wanted: bool) -> None:

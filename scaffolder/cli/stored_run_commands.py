@@ -1,4 +1,4 @@
-"""The commands of `run_eval.py` that read stored runs and make no call."""
+"""The commands that read stored runs and make no call."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scaffolder.cli.console import Json, RunId, print_document, print_json, say
+from scaffolder.cli.on_plan import store_of
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.experiment import Experiment, Replacement
 from scaffolder.measures import Compared, Judged
@@ -64,7 +65,7 @@ def report(
     if out:
         _refuse_own_file(experiment, out)
         format = format or _format_of(out)
-    reports, table = Reports(experiment.folder), stored_table(experiment.folder, run)
+    reports, table = Reports(store_of(context)), stored_table(store_of(context), run)
     if run is None:
         reports.require_latest(table.run.id)
     result = decide_again(table, experiment)
@@ -121,7 +122,7 @@ def export(
     from scaffolder.store.stored_tables import stored_table
 
     experiment: Experiment = context.obj
-    table = stored_table(experiment.folder, run)
+    table = stored_table(store_of(context), run)
     names, rows = export_rows(table)
     if out:
         _refuse_own_file(experiment, out)
@@ -161,7 +162,8 @@ def label(
     judged = {each.name: each for each in experiment.columns if isinstance(each, Judged)}
     chosen = _choose(judged, column)
     path = out or folder / ("labels.csv" if len(judged) == 1 else f"labels-{chosen.name}.csv")
-    table = stored_table(folder, run or next(reversed(stored_ids(folder, "dev")), None))
+    store = store_of(context)
+    table = stored_table(store, run or next(reversed(stored_ids(store, "dev")), None))
     rows = draw(table, chosen, question_text(chosen, folder), cases=cases, seed=seed)
     write_sheet(path, rows)
     from_plan = os.path.relpath(path.resolve(), folder.resolve())
@@ -196,7 +198,7 @@ def history(context: typer.Context, as_json: Json = False) -> None:
     from scaffolder.history.entries import entries_with_records
     from scaffolder.report.history_text import history_json, history_text
 
-    recorded = entries_with_records(context.obj.folder)
+    recorded = entries_with_records(store_of(context))
     if as_json:
         print_json(history_json(recorded))
     else:
@@ -229,7 +231,7 @@ def status(
         sample = dataset_fingerprint(select(session, "dev", None, cases).source) if cases else None
     drift = drift_on_record(runs_among(entries), sample)
     if as_json:
-        print_json(status_json(found, drift, cases, baseline))
+        print_json(status_json(experiment.name, found, drift, cases, baseline))
     else:
         print(status_text(experiment.name, found, drift, cases, baseline))
 

@@ -43,6 +43,21 @@ def every_eval(repository: Repository) -> list[Path]:
     raise ScaffoldError(f"there is no eval in {repository.root}", help="run `scaffold init`")
 
 
+def plans_named(name: str) -> list[Path]:
+    """Find the eval with this name in the repository around the current folder, if there is one."""
+    from scaffolder.plan.document import read_plan
+
+    try:
+        plans = without_copies(repository_plans(Repository.find(Path.cwd())))
+    except ScaffoldError:
+        return []
+    named = [plan for plan in plans if read_plan(plan).plan.readable("name") == name]
+    if len(named) > 1:  # Running them all could open another eval's holdout.
+        help = f"give the path of one, such as {os.path.relpath(named[0])}"
+        raise ScaffoldError(f"{len(named)} evals are called `{name}`", help=help)
+    return named
+
+
 def without_copies(plans: Iterable[Path]) -> list[Path]:
     """List each plan once, with the plan at an app's root in place of its project's copy."""
     found = []

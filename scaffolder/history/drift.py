@@ -118,8 +118,8 @@ def _no_reference(recent: Scoring) -> str:
     choice = "" if recent.name in ("baseline", "candidate") else f" --arm {recent.name}"
     return (
         f"Drift is not measured: {recent.name} has no holdout score with this prompt, model, judge "
-        f"and metric. When the candidate is final, run `python run_eval.py --split holdout{choice} "
-        '--reason "to measure drift"`, then `python run_eval.py status`.'
+        f"and metric. When the candidate is final, run `scaffold run PLAN --split holdout{choice} "
+        '--reason "to measure drift"`, then `scaffold status`.'
     )
 
 

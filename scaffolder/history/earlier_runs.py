@@ -183,5 +183,5 @@ def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
         if one_prompt or incomparable(shipped.run, run):
             yield (
                 f"In this run, {name} is the version that was cleared to ship {shipped}. "
-                "`python run_eval.py status` says whether its score has dropped."
+                "`scaffold status` says whether its score has dropped."
             )

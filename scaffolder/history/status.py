@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from scaffolder.experiment import Experiment
+from scaffolder.experiment import MANIFEST, Experiment
 from scaffolder.history import comparable
 from scaffolder.history.categories import MOST_CATEGORIES, named, recorded_name
 from scaffolder.history.comparable import SetupChange
@@ -26,7 +26,6 @@ MONTH = timedelta(days=30)
 
 Action = Literal["none", "reevaluate", "reoptimize"]
 
-_RUN = "python run_eval.py"
 _TESTS = {
     "paired": "paired on the same cases",
     "two_standard_errors": "by two standard errors",
@@ -87,7 +86,8 @@ def find_status(experiment: Experiment, entries: list[Entry], present: CurrentSe
         command = _reevaluation(experiment, shipped, arm, unmeasured) if arm else None
         advice = list(_before_reevaluating(shipped, present, arm, unmeasured))
     elif shift and shift.outcome == "worse":
-        action, command = "reoptimize", f"{_RUN} optimize" if experiment.optimize else _RUN
+        action = "reoptimize"
+        command = _command(experiment, "optimize" if experiment.optimize else "run")
         how = "" if experiment.optimize else ": revise the prompt, or add `prompts.optimize`"
         advice = [f"Re-optimise{how}. Choose on dev, and let the holdout judge the result."]
     elif arm != "baseline":
@@ -157,7 +157,14 @@ def _reevaluation(
         flags += ["--fresh"]  # Stored answers would only repeat the old score.
     if shipped.run.split == "holdout":
         flags += ["--reason", f"re-evaluating: {', '.join(kinds) or 'errors'}"]
-    return shlex.join([*_RUN.split(), *flags])
+    return _command(experiment, "run", *flags)
+
+
+def _command(experiment: Experiment, name: str, *flags: str) -> str:
+    if (experiment.folder / MANIFEST).exists():
+        return shlex.join(["scaffold", name, experiment.name, *flags])
+    # A project that was written by hand has no plan for `scaffold` to find.
+    return shlex.join(["python", "run_eval.py", *([] if name == "run" else [name]), *flags])
 
 
 def _before_reevaluating(

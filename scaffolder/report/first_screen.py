@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from scaffolder.phrases import Line, counted, display_width, join_blocks
+from scaffolder.phrases import Line, command, counted, display_width, join_blocks
 from scaffolder.report import grids
 from scaffolder.report.grids import Grid
 from scaffolder.report.text import WIDTH, aligned, clean, wrapped
@@ -55,7 +55,8 @@ def render_first_screen(result: Result, *, colour: bool = False) -> str:
         for b in sorted(shown)
     ]
     rest = f"For {counted(caveats_left_out, 'more note')} and" if caveats_left_out else "For"
-    lines[-1].append((f"{rest} the details: scaffold report --format text", None))
+    report = command("report", result.run.name)
+    lines[-1].append((clean(f"{rest} the details: {report} --format text"), None))
     return join_blocks(lines, colour=colour)
 
 

@@ -12,7 +12,7 @@ from scaffolder.history.drift import Drift
 from scaffolder.history.entries import Entry, Look, Optimisation, Run, ScoreRun
 from scaffolder.history.shipped import Scoring
 from scaffolder.history.status import Status
-from scaffolder.phrases import Line, counted, excerpt, join_blocks
+from scaffolder.phrases import Line, command, counted, excerpt, join_blocks
 from scaffolder.report.grids import Grid
 from scaffolder.report.text import aligned_rows, section
 from scaffolder.store.run_records import Record
@@ -27,7 +27,7 @@ _HEADER = ["arm", "commit", "before", "after", "change", "decision"]
 def history_text(entries: list[Entry]) -> str:
     """Tabulate the runs, oldest first. A footnote says why one is not comparable."""
     if not entries:
-        return "Nothing is on record yet. Run `python run_eval.py` first."
+        return "Nothing is on record yet. Run `scaffold score` or `scaffold run` first."
     notes, reasons = list[str](), []
     # One table, so that the columns line up from entry to entry.
     rows = aligned_rows([_HEADER, *(row for entry in entries for row in _rows(entry))])
@@ -131,16 +131,16 @@ def status_text(
         blocks.append(section("Recent inputs", drift.lines))
     elif sample:
         unscored = f"{sample} has not been scored as it is now. This scores it, and makes calls:"
-        blocks.append([*section("Recent inputs", [unscored]), _command(_scoring(sample))])
+        blocks.append([*section("Recent inputs", [unscored]), _command(_scoring(name, sample))])
     advice = status.advice
     if status.action == "none" and drift and (drift.drifted or drift.new_categories):
         advice = ["Bring the cases up to date with recent inputs, as above."]
-    command = [_command(status.command)] if status.command else []
-    return join_blocks([*blocks, [*section("Next", advice), *command]])
+    next_command = [_command(status.command)] if status.command else []
+    return join_blocks([*blocks, [*section("Next", advice), *next_command]])
 
 
 def status_json(
-    status: Status, drift: Drift | None, sample: Path | None, baseline: Baseline | None
+    name: str, status: Status, drift: Drift | None, sample: Path | None, baseline: Baseline | None
 ) -> dict[str, Any]:
     return {
         "version": VERSION,
@@ -155,7 +155,7 @@ def status_json(
         "advice": status.advice,
         "command": status.command,
         "drift": drift and asdict(drift),
-        "drift_command": _scoring(sample) if sample and not drift else None,
+        "drift_command": _scoring(name, sample) if sample and not drift else None,
     }
 
 
@@ -174,8 +174,8 @@ def _scored(scoring: Scoring | None) -> dict[str, Any] | None:
     }
 
 
-def _scoring(sample: Path) -> str:
-    return f"python run_eval.py --cases {shlex.quote(str(sample))}"
+def _scoring(name: str, sample: Path) -> str:
+    return f"{command('run', name)} --cases {shlex.quote(str(sample))}"
 
 
 def _command(text: str) -> Line:

@@ -34,8 +34,7 @@ class Reports:
         if self._superseded.exists() and read_text(self._superseded) == run_id:
             raise ScaffoldError(
                 "the latest run has not reached a verdict, so it has no report",
-                help=f"finish it with `python run_eval.py`, or ask for `--run {run_id}`, "
-                "the one before it",
+                help=f"run it again to finish it, or ask for `--run {run_id}`, the one before it",
             )
 
     def publish(self, table: Table, result: Result, *, traces: bool = True) -> Path:

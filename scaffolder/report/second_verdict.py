@@ -20,7 +20,7 @@ from scaffolder.verdict.estimation.cells import Lineage
 from scaffolder.verdict.result import Result
 from scaffolder.verdict.wording.opening import VERDICTS
 
-_RUN_AGAIN = "run `python run_eval.py` again, which reuses every stored answer"
+_RUN_AGAIN = "run the eval again, which reuses every stored answer"
 
 
 def decide_again(table: Table, experiment: Experiment) -> Result:

@@ -1,22 +1,27 @@
-"""Opening a session on a plan that is still being written, for `scaffold try`.
+"""Opening a session on a plan that is still being written, for `scaffold try` and `scaffold score`.
 
 What only a verdict needs may be missing or `TODO`. All that says which cases are sealed may not.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from scaffolder.cases.case import Case
 from scaffolder.cases.formats.appending import is_unwritten
 from scaffolder.cases.problems import raise_first
 from scaffolder.check.context import CheckContext
 from scaffolder.check.engine import apply_rules
+from scaffolder.check.plan_expressions import expressions, typing
 from scaffolder.check.rendering import render_text
 from scaffolder.check.rule import Severity, all_rules
 from scaffolder.errors import Problem, ScaffoldError
+from scaffolder.experiment import Experiment
 from scaffolder.generate.folders import ProjectFolders
-from scaffolder.plan.measure_section import MeasureSpec
+from scaffolder.git.app_source import AppSource
+from scaffolder.plan.measure_section import MeasureSpec, NumberSpec
 from scaffolder.plan.schema import CredentialsSpec, Goal, Models, Plan, UnderTest
 from scaffolder.plan.values import Part, UnreadableError
 from scaffolder.plan.wiring import wire
@@ -32,6 +37,15 @@ _ABOUT_THE_VERDICT = {
     *("no-controls", "no-coverage", "empty-filter", "empty-split", "family-for-id"),
 }
 """Errors that would spoil a number, and do no harm to a look at some outputs."""
+_ABOUT_A_COMPARISON = {
+    *("no-coverage", "optimize-needs-splits", "guardrail-restates-metric"),
+    *("unknown-direction", "act-at-wrong-side"),
+}
+_NOT_FOR_A_SCORE = {
+    *("goal", "models", "credentials", "known_gaps"),
+    *("prompts.files", "prompts.baseline", "data.source"),
+    *("measure.act_at", "measure.min_effect", "measure.baseline_score"),
+}
 _NO_NUMBERS = {
     "columns": {},
     "metric": {"name": "answered", "value": "True"},
@@ -61,26 +75,100 @@ def open_draft(
     if "prompts" in vars(plan) and "baseline" not in vars(plan.prompts) and not problems:
         listener.note("`prompts.baseline` is not set, so the baseline is HEAD.")
         _fill(plan.prompts, baseline="HEAD")
-    rules = (rule for rule in all_rules().values() if rule.severity is Severity.ERROR)
-    report = apply_rules(context, (rule for rule in rules if rule.name not in _ABOUT_THE_VERDICT))
-    if report.errors:
-        raise ScaffoldError(
-            f"the plan cannot be tried yet\n\n{render_text(report)}\n",
-            help="fix these errors, then run this again",
-        )
+    _require_no_errors(context, _ABOUT_THE_VERDICT, "tried")
     _fill_gaps(plan, inputs)
     if has_cases:
         raise_first(context.cases.deferred)
-    try:
-        experiment, cases = wire(plan, context.folder), context.cases.cases if has_cases else []
-    except UnreadableError as error:  # An optional key, such as a judge's id, is a placeholder.
-        help = "fill it in or remove it; `scaffold check` shows where it is"
-        raise ScaffoldError(
-            f"the plan cannot be tried while `{error}` is unfinished", help=help
-        ) from None
+    experiment, cases = _wired(context, "tried"), context.cases.cases if has_cases else []
     store = ProjectFolders.for_plan(context.document).project
     with start_session(experiment, options, listener, context.source, cases, store) as session:
         yield session, is_complete
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An eval that can score one version. What only a comparison needs is made up."""
+
+    experiment: Experiment
+    source: AppSource
+    cases: list[Case]
+    store: Path
+    """Where its project is, or will be, so that a later run finds the answers."""
+
+
+def read_for_score(path: Path) -> Draft:
+    """Check what a score needs of a plan: the app, the cases and a column."""
+    context = CheckContext(path)
+    plan, problems, typed = context.plan, context.document.problems, context.document.root
+    can_wait = set(_NOT_FOR_A_SCORE)
+    if "chat" in plan.readable("prompts", Plan.blank()).model_fields_set:
+        can_wait.remove("models")
+    measure = section if isinstance(section := typed.get("measure"), dict) else {}
+    # A number that is half written is a mistake, and must not be passed over.
+    unwritten = [key for key in ("metric", "guardrail") if not isinstance(measure.get(key), dict)]
+    can_wait.update(f"measure.{key}" for key in unwritten)
+    problems[:] = [each for each in problems if not _is_left_for_later(each, can_wait)]
+    if not problems:
+        # The baseline may be a ref that this clone lacks, or lack the entry point.
+        vars(plan.prompts)["baseline"] = plan.prompts.candidate
+        _fill(plan, models=Models.model_construct())
+        if "metric" in unwritten:
+            _report_every_column(context)
+    _require_no_errors(context, _ABOUT_A_COMPARISON, "scored")
+    prose = {key: vars(plan).get(key) for key in ("goal", "known_gaps")}
+    _fill_gaps(plan, [])
+    vars(plan).update({key: part for key, part in prose.items() if part and _is_whole(part)})
+    _fill(plan.measure, baseline_score=None)
+    raise_first(context.cases.deferred)
+    store = ProjectFolders.for_plan(context.document).project
+    return Draft(_wired(context, "scored"), context.source, context.cases.cases, store)
+
+
+def _report_every_column(context: CheckContext) -> None:
+    """Make a number of each column that has a mean. The first that no other reads is the metric."""
+    measure, types = context.plan.measure, typing(context).columns
+    read = {name for each in expressions(context).values() for name in each.columns}
+    taken = {number.name for number in measure.numbers().values()}
+    names = [name for name in measure.columns if types[name] not in (str, dict)]
+    # Of a column whose type does not show, such as `output.team`, there may be no mean.
+    names = sorted(names, key=lambda name: (types[name] is None, name in read))
+    names = [name for n, name in enumerate(names) if not n or types[name]]
+    if not names:
+        raise ScaffoldError(
+            "no column is true or false, or a number, so there is nothing to score",
+            help="add one under `measure.columns`, such as `correct: output == case.answer`",
+            at=context.document.locate(("measure", "columns")),
+        )
+    metric, *others = (
+        NumberSpec.model_validate(
+            {
+                "name": f"{name} (all cases)" if name in taken else name,
+                "value": name if types[name] is bool else f"mean({name})",
+            }
+        )
+        for name in names
+    )
+    vars(measure).update(metric=metric, also=[*measure.also, *others])
+
+
+def _require_no_errors(context: CheckContext, skipped: set[str], use: str) -> None:
+    rules = (rule for rule in all_rules().values() if rule.severity is Severity.ERROR)
+    report = apply_rules(context, (rule for rule in rules if rule.name not in skipped))
+    if report.errors:
+        raise ScaffoldError(
+            f"the plan cannot be {use} yet\n\n{render_text(report)}\n",
+            help="fix these errors, then run this again",
+        )
+
+
+def _wired(context: CheckContext, use: str) -> Experiment:
+    try:
+        return wire(context.plan, context.folder)
+    except UnreadableError as error:  # An optional key, such as a judge's id, is a placeholder.
+        raise ScaffoldError(
+            f"the plan cannot be {use} while `{error}` is unfinished",
+            help="fill it in or remove it; `scaffold check` shows where it is",
+        ) from None
 
 
 def _drop_unwritten_file(context: CheckContext) -> None:

@@ -120,7 +120,7 @@ def _by_figures(found: Findings, undecided: Comparison) -> Comparison:
     if table.sealed:
         advice += reasons.holdout_advice(table, measure, found.slices, arm)
     if ready:
-        advice.append(reasons.holdout_command(arm))
+        advice.append(reasons.holdout_command(table, arm))
 
     harmed = [] if set(metric.judged_by) & set(untrusted) else found.harmed[arm]
     pressing = list(reasons.harm_cautions(harmed, metric))

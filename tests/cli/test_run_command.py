@@ -110,8 +110,3 @@ def test_ctrl_c_starts_no_further_eval(tmp_path):
         os.killpg(process.pid, signal.SIGINT)
     assert process.returncode == 130
     assert not (root / "evals/second/run_eval.py").exists()
-
-
-def test_a_command_of_the_project_says_where_to_find_it(tmp_path):
-    said = scaffold("history", "--json", cwd=tmp_path, expect=2).stderr
-    assert "python evals/NAME/run_eval.py history" in said

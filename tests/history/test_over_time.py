@@ -103,7 +103,7 @@ def test_a_recent_sample_far_below_the_holdout_is_drift(tmp_path, server):
         assert re.search("`refunds`.* all three splits", said)
 
     write(shop.folder, {"recent.csv": case_file(rows(RECENT[:30]))})
-    assert "python run_eval.py --cases recent.csv" in shop.says("status", "--cases", "recent.csv")
+    assert "scaffold run shop --cases recent.csv" in shop.says("status", "--cases", "recent.csv")
 
 
 def test_a_diagnostic_set_drifts_by_category_and_not_by_its_mix(tmp_path, server):

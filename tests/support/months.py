@@ -58,7 +58,7 @@ class Shop(Eval):
         return " ".join(self.command(*arguments).stdout.split())
 
     def follow(self, command):
-        return self.run(*shlex.split(command)[2:])
+        return self.run(*shlex.split(command)[3:])
 
     @property
     def records(self):

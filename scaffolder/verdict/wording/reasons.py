@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from scaffolder.measures import Measure
-from scaffolder.phrases import counted, excerpt, listed
+from scaffolder.phrases import command, counted, excerpt, listed
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import (
     amount,
@@ -329,9 +329,9 @@ def settle_advice(metric: Evidence, arm: str, measure: Measure, settle: Settle |
     return f"{size} would settle a true difference of {margin(settle.effect, style)}."
 
 
-def holdout_command(arm: str) -> str:
+def holdout_command(table: Table, arm: str) -> str:
     choice = "" if arm == "candidate" else f" --arm {arm}"
-    return f"Run `scaffold run --split holdout{choice}`."
+    return f"Run `{command('run', table.run.name)} --split holdout{choice}`."
 
 
 def holdout_advice(
