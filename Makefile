@@ -6,11 +6,13 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 JOBS ?= auto
+FIRST ?= 0
+COUNT ?= 2000
 
 # Most tests start Python processes, and without bytecode each takes about three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark constraints
+.PHONY: demo test twin lint benchmark constraints
 
 demo: .venv/.demo
 	@PATH="$(CURDIR)/$(BIN):$$PATH" scaffold demo
@@ -19,6 +21,10 @@ demo: .venv/.demo
 test: .venv/.dev
 	@$(BIN)/python -m compileall -q scaffolder
 	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
+
+# Random apps, each held against a plain run.
+twin: .venv/.dev
+	cd tests && ../$(BIN)/python -m twin --first $(FIRST) --count $(COUNT) --jobs $(JOBS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
