@@ -108,7 +108,7 @@ _SIGNATURE_PARAMETER = re.compile(r"(^|_)(SIG|SIGNATURE)$|^CODE$")
 _PAGE_TOKEN = re.compile(r"(^|_)(PAGE|PAGINATION|NEXT|CONTINUATION|SYNC|IDEMPOTENCY)_?(TOKEN|KEY)$")
 # What stands beside a key in a file, and does not open anything.
 _IDENTIFIER = re.compile(
-    r"(^|_)(ID|USER|USERNAME|LOGIN|EMAIL|HOST|ACCOUNT|PROJECT|HEADER|ENV|ARN)$"
+    r"(^|_)(ID|USER|USERNAME|LOGIN|EMAIL|HOST|ACCOUNT|PROJECT|HEADER|ENV|ARN|HASH|SHA\d+)$"
 )
 _SECRETS_ALONE = re.compile(r"(API_?KEYS|PASSWORDS|SECRETS)$")
 _SECRET_ADDRESS_NAME = re.compile(r"HOOK|(^|_)(DSN|RPC)(_|$)")
@@ -172,11 +172,12 @@ def setting_secrecy(names: Sequence[str], value: str, *, file: str) -> Secrecy:
     *_, parent, own = map(_as_variable, (file, *names[-2:]))
     kind = secrecy(f"{parent}_{own}", value)
     if kind is Secrecy.KEY:
-        return Secrecy.SETTING if is_plain(value) and _STAND_IN.search(value) else kind
+        may_be_words = _KEY_NAME.search(own) and not _STAND_IN.search(value)
+        return kind if may_be_words or not is_plain(value) else Secrecy.SETTING
     if _IDENTIFIER.search(own) or _SETTING_NAME.search(own) or _PAGE_TOKEN.search(own):
         return Secrecy.SETTING
-    if _URL.fullmatch(value):
-        return kind
+    if url := _URL.fullmatch(value):
+        return Secrecy.SETTING if is_plain(url[1] or "") else kind
     is_prose = value.count(" ") > 1 and not looks_random(value)
     if is_plain(value) or is_prose or not value.isascii() or value.startswith(("/", "./", "~/")):
         return Secrecy.SETTING
@@ -184,7 +185,7 @@ def setting_secrecy(names: Sequence[str], value: str, *, file: str) -> Secrecy:
 
 
 def _as_variable(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", name).upper()
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", name.strip()).upper()
 
 
 def secrets_in(name: str, value: str, *, declared: bool = False) -> Iterator[tuple[str, str]]:

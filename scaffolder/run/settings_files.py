@@ -32,7 +32,7 @@ _QUOTED_PAIR = re.compile(
     re.VERBOSE,
 )
 _BARE_PAIR = re.compile(
-    r"""[ \t-]*+(?:export\ |//\S*:)?(\w[\w.\ -]*+)[:=][ \t]*+([^\s"'{\[].*)""", re.VERBOSE
+    r"""[ \t-]*+(?:export\ |//\S*:)?(\w[\w.\s-]*+)[:=][ \t]*+([^\s"'{\[].*)""", re.VERBOSE
 )
 _COMMENT = re.compile(r"[ \t][#;]")
 
@@ -48,12 +48,19 @@ def secrets_of(path: Path) -> Iterator[tuple[str, str, Secrecy]]:
     settings = list(dict.fromkeys(_settings(path)))
     counts = Counter(names[-1] for names, _ in settings)
     for names, value in settings:
+        if not _is_text(value):
+            continue
         kind = setting_secrecy(names, value, file=path.stem)
         if kind is not Secrecy.KEY and counts[names[-1]] > _MOST_ALIKE:
             continue
         name = ".".join(names)
         if kind is not Secrecy.SETTING or _ADDRESS_OR_CONNECTION.fullmatch(value):
             yield name, value, kind
+
+
+def _is_text(value: str) -> bool:
+    """Rule out half of a surrogate pair, which JSON can spell and no request can carry."""
+    return not re.search("[\ud800-\udfff]", value)
 
 
 def _settings(path: Path) -> list[Setting]:
@@ -66,7 +73,7 @@ def _settings(path: Path) -> list[Setting]:
     try:
         if not (read and path.is_file() and path.stat().st_size <= LARGEST_FILE):
             return []
-        text = path.read_text("utf-8-sig", "surrogateescape")
+        text = path.read_text("utf-8-sig", "replace")
     except OSError:
         return []
     lowered = f"{path.parent.name} {name} {text}".lower()

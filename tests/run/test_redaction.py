@@ -143,6 +143,7 @@ def test_keys_in_a_settings_file_are_hidden_and_its_other_values_are_not(make_se
         (".aws/credentials", "[default]\naws_secret_access_key = KEY\n"),
         ("app.properties", "! A comment\ncrm.api.key=KEY\n"),
         ("app.ini", "[crm]\ntoken: KEY ; rotated in May\n"),
+        ("app.ini", "[crm]\napi_key\xa0= KEY\n"),
         ("app.cfg", '[crm]\nauth token = "KEY"\n'),
         ("app.xml", "<app xmlns='urn:x'><crm><apiKey>KEY</apiKey></crm></app>"),
         ("app.config", '<settings><add key="CrmApiKey" value="KEY"/></settings>'),
@@ -178,10 +179,14 @@ def test_data_and_prose_that_the_app_reads_are_left_alone(make_secrets):
         "wifi.txt": "password: Harbour2027x\n",
         "de.json": json.dumps({"password": "Passwort eingeben", "api_key": "Zugangscode"}),
         "broken.json": '{"token": ' + "[" * 100_000,
+        "halves.json": '{"password": "half of a pair: \\ud800"}',
+        "webhooks.json": json.dumps({"help": "https://shop.example/help/webhooks"}),
+        "api.json": json.dumps({"key": "order_status"}),
         "binary": "token\0",
     }
     secrets = make_secrets(files)
     output = json.dumps([records, "Harbour2027x", "Passwort eingeben", "Zugangscode"])
+    assert_left_alone(secrets, "https://shop.example/help/webhooks", "order_status")
     assert secrets.redact_output(output) == output
 
 
