@@ -84,6 +84,7 @@ class App:
     adapter: str | None = None
     setup: str | None = None
     python: str | None = None
+    environment: Literal["own", "shared"] = "own"
     import_roots: Sequence[str] = ()
     paths: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)

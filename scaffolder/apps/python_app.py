@@ -9,8 +9,8 @@ from typing import Any
 
 from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
 from scaffolder.apps.messages import Guard, Launch
-from scaffolder.apps.packages import installed
 from scaffolder.apps.supervisor import Worker
+from scaffolder.environments.installed import installed
 from scaffolder.experiment import Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.snapshots import snapshot

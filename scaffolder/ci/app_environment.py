@@ -17,21 +17,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from scaffolder.environments.comparison import uses_python
+from scaffolder.environments.python import LOCK_FILES, UV_TOOL, record_version
 from scaffolder.errors import Location, ScaffoldError
-from scaffolder.files import read_text, write_text
-from scaffolder.git.app_paths import named_paths
+from scaffolder.files import read_text
 from scaffolder.plan.schema import Plan, Prompts
 from scaffolder.plan.wiring import wire_app
 
-_LOCK_FILES = {
-    "uv.lock": "uv sync --frozen --no-install-project",
-    "poetry.lock": "uv tool run --no-config poetry install --no-root --no-interaction",
-    "pdm.lock": "uv tool run --no-config pdm sync --no-self",
-    "Pipfile.lock": "uv tool run --no-config pipenv sync",
-}
-"""The command that installs from each kind of lock file."""
-
-_LISTINGS = (*_LOCK_FILES, "requirements.txt", "pyproject.toml", "setup.py")
+_LISTINGS = (*LOCK_FILES, "requirements.txt", "pyproject.toml", "setup.py")
 """The files that can list an app's libraries. The first that exists is used."""
 
 _APP_ITSELF = re.compile(r"^(?:(?:-e|--editable)[ =]*)?\./?(?:\[(.*)\])?[ \t\r]*(?:#.*)?$", re.M)
@@ -66,11 +59,11 @@ class AppEnvironment:
         self._run(
             ["uv", "venv", "--quiet", "--allow-existing", *self._python_option(), str(self.folder)]
         )
-        if command := _LOCK_FILES.get(self.listing.name):
-            self._run(command.split())
+        if command := LOCK_FILES.get(self.listing.name, "").split():
+            self._run(command if command[0] == "uv" else [*UV_TOOL, *command])
         else:
             self._install_requirements()
-        self._record_version()
+        record_version(_pyproject(self.listing.parent), self.folder)
 
     def _python_option(self) -> list[str]:
         """Pass on Poetry's range of Pythons. uv reads `.python-version` and `requires-python`."""
@@ -94,19 +87,6 @@ class AppEnvironment:
             command = [*install, "-r", "-", "-r", str(declared), *extras]
             self._run(command, _APP_ITSELF.sub("", text).encode())
 
-    def _record_version(self) -> None:
-        """Give the app its name and version, which many apps ask `importlib.metadata` for."""
-        document = _pyproject(self.listing.parent)
-        project = document.get("tool", {}).get("poetry", {}) | document.get("project", {})
-        if "name" not in project:
-            return
-        name, version = re.sub(r"\W+", "_", project["name"]), project.get("version", "0")
-        for packages in self.folder.glob("lib/*/site-packages"):
-            write_text(
-                packages / f"{name}-{version}.dist-info" / "METADATA",
-                f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: {version}\n",
-            )
-
     def _run(self, command: list[str], stdin: bytes = b"") -> None:
         target = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.folder))
         run_installer(command, self.listing.parent, target, stdin)
@@ -126,13 +106,8 @@ def run_installer(
 
 def needs_python(plan: Plan) -> bool:
     """Tell whether the app or a scorer runs in an environment of the repository's."""
-    app = wire_app(plan)
-    words = " ".join([*named_paths(app), app.build or ""])
-    return (
-        app.kind == "python"
-        or any(column.function for column in plan.measure.columns.values())
-        or bool(re.search(r"\b(python[\d.]*|venv|uv|poetry|pdm|pipenv)\b|\.py\b", words))
-    )
+    has_scorer = any(column.function for column in plan.measure.columns.values())
+    return has_scorer or uses_python(wire_app(plan))
 
 
 @contextmanager

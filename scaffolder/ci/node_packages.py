@@ -1,33 +1,13 @@
 """Installing a JavaScript app's packages in CI, from its own lock file if it has one."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.ci.app_environment import run_installer
-from scaffolder.experiment import SCRIPT_SUFFIXES, App
+from scaffolder.environments.comparison import uses_node
+from scaffolder.environments.node import INSTALLERS, install_command
+from scaffolder.experiment import App
 from scaffolder.git.app_paths import named_paths
-
-_NPM_CI = "npm ci --no-audit --no-fund"
-_INSTALLERS = {
-    "pnpm-lock.yaml": "npx --yes corepack pnpm install --frozen-lockfile",
-    "yarn.lock": "npx --yes corepack yarn install --frozen-lockfile",
-    "bun.lock": "npx --yes bun install --frozen-lockfile",
-    "bun.lockb": "npx --yes bun install --frozen-lockfile",
-    "package-lock.json": _NPM_CI,
-    "npm-shrinkwrap.json": _NPM_CI,
-    "package.json": "npm install --no-package-lock --no-audit --no-fund",
-}
-"""The command that installs from each file. The first file that exists is used."""
-
-_NODE_TOOL = re.compile(r"\b(node|node_modules|npm|npx|pnpm|yarn|bun|tsx|tsc)\b")
-
-
-def needs_node(app: App) -> bool:
-    words = named_paths(app)
-    return bool(_NODE_TOOL.search(" ".join([*words, app.build or ""]))) or any(
-        word.endswith(SCRIPT_SUFFIXES) for word in words
-    )
 
 
 def nearest_file(root: Path, app: App, *names: str) -> Path | None:
@@ -46,10 +26,10 @@ class NodePackages:
 
     @classmethod
     def for_app(cls, root: Path, app: App) -> "NodePackages | None":
-        *locks, manifest = _INSTALLERS
+        *locks, manifest = INSTALLERS
         # A workspace's lock file lies above its packages' manifests.
         listing = nearest_file(root, app, *locks) or nearest_file(root, app, manifest)
-        return cls(listing) if listing and needs_node(app) else None
+        return cls(listing) if listing and uses_node(app) else None
 
     @property
     def folder(self) -> Path:
@@ -60,7 +40,6 @@ class NodePackages:
         return self.folder.exists()
 
     def create(self) -> None:
-        command = _INSTALLERS[self.listing.name]
-        if self.listing.name == "yarn.lock" and self.listing.with_name(".yarnrc.yml").exists():
-            command = command.replace("--frozen-lockfile", "--immutable")
-        run_installer(command.split(), self.listing.parent, {})
+        is_new_yarn = self.listing.with_name(".yarnrc.yml").exists()
+        command = install_command(self.listing.name, is_new_yarn=is_new_yarn)
+        run_installer(command, self.listing.parent, {})

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.ci.addresses import Addresses
-from scaffolder.ci.node_packages import nearest_file, needs_node
+from scaffolder.ci.node_packages import nearest_file
+from scaffolder.environments.comparison import uses_node
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import STATE
 from scaffolder.files import read_text, write_text
@@ -130,7 +131,7 @@ def _node_version(
     """Return the setting that chooses Node's version, if any app needs Node."""
     setting = None
     for document, folders in zip(documents, projects, strict=True):
-        if needs_node(app := wire_app(document.plan)):
+        if uses_node(app := wire_app(document.plan)):
             setting = {"node-version": "lts/*"}
             if file := nearest_file(folders.app_root, app, ".nvmrc", ".node-version"):
                 own, other = _checkouts(projects)

@@ -232,6 +232,9 @@ class Prompts(Part):
     python: Text | None = Field(
         None, description="The app's interpreter. Default: its `.venv`, else the running one."
     )
+    environment: Choice[Literal["own", "shared"]] = Field(
+        "own", description="`shared` gives every arm the installed libraries, whatever it pins."
+    )
     import_roots: Texts = Field(
         [], description="Where the app's packages start. Default: found from the entry point."
     )

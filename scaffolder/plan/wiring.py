@@ -98,6 +98,7 @@ def wire_app(plan: Plan) -> App:
         adapter=prompts.readable("adapter"),
         setup=prompts.readable("setup"),
         python=prompts.python,
+        environment=prompts.environment,
         import_roots=prompts.import_roots,
         paths=prompts.paths,
         env=prompts.env,

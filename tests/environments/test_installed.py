@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scaffolder.apps.packages import installed
+from scaffolder.environments.installed import installed
 from scaffolder.errors import ScaffoldError
 from support.repos import write
 from support.workers import dist_info, virtual_environment

@@ -1,0 +1,1 @@
+"""Each arm's own libraries: whether the arms' pins differ, and an environment for each if so."""
