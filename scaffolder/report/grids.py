@@ -203,20 +203,20 @@ def change_size(change: Change, number: NumberResult) -> str:
     """Write the change that was observed, on the cases that are known in both arms."""
     if change.delta is None:
         return NOT_AVAILABLE
-    if (base := _tiny_cost(number)) is not None:
+    if (base := tiny_cost(number)) is not None:
         return f"{signed(change.delta / base, True)}%"
     return signed(change.delta, number.style) + (" points" if number.style is True else "")
 
 
 def change_cell(change: Change, number: NumberResult) -> str:
     """Write a change with its interval, which spans all that errors may hide."""
-    ends, base = change_bounds(change, number.style), _tiny_cost(number)
+    ends, base = change_bounds(change, number.style), tiny_cost(number)
     if base is not None and change.low is not None and change.high is not None:
         ends = f"[{signed(change.low / base, True)}%, {signed(change.high / base, True)}%]"
     return f"{change_size(change, number)} {ends}".rstrip()
 
 
-def _tiny_cost(number: NumberResult) -> float | None:
+def tiny_cost(number: NumberResult) -> float | None:
     """Return the baseline's cost if it is so small that a change reads better as a share of it."""
     base = next(iter(number.figures.values())).value
     return base if number.unit == "dollars" and base and 0 < base < _SMALLEST_PLAIN_COST else None

@@ -1,11 +1,13 @@
 // One case: its input and right answer, then the arms side by side with their outputs, steps and logs.
 
-const TONES = { worse: "bad", better: "good", error: "unsure", changed: "plain", varies: "plain" };
+const TONES = { pinned: "bad", failing: "bad", worse: "bad", better: "good", error: "unsure", changed: "plain", varies: "plain" };
 const USAGE = ["seconds", "tokens", "cost"];
 const OUTCOMES = { 0: "lost", 0.5: "tied", 1: "won" };
 
 // A cell in words. That of a `compare` column says how the arm did against the baseline.
 const cellText = (head, name, value) => (value === null ? "unknown" : head.compared.includes(name) ? OUTCOMES[value] : asText(value));
+
+const markText = (kind) => (kind === "pinned" ? "must pass" : kind);
 
 // The error that left a row with no output, if any.
 const fatal = (row) => row.errors?.find(([, column]) => !column);
@@ -65,7 +67,7 @@ class CaseView {
     const given = new Set(Object.values(item.inputs).map(asText));
     const others = Object.entries(item.fields).filter(([, value]) => value !== item.id && !(given.has(asText(value)) && asText(value).length >= 40));
     const box = (kind, title, record) => Object.keys(record).length > 0 && element(`div.box.${kind}`, element("h4", title), element("div.searched", plain.record(record)));
-    const mark = ([kind, arm, cause]) => element(`span.chip.${TONES[kind]}`, `${arm}: ${kind} (${cause})`);
+    const mark = ([kind, arm, cause]) => element(`span.chip.${TONES[kind]}`, `${head.arms.length > 1 ? `${arm}: ` : ""}${kind === "pinned" ? "must pass, and fails" : kind}${cause && ` (${cause})`}`);
     return element(
       "div",
       element("h3", element("code.searched", item.id), item.marks.map(mark)),

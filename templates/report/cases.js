@@ -6,9 +6,11 @@ const PREVIEW_LENGTH = 160;
 const MOST_VALUES = 12;
 const MOST_SLICES = 500;
 const MENUS = { slice: "All slices", number: "Any number", column: "Any column", error: "Any or none" };
-const SHOWN = { "": "All", worse: "Worse", better: "Better", changed: "Changed", error: "Errors", varies: "Varies" };
+const SHOWN = { "": "All", pinned: "Must pass", failing: "Failing", worse: "Worse", better: "Better", changed: "Changed", error: "Errors", varies: "Varies" };
 const LEGENDS = {
   "": (arm) => `Every case, the most pressing for ${arm} first.`,
+  pinned: (arm) => `${arm} fails these cases, which must pass.`,
+  failing: (arm) => `${arm} crashes, or fails the metric or a limit. For an amount, it does worse than usual.`,
   worse: (arm, number) => `${arm} did worse than the baseline: ${number ? `on ${number}` : "on the metric, on a share with a limit, or by a new crash or timeout"}.`,
   better: (arm, number) => `${arm} did better than the baseline: ${number ? `on ${number}` : "on the metric, on a share with a limit, or by a crash or timeout fewer"}.`,
   changed: (arm) => `${arm} did neither worse nor better, but a true-or-false column differs from the baseline's.`,
@@ -76,7 +78,8 @@ class Browser {
     Object.assign(this, { head, cases, traces: new Traces(), byArm: [], form: byId("controls"), list: byId("list") });
     byId("browser").hidden = false;
     byId("browser").style.setProperty("--row", `${ROW_HEIGHT}px`);
-    for (const [value, name] of Object.entries(SHOWN)) {
+    this.form.elements.arm.parentElement.hidden = head.arms.length === 1;
+    for (const [value, name] of Object.entries(SHOWN).filter(([kind]) => !kind || head.kinds.includes(kind))) {
       const input = Object.assign(element("input"), { type: "radio", name: "show", value });
       byId("filters").append(element("label", input, `${name} `, element("small")));
     }
@@ -139,7 +142,7 @@ class Browser {
     const arm = head.arms.indexOf(head.arms.includes(view.arm) ? view.arm : head.subject);
     const facets = (this.facets = this.byArm[arm] ??= new Facets(head, cases, arm));
     const number = (this.number = head.numbers.find((each) => each.name === view.number));
-    this.view = view = { ...view, show: Object.hasOwn(SHOWN, view.show) ? view.show : "" };
+    this.view = view = { ...view, show: head.kinds.includes(view.show) ? view.show : "" };
     const kinds = (this.kinds = cases.map((item) => facets.kinds(item, number)));
     const values = { ...facets.values, show: kinds };
     const found = this.search((view.q ?? "").trim().toLowerCase());
@@ -293,7 +296,7 @@ class Browser {
 
   row(item, index) {
     const value = this.number?.values[this.facets.arm][item.place] ?? "counted";
-    const marks = this.kinds[item.place].slice(0, 2).map((kind) => element(`span.chip.${TONES[kind]}`, kind));
+    const marks = this.kinds[item.place].slice(0, 2).map((kind) => element(`span.chip.${TONES[kind]}`, markText(kind)));
     const title = element("span.title", element("span.id.searched", item.id), marks, value !== "counted" && element("span.chip", amount(value, this.number.style)));
     const row = element("div.row", title, element("span.preview.searched", this.excerpt(item)));
     Object.assign(row, { id: `case-${index}`, role: "option", ariaSelected: index === this.selected });

@@ -83,10 +83,13 @@ def test_too_few_differing_cases_get_no_colour():
     assert first_strip(page_of(two_arms("00000", "11111")))[0] == "strip"
 
 
-def test_rows_with_errors_are_drawn_as_a_range_and_never_as_a_dot():
+def test_rows_with_errors_are_drawn_as_a_range_beside_what_was_observed():
     table = spoil(two_arms(passing(10, 20), passing(15, 20)), "candidate", range(5))
     _, at = first_strip(page_of(table))
-    assert at["dot"] is None
+    # On the 15 known cases it gains 5. Over all 20 it gains between 0 and 5.
+    zero, most = at["range"]
+    assert zero == at["zero"][0]
+    assert (at["dot"] - zero) / (most - zero) == pytest.approx(20 / 15, 0.01)
     assert at["interval"][0] < at["range"][0] < at["range"][1] < at["interval"][1]
 
 

@@ -22,7 +22,7 @@ MOST_OUTPUTS = 60_000
 MOST_BYTES = 15_000_000
 LONGEST_TEXT = 10_000
 
-KINDS = ("worse", "error", "better", "changed", "varies")
+KINDS = ("pinned", "failing", "worse", "error", "better", "changed", "varies")
 """What makes a case worth reading, the most pressing first."""
 
 Mark = tuple[str, str, str]
@@ -65,7 +65,7 @@ def list_cases(table: Table, result: Result) -> Listing:
         "columns": columns,
         "compared": table.compared,
         "answersTitle": "Right answer" if table.answer_fields else "Checked against",
-        "kinds": KINDS,
+        "kinds": _kinds(table, result),
         "numbers": [_number(each, chosen) for each in result.case_values if each.number in drawn],
     }
     data = b"".join([b'{"head":', script_json(head), b',"cases":[', entries, b"]}"])
@@ -79,12 +79,22 @@ def number_label(name: str, *, synthetic: bool) -> str:
     return f"{name}, on synthetic cases" if synthetic else name
 
 
+def _kinds(table: Table, result: Result) -> list[str]:
+    """List the kinds of mark that this run could have given."""
+    absent = {"worse", "better", "changed"} if result.score else {"failing"}
+    if not result.must_pass:
+        absent.add("pinned")
+    if table.repeats == 1:
+        absent.add("varies")
+    return [kind for kind in KINDS if kind not in absent]
+
+
 def _caveats(listed: int, total: int, marked: int, cut: bool) -> list[str]:
     found = []
     if listed < total:
         found.append(
             f"{listed:,} of {total:,} cases are listed, to stay within {MOST_BYTES / 1e6:g} MB "
-            f"and {MOST_OUTPUTS:,} outputs. Those that flipped, vary or had an error came first: "
+            f"and {MOST_OUTPUTS:,} outputs. Those that flipped, vary or failed came first: "
             f"{min(listed, marked):,} of {marked:,} are here. The figures above use every case."
         )
     if cut:
@@ -106,6 +116,9 @@ def _number(values: CaseValues, chosen: Sequence[int]) -> dict[str, Any]:
 def _marks(table: Table, result: Result) -> dict[int, list[Mark]]:
     places = {case.id: index for index, case in enumerate(table.cases)}
     marks: dict[int, list[Mark]] = defaultdict(list)
+    if score := result.score:
+        for id in score.failing_ids:
+            marks[places[id]].append(("failing", score.arm, ""))
     for arm, comparison in result.comparisons.items():
         flips, metric = comparison.flips, result.metric.name
         moves = [
@@ -122,6 +135,8 @@ def _marks(table: Table, result: Result) -> dict[int, list[Mark]]:
         errors = {(n // table.repeats, x.kind) for n, own in rows.errors.items() for x in own}
         for index, kind in sorted(errors):
             marks[index].append(("error", arm, kind))
+        for id in pinned.failed if (pinned := result.must_pass_of(arm)) else ():
+            marks[places[id]].insert(0, ("pinned", arm, ""))
         for id in result.arms[arm].varying_ids:
             marks[places[id]].append(("varies", arm, result.metric.name))
     return dict(marks)
@@ -168,7 +183,9 @@ def _changed(table: Table, arm: str) -> Iterator[tuple[int, str]]:
 def _by_interest(marks: dict[int, list[Mark]], total: int) -> Iterator[int]:
     """Order the cases. The kinds take turns, so that a flood of one leaves room for the others."""
     by_kind: dict[str, list[int]] = {kind: [] for kind in KINDS}
-    for index in sorted(marks):
+    # A score lists its failing cases from the worst down.
+    failing = [index for index, own in marks.items() if any(x[0] == "failing" for x in own)]
+    for index in dict.fromkeys([*failing, *sorted(marks)]):
         for kind, _, _ in marks[index]:
             by_kind[kind].append(index)
     turns = dict.fromkeys(chain.from_iterable(zip_longest(*by_kind.values())))

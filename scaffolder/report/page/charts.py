@@ -9,8 +9,6 @@ from scaffolder.report import grids
 from scaffolder.report.page.case_list import number_label
 from scaffolder.report.page.markup import Html, join, prose, table, tag, to_cases
 from scaffolder.verdict.amounts import (
-    Style,
-    change_bounds,
     change_text,
     figure_value,
     margin,
@@ -41,9 +39,8 @@ class Scale:
     @classmethod
     def around(cls, spans: Iterable[Figure | Change], *marks: float) -> "Scale":
         """Fit a scale to every interval and every mark."""
-        ends = [
-            x for each in spans for x in (each.low, each.high, *_value_range(each)) if x is not None
-        ]
+        all_ends = ((x.low, x.high, x.least, x.most, _observed(x)) for x in spans)
+        ends = [end for own in all_ends for end in own if end is not None]
         low, high = min([*ends, *marks], default=0), max([*ends, *marks], default=0)
         room = 0.08 * (high - low) if high - low > 1e-9 * abs(high) else abs(high) / 10 or 0.1
         return cls(low - room, high + room)
@@ -67,7 +64,7 @@ class Scale:
 def strip(
     scale: Scale, span: Figure | Change, label: str, *, limits: Sequence[float] = (), tone: str = ""
 ) -> Html:
-    """Draw a dot on its interval, or a bar where unknown rows leave the value in a range."""
+    """Draw a dot on its interval, and a bar over the range that unknown rows leave open."""
     marks = [_vertical("limit", scale.x(limit)) for limit in limits]
     if isinstance(span, Change):
         marks.append(_vertical("zero", scale.x(0)))
@@ -75,26 +72,30 @@ def strip(
         marks.append(_horizontal("track", "0%", "100%"))
     if span.low is not None and span.high is not None:
         marks.append(_horizontal("interval", scale.x(span.low), scale.x(span.high)))
-    least, most = _value_range(span)
-    if least is not None and most is not None:
-        dot = tag("circle", cx=scale.x(least), cy="50%", r=5)
-        marks.append(dot if least == most else _horizontal("range", scale.x(least), scale.x(most)))
+    least, most = span.least, span.most
+    if least is not None and most is not None and least != most:
+        marks.append(_horizontal("range", scale.x(least), scale.x(most)))
+    if (value := _observed(span)) is not None:
+        marks.append(tag("circle", cx=scale.x(value), cy="50%", r=5))
     return tag(f"svg.strip.{tone}", *marks, role="img", aria_label=label)
 
 
-def axis(scale: Scale, style: Style) -> Html:
-    """Draw the ticks of a difference, in points for a share."""
+def axis(scale: Scale, number: NumberResult) -> Html:
+    """Draw the ticks of a difference as it is written: in points, in its unit or in percent."""
+    style, base = number.style, grids.tiny_cost(number)
+    if base:
+        scale = Scale(scale.low / base, scale.high / base)
 
     def label(tick: float) -> str:
-        if style in ("seconds", "dollars"):
+        if style in ("seconds", "dollars") and not base:
             return signed(tick, style)
-        return f"{tick * (100 if style is True else 1):+,.6g}" if tick else "0"
+        factor = 100 if base or style is True else 1
+        return f"{tick * factor:+,.6g}{'%' if base else ''}" if tick else "0"
 
     ticks = scale.ticks()
-    # Long labels, such as those of a cost, would overlap on a phone. Zero always keeps its own.
-    width = (
-        (max(len(label(tick)) for tick in ticks) + 1) * (scale.high - scale.low) / _AXIS_CHARACTERS
-    )
+    # Long labels would overlap on a phone, so some go. Zero always keeps its own.
+    share = (max(len(label(tick)) for tick in ticks) + 1) / _AXIS_CHARACTERS
+    width = share * (scale.high - scale.low)
     every = ceil(width / (ticks[1] - ticks[0])) if ticks[1:] else 1
     zero = ticks.index(0) if 0 in ticks else 0
     kept = (tick for tick in ticks[zero % every :: every] if not tick or scale.fits(tick, width))
@@ -102,11 +103,8 @@ def axis(scale: Scale, style: Style) -> Html:
     return tag("svg.axis", *labels, aria_hidden="true")
 
 
-def _value_range(span: Figure | Change) -> tuple[float | None, float | None]:
-    if span.least is not None or span.most is not None:
-        return span.least, span.most
-    value = span.delta if isinstance(span, Change) else span.value
-    return value, value
+def _observed(span: Figure | Change) -> float | None:
+    return span.delta if isinstance(span, Change) else span.value
 
 
 def _vertical(kind: str, x: str) -> Html:
@@ -119,7 +117,7 @@ def _horizontal(kind: str, start: str, end: str) -> Html:
 
 def differences(result: Result) -> Html:
     """Plot the changes, the metric first. Shares have one axis, and other numbers their own."""
-    if not result.comparisons:
+    if not result.comparisons or (min_effect := result.min_effect) is None:
         return Html()
     numbers = sorted(grids.headline_numbers(result), key=lambda number: number.role != "metric")
     panels: dict[str | None, list[NumberResult]] = {}
@@ -128,11 +126,12 @@ def differences(result: Result) -> Html:
     meaning = "the loss allowed" if result.aim == "no_worse" else "the smallest gain that matters"
     caption = (
         "Each change from the baseline, with its 95% interval. The solid line is no change; "
-        f"the dashed one is {meaning}, {margin(result.min_effect or 0, result.metric.style)}."
+        f"the dashed one is {meaning}, {margin(min_effect, result.metric.style)}."
     )
     if any(c.least != c.most for number in numbers for c in number.changes.values()):
         caption += " A thick bar is the range that errors leave open."
-    plots = (tag("div.plot", *_panel(result, panel)) for panel in panels.values())
+    gain = -min_effect if result.aim == "no_worse" else min_effect
+    plots = (tag("div.plot", *_panel(result, panel, gain)) for panel in panels.values())
     return tag("figure", *plots, tag("figcaption", caption))
 
 
@@ -141,24 +140,34 @@ def numbers_table(
 ) -> Html:
     if not numbers:
         return Html()
-    *names, change, remark = grids.NUMBER_HEADER
-    header = [*names, "", change, remark]
-    return table(
-        "numbers", header, *(_number_rows(result, number, synthetic) for number in numbers)
-    )
+    arm, *names, change, remark = grids.NUMBER_HEADER
+    groups = [list(_number_rows(result, number, synthetic)) for number in numbers]
+    if not result.score:
+        return table("numbers", [arm, *names, "", change, remark], *groups)
+    # With one arm, each number's name takes the arm's place, and nothing has changed.
+    alone = ([[*heading, *own[1:]], *judged] for heading, own, *judged in groups)
+    return table("numbers", ["number", *names, "", "", remark], *alone)
 
 
 def numbers_caption(result: Result) -> Html:
-    level = threshold(result.act_at or 0, result.metric.style)
-    sentence = f"A dashed line is a limit from your plan, or the metric's target of {level}."
-    return join(tag("p.quiet", line) for line in (*grids.footnote(result), sentence))
+    lines = grids.footnote(result)
+    if result.act_at is not None:
+        level = threshold(result.act_at, result.metric.style)
+        lines.append(f"A dashed line is a limit from your plan, or the metric's target of {level}.")
+    elif any(x.at_most is not None or x.at_least is not None for x in result.numbers):
+        lines.append("A dashed line is a limit from your plan.")
+    return join(tag("p.quiet", line) for line in lines)
 
 
 def slices(result: Result) -> Html:
     """Show the worst slices, with the rest folded away."""
     if not result.slices:
         return Html()
-    scale = Scale.around((c for each in result.slices for c in each.changes.values()), 0)
+    if result.score:
+        figures = (x for each in result.slices for x in each.figures.values())
+        scale = Scale.around(figures, *((0, 1) if result.metric.percent else ()))
+    else:
+        scale = Scale.around((c for each in result.slices for c in each.changes.values()), 0)
     worst, rest = result.slices[: grids.MOST_SLICES], result.slices[grids.MOST_SLICES :]
     shown = _slice_table(result, worst, scale)
     if not rest:
@@ -167,8 +176,7 @@ def slices(result: Result) -> Html:
     return join([shown, tag("details", summary, _slice_table(result, rest, scale))])
 
 
-def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
-    gain = (result.min_effect or 0) * (-1 if result.aim == "no_worse" else 1)
+def _panel(result: Result, numbers: Sequence[NumberResult], gain: float) -> Iterator[Html]:
     limits = {x.name: [gain if x.rises else -gain] if x.role == "metric" else [] for x in numbers}
     changes = [change for number in numbers for change in number.changes.values()]
     scale = Scale.around(changes, 0, *(limit for each in limits.values() for limit in each))
@@ -182,10 +190,11 @@ def _panel(result: Result, numbers: Sequence[NumberResult]) -> Iterator[Html]:
             yield strip(
                 scale, change, label, limits=limits[number.name], tone=_tone(number, change)
             )
-            bounds = tag("small", change_bounds(change, style))
-            size = to_cases(result, grids.change_size(change, number), arm=arm, number=number.name)
-            yield tag(f"div.amount.{number.role}", size, bounds)
-    yield axis(scale, numbers[0].style)
+            size = grids.change_size(change, number)
+            bounds = tag("small", grids.change_cell(change, number).removeprefix(size).strip())
+            link = to_cases(result, size, arm=arm, number=number.name)
+            yield tag(f"div.amount.{number.role}", link, bounds)
+    yield axis(scale, numbers[0])
 
 
 def _tone(number: NumberResult, change: Change) -> str:
@@ -226,7 +235,12 @@ def _slice_table(result: Result, chosen: Sequence[Slice], scale: Scale) -> Html:
             row[place] = to_cases(result, row[place], slice=name, arm=arm)
         if subject:
             change = each.changes[subject.arm]
-            row.append(strip(scale, change, change_text(change, result.metric.style)))
-            header.append("")
+            is_harmed = any((x.field, x.value) == (each.field, each.value) for x in subject.harmed)
+            label = change_text(change, result.metric.style)
+            row.append(strip(scale, change, label, tone="bad" if is_harmed else ""))
+        else:
+            [figure] = each.figures.values()
+            row.append(strip(scale, figure, figure_value(figure, result.metric.style)))
+        header.append("")
         rows.append(row)
     return table("slices", header, rows)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import starmap
 from string import Template
 
-from scaffolder.phrases import counted
+from scaffolder.phrases import counted, excerpt
 from scaffolder.report import grids
 from scaffolder.report.markdown import LEFT_OUT, TRACE_QUOTE
 from scaffolder.report.page import charts
@@ -26,12 +26,20 @@ from scaffolder.report.page.markup import (
 from scaffolder.report.page.prompt_diffs import prompt_diffs
 from scaffolder.report.page.trace_list import list_traces
 from scaffolder.store.table import Table
-from scaffolder.verdict.breakdown import MOST_DISAGREEMENTS
-from scaffolder.verdict.result import Comparison, Disagreement, JudgeResult, Result
+from scaffolder.verdict.breakdown import MOST_DISAGREEMENTS, MOST_PINNED
+from scaffolder.verdict.result import Disagreement, JudgeResult, Result
 from scaffolder.verdict.wording import details, opening
+from scaffolder.verdict.wording.decisions import Decision, decisions
 
 _LONGEST_QUOTE = 2000
-_WORTH_READING = {"worse": "got worse", "better": "got better", "error": "had an error"}
+_MOST_LINKED = 3
+_WORTH_READING = {
+    "pinned": "must pass and failed",
+    "failing": "failed",
+    "worse": "got worse",
+    "better": "got better",
+    "error": "had an error",
+}
 _SCRIPTS = ("report/values.js", "report/case_view.js", "report/cases.js")
 # Users' text cannot pass for these comments, because every `<` in it is escaped.
 _REQUEST_TEXT = re.compile("<!--request text-->.*?<!--end of request text-->", re.DOTALL)
@@ -58,17 +66,17 @@ def draw_page(
             mark = _request_text if name == "Prompts" else Html
             links.append(mark(tag("a", name, href=f"#{name.lower()}")))
             sections.append(mark(tag("section", tag("h2", heading or name), body, id=name.lower())))
-    subject, title = result.subject, opening.title(result)
+    decided, title = decisions(result), opening.title(result)
     page = Template(template("report/page.html")).substitute(
-        title=text(f"{opening.headline(subject)} | {title}" if subject else title),
+        title=text(f"{decided[0].headline} | {title}" if decided else title),
         style=style,
         style_hash=source_hash(style),
         script=script,
         script_hash=source_hash(script),
         heading=text(title),
         links=join(links),
-        decisions=join(_decision(result, each, listing) for each in opening.in_order(result)),
-        rule=text(opening.purpose(result)),
+        decisions=join(_decision(result, each, listing) for each in decided),
+        rule=tag("p.quiet.rule", purpose) if (purpose := opening.purpose(result)) else "",
         sections=join(sections),
         traces=_request_text(traces(table, listing.cases)) if traces and listing else "",
     )
@@ -99,14 +107,15 @@ def _sections(
     """Yield each section's name, its heading if that says more, and its body."""
     numbers = charts.numbers_table(result, grids.headline_numbers(result))
     synthetic = charts.numbers_table(result, grids.synthetic_numbers(result), synthetic=True)
+    yield "Pinned", grids.MUST_PASS_HEADING, bullets(_must_pass(result))
     yield "Ranking", grids.RANKING_HEADING, _ranking(result)
     yield "Gains", grids.GAINS_HEADING, _gains(result)
     yield "Drift", grids.DRIFT_HEADING, bullets(details.drift_lines(result))
     yield "Differences", None, charts.differences(result)
     yield "Numbers", None, join([numbers, charts.numbers_caption(result)])
+    yield "Slices", grids.slices_heading(result), charts.slices(result)
     yield "Errors", None, bullets(_errors(result))
     yield "Notes", "Notes and known gaps", _sentences(details.note_lines(result))
-    yield "Slices", grids.slices_heading(result), charts.slices(result)
     yield "Synthetic", grids.synthetic_heading(result), synthetic
     yield "Prompts", None, prompt_diffs(table)
     yield (
@@ -145,17 +154,45 @@ def _gains(result: Result) -> Html:
     return table("gains", grid[0], grid[1:]) if grid else Html()
 
 
-def _decision(result: Result, comparison: Comparison, listing: Listing | None) -> Html:
-    headline = tag("h2", opening.headline(comparison))
-    reasons = _sentences(opening.explanation(result, comparison))
-    arm, counts = comparison.arm, listing.counts if listing else {}
-    links = [
-        to_cases(result, f"{counted(count, 'case')} {what}", arm=arm, show=kind)
-        for kind, what in _WORTH_READING.items()
-        if (count := counts.get((kind, arm)))
-    ]
-    shortcuts = tag("p.shortcuts", *links) if links else ""
-    return tag(f"section.decision.{opening.tone(comparison)}", headline, reasons, shortcuts)
+def _decision(result: Result, decision: Decision, listing: Listing | None) -> Html:
+    """Draw a decision. Of several, the lesser points are folded away, so all fit one screen."""
+    points, more = decision.key_points, decision.further_points
+    if len(result.comparisons) < 2:
+        points, more = [*points, *more], []
+    summary = tag("summary", counted(len(more), "more point"))
+    links = list(_shortcuts(result, decision.arm, listing)) if listing else []
+    return tag(
+        f"section.decision.{decision.tone}",
+        tag("h2", decision.headline),
+        _sentences(points),
+        tag("p.shortcuts", *links) if links else "",
+        tag("details", summary, _sentences(more)) if more else "",
+    )
+
+
+def _shortcuts(result: Result, arm: str, listing: Listing) -> Iterator[Html]:
+    """Link to the cases behind a decision."""
+    for each in result.comparisons[arm].harmed[:_MOST_LINKED] if result.comparisons else ():
+        name = f"{each.field}: {each.value}"
+        yield to_cases(result, f"Worse on {excerpt(name, 50)}", arm=arm, slice=name)
+    for kind, what in _WORTH_READING.items():
+        if count := listing.counts.get((kind, arm)):
+            if kind == "failing" and not result.metric.percent:
+                what = "did worse than usual"
+            yield to_cases(result, f"{counted(count, 'case')} {what}", arm=arm, show=kind)
+
+
+def _must_pass(result: Result) -> Iterator[str]:
+    """Link each pinned case that an arm fails to that case."""
+    for arm in result.arms:
+        if (pinned := result.must_pass_of(arm)) and pinned.failures:
+            fails = f"{arm} fails {counted(pinned.failures, 'case')}"
+            cases = (
+                to_cases(result, details.case_name(result, id), arm=arm, case=id)
+                for id in pinned.failed[:MOST_PINNED]
+            )
+            names = join(part for n, x in enumerate(cases) for part in (", " if n else ": ", x))
+            yield join([to_cases(result, fails, arm=arm, show="pinned"), names])
 
 
 def _judge(result: Result, judge: JudgeResult, compared: Sequence[str]) -> Iterator[Html]:
