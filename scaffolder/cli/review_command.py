@@ -79,7 +79,7 @@ def _open(source: Path | None, scope: "Scope") -> "Review":
     from scaffolder.generate.discovery import without_copies
     from scaffolder.review.opening import review_of_file, review_of_plan
 
-    if source and not source.is_dir() and not _is_plan(source):
+    if source and source.suffix and not source.is_dir() and not _is_plan(source):
         return review_of_file(source, scope)
     return review_of_plan(without_copies([nearest_plan(source)])[0], scope)
 

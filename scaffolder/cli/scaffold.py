@@ -15,6 +15,7 @@ from scaffolder.cli.ci_commands import ci, workflow
 from scaffolder.cli.console import launch, new_app, print_json
 from scaffolder.cli.on_plan import OnPlan
 from scaffolder.cli.plan_commands import check, generate
+from scaffolder.cli.review_command import review
 from scaffolder.cli.run_command import WithRunOptions, run
 from scaffolder.cli.run_eval import EVAL_COMMANDS, score
 from scaffolder.cli.try_command import try_
@@ -159,6 +160,7 @@ app.command(cls=OnPlan)(score)
 app.command(cls=WithRunOptions)(run)
 for _command in EVAL_COMMANDS:
     app.command(cls=OnPlan)(_command)
+app.command()(review)
 app.command()(align)
 app.command()(workflow)
 app.command()(demo)

@@ -12,7 +12,7 @@ import typer
 
 from scaffolder.cli.console import Json, RunId, print_document, print_json, say
 from scaffolder.cli.on_plan import store_of
-from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment, Replacement
 from scaffolder.measures import Compared, Judged
 
@@ -154,14 +154,14 @@ def label(
     from scaffolder.cases.labels import CASE_ID, LABEL, REASON
     from scaffolder.models.judge_prompt import question_text
     from scaffolder.plan.editing import as_yaml
-    from scaffolder.report.label_sheet import draw, write_sheet
+    from scaffolder.report.label_sheet import choose_column, draw, sheet_name, write_sheet
     from scaffolder.store.stored_tables import stored_ids, stored_table
 
     experiment: Experiment = context.obj
     folder = experiment.folder
     judged = {each.name: each for each in experiment.columns if isinstance(each, Judged)}
-    chosen = _choose(judged, column)
-    path = out or folder / ("labels.csv" if len(judged) == 1 else f"labels-{chosen.name}.csv")
+    chosen = choose_column(judged, column)
+    path = out or folder / sheet_name(chosen, judged)
     store = store_of(context)
     table = stored_table(store, run or next(reversed(stored_ids(store, "dev")), None))
     rows = draw(table, chosen, question_text(chosen, folder), cases=cases, seed=seed)
@@ -176,21 +176,6 @@ def label(
         f"Then add this to the column `{chosen.name}` in the plan, and run `scaffold generate`:\n\n"
         f"  human: {{file: {as_yaml(from_plan)}, reason: {REASON}}}"
     )
-
-
-def _choose(judged: dict[str, Judged], name: str | None) -> Judged:
-    if not judged:
-        raise ScaffoldError(
-            "no column is judged, so there is nothing to label",
-            help="add `{judge: QUESTION, sees: [fields]}` under `measure.columns`",
-        )
-    if name is None and len(judged) > 1:
-        help = f"choose one with --column: {', '.join(judged)}"
-        raise ScaffoldError("several columns are judged", help=help)
-    if name is not None and name not in judged:
-        help = suggest(name, judged, "judged columns")
-        raise ScaffoldError(f"no judged column is called `{name}`", help=help)
-    return judged[name or next(iter(judged))]
 
 
 def history(context: typer.Context, as_json: Json = False) -> None:

@@ -14,6 +14,7 @@ from scaffolder.cases.labels import as_text, normalised, seen_fields, split_sees
 from scaffolder.errors import ScaffoldError
 from scaffolder.measures import Compared, HumanLabels
 from scaffolder.models.judge_prompt import question_text
+from scaffolder.phrases import command
 from scaffolder.plan.editing import Keys
 from scaffolder.report.label_sheet import DEFAULT_CASES, choose_column, draw, sheet_name
 from scaffolder.review.answers import Answer, Answers
@@ -79,7 +80,7 @@ class LabelReview(Review):
         return Item(id=row[self._id], inputs=seen, outputs=outputs)
 
     def advice(self) -> Iterator[str]:
-        yield "The next `scaffold score` or `scaffold run` holds the judge against them."
+        yield f"To hold the judge against them: {command('score', self._plan.name)}"
 
     def _beside(self, row: Record, output: str) -> Record:
         return {x: _data(_cell(row, labels.heading_beside(output, x))) for x in self._of_row}

@@ -11,6 +11,7 @@ from scaffolder.cases.labels import as_text
 from scaffolder.cases.pinned import pinned_cases
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.git.slots import with_short_paths
+from scaffolder.phrases import command
 from scaffolder.plan.editing import Keys
 from scaffolder.plan.inference import typing_of
 from scaffolder.plan.values import UnreadableError
@@ -44,7 +45,7 @@ class _PlanReview(Review):
             self.notes = [f"The first answer adds `data.reviews` to {plan.path}."]
 
     def advice(self) -> Iterator[str]:
-        yield "The plan reads them. Next: scaffold score, or scaffold run"
+        yield f"The plan reads them. Next: {command('score', self._plan.name)}"
 
     def _parts(self, case: Case) -> Record:
         """Divide a case into what the page shows of it."""

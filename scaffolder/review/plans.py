@@ -16,6 +16,7 @@ from scaffolder.generate.discovery import repository_plans, without_copies
 from scaffolder.generate.folders import ProjectFolders
 from scaffolder.git.repository import Repository
 from scaffolder.measures import Judged, MustPass
+from scaffolder.phrases import command
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.editing import Keys, edit_plan
 from scaffolder.plan.expressions import ExpressionError
@@ -29,7 +30,7 @@ class ReviewedPlan:
     def __init__(self, path: Path) -> None:
         self.path, self._document = path, read_plan(path)
         self.plan, self.folder = self._document.plan, self._document.folder
-        self.name: str = self.plan.readable("name", path.name)
+        self.name: str = self.plan.readable("name", self.folder.name)
 
     @cached_property
     def spec(self) -> Cases:
@@ -76,7 +77,7 @@ class ReviewedPlan:
     def table(self, run: str | None) -> Table:
         if not (run := run or self.latest_run()):
             message = "no dev run is stored, so there are no outputs to read"
-            raise ScaffoldError(message, help="run `scaffold score` or `scaffold run` first")
+            raise ScaffoldError(message, help=f"run `{command('score', self.name)}` first")
         table = stored_table(self._store, run)
         if table.run.split != "dev":
             why = "is sealed" if table.sealed else "scored cases that are not the plan's"
