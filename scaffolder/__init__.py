@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Arm,
         Cases,
         Chat,
+        Command,
         Credentials,
         Edit,
         Experiment,
@@ -58,6 +59,7 @@ __all__ = [
     "Arm",
     "Cases",
     "Chat",
+    "Command",
     "Compared",
     "Computed",
     "Credentials",
@@ -104,7 +106,7 @@ _MODULES = {
     "errors": ("ScaffoldError",),
     "experiment": (
         *("App", "Arm", "Cases", "Chat", "Credentials", "Edit", "Experiment", "Judge"),
-        *("Replacement", "Search", "Service", "Splits"),
+        *("Command", "Replacement", "Search", "Service", "Splits"),
     ),
     "measures": (
         *("Always", "Compared", "Computed", "HumanLabels", "Judged", "Mean", "Measure"),

@@ -39,11 +39,20 @@ def script_of(entry_point: str | None) -> str | None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Command:
+    """A line of shell with `{{inputs}}` as arguments. `stdin` is an input's name, or `json`."""
+
+    run: str
+    stdin: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Service:
     """A server that the command `start` runs on `{port}`. Inputs go to the path `post`, as JSON."""
 
     start: str
     post: str
+    stream: Literal["text", "events"] = "text"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +83,7 @@ class App:
     """How to call the app. `repo` starts at the eval's folder; other paths at the app's root."""
 
     entry_point: str | None = None
-    command: str | None = None
+    command: str | Command | None = None
     service: Service | None = None
     chat: Chat | None = None
     build: str | None = None
@@ -106,6 +115,13 @@ class App:
         if self.entry_point is not None:
             return "javascript" if script_of(self.entry_point) else "python"
         return "chat" if self.chat else "service" if self.service else "command"
+
+    @property
+    def shell_line(self) -> str | None:
+        """Return the line that runs a command or starts a service."""
+        if self.service:
+            return self.service.start
+        return self.command.run if isinstance(self.command, Command) else self.command
 
     @property
     def python_entry_point(self) -> str | None:

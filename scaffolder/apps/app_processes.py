@@ -54,8 +54,11 @@ class AppProcess:
     async def start(self) -> None:
         """Return once it can take a call, or raise `WorkerError`."""
 
-    async def call(self, id: int, inputs: bytes) -> str | Failure:
-        """Give it inputs as JSON, and return its output as JSON."""
+    async def call(self, id: int, inputs: bytes) -> str | Failure | None:
+        """Give it inputs as JSON, and return its output as JSON.
+
+        Return None if this process proved unfit to take calls, so that another must take this one.
+        """
         raise NotImplementedError
 
     async def is_responsive(self) -> bool:

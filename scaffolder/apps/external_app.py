@@ -9,15 +9,16 @@ import weakref
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
 from scaffolder.apps.messages import UNWATCHED, Reads, WorkerError
+from scaffolder.apps.node_files import Glue, point_yarn_at_its_cache
 from scaffolder.errors import ScaffoldError
-from scaffolder.experiment import Experiment
+from scaffolder.experiment import Command, Experiment
 from scaffolder.files import read_text
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.ignored import for_a_build
@@ -29,6 +30,7 @@ from scaffolder.worker.paths import REPOSITORY_VARIABLES
 if TYPE_CHECKING:
     from scaffolder.apps.app_processes import AppProcess, Place
     from scaffolder.apps.base_urls import Dotenv
+    from scaffolder.apps.command_process import Company
 
 _MOST_BUILDS_KEPT = 8
 _DOTENV = re.compile(r"\.env(?:\.[\w.-]+)?(?<!example)(?<!sample)(?<!template)(?<!dist)")
@@ -51,16 +53,20 @@ class ExternalApp:
 
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._app, self._files, self._source = experiment.app, experiment.cases.file_inputs, source
+        self._inputs, self._glue = list(experiment.cases.inputs), Glue(experiment, source)
         self._built: dict[object, _Workspace] = {}
         """Kept for as long as this object, since a run starts an arm more than once."""
         weakref.finalize(self, _release, self._built, 0)
 
     def identify(self, tree: Tree) -> dict[str, Any]:
         app, service = self._app, self._app.service
+        adapter = {"adapter": [app.adapter, app.setup], "adapter's file": self._glue.digests}
         return {
             "entry point": app.entry_point,
-            "command": app.command,
+            **(adapter if app.adapter else {}),
+            "command": [*astuple(app.command)] if isinstance(app.command, Command) else app.command,
             "service": service and [service.start, service.post],
+            **({"stream": service.stream} if service and service.stream != "text" else {}),
             "build": app.build,
             "inputs": dict(self._files),
             "ignored file": self._ignored_files,
@@ -92,28 +98,39 @@ class ExternalApp:
                 urls=urls,
                 reads=Reads(whole_environment=True, files=files, routes=[UNWATCHED]),
                 build=partial(self._build, workspace, place),
-                new_process=self._new_process,
+                new_process=self._process_maker(),
                 encode=self._encoder(arm.name),
             )
             with ProcessPool(recipe, inbox) as pool:
                 yield pool
 
-    def _new_process(self, place: "Place") -> "AppProcess":
+    def _process_maker(self) -> "Callable[[Place], AppProcess]":
+        """Return what makes each process of one arm."""
+        from scaffolder.apps.command_line import CommandLine
         from scaffolder.apps.command_process import CommandProcess
         from scaffolder.apps.node_process import NodeProcess
-        from scaffolder.apps.service_process import ServiceProcess
+        from scaffolder.apps.service_process import Copies, ServiceProcess
 
         app = self._app
         if app.service:
-            return ServiceProcess(app.service, place)
-        if app.entry_point:
-            return NodeProcess(app.entry_point, place)
-        return CommandProcess(app.command or "", place)
+            return partial(ServiceProcess, app.service, Copies())
+        if app.command:
+            line = CommandLine.of(app.command, self._inputs)
+            return partial(CommandProcess, app.shell_line or "", line, self._company)
+        return partial(NodeProcess, self._glue.script)
+
+    @cached_property
+    def _company(self) -> "Company":
+        from scaffolder.apps.command_process import Company
+
+        return Company()
 
     @contextmanager
     def _workspace(self, arm: ArmSetup) -> Iterator[_Workspace]:
         if not self._app.build:
-            with snapshot(self._source, arm.tree, private=True) as folder:
+            # A service may be a bundler's, and Turbopack follows no link out of the app.
+            is_service = self._app.service is not None
+            with snapshot(self._source, arm.tree, private=True, real_packages=is_service) as folder:
                 yield _Workspace(folder, ExitStack())
             return
         key = arm.name, arm.tree.commit, arm.tree.fingerprint, frozenset(arm.environment.items())
@@ -132,9 +149,13 @@ class ExternalApp:
     async def _build(self, workspace: _Workspace, place: "Place") -> None:
         from scaffolder.apps.app_processes import BuildProcess
 
-        if self._app.build and not workspace.is_built:
+        if workspace.is_built:
+            return
+        point_yarn_at_its_cache(workspace.folder, self._source.repository.root)
+        if self._app.build:
             await BuildProcess(place).run(self._app.build)
-            workspace.is_built = True
+        self._glue.write(workspace.folder)
+        workspace.is_built = True
 
     def _dotenvs(self, tree: Tree, folder: Path) -> "list[Dotenv]":
         """Read an arm's dotenv files, and tell which of them it can be taken to load."""
@@ -143,8 +164,7 @@ class ExternalApp:
         from scaffolder.apps.base_urls import Dotenv
 
         app = self._app
-        own = [app.entry_point, app.command, app.service.start if app.service else None, *app.files]
-        named = " ".join(filter(None, own))
+        named = " ".join(filter(None, [app.entry_point, app.shell_line, *app.files]))
         found = []
         for path in sorted(filter(_is_dotenv, {*tree.files, *self._source.extras.links})):
             with suppress(ScaffoldError, OSError):
@@ -191,7 +211,8 @@ def _environment(variables: Mapping[str, str], folder: Path) -> dict[str, str]:
     """Return an arm's variables as a shell in its snapshot would have them under `npm run`."""
     kept = {name: value for name, value in variables.items() if name not in REPOSITORY_VARIABLES}
     search_path = f"{folder}/node_modules/.bin{os.pathsep}{kept.get('PATH', os.defpath)}"
-    return {**kept, "PWD": str(folder), "PATH": search_path}
+    # Next.js would report each arm's every start and build to Vercel as the user's own.
+    return {"NEXT_TELEMETRY_DISABLED": "1", **kept, "PWD": str(folder), "PATH": search_path}
 
 
 def _release(built: dict[object, _Workspace], kept: int) -> None:

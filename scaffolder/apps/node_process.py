@@ -4,13 +4,17 @@ import asyncio
 import json
 import shutil
 import socket
+import tempfile
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from scaffolder.apps import replies
 from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.child import how_it_ended
 from scaffolder.apps.messages import Failure
+from scaffolder.apps.node_files import Script, node_options
 from scaffolder.apps.replies import LARGEST_OUTPUT, TOO_LARGE
 from scaffolder.apps.supervisor import IMPORT_LIMIT
 
@@ -18,15 +22,17 @@ LOADER = Path(__file__).with_name("node") / "loader.mjs"
 
 
 class NodeProcess(AppProcess):
-    """Runs `loader.mjs`, which describes the messages."""
+    """Runs `node/loader.mjs`, which describes the messages."""
 
     takes_many_calls = True
 
-    def __init__(self, entry_point: str, place: Place) -> None:
+    def __init__(self, script: Script, place: Place) -> None:
         super().__init__(place)
-        self._entry_point = entry_point
+        self._script = script
         self._replies: dict[int | str, asyncio.Future[dict[str, Any] | None]] = {}
         self._writer: asyncio.StreamWriter | None = None
+        self._acts_writer: asyncio.StreamWriter | None = None
+        self._scratch: str | None = None
         self._hung_up = False
 
     async def start(self) -> None:
@@ -34,14 +40,27 @@ class NodeProcess(AppProcess):
         node = shutil.which("node", path=place.environment.get("PATH"))
         if node is None:
             raise self._error("start", "`node` was not found", "install Node.js 20 or later")
-        ours, theirs = socket.socketpair()
-        reader, self._writer = await asyncio.open_connection(sock=ours, limit=LARGEST_OUTPUT)
-        settings = [theirs.fileno(), self._entry_point, place.origins]
-        with theirs:
+        self._scratch = tempfile.mkdtemp(prefix="scaffold-scratch-")
+        (ours, theirs), (our_acts, their_acts) = socket.socketpair(), socket.socketpair()
+        with theirs, their_acts:
+            reader, self._writer = await asyncio.open_connection(sock=ours, limit=LARGEST_OUTPUT)
+            acts, self._acts_writer = await asyncio.open_connection(sock=our_acts)
+            settings = {
+                **asdict(self._script),
+                "fd": theirs.fileno(),
+                "acts": their_acts.fileno() if self.is_watched else None,
+                "sealed": place.sealed,
+                "gateway": place.gateway,
+                "origins": place.origins,
+                "scratch": self._scratch,
+            }
             # The address is a secret, and other users can read a process's arguments.
-            variables = {"SCAFFOLD_LOADER": json.dumps([*settings, place.gateway])}
-            await self._spawn([node, str(LOADER)], variables, pass_fds=[theirs.fileno()])
-        self._listener = asyncio.create_task(self._listen(reader))
+            await self._spawn(
+                [node, *node_options(place.folder), str(LOADER)],
+                {"SCAFFOLD_LOADER": json.dumps(settings)},
+                pass_fds=[theirs.fileno(), their_acts.fileno()],
+            )
+        self._listeners = asyncio.gather(self._listen(reader), self._hear(acts, self._acts_writer))
         try:
             reply = await asyncio.wait_for(self._reply_to("start"), IMPORT_LIMIT)
         except TimeoutError:
@@ -52,15 +71,23 @@ class NodeProcess(AppProcess):
                 "importing the file must finish by itself in every arm's files. Install the app's "
                 "packages, and name any step that it needs first under `prompts.build`"
             )
-            raise self._error("start", f"cannot load {self._entry_point}: {why}", fix)
+            raise self._error("start", f"cannot load {self._script.entry}: {why}", fix)
 
     async def call(self, id: int, inputs: bytes) -> str | Failure:
-        reply = await self._reply_to(id, b"[%d,%b]\n" % (id, inputs))
-        if reply is None:
-            return Failure("crashed", await self._ending(), self._last_prints())
-        if "output" in reply:
-            return str(reply["output"])
-        return Failure("raised", reply["message"], reply["detail"], reply["types"])
+        match await self._reply_to(id, b"[%d,%b]\n" % (id, inputs)):
+            case {"output": str(output)}:
+                return output
+            case {"text": text}:
+                return replies.from_text_stream(text)
+            case {"items": items}:
+                return replies.from_item_stream(items)
+            case {"response": response}:
+                return replies.from_response("the app replied", **response)
+            case {"message": message, "detail": detail, "types": types}:
+                return Failure("raised", message, detail, types)
+            case {"fault": fault, "fix": fix}:
+                raise self._error("call", fault, fix)
+        return Failure("crashed", await self._ending(), self._last_prints())
 
     async def is_responsive(self) -> bool:
         with suppress(TimeoutError):
@@ -68,9 +95,11 @@ class NodeProcess(AppProcess):
         return False
 
     async def end(self) -> None:
-        if self._writer:
-            self._writer.close()
         await super().end()
+        for writer in filter(None, (self._writer, self._acts_writer)):
+            writer.close()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     async def _reply_to(self, id: int | str, message: bytes = b"") -> dict[str, Any] | None:
         """Send a message and wait for its reply. Return None if the process has gone."""
@@ -89,6 +118,13 @@ class NodeProcess(AppProcess):
         self._hung_up = True
         while self._replies:
             self._replies.popitem()[1].set_result(None)
+
+    async def _hear(self, acts: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Pass on each act. Node waits for the byte that says it may go on."""
+        with suppress(ValueError, OSError):
+            while line := await acts.readline():
+                self.on_act(*json.loads(line))
+                writer.write(b"\n")
 
     async def _ending(self) -> str:
         assert self._process is not None

@@ -4,6 +4,8 @@ import asyncio
 import re
 import socket
 import time
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 import aiohttp
 import psutil
@@ -11,10 +13,9 @@ import psutil
 from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.child import how_it_ended
 from scaffolder.apps.messages import Failure
-from scaffolder.apps.replies import LARGEST_OUTPUT, TOO_LARGE, output_from
+from scaffolder.apps.replies import LARGEST_OUTPUT, TOO_LARGE, from_response
 from scaffolder.apps.supervisor import IMPORT_LIMIT
 from scaffolder.experiment import Service
-from scaffolder.phrases import excerpt
 
 _PORT_GRACE = 10.0
 """Seconds for which a service may listen on other ports alone. One for metrics may be first."""
@@ -24,14 +25,29 @@ _USE_THE_PORT = (
 )
 
 
+@dataclass
+class Copies:
+    """What the copies of one arm's service have shown. They share a folder."""
+
+    running: list["ServiceProcess"] = field(default_factory=list)
+    """Oldest first."""
+    is_one_allowed: bool = False
+    """Whether a copy has ended at its first request, as when it finds another's lock."""
+
+
 class ServiceProcess(AppProcess):
     """Runs a server on a port of its own, and posts the inputs to it."""
 
-    def __init__(self, service: Service, place: Place) -> None:
+    def __init__(self, service: Service, copies: Copies, place: Place) -> None:
         super().__init__(place)
-        self._service = service
+        self._service, self._copies = service, copies
+        self._has_answered = False
 
     async def start(self) -> None:
+        self._copies.running.append(self)
+        if self._copies.is_one_allowed and self._may_be_one_too_many:
+            message = "the service allows only one copy in its folder"
+            raise self._error("start", message, "run with --concurrency 1")
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         command = self._service.start.replace("{port}", str(port))
@@ -67,7 +83,9 @@ class ServiceProcess(AppProcess):
             "and stay in the foreground",
         )
 
-    async def call(self, id: int, inputs: bytes) -> str | Failure:
+    async def call(self, id: int, inputs: bytes) -> str | Failure | None:
+        if self._copies.is_one_allowed and self._may_be_one_too_many:
+            return None
         headers = {"Content-Type": "application/json"}
         try:
             async with aiohttp.request(
@@ -89,11 +107,29 @@ class ServiceProcess(AppProcess):
                 what = how_it_ended(await asyncio.wait_for(self._process.wait(), 0.5))
             except TimeoutError:
                 what = "broke off its reply"
+            if self.has_ended and self._may_be_one_too_many and not self.calls[id].requests:
+                self._copies.is_one_allowed = True
+                return None
             return Failure("crashed", f"the service {what}", self._last_prints())
-        if reply.status < 300:
-            return output_from(bytes(body))
-        message = f"the service replied to POST {self._service.post} with HTTP {reply.status}"
-        return Failure("raised", message, excerpt(body.decode(errors="replace"), 2000))
+        self._has_answered = True
+        return from_response(
+            f"the service replied to POST {self._service.post}",
+            reply.status,
+            reply.headers,
+            body.decode("utf-8-sig", errors="replace"),
+            as_events=self._service.stream == "events",
+        )
+
+    async def end(self) -> None:
+        await super().end()
+        if self in self._copies.running:
+            self._copies.running.remove(self)
+
+    @property
+    def _may_be_one_too_many(self) -> bool:
+        """Tell whether it has never answered, while an older copy runs. `next dev` allows one."""
+        older = takewhile(lambda each: each is not self, self._copies.running)
+        return not self._has_answered and any(not each.has_ended for each in older)
 
     def _listening(self) -> dict[int, str]:
         """Return the ports that it and its children listen on, each with a host to reach it by."""

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 
+from scaffolder.apps.node_files import scripts_beside
 from scaffolder.cases.loader import read_cases
 from scaffolder.check.code.imports import Import, follow_imports, imports_under
 from scaffolder.check.code.modules import parse_source
 from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import script_of
 from scaffolder.generate.folders import ProjectFolders, relative
 from scaffolder.plan.document import Document
 from scaffolder.plan.editing import Keys, Value, edit_plan
@@ -83,14 +85,14 @@ def named_files(plan: Plan) -> Iterator[tuple[Keys, str, list[str]]]:
 
 
 def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
-    """List the Python files and package folders that must be copied with the plan.
+    """List the files of code and the package folders that must be copied with the plan.
 
     The app's own are never copied, or every arm would import the one copy. So where the plan
     shares a folder with the app, only single files that the plan names are taken.
     """
     scorers = (each.function for each in plan.measure.columns.values())
     named = [plan.prompts.adapter, plan.prompts.setup, *scorers]
-    start = [_top_level(reference) for reference in named if reference]
+    start = [_top_level(each) for each in named if each and not script_of(each)]
     app_package = _top_level(wire_app(plan).python_entry_point or "")
 
     def find(name: str) -> Path | None:
@@ -104,9 +106,12 @@ def local_modules(plan: Plan, folder: Path, app_root: Path) -> list[Path]:
                     yield from imports_under(syntax, package=name if path.is_dir() else "")
 
     roots = [app_root / root for root in (".", *plan.prompts.import_roots)]
+    scripts = [folder / file for file in map(script_of, named) if file]
     if folder in roots or (app_package and _find_module(folder, app_package)):
-        return sorted({path for path in map(find, start) if path and path.is_file()})
-    return sorted(filter(None, map(find, follow_imports(start, imports_in))))
+        return sorted({path for path in [*map(find, start), *scripts] if path and path.is_file()})
+    if scripts:  # Their imports are not known, so all that they could import goes with them.
+        scripts = [folder / file for file in scripts_beside(folder) if script_of(f"{file}:")]
+    return sorted(filter(None, [*map(find, follow_imports(start, imports_in)), *scripts]))
 
 
 def _top_level(reference: str) -> str:

@@ -1,10 +1,12 @@
 """Which of a repository's paths are the app, and where its packages start."""
 
+import json
 import posixpath
 import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from fnmatch import translate
 
 from scaffolder.errors import ScaffoldError
@@ -20,6 +22,8 @@ _NOT_PRODUCTION = re.compile(
 
 _RUNNER = "run_eval.py"
 _GENERATED = (MANIFEST, _RUNNER, "plan.yaml", "runs.jsonl", "experiment.py", "columns.py")
+_MAY_BE_GENERATED = ("README.md", "pyproject.toml", "test_eval.py", ".gitignore", ".env.example")
+"""An app may have its own file of such a name, so these go by the eval's manifest."""
 _CACHE_FOLDER = re.compile(rf"(?:^|/)(?:__pycache__|{re.escape(STATE)})/")
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -137,6 +141,16 @@ def generated_folders(paths: Collection[str], read: Callable[[str], bytes]) -> s
     return folders
 
 
+def generated_beside(folders: Iterable[str], read: Callable[[str], bytes]) -> set[str]:
+    """List the files with everyday names, such as README.md, that were generated in `folders`."""
+    found: set[str] = set()
+    for folder in folders:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            listed = json.loads(read(posixpath.join(folder, MANIFEST)))["files"]
+            found.update(posixpath.join(folder, x) for x in _MAY_BE_GENERATED if x in listed)
+    return found
+
+
 def entry_module(app: App) -> str:
     """Return the Python module of the entry point. It is empty for other kinds of app."""
     return (app.python_entry_point or "").partition(":")[0].strip()
@@ -144,7 +158,7 @@ def entry_module(app: App) -> str:
 
 def named_paths(app: App) -> list[str]:
     """List the words of the app's script or command, any of which may be one of its files."""
-    line = app.service.start if app.service else app.command or ""
+    line = app.shell_line or ""
     words = [script] if (script := script_of(app.entry_point)) else re.split(r"""[\s"'=]+""", line)
     return [posixpath.normpath(word) for word in words if word]
 
@@ -174,6 +188,10 @@ class Scope:
     def keep(self, paths: Iterable[str]) -> None:
         """Treat `paths` like listed prompt files, which are never left out."""
         self._prompts.update(paths)
+
+    def leave_out(self, paths: Iterable[str]) -> None:
+        """Treat `paths` as an eval's generated files."""
+        self._eval_files.update(paths)
 
     def is_app(self, path: str) -> bool:
         """Tell whether a file is the app's, whatever `prompts.paths` says."""

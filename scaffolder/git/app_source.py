@@ -4,7 +4,7 @@ import os
 import posixpath
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from scaffolder.git.app_paths import (
     Scope,
     entry_module,
     find_import_roots,
+    generated_beside,
     generated_folders,
     module_paths,
 )
@@ -133,17 +134,22 @@ class AppSource:
     def _live_paths(self) -> set[str]:
         return self._checkout.paths
 
+    def _read_live(self, path: str) -> bytes:
+        file = self.repository.root / path
+        return file.read_bytes() if file.is_file() else b""
+
     @cached_property
     def _live_evals(self) -> set[str]:
-        def read(path: str) -> bytes:
-            file = self.repository.root / path
-            return file.read_bytes() if file.is_file() else b""
-
-        return generated_folders(self._live_paths, read)
+        return generated_folders(self._live_paths, self._read_live)
 
     @cached_property
     def _scope(self) -> Scope:
-        return Scope(self.app, self._live_paths, self._live_evals, self._own_folder)
+        return self._scope_of(self._live_paths, self._live_evals)
+
+    def _scope_of(self, paths: Collection[str], evals: set[str]) -> Scope:
+        scope = Scope(self.app, paths, evals, self._own_folder)
+        scope.leave_out(generated_beside(self._live_evals, self._read_live))
+        return scope
 
     @property
     def _own_folder(self) -> str | None:
@@ -155,7 +161,7 @@ class AppSource:
         if commit not in self._by_commit:
             whole = self._whole(list_commit(self.repository, commit), commit)
             evals = self._live_evals | generated_folders(whole.files, whole.stored)
-            scope = Scope(self.app, whole.files, evals, self._own_folder)
+            scope = self._scope_of(whole.files, evals)
             self._committed_paths.update(filter(scope.is_app, whole.files))
             self._by_commit[commit] = self._narrow(whole, scope)
         return self._by_commit[commit]

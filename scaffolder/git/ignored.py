@@ -130,7 +130,9 @@ def for_a_build(extras: IgnoredFiles, root: Path, prompts: Iterable[str]) -> Ign
     )
 
 
-def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
+def as_private_copies(
+    extras: IgnoredFiles, root: Path, *, real_packages: bool = False
+) -> IgnoredFiles:
     """Turn links to the checkout into copies, smallest first, for an app whose writes go unseen.
 
     Installed packages stay links, and so do dotenv files, whose keys should lie in one place.
@@ -146,7 +148,9 @@ def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
     for path in set(_live_paths(root, extras)) - extras.copied - extras.cloned:
         name = posixpath.basename(path)
         with suppress(OSError):
-            if name == _NODE_MODULES:
+            if name == _NODE_MODULES and real_packages:
+                own.cloned.add(path)
+            elif name == _NODE_MODULES:
                 # A folder of links, so that a cache which the app makes in it is its own.
                 inside = [f"{path}/{x}" for x in os.listdir(root / path) if x not in TOOL_CACHES]
                 own.links.update({each: f"{root}/{each}" for each in inside})

@@ -38,7 +38,12 @@ _MARKER = ".scaffold-seal"
 
 @contextmanager
 def snapshot(
-    source: AppSource, tree: Tree, *, for_build: bool = False, private: bool = False
+    source: AppSource,
+    tree: Tree,
+    *,
+    for_build: bool = False,
+    private: bool = False,
+    real_packages: bool = False,
 ) -> Iterator[Path]:
     """Check a tree out into a folder that is the caller's alone until the block ends.
 
@@ -47,13 +52,14 @@ def snapshot(
 
     Pass `for_build` if a build will run there. Ignored files are then copies and never links, and
     the output of earlier builds, such as `dist/`, is left out. Pass `private` for copies with that
-    output kept, if the app could write through a link.
+    output kept, if the app could write through a link. With it, `real_packages` puts the files of
+    `node_modules` inside the folder, as hard links.
     """
     extras = source.extras
     if for_build:
         extras = for_a_build(extras, tree.root, source.app.files)
     elif private:
-        extras = as_private_copies(extras, tree.root)
+        extras = as_private_copies(extras, tree.root, real_packages=real_packages)
     ids = [tree.commit, tree.fingerprint]
     family = "\0".join([str(tree.root), *source.app.paths, *["\0build"] * for_build])
     with ExitStack() as held:

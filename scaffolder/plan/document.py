@@ -148,9 +148,12 @@ def _unreadable(document: Document, error: ScaffoldError) -> Document:
     return document
 
 
+_UNION_TAGS = ("<number>", "<none>", "<line>", "<mapping>")
+
+
 def _describe(error: ErrorDetails) -> Problem:
     """Say a pydantic error in the plan's terms. The value is never repeated: it may be a secret."""
-    path = tuple(step for step in error["loc"] if step not in ("<number>", "<none>"))
+    path = tuple(step for step in error["loc"] if step not in _UNION_TAGS)
     name = dotted(path)
     kind, context = error["type"], error.get("ctx", {})
     if kind == "missing":

@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from scaffolder.errors import Finding, Problem
 from scaffolder.experiment import KIND_KEYS, Chat, FieldType
@@ -170,12 +170,32 @@ def _url_path(path: str) -> str:
     return f"/{path.lstrip('/')}"
 
 
+class CommandSpec(Part):
+    """A command that takes arguments or plain text."""
+
+    run: Text = Field(description="The command. Each `{{input}}` in it is one argument.")
+    stdin: Text | None = Field(None, description="The input to send as text, or `json` for all.")
+
+
+def _command_form(value: Any) -> str:
+    return "<mapping>" if isinstance(value, dict | Part) else "<line>"
+
+
+AnyCommand = Annotated[
+    Annotated[Text, Tag("<line>")] | Annotated[CommandSpec, Tag("<mapping>")],
+    Discriminator(_command_form),
+]
+
+
 class ServiceSpec(Part):
     """An HTTP server, started once for each arm."""
 
     start: Text = Field(description="The command that starts it, on `{port}` or `$PORT`.")
     post: Annotated[Text, AfterValidator(_url_path)] = Field(
         description="The path that takes the inputs as a JSON body."
+    )
+    stream: Choice[Literal["text", "events"]] = Field(
+        "text", description="What a stream of events gives: its `text`, or the list of `events`."
     )
 
 
@@ -201,8 +221,8 @@ class Prompts(Part):
     entry_point: EntryPoint | None = Field(
         None, description="The function production calls: `module:name`, or `src/file.ts:name`."
     )
-    command: Text | None = Field(
-        None, description="Or a command that reads the inputs as JSON and prints the output."
+    command: AnyCommand | None = Field(
+        None, description="Or a command that prints the output. As one line, it reads JSON."
     )
     service: ServiceSpec | None = Field(None, description="Or an HTTP server.")
     chat: ChatSpec | None = Field(None, description="Or a prompt alone, with no app.")
@@ -220,10 +240,10 @@ class Prompts(Part):
         Annotated[str, AfterValidator(_variant_name), spoils_alone()],
         Annotated[Variant, spoils_alone(Variant)],
     ] = Field({}, description="Extra arms, by name. Each is the candidate with one change.")
-    adapter: ImportPath | None = Field(
-        None, description="Your `call(entry, **inputs)`, for an entry point that needs wrapping."
+    adapter: EntryPoint | None = Field(
+        None, description="Your `call(entry, **inputs)`: `adapter:call`, or `call.mjs:call`."
     )
-    setup: ImportPath | None = Field(
+    setup: EntryPoint | None = Field(
         None, description="Your `setup(entry)`, run once in each arm. The adapter gets its result."
     )
     repo: Text | None = Field(

@@ -11,6 +11,7 @@ from scaffolder.experiment import (
     Arm,
     Cases,
     Chat,
+    Command,
     Credentials,
     Edit,
     Experiment,
@@ -42,7 +43,7 @@ from scaffolder.plan.expressions import Expression, ExpressionError, parse, synt
 from scaffolder.plan.formulas import parse_flag, parse_value, sum_expression
 from scaffolder.plan.inference import TYPES, in_dependency_order
 from scaffolder.plan.measure_section import ColumnSpec, GuardrailSpec, NoGuardrailSpec, NumberSpec
-from scaffolder.plan.schema import Plan, Variant
+from scaffolder.plan.schema import CommandSpec, Plan, Variant
 from scaffolder.plan.values import UnreadableError
 from scaffolder.row_functions import RowFunction
 
@@ -83,12 +84,13 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
 
 def wire_app(plan: Plan) -> App:
     prompts, model = plan.prompts, ""
+    command = prompts.command
     # The repository can be checked even if the model, the files or the adapter cannot.
     with suppress(UnreadableError):
         model = plan.models.under_test.id
     return App(
         entry_point=prompts.entry_point,
-        command=prompts.command,
+        command=Command(**command.values()) if isinstance(command, CommandSpec) else command,
         service=Service(**prompts.service.values()) if prompts.service else None,
         chat=Chat(**prompts.chat.values()) if prompts.chat else None,
         build=prompts.build,

@@ -16,6 +16,7 @@ from .arguments import CaseRecord, Record, argument_builder, wrap
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
 from .input_files import InputFiles
+from .invoking import invoker
 from .outputs import Score
 from .paths import SCRATCH, below
 
@@ -163,6 +164,8 @@ class Loader:
         entry = self._load("entry point", entry_point)
         given = ", ".join(inputs) or "no inputs"
         if adapter is None:
+            if misfit(entry, 0, inputs):
+                entry = invoker(entry, inputs) or entry
             _require_fit(
                 f"the entry point `{entry_point}` cannot be called with {given}",
                 misfit(entry, 0, inputs),

@@ -8,7 +8,7 @@ import pytest
 from scaffolder.apps.app_processes import Place
 from scaffolder.apps.messages import WorkerError
 from scaffolder.apps.replies import output_from
-from scaffolder.apps.service_process import ServiceProcess
+from scaffolder.apps.service_process import Copies, ServiceProcess
 from scaffolder.experiment import Service
 
 
@@ -32,7 +32,7 @@ def test_a_port_that_another_process_answers_is_refused(tmp_path):
     async def check():
         place = Place(arm="baseline", folder=tmp_path, environment=dict(os.environ), timeout=60)
         start = "echo {port} > part && mv part port && sleep 60"
-        service = ServiceProcess(Service(start=start, post="/"), place)
+        service = ServiceProcess(Service(start=start, post="/"), Copies(), place)
         starting = asyncio.create_task(service.start())
         try:
             while not ((tmp_path / "port").exists() or starting.done()):

@@ -259,7 +259,7 @@ def test_a_service_on_a_fixed_port_gets_no_verdict(make_app, server):
     ("kind", "step", "cause"),
     [
         (f"{CALLED_BY['function']}\n  build: node -e 1+", "build", "SyntaxError"),
-        ("entry_point: client.mjs:prompt", "start", "exports no function `prompt`"),
+        ("entry_point: client.mjs:prompt", "start", "`prompt` is not a function"),
         ("service: {start: node app.mjs, post: /ask}", "start", "before it listened"),
         (CALLED_BY["service"].replace("/ask", "/other"), "reply", "HTTP 404"),
     ],

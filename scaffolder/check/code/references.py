@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from scaffolder.check.code.modules import Codebase, Module, may_be_installed
@@ -67,6 +67,16 @@ class Target:
             case External() if not self.resolver.code.module(module, helpers_first=self.is_helper):
                 return None if self._may_be_a_library(module) else self._no_module(module)
         return None
+
+    @property
+    def is_invoked(self) -> bool:
+        """Tell whether it is an object with `invoke`, or that method, which takes one mapping."""
+        owner, _, name = self.reference.rpartition(".")
+        is_method = name in ("invoke", "ainvoke") and ":" in owner
+        value = replace(self, reference=owner).value if is_method else self.value
+        return isinstance(value, Instance) and not isinstance(
+            self.resolver.attribute(value, name if is_method else "invoke"), Absent
+        )
 
     @property
     def is_uncallable(self) -> bool:

@@ -11,7 +11,6 @@ from scaffolder.cases.assertions import holds_assertions
 from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
 from scaffolder.check.code.resolver import Resolver
-from scaffolder.check.code.scripts import Export
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm, script_of
 from scaffolder.files import write_text
@@ -19,6 +18,7 @@ from scaffolder.generate.starter import clues
 from scaffolder.generate.starter.case_clues import CaseFile, is_message
 from scaffolder.generate.starter.clues import EntrySignature, Parameter, read_call
 from scaffolder.generate.starter.other_clues import CodeText, build_command, has_code
+from scaffolder.generate.starter.script_clues import parameter_keys
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.baseline import find_baseline
 from scaffolder.git.repository import Repository
@@ -250,10 +250,9 @@ def _read_other(draft: Draft, tree: Tree, before: Tree, are_set: set[str]) -> li
             tree, script or way.command or way.service or ""
         )
         draft.way = replace(way, build=draft.possible_build if is_needed else None)
-    if export := Export.of(tree, draft.entry_point):
-        if fault := export.absence:
-            raise ScaffoldError(f"the entry point is missing: {fault.what}", help=fault.help)
-        keys = export.keys
+    if script and tree.find(script):
+        name = (draft.entry_point or "").rpartition(":")[2]
+        keys = parameter_keys(tree.read(script).decode(errors="replace"), name)
         draft.call = EntrySignature([_input(key, keys[key] or len(keys) == 1) for key in keys])
     elif script and not draft.way.build:
         raise _no_file(script)

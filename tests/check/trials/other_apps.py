@@ -56,15 +56,13 @@ TRIALS = [
     fails("import-path", "a script with no export", script("src/a.ts"), says="src/a.ts:name"),
     passes("entry-point-missing", "a script", script(), **source(ROUTE)),
     passes("script-missing", "an export", script(), **source(ROUTE)),
-    passes("script-missing", "a renamed export", script(), **source("export { a as route, b };")),
-    passes("script-missing", "a re-export", script(), **source('export * from "./b";')),
-    passes("script-missing", "CommonJS", script(), **source("module.exports = make();")),
     fails("script-missing", "a typo", script("src/b.ts:route"), says="src/a.ts", **source(ROUTE)),
     fails(
-        "script-missing", "a wrong name", script("src/a.ts:rout"), says="`route`", **source(ROUTE)
-    ),
-    fails(
-        "script-missing", "no export", script(), says="`export`", **source("function route() {}")
+        "script-missing",
+        "no adapter's file",
+        script(adapter="call.mjs:call"),
+        says="beside the plan",
+        **source(ROUTE),
     ),
     fails(
         "script-missing", "a new file", script(), says="in the baseline", app={"src/a.ts": ROUTE}
@@ -81,17 +79,20 @@ TRIALS = [
         "script-missing", "a built file", script("dist/a.js:route", build="sh"), committed=IGNORED
     ),
     fails("script-missing", "a source that no build makes", script(build="sh")),
-    passes("script-inputs-misfit", "one object", script(), **source(ROUTE)),
+    passes("command-inputs-misfit", "an argument", way(command="{run: 'echo {{message}}'}")),
+    passes("command-inputs-misfit", "plain text", way(command="{run: cat, stdin: text}")),
     fails(
-        "script-inputs-misfit",
-        "a string parameter",
-        script(),
-        says="message: string",
-        **source("export const route = async (message: string) => 1"),
+        "command-inputs-misfit", "a typo", way(command="{run: 'echo {{mesage}}'}"), says="`message`"
     ),
     fails(
-        "script-inputs-misfit", "other keys", script(), **source(ROUTE.replace("message", "text"))
+        "command-inputs-misfit",
+        "an input as code",
+        way(command="{run: 'sh -c \"echo {{message}}\"'}"),
+        says="could be run",
     ),
+    fails("command-braces-sent", "one line", way(command="echo {{message}}"), says="run:"),
+    passes("command-braces-sent", "another tool's braces", way(command="echo {{other}}")),
+    fails("missing-key", "nothing to run", way(command="{stdin: text}"), says="command.run"),
     passes("command-missing", "a service", way(service=SERVICE), committed={"serve.sh": ""}),
     fails(
         "command-missing",
@@ -126,6 +127,13 @@ TRIALS = [
         "an adapter",
         way(command="cat", adapter="adapter:call"),
         at="adapter:call",
+    ),
+    fails(
+        "key-misfits-app",
+        "a Python adapter for a script",
+        script(adapter="adapter:call"),
+        says="call.mjs",
+        **source(ROUTE),
     ),
     fails("key-misfits-app", "a build for a chat", chat(**{"prompts.build": "sh"})),
     passes("key-misfits-app", "a build for a command", way(command="cat", build="sh")),

@@ -42,7 +42,7 @@ def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
 @rule("adapter-needed", Severity.ERROR)
 def adapter_needed(context: CheckContext) -> Iterator[Finding]:
     """Without an adapter, the entry point is called as `entry(**inputs)`. That does not work for a
-    method that needs an instance, a positional-only parameter, or an object that is not a function.
+    method that needs an instance, a positional-only parameter, or an object without `invoke`.
 
     Write `call(entry, **inputs)` beside the plan, and name it in `prompts.adapter`. For a method,
     make the class the entry point. The adapter then gets each arm's class and builds the instance.
@@ -66,7 +66,8 @@ def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
         return
 
     def examine(target: Target) -> tuple[Misfit, Parameters] | None:
-        return None if _need_for_adapter(target) else _misfit(target, 0, inputs)
+        is_plain = not (target.is_invoked or _need_for_adapter(target))
+        return _misfit(target, 0, inputs) if is_plain else None
 
     for (misfit, taken), where in first_fault(entry_points(context), examine):
         at, help = ("data", "inputs", *misfit.unknown[:1]), _remedy(misfit, taken, inputs)
@@ -124,7 +125,9 @@ def setup_misfit(context: CheckContext) -> Iterator[Finding]:
         return
     if not (arms := adapters(context) and targets(context, prompts.setup, is_helper=True)):
         if prompts.adapter is None:
-            yield Finding("`setup` needs an adapter to receive its result", at, _USE_AN_ADAPTER)
+            is_script = context.source.app.kind == "javascript"
+            help = "add `adapter: call.mjs:call`" if is_script else _USE_AN_ADAPTER
+            yield Finding("`setup` needs an adapter to receive its result", at, help)
         return
     for fault, where in first_fault(arms, lambda target: target.absence):
         yield Finding(f"the set-up is missing{where}: {fault.what}", at, fault.help)
@@ -150,6 +153,8 @@ def program_missing(context: CheckContext) -> Iterator[Finding]:
 
 
 def _need_for_adapter(target: Target) -> Fault | None:
+    if target.is_invoked:
+        return None
     if target.is_uncallable:
         return Fault("is not a function", f"name the function to call, or {_USE_AN_ADAPTER}")
     if (function := target.function) is None:

@@ -12,16 +12,16 @@ from difflib import get_close_matches
 from functools import partial
 from itertools import dropwhile, takewhile
 
+from scaffolder.apps.command_line import PLACEHOLDER, CommandLine
 from scaffolder.check.code.references import Fault, first_fault
-from scaffolder.check.code.scripts import Export
 from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
-from scaffolder.errors import Finding, KeyPath, suggest
+from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
 from scaffolder.experiment import SCRIPT_SUFFIXES, script_of
 from scaffolder.git.tree import REGULAR, Tree, is_inside, parents
-from scaffolder.phrases import listed
 
 _WRITTEN_BY_HAND = (".ts", ".mts", ".cts", ".tsx", ".py", ".rb", ".go", ".sh", ".php", ".pl")
+_MAKE_IT_AN_ADAPTER = "name it as `prompts.adapter`, with the app's own export as the entry point"
 _LIBRARIES = re.compile(r"(^|/)(node_modules|\.?venv|vendor)/")
 _ASSIGNMENT = re.compile(r"\w+=")
 _BUILT_INS = {".", ":", "echo", "exec", "export", "set", "source", "test", "trap", "true", "ulimit"}
@@ -32,53 +32,50 @@ _MOVES_OR_SEARCHES = re.compile(r"-[CFw]$|--(prefix|cwd|dir|workspace|filter|pro
 
 @rule("script-missing", Severity.ERROR)
 def script_missing(context: CheckContext) -> Iterator[Finding]:
-    """Every arm is called through the same file and export, so every version of the app must have
-    them. A file that git ignores is in no version, unless `build` makes it.
+    """Every version of the app must have the entry point's file. A file that git ignores is in no
+    version, unless `build` makes it. An adapter or a set-up may be beside the plan instead.
 
     Correct the path, which starts at the root of the app's repository. For a compiled file, name
     its source, or add `build`.
     """
-    entry_point = context.source.app.entry_point
-    if not (entry_point and (file := script_of(entry_point))):
+    app = context.source.app
+    if app.kind != "javascript":
         return
+    named = {"entry_point": "entry point", "adapter": "adapter", "setup": "set-up"}
+    for key, role in named.items():
+        file = script_of(getattr(app, key))
+        if not file or (key != "entry_point" and (context.source.folder / file).is_file()):
+            continue
+        examine = partial(_missing_file, context, file=file, after_build=True)
+        for fault, where in first_fault(context.trees, examine):
+            help = fault.help if key == "entry_point" else f"write {file} beside the plan"
+            yield Finding(f"the {role} is missing{where}: {fault.what}", ("prompts", key), help)
 
-    def examine(tree: Tree) -> Fault | None:
-        if export := Export.of(tree, entry_point):
-            return export.absence
-        return _missing_file(context, tree, file, after_build=True)
 
-    for fault, where in first_fault(context.trees, examine):
-        message = f"the entry point is missing{where}: {fault.what}"
-        yield Finding(message, ("prompts", "entry_point"), fault.help)
+@rule("command-inputs-misfit", Severity.ERROR)
+def command_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
+    """Each input must reach the command, as a `{{placeholder}}` in `run` or through `stdin`. A
+    placeholder must not stand where a case's text would be run, as in the code for `sh -c`.
 
-
-@rule("script-inputs-misfit", Severity.ERROR)
-def script_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
-    """A JavaScript function gets the inputs as one object, such as `{message}`. This one expects
-    something else, and JavaScript would not complain. Every case would reach the model as
-    `undefined` or `[object Object]`.
-
-    Rename with `data.inputs: {key: field}`, or name a function that takes one object.
+    Name each input once, and pass it as an argument of its own.
     """
-    entry_point, inputs = context.source.app.entry_point, context.plan.data.inputs
+    if command := context.source.app.command:
+        try:
+            CommandLine.of(command, context.plan.data.inputs)
+        except ScaffoldError as error:
+            yield Finding(error.message, ("prompts", "command"), error.help or "")
 
-    def examine(tree: Tree) -> Fault | None:
-        if not (export := Export.of(tree, entry_point)):
-            return None
-        if plain := export.plain_parameter:
-            return Fault(
-                f"takes `{plain}`, and would get the object `{{{', '.join(inputs)}}}`",
-                "export a function that takes one object and calls this one, and commit it first",
-            )
-        keys = export.keys
-        unfilled = [key for key, required in keys.items() if required and key not in inputs]
-        if unfilled or (keys and keys.keys().isdisjoint(inputs)):
-            help = "say which field goes to which key: `data.inputs: {key: field}`"
-            return Fault(f"needs {listed(unfilled or keys)}, which no input gives", help)
-        return None
 
-    for fault, where in first_fault(context.trees, examine):
-        yield Finding(f"the entry point{where} {fault.what}", ("data", "inputs"), fault.help)
+@rule("command-braces-sent", Severity.WARNING)
+def command_braces_sent(context: CheckContext) -> Iterator[Finding]:
+    """A command that is written as one line runs as it is, so its `{{placeholder}}` is not filled.
+
+    Write `command: {run: ...}`.
+    """
+    if isinstance(command := context.source.app.command, str):
+        for name in sorted(set(PLACEHOLDER.findall(command)) & set(context.plan.data.inputs)):
+            help = "to fill it in, write `command: {run: ...}`"
+            yield Finding(f"`{{{{{name}}}}}` is passed as it is", ("prompts", "command"), help)
 
 
 @rule("command-missing", Severity.ERROR)
@@ -94,8 +91,7 @@ def command_missing(context: CheckContext) -> Iterator[Finding]:
         yield Finding("Node is not installed", ("prompts", "entry_point"), "put `node` on PATH")
     lines: dict[KeyPath, str | None] = {
         ("prompts", "build"): app.build,
-        ("prompts", "command"): app.command,
-        ("prompts", "service", "start"): app.service.start if app.service else None,
+        ("prompts", "service", "start") if app.service else ("prompts", "command"): app.shell_line,
     }
     for at, line in lines.items():
         try:
@@ -110,15 +106,20 @@ def command_missing(context: CheckContext) -> Iterator[Finding]:
 
 @rule("key-misfits-app", Severity.ERROR)
 def key_misfits_app(context: CheckContext) -> Iterator[Finding]:
-    """This key would have no effect on this kind of app. `adapter` and `optimize.program` need a
-    Python entry point. `build` does not apply to `chat`.
+    """This key would have no effect on this kind of app. `adapter` and `setup` need an entry point
+    in their own language, and `optimize.program` a Python one. `build` does not apply to `chat`.
 
     Remove the key. To reshape the inputs of another kind of app, rename them with `data.inputs`.
     """
     prompts, kind = context.plan.prompts, context.source.app.kind
-    if kind != "python" and prompts.adapter:
-        help = "remove it, and name a function or a command that takes the inputs as they are"
-        yield Finding("an adapter is for a Python entry point only", ("prompts", "adapter"), help)
+    for key, reference in {"adapter": prompts.adapter, "setup": prompts.setup}.items():
+        if reference and kind not in ("python", "javascript"):
+            help = "remove it. A command takes its inputs through `run` and `stdin`"
+            yield Finding(f"`{key}` is for an entry point only", ("prompts", key), help)
+        elif reference and (kind == "javascript") != bool(script_of(reference)):
+            form = "call.mjs:name" if kind == "javascript" else "adapter:name"
+            message = f"`{key}` is not in the entry point's language"
+            yield Finding(message, ("prompts", key), f"write it beside the plan, as `{form}`")
     if kind == "chat" and prompts.build:
         yield Finding("a `chat` has nothing to build", ("prompts", "build"), "remove it")
     if kind != "python" and prompts.optimize and prompts.optimize.program:
@@ -196,17 +197,22 @@ def _missing_file(
             f"git ignores {file}, so the arms have no version of their own",
             "add the command that makes it as `prompts.build`, or name its source",
         )
-    if path in context.source.app_files:
-        help = "commit it by itself, and use that commit as the baseline"
-        if context.source.app.paths:
-            help = f"add it to `prompts.paths`, or {help}"
-    elif live.is_file():
-        help = "it is in an eval's folder, which arms do not get: move it, and commit it"
-    elif nearest := get_close_matches(path[:200], tree.files, n=1, cutoff=0.7):
-        help = f"did you mean `{nearest[0]}`?"
-    else:
-        help = "give the path from the root of the app's repository, or add a `build` that makes it"
-    return Fault(f"there is no {file}", help)
+    return Fault(f"there is no {file}", _how_to_supply(context, tree, path))
+
+
+def _how_to_supply(context: CheckContext, tree: Tree, path: str) -> str:
+    source = context.source
+    as_glue = f". If it only calls the app, {_MAKE_IT_AN_ADAPTER}" * (
+        source.app.kind == "javascript"
+    )
+    if path in source.app_files:
+        help = f"commit it by itself, and use that commit as the baseline{as_glue}"
+        return f"add it to `prompts.paths`, or {help}" if source.app.paths else help
+    if (source.repository.root / path).is_file():
+        return f"it is in an eval's folder, which arms do not get: move it, and commit it{as_glue}"
+    if nearest := get_close_matches(path[:200], tree.files, n=1, cutoff=0.7):
+        return f"did you mean `{nearest[0]}`?"
+    return "give the path from the root of the app's repository, or add a `build` that makes it"
 
 
 def _missing_npm_script(tree: Tree, name: str) -> Fault | None:

@@ -1,0 +1,133 @@
+// Reports what leaves the process by another way than the gateway: a socket, a child or a file.
+//
+// Each report is a line `[call, route, target]`, and the act waits for the host's one byte in
+// reply. So the host knows of it even if this process is killed a moment later. In a sealed
+// process the act is then prevented. Native addons go round all of this.
+
+import childProcess from "node:child_process";
+import dgram from "node:dgram";
+import { readSync, writeSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import net from "node:net";
+import { basename } from "node:path";
+import tls from "node:tls";
+import workerThreads from "node:worker_threads";
+
+import { currentCall, running } from "./calls.mjs";
+import { watchFiles } from "./file_acts.mjs";
+import { before } from "./patching.mjs";
+
+const [read, write] = [readSync, writeSync];
+
+// Return a function to call when the import has ended.
+export function watchActs({ acts, gateway, sealed, scratch }) {
+  const told = new Set();
+  const state = { importing: true, sealed };
+
+  function report(route, target) {
+    const id = currentCall.getStore();
+    const line = `${JSON.stringify([running.has(id) ? id : null, route, target])}\n`;
+    if (running.has(id) && told.has(line)) return;
+    told.add(line);
+    write(acts, line);
+    read(acts, Buffer.alloc(1));
+  }
+
+  function act(route, target) {
+    report(route, target);
+    if (sealed) throw new Error(`this check of the app may not use the ${route} ${target}`);
+  }
+
+  watchSockets(act, new URL(gateway).host);
+  const children = watchChildren(act, state);
+  watchFiles(act, state, scratch);
+  syncBuiltinESMExports();
+  return () => {
+    state.importing = false;
+    for (const name of children.values()) report("child", name);
+  };
+}
+
+// A connection or a pipe may be opened once and serve many calls, so each write is an act too.
+function watchWrites(stream, act) {
+  if (!stream) return;
+  before(stream, "write", act);
+  before(stream, "end", (data) => data != null && typeof data !== "function" && act());
+}
+
+function watchSockets(act, gateway) {
+  const targets = new WeakMap();
+
+  function follow(socket, target) {
+    targets.set(socket, target);
+    watchWrites(socket, () => act("socket", target));
+    return socket;
+  }
+
+  const { connect } = net.Socket.prototype;
+  net.Socket.prototype.connect = function (...given) {
+    const [{ path, host, port }] = Array.isArray(given[0]) ? given[0] : net._normalizeArgs(given);
+    const target = path ?? `${host ?? "localhost"}:${port}`;
+    if (target === gateway) return connect.apply(this, given);
+    act("socket", target);
+    return follow(connect.apply(this, given), target);
+  };
+  // A database's client may begin TLS on a connection that is open, and write there from then on.
+  const connectSecurely = tls.connect;
+  tls.connect = (...given) => {
+    const target = targets.get(given.find((each) => each?.socket)?.socket);
+    return target ? follow(connectSecurely(...given), target) : connectSecurely(...given);
+  };
+  const datagrams = dgram.Socket.prototype;
+  const { send } = datagrams;
+  datagrams.send = function (...given) {
+    const [port, host] = given.slice(typeof given[2] === "number" ? 3 : 1);
+    const peer = typeof port === "number" ? { port, address: host } : this.remoteAddress();
+    act("socket", `${typeof peer.address === "string" ? peer.address : "localhost"}:${peer.port}`);
+    return send.apply(this, given);
+  };
+}
+
+// Return the children of the import that are still running, each with its name.
+function watchChildren(act, state) {
+  const alive = new Map();
+  const use = (name) => state.importing || act("child", name);
+
+  function follow(child, name, sender) {
+    if (state.importing) alive.set(child, name);
+    for (const ending of ["exit", "error"]) {
+      before(child, "emit", (event) => event === ending && alive.delete(child));
+    }
+    watchWrites(child.stdin, () => use(name));
+    if (child[sender]) before(child, sender, () => use(name));
+  }
+
+  const { spawn } = childProcess.ChildProcess.prototype;
+  childProcess.ChildProcess.prototype.spawn = function (options) {
+    const isShell = /(^|\/)sh$/.test(options.file) && options.args?.[1] === "-c";
+    const name = programOf(isShell ? options.args[2] : options.file, isShell);
+    if (isCompiler(options.file)) return spawn.call(this, options);
+    use(name);
+    const result = spawn.call(this, options);
+    follow(this, name, "send");
+    return result;
+  };
+  before(childProcess, "execSync", (line) => use(programOf(line, true)));
+  for (const name of ["spawnSync", "execFileSync"]) {
+    before(childProcess, name, (file) => isCompiler(file) || use(programOf(file, false)));
+  }
+  // A thread has modules of its own, in which nothing is watched.
+  workerThreads.Worker = class Worker extends workerThreads.Worker {
+    constructor(file, options) {
+      const isOurs = isCompiler(file);
+      if (!isOurs) use("a worker thread");
+      super(file, options);
+      if (!isOurs) follow(this, "a worker thread", "postMessage");
+    }
+  };
+  return alive;
+}
+
+// tsx keeps esbuild running, and asks it for each file that the app imports later.
+const isCompiler = (file) => /\/node_modules\/@?esbuild\/|\/@?esbuild-[^/]*\//.test(String(file));
+const programOf = (text, isLine) => basename(isLine ? text.trim().split(/\s/)[0] : String(text));

@@ -1,0 +1,1 @@
+// Stands for `server-only` and `client-only`, which are marks for the bundler.
