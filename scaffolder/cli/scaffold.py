@@ -20,6 +20,7 @@ from scaffolder.cli.run_command import WithRunOptions, run
 from scaffolder.cli.run_eval import EVAL_COMMANDS, score
 from scaffolder.cli.try_command import try_
 from scaffolder.errors import ScaffoldError
+from scaffolder.phrases import listed
 
 LOCAL_EXAMPLE = "ticket-router"
 _DEMO_EXTRA = ("huggingface_hub", "onnxruntime", "tokenizers")
@@ -65,7 +66,8 @@ def init(
     What only you can know is left as a TODO. `scaffold try` works without it. Nothing is replaced.
     """
     from scaffolder.check.diagnostics import shown_path
-    from scaffolder.generate.starter.first_plan import Invocation, start_eval
+    from scaffolder.generate.starter.draft import Invocation
+    from scaffolder.generate.starter.first_plan import first_edits, start_eval
 
     way = Invocation(command=command, service=service, post=post, prompt=prompt, build=build)
     written = start_eval(Path(), name, entry_point, cases, way)
@@ -78,6 +80,8 @@ def init(
     if not prompt:
         print("The eval calls your real app, and its tools really run. Give it test accounts.")
     print(f"Next, to see some outputs: scaffold try {plan}{'' if cases else ' --input NAME=VALUE'}")
+    edits = f", fill in {listed(keys)}, then" if (keys := first_edits(written[0])) else ""
+    print(f"For a score{edits}: scaffold score {plan}")
 
 
 def explain(

@@ -25,6 +25,7 @@ from scaffolder.phrases import counted, join_blocks, listed, quoted
 from scaffolder.run.options import Options
 
 if TYPE_CHECKING:
+    from scaffolder.experiment import Arm
     from scaffolder.run.session import Session
     from scaffolder.run.trying import Tried
     from scaffolder.store.table import Table
@@ -88,7 +89,7 @@ def try_(
                 session, is_complete = stack.enter_context(
                     open_draft(path, options, display, list(values))
                 )
-                next_step = _next_step(path, is_complete)
+                next_step = _next_step(session, path, is_complete)
             arms = chosen_arms(session, arm)
             if case:
                 cases = offered = trying.named_cases(session, case)
@@ -104,7 +105,7 @@ def try_(
             if not cases:
                 print(f"{arms[1].name} failed no case in the last run.")
                 return
-            tried = trying.try_cases(session, arms, cases)
+            tried = trying.try_cases(session, _worth_calling(session, arms), cases)
             display.close()
             _show_cases(session, tried, with_traces=trace, whole=bool(case or values))
             if tried.fault:
@@ -132,13 +133,33 @@ def _named_values(pairs: list[str]) -> dict[str, str]:
     return values
 
 
-def _next_step(plan: Path, is_complete: bool) -> str:
+def _next_step(session: "Session", plan: Path, is_complete: bool) -> str:
     from scaffolder.check.diagnostics import shown_path
 
     shown = shlex.quote(shown_path(plan))
+    first = "" if session.experiment.columns else f", write a column in {shown}, then"
+    score = f"For a score{first}: scaffold score {shown}"
+    if not _has_a_change(session):
+        return score
     if is_complete:
         return f"For a verdict: scaffold run {shown}"
-    return f"For a verdict, fill in the TODOs in {shown}, then: scaffold run {shown}"
+    verdict = f"For a verdict, add what `scaffold check` asks for, then: scaffold run {shown}"
+    return f"{score}\n{verdict}"
+
+
+def _has_a_change(session: "Session") -> bool:
+    baseline, candidate, *variants = session.experiment.arms
+    old, new = map(session.source.tree, (baseline, candidate))
+    own = {(session.experiment.folder / name).resolve() for name in session.experiment.cases.files}
+    changed = [path for path in old.changed(new) if old.root / path not in own]
+    return bool(variants or baseline.model or changed or old.commit != new.commit)
+
+
+def _worth_calling(session: "Session", arms: "list[Arm]") -> "list[Arm]":
+    if _has_a_change(session):
+        return arms
+    session.listener.note("Nothing differs from the baseline, so only the candidate is called.")
+    return arms[1:]
 
 
 def _show_cases(session: "Session", tried: "Tried", *, with_traces: bool, whole: bool) -> None:
@@ -166,7 +187,7 @@ def _findings(session: "Session", tried: "Tried") -> Iterator[str]:
     if shape := output_shape(table):
         yield f"In a column, {shape}."
     first, *others = ([row.usage.sent for row in arm.rows] for arm in table.arms.values())
-    if any(first) and all(sent == first for sent in others):
+    if others and any(first) and all(sent == first for sent in others):
         yield "The arms sent the same requests, so no change reached the model on these cases."
     if budget.requests:
         cost = f" (${budget.cost:,.4f})" if round(budget.cost or 0, 4) else ""

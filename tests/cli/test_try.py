@@ -141,7 +141,8 @@ def test_a_typed_case_needs_no_file_and_shows_its_trace(app, server):
     said = try_(app, server, "--input", "message=a=b 5", "--trace")
     steps = "step 1, gpt-4.1-2025-04-14 system: Pick a team. Returns go to b. user: a=b 5"
     assert f"{steps} assistant: b log routing a=b 5" in " ".join(said.split())
-    assert "The arms sent the same requests" in said
+    assert "only the candidate is called" in said
+    assert len(server.requests) == 1
 
 
 def test_a_typed_case_gets_the_columns_that_need_no_label_and_a_wrong_model_is_named(app, server):

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from scaffolder.cases.loader import load_cases
 from scaffolder.check.engine import check_plan
 from scaffolder.errors import ScaffoldError
-from scaffolder.generate.starter.first_plan import Invocation, start_eval
+from scaffolder.generate.starter.draft import Invocation
+from scaffolder.generate.starter.first_plan import start_eval
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.expressions import parse
 from scaffolder.plan.wiring import wire_cases
@@ -394,3 +395,32 @@ def test_a_file_of_messages_is_the_whole_prompt(tmp_path):
     _, plan = drafted(tmp_path, "about,message\na,b", files=files, entry=None, prompt="p.yaml")
     assert (plan.prompts.chat.system, plan.prompts.chat.user) == (None, "p.yaml")
     assert plan.data.inputs == {"about": "about"}
+
+
+def test_reviewed_traces_give_their_answers_and_their_pinned_cases(tmp_path):
+    traces = [
+        {"input": f"it {n}", "messages": [], "logged_output": "cards", "expected": "loans"}
+        | {"must_pass": n == 0, "review": {"label": "fail"}}
+        for n in range(3)
+    ]
+    _, plan = drafted(tmp_path, "\n".join(map(json.dumps, traces)), "cases.jsonl")
+    assert (plan.data.inputs, plan.data.labels) == ({"text": "input"}, ["expected"])
+    is_pinned = parse(plan.measure.must_pass.where).function
+    assert [is_pinned(case=each) for each in traces] == [True, False, False]
+
+
+def test_a_function_and_a_csv_get_a_score_in_two_commands_and_one_edit(tmp_path):
+    calls = tmp_path / "calls.txt"
+    root, code = tmp_path / "app", f"def sort(text):\n    open({str(calls)!r}, 'a').write('.')\n"
+    commit(root, {"app.py": f"{code}    return text.split()[0]\n"})
+    write(root, {"cases.csv": rows("Message,kind", "cards {},cards", "loans {},loans", "a {},b")})
+    said = scaffold("init", "--entry-point", "app:sort", "--cases", "cases.csv", cwd=root).stdout
+    assert "fill in `measure.columns.correct`, then: scaffold score evals/sort/plan.yaml" in said
+    plan = root / "evals/sort/plan.yaml"
+    plan.write_text(re.sub("correct: .TODO.*", "correct: output == case.kind", plan.read_text()))
+
+    tried = scaffold("try", cwd=root, expect=0).stdout
+    assert tried.endswith("For a score: scaffold score evals/sort/plan.yaml\n")
+    assert calls.read_text() == "." * 5
+    result = json.loads(scaffold("score", "--json", cwd=root, expect=0).stdout)
+    assert result["arms"]["candidate"]["numbers"]["correct"]["numerator"] == 8
