@@ -126,10 +126,14 @@ def _reviewer(folder: Path) -> str:
 
 def _write_page(review: "Review", source: Path | None, out: Path) -> None:
     from scaffolder.files import write_text
-    from scaffolder.review.page import page_for_colleague
+    from scaffolder.review.page import is_review_page, page_for_colleague
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise ScaffoldError(f"{out} would not open in a browser", help="end its name in .html")
+    if out.is_file() and not is_review_page(out):
+        raise ScaffoldError(
+            f"{out} is not a review, and is left as it is", help="choose another name"
+        )
     write_text(out, page_for_colleague(review))
     command = shlex.join(["scaffold", "review", *([str(source)] if source else []), "--merge"])
     print(f"Wrote {out}: {counted(len(review.keys), 'item')} of {review.title}, in full.")
@@ -143,9 +147,13 @@ def _merge(source: Path | None, path: Path) -> None:
     if sent.scope.of == "traces" and not (source and source.is_file()):
         message = f"{path.name} holds answers about a file of traces"
         raise ScaffoldError(message, help="name that file before --merge")
-    review = _open(source, sent.scope)
+    # The page may have held a sample, which new items would shift. A judge's sheet is that sample.
+    scope = sent.scope if sent.scope.column else sent.scope.model_copy(update={"cases": None})
+    review = _open(source, scope)
     merged = merge(review, sent)
     print(f"Merged {counted(merged.answers, 'answer')} by {sent.reviewer}.")
+    if merged.replaced:
+        print(f"They change {counted(merged.replaced, 'earlier answer')} under that name.")
     if merged.unmatched:
         print(f"Left out {merged.unmatched:,} whose item has since changed or been sealed.")
     if merged.shared:

@@ -93,7 +93,9 @@ class LabelReview(Review):
 
     def _key_of(self, row: Record) -> str:
         beside = [labels.heading_beside(x, name) for x in self._outputs for name in self._of_row]
-        return digest(*(normalised(_cell(row, x)) for x in (self._id, *self._outputs, *beside)))
+        cells = (_cell(row, name) for name in (self._id, *self._outputs, *beside))
+        # A sheet spells out half a character, and the row must still be found when it is read back.
+        return digest(*(normalised(x.encode(errors="backslashreplace").decode()) for x in cells))
 
     def _read_row(self, key: str, row: Record) -> Answers:
         if not is_filled(label := get_field(row, self._label)):

@@ -35,6 +35,8 @@ class Merged(NamedTuple):
     disputed: list[str]
     """Their keys."""
     unmatched: int
+    replaced: int
+    """The answers of that name which were there already, and differ."""
 
 
 def read_sent_back(path: Path) -> SentBack:
@@ -60,12 +62,20 @@ def merge(review: Review, sent: SentBack) -> Merged:
             f"none of {sent.reviewer}'s answers is about an item of {review.title}",
             help="name the plan or the file that the page was made from",
         )
+    before = _answers_by(sent.reviewer, review)
     if given:
         review.save(given, sent.reviewer, decides=False)
+    after = _answers_by(sent.reviewer, review)
     saved = {key: review.answers()[key] for key, answer in given.items() if answer}
     return Merged(
         answers=len(saved),
         shared=sum(len(each) > 1 for each in saved.values()),
         disputed=[key for key, each in saved.items() if is_disputed(each)],
         unmatched=sum(key not in known for key, answer in sent.answers.items() if answer),
+        replaced=sum(after.get(key) != answer for key, answer in before.items()),
     )
+
+
+def _answers_by(reviewer: str, review: Review) -> dict[str, Answer]:
+    everyone = ((key, each) for key, own in review.answers().items() for each in own)
+    return {key: each for key, each in everyone if each.reviewer.casefold() == reviewer.casefold()}

@@ -17,6 +17,7 @@ from scaffolder.plan.inference import typing_of
 from scaffolder.plan.values import UnreadableError
 from scaffolder.review.answers import Answer, Answers
 from scaffolder.review.items import AnswerField, Item, Output, recorded_steps
+from scaffolder.review.of_traces import EXPECTED
 from scaffolder.review.plans import ReviewedPlan
 from scaffolder.review.review import Review, Scope, digest, shuffled
 from scaffolder.store.row import Row
@@ -34,7 +35,8 @@ class _PlanReview(Review):
         self.path = plan.folder / (spec.reviews or _FILE)
         self._pin, self._pin_rule = _pinning(plan)
         self.can_pin = self._pin is not None
-        names = spec.labels or [name for name in spec.reads if name != self._pin]
+        marks = (self._pin, spec.control, spec.synthetic, spec.withheld)
+        names = spec.labels or [name for name in spec.reads if name not in marks] or [EXPECTED]
         self.answer_fields = [
             AnswerField.holding(name, (case.get(name) for case in cases.values()))
             for name in names
@@ -60,7 +62,7 @@ class _PlanReview(Review):
         return {
             "id": case.id,
             "inputs": case.inputs,
-            "right_answer": {name: case.get(name) for name in names},
+            "right_answer": {x: case.get(x) for x in names if case.get(x) is not None},
             "fields": {name: value for name, value in others.items() if name not in hidden},
             "must_pass": self._is_pinned(case),
         }

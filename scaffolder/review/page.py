@@ -4,6 +4,7 @@ import zlib
 from base64 import b64encode
 from dataclasses import asdict
 from math import ceil
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -28,6 +29,12 @@ def page_for_colleague(review: Review) -> str:
     packed = (zlib.compress(batch(review, n), level=3) for n in range(batches(review)))
     items = b"\n".join(map(b64encode, packed)).decode()
     return _page(review, {"sentBack": sent_back}, items, connect="'none'")
+
+
+def is_review_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(2000)
+    return not start or b"<title>Review | " in start
 
 
 def saved_answers(review: Review) -> dict[str, list[dict[str, Any]]]:

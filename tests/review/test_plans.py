@@ -148,6 +148,28 @@ def test_a_judges_labels_are_blind_and_correct_it_in_the_next_run(project):
     assert not any(each.random for each in labels_of(plan))
 
 
+def test_awkward_outputs_keep_their_labels_in_the_sheet(project):
+    awkward = [
+        "=1+1",
+        "'-v' fails",
+        " a\r\nb ",
+        "",
+        "00420",
+        "TRUE",
+        '{"b": 1,"a":2}',
+        "\ud83d",
+        "\0",
+    ]
+    awkward += ['a,"b";\tc', {"é": [None, 0.10]}, "cafe\u0301"]
+    project.create(new=dict(zip(NEW, awkward, strict=True))).command()
+    plan = project.folder / "plan.yaml"
+    review = review_of_plan(plan, Scope(column="polite"))
+    for key in review.keys:
+        review.save({key: Answer(label="fail")}, "owner", decides=True)
+    assert len(review_of_plan(plan, Scope(column="polite")).answers()) == 24
+    assert len(read_sheet(project.folder / "labels.csv")) == len(labels_of(plan)) == 24
+
+
 def test_labels_of_ones_own_keep_their_rows_and_their_names(project):
     own = "id;reply;ok;mine\nm00;please wait;yes;kept\nm01;an old reply;no;too\n"
     human = with_labels("{file: own.csv, output: reply, label: ok}")

@@ -13,6 +13,7 @@ from scaffolder.review.answers import Answer
 from scaffolder.review.merging import FORMAT, merge, read_sent_back
 from scaffolder.review.opening import review_of_file
 from scaffolder.review.review import Scope
+from support.commands import scaffold
 from support.projects import PLAN, app_with_plan
 from support.reviewing import answer, key_of, read_lines, serving, trace, write_lines
 
@@ -108,11 +109,11 @@ def test_merging_twice_changes_nothing_and_a_withdrawn_answer_goes(traces):
     one, two, *_ = review.keys
     review.save({one: Answer(label="pass")}, "owner", decides=True)
     answers = {one: {"label": "fail"}, two: {"label": "pass"}, "gone": {"label": "pass"}}
-    assert merge(review, sent_back(traces.parent, answers)) == (2, 1, [one], 1)
+    assert merge(review, sent_back(traces.parent, answers)) == (2, 1, [one], 1, 0)
     before = review.path.read_bytes()
     merge(review, sent_back(traces.parent, answers))
     assert review.path.read_bytes() == before
-    merge(review, sent_back(traces.parent, {two: None}))
+    assert merge(review, sent_back(traces.parent, {two: None})).replaced == 1
     assert [each.label for each in review.answers()[one]] == ["pass", "fail"]
     assert two not in review.answers()
 
@@ -152,6 +153,13 @@ def test_a_raw_export_or_the_file_of_answers_gets_the_next_step(traces):
         review_of_file(review.path, Scope())
     with pytest.raises(ScaffoldError, match="scaffold cases import"):
         review_of_file(write_lines(traces, [{"traceId": "a"}, {"traceId": "b"}]), Scope())
+
+
+def test_a_page_for_a_colleague_replaces_no_other_page(traces):
+    (page := traces.with_name("index.html")).write_text("<p>The shop</p>")
+    said = scaffold("review", traces.name, "--out", page, cwd=traces.parent, expect=2).stderr
+    assert "is not a review" in said
+    assert page.read_text() == "<p>The shop</p>"
 
 
 def test_the_server_is_on_loopback_and_answers_only_its_own_page(traces):
