@@ -247,6 +247,8 @@ def _own_files(experiment: Experiment) -> Iterator[str]:
     yield FILE
     yield from experiment.cases.files
     yield from experiment.cases.fixtures
+    if experiment.cases.reviews:
+        yield experiment.cases.reviews
     if experiment.credentials.env_file:
         yield os.path.expanduser(experiment.credentials.env_file)
     for arm in experiment.arms:

@@ -91,7 +91,9 @@ def test_the_judge_takes_the_reply_that_is_shown_and_its_outputs_are_labelled(pr
         project.run("scaffold generate", env=server.env())
         result = json.loads(project.run("python run_eval.py --json", env=server.env()))
     assert result["arms"]["candidate"]["numbers"]["polite"]["value"] == 1
-    said = project.run("".join(commands("guides/judge-text")))
+    [review] = commands("guides/judge-text")
+    assert "labels for polite" in project.run(f"{review.strip()} --out review.html")
+    said = project.run("scaffold label")
     assert "human: {file: labels.csv, reason: reason}" in said
     assert "Is the reply polite" in (project.folder / "labels.csv").read_text()
 
