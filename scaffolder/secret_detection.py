@@ -123,7 +123,7 @@ _SWITCH = re.compile(r"true|false|yes|no|on|off|0|1|", re.IGNORECASE)
 _LONG_PART = re.compile(r"[\w+/.~-]{16,}=*")
 _LONG = 16
 SHORTEST_SECRET = 8
-_PLACES = ("an internal host name", "an internal address")
+PLACES = ("an internal host name", "an internal address")
 
 
 class Secrecy(Enum):
@@ -196,7 +196,7 @@ def secrets_in(name: str, value: str, *, declared: bool = False) -> Iterator[tup
 def secret_parts(name: str, value: str, kind: Secrecy) -> Iterator[tuple[str, str]]:
     """Do what `secrets_in` does, for a value that has been judged."""
     value = value.strip()
-    parts = [value[start:end] for start, end, what in secret_spans(value) if what not in _PLACES]
+    parts = [value[start:end] for start, end, what in secret_spans(value) if what not in PLACES]
     parts += [part.partition(";")[0] for part in parts]  # As in a connection string.
     if kind is not Secrecy.SETTING:
         yield name, value

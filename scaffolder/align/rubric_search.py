@@ -24,6 +24,7 @@ BATCH = 6
 
 _MOST_UNJUDGED = 0.2
 _LONGEST_VALUE = 2000
+_MORE_WORDS = 100
 _IDLE_ROUNDS = 10
 _REQUEST = """\
 A judge {task} by this rubric:
@@ -36,12 +37,11 @@ People did the same, and they are right. Here are some of their verdicts beside 
 <side_info>
 ```
 
-Work out what people look for where the judge was wrong. Then rewrite the rubric so that the judge \
-would agree with them, and still get the rest right. Keep the rubric's purpose, and add short, \
-general rules for {rules}. It will be used on other cases, so quote no example. Say nothing about \
-the form of the judge's reply.
+Rewrite the rubric so that the judge would agree with people where it was WRONG, and still get the \
+rest right. Keep the rubric's purpose, and add short, general rules for {rules}. It will be used \
+on other cases, so mention no example. Say nothing about the form of the judge's reply.
 
-Give the whole of the new rubric, in at most 150 words more than it has now, in one ``` block."""
+Reply with only the new rubric, in at most {words} words, in one ``` block."""
 _GRADING = {"task": "passes or fails an output", "rules": "when to pass and when to fail"}
 _COMPARING = {"task": "picks the better of two outputs", "rules": "which output to prefer"}
 
@@ -117,6 +117,7 @@ def search_rubric(
     train = [*wrong, *right[: max(len(wrong), BATCH - len(wrong))]]
     adapter = _Adapter(judge, writer, start, judge.starting_point(start, split.selection), note)
     wording = _COMPARING if isinstance(judge.column, Compared) else _GRADING
+    words = len(start.split()) + _MORE_WORDS
     try:
         gepa.optimize(
             seed_candidate={"rubric": start},
@@ -124,7 +125,7 @@ def search_rubric(
             valset=list(range(len(adapter.selected[start].labels))),
             adapter=adapter,
             reflection_lm=adapter.rewrite,
-            reflection_prompt_template=_REQUEST.format(**wording),
+            reflection_prompt_template=_REQUEST.format(**wording, words=words),
             reflection_minibatch_size=min(BATCH, len(train)),
             skip_perfect_score=False,
             stop_callbacks=lambda state: (

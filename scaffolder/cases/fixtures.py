@@ -201,6 +201,12 @@ def escape_fixtures(row: Record, spec: Cases) -> Record:
     return copy
 
 
+def unescape_fixtures(row: Record) -> Record:
+    """Undo `escape_fixtures`, for a record that names no file."""
+    copy: Record = map_text(row, lambda text, _: text[1:] if text.startswith("@@") else text)
+    return copy
+
+
 def _cannot_read(name: str, error: OSError) -> ScaffoldError:
     message = f"cannot read {quoted(name)}: {error.strerror}"
     return ScaffoldError(message, help="check its permissions")

@@ -16,7 +16,7 @@ from scaffolder.cli.console import (
     print_json,
     say,
 )
-from scaffolder.cli.plan_commands import PlanPath, only_plan
+from scaffolder.cli.plan_commands import nearest_plan
 from scaffolder.phrases import counted
 from scaffolder.run.options import Options
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def align(
-    plan: PlanPath = Path(),
+    plan: Annotated[Path | None, typer.Argument(help="The plan, or its folder.")] = None,
     column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The judged column, if there are several.")
     ] = None,
@@ -52,7 +52,7 @@ def align(
     from scaffolder.run.drafts import open_draft
     from scaffolder.store.database import sole_run
 
-    path = only_plan(plan)
+    path = nearest_plan(plan)
     options = Options(
         concurrency=concurrency, timeout=timeout, max_calls=max_calls, max_cost=max_cost
     )

@@ -16,7 +16,7 @@ from scaffolder.cli.console import (
     new_app,
     say,
 )
-from scaffolder.cli.plan_commands import PlanPath, only_plan
+from scaffolder.cli.plan_commands import PlanPath, nearest_plan, only_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.run.options import Options
 
@@ -28,9 +28,29 @@ Traces = Annotated[
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same choice.")]
 
 
+@cases.command("import")
+def import_(
+    files: Annotated[
+        list[Path], typer.Argument(help="JSON, JSON Lines or CSV, gzipped or not; or Parquet.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new .jsonl file.")],
+) -> None:
+    """Make a case of each trace in exports of real use.
+
+    Reads OpenTelemetry spans (OTLP JSON), Langfuse and LangSmith exports, and logs of chat
+    messages. It removes keys, drops exact repeats, and never replaces a file.
+
+    \b
+    scaffold cases import spans.json --out traces.jsonl
+    """
+    from scaffolder.cli.cases_import import write_import
+
+    write_import(files, out)
+
+
 @cases.command()
 def generate(
-    plan: PlanPath = Path(),
+    plan: Annotated[Path | None, typer.Argument(help="The plan, or its folder.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be asked, and its cost, and stop.")
     ] = False,
@@ -55,7 +75,7 @@ def generate(
         fresh=fresh,
     )
     try:
-        generate_cases(only_plan(plan), options, dry_run=dry_run)
+        generate_cases(nearest_plan(plan), options, dry_run=dry_run)
     except KeyboardInterrupt:
         say("Interrupted. No case was added, and the answers so far are kept.")
         raise typer.Exit(INTERRUPTED) from None
@@ -71,15 +91,17 @@ def sample(
         ),
     ],
     category: Annotated[
-        str, typer.Option(metavar="FIELD", help="The field for the kind of failure.")
-    ] = "category",
+        str | None,
+        typer.Option(metavar="FIELD", help="The kind of failure. Default: `category`, if any."),
+    ] = None,
     family: Annotated[
         str | None,
         typer.Option(metavar="FIELD", help="Traces that share this field stay on one side."),
     ] = None,
     each: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Cases of each category, in each split.")
-    ] = 8,
+        int | None,
+        typer.Option(min=1, metavar="N", help="Cases in each split: 8 of each category, or 50."),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -90,7 +112,7 @@ def sample(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Draw as many traces of each category for dev as for the holdout.
+    """Draw as many traces for dev as for the holdout: of each category, or else at random.
 
     Writes a case file with empty columns for a label and its reason, and says which categories ran
     short. It never replaces a file.

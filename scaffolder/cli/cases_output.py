@@ -37,9 +37,9 @@ def write_sample(
     out: Path | None,
     *,
     inputs: Sequence[str],
-    category: str,
+    category: str | None,
     family: str | None,
-    each: int,
+    each: int | None,
     seed: int,
 ) -> None:
     out = out or Path("cases.csv" if is_table(traces) else "cases.jsonl")
@@ -52,21 +52,28 @@ def write_sample(
     rows = [flatten(row, inputs) for row in drawn.rows] if as_table else drawn.rows
     write_records(out, list(dict.fromkeys(name for row in rows for name in row)), rows)
     print(f"Wrote {len(rows):,} cases to {out}.")
-    _print_counts(drawn, each)
+    _print_counts(drawn)
+    category, family = drawn.spec.category, drawn.spec.resample
     print(f"Fill in `{'` and `'.join(drawn.to_fill)}`, and put this under `data` in the plan:")
     by = f", by: {as_yaml(family)}" if family else ""
     print(f"  cases: {as_yaml(out.name)}")
     print(f"  inputs: {as_yaml(inputs)}")
     print(f"  labels: {as_yaml(drawn.to_fill)}")
-    print(f"  category: {as_yaml(category)}")
     print(f"  splits: {{field: {drawn.split_field}{by}}}")
-    print("  diagnostic: true")
+    if category:
+        print(f"  category: {as_yaml(category)}")
+        print("  diagnostic: true")
     typed = [name for name in inputs if any(not isinstance(r.get(name), str | None) for r in rows)]
     if as_table and typed:
         print(f"  types: {{{', '.join(f'{as_yaml(name)}: json' for name in typed)}}}")
 
 
-def _print_counts(drawn: TraceSample, each: int) -> None:
+def _print_counts(drawn: TraceSample) -> None:
+    each = drawn.each
+    if not drawn.spec.category:
+        [sides] = drawn.counts.values()
+        print(f"Drawn at random: {sides['dev']:,} for dev, {sides['holdout']:,} for the holdout.")
+        return
     rows = [(name, *(n[side] for side in SIDES)) for name, n in drawn.counts.items()]
     print_table([("category", *SIDES), *rows])
     if drawn.uncategorised:

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scaffolder.cases.case import Case, Record, column, field_names, fold
-from scaffolder.cases.fixtures import escape_fixtures
+from scaffolder.cases.fixtures import escape_fixtures, unescape_fixtures
 from scaffolder.cases.formats.reading import read_records
 from scaffolder.cases.formats.records import Records
 from scaffolder.cases.loader import SPLITS, cases_from
@@ -18,6 +18,8 @@ from scaffolder.experiment import Cases, Split
 
 SIDES: tuple[Split, ...] = ("dev", "holdout")
 
+_EACH_CATEGORY, _EACH_SIDE = 8, 50
+
 
 @dataclass(frozen=True)
 class TraceSample:
@@ -28,26 +30,46 @@ class TraceSample:
     counts: dict[str, Counter[Split]]
     """By category."""
     uncategorised: int
+    spec: Cases
+    """It has the category and the family that were used."""
+    each: int
 
 
 def sample_traces(
-    path: Path, *, inputs: Sequence[str], category: str, family: str | None, each: int, seed: int
+    path: Path,
+    *,
+    inputs: Sequence[str],
+    category: str | None,
+    family: str | None,
+    each: int | None,
+    seed: int,
 ) -> TraceSample:
-    """Draw `each` traces of every category for each side, with no input or family on both."""
+    """Draw `each` traces of every category for each side, with no input or family on both.
+
+    Unless others are named, the category is `category` and an imported trace's family is its
+    session. With no category, the sample is a random one of all the traces.
+    """
     named = {field: field for field in inputs}
-    spec = Cases(files=[path.name], inputs=named, category=category, resample=family)
+    spec = Cases(files=[path.name], inputs=named, category=category or "category", resample=family)
     traces = read_traces(path, spec, filter(None, [*inputs, category, family]))
     total = len(traces.rows)
-    traces.keep([traces.as_typed(name).strip() != "" for name in column(traces.rows, category)])
-    if not traces.rows:
-        raise ScaffoldError(f"no trace has a `{category}`", help="give the traces categories first")
+    has_one = [traces.as_typed(x).strip() != "" for x in column(traces.rows, spec.category or "")]
+    if any(has_one):
+        category = spec.category
+        traces.keep(has_one)
+    elif category:
+        help = "fill it in, or leave out --category to draw from all the traces"
+        raise ScaffoldError(f"no trace has a `{category}`", help=help)
+    family = family or ("session" if _was_imported(traces) else None)
+    spec = replace(spec, category=category, resample=family)
+    each = each or (_EACH_CATEGORY if category else _EACH_SIDE)
     pools = defaultdict(list)
     for case in sorted(as_cases(traces, spec), key=lambda case: shuffle_key(seed, case.id)):
         pools[stratum(case, category)[0]].append(case)
     drawn = _draw(pools, each)
     counts = {name: Counter(case.split for case in drawn[name]) for name in sorted(pools)}
     cases = [c for side in SIDES for name in counts for c in drawn[name] if c.split == side]
-    return TraceSample(*_rows(cases, spec), counts, total - len(traces.rows))
+    return TraceSample(*_rows(cases, spec), counts, total - len(traces.rows), spec, each)
 
 
 def read_traces(path: Path, spec: Cases, needed: Iterable[str]) -> Records:
@@ -61,7 +83,14 @@ def read_traces(path: Path, spec: Cases, needed: Iterable[str]) -> Records:
             help=suggest(missing[0], fields, "fields"),
             at=Location(path, records.header_line),
         )
+    if _was_imported(records):
+        # That is a case file already, so its `@` has been escaped once.
+        records.rows = [unescape_fixtures(row) for row in records.rows]
     return records
+
+
+def _was_imported(traces: Records) -> bool:
+    return all(row.keys() >= {"logged_output", "session"} for row in traces.rows)
 
 
 def as_cases(traces: Records, spec: Cases) -> list[Case]:

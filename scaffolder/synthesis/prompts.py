@@ -31,14 +31,15 @@ wording than the rest. Copy no example from above, and never give the answer awa
 Each case has:
 {fields}
 
-{kind}
+Reply with one JSON object and nothing else: {{"cases": [{{{keys}}}, ...]}}
 
-{recalled}Write {count} (request {mark}). Reply with one JSON object and nothing else: \
-{{"cases": [{{{keys}}}]}}"""
+{recalled}Write {count} (request {mark}). {kind}"""
 _CONTROL = (
-    "These cases are controls: things that people might really send, but which are outside the "
-    "app's job, so that it should not act on them."
+    "Each must be a control: something that a person might send, but which has nothing to do with "
+    "what the app is for, so that it should not act."
 )
+_IDEA = "_idea"
+"""A field that is thrown away. A model that first names a situation repeats itself far less."""
 
 
 def values_prompt(recipe: Recipe, name: str) -> Prompt:
@@ -55,17 +56,25 @@ def cases_prompt(
         f"- {excerpt(' | '.join(map(as_text, inputs.values())))}\n"
         for inputs in written[-_MOST_RECALLED:]
     )
+    idea = "a subject that the app does not deal with" if kind.is_control else "its situation"
+    described = {_IDEA: f"{idea}, in a few words"} | {x.name: _described(x, kind) for x in fields}
+    # Made to repeat these values before each case, even a small model keeps to them.
+    fixed = {name: as_text(value) for name, value in kind.values.items()}
+    keys = {name: json.dumps(text, ensure_ascii=False) for name, text in fixed.items()}
+    keys |= dict.fromkeys(described, "...")
     text = _INTRODUCTION.format(brief=recipe.brief) + _CASES.format(
         distinct=recipe.given.distinct or "",
-        fields="\n".join(f"- {field.name}: {_described(field, kind)}" for field in fields),
+        fields="\n".join(f"- {name}: {words}" for name, words in described.items()),
         kind=_requirements(recipe, kind),
         recalled=recalled and f"We have these, so write about something else:\n{recalled}\n",
         count=counted(count, "case"),
         mark=mark,
-        keys=", ".join(f"{json.dumps(field.name)}: ..." for field in fields),
+        keys=", ".join(f'"{name}": {value}' for name, value in keys.items()),
     )
-    case = _object({field.name: _schema(field, kind) for field in fields})
-    return Prompt(text, _object({"cases": {"type": "array", "items": case}}))
+    case = {name: {"type": "string", "enum": [text]} for name, text in fixed.items()}
+    case |= {_IDEA: {"type": "string"}} | {field.name: _schema(field, kind) for field in fields}
+    cases = {"type": "array", "items": _object(case), "minItems": count, "maxItems": count}
+    return Prompt(text, _object({"cases": cases}))
 
 
 def fields_to_write(recipe: Recipe, kind: Kind) -> list[CaseField]:
@@ -113,11 +122,11 @@ def _requirements(recipe: Recipe, kind: Kind) -> str:
     if recipe.control_test and recipe.is_control(kind.values) is None:
         lines.append(f"`{recipe.control_test.text}` must be {str(kind.is_control).lower()}.")
     if kind.values:
-        lines.append("Every one of these cases must clearly fit all of this:")
+        lines.append("Every one of them must clearly fit all of this:")
     for name, value in kind.values.items():
         role = " (the right answer)" if recipe.fields[name].is_answer else ""
         lines.append(f"- {name}{role}: {as_text(value)}")
-    return "\n".join(lines) or "These are ordinary cases, on which the app should act."
+    return "\n".join(lines) or "Each must be an ordinary case, on which the app should act."
 
 
 def _described(field: CaseField, kind: Kind) -> str:
