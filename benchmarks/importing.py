@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
 
-WORDS = "order parcel refund late card please where my the is was not and you can help".split()
+WORDS = ["order", "parcel", "refund", "late", "card", "please", "where", "my", "the", "is", "not"]
 SYSTEM = "You help a shop's customers. Look an order up before you answer. " * 4
 BATCH = 512
 

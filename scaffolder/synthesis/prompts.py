@@ -71,7 +71,9 @@ def cases_prompt(
         mark=mark,
         keys=", ".join(f'"{name}": {value}' for name, value in keys.items()),
     )
-    case = {name: {"type": "string", "enum": [text]} for name, text in fixed.items()}
+    case: dict[str, Any] = {
+        name: {"type": "string", "enum": [text]} for name, text in fixed.items()
+    }
     case |= {_IDEA: {"type": "string"}} | {field.name: _schema(field, kind) for field in fields}
     cases = {"type": "array", "items": _object(case), "minItems": count, "maxItems": count}
     return Prompt(text, _object({"cases": cases}))

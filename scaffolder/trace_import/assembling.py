@@ -95,7 +95,7 @@ def _root(steps: Sequence[Span], calls: Sequence[Span]) -> Span | None:
     described = [x for x in steps if x.kind in ("trace", "other") and x.input is not None]
     if not described or (whole := next((x for x in described if x.kind == "trace"), None)):
         return whole if described else None
-    by_id = {step.id: step for step in steps}
+    by_id: dict[str | None, Span] = {step.id: step for step in steps}
     if not calls:
         return next((step for step in described if step.parent not in by_id), described[0])
     around, step = [], calls[-1]
