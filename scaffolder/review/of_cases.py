@@ -1,18 +1,20 @@
 """Reviewing a plan's cases, or a run's outputs for them. The answers are laid over the cases."""
 
-import re
+import ast
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from scaffolder.cases import reviews
-from scaffolder.cases.case import Case, Record, flatten
+from scaffolder.cases.case import Case, Record, flatten, put_field
 from scaffolder.cases.labels import as_text
 from scaffolder.cases.pinned import pinned_cases
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.git.slots import with_short_paths
+from scaffolder.measures import MustPass
 from scaffolder.phrases import command
 from scaffolder.plan.editing import Keys
+from scaffolder.plan.expressions import syntax_tree
 from scaffolder.plan.inference import typing_of
 from scaffolder.plan.values import UnreadableError
 from scaffolder.review.answers import Answer, Answers
@@ -24,7 +26,6 @@ from scaffolder.store.row import Row
 
 _FILE = "reviews.jsonl"
 _LABELLED_BY = "labelled_by"
-_CASE_FIELD = re.compile(r"case\.(\w+)")
 
 
 class _PlanReview(Review):
@@ -187,16 +188,29 @@ def _in_file(cases: Iterable[Case], file: Path | None) -> list[Case]:
 def _pinning(plan: ReviewedPlan) -> tuple[str | None, dict[Keys, str]]:
     """Find the field that pins a case, and the keys that the plan needs before a pin counts.
 
-    There is no field if the plan pins by a test, or has no pass or fail to hold a case to.
+    There is none if no one field switches a pin, or there is no pass or fail to hold a case to.
     """
     with suppress(UnreadableError):
         measure = plan.plan.measure
-        if measure.must_pass:
-            named = _CASE_FIELD.fullmatch(measure.must_pass.where or "")
-            return named[1] if named else None, {}
+        if measure.must_pass and (must_pass := plan.must_pass):
+            # `case.get("bug")` names its field in a text.
+            nodes = ast.walk(syntax_tree(measure.must_pass.where or "True"))
+            texts = [str(each.value) for each in nodes if isinstance(each, ast.Constant)]
+            switches = (x for x in (*must_pass.marks, *texts) if _is_switch(must_pass, x))
+            return next(switches, None), {}
         metric = measure.readable("metric")
         value = metric.value if metric else next(iter(measure.columns), "")
         if typing_of(plan.plan).columns.get(value) is bool:
             rule = {"value": value, "where": f"case.{reviews.PIN}"}
             return reviews.PIN, {("measure", "must_pass", key): x for key, x in rule.items()}
     return None, {}
+
+
+def _is_switch(must_pass: MustPass, field: str) -> bool:
+    """Tell whether true in this field pins a case, and false does not."""
+    cases = [Case(id="", key="", unit="", inputs={}, fields={}) for _ in range(2)]
+    for case, value in zip(cases, (True, False), strict=True):
+        put_field(case.fields, field, value)
+    with suppress(ScaffoldError):
+        return pinned_cases(must_pass, [], cases) == cases[:1]
+    return False

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from scaffolder.cases.case import Record, get_field
@@ -114,7 +113,9 @@ def is_reviewed(row: Record) -> bool:
 
 
 def _output_field(records: Records) -> str:
-    path: Path = records.path
+    path = records.path
+    if not records.rows:
+        raise ScaffoldError(f"{path.name} holds no traces", help="name a file that has some")
     if any(map(is_reviewed, records.rows)):
         raise ScaffoldError(
             f"{path.name} holds the answers of a review",

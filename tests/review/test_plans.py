@@ -6,6 +6,7 @@ import pytest
 
 from scaffolder.cases.labels import read_labels
 from scaffolder.cases.loader import load_cases
+from scaffolder.cases.pinned import pinned_cases
 from scaffolder.errors import ScaffoldError
 from scaffolder.review.answers import Answer
 from scaffolder.review.opening import review_of_plan
@@ -117,6 +118,20 @@ def test_a_failing_output_that_is_pinned_blocks_the_next_run_until_it_is_unpinne
     sealed = "  splits: {by: route, dev: [card, none, gift], holdout: [loan]}\n  inputs:"
     plan.write_text(plan.read_text().replace("  inputs:", sealed))
     assert b"loan" not in batch(review_of_plan(plan, Scope()), 0)
+
+
+@pytest.mark.parametrize(
+    ("where", "pinned"),
+    [("case.bug", ["g1"]), ("case.get('bug') == true", ["g1"]), ("case.route == 'gift'", None)],
+)
+def test_a_pin_sets_the_field_that_the_plan_reads(tmp_path, where, pinned):
+    rule = f'  must_pass: {{value: correct, where: "{where}"}}\n  act_at:'
+    plan = app_with_plan(tmp_path, WITH_IDS.replace("  act_at:", rule), {"cases.csv": WRITTEN})
+    review = review_of_plan(plan, Scope())
+    assert review.can_pin == bool(pinned)
+    answer(review, "g1", "pass", must_pass=True)
+    found = pinned_cases(ReviewedPlan(plan).must_pass, [], list(loaded(plan).values()))
+    assert [case.id for case in found] == (pinned or [])
 
 
 def test_a_judges_labels_are_blind_and_correct_it_in_the_next_run(project):
