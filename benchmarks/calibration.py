@@ -1,8 +1,8 @@
-"""Do the verdict's 95% intervals hold the truth 95% of the time?
+"""Do the verdict's 95% intervals hold the truth 95% of the time, and is harm found?
 
 Each setting builds a large population of cases, so that the truth is known, and draws many small
-evals from it. Prints a Markdown table beside the plain percentile bootstrap's, and exits with 1
-if a target is missed.
+evals from it. Prints Markdown tables of coverage, beside the plain percentile bootstrap's, and of
+power, beside the paired t interval's. Exits with 1 if a target is missed.
 
     python benchmarks/calibration.py [--runs N] [--every-setting] [--only WORD ...]
 """
@@ -20,7 +20,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from scaffolder.verdict.stats.estimate import ALPHA, score_extremes
+from scaffolder.verdict.stats.estimate import ALPHA, critical_z, score_extremes
 from scaffolder.verdict.stats.intervals import Floats, Quantity, interval, paired_interval
 from scaffolder.verdict.stats.quantiles import Distribution, quantile_difference, quantile_interval
 
@@ -29,6 +29,8 @@ BOOTSTRAP_DRAWS = 1000
 CASES = (10, 20, 40, 200, 1000)
 FAMILIES = (6, 10, 30, 100)
 RARE_CASES = (10, 15, 40, 60, 200, 1000)
+FAIR_CHANCE = 1 / 3
+"""Where the t interval finds harm less often, it mostly does so on under six differing cases."""
 RATES = ((0.5, 0.6), (0.7, 0.8), (0.9, 0.97))
 
 Levels = Sequence[float]
@@ -107,6 +109,21 @@ def rare(random: Generator, levels: Levels, usual: float, noise: float, extreme:
     return per_case(np.where(struck, extreme, values))
 
 
+def moved(random: Generator, levels: Levels, change: Callable[[Generator, int], Floats]) -> Floats:
+    """Scores near 0.83 in every arm, each moved by its level times a draw of `change`."""
+    usual = random.uniform(0.78, 0.88, POPULATION)
+    noise = random.normal(0, 0.004, (len(levels), POPULATION))
+    shifts = np.array([level * change(random, POPULATION) for level in levels])
+    return per_case((usual + noise + shifts).clip(0, 1))
+
+
+def steady_but_for_collapses(random: Generator, levels: Levels) -> Floats:
+    """Each arm is a little lower on every case, for being spared its share of the collapses."""
+    shares = 0.05 - np.array(levels)
+    usual = 0.8 / (1 - shares)[:, None] + random.normal(0, 0.005, (len(levels), POPULATION))
+    return per_case(np.where(random.random(usual.shape) < shares[:, None], 0, usual))
+
+
 @dataclass(frozen=True)
 class Design:
     name: str
@@ -171,7 +188,40 @@ DESIGNS = (
         RARE_CASES,
         has_targets=False,
     ),
+    Design(
+        "Score, steadily lower but never collapses",
+        SCORE,
+        steady_but_for_collapses,
+        [(0.0, 0.05)],
+        RARE_CASES,
+        has_targets=False,
+    ),
 )
+STEADY, LOSS, FEW = [(0.0, -0.003), (0.0, -0.05)], [(0.0, -0.3), (0.0, -0.7)], CASES[:4]
+FURTHER_DESIGNS = (
+    Design("Steady score", SCORE, partial(moved, change=lambda r, n: np.ones(n)), STEADY, FEW),
+    Design(
+        "Steady score, heavy tails",
+        SCORE,
+        partial(moved, change=lambda r, n: 1 + r.standard_t(3, n)),
+        STEADY,
+        FEW,
+    ),
+    Design(
+        "Steady score, a third lose",
+        SCORE,
+        partial(moved, change=lambda r, n: 3.0 * (r.random(n) < 1 / 3)),
+        STEADY,
+        FEW,
+    ),
+    Design("Score, U-shaped", SCORE, partial(means, shape=lambda x: 1 / (1 + 50**-x)), LOSS, FEW),
+    Design("Score, often 0", SCORE, partial(means, shape=lambda x: x.clip(0, 2) / 2), LOSS, FEW),
+    Design("Counts", MEAN, partial(means, shape=lambda x: np.exp(0.6 * x + 1).round()), LOSS, FEW),
+    Design("Rate, a large loss", RATE, partial(rates, repeats=1), [(0.85, 0.6), (0.4, 0.25)], FEW),
+    Design("Rate, 3 repeats", Quantity.rate(3), partial(rates, repeats=3), [(0.8, 0.65)], FEW),
+    Design("Four arms", RATE, partial(rates, repeats=1), [(0.8, 0.75, 0.7, 0.55)], FEW),
+)
+"""No constant of the method was chosen on these. They have each setting's targets."""
 
 
 @dataclass(frozen=True)
@@ -230,7 +280,7 @@ def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator[
     unequal, alike = design.populate(random, 0.3), design.populate(random, 0.0)
     equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(design.arms)], axis=1)
     truth = np.array([each.value for each in distributions(unequal, share)])
-    compare = partial(quantile_difference, comparisons=design.arms - 1)
+    compare = partial(quantile_difference, comparisons=design.arms - 1, better=-1)
     for size in sizes:
         results = []
         for _ in range(runs):
@@ -303,7 +353,7 @@ def simulate_preference(design: PreferenceDesign, runs: int) -> Iterator["Outcom
         results = []
         for _ in range(runs):
             sample, null = (p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal))
-            results.append(our_run(sample, null, truth, PREFERENCE))
+            results.append(our_run(sample, null, truth, replace(PREFERENCE, better=-1))[0])
         yield Outcome(design.name, f"{size} units", *np.nanmean(results, axis=0)[:, None])
 
 
@@ -316,6 +366,21 @@ class Outcome:
     value_held: Floats
     difference_held: Floats
     false_winners: Floats
+    power: "Power | None" = None
+
+
+@dataclass(frozen=True)
+class Power:
+    """How often the last arm, which is truly worse, was found to be so."""
+
+    ours: float
+    by_t: float
+    t_held: float
+    """How often the paired t interval held the true difference."""
+
+    @property
+    def has_target(self) -> bool:
+        return self.t_held >= 0.92 and self.by_t >= FAIR_CHANCE
 
 
 def simulate(design: Design, runs: int) -> Iterator[Outcome]:
@@ -327,25 +392,32 @@ def simulate(design: Design, runs: int) -> Iterator[Outcome]:
         # Every arm takes every arm's place in turn, so that their true values are exactly equal.
         equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(len(levels))], axis=1)
         truth = design.quantity.at(unequal.sum(axis=1))
+        # Whichever way the arms differ is taken to be harm, which the exact test decides.
+        quantity = replace(design.quantity, better=1 if truth[-1] < truth[0] else -1)
         for size in design.sizes:
             weights = random.multinomial(size, [1 / size] * size, BOOTSTRAP_DRAWS).astype(float)
-            results = []
+            results, found = [], []
             for _ in range(runs):
                 sample, null = (
                     p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal)
                 )
-                ours = our_run(sample, null, truth, design.quantity)
-                results.append([ours, bootstrap_run(sample, null, truth, design.quantity, weights)])
+                ours, is_worse = our_run(sample, null, truth, quantity)
+                results.append([ours, bootstrap_run(sample, null, truth, quantity, weights)])
+                found.append([is_worse, *t_run(sample, truth, quantity)])
+            differ = design.has_targets and levels[0] != levels[-1]
+            power = Power(*np.mean(found, axis=0)) if differ else None
             setting = f"{' / '.join(map(str, levels))}, {size} units"
-            yield Outcome(design.name, setting, *np.nanmean(results, axis=0).T)
+            yield Outcome(design.name, setting, *np.nanmean(results, axis=0).T, power)
 
 
 def without_bootstrap(outcome: Outcome) -> Outcome:
     return Outcome(outcome.design, outcome.setting, *shares([outcome])[0, :, :1])
 
 
-def our_run(sample: Floats, null: Floats, truth: Floats, quantity: Quantity) -> list[float]:
-    """Whether the value was held, every difference was held, and equal arms got a winner."""
+def our_run(
+    sample: Floats, null: Floats, truth: Floats, quantity: Quantity
+) -> tuple[list[float], bool]:
+    """Whether the value and every difference were held and equal arms got a winner; and harm."""
     compare = partial(paired_interval, quantity=quantity, comparisons=len(sample) - 1)
     value = interval(sample[-1], quantity)
     differences = [compare(sample[0], arm) for arm in sample[1:]]
@@ -353,7 +425,31 @@ def our_run(sample: Floats, null: Floats, truth: Floats, quantity: Quantity) -> 
         held([(value.low, value.high)], truth[-1:]),
         held([(each.low, each.high) for each in differences], truth[1:] - truth[0]),
         any(compare(null[0], arm).direction for arm in null[1:]),
-    ]
+    ], differences[-1].direction == -quantity.better
+
+
+def t_run(sample: Floats, truth: Floats, quantity: Quantity) -> list[bool]:
+    """Whether the paired t interval found the last arm's harm, and held every difference.
+
+    For a ratio, it is Tukey's: the t interval of the jackknife's values.
+    """
+    size, values = sample.shape[1], quantity.at(sample.sum(axis=1))
+    influences = np.array([quantity.influences(arm) for arm in sample])
+    errors = (influences[1:] - influences[0]).std(axis=1, ddof=1) / sqrt(size)
+    margins, changes = critical_t(len(sample) - 1, size - 1) * errors, values[1:] - values[0]
+    is_held = np.abs(changes - (truth[1:] - truth[0])) <= margins
+    return [-quantity.better * changes[-1] > margins[-1], is_held.all()]
+
+
+def critical_t(comparisons: int, freedom: int) -> float:
+    """Student's quantile by its series, which is within 0.5% from five degrees of freedom on."""
+    z = critical_z(comparisons)
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
 def bootstrap_run(
@@ -396,6 +492,9 @@ def missed_targets(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield f"{each.design} ({each.setting}): coverage of {coverage:.1%} is under 92%"
         if each.false_winners[0] > 0.07:
             yield f"{each.design} ({each.setting}): {each.false_winners[0]:.1%} false winners"
+        if (power := each.power) and power.has_target and power.ours < 0.9 * power.by_t:
+            found = f"harm found in {power.ours:.1%}, and by the t interval in {power.by_t:.1%}"
+            yield f"{each.design} ({each.setting}): {found}"
 
 
 def missed_averages(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -428,6 +527,22 @@ def print_rows(outcomes: Sequence[Outcome], every_setting: bool) -> None:
         print(table_row(name, list(group)))
 
 
+def print_power(outcomes: Sequence[Outcome], every_setting: bool) -> None:
+    """Print the settings with a target by design, then all of them, and then the weaker ones."""
+    held = [each for each in outcomes if each.power and each.power.t_held >= 0.92]
+    groups: dict[str, list[Power]] = {}
+    for each in held:
+        name = f"{each.design} ({each.setting})" if every_setting else each.design
+        for key in (name, "**All**") if each.power.has_target else ("t finds under a third",):
+            groups.setdefault(key, []).append(each.power)
+    print("\n| Number | Settings | Harm found | By the t interval | Lowest ratio |")
+    print("|---" + "|--:" * 4 + "|")
+    for name in sorted(groups, key=lambda name: (name.startswith("t "), name == "**All**")):
+        ours, by_t = np.array([[each.ours, each.by_t] for each in groups[name]]).T
+        cells = 100 * ours.mean(), 100 * by_t.mean(), 100 * (ours / by_t.clip(min=1e-9)).min()
+        print(f"| {name} | {len(ours)} | {' | '.join(f'{cell:.1f}' for cell in cells)} |")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000, help="simulated evals per setting")
@@ -448,7 +563,14 @@ def main() -> int:
     is_whole = len(chosen) == len(DESIGNS)
     if is_whole:
         print(table_row("**All**", outcomes))
-    print_rows(limits, options.every_setting)
+    further = [
+        each
+        for design in FURTHER_DESIGNS
+        if design.name.startswith(tuple(options.only))
+        for each in simulate(design, options.runs)
+    ]
+    print_rows(further + limits, options.every_setting)
+    print_power(outcomes + further, options.every_setting)
     others = [
         each
         for name, design in product(QUANTILES, QUANTILE_DESIGNS)
@@ -464,7 +586,7 @@ def main() -> int:
     print("|---" + "|--:" * 4 + "|")
     print_rows(others, options.every_setting)
     missed = [
-        *missed_targets(outcomes + others),
+        *missed_targets(outcomes + further + others),
         *(missed_averages(outcomes) if is_whole else ()),
     ]
     for message in missed:

@@ -180,8 +180,15 @@ def notes_from(entries: list[Entry], run: Run) -> Iterator[str]:
     shipped = last_shipped(runs_among(entries))
     if shipped and shipped.run.split == run.split and (name := shipped_arm(shipped, run.arms)):
         one_prompt = all(arm.same_prompt(run.arms[name]) for arm in run.arms.values())
-        if one_prompt or incomparable(shipped.run, run):
+        if not (one_prompt or incomparable(shipped.run, run)):
+            return
+        if run.arms[name].same_prompt(shipped.arm):
             yield (
                 f"In this run, {name} is the version that was cleared to ship {shipped}. "
                 "`scaffold status` says whether its score has dropped."
+            )
+        else:
+            yield (
+                f"The prompt of {name} differs from the one that was cleared to ship {shipped}. "
+                "`scaffold status` compares their scores."
             )

@@ -202,5 +202,7 @@ def _findings(
             f"{change_text(shift.change, run.percent)} {_TESTS[shift.test]}, "
             f"{_OUTCOMES[shift.outcome]}."
         )
+        if not latest.arm.same_prompt(shipped.arm):
+            yield f"That is {latest.name}'s score. Its prompt is not the one that was cleared."
         if shift.test != "paired" and (other := list(comparable.case_changes(reference.run, run))):
             yield f"The cases may explain some of that: {comparable.clauses(other)}."

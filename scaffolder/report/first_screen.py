@@ -93,10 +93,11 @@ def _blocks(result: Result) -> Iterator[_Block]:
 
 
 def _numbers(result: Result) -> Iterator[tuple[_Need, list[Line]]]:
-    """Yield the table, without its counts if need be. Arms that still do not fit go below."""
-    grid = grids.summary_grid(result)
-    if _width(grid) > WIDTH:
-        grid = grids.summary_grid(result, with_counts=False)
+    """Yield the fullest form of the table that fits. If none does, the last arms go below."""
+    for with_counts, narrow in ((True, False), (False, False), (False, True)):
+        grid = grids.summary_grid(result, with_counts=with_counts, narrow=narrow)
+        if _width(grid) <= WIDTH:
+            break
     columns, need = list(zip(*grid, strict=True)), _Need.ALWAYS
     labels, arms = columns[0], columns[1:]
     while arms:
@@ -105,7 +106,7 @@ def _numbers(result: Result) -> Iterator[tuple[_Need, list[Line]]]:
         part = [list(row) for row in zip(labels, *arms[:fitting], strict=True)]
         (header, _), *rows = aligned([row for row in part if any(row)])
         yield need, [(header, "heading"), *rows]
-        arms, need = arms[fitting:], _Need.CAVEAT
+        arms, need = arms[fitting:], _Need.DECISION
 
 
 def _width(grid: Grid) -> int:

@@ -67,31 +67,34 @@ def headline_numbers(result: Result) -> list[NumberResult]:
     ]
 
 
-def summary_grid(result: Result, *, with_counts: bool = True) -> Grid:
+def summary_grid(result: Result, *, with_counts: bool = True, narrow: bool = False) -> Grid:
     """Tabulate the numbers down and the arms across, under a header row.
 
     A number takes two rows: its values, and then its limit and each arm's change. For one arm
-    alone, the second row has the value's interval.
+    alone, the second row has the value's interval. A `narrow` table gives intervals a third row.
     """
     grid = [["", *result.arms]]
     for number in headline_numbers(result):
-        role = f" ({number.role})" if number.role in ("coverage", "metric", "guardrail") else ""
-        values, below = [], []
+        role = f" ({number.role})" if number.role in ("coverage", "metric") else ""
+        limit = budget(number) or ("" if number.rises else "lower is better")
+        limit = f"guardrail, {limit}" if number.role == "guardrail" else limit
+        columns = [[excerpt(number.name, 36) + role, limit and f"  {limit}", ""]]
         for arm, figure in number.figures.items():
             counts = figure_counts(figure) if with_counts and number.style is True else ""
-            aside = worst_case(figure, number) or (counts if counts[:1].isdigit() else "")
+            aside = counts if counts[:1].isdigit() else ""
+            if number.role == "metric" or with_counts:
+                aside = worst_case(figure, number) or aside
             gate = GATES[figure.gate] if result.score or arm in number.changes else ""
-            values.append(
-                " ".join(filter(None, (value_cell(figure, number), aside and f"({aside})", gate)))
+            value = " ".join(
+                filter(None, (value_cell(figure, number), aside and f"({aside})", gate))
             )
-            if result.score and figure.value is not None:
-                below.append(bounds(figure.low, figure.high, number.style))
-            else:
-                below.append(
-                    change_cell(number.changes[arm], number) if arm in number.changes else ""
-                )
-        limit = budget(number) or ("" if number.rises else "lower is better")
-        grid += [[excerpt(number.name, 40) + role, *values], [limit and f"  {limit}", *below]]
+            size = ends = ""
+            if change := number.changes.get(arm):
+                size, ends = change_size(change, number), _change_bounds(change, number)
+            elif result.score and figure.value is not None:
+                size = bounds(figure.low, figure.high, number.style)
+            columns.append([value, size, ends] if narrow else [value, f"{size} {ends}".strip(), ""])
+        grid += [list(row) for row in zip(*columns, strict=True) if any(row)]
     return grid
 
 
@@ -192,9 +195,9 @@ def value_cell(figure: Figure, number: NumberResult) -> str:
 
 
 def worst_case(figure: Figure, number: NumberResult) -> str:
-    """Write `75.0% at worst`, if errors hit the arms unevenly and so may flatter this one."""
-    is_even = len(number.figures) > 1 and len({x.unknown for x in number.figures.values()}) == 1
-    if figure.least == figure.most or is_even:
+    """Write `75.0% at worst`, if errors may flatter this arm more than another."""
+    others = [each.unknown for each in number.figures.values() if each is not figure]
+    if figure.least == figure.most or figure.unknown <= min(others, default=0):
         return ""
     return f"{amount(figure.least if number.rises else figure.most, number.style)} at worst"
 
@@ -210,10 +213,13 @@ def change_size(change: Change, number: NumberResult) -> str:
 
 def change_cell(change: Change, number: NumberResult) -> str:
     """Write a change with its interval, which spans all that errors may hide."""
-    ends, base = change_bounds(change, number.style), tiny_cost(number)
-    if base is not None and change.low is not None and change.high is not None:
-        ends = f"[{signed(change.low / base, True)}%, {signed(change.high / base, True)}%]"
-    return f"{change_size(change, number)} {ends}".rstrip()
+    return f"{change_size(change, number)} {_change_bounds(change, number)}".rstrip()
+
+
+def _change_bounds(change: Change, number: NumberResult) -> str:
+    if (base := tiny_cost(number)) is None or change.low is None or change.high is None:
+        return change_bounds(change, number.style)
+    return f"[{signed(change.low / base, True)}%, {signed(change.high / base, True)}%]"
 
 
 def tiny_cost(number: NumberResult) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from scaffolder.measures import Measure
 from scaffolder.phrases import command, counted, excerpt, listed
@@ -114,6 +115,9 @@ def objection_text(
     evidence, arm, lowest = objection.evidence, objection.arm, objection.lowest
     number, figure, style = evidence.number, evidence.figures[arm], evidence.style
     limits = number.at_least, number.at_most, measure.act_at if evidence.role == "metric" else None
+    if objection.reason == "gate_broken" and gate_of(number, figure) == "broken":
+        # No result of the unknown rows would mend it, so their range is only a distraction.
+        figure = replace(figure, least=None, most=None)
     return _OBJECTIONS[objection.reason].format(
         arm=arm,
         on_cases=_on_cases(flips or Flips(), is_gain=objection.reason != "worse"),

@@ -52,6 +52,13 @@ def test_tenfold_runaways_are_held_only_once_a_sample_is_likely_to_have_one():
     assert min(enough.value_held[0], enough.difference_held[0]) >= 0.92
 
 
+@pytest.mark.parametrize("design", calibration.FURTHER_DESIGNS[:4], ids=lambda each: each.name)
+def test_harm_is_found_about_as_often_as_by_the_t_interval(design):
+    design = replace(design, levels=design.levels[:1], sizes=(40,))
+    [outcome] = calibration.simulate(design, runs=150)
+    assert outcome.power.ours >= 0.9 * outcome.power.by_t > 0.2
+
+
 def test_the_plain_bootstrap_would_miss_the_targets(outcomes):
     assert np.mean([each.difference_held[1] for each in outcomes]) < 0.9
     theirs = [replace(each, difference_held=each.difference_held[::-1]) for each in outcomes]
