@@ -339,7 +339,7 @@ def _beside(row: Record, field: str, output: str, name: str, at: Location) -> st
     if value is ABSENT:
         raise ScaffoldError(
             f"this label lacks `{name}`, which the judge sees",
-            help="label a new sheet from `python run_eval.py label`, which shows it",
+            help="label a new sheet from `scaffold label`, which shows it",
             at=at,
         )
     return as_text(value)

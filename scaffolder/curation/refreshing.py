@@ -241,7 +241,7 @@ def _holdout_runs(folder: Path) -> list[dict[str, list[Scores]]]:
     if not runs:
         raise ScaffoldError(
             "no holdout run is stored here, so no case has gone stale",
-            help="refresh on the machine where `python run_eval.py --split holdout` ran",
+            help="refresh on the machine where `scaffold run --split holdout` ran",
         )
     return runs
 

@@ -33,7 +33,7 @@ _COMMENTS = {
     "Experiment.columns": "What is recorded about every output.",
     "Experiment.repeats": "Calls for each case and arm.",
     "Experiment.judge": "The model behind every `Judged` column.",
-    "Experiment.optimize": "What `run_eval.py optimize` rewrites. The budget is in calls.",
+    "Experiment.optimize": "What `scaffold optimize` rewrites. The budget is in calls.",
     "Experiment.waived": "Doubts about a run that hold back no verdict, each with its reason.",
     "App.build": "Run first, in each arm's snapshot.",
     "App.chat": "No app: the model is called directly.",

@@ -182,7 +182,7 @@ def _require_optimizer(search: Search) -> None:
     if (needed := _LIBRARIES.get(search.optimizer)) and find_spec(needed[0]) is None:
         raise ScaffoldError(
             f"`{search.optimizer}` needs {needed[0]}, which is not installed",
-            help=f"run `pip install {needed[1]}` in the environment that runs `run_eval.py`",
+            help=f"run `pip install {needed[1]}` in the environment that runs `scaffold`",
         )
 
 

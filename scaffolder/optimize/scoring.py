@@ -122,7 +122,7 @@ class CaseScorer:
                 raise ScaffoldError(
                     f"`{number.name}` is not measured on dev: {why}",
                     help="a search could not tell what it does to that number. "
-                    "Run `python run_eval.py` and mend what it reports",
+                    "Run `scaffold run` and mend what it reports",
                 )
         values = readings.by_case(measure.metric, arm)
         values = values[np.isfinite(values)]

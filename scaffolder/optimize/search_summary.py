@@ -154,7 +154,7 @@ def _variant(prepared: Prepared, saved: Saved) -> str:
 
 
 def _commands(saved: Saved) -> list[str]:
-    return ["scaffold generate", f"python run_eval.py --split holdout --arm {saved.variant}"]
+    return [f"scaffold run . --split holdout --arm {saved.variant}"]
 
 
 def _text(*lines: str) -> str:

@@ -140,7 +140,7 @@ class Variant(Part):
 
 
 class Optimize(Endpoint):
-    """How `run_eval.py optimize` searches for a better prompt."""
+    """How `scaffold optimize` searches for a better prompt."""
 
     optimizer: Choice[Literal["gepa", "mipro", "bootstrap"]] = Field(
         "gepa", description="The algorithm. `mipro` and `bootstrap` need a `program`."
@@ -457,7 +457,7 @@ class CredentialsSpec(Part):
     store: Text | None = Field(None, description="The secret store that holds them.")
     access: Text | None = Field(None, description="How a colleague gets them.")
     expect: Typed | None = Field(
-        None, description="A test of `output` for the trial call of `run_eval.py --check`."
+        None, description="A test of `output` for the trial call of `scaffold run --check`."
     )
 
 

@@ -97,7 +97,7 @@ def _require_dev(table: Table) -> None:
         why = "is sealed" if table.sealed else "scored cases that are not the plan's"
         raise ScaffoldError(
             f"the {table.run.split} run {table.run.id} {why}, so its outputs cannot be labelled",
-            help="name a dev run with --run, or run `python run_eval.py` first",
+            help="name a dev run with --run, or run `scaffold run` first",
         )
 
 

@@ -100,7 +100,7 @@ def stored_table(folder: Path, run_id: str | None = None) -> Table:
     """Read the table of that run, or of the latest."""
     ids = stored_ids(folder)
     if not ids:
-        raise ScaffoldError("no run is stored here yet", help="run `python run_eval.py` first")
+        raise ScaffoldError("no run is stored here yet", help="run `scaffold run` first")
     if run_id is not None and run_id not in ids:
         help = suggest(run_id, reversed(ids), "stored runs")
         raise ScaffoldError(f"no stored run has the id `{run_id}`", help=help)

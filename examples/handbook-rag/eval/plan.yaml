@@ -68,7 +68,7 @@ known_gaps:
   - gap: Nobody has counted how often the prompt on main fails.
     closes: Read 100 replies from production.
   - gap: Nobody has checked the judge.
-    closes: Label a sheet from `python run_eval.py label`.
+    closes: Label a sheet from `scaffold label`.
 
 ignore:
   no-review: This is an example, and nobody has reviewed its model.

@@ -65,4 +65,4 @@ known_gaps:
 
 ignore:
   no-review: This is an example, and nobody has reviewed its models.
-  unvalidated-judge: This is an example. `python run_eval.py label` writes the sheet to fill in.
+  unvalidated-judge: This is an example. `scaffold label` writes the sheet to fill in.

@@ -90,14 +90,14 @@ def unlisted_variable(context: CheckContext) -> Iterator[Finding]:
 @rule("no-expect", Severity.QUESTION)
 def no_expect(context: CheckContext) -> Iterator[Finding]:
     """Many apps catch a failed model call and return an empty or default answer. The preflight,
-    `run_eval.py --check`, makes a trial call. Without `credentials.expect`, it may mistake such an
+    `scaffold run --check`, makes a trial call. Without `credentials.expect`, it may mistake such an
     answer for a working app.
 
     Add a test that any real answer passes, such as `expect: output.route != ""`.
     """
     if context.plan.credentials.expect is None:
         yield Finding(
-            "`run_eval.py --check` has no test for the app's answer",
+            "`scaffold run --check` has no test for the app's answer",
             at=("credentials",),
             help='What does any real answer look like? Add, say, `expect: output.text != ""`',
         )

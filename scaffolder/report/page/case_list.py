@@ -99,7 +99,7 @@ def _caveats(listed: int, total: int, marked: int, cut: bool) -> list[str]:
         )
     if cut:
         found.append(f"Texts are cut after {LONGEST_TEXT:,} characters.")
-    return [*found, "`python run_eval.py export` writes every row in full."] if found else []
+    return [*found, "`scaffold export` writes every row in full."] if found else []
 
 
 def _number(values: CaseValues, chosen: Sequence[int]) -> dict[str, Any]:

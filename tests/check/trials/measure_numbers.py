@@ -31,6 +31,7 @@ def families(count):
 
 
 TRIALS = [
+    fails("too-few-controls", "a mean of tokens", TOKENS, files=FEW, count=2, says="it takes 60"),
     fails("duplicate-number-name", "two", {"measure.guardrail.name": "routed"}, at="routed"),
     passes("duplicate-number-name", "a number named as a column", {"measure.metric.name": "acted"}),
     fails("no-coverage", "a filter on the output", {"measure.coverage": None}, at=ROWS),

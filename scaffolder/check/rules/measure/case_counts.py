@@ -35,7 +35,7 @@ from scaffolder.plan.expressions import Expression, case_field
 from scaffolder.plan.formulas import is_plain_ratio
 from scaffolder.plan.measure_section import NumberSpec
 from scaffolder.plan.values import UnreadableError
-from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
+from scaffolder.verdict.stats.estimate import FEWEST_FOR_RUNAWAYS, SIGN_TEST_FLOOR
 
 _MOST_VALUES_SEARCHED = 1000
 
@@ -141,7 +141,8 @@ def too_few_cases(context: CheckContext) -> Iterator[Finding]:
 def too_few_controls(context: CheckContext) -> Iterator[Finding]:
     """A gate needs enough cases to be tested. For a rate, one failure must fit within the limit:
     that takes 10 cases for 10%, and 20 for 5%. No more than 50 are ever required. A gate on a p95
-    needs 20. With fewer cases a gate could hold by luck, so nothing ships.
+    needs 20. With fewer cases a gate could hold by luck, so nothing ships. A mean of tokens or cost
+    needs 60, even as the metric, since one runaway call could multiply it.
 
     Add cases that the gate counts to each split that is scored, or loosen its limit.
     """
@@ -149,14 +150,23 @@ def too_few_controls(context: CheckContext) -> Iterator[Finding]:
         with suppress(UnreadableError):
             is_counted = formula(number).kind == "quantile" or scale(context, number) == "rate"
             if wired(number).is_gate and is_counted:
-                yield from _short_of_cases(context, at, number)
+                yield from _short_of_cases(context, at, number, wired(number).cases_needed)
+            elif (wired(number).is_gate or at[1] == "metric") and _may_run_away(context, number):
+                yield from _short_of_cases(context, at, number, FEWEST_FOR_RUNAWAYS)
 
 
-def _short_of_cases(context: CheckContext, at: KeyPath, number: NumberSpec) -> Iterator[Finding]:
+def _may_run_away(context: CheckContext, number: NumberSpec) -> bool:
+    value = formula(number)
+    is_sum = value.kind in ("mean", "pooled") and scale(context, number) != "rate"
+    return is_sum and not {"tokens", "cost"}.isdisjoint(dependencies(context, value.expression))
+
+
+def _short_of_cases(
+    context: CheckContext, at: KeyPath, number: NumberSpec, needed: int
+) -> Iterator[Finding]:
     keys = [key for key in ("at_most", "at_least") if getattr(number, key) is not None]
     for key in keys:
         sound_threshold(context, *at, key)  # Raises if another rule rejects it.
-    needed = wired(number).cases_needed
     cases = _in_the_rate(context, number)
     counts = {split: len(scored(context, cases, split)) for split in scored_splits(context)}
     short = [
@@ -164,7 +174,10 @@ def _short_of_cases(context: CheckContext, at: KeyPath, number: NumberSpec) -> I
         for split, count in counts.items()
         if 0 < count < needed
     ]
-    if short:
+    if short and not keys:
+        said = f"nothing can ship: `{number.name}` counts only {' and '.join(short)}"
+        yield Finding(said, (*at, "value"), f"it takes {needed} to meet a rare runaway call")
+    elif short:
         yield Finding(
             f"nothing can ship: the gate on `{number.name}` counts only {' and '.join(short)}",
             at=(*at, keys[0]),

@@ -151,7 +151,7 @@ def unvalidated_judge(context: CheckContext) -> Iterator[Finding]:
     """The judge has not been compared with a person's labels, so you cannot tell its mistakes from
     the app's. Every verdict that depends on it says so.
 
-    After a run, `python run_eval.py label` writes a sheet of outputs. Fill it in and name it under
+    After a run, `scaffold label` writes a sheet of outputs. Fill it in and name it under
     the column's `human`.
     """
     for at, each in _judged(context):
@@ -159,7 +159,7 @@ def unvalidated_judge(context: CheckContext) -> Iterator[Finding]:
             yield Finding(
                 f"the judge of `{at[-1]}` is not validated by labels",
                 at=at,
-                help=f"label about {_ENOUGH_LABELS} outputs (`python run_eval.py label` writes the "
+                help=f"label about {_ENOUGH_LABELS} outputs (`scaffold label` writes the "
                 "sheet), and add `human: {file: ...}`",
             )
 

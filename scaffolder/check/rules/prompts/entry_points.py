@@ -25,7 +25,7 @@ _USE_AN_ADAPTER = "write `def call(entry, **inputs)` in adapter.py and set `adap
 def entry_point_missing(context: CheckContext) -> Iterator[Finding]:
     """Every arm is called through the same `module:name`, and at least one version of the app lacks
     it. The check follows re-exports, aliases, classes and methods. A name that is created at run
-    time is left to `run_eval.py --check`.
+    time is left to `scaffold run --check`.
 
     Correct the name. If the function is new, choose one that the baseline has too, or commit the
     refactoring by itself and use that commit as the baseline.
