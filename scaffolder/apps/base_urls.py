@@ -8,7 +8,6 @@ import re
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import starmap
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -37,6 +36,10 @@ _ORIGINS = {
     "xai": "https://api.x.ai",
 }
 """Providers with no such variable. Only Node's loader can lead their requests to the gateway."""
+_VERCEL, _VERCEL_KEYS = "https://ai-gateway.vercel.sh", ("AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN")
+"""The AI SDK goes there for any model that is given as a string."""
+_SIGNED_HOST = re.compile(r"bedrock[\w.-]*\.amazonaws\.com")
+"""AWS signs a request's host and path, so it refuses one that was addressed to the gateway."""
 _OWN_API = ("anthropic", "gemini")
 """Providers whose models are not usually reached through OpenAI's SDK."""
 
@@ -81,12 +84,19 @@ class BaseUrls:
         self._addresses = {
             name: address
             for name, value in {**stated, **defaults}.items()
-            if (address := model_address(name, value))
+            if (address := model_address(name, value)) and not _is_signed(name, address, names)
         }
         # An app may let its file override the variable. Node's loader still finds the gateway.
-        found = [*self._addresses.values(), *filter(None, starmap(model_address, in_files))]
-        self.origins = list(dict.fromkeys(f"{each.scheme}://{each.netloc}" for each in found))
+        self.origins = list(dict.fromkeys(map(_origin, self._addresses.values())))
+        self._unseen: set[str] = set()
+        for name, value in [*stated.items(), *in_files]:
+            if (address := model_address(name, value)) and _origin(address) not in self.origins:
+                if _is_signed(name, address, names):
+                    self._unseen.add(_origin(address))
+                else:
+                    self.origins.append(_origin(address))
         self.origins += [url for owner, url in _ORIGINS.items() if _uses(owner, model, names)]
+        self.origins += [_VERCEL] if names.intersection(_VERCEL_KEYS) else []
 
     def environment(self, gateway: str) -> dict[str, str]:
         """Return the arm's variables, with every model address leading to `gateway`."""
@@ -108,7 +118,7 @@ class BaseUrls:
 
     def leads_to_a_model(self, ip: str, port: int) -> bool:
         """Tell whether a connection leads straight to one of the origins. This may wait for DNS."""
-        for origin in map(urlsplit, self.origins):
+        for origin in map(urlsplit, [*self.origins, *self._unseen]):
             usual_port = 443 if origin.scheme == "https" else 80
             if (host := origin.hostname) and port == (origin.port or usual_port):
                 if host not in self._resolved:
@@ -135,6 +145,17 @@ class BaseUrls:
             for kind in ("http", "https", "no")
         }
         return {kind: value for kind, value in found.items() if value}
+
+
+def _origin(address: SplitResult) -> str:
+    return f"{address.scheme}://{address.netloc}"
+
+
+def _is_signed(name: str, address: SplitResult, variables: set[str]) -> bool:
+    """Tell whether requests to an address are signed. Those with one of Bedrock's keys are not."""
+    takes_a_key = name.startswith(("OPENAI_", "ANTHROPIC_BASE")) or "/openai" in address.path
+    is_amazons = _SIGNED_HOST.fullmatch(address.hostname or "")
+    return bool(is_amazons) and not takes_a_key and "AWS_BEARER_TOKEN_BEDROCK" not in variables
 
 
 def _uses(owner: str, model: str, variables: set[str]) -> bool:

@@ -19,15 +19,21 @@ def endpoint(
 ) -> str | None:
     """Return the address that calls will go to, unless it is the provider's own."""
     prefix = (model.partition("/")[0] if "/" in model else provider(model) or "").upper()
-    url: str | None
     if base_url_env:
-        url = environment.get(base_url_env)
+        places = {base_url_env: environment.get(base_url_env)}
     else:
-        url = (
-            options.get("api_base")
-            or options.get("base_url")
-            or environment.get(f"{prefix}_API_BASE")
-            or environment.get(f"{prefix}_BASE_URL")
+        places = {
+            **{f"the option `{name}`": options.get(name) for name in ("api_base", "base_url")},
+            **{
+                name: environment.get(name) for name in (f"{prefix}_API_BASE", f"{prefix}_BASE_URL")
+            },
+        }
+    place, url = next(((name, str(url).strip()) for name, url in places.items() if url), ("", None))
+    # The address itself is not shown, since it may be private or hold a key.
+    if url is not None and not re.match(r"(?i)https?://[^/\s]", url):
+        raise ScaffoldError(
+            f"{place} holds an address that does not begin with http:// or https://",
+            help="write the whole address, such as `http://localhost:8000/v1`",
         )
     # Anthropic's SDK adds the version to the address that it is given, and DSPy does not.
     if url and prefix == "ANTHROPIC" and not re.search(r"/v\d+(/messages)?/*$", url):

@@ -3,24 +3,18 @@
 The prices are those of genai-prices, which is slow to import and so is loaded on first use.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from scaffolder.models.ids import bare_name, is_local, provider, same_model
-from scaffolder.models.requests import Request
+from scaffolder.models.limits import longest_answer, region_surcharge
+from scaffolder.models.requests import MAIN_COUNTS, PriceContext, Request
 
-_OUTPUT_LIMITS = {
-    r"gpt-4o": 16_384,
-    r"gpt-4\.1": 32_768,
-    r"gpt-5": 128_000,
-    r"\bo[134]\b": 100_000,
-    r"claude": 128_000,
-    r"gemini-[23]": 65_536,
-}
-"""The longest answer of a line of models. Any other model might fill its context window."""
 _USUAL_WINDOW = 262_144
 """For a model whose context window is not listed."""
 
@@ -28,6 +22,10 @@ _HOST_NAMES = {"azure_ai": "azure", "fireworks_ai": "fireworks"}
 _ROUTE = re.compile(r"^(?:converse|invoke|models)/")
 _NOT_CONNECTED = re.compile(r"Connect(?!ion)|Connector|NewConnection|Refused|Pool|Proxy|Cert")
 _NOT_FOUND = re.compile(r"gaierror|NameResolution")
+_FEES = ("web_searches", "storage_searches")
+"""Units that are no tokens, and so have no general price to fall back on."""
+
+_Counts = tuple[tuple[str, float], ...]
 
 
 class _ListedModel(NamedTuple):
@@ -35,19 +33,41 @@ class _ListedModel(NamedTuple):
 
     provider: str
     name: str
+    id: str
     window: int | None
 
 
 def cost(requests: Iterable[Request], model: str | None = None) -> float | None:
-    """Return dollars, or None if nothing was observed or any request's cost is unknown.
+    """Return the dollars billed, or None if nothing was observed or any request's cost is unknown.
 
     A request that the provider turned away is free. One that timed out or was abandoned is
     unknown, because the provider goes on and bills it. `model` is the arm's id, whose prefix tells
     which host's prices apply to the requests for it.
     """
-    costs = [_cost(request, model) for request in requests]
-    known = [amount for amount in costs if amount is not None]
-    return sum(known) if costs and len(known) == len(costs) else None
+    return _total([_cost(request, model) for request in requests])
+
+
+def cost_without_cache(requests: Iterable[Request], model: str | None = None) -> float | None:
+    """Return what the requests would cost if the provider had no prompt cache.
+
+    This is what arms are compared on, since the cache favours whichever arm asks second.
+    """
+    return _total([_cost_without_cache(request, model) for request in requests])
+
+
+def why_unpriced(request: Request, model: str | None = None) -> str:
+    """Say why the cost of an answered request is unknown."""
+    name = request.answered or request.requested
+    if request.task == "unknown":
+        return f"a request to {request.host or 'a model'} is of a kind that is not read"
+    if part := next(filter(None, (x.unpriced for x in (request, *request.extra_passes))), None):
+        return f"a response was billed for `{part}`, whose price is not known"
+    if request.input_tokens is None or request.output_tokens is None:
+        return "a response did not say how many tokens it used"
+    if request.price_context and _list_price(replace(request, price_context=()), model) is not None:
+        tiers = ", ".join(f"{key}: {value}" for key, value in request.price_context)
+        return f"`{name}` has no list price with `{tiers}`"
+    return f"`{name}` has no list price for what it used"
 
 
 def most_cost(request: Request, model: str | None = None) -> float | None:
@@ -56,18 +76,16 @@ def most_cost(request: Request, model: str | None = None) -> float | None:
     No token is shorter than a byte, and the whole input may be written to the provider's cache.
     """
     listing = _listing(request.answered or request.requested, request, model)
-    if listing is None or request.task == "unknown":
+    if listing is None or request.task == "unknown" or request.unpriced:
         return None
     window = listing.window or _USUAL_WINDOW
-    limits = (limit for line, limit in _OUTPUT_LIMITS.items() if re.search(line, listing.name))
-    outputs = request.max_output_tokens or next(limits, window)
+    outputs = request.max_output_tokens or longest_answer(listing.name, listing.id) or window
     # An image takes far more bytes than tokens. A batch of embeddings may be many windows long.
     size = min(request.request_bytes, window) if request.task == "generation" else None
     inputs = max(size or request.request_bytes, request.input_tokens or 0)
-    prices = (
-        _price(listing, inputs, outputs, 0, written, written, request.web_searches)
-        for written in (0, inputs)
-    )
+    longest = replace(_without_cache(request), input_tokens=inputs, output_tokens=outputs)
+    written = replace(longest, cache_write_tokens=inputs, cache_write_1h_tokens=inputs)
+    prices = (_list_price(each, model) for each in (longest, written))
     return max((price for price in prices if price is not None), default=None)
 
 
@@ -84,7 +102,12 @@ def rates(id: str) -> tuple[float, ...]:
     listing = _find(id, id, None, id)
     if listing is None:
         return ()
-    return _price(listing, 1000, 0) or 0, _price(listing, 0, 1000) or 0
+    return tuple(_price(listing, ((unit, 1000),)) or 0 for unit in MAIN_COUNTS[:2])
+
+
+def _total(costs: list[float | None]) -> float | None:
+    known = [amount for amount in costs if amount is not None]
+    return sum(known) if costs and len(known) == len(costs) else None
 
 
 def _cost(request: Request, model: str | None) -> float | None:
@@ -93,50 +116,78 @@ def _cost(request: Request, model: str | None) -> float | None:
     if not request.billed:
         left_running = request.error is None or "timeout" in request.error.lower()
         return None if left_running and may_be_billed(request) else 0.0
-    listing = _listing(request.answered or request.requested, request, model)
-    if listing is None or request.input_tokens is None or request.output_tokens is None:
-        return None
-    return _price(
-        listing,
-        request.input_tokens,
-        request.output_tokens,
-        request.cache_read_tokens,
-        request.cache_write_tokens,
-        request.cache_write_1h_tokens,
-        request.web_searches,
+    return _list_price(request, model)
+
+
+def _cost_without_cache(request: Request, model: str | None) -> float | None:
+    passes = (request, *request.extra_passes)
+    if not any(each.cache_read_tokens or each.cache_write_tokens for each in passes):
+        return _cost(request, model)
+    # A stated cost does not say what the cache saved. That is known only if it is the list price.
+    stated = request.reported_cost
+    if stated is not None:
+        listed = _list_price(request, model)
+        if listed is None or not math.isclose(stated, listed, rel_tol=0.001):
+            return None
+    return _list_price(_without_cache(request), model)
+
+
+def _without_cache(request: Request) -> Request:
+    return replace(
+        request,
+        cache_read_tokens=0,
+        cache_write_tokens=0,
+        cache_write_1h_tokens=0,
+        other_counts=tuple(x for x in request.other_counts if not x[0].startswith("cache_")),
+        extra_passes=tuple(map(_without_cache, request.extra_passes)),
     )
 
 
+def _list_price(request: Request, model: str | None) -> float | None:
+    """Price each pass on its own, since a long input costs more for each token."""
+    prices = []
+    for each in (request, *request.extra_passes):
+        listing = _listing(each.answered or request.answered or request.requested, request, model)
+        if listing is None or each.unpriced or None in (each.input_tokens, each.output_tokens):
+            return None
+        if each.cache_read_tokens + each.cache_write_tokens > (each.input_tokens or 0):
+            return None
+        counts = (*((name, getattr(each, name)) for name in MAIN_COUNTS), *each.other_counts)
+        prices.append(_price(listing, counts, request.price_context))
+    return _total(prices)
+
+
 @lru_cache(maxsize=1024)
-def _price(
-    listing: _ListedModel,
-    inputs: int,
-    outputs: int,
-    cache_read: int = 0,
-    cache_write: int = 0,
-    cache_write_1h: int = 0,
-    searches: int = 0,
-) -> float | None:
-    """Return None if the counts contradict each other, or searches were run that have no price."""
+def _price(listing: _ListedModel, counts: _Counts, context: PriceContext = ()) -> float | None:
+    """Return None if the counts contradict each other, or a tier or a fee has no price."""
     from genai_prices import Usage, calc_price
 
-    if cache_read + cache_write > inputs:
+    tiers, used = dict(context), dict(counts)
+    region = tiers.pop("inference_geo", None)
+    surcharge = region_surcharge(listing.id, region) if region else 1
+    if surcharge is None or not all(_has_tier(listing, *pair) for pair in tiers.items()):
         return None
     try:
-        usage = Usage(
-            input_tokens=inputs,
-            output_tokens=outputs,
-            cache_read_tokens=cache_read,
-            cache_write_tokens=cache_write,
-            cache_write_1h_tokens=cache_write_1h,
-            web_searches=searches,
+        found = calc_price(
+            Usage(**used), listing.name, provider_id=listing.provider, price_context=tiers
         )
-        found = calc_price(usage, listing.name, provider_id=listing.provider)
     except ValueError:
         return None
-    if searches and getattr(found.model_price, "web_searches_kcount", None) is None:
+    if any(used.get(x) and getattr(found.model_price, f"{x}_kcount") is None for x in _FEES):
         return None
-    return float(found.total_price)
+    return float(found.total_price) * surcharge
+
+
+@lru_cache(maxsize=256)
+def _has_tier(listing: _ListedModel, key: str, value: str) -> bool:
+    """Tell whether a tier is listed. For any other, genai-prices gives the standard price."""
+    from genai_prices import Usage, calc_price
+
+    standard, special = (
+        calc_price(Usage(), listing.name, provider_id=listing.provider, price_context=each)
+        for each in ({}, {key: value})
+    )
+    return standard.model_price != special.model_price
 
 
 def _listing(name: str | None, request: Request, model: str | None) -> _ListedModel | None:
@@ -165,7 +216,8 @@ def _find(
                 found = calc_price(Usage(), each, **where)  # type: ignore[call-overload]
                 # Models that are billed by the search or the second have no price for tokens.
                 if getattr(found.model_price, "input_mtok", None) is not None:
-                    return _ListedModel(found.provider.id, each.lower(), found.model.context_window)
+                    window = found.model.context_window
+                    return _ListedModel(found.provider.id, each.lower(), found.model.id, window)
     return None
 
 

@@ -1,7 +1,17 @@
-"""One request to a model, as a worker observed it."""
+"""One request to a model, as it was read from its exchange."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+Task = Literal["generation", "embedding", "rerank", "unknown"]
+
+PriceContext = tuple[tuple[str, str], ...]
+
+MAIN_COUNTS = (
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("cache_write_1h_tokens", "web_searches"),
+)
+"""The fields of `Request` that are counts, named as genai-prices names its units."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +51,7 @@ class Request:
     """Searches that the provider ran, and bills one by one."""
     reported_cost: float | None = None
     """Dollars, where the response itself says what it cost."""
-    task: Literal["generation", "embedding", "rerank", "unknown"] = "generation"
+    task: Task = "generation"
     """`unknown` is a request of no known shape to a model's host. It has no usage, so no cost."""
     finish: Literal["length", "refusal"] | None = None
     """Set if a token cap cut the answer, or if the model or a filter declined to give one."""
@@ -51,6 +61,16 @@ class Request:
     """Whether the answer's closing event arrived, or all of a body that is no stream."""
     response_id: str | None = None
     """The id by which later requests can refer to what the provider keeps of this one."""
+    is_pending: bool = False
+    """Whether the provider goes on with the answer in the background."""
+    other_counts: tuple[tuple[str, float], ...] = ()
+    """Finer counts that may have prices of their own, such as `input_audio_tokens`."""
+    extra_passes: tuple["Request", ...] = ()
+    """Work that the counts leave out, such as a compaction. Each may be by another model."""
+    price_context: PriceContext = ()
+    """What sets another price, such as `("service_tier", "flex")` or `("processing", "batch")`."""
+    unpriced: str | None = None
+    """What in its usage is not understood or has no price, so that its cost is unknown."""
 
     @property
     def succeeded(self) -> bool:

@@ -8,22 +8,24 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
 
-from scaffolder.models.conversation import (
-    Message,
-    ToolCall,
-    instructions_in,
-    items_in,
-    read_messages,
-    reply_items,
-)
-from scaffolder.models.providers.dialects import Document, field
-from scaffolder.models.providers.framing import framing_for
+from scaffolder.models.exchange import TOOL
+from scaffolder.models.providers import openai_responses
+from scaffolder.models.providers.apis import Reader, find_api
+from scaffolder.models.providers.documents import Document, objects, parse, string
+from scaffolder.models.providers.framing import read_body
+from scaffolder.models.providers.lookups import conversation_of, earlier_response
+from scaffolder.models.providers.messages import Message, ToolCall
+from scaffolder.models.providers.reading import MALFORMED, is_housekeeping
 
-__all__ = ["Message", "Step", "ToolCall", "read_steps"]
+__all__ = ["Message", "Step", "ToolCall", "acts_on_text", "read_steps"]
 
-_MALFORMED = (ValueError, TypeError, AttributeError, KeyError, RecursionError)
+_INSTRUCTIONS = ("instructions", "system", "system_instruction")
+_TOOL_FIELDS = ("tools", "functions", "toolConfig", "mcp_servers")
+_EARLIER_MESSAGES = Message("system", "", unknown="earlier messages that only the provider has")
 
 
 class _Response(Protocol):
@@ -70,20 +72,38 @@ class Step(NamedTuple):
     seconds: float | None
     replayed: bool
     error: str | None
-    is_read: bool = True
-    """False if it did not fail, yet its reply was not kept or a format is unknown."""
+    unknown: str | None = None
+    """What keeps its reply from being known, such as a new type of part. None if it failed."""
+    offers_tools: bool = False
+
+    @property
+    def is_read(self) -> bool:
+        return self.unknown is None
 
 
 def read_steps(exchanges: Sequence[_Exchange]) -> list[Step]:
     """Read a row's requests in order, leaving out embeddings and attempts that were sent again."""
     last_sent = {(each.url, each.request): n for n, each in enumerate(exchanges)}
-    stored = _StoredByProvider()
-    steps = [
-        _read_step(each, stored)
-        for n, each in enumerate(exchanges)
-        if each.task == "generation" and (_answer(each) or last_sent[each.url, each.request] == n)
-    ]
+    stored = _StoredByProvider(exchanges)
+    steps = []
+    for n, each in enumerate(exchanges):
+        if each.task == "generation":
+            step = _read_step(each, stored)
+            has_answer = _answer(each) and not step.error
+            if has_answer or last_sent[each.url, each.request] == n:
+                steps.append(step)
     return _with_results(steps)
+
+
+def acts_on_text(exchanges: Sequence[_Exchange], steps: Sequence[Step]) -> bool:
+    """Tell whether the app called a service after a reply that had no way to ask for a tool.
+
+    A code agent does: the model writes its calls as text, so the steps cannot show them.
+    """
+    if any(step.offers_tools or step.tool_calls for step in steps):
+        return False
+    later = dropwhile(lambda each: each.task != "generation", exchanges)
+    return any(each.task == TOOL and not is_housekeeping(each.url) for each in later)
 
 
 def _answer(exchange: _Exchange) -> _Response | None:
@@ -92,51 +112,83 @@ def _answer(exchange: _Exchange) -> _Response | None:
 
 
 class _StoredByProvider:
-    """What OpenAI's Responses keeps, so that a later request can refer to it by id."""
+    """What a provider keeps of a row's requests, so that a later one can refer to it by id."""
 
-    def __init__(self) -> None:
+    def __init__(self, exchanges: Sequence[_Exchange]) -> None:
+        self._exchanges = exchanges
         self._histories: dict[str | None, list[Message]] = {}
         self._items: dict[str | None, Document] = {}
 
-    def messages_of(self, request: Document) -> list[Message]:
-        earlier = request.get("previous_response_id") or _conversation(request)
+    def history(self, request: Document) -> list[Message]:
+        if earlier := earlier_response(request):
+            return self._histories.get(earlier, [_EARLIER_MESSAGES])
+        return self._histories.get(conversation_of(request), [])
+
+    def with_items(self, request: Document) -> Document:
+        """Put each stored item in the place of a reference to it."""
+        if not self._items or not (given := objects(request, "input")):
+            return request
         items = [
-            self._items.get(item.get("id"), item) if item.keys() <= {"type", "id"} else item
-            for item in items_in(request)
+            self._items.get(x.get("id"), x) if x.keys() <= {"type", "id"} else x for x in given
         ]
-        return [*self._histories.get(earlier, ()), *read_messages(items)]
+        return {**request, "input": items}
 
-    def add(self, ids: Iterable[str | None], history: list[Message], reply: list[Document]) -> None:
+    def add(self, ids: Iterable[str | None], history: list[Message], items: list[Document]) -> None:
         self._histories.update(dict.fromkeys(filter(None, ids), history))
-        self._items.update({item["id"]: item for item in reply if item.get("id")})
+        self._items.update({item["id"]: item for item in items if item.get("id")})
 
-
-def _conversation(request: Document) -> str | None:
-    id: str | None = field(request, "conversation", "id") or request.get("conversation")
-    return id
+    def last_poll(self, job: str) -> _Response | None:
+        """Find the last state in which the app saw a job that ran in the background."""
+        polls = (x for x in reversed(self._exchanges) if urlsplit(x.url).path.endswith(f"/{job}"))
+        return next(filter(None, map(_answer, polls)), None)
 
 
 def _read_step(exchange: _Exchange, stored: _StoredByProvider) -> Step:
     response, error = _answer(exchange), exchange.error
     model = exchange.model or (response.answered if response else None)
     seconds = response.seconds if response else None
-    step = Step(model, (), "", (), seconds, exchange.replayed, error, is_read=bool(error))
-    with suppress(*_MALFORMED):
-        request = json.loads(exchange.request)
-        sent = stored.messages_of(request)
-        step = step._replace(messages=(*instructions_in(request), *sent))
+    step = Step(model, (), "", (), seconds, exchange.replayed, error)
+    reader = find_api(urlsplit(exchange.url).path)[0].reader
+    with suppress(*MALFORMED):
+        request = parse(exchange.request)
+        own = reader.read_prompt(stored.with_items(request))
+        # Instructions that are kept apart from the messages hold for this request alone.
+        opening = 1 if string(request, *_INSTRUCTIONS) or objects(request, "system") else 0
+        sent = [*stored.history(request), *own[opening:]]
+        offers_tools = any(map(request.get, _TOOL_FIELDS))
+        step = step._replace(messages=(*own[:opening], *sent), offers_tools=offers_tools)
         if response is None:
-            return step
-        framing = framing_for(response.content_type)
-        documents = [*framing.feed(response.body), *framing.end()]
-        if (items := reply_items(documents)) is not None:
-            reply = list(read_messages(items))
-            ids = {field(each, "response", "id") or each.get("id") for each in documents}
-            stored.add([*ids, _conversation(request)], sent + reply, items)
-            text = "\n".join(x.content for x in reply if x.role != "tool" and x.content)
-            calls = tuple(call for call in _paired(reply) if call.name)
-            return step._replace(text=text, tool_calls=calls, is_read=bool(step.messages))
-    return step
+            return step if error else step._replace(unknown="it was not kept")
+        return _with_reply(step, reader, request, response, sent, stored)
+    return step if error else step._replace(unknown="its format is not known")
+
+
+def _with_reply(
+    step: Step,
+    reader: Reader,
+    request: Document,
+    response: _Response,
+    sent: list[Message],
+    stored: _StoredByProvider,
+) -> Step:
+    documents, is_stream = read_body(response.content_type, response.body)
+    facts = reader.read_facts(request, documents)
+    if facts.get("is_pending") and (poll := stored.last_poll(facts["response_id"])):
+        documents, is_stream = read_body(poll.content_type, poll.body)
+        facts = reader.read_facts(request, documents)
+    if facts.get("error") or any(each.get("error") for each in documents):
+        return step._replace(error=step.error or facts.get("error") or "error")
+    if facts.get("is_pending") or (is_stream and not facts.get("is_complete")):
+        return step if step.error else step._replace(unknown="it was not read to its end")
+    reply = reader.read_reply(documents)
+    items = openai_responses.output_items(documents) if "input" in request else []
+    stored.add([facts.get("response_id"), conversation_of(request)], sent + reply, items)
+    return step._replace(
+        text="\n".join(x.content for x in reply if x.role == "assistant" and x.content),
+        tool_calls=tuple(_paired(reply)),
+        error=None,
+        unknown=next((each.unknown for each in reply if each.unknown), None),
+    )
 
 
 def _paired(messages: Iterable[Message]) -> list[ToolCall]:
@@ -182,10 +234,22 @@ def _with_results(steps: Sequence[Step]) -> list[Step]:
             keys = (call.id, _likeness(call), (call.name, "null"), ("", "null"))
             if found := next(filter(None, map(results.get, keys)), None):
                 calls[at][place] = call._replace(result=found.pop())
+        calls[n] = [call for call in calls[n] if not _ends_earlier_call(call, calls, waiting)]
         waiting += [(n, place) for place in range(len(calls[n]))]
         waiting = [(at, place) for at, place in waiting if calls[at][place].result is None]
         issued.update(call.id for call in calls[n] if call.id)
     return [step._replace(tool_calls=tuple(own)) for step, own in zip(steps, calls, strict=True)]
+
+
+def _ends_earlier_call(
+    late: ToolCall, calls: list[list[ToolCall]], waiting: list[tuple[int, int]]
+) -> bool:
+    """Pass on the result of a provider's own tool that comes late, as after an approval."""
+    for at, place in waiting if late.id and late.result is not None else ():
+        if (call := calls[at][place]).id == late.id and call.result is None:
+            calls[at][place] = call._replace(result=late.result)
+            return True
+    return not late.name
 
 
 def _likeness(call: ToolCall) -> tuple[str, str]:

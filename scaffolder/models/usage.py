@@ -67,7 +67,8 @@ def _is_substitute(model: str, answered: str) -> bool:
 
 def total_tokens(requests: Sequence[Request]) -> int | None:
     """Add up input and output tokens. None if nothing was observed or an answer gave no count."""
-    counts = [n for r in requests if r.billed for n in (r.input_tokens, r.output_tokens)]
+    passes = [each for r in requests if r.billed for each in (r, *r.extra_passes)]
+    counts = [n for each in passes for n in (each.input_tokens, each.output_tokens)]
     return sum(filter(None, counts)) if requests and None not in counts else None
 
 

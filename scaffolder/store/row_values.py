@@ -7,7 +7,7 @@ from typing import Any
 from scaffolder.cases.labels import ShownOutput, as_text, output_field
 from scaffolder.cases.unicode import composed
 from scaffolder.errors import ScaffoldError
-from scaffolder.models.steps import Message, Step, ToolCall, read_steps
+from scaffolder.models.steps import Message, Step, ToolCall, acts_on_text, read_steps
 from scaffolder.row_functions import TRACE_FIELDS
 from scaffolder.store.row import Row
 
@@ -53,23 +53,34 @@ class TraceValues(Mapping[str, Any]):
 
     @cached_property
     def tool_calls(self) -> list[dict[str, Any]]:
-        if not all(step.is_read for step in self._steps):
-            raise _unknown("a reply was not read to its end, or its format is not known")
+        if unknown := next(filter(None, (step.unknown for step in self._steps)), None):
+            raise _unknown(f"a reply could not be read ({unknown})")
+        if acts_on_text(self._exchanges, self._steps):
+            raise _unknown(
+                "the model was offered no tools, yet the app called a service after its reply, as "
+                "a code agent does; return the calls as part of the output"
+            )
         return [_call_as_data(call) for step in self._steps for call in step.tool_calls]
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
         if self._steps and not self._steps[-1].messages:
             raise _unknown("the format of the last request is not known")
-        return [_message_as_data(each) for step in self._steps[-1:] for each in step.messages]
+        sent = [each for step in self._steps[-1:] for each in step.messages]
+        if unknown := next(filter(None, (each.unknown for each in sent)), None):
+            raise _unknown(f"a message could not be read ({unknown})")
+        return [_message_as_data(each) for each in sent]
+
+    @cached_property
+    def _exchanges(self) -> Sequence[Any]:
+        trace = self._row.trace
+        return trace.exchanges if trace else ()
 
     @cached_property
     def _steps(self) -> list[Step]:
-        trace = self._row.trace
-        exchanges = trace.exchanges if trace else ()
-        if self._row.usage.sent and not exchanges:
+        if self._row.usage.sent and not self._exchanges:
             raise _unknown("this machine does not have the row's requests")
-        steps = read_steps(exchanges)
+        steps = read_steps(self._exchanges)
         if not steps and not self._arm_is_seen:
             raise _unknown(
                 "no request to the model was seen, as when it runs inside the app or over gRPC; "

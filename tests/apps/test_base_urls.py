@@ -85,3 +85,16 @@ def test_the_gateway_uses_the_apps_proxy_and_the_app_reaches_the_gateway_directl
     assert urls.proxy_for("https://api.openai.com") == "http://proxy.test"
     assert urls.proxy_for("https://llm.in.test") is None
     assert urls.environment(DOOR)["NO_PROXY"] == "in.test,127.0.0.1"
+
+
+def test_bedrocks_address_is_left_alone_unless_its_requests_carry_a_key():
+    name, address = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "https://bedrock-runtime.x.amazonaws.com"
+    signed = BaseUrls("bedrock/amazon.nova-lite-v1:0", {name: address}, [])
+    assert (signed.environment(DOOR)[name], signed.origins) == (address, [])
+    with_key = {name: address, "AWS_BEARER_TOKEN_BEDROCK": "k"}
+    assert leads_to(name, "bedrock/amazon.nova-lite-v1:0", with_key) == address
+
+
+def test_vercels_gateway_is_served_if_the_app_has_its_key():
+    urls = BaseUrls("openai/gpt-4o", {"AI_GATEWAY_API_KEY": "k"}, [])
+    assert "https://ai-gateway.vercel.sh" in urls.origins

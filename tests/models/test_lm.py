@@ -59,3 +59,10 @@ def test_a_missing_key_and_a_bad_option_are_named():
         build_lm("anthropic/claude-haiku-4-5", {}, environment={})
     with pytest.raises(ScaffoldError, match="max_tokens >= 16000"):
         build_lm("openai/gpt-5", {"max_tokens": 9}, environment={"OPENAI_API_KEY": "test-key"})
+
+
+@pytest.mark.parametrize("address", ["localhost:8000/v1", "models.test", "http://", "ftp://x"])
+@pytest.mark.parametrize(("variable", "named"), [("MINE", "MINE"), ("OPENAI_BASE_URL", None)])
+def test_an_address_with_no_scheme_is_refused_by_its_variables_name(address, variable, named):
+    with pytest.raises(ScaffoldError, match=f"^{variable} holds an address that does not begin"):
+        build_lm("openai/judge-1", {}, named, environment={variable: address})

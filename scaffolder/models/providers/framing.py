@@ -1,162 +1,96 @@
-"""Cut a response's body into JSON documents as its bytes arrive, however they are chunked."""
+"""Cut a response's body into its JSON documents: one if it came whole, or a stream's events."""
 
-from __future__ import annotations
-
-import json
-import re
+from binascii import a2b_base64
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import NamedTuple
 
-from scaffolder.models.providers.dialects import DONE, Document
+from scaffolder.models.providers.documents import Document, as_list, parse
 
-MAX_BUFFER = 64 * 2**20
-"""A longer response, or event of a stream, passes through unread and is not recorded."""
+DONE: Document = {"type": "[DONE]"}
+"""Stands for the line `data: [DONE]`, which is not JSON."""
 
-_BLIND_TRIES = 16
+UNREADABLE: Document = {"type": "an event that is not JSON"}
+
+_STREAM_TYPES = ("event-stream", "ndjson", "stream+json")
 _SSE_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 
 
-class Framing:
-    """Holds the bytes that are not yet a whole document."""
-
-    streamed = True
-
-    def __init__(self) -> None:
-        self.buffer = bytearray()
-
-    def feed(self, data: bytes) -> Iterator[Document]:
-        raise NotImplementedError
-
-    def end(self) -> Iterator[Document]:
-        """Give what only the end of the body completes."""
-        return iter(())
-
-    def split(self, body: bytes) -> list[bytes]:
-        """Cut a whole body into the pieces that a server would send."""
-        return [body]
+class Body(NamedTuple):
+    documents: list[Document]
+    is_stream: bool
 
 
-def framing_for(content_type: str) -> Framing:
+def read_body(content_type: str, body: bytes) -> Body:
+    """Read as much as there is. A last event that stops short is left out."""
     if "amazon.eventstream" in content_type:
-        return AmazonEvents()
-    if any(kind in content_type for kind in ("event-stream", "ndjson", "stream+json")):
-        return Lines()
-    return Whole()
+        return Body(list(_amazon_events(body)), is_stream=True)
+    body = body.removeprefix(BOM_UTF8)
+    if not any(kind in content_type for kind in _STREAM_TYPES):
+        with suppress(ValueError):
+            # A list is how Gemini streams without `alt=sse`.
+            found: list[Document] = [
+                each for each in as_list(parse(body)) if isinstance(each, dict)
+            ]
+            return Body(found or [{}], is_stream=False)
+    # Not every server labels its streams.
+    return Body(list(_events(body)), is_stream=True)
 
 
-class Whole(Framing):
-    """One JSON object, or a list of them, which is how Gemini streams without `alt=sse`."""
-
-    streamed = False
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._depth = 0
-        self._tries = 0
-
-    def feed(self, data: bytes) -> Iterator[Document]:
-        """Parse whenever the body may be whole, since an app need not read on to its end.
-
-        Braces inside strings spoil the count, hence some tries whatever the count says.
-        """
-        self.buffer += data
-        self._depth += data.count(b"{") - data.count(b"}")
-        if data.rstrip().endswith((b"}", b"]")):
-            self._tries += 1
-            if self._depth == 0 or self._tries <= _BLIND_TRIES:
-                yield from self._parse()
-
-    def end(self) -> Iterator[Document]:
-        yield from self._parse()
-        if self.buffer.startswith(_SSE_FIELDS) or b"}\n{" in self.buffer:
-            self.streamed = True  # A stream that its server did not label as one.
-            yield from Lines().feed(bytes(self.buffer) + b"\n")
-
-    def _parse(self) -> Iterator[Document]:
-        body = _parse(self.buffer)
-        if body is not None:
-            self.buffer.clear()
-            parts = body if isinstance(body, list) else [body]
-            yield from [part for part in parts if isinstance(part, dict)] or [{}]
-
-
-class Lines(Framing):
-    """Server-sent events, or a document on each line.
+def _events(body: bytes) -> Iterator[Document]:
+    """Read server-sent events, or a document on each line.
 
     A document may span lines: that is how Gemini reports an error in mid-stream.
     """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._scanned = 0
-        """Where the unfinished line starts. The lines before it begin a document."""
-
-    def feed(self, data: bytes) -> Iterator[Document]:
-        self.buffer += data
-        if b"\n" not in data and b"\r" not in data:
-            return
-        begun, lines = self.buffer, self.buffer[self._scanned :].splitlines(keepends=True)
-        del begun[self._scanned :]
-        rest = b"" if lines[-1].endswith((b"\n", b"\r")) else lines.pop()
-        for line in lines:
-            text = line[5:].removeprefix(b" ") if line.startswith(b"data:") else line
-            if text.startswith(b"[DONE]"):
-                yield DONE
-            elif text.startswith(b"{") or (begun and not text.startswith(_SSE_FIELDS)):
-                if text.startswith(b"{"):
-                    begun.clear()
-                begun += text
-                closes = text.rstrip().endswith(b"}") and not text.startswith(b"  ")
-                if closes and isinstance(document := _parse(begun), dict):
-                    begun.clear()
-                    yield document
-        self._scanned = len(begun)
-        self.buffer += rest
-
-    def end(self) -> Iterator[Document]:
-        return self.feed(b"\n")
-
-    def split(self, body: bytes) -> list[bytes]:
-        if body.startswith(b"{"):
-            return body.splitlines(keepends=True)
-        return re.split(rb"(?<=\n\n)|(?<=\r\n\r\n)", body)
+    begun: list[bytes] = []
+    for line in body.splitlines():
+        is_data = line.startswith(b"data:")
+        text = line[5:].removeprefix(b" ") if is_data else line
+        if not text or (not is_data and line.startswith(_SSE_FIELDS)):
+            continue
+        if text.startswith((b"{", b"[DONE]")) and begun:
+            begun.clear()
+            yield UNREADABLE
+        if text.startswith(b"[DONE]"):
+            yield DONE
+            continue
+        begun.append(text)
+        may_close = text.rstrip().endswith(b"}") and (len(begun) == 1 or text[:2] != b"  ")
+        if may_close and (document := _object(b"".join(begun))) is not None:
+            begun.clear()
+            yield document
 
 
-class AmazonEvents(Framing):
-    """Bedrock's binary stream.
+def _amazon_events(body: bytes) -> Iterator[Document]:
+    """Read Bedrock's binary stream, giving each event as `{its type: its payload}`.
 
     A message is its length, its headers' length and a checksum, of four bytes each, then the
     headers, a JSON payload and another checksum.
     """
-
-    def feed(self, data: bytes) -> Iterator[Document]:
-        self.buffer += data
-        while len(self.buffer) >= max(size := int.from_bytes(self.buffer[:4], "big"), 16):
-            if size < 16:
-                raise ValueError("not an event stream")
-            message = bytes(self.buffer[:size])
-            del self.buffer[:size]
-            payload_start = 12 + int.from_bytes(message[4:8], "big")
-            headers, payload = message[12:payload_start], _parse(message[payload_start:-4])
-            payload = payload if isinstance(payload, dict) else {}
-            if code := _header(headers, b":exception-type") or _header(headers, b":error-code"):
-                yield {"error": {"code": code, "message": payload.get("message")}}
-            elif "bytes" in payload:  # The model's own event, passed on.
-                from binascii import a2b_base64
-
-                yield from Whole().feed(a2b_base64(payload["bytes"]))
-            else:
-                yield payload
+    start = 0
+    while 16 <= (size := int.from_bytes(body[start : start + 4])) <= len(body) - start:
+        message = body[start : start + size]
+        start += size
+        payload_start = 12 + int.from_bytes(message[4:8])
+        headers, payload = message[12:payload_start], _object(message[payload_start:-4]) or {}
+        if code := _header(headers, b":exception-type") or _header(headers, b":error-code"):
+            yield {"error": {"code": code, "message": payload.get("message")}}
+        elif "bytes" in payload:  # The model's own event, passed on.
+            yield _object(a2b_base64(payload["bytes"])) or UNREADABLE
+        else:
+            yield {_header(headers, b":event-type"): payload}
 
 
 def _header(headers: bytes, name: bytes) -> str:
     """Read a text header: its name's length, its name, the type 7, two bytes of length, text."""
     _, _, rest = headers.partition(bytes([len(name)]) + name + b"\x07")
-    return rest[2 : 2 + int.from_bytes(rest[:2], "big")].decode(errors="replace")
+    return rest[2 : 2 + int.from_bytes(rest[:2])].decode(errors="replace")
 
 
-def _parse(text: bytes | bytearray) -> Any:
-    with suppress(ValueError):
-        return json.loads(text)
-    return None
+def _object(text: bytes) -> Document | None:
+    try:
+        document = parse(text)
+    except ValueError:
+        return None
+    return document if isinstance(document, dict) else None

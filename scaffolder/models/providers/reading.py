@@ -5,32 +5,32 @@ The same bytes always give the same record, whether they came live or were repla
 
 import re
 import time
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import orjson
-
 from scaffolder.models.exchange import Exchange, Response, header
-from scaffolder.models.providers.dialects import (
-    DIALECTS,
-    DONE,
-    PROVIDER_HOSTS,
-    UNKNOWN,
-    Dialect,
-    Document,
-    Facts,
-    count,
-    field,
-    objects,
-    read_error,
-)
-from scaffolder.models.providers.framing import Whole, framing_for
+from scaffolder.models.providers.apis import PROVIDER_HOSTS, UNKNOWN, Reader, find_api
+from scaffolder.models.providers.counts import price_context
+from scaffolder.models.providers.documents import Document, Facts, count, field, parse, string
+from scaffolder.models.providers.endings import read_error
+from scaffolder.models.providers.framing import DONE, read_body
+from scaffolder.models.providers.lookups import looks_up
+from scaffolder.models.providers.vercel import MODEL_HEADERS
 from scaffolder.models.requests import Request
 
-__all__ = ["PROVIDER_HOSTS", "is_media_path", "read_request", "read_response"]
+__all__ = [
+    "MALFORMED",
+    "PROVIDER_HOSTS",
+    "is_housekeeping",
+    "is_media_path",
+    "read_request",
+    "read_response",
+]
+
+MALFORMED = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError)
+"""What a reader raises on a document of the wrong shape."""
 
 _MEDIA_PATH = r"/(?:audio/(?:speech|transcriptions|translations)|images/(?:generations|edits))$"
 _FREE_PATH = (
@@ -45,24 +45,6 @@ _OUTPUT_CAPS = (
     *("maxOutputTokens", "maxTokens", "max_gen_len", "num_predict"),
 )
 
-_SEARCH_MODEL = r"(?i)search|sonar|:online$|(?:^|/)compound"
-_LOOKUP_FIELDS = (
-    "web_search_options search_parameters enable_search data_sources connectors plugins "
-    "mcp_servers container conversation conversation_id cachedContent cached_content "
-    "background agent agent_id promptVariables"
-)
-_HOSTED_TOOL = (
-    r"(?i)web_?search|web_fetch|file_?search|x_search|google_?search|google_?maps|url_?context"
-    r"|retrieval|^mcp|browser_search|document_library|systemTool|^openrouter:"
-)
-_STORED_FILE = frozenset({"file_id", "file_ids", "fileUri", "file_uri", "s3Location"})
-_LINK = frozenset({"url", "uri", "image_url", "file_url", "document_url", "video_url"})
-_OWN_DATA = frozenset(
-    {"tools", "functions", "toolConfig", "response_format", "text", "metadata", "args", "json"}
-    | {"response", "citations", "annotations"}
-)
-"""Fields whose names and values the app or the model chose, so that a link there is mere text."""
-
 
 def read_request(exchange: Exchange, model_hosts: Container[str] = ()) -> Request | None:
     """Start the record of a request, or return None if it asks nothing of a model.
@@ -75,13 +57,14 @@ def read_request(exchange: Exchange, model_hosts: Container[str] = ()) -> Reques
     host = re.sub(r"^.*@|:(?:80|443)$", "", address.netloc.lower())
     path = address.path.rstrip("/")
     fields = _fields(exchange.request)
-    dialect, in_path = _find_dialect(path)
-    named = unquote(in_path) if in_path else fields.get("model") or fields.get("agent")
-    model = named if isinstance(named, str) else None
+    api, in_path = find_api(path)
+    in_header = next(filter(None, (header(exchange.headers, x) for x in MODEL_HEADERS)), None)
+    named = unquote(in_path) if in_path else in_header
+    model = named or string(fields, "model", "agent")
     has_content = not _CONTENT_FIELDS.isdisjoint(fields)
     # Plenty of other services have a `/messages`. A server with one model needs no name.
-    recognised = in_path or (has_content and (model or path.endswith("/completions")))
-    if dialect is UNKNOWN or not recognised:
+    recognised = named or (has_content and (model or path.endswith("/completions")))
+    if api is UNKNOWN or not recognised:
         if re.search(_FREE_PATH, path) or not (
             re.fullmatch(PROVIDER_HOSTS, host)
             or is_media_path(path)
@@ -89,95 +72,24 @@ def read_request(exchange: Exchange, model_hosts: Container[str] = ()) -> Reques
             or (model and re.search(r"/v\d", path) and re.search(_MODEL_NAME, model))
         ):
             return None
-        dialect = dialect if model else UNKNOWN
-    cap = count(fields, *_OUTPUT_CAPS)
-    keeps_state = dialect is UNKNOWN and not is_media_path(path)
+        api = api if model else UNKNOWN
+    cap, answers = count(fields, *_OUTPUT_CAPS), count(fields, "n", "candidateCount") or 1
+    # An unknown API may keep state at the provider, as assistants and batches do.
+    may_keep_state = api is UNKNOWN and not is_media_path(path)
+    tiers = {
+        "service_tier": string(fields, "service_tier", "serviceTier")
+        or field(fields, "serviceTier", "type"),
+        **{name: string(fields, name) for name in ("speed", "inference_geo")},
+    }
     return Request(
         requested=model,
-        task=dialect.task,  # type: ignore[arg-type]
+        task=api.task,
         host=host or None,
         request_bytes=len(exchange.request),
-        max_output_tokens=cap * _answers(fields) if cap else None,
-        provider_lookup=keeps_state or _looks_up(model or "", fields),
+        max_output_tokens=cap * answers if cap else None,
+        provider_lookup=may_keep_state or looks_up(model or "", fields),
+        price_context=price_context(**tiers) or (),
     )
-
-
-def read_response(request: Request, exchange: Exchange) -> Request:
-    """Complete a request's record from its response. What cannot be read is left unknown."""
-    response = exchange.response
-    if response is None or not response.status:
-        return replace(request, error=exchange.error)
-    record: Facts = {"status": response.status, "is_complete": response.is_whole}
-    with suppress(Exception):
-        if response.status >= 400:
-            _read_failure(record, response)
-        elif request.task != "unknown" and not response.content_type.startswith(_MEDIA):
-            _read_answer(record, exchange, response)
-    if not record["is_complete"]:
-        record["error"] = record.get("error") or exchange.error
-    return replace(request, **record)
-
-
-_MEDIA = ("image/", "audio/")
-
-
-def _read_failure(record: Facts, response: Response) -> None:
-    amazons = (header(response.headers, "x-amzn-errortype") or "").partition(":")[0]
-    record["error"] = amazons if amazons.isalpha() else f"HTTP {response.status}"
-    record["retry_after"] = _retry_delay(response)
-    framing = Whole()
-    for document in [*framing.feed(response.body), *framing.end()]:
-        _update(record, read_error(document.get("error") or document))
-
-
-def _read_answer(record: Facts, exchange: Exchange, response: Response) -> None:  # noqa: C901
-    dialect, _ = _find_dialect(urlsplit(exchange.url).path.rstrip("/"))
-    for way in ("input", "output"):  # Some of Bedrock's models count nowhere else.
-        tokens = header(response.headers, f"x-amzn-bedrock-{way}-token-count") or ""
-        if tokens.isdecimal():
-            record[f"{way}_tokens"] = int(tokens)
-    if header(response.headers, "content-encoding") and not response.body[:4].isascii():
-        return
-    framing = framing_for(response.content_type)
-    documents = [*framing.feed(response.body), *framing.end()]
-    unfinished = _answers(_fields(exchange.request)) if framing.streamed else 1
-    for document in documents:
-        is_error = document.get("type") == "error"
-        facts = (
-            read_error(document.get("error") or document) if is_error else dialect.read(document)
-        )
-        if document.get("error"):
-            facts.update(read_error(document["error"]))
-        closed = facts.pop("closed", False)
-        if not framing.streamed or (closed and document is DONE):
-            unfinished = 0
-        elif closed:
-            unfinished -= 1
-        if dialect.path in ("/responses", "/interactions"):
-            ids = (field(document, "response", "id"), field(document, "interaction", "id"))
-            id = ids[0] or ids[1] or document.get("id")
-            facts["response_id"] = record.get("response_id") or (
-                id if isinstance(id, str) else None
-            )
-        _update(record, facts)
-    record["is_complete"] = unfinished <= 0
-    if unfinished > 0:
-        record["output_tokens"] = None
-        if not record.get("error") and (response.is_whole or DONE in documents[-1:]):
-            record["error"] = "ended early"
-
-
-def _update(record: Facts, facts: Facts) -> None:
-    if not isinstance(facts.get("answered"), str) or not facts["answered"]:
-        facts["answered"] = None
-    if facts.get("input_tokens") is not None:
-        # A later event may repeat the input count and leave out the cache's share.
-        facts["input_tokens"] = max(facts["input_tokens"], record.get("input_tokens") or 0)
-    if facts.get("error") == "error" and str(record.get("error")).endswith("Exception"):
-        facts["error"] = None  # Amazon's header says more than its body.
-    if record.get("retry_after") is not None:
-        facts["retry_after"] = max(facts.get("retry_after") or 0, record["retry_after"])
-    record.update({name: value for name, value in facts.items() if value is not None})
 
 
 def is_media_path(path: str) -> bool:
@@ -185,64 +97,105 @@ def is_media_path(path: str) -> bool:
     return bool(re.search(_MEDIA_PATH, path))
 
 
+def is_housekeeping(url: str) -> bool:
+    """Tell whether an address is a provider's for counting tokens, or for what it has stored."""
+    path = urlsplit(url).path
+    is_stored = re.search(r"/(?:responses|interactions|conversations)/[^/]+$", path)
+    return bool(is_stored or re.search(_FREE_PATH, path))
+
+
 def _fields(body: bytes) -> Document:
     """Give a body's JSON fields, its settings among them. A file or a form has none."""
     with suppress(ValueError):
-        if isinstance(fields := orjson.loads(body), dict):
+        if isinstance(fields := parse(body), dict):
             for name in _SETTINGS:
                 if isinstance(fields.get(name), dict):
-                    fields = {**fields, **fields[name]}
-            return dict(fields)
+                    fields.update(fields[name])
+            return fields
     return {}
 
 
-def _answers(fields: Document) -> int:
-    return count(fields, "n", "candidateCount") or 1
+def read_response(request: Request, exchange: Exchange) -> Request:
+    """Complete a request's record from its response. What cannot be read is left unknown."""
+    response = exchange.response
+    if response is None or not response.status:
+        return replace(request, error=exchange.error)
+    facts: Facts = {"status": response.status, "is_complete": response.is_whole}
+    with suppress(*MALFORMED):
+        if response.status >= 400:
+            facts.update(_read_failure(response))
+        elif request.task != "unknown" and _is_readable(response):
+            facts.update(_read_answer(exchange, response))
+    if not facts["is_complete"]:
+        facts["error"] = facts.get("error") or exchange.error
+    return replace(request, **{name: value for name, value in facts.items() if value is not None})
 
 
-def _find_dialect(path: str) -> tuple[Dialect, str | None]:
-    for dialect in DIALECTS:
-        if match := re.search(f"{dialect.path}$", path):
-            return dialect, match[1] if match.lastindex else None
-    return UNKNOWN, None
+def _is_readable(response: Response) -> bool:
+    is_compressed = header(response.headers, "content-encoding") and not response.body[:4].isascii()
+    return not is_compressed and not response.content_type.startswith(("image/", "audio/"))
 
 
-def _looks_up(model: str, request: Document) -> bool:
-    """Tell whether the provider will consult something that can change while the request does not.
+def _read_failure(response: Response) -> Facts:
+    amazons = (header(response.headers, "x-amzn-errortype") or "").partition(":")[0]
+    code = amazons if amazons.isalpha() else f"HTTP {response.status}"
+    waits = [_retry_delay(response)]
+    for document in read_body("", response.body).documents:
+        stated = read_error(document.get("error") or document)
+        waits.append(stated["retry_after"])
+        if stated["error"] != "error" or not amazons:  # Amazon's header says more than its body.
+            code = stated["error"]
+    return {"error": code, "retry_after": max((x for x in waits if x is not None), default=None)}
 
-    `previous_response_id` does not count, because a stored response never changes.
-    """
-    if re.search(_SEARCH_MODEL, model) or any(map(request.get, _LOOKUP_FIELDS.split())):
+
+def _read_answer(exchange: Exchange, response: Response) -> Facts:
+    reader = find_api(urlsplit(exchange.url).path)[0].reader
+    documents, is_stream = read_body(response.content_type, response.body)
+    try:
+        facts = reader.read_facts(_fields(exchange.request), documents) if documents else {}
+    except MALFORMED:
+        facts = {"is_complete": response.is_whole}
+    for document in documents:  # Every API reports a failure in one of the same few ways.
+        if document.get("error") or document.get("type") == "error":
+            facts.update(read_error(document.get("error") or document))
+    facts["answered"] = string(facts, "answered")
+    facts["is_complete"] = bool(facts.get("is_complete")) or not is_stream
+    facts["is_pending"] = bool(facts.get("is_pending")) and not is_stream
+    _add_bedrocks_headers(facts, response)
+    if not facts["is_complete"]:
+        facts["output_tokens"] = None  # The provider writes on, past any count so far.
+        if not facts.get("error") and (response.is_whole or DONE in documents[-1:]):
+            facts["error"] = "ended early"
+    if _is_placeholder(facts, reader, documents):
+        facts.update(input_tokens=None, output_tokens=None)
+        facts["reported_cost"] = facts.get("reported_cost") or None
+    return facts
+
+
+def _add_bedrocks_headers(facts: Facts, response: Response) -> None:
+    """Read what some of Bedrock's models state nowhere else."""
+    for way in ("input", "output"):
+        tokens = header(response.headers, f"x-amzn-bedrock-{way}-token-count") or ""
+        if tokens.isdecimal() and facts.get(f"{way}_tokens") is None:
+            facts[f"{way}_tokens"] = int(tokens)
+    if tiers := price_context(
+        service_tier=header(response.headers, "x-amzn-bedrock-service-tier"),
+        latency=header(response.headers, "x-amzn-bedrock-performanceconfig-latency"),
+    ):
+        facts["price_context"] = tiers
+
+
+def _is_placeholder(facts: Facts, reader: Reader, documents: Sequence[Document]) -> bool:
+    """Tell whether a host that counts nothing gave zero for a prompt, or for an answer."""
+    if facts.get("extra_passes") or facts.get("finish") == "refusal":
+        return False
+    if facts.get("input_tokens") == 0:
         return True
-    if request.get("web_search_options") == {}:  # Empty options ask for the default search.
-        return True
-    if field(request, "prompt", "id") or ":prompt/" in model:  # A prompt stored at the provider.
-        return True
-    for tool in (*objects(request, "tools"), *objects(request.get("toolConfig"), "tools")):
-        # Gemini and Bedrock name a tool's kind with a key.
-        kinds = [tool["type"]] if "type" in tool else list(tool)
-        if any(re.search(_HOSTED_TOOL, str(kind)) for kind in kinds):
-            return True
-        if field(tool, "container", "file_ids") or isinstance(tool.get("container"), str):
-            return True
-    return _refers_to_file(request)
-
-
-def _refers_to_file(request: Document) -> bool:
-    pending: list[Any] = [request]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += value
-        elif isinstance(value, dict) and value.get("type") != "tool_use":
-            for name, inner in value.items():
-                if name in _STORED_FILE and inner:
-                    return True
-                if name in _LINK and isinstance(inner, str) and "://" in inner[:12]:
-                    return True
-                if name not in _OWN_DATA and not isinstance(inner, str):
-                    pending.append(inner)
-    return False
+    if facts.get("output_tokens") != 0:
+        return False
+    with suppress(*MALFORMED):
+        return any(each.content or each.tool_calls for each in reader.read_reply(documents))
+    return True
 
 
 def _retry_delay(response: Response) -> float | None:

@@ -2,13 +2,13 @@
 
 import base64
 import json
-import struct
 import zlib
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from models.providers.samples import AMAZON, JSON, SSE, amazon
 from scaffolder.models.exchange import Exchange, Response
 from scaffolder.models.outcome import classify
 from scaffolder.models.providers.reading import read_request, read_response
@@ -17,7 +17,6 @@ from scaffolder.models.usage import finish_reason, total_tokens
 ASKED = {"model": "m", "messages": []}
 CHAT = "/v1/chat/completions"
 GEMINI = "/v1beta/models/m:streamGenerateContent?alt=sse"
-JSON, SSE, AMAZON = "application/json", "text/event-stream", "application/vnd.amazon.eventstream"
 
 
 def whole(document):
@@ -32,25 +31,16 @@ def lines(*documents):
     return [whole(document) + b"\n" for document in documents]
 
 
-def amazon(name, payload, kind="event"):
-    fields = {f":{kind}-type": name, ":content-type": JSON, ":message-type": kind}
-    headers = b"".join(
-        bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
-        for key, value in fields.items()
-    )
-    message = struct.pack(">II", len(headers) + len(whole(payload)) + 16, len(headers))
-    message += struct.pack(">I", zlib.crc32(message)) + headers + whole(payload)
-    return message + struct.pack(">I", zlib.crc32(message))
-
-
 def passed_on(*documents):
     return [amazon("chunk", {"bytes": base64.b64encode(whole(x)).decode()}) for x in documents]
 
 
-def read(url, chunks, kind=JSON, *, status=200, headers=(), asked=ASKED, to_the_end=True):
+def read(
+    url, chunks, kind=JSON, *, status=200, headers=(), asked=ASKED, to_the_end=True, error=None
+):
     headers = [("content-type", kind), *dict(headers).items()]
     response = Response(status, headers, b"".join(chunks), is_whole=to_the_end)
-    exchange = Exchange(url, whole(asked), response=response)
+    exchange = Exchange(url, whole(asked), response=response, error=error)
     return read_response(read_request(exchange), exchange)
 
 
@@ -160,12 +150,29 @@ STREAMS = {
 every_stream = pytest.mark.parametrize("name", STREAMS)
 
 
-@given(name=st.sampled_from(list(STREAMS)), size=st.integers(1, 90))
-def test_a_stream_gives_its_usage_however_it_is_chunked(name, size):
+@every_stream
+def test_a_stream_gives_its_usage(name):
+    url, kind, start, rest = STREAMS[name]
+    request = read(url, start + rest, kind)
+    assert (request.error, request.input_tokens, request.output_tokens) == (None, 7, 3)
+    assert request.is_complete
+
+
+@given(name=st.sampled_from(list(STREAMS)), share=st.floats(0, 1))
+def test_a_stream_that_is_left_anywhere_has_its_whole_usage_or_none(name, share):
     url, kind, start, rest = STREAMS[name]
     body = b"".join(start + rest)
-    request = read(url, [body[at : at + size] for at in range(0, len(body), size)], kind)
-    assert (request.error, request.input_tokens, request.output_tokens) == (None, 7, 3)
+    request = read(url, [body[: round(len(body) * share)]], kind, to_the_end=False)
+    assert request.error is None
+    assert total_tokens([request]) in (None, 10)
+
+
+def test_a_clients_exception_counts_only_if_the_answer_was_not_whole():
+    url, kind, start, rest = STREAMS["chat"]
+    early, late = (
+        read(url, x, kind, to_the_end=False, error="ReadError") for x in (start, start + rest)
+    )
+    assert (early.error, late.error) == ("ReadError", None)
 
 
 @every_stream
@@ -373,3 +380,98 @@ def test_a_request_of_unknown_shape_leaves_the_usage_unknown_and_can_fail():
     outcome = classify("m", [known, read(url, [], status=401)])
     assert outcome.kind == "refused"
     assert "at api.openai.com" in outcome.message
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (
+            {"code": 400, "status": "INVALID_ARGUMENT", "message": "API key not valid."},
+            "invalid_api_key",
+        ),
+        ({"code": 429, "status": "RESOURCE_EXHAUSTED"}, "RESOURCE_EXHAUSTED"),
+        (
+            {"type": "invalid_request_error", "message": "prompt is too long"},
+            "context_length_exceeded",
+        ),
+        ({"code": "invalid_base64_image"}, "invalid_base64_image"),
+        ({"code": "the prompt was: hello"}, "error"),
+        ("model 'x' not found", "error"),
+    ],
+)
+def test_a_failure_is_kept_as_a_code_and_never_as_prose(error, reason):
+    assert read(CHAT, [whole({"error": error})], status=400).error == reason
+
+
+def test_geminis_thinking_counts_as_output():
+    usage = {"promptTokenCount": 9, "cachedContentTokenCount": 4, "totalTokenCount": 20}
+    request = read(GEMINI, [whole({"modelVersion": "gemini-2.5-pro", "usageMetadata": usage})])
+    assert (request.requested, request.answered) == ("m", "gemini-2.5-pro")
+    assert (request.input_tokens, request.cache_read_tokens, request.output_tokens) == (9, 4, 11)
+
+
+def test_bedrock_names_the_model_in_the_path_and_may_count_in_headers():
+    body = whole(
+        {"output": {}, "usage": {"inputTokens": 5, "cacheReadInputTokens": 3, "outputTokens": 2}}
+    )
+    nova = read("/model/amazon.nova-pro-v1%3A0/converse", [body])
+    assert (nova.requested, nova.input_tokens, nova.cache_read_tokens) == (
+        "amazon.nova-pro-v1:0",
+        8,
+        3,
+    )
+    headers = {"X-Amzn-Bedrock-Input-Token-Count": "12", "X-Amzn-Bedrock-Output-Token-Count": "3"}
+    mistral = read("/model/mistral.m/invoke", [whole({"outputs": []})], headers=headers)
+    assert total_tokens([mistral]) == 15
+
+
+def test_vercels_gateway_names_the_model_in_a_header():
+    url, headers = (
+        "http://gateway/v3/ai/language-model",
+        [("AI-Language-Model-Id", "openai/gpt-4o")],
+    )
+    request = read_request(
+        Exchange(url, whole({"prompt": [], "maxOutputTokens": 9}), headers=headers)
+    )
+    assert (request.requested, request.task, request.max_output_tokens) == (
+        "openai/gpt-4o",
+        "generation",
+        9,
+    )
+
+
+def said(*parts):
+    return {"messages": [{"role": "user", "content": list(parts)}]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"model": "gpt-4o-search-preview"}, True),
+        ({"model": "sonar-pro"}, True),
+        ({"model": "openai/gpt-4o:online"}, True),
+        ({"web_search_options": {}}, True),
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, True),
+        ({"tools": [{"type": "file_search", "vector_store_ids": ["vs_1"]}]}, True),
+        ({"tools": [{"googleSearch": {}}]}, True),
+        ({"prompt": {"id": "pmpt_1"}}, True),
+        ({"conversation": "conv_1"}, True),
+        (said({"type": "file", "file": {"file_id": "file-1"}}), True),
+        (said({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}), True),
+        (said({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}), False),
+        (said({"type": "text", "text": "https://example.com"}), False),
+        (said({"type": "tool_use", "input": {"url": "https://example.com"}}), False),
+        ({"tools": [{"type": "function", "function": {"name": "web_search"}}]}, False),
+        (
+            {"tools": [{"name": "web_search", "input_schema": {"file_id": {"type": "string"}}}]},
+            False,
+        ),
+        ({"previous_response_id": "resp_1"}, False),
+        ({"background": False, "plugins": []}, False),
+    ],
+)
+def test_a_request_says_whether_the_provider_looks_something_up(fields, expected):
+    reading = read_request(
+        Exchange("/v1/responses", whole({"model": "m", "input": "hi", **fields}))
+    )
+    assert reading.provider_lookup is expected
