@@ -31,14 +31,19 @@ class LabelReview(Review):
     def __init__(self, plan: ReviewedPlan, scope: Scope) -> None:
         judged = plan.judged()
         self._plan, self._column = plan, choose_column(judged, scope.column)
-        column, table = self._column, plan.table(scope.run)
+        column = self._column
+        self._is_pair = isinstance(column, Compared)
+        table = plan.table(scope.run or (plan.latest_comparison() if self._is_pair else None))
+        self._next = command("run" if len(table.arms) > 1 else "score", plan.name)
+        if self._is_pair and len(table.arms) == 1:
+            message = f"`{column.name}` compares two outputs, and run {table.run.id} has one arm"
+            raise ScaffoldError(message, help=f"run `{command('run', plan.name)}` first")
         human = column.human or HumanLabels(file=sheet_name(column, judged))
         self.title = f"{plan.name}: labels for {column.name}"
         self.question = question_text(column, plan.folder)
         self.scope = scope.model_copy(update={"of": "labels", "run": table.run.id})
         self.path = plan.folder / _writable_file(column.name, human)
         self._label, self._reason = human.label, human.reason or labels.REASON
-        self._is_pair = isinstance(column, Compared)
         self._outputs = labels.PAIR if self._is_pair else (human.output,)
         if self._is_pair:
             self.labels = ("first", "second", "tie")
@@ -80,7 +85,7 @@ class LabelReview(Review):
         return Item(id=row[self._id], inputs=seen, outputs=outputs)
 
     def advice(self) -> Iterator[str]:
-        yield f"To hold the judge against them: {command('score', self._plan.name)}"
+        yield f"To hold the judge against them: {self._next}"
 
     def _beside(self, row: Record, output: str) -> Record:
         return {x: _data(_cell(row, labels.heading_beside(output, x))) for x in self._of_row}

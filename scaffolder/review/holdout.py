@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from scaffolder.cases.case import Record, get_field
+from scaffolder.cases.case import Case, Record, get_field
 from scaffolder.cases.labels import as_text
 from scaffolder.cases.loader import split_named
 from scaffolder.cases.unicode import composed
+from scaffolder.errors import ScaffoldError
 from scaffolder.review.plans import ReviewedPlan
 
 
@@ -19,7 +20,7 @@ class Holdouts:
         for plan in plans:
             if not plan.has_splits:
                 continue
-            sealed = [case for case in plan.cases.values() if case.split == "holdout"]
+            sealed = _sealed_cases(plan)
             fields = tuple(plan.spec.inputs.values())
             self._input_fields.add(fields)
             self._inputs |= {_wording(map(case.get, fields)) for case in sealed if fields}
@@ -38,6 +39,14 @@ class Holdouts:
         if isinstance(messages := trace.get("messages"), list):
             shown += [[get_field(x, "content")] for x in messages if get_field(x, "role") == "user"]
         return any(_wording(values) in self._inputs for values in shown)
+
+
+def _sealed_cases(plan: ReviewedPlan) -> list[Case]:
+    try:
+        return [case for case in plan.cases.values() if case.split == "holdout"]
+    except ScaffoldError as error:
+        error.message = f"cannot tell which traces {plan.path} has sealed: {error.message}"
+        raise
 
 
 def _wording(values: Iterable[object]) -> tuple[str, ...]:

@@ -29,11 +29,12 @@ class TraceReview(Review):
         self.title, self.scope = source.name, scope.model_copy(update={"of": "traces"})
         self.path = source.with_name(f"{source.stem}-reviewed.jsonl")
         self._output = _output_field(records)
-        self._traces = {self._identify(row): row for row in records.rows}
-        self.keys = shuffled((k for k, x in self._traces.items() if not holdouts.hold(x)), scope)
-        if sealed := sum(map(holdouts.hold, records.rows)):
+        unsealed = [row for row in records.rows if not holdouts.hold(row)]
+        self._traces = {self._identify(row): row for row in unsealed}
+        self.keys = shuffled(self._traces, scope)
+        if sealed := len(records.rows) - len(unsealed):
             self.notes = [f"Left out {counted(sealed, 'trace')} of a holdout."]
-        values = (self._default(row, "pass") for row in records.rows)
+        values = (self._default(row, "pass") for row in unsealed)
         self.answer_fields = [AnswerField.holding(EXPECTED, values)]
 
     def item(self, key: str) -> Item:

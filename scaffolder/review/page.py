@@ -9,6 +9,7 @@ from string import Template
 from typing import Any
 
 from scaffolder.report.page.markup import script_json, source_hash, template, text
+from scaffolder.review.items import Item
 from scaffolder.review.merging import FORMAT, VERSION
 from scaffolder.review.review import Review
 
@@ -48,7 +49,13 @@ def batches(review: Review) -> int:
 def batch(review: Review, number: int) -> bytes:
     """Encode some items as JSON, by key."""
     keys = review.keys[number * BATCH : (number + 1) * BATCH]
-    return script_json({key: asdict(review.item(key)) for key in keys})
+    return script_json({key: _as_data(review.item(key)) for key in keys})
+
+
+def _as_data(item: Item) -> dict[str, Any]:
+    """Unlike `asdict`, copy none of the user's data."""
+    parts = {"steps": list(map(vars, item.steps)), "outputs": list(map(vars, item.outputs))}
+    return vars(item) | parts
 
 
 def _page(review: Review, own: dict[str, Any], items: str, connect: str) -> str:

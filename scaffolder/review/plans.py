@@ -11,7 +11,7 @@ from scaffolder.cases.loader import read_cases
 from scaffolder.cases.problems import raise_first
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment import Cases
-from scaffolder.files import write_text
+from scaffolder.files import read_text, write_text
 from scaffolder.generate.discovery import repository_plans, without_copies
 from scaffolder.generate.folders import ProjectFolders
 from scaffolder.git.repository import Repository
@@ -53,7 +53,7 @@ class ReviewedPlan:
     def has_splits(self) -> bool:
         with suppress(UnreadableError):
             return "splits" in self.plan.data.model_fields_set
-        return False
+        return "splits" in read_text(self.path)  # It is too broken to tell.
 
     def has_case_file(self, path: Path) -> bool:
         with suppress(UnreadableError):
@@ -73,6 +73,11 @@ class ReviewedPlan:
 
     def latest_run(self) -> str | None:
         return next(reversed(stored_ids(self._store, "dev")), None)
+
+    def latest_comparison(self) -> str | None:
+        """Find the latest dev run that has a baseline. A score has none."""
+        ids = reversed(stored_ids(self._store, "dev"))
+        return next((id for id in ids if len(stored_table(self._store, id).arms) > 1), None)
 
     def table(self, run: str | None) -> Table:
         if not (run := run or self.latest_run()):

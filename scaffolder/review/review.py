@@ -106,10 +106,10 @@ class Review(ABC):
 
     def _put(self, key: str, answers: Answers) -> None:
         rows = self._records.rows
-        if not answers:
+        if key not in self._rows:
+            rows += [self._as_row(key, answers)] if answers else []
+        elif not answers:
             self._records.rows = [row for row in rows if self._key_of(row) != key]
-        elif key not in self._rows:
-            rows.append(self._as_row(key, answers))
         else:
             for row in self._rows[key]:
                 row.update(self._as_row(key, answers))

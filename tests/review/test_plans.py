@@ -20,6 +20,7 @@ from support.repos import write
 from support.reviewing import answer, key_of
 from support.server import ModelServer
 
+JUDGED = "polite:\n      judge: Is the reply polite?\n      sees: [message]"
 WITH_IDS = PLAN.replace("  inputs:", "  id: id\n  labels: [route]\n  inputs:")
 WRITTEN = "id,message,route,labelled_by\n" + "".join(
     f"g{n},{topic} question {n},{topic},model\n" for n, topic in enumerate(["card", "loan"] * 3)
@@ -30,6 +31,12 @@ WRITTEN = "id,message,route,labelled_by\n" + "".join(
 def project(tmp_path):
     with ModelServer(fair, key="judge-key-7c1d9e") as server:
         yield Project(tmp_path / "app", server)
+
+
+def with_a_run(project, *edits, **options):
+    """Store a run with no judge, which is quicker, and then give the plan its judge."""
+    project.create((JUDGED, "polite: output != 'go away'"), **options).command()
+    return project.edit(("polite: output != 'go away'", JUDGED), *edits).folder / "plan.yaml"
 
 
 def loaded(path):
@@ -176,8 +183,7 @@ def test_awkward_outputs_keep_their_labels_in_the_sheet(project):
         "\0",
     ]
     awkward += ['a,"b";\tc', {"é": [None, 0.10]}, "cafe\u0301"]
-    project.create(new=dict(zip(NEW, awkward, strict=True))).command()
-    plan = project.folder / "plan.yaml"
+    plan = with_a_run(project, new=dict(zip(NEW, awkward, strict=True)))
     review = review_of_plan(plan, Scope(column="polite"))
     for key in review.keys:
         review.save({key: Answer(label="fail")}, "owner", decides=True)
@@ -188,8 +194,7 @@ def test_awkward_outputs_keep_their_labels_in_the_sheet(project):
 def test_labels_of_ones_own_keep_their_rows_and_their_names(project):
     own = "id;reply;ok;mine\nm00;please wait;yes;kept\nm01;an old reply;no;too\n"
     human = with_labels("{file: own.csv, output: reply, label: ok}")
-    project.create(human, files={"own.csv": own}).run()
-    plan = project.folder / "plan.yaml"
+    plan = with_a_run(project, human, files={"own.csv": own})
     review = review_of_plan(plan, Scope(column="polite"))
     assert [review.item(key).id for key in review.answers()] == ["m00"]
     label_politeness(review, [key for key in review.keys if key not in review.answers()])
@@ -203,10 +208,8 @@ def test_labels_of_ones_own_keep_their_rows_and_their_names(project):
 
 
 def test_pairs_come_in_either_order_and_are_saved_as_shown(project):
-    project.server.respond = lambda _: json.dumps({"reason": "Alike.", "better": "tie"})
     pairwise = ("judge: Is the reply polite?", "compare: Which reply is more polite?")
-    project.create(pairwise, ("value: polite}", "value: mean(polite)}")).command()
-    plan = project.folder / "plan.yaml"
+    plan = with_a_run(project, pairwise, ("value: polite}", "value: mean(polite)}"))
     review = review_of_plan(plan, Scope(column="polite"))
     chosen = []
     for key in review.keys:

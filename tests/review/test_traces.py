@@ -104,6 +104,13 @@ def test_traces_that_a_holdout_was_drawn_from_are_never_shown(traces):
     assert [own.item(key).inputs for key in own.keys] == [{"message": "Where is order 7006?"}]
 
 
+@pytest.mark.parametrize("broken", ["{by: session, holdout: [s0], dve: [s1]}", "{by: [session"])
+def test_no_trace_is_shown_while_a_plans_holdout_cannot_be_read(traces, broken):
+    app_with_plan(traces.parent, PLAN.replace("  source:", f"  splits: {broken}\n  source:"))
+    with pytest.raises(ScaffoldError, match=r"cannot tell which traces .* has sealed"):
+        review_of_file(traces, Scope())
+
+
 def test_merging_twice_changes_nothing_and_a_withdrawn_answer_goes(traces):
     review = review_of_file(traces, Scope())
     one, two, *_ = review.keys
