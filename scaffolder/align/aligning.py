@@ -8,7 +8,7 @@ from scaffolder.align.agreement import CHANCE, Judgements, chance_of_gain
 from scaffolder.align.label_split import LabelSplit, split_labels
 from scaffolder.align.rubric_search import BATCH, Found, RubricJudge, search_rubric
 from scaffolder.cases.labels import read_labels
-from scaffolder.errors import ScaffoldError, suggest
+from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment, Judge
 from scaffolder.files import write_text
 from scaffolder.history.rubrics import RubricTrials, case_mark
@@ -16,6 +16,7 @@ from scaffolder.measures import Compared, Judged
 from scaffolder.model_calls import Writer
 from scaffolder.models.judge_rubric import Rubric, read_rubric
 from scaffolder.plan.editing import edit_plan
+from scaffolder.report.label_sheet import choose_column
 from scaffolder.run.options import Listener, Progress
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
@@ -64,7 +65,8 @@ class Outcome:
 
 def prepare(session: Session, name: str | None, rewrites: int) -> Alignment:
     experiment = session.experiment
-    column = _judged_column(experiment, name)
+    judged = {each.name: each for each in experiment.columns if isinstance(each, Judged)}
+    column = choose_column(judged, name)
     if column.human is None:
         raise ScaffoldError(
             f"`{column.name}` has no labels to learn from",
@@ -122,20 +124,6 @@ def _save(folder: Path, column: Judged, rubric: Rubric) -> str:
         mark = digest(mark)
     write_text(path, content)
     return f"{_FOLDER}/{path.name}"
-
-
-def _judged_column(experiment: Experiment, name: str | None) -> Judged:
-    judged = {each.name: each for each in experiment.columns if isinstance(each, Judged)}
-    if not judged:
-        help = "add a column such as `polite: {judge: Is the reply polite?}`"
-        raise ScaffoldError("the plan has no judged column", help=help)
-    if name is None and len(judged) == 1:
-        [name] = judged
-    if name not in judged:
-        said = f"no judged column is called `{name}`" if name else "several columns are judged"
-        help = f"name one with --column; {suggest(name or '', judged, 'judged columns')}"
-        raise ScaffoldError(said, help=help)
-    return judged[name]
 
 
 def _rewriter(experiment: Experiment) -> tuple[Judge, str]:

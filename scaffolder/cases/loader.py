@@ -114,6 +114,8 @@ def _read_files(spec: Cases, folder: Path, problems: Problems) -> Iterator[Recor
         path, at, before = folder / name, ("data", "cases", n), problems.count
         if "\0" in name or not os.path.isfile(path):
             help = _where_files_are(path)
+            if spec.generated and not n:
+                help = f"run `scaffold cases generate` to write it; {help}"
             problems.add("case-file-missing", f"there is no case file {name}", at, help, cause=n)
             continue
         if (real := path.resolve()) in seen:

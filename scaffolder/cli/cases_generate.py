@@ -1,5 +1,6 @@
 """What `scaffold cases generate` does and prints."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
@@ -45,7 +46,9 @@ def generate_cases(plan: Path, options: Options, *, dry_run: bool) -> None:
     calls, cost = session.budget.calls, session.budget.cost
     price = f" (${cost:,.4f})" if round(cost or 0, 4) else ""
     print(f"Paid for {counted(calls, 'call')}{price}." if calls else "Every answer was replayed.")
-    print("They are marked synthetic, and model-labelled until you check them: scaffold review")
+    # Once there is a run, `review` with no file shows that run's outputs.
+    review = f"scaffold review {shlex.quote(shown_path(recipe.file))}"
+    print(f"They are marked synthetic, and are model-labelled until you check them: {review}")
 
 
 def _nothing_to_do(recipe: Recipe) -> str:

@@ -59,7 +59,9 @@ def init(
     build: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="What builds the app, in each arm.")
     ] = None,
-    cases: Annotated[Path | None, typer.Option(metavar="FILE", help="A file of cases.")] = None,
+    cases: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: a recipe to generate some.")
+    ] = None,
 ) -> None:
     """Start a plan in evals/NAME from the app's code and cases.
 
@@ -81,7 +83,13 @@ def init(
         print("The eval calls your real app, and its tools really run. Give it test accounts.")
     print(f"Next, to see some outputs: scaffold try {plan}{'' if cases else ' --input NAME=VALUE'}")
     edits = f", fill in {listed(keys)}, then" if (keys := first_edits(written[0])) else ""
-    print(f"For a score{edits}: scaffold score {plan}")
+    if cases:
+        print(f"For a score{edits}: scaffold score {plan}")
+    else:
+        print(f"The plan has a recipe for 60 cases. For a score{edits}:")
+        print(
+            "\n".join(f"  scaffold {step} {plan}" for step in ("cases generate", "review", "score"))
+        )
 
 
 def explain(

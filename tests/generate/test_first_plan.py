@@ -94,7 +94,9 @@ def test_answering_the_questions_gives_a_plan_without_errors(app):
 
 def test_with_nothing_to_read_every_gap_is_a_question(tmp_path):
     [plan] = start_eval(tmp_path)
-    assert {"prompts.entry_point", "data.cases", "credentials.env"} <= set(to_do(plan))
+    assert {"prompts.entry_point", "data.source.generated.model", "credentials.env"} <= set(
+        to_do(plan)
+    )
 
 
 def test_what_is_in_doubt_is_asked_and_not_guessed(app):

@@ -9,10 +9,11 @@ from itertools import islice
 
 from scaffolder.check.code.imports import Import, follow_imports
 from scaffolder.check.code.model_mentions import names_in, searched_files, texts
-from scaffolder.check.code.modules import Codebase, parse_source
+from scaffolder.check.code.modules import Codebase, Module, parse_source
 from scaffolder.check.code.references import Target
 from scaffolder.check.code.resolver import Class, Function
 from scaffolder.check.code.signatures import Parameters, called, parameters, returned_fields
+from scaffolder.experiment import script_of
 from scaffolder.git.tree import Tree
 from scaffolder.models.ids import bare_name, family, is_family_name, provider, usual_variables
 
@@ -22,6 +23,7 @@ _SERVICE = re.compile(r"(\w+_)?(cfg|client|config|conn|ctx|db|llm|lm|session|set
 _SETTING = re.compile(r"model(_name|_id)?|temperature|top_p|max_tokens|stream|cach(e|ing)|verbose")
 
 _MOST_MODULES = 300
+_MOST_PROMPTS = 3
 _LONGEST_TEXT = 50_000
 NOT_THE_APP = re.compile(
     r"(^|/)(\.[^/]+|benchmarks?|docs?|evals?|examples?|tests?)/|(^|/)(test_|conftest|requirements)"
@@ -134,12 +136,15 @@ def app_modules(code: Codebase, entry_module: str | None) -> list[ast.Module]:
         ]
         parsed = (parse_source(text.encode()) for text in texts(code.tree, paths[:_MOST_MODULES]))
         return list(filter(None, parsed))
+    return [module.syntax for module in _imported_modules(code, entry_module) if module.syntax]
 
+
+def _imported_modules(code: Codebase, entry_module: str) -> list[Module]:
     def imports_in(name: str) -> list[Import]:
         return module.imports if (module := code.module(name)) else []
 
     modules = map(code.module, follow_imports([entry_module], imports_in))
-    return list(islice((each.syntax for each in modules if each and each.syntax), _MOST_MODULES))
+    return list(islice(filter(None, modules), _MOST_MODULES))
 
 
 def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> list[str]:
@@ -154,6 +159,23 @@ def changed_prompts(before: Tree, after: Tree, modules: list[ast.Module]) -> lis
     return [
         path for path in before.changed(after) if not NOT_THE_APP.search(path) and is_prompt(path)
     ]
+
+
+def unchanged_prompts(code: Codebase, entry_point: str | None) -> list[str]:
+    """Guess the prompt files with no change to go by: text that looks like one, and the code."""
+    paths = [script] if (script := script_of(entry_point)) else []
+    if entry_point and not script:
+        entry, *imported = _imported_modules(code, entry_point.partition(":")[0]) or [None]
+        paths = [entry.path] if entry else []
+        paths += [each.path for each in imported if each and "prompt" in each.path]
+    named = "\n".join(texts(code.tree, list(filter(code.tree.find, paths))))
+    # A file of data that the code names may hold customers' records.
+    found = [
+        path
+        for path in searched_files(code.tree, paths[0] if paths else "")
+        if is_prompt_text(path, named) and ("prompt" in path or not _SETTINGS_FILE.search(path))
+    ]
+    return [*found[:_MOST_PROMPTS], *filter(code.tree.find, paths[:_MOST_PROMPTS])]
 
 
 def changed_files(before: Tree, after: Tree, leave_out: str | None) -> list[str]:

@@ -147,7 +147,7 @@ class Draft:
 
     @property
     def types(self) -> dict[str, str]:
-        if self.table is None or not self.table.holds_only_text:
+        if self.table and not self.table.holds_only_text:
             return {}
         inputs, outputs = self.inputs, self.call.outputs or {}
         kinds = {inputs.get(each.name): each.kind for each in self.call.parameters}

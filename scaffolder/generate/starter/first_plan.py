@@ -33,6 +33,7 @@ _SET_IN_DOTENV = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?[^\s"'#]""", 
 
 _NEEDED_FOR_A_SCORE = re.compile(
     r"prompts\.(?!files|baseline).*|measure\.columns\..*|data\.(cases|inputs).*"
+    r"|models\.judge\.id|data\.source\.generated\.model"
 )
 
 
@@ -43,6 +44,8 @@ def draft_plan(
     draft = Draft(folder.name, entry_point, way or Invocation())
     if code := _working_tree(folder, entry_point):
         _read_app(draft, code, leave_out=cases)
+        if not (cases or draft.files):  # The model that writes the cases is shown them.
+            draft.files = clues.unchanged_prompts(code, entry_point)
     if cases:
         draft.cases = Path(os.path.relpath(cases.resolve(), folder)).as_posix()
         draft.table = CaseFile(cases, [each.name for each in draft.call.parameters])
@@ -140,7 +143,12 @@ def _read_prompt(draft: Draft, tree: Tree, file: str) -> None:
 
 def _choose_message(draft: Draft) -> None:
     """Find the field that is the user's message. With none left over, the prompt is the message."""
-    if draft.user or not (table := draft.table):
+    if draft.user:
+        return
+    if not (table := draft.table):
+        draft.user = draft.way.prompt if draft.inputs else "message"
+        if not draft.inputs:
+            draft.call = replace(draft.call, parameters=[_input("message", is_required=True)])
         return
     taken = [*draft.inputs.values(), table.label(draft.inputs.values(), draft.text)]
     free = table.free(taken)
