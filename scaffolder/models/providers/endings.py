@@ -22,6 +22,17 @@ _ENDINGS: dict[str, Facts] = {
 }
 """The providers' reasons for ending an answer, in lower case. Any other is an ordinary end."""
 
+LASTING_CODES = frozenset(
+    {"invalid_prompt", "data_residency_mismatch", "bio_policy", "misalignment_policy_violation"}
+    | {"invalid_image", "invalid_image_format", "invalid_base64_image", "invalid_image_url"}
+    | {"invalid_image_mode", "image_too_large", "image_too_small", "image_parse_error"}
+    | {"image_content_policy_violation", "image_file_too_large", "image_file_not_found"}
+    | {"unsupported_image_media_type", "empty_image_file", "failed_to_download_image"}
+    | {"invalid_request_error", "request_too_large", "context_length_exceeded", "content_filter"}
+    | {"validationException", "INVALID_ARGUMENT"}
+)
+"""Failures that may come after a 200, and that the same request would meet again."""
+
 _CODE = re.compile(r"[A-Za-z_]{1,60}(?:\d\d?[a-z_]{1,30})?|\d{3,4}")
 _CAUSES = {
     "insufficient_quota": "credit balance is too low|reached your specified .{0,20}usage limits",

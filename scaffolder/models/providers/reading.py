@@ -25,6 +25,7 @@ __all__ = [
     "PROVIDER_HOSTS",
     "is_housekeeping",
     "is_media_path",
+    "read_poll",
     "read_request",
     "read_response",
 ]
@@ -129,6 +130,17 @@ def read_response(request: Request, exchange: Exchange) -> Request:
     if not facts["is_complete"]:
         facts["error"] = facts.get("error") or exchange.error
     return replace(request, **{name: value for name, value in facts.items() if value is not None})
+
+
+def read_poll(job: Request, poll: Exchange) -> Request:
+    """Bring the record of a background job up to date from a later request for its state."""
+    path = urlsplit(poll.url).path
+    start, id, rest = path.rpartition(f"/{job.response_id}")
+    is_answered = poll.response and 0 < poll.response.status < 300
+    if not (id and rest in ("", "/cancel") and is_answered):
+        return job
+    state = read_response(job, poll._replace(url=start, request=b""))
+    return state if state.is_complete else job
 
 
 def _is_readable(response: Response) -> bool:

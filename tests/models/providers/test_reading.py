@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from models.providers.samples import AMAZON, JSON, SSE, amazon
 from scaffolder.models.exchange import Exchange, Response
 from scaffolder.models.outcome import classify
-from scaffolder.models.providers.reading import read_request, read_response
+from scaffolder.models.providers.reading import read_poll, read_request, read_response
 from scaffolder.models.usage import finish_reason, total_tokens
 
 ASKED = {"model": "m", "messages": []}
@@ -475,3 +475,18 @@ def test_a_request_says_whether_the_provider_looks_something_up(fields, expected
         Exchange("/v1/responses", whole({"model": "m", "input": "hi", **fields}))
     )
     assert reading.provider_lookup is expected
+
+
+def test_a_background_job_ends_as_its_poll_says():
+    def polled(path, code=200, **state):
+        response = Response(code, body=whole({"id": "resp_1", **state}))
+        return read_poll(job, Exchange(path, b"", response=response, method="GET"))
+
+    job = read("/v1/responses", [whole({"id": "resp_1", "status": "queued"})])
+    assert (job.is_pending, total_tokens([job])) == (True, None)
+    path = "/v1/responses/resp_1"
+    assert polled(path, status="in_progress") == polled(path, 500) == job
+    assert polled(f"{path}/input_items", id=None, data=[]).is_pending
+    done = polled(path, status="completed", usage=USAGE)
+    assert (done.is_pending, total_tokens([done])) == (False, 10)
+    assert polled(path, status="failed", error={"code": "server_error"}).error == "server_error"
