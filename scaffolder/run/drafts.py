@@ -76,7 +76,11 @@ def open_draft(
         listener.note("`prompts.baseline` is not set, so the baseline is HEAD.")
         _fill(plan.prompts, baseline="HEAD")
     _require_no_errors(context, _ABOUT_THE_VERDICT, "tried")
+    lacks_metric = "metric" not in vars(plan.readable("measure", MeasureSpec.blank()))
     _fill_gaps(plan, inputs)
+    if lacks_metric:  # `--failing` goes by the metric that a score had.
+        with suppress(ScaffoldError, UnreadableError):
+            _report_every_column(context)
     if has_cases:
         raise_first(context.cases.deferred)
     experiment, cases = _wired(context, "tried"), context.cases.cases if has_cases else []

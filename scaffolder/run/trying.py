@@ -141,12 +141,23 @@ def failing_cases(session: Session, arm: str) -> list[Case]:
             help="run the eval first, or leave out --failing",
         )
     rows, decided = set(table.arms[arm].errors), session.experiment.measure
+    keys: set[str] = set()
     for number in decided.numbers:
         if number.is_gate or number is decided.metric:
             with suppress(KeyError):  # It reads a column that is newer than the run.
                 rows.update(_failing_rows(table, arm, number, session.experiment.columns))
-    keys = {table.cases[row // table.repeats].key for row in rows}
+    with suppress(ScaffoldError):  # The same, for `must_pass`.
+        keys = _failed_pins(table, arm, session)
+    keys |= {table.cases[row // table.repeats].key for row in rows}
     return [case for case in dev_cases(session) if case.key in keys]
+
+
+def _failed_pins(table: Table, arm: str, session: Session) -> set[str]:
+    from scaffolder.verdict.must_pass import must_pass_results  # numpy is slow to import.
+
+    found = must_pass_results(table, session.experiment.measure, session.experiment.columns)
+    failed = set(found[arm].failed if found else ())
+    return {case.key for case in table.cases if case.id in failed}
 
 
 def _failing_rows(table: Table, arm: str, number: Number, columns: Sequence[Column]) -> list[int]:
@@ -163,7 +174,9 @@ def _failing_rows(table: Table, arm: str, number: Number, columns: Sequence[Colu
     elif number.is_gate:
         return []
     else:
-        failed = new.values < old.values if number.rises else new.values > old.values
+        # A version that was scored alone has no baseline, so its own mean stands in.
+        level = old.values if len(table.arms) > 1 else np.nanmean(new.values)
+        failed = new.values < level if number.rises else new.values > level
     if number.where:
         failed &= own.read(number.where, flag=True).values == 1
     return [int(row) for row in np.flatnonzero(failed)]

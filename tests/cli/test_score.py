@@ -86,6 +86,7 @@ def test_an_app_its_cases_and_a_column_give_a_score_that_the_next_run_reuses(
     assert "baseline" not in said
     assert "correct: 50%" in says(shop, "report", "shop", "--format", "text")
     assert "scored alone" in says(shop, "history")
+    assert "of 10 failing cases" in says(shop, "try", "--failing")
 
     write(tmp_path / folder, {"plan.yaml": PLAN})
     before = len(server.requests)

@@ -152,7 +152,7 @@ def fairness_lines(result: Result) -> list[str]:
     count = f"Fairness checks: {len(proofs) - len(lacking)} of {len(proofs)}."
     if lacking:
         count += f" Could not be checked: {'; '.join(lacking)}."
-    return [count] if proofs else []
+    return [count] if proofs and not result.score else []  # They are about a comparison.
 
 
 def calls_line(result: Result) -> str:

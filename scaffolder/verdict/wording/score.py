@@ -22,7 +22,7 @@ def headline(result: Result, score: Score) -> str:
         return f"No verdict on {score.arm}"
     counts = figure_counts(figure) if metric.percent else ""
     counts = f" ({counts})" if counts[:1].isdigit() else ""
-    known = " of the cases with no error" if figure.unknown else ""
+    known = " on the cases with no error" if figure.unknown else ""
     return f"{metric.name}: {spoken(figure.value, metric.style)}{known}{counts}"
 
 

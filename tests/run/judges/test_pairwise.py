@@ -90,7 +90,8 @@ def test_a_blind_sheet_rates_the_judge_and_corrects_it(project, server):
     [judge] = result["judges"]
     assert (judge["accuracy"]["labels"], judge["accuracy"]["ties"], judge["disagreed"]) == (9, 3, 3)
     assert judge["standing"] == "too_few_labels"
-    assert "a person saw a loss" in project.command(expect=0).stdout
+    project.command(expect=0)
+    assert "a person saw a loss" in project.command("report", "--format=text", expect=0).stdout
 
 
 def test_a_search_is_refused_before_any_call(project, server):
