@@ -18,7 +18,7 @@ from scaffolder.cli.console import (
 )
 from scaffolder.cli.plan_commands import nearest_plan
 from scaffolder.phrases import counted
-from scaffolder.run.options import Options
+from scaffolder.run.options import Listener, Options
 
 if TYPE_CHECKING:
     from scaffolder.align.agreement import Judgements
@@ -59,9 +59,10 @@ def align(
     try:
         with (
             Display() as display,
-            open_draft(path, options, display, []) as (session, _),
+            open_draft(path, options, Listener(), []) as (session, _),
             sole_run(session.store, display.waiting),
         ):
+            session.listener = display  # The notes on opening are about running the app.
             alignment = aligning.prepare(session, column, rewrites)
             if dry_run:
                 print_json(_plan_json(alignment)) if as_json else print(_plan_text(alignment))

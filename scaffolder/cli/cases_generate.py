@@ -11,7 +11,7 @@ from scaffolder.model_calls import Writer
 from scaffolder.models.prices import rates
 from scaffolder.phrases import counted
 from scaffolder.run.drafts import open_draft
-from scaffolder.run.options import Options
+from scaffolder.run.options import Listener, Options
 from scaffolder.store.database import sole_run
 from scaffolder.synthesis.design import Design, count_to_cover
 from scaffolder.synthesis.generating import ROUNDS, Forecast, Written, forecast, generate
@@ -26,9 +26,10 @@ def generate_cases(plan: Path, options: Options, *, dry_run: bool) -> None:
     found = find_recipe(plan)
     with (
         Display() as display,
-        open_draft(plan, options, display, []) as (session, _),
+        open_draft(plan, options, Listener(), []) as (session, _),
         sole_run(session.store, display.waiting),
     ):
+        session.listener = display  # The notes on opening are about running the app.
         recipe = read_recipe(session, *found)
         name = "the model that writes the cases"
         with Writer(session, name, recipe.model, ".".join(SETTINGS)) as writer:

@@ -21,7 +21,8 @@ _NOT_PRODUCTION = re.compile(
 """Folders whose Python files are seldom production's."""
 
 _RUNNER = "run_eval.py"
-_GENERATED = (MANIFEST, _RUNNER, "plan.yaml", "runs.jsonl", "experiment.py", "columns.py")
+_RECORDS = ("runs.jsonl", "rubrics.jsonl")
+_GENERATED = (MANIFEST, _RUNNER, "plan.yaml", "experiment.py", "columns.py", *_RECORDS)
 _MAY_BE_GENERATED = ("README.md", "pyproject.toml", "test_eval.py", ".gitignore", ".env.example")
 """An app may have its own file of such a name, so these go by the eval's manifest."""
 _CACHE_FOLDER = re.compile(rf"(?:^|/)(?:__pycache__|{re.escape(STATE)})/")

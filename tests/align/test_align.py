@@ -124,3 +124,25 @@ def test_too_few_labels_and_an_unknown_column_are_refused_before_any_call(projec
     (project.folder / "labels.csv").write_text("\n".join(LABELS.splitlines()[:13]))
     assert "labels on 12 cases are too few" in align(project, expect=2).stderr
     assert project.server.requests == []
+
+
+def test_a_pairwise_judge_is_aligned_in_both_orders(project):
+    def choosing(request):
+        if is_rewriting(request):
+            return "```\nWhich reply is kinder? Prefer the one that says please.\n```"
+        is_first = "please" in shown(request, 'output name="first"')
+        knows = "Prefer" in shown(request, "criterion")
+        return json.dumps({"reason": "", "better": "first" if is_first or not knows else "second"})
+
+    pairs = "".join(
+        f"m{n},go #{n},please #{n},second\n" if n % 2 else f"m{n},please #{n},stop #{n},first\n"
+        for n in range(30)
+    )
+    (project.folder / "labels.csv").write_text(f"case_id,first_output,second_output,label\n{pairs}")
+    plan = (project.folder / "plan.yaml").read_text().replace(", reason: reason", "")
+    plan = plan.replace("judge: Is the reply polite?", "compare: Which reply is kinder?")
+    (project.folder / "plan.yaml").write_text(plan.replace("value: polite", "value: mean(polite)"))
+    project.server.respond = choosing
+    result = json.loads(align(project, "--json").stdout)
+    assert (result["before"]["agreement"], result["after"]["agreement"]) == (0.5, 1)
+    assert f'compare: "@{result["saved"]}"' in (project.folder / "plan.yaml").read_text()
