@@ -148,3 +148,10 @@ def test_inside_a_record_that_is_read_whole_yaml_has_the_numbers_of_json(load):
 )
 def test_promptfoo_tests_in_another_file_are_named(fault, tests):
     assert "list more.csv in `data.cases`" in fault(f"prompts: [a]\ntests: {tests}", "c.yaml")[2]
+
+
+def test_a_stray_word_in_such_a_record_changes_no_other_case(load):
+    amounts = ["5", "unknown", "7.50", "9"]
+    text = "".join(f"- {{message: m{each}, call: {{pay: {each}}}}}\n" for each in amounts)
+    cases = load(text, "c.yaml", reads=["call"])
+    assert [case.get("call.pay") for case in cases] == [5, "unknown", 7.5, 9]

@@ -426,3 +426,11 @@ def test_a_function_and_a_csv_get_a_score_in_two_commands_and_one_edit(tmp_path)
     assert calls.read_text() == "." * 5
     result = json.loads(scaffold("score", "--json", cwd=root, expect=0).stdout)
     assert result["arms"]["candidate"]["numbers"]["correct"]["numerator"] == 8
+
+
+def test_an_export_that_the_app_never_names_is_no_change(tmp_path):
+    commit(tmp_path, CLASSIFY | {"more.py": "open('shots.jsonl')"})
+    write(tmp_path, {"traces.jsonl": "{}", "export.json": "[]"})
+    assert "baseline" not in vars(read_plan(start_eval(tmp_path, "a", "app:sort")[0]).plan.prompts)
+    write(tmp_path, {"shots.jsonl": "{}"})
+    assert read_plan(start_eval(tmp_path, "b", "app:sort")[0]).plan.prompts.files == ["shots.jsonl"]

@@ -124,6 +124,11 @@ def is_plain_scalar(text: str) -> bool:
     return bool(_PLAIN_SCALAR.fullmatch(text))
 
 
+def are_odd_cells(texts: Sequence[str], *, among: int) -> bool:
+    """Tell whether these texts are strays in a field of numbers. `00420` shows a field of codes."""
+    return 0 < len(texts) <= among / 4 and not any(re.match(r"0\d", text) for text in texts)
+
+
 def start_records(path: Path, header: Header, spelling: Spelling) -> Records:
     """Start an empty table under this header. A column with no name is called by its number."""
     typed = [cell.strip() for cell in header.cells]

@@ -11,6 +11,7 @@ from scaffolder.cases.formats.records import (
     Records,
     add_records,
     apply_defaults,
+    are_odd_cells,
     find_list,
 )
 from scaffolder.cases.problems import UnreadableFileError
@@ -53,7 +54,8 @@ class _Scalars:
     """Converts a field's values to numbers and booleans, if all are one and none loses by it.
 
     Only a field that is read by itself can lose its spelling. Inside a record that is read whole,
-    such as a tool's arguments, `5.00` is the number that it is in JSON.
+    such as a tool's arguments, `5.00` is the number that it is in JSON, and a stray word changes
+    no other case.
     """
 
     def __init__(self, named: Iterable[str], made_text: set[str]) -> None:
@@ -71,9 +73,11 @@ class _Scalars:
     def _values(self, values: list[Any], field: str) -> list[Any]:
         scalars = [value for value in values if isinstance(value, str)]
         typed = [value for value in scalars if not isinstance(native(value), str)]
-        keeps_type = len(typed) == len(scalars) and (
-            self._is_inside_a_whole(field) or all(map(_is_exact, scalars))
-        )
+        if self._is_inside_a_whole(field):
+            odd = [value for value in scalars if isinstance(native(value), str)]
+            keeps_type = are_odd_cells(odd, among=len(scalars)) or not odd
+        else:
+            keeps_type = len(typed) == len(scalars) and all(map(_is_exact, scalars))
         if typed and not keeps_type:
             self._made_text.add(field)
         mappings = [value for value in values if isinstance(value, dict)]

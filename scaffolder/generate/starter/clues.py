@@ -31,6 +31,7 @@ NOT_THE_APP = re.compile(
     re.IGNORECASE,
 )
 _TEXT_FILE = re.compile(r"\.(md|txt|j2|jinja2?|prompty?|tmpl|tpl|hbs|xml|ya?ml|json|toml)$")
+_RECORDS = re.compile(r"\.(csv|tsv|xlsx|(nd)?jsonl?|parquet)(\.gz)?$")
 _SETTINGS_FILE = re.compile(r"\.(ya?ml|json|toml|ini|cfg|env\.\w+)$")
 _MODEL_ID = re.compile(r"(?!http)(?=.*\d)(?!.*\.(py|md|txt|json|ya?ml)$)[\w.:/@-]{2,100}")
 _HOLDS_A_MODEL = re.compile(r"model|llm|engine|deployment|chat|agent|\blm\b", re.IGNORECASE)
@@ -179,9 +180,12 @@ def unchanged_prompts(code: Codebase, entry_point: str | None) -> list[str]:
 
 
 def changed_files(before: Tree, after: Tree, leave_out: str | None) -> list[str]:
-    """List what differs between two versions, less the evals and the file of cases."""
-    changed = before.changed(after)
-    return [path for path in changed if path != leave_out and not path.startswith("evals/")]
+    """List what differs between two versions, less the evals, the cases and stray exports."""
+    changed = [p for p in before.changed(after) if p != leave_out and not p.startswith("evals/")]
+    exports = [path for path in changed if path not in before.files and _RECORDS.search(path)]
+    code = app_text(before, [], leave_out) if exports else ""
+    code += "".join(texts(after, [path for path in changed if exports and path not in exports]))
+    return [path for path in changed if path not in exports or posixpath.basename(path) in code]
 
 
 def only_change(changed: list[str]) -> list[str]:

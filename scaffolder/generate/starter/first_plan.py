@@ -92,7 +92,8 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
         files = _read_python(draft, code, before, are_set)
     else:
         files = _read_other(draft, code.tree, before, are_set)
-    draft.files = [file for file in files if file != cases] or clues.only_change(draft.changed)
+    draft.files = [file for file in files if file in draft.changed]
+    draft.files = draft.files or clues.only_change(draft.changed)
     draft.text = clues.app_text(code.tree, draft.files, leave_out=cases)
     if not (is_other or draft.entry_point or has_code(code.tree)) and len(draft.files) == 1:
         draft.way = replace(way, prompt=draft.files[0])

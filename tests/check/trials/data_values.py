@@ -30,7 +30,18 @@ def in_yaml(odd):
     return {"plan": {"data.cases": "cases.yaml"}, "files": {"cases.yaml": "\n".join(rows)}}
 
 
+TUNING = """{"case_id": "c1", "control": false, "product": "a", "route": "a",
+"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}"""
+
 TRIALS = [
+    fails(
+        "input-looks-like-label",
+        "rows for fine-tuning",
+        {"data.cases": "cases.jsonl", "data.inputs": "{message: messages}"},
+        files={"cases.jsonl": TUNING},
+        says="assistant's message",
+    ),
+    passes("numbers-read-as-text", "codes", **in_yaml({3: "00420"})),
     fails(
         "assertion-as-answer",
         "one",

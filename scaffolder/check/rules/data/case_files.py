@@ -269,6 +269,9 @@ def _sign_of_a_label(context: CheckContext, field: str) -> str | None:
     if _LABEL_NAME.fullmatch(fold(field.rpartition(".")[2])):
         return "it is named like one"
     with suppress(UnreadableError):
+        if _ends_with_answers(context, field):
+            return "each of its conversations ends with the assistant's message"
+    with suppress(UnreadableError):
         metric = context.plan.measure.metric
         tests = with_its_columns(context, formula(metric).expression)
         if directed(context, metric).rises and any(_expects_an_echo(test, field) for test in tests):
@@ -279,6 +282,15 @@ def _sign_of_a_label(context: CheckContext, field: str) -> str | None:
             if all(case.get(field) == case.get(label) for case in cases):
                 return f"it always equals the label `{label}`"
     return None
+
+
+def _ends_with_answers(context: CheckContext, field: str) -> bool:
+    """Spot rows for fine-tuning. A `chat` leaves their last message out, and an app would not."""
+    if context.plan.prompts.chat or fold(field.rpartition(".")[2]) != "messages":
+        return False
+    talks = [case.get(field) for case in context.sound_cases.cases]
+    last = [talk[-1] if talk and isinstance(talk, list) else None for talk in talks]
+    return bool(last) and all(isinstance(x, dict) and x.get("role") == "assistant" for x in last)
 
 
 def _expects_an_echo(test: Expression, field: str) -> bool:

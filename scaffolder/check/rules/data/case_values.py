@@ -4,14 +4,12 @@ from collections.abc import Iterator
 
 from scaffolder.cases.assertions import assertion_in, holds_assertions
 from scaffolder.cases.case import is_filled
-from scaffolder.cases.formats.records import is_plain_scalar
+from scaffolder.cases.formats.records import are_odd_cells, is_plain_scalar
 from scaffolder.check.context import CheckContext
 from scaffolder.check.plan_expressions import all_expressions
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding
 from scaffolder.phrases import more_cases, quoted
-
-_FEW = 0.25
 
 
 @rule("assertion-as-answer", Severity.ERROR)
@@ -63,7 +61,7 @@ def numbers_read_as_text(context: CheckContext) -> Iterator[Finding]:
         filled = [case for case in found.cases if is_filled(case.get(field))]
         texts = [case for case in filled if isinstance(case.get(field), str)]
         odd = [case for case in texts if not is_plain_scalar(case.get(field))]
-        if odd and len(odd) <= _FEW * len(filled):
+        if are_odd_cells([case.get(field) for case in odd], among=len(filled)):
             first = min(odd, key=lambda case: case.line)
             yield Finding(
                 f"{quoted(first.get(field))} makes `{field}` text in every case",
