@@ -11,7 +11,7 @@ from scaffolder.experiment import Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.history.entries import read_entries, runs_among
 from scaffolder.history.metric_fingerprint import grader_fingerprints
-from scaffolder.measures import Computed
+from scaffolder.measures import Computed, for_one_arm
 from scaffolder.row_functions import GIVEN, reads
 from scaffolder.store.row_values import UnknownValueError
 from scaffolder.store.table import Table
@@ -25,6 +25,9 @@ _RUN_AGAIN = "run the eval again, which reuses every stored answer"
 
 def decide_again(table: Table, experiment: Experiment) -> Result:
     """Decide a stored run by today's numbers. Refuse if a column is missing or has changed."""
+    if len(table.arms) == 1:
+        measure, columns = for_one_arm(experiment.measure, experiment.columns)
+        experiment = replace(experiment, measure=measure, columns=columns)
     known = {*GIVEN, *table.baseline.cells}
     lineage = Lineage(table, experiment.columns)
     needed = {name: x.name for x in experiment.measure.numbers for name in lineage.columns(x)}

@@ -177,7 +177,8 @@ class DecisionRule:
                     reason, metric, self.arm, "inside_noise", cases=short[0], needed=short[1]
                 )
             return
-        if gain.direction < 0:
+        # A p95 of few cases has no interval, and is still worse if every one of them is.
+        if gain.direction < 0 or (gain.high is None and gain.leans < 0):
             yield Objection("worse", metric, self.arm, "worse")
             return
         reason = "could_be_chance"

@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from scaffolder.measures import Always, Mean, MustPass, Number, Pooled, Quantile
+from scaffolder.errors import ScaffoldError
+from scaffolder.measures import Always, Compared, Computed, Mean, MustPass, Number, Pooled, Quantile
 from scaffolder.report.first_screen import render_first_screen
 from scaffolder.report.json_result import as_json
 from scaffolder.report.junit import render_junit
@@ -40,6 +41,21 @@ def test_worse_on_every_case_is_worse_and_the_interval_agrees(value, rises):
     result = decide(steady(-0.005 if rises else 0.005), measure_of(metric=metric))
     assert (result.subject.verdict, result.exit_code()) == ("worse", 1)
     assert result.subject.change.high < 0 if rises else result.subject.change.low > 0
+
+
+def test_a_p95_with_no_interval_is_worse_if_every_case_is_slower_and_never_better():
+    measure = measure_of(metric=Number("slowest", Quantile("seconds", 0.95)), act_at=9)
+    slower, faster = (decide(steady(x, column="seconds"), measure).subject for x in (0.2, -0.2))
+    assert (slower.verdict, slower.change.high, faster.verdict) == ("worse", None, "inside_noise")
+
+
+def test_one_arm_leaves_out_what_needs_a_baseline():
+    columns = [Compared("liked", "Which is better?"), Computed("won", lambda liked: liked == 1)]
+    table = table_of({"candidate": {"correct": "10"}})
+    result = decide(table, measure_of(also=[Number("wins", "won")]), columns=columns)
+    assert [number.name for number in result.numbers] == ["right"]
+    with pytest.raises(ScaffoldError, match="one version has no score"):
+        decide(table, measure_of(metric=Number("liked", Mean("liked"))), columns=columns)
 
 
 def test_better_on_every_case_says_so_and_asks_for_the_cases_that_would_ship_it():

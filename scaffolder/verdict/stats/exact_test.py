@@ -75,15 +75,16 @@ def with_test(found: Difference, test: PairedTest, z: float, better: Side) -> Di
     defence of an arm that the test shows to be worse. So the end on the `better` side is moved, if
     need be, to lie past zero exactly when the test is significant at `z`.
     """
-    if found.value is None or found.low is None or found.high is None:
+    if not found.value:
         return found
     side: Side = 1 if found.value > 0 else -1
-    strength = max(side * test.z, 0.0) if found.value else 0.0
-    # The size of the loss, if it is one, and the least that it could be.
-    loss, least = abs(found.value), -found.high if side < 0 else found.low
+    strength = max(side * test.z, 0.0)
+    value, low, high = found.value, found.low, found.high
     found = replace(found, leans=side if strength > z else 0)
-    if side != -better or not loss:
+    if side != -better or low is None or high is None:
         return found
+    # The size of the loss, and the least that it could be.
+    loss, least = abs(value), -high if side < 0 else low
     by_test = loss * (1 - z / max(strength, 1.0))
     if found.leans:
         least = max(least, by_test * test.evenness)

@@ -5,7 +5,7 @@ that share, and read back as two of the sorted values. Nothing is assumed about 
 and nothing is drawn at random.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
 
@@ -122,12 +122,13 @@ def quantile_difference(
     units = int(np.count_nonzero(baseline.by_unit() + candidate.by_unit()))
     old, new = (np.array([arm.by_unit(arm.values), arm.by_unit()]) for arm in arms)
     differing = int((~np.isclose(old, new, rtol=1e-12, atol=0)).any(axis=0).sum())
-    if not all(arm.is_bounded(comparisons) for arm in arms):
-        return Difference(value, None, None, units, differing)
-    apart = np.arccos(_correlation(baseline, candidate))
-    changes = candidate.limits(z * np.cos(_ANGLES + apart)) - baseline.limits(z * np.cos(_ANGLES))
-    low, high = float(changes.min()), float(changes.max())
-    found = Difference(value, min(low, value), max(high, value), units, differing)
+    found = Difference(value, None, None, units, differing)
+    if all(arm.is_bounded(comparisons) for arm in arms):
+        apart = np.arccos(_correlation(baseline, candidate))
+        ends = candidate.limits(z * np.cos(_ANGLES + apart)) - baseline.limits(z * np.cos(_ANGLES))
+        found = replace(
+            found, low=min(float(ends.min()), value), high=max(float(ends.max()), value)
+        )
     test = one_way_test(baseline, candidate)
     return with_test(found, test, z, better) if abs(test.z) > z else found
 

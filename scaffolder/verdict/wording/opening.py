@@ -220,7 +220,8 @@ def _pinned(comparison: Comparison) -> Iterator[str]:
 
 def _no_harmed_slice(result: Result, comparison: Comparison) -> Iterator[str]:
     has_gained = comparison.verdict in ("better", "no_worse")
-    if result.slices and has_gained and not comparison.harmed:
+    flips = comparison.flips  # Without them the metric has no value by case, and no fair test.
+    if result.slices and has_gained and flips.gained + flips.tied and not comparison.harmed:
         yield "No kind of case got clearly worse."
 
 

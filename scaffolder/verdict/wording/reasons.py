@@ -193,20 +193,12 @@ def among_many(table: Table, metric: Evidence, arm: str, verdict: Verdict) -> st
     count = f"It is one of {tried:,} candidates tried on these cases"
     if verdict not in ("better", "no_worse"):
         return f"{count}."
-    check = (
-        "Check it on the holdout" if table.run.has_holdout else "Check it on a holdout of new cases"
-    )
-    widened, gain = (
-        metric.between(table.baseline.name, arm, tried),
-        1 if metric.number.rises else -1,
-    )
-    if (
-        verdict == "better"
-        and widened
-        and widened.least.direction == widened.most.direction == gain
-    ):
-        return f"{count}. Its gain is more than luck among so many, but may be overstated. {check}."
-    return f"{count}, and among so many one can pass by luck. {check}."
+    check = f"Check it on {'the holdout' if table.run.has_holdout else 'a holdout of new cases'}."
+    gain = 1 if metric.number.rises else -1
+    widened = metric.between(table.baseline.name, arm, tried)
+    if widened and widened.least.direction == widened.most.direction == gain:
+        return f"{count}. Its gain is more than luck among so many, but may be overstated. {check}"
+    return f"{count}, and among so many one can pass by luck. {check}"
 
 
 def _outcome(ruling: Ruling) -> str:

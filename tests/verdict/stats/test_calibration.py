@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 BENCHMARK = Path(__file__).parents[3] / "benchmarks" / "calibration.py"
-calibration = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(BENCHMARK.parent)
+    calibration = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
 
 
 @pytest.fixture(scope="module")

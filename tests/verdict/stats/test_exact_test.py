@@ -26,12 +26,10 @@ def test_it_counts_the_flips_that_trying_them_all_does(seed):
     assert tail([*differences, 0, 0]) == pytest.approx(wanted, abs=1 / 4096)
 
 
-@pytest.mark.parametrize(("lost", "gained"), [(6, 0), (9, 2), (60, 40), (230, 185), (5200, 5000)])
+@pytest.mark.parametrize(("lost", "gained"), [(6, 0), (9, 2), (60, 40), (230, 185), (560, 500)])
 def test_for_passes_and_fails_it_is_mcnemars(lost, gained):
     flips = lost + gained
-    ways = 2 * sum(comb(flips, n) for n in range(max(gained - 600, 0), gained)) + comb(
-        flips, gained
-    )
+    ways = 2 * sum(comb(flips, n) for n in range(gained)) + comb(flips, gained)
     assert tail([-1] * lost + [1] * gained) == pytest.approx(ways / 2 ** (flips + 1), rel=0.01)
 
 
