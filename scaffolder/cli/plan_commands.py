@@ -14,6 +14,7 @@ from scaffolder.cli.console import print_annotations, print_coloured, say, wants
 from scaffolder.errors import ScaffoldError
 
 if TYPE_CHECKING:
+    from scaffolder.check.diagnostics import Report
     from scaffolder.generate.project import Project
     from scaffolder.plan.document import Document
 
@@ -59,6 +60,7 @@ def check(
     atexit.register(gc.freeze)
     # Finding pydantic's plugins is slow, and one that logs would be shown the plan's secrets.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    from scaffolder.check.diagnostics import shown_path
     from scaffolder.check.engine import check_plan
     from scaffolder.check.rendering import render_text
 
@@ -73,6 +75,9 @@ def check(
     if format is CheckFormat.TEXT:
         colour, asked = wants_colour(), questions or strict
         print_coloured("\n\n".join(render_text(r, colour=colour, questions=asked) for r in reports))
+        for report in filter(_is_ready_for_a_score, reports):
+            plan = shlex.quote(shown_path(report.path))
+            print(f"Only a comparison needs those keys. This works already: scaffold score {plan}")
     else:
         from scaffolder.check.rendering import render_github, render_json, render_sarif
 
@@ -81,6 +86,20 @@ def check(
         show(render(reports))
     if any(report.diagnostics if strict else report.errors for report in reports):
         raise typer.Exit(FOUND_FAULTS)
+
+
+def _is_ready_for_a_score(report: "Report") -> bool:
+    """Tell whether a plan has errors, and all are keys that only a comparison needs."""
+    rules = {each.rule for each in report.errors}
+    if not rules or not rules <= {"missing-key", "placeholder"}:
+        return False
+    from scaffolder.run.drafts import read_for_score
+
+    try:
+        read_for_score(report.path)
+    except ScaffoldError:
+        return False
+    return True
 
 
 def find_plans(given: Path) -> list[Path]:
