@@ -32,7 +32,7 @@ class Copies:
     running: list["ServiceProcess"] = field(default_factory=list)
     """Oldest first."""
     is_one_allowed: bool = False
-    """Whether a copy has ended at its first request, as when it finds another's lock."""
+    """Whether a copy has dropped its first request, as when it finds another's lock."""
 
 
 class ServiceProcess(AppProcess):
@@ -45,6 +45,9 @@ class ServiceProcess(AppProcess):
 
     async def start(self) -> None:
         self._copies.running.append(self)
+        # Copies may compete for a lock. So they start in turn, until two have worked side by side.
+        while sum(each._has_worked for each in self._older) < min(len(self._older), 2):
+            await asyncio.sleep(0.02)
         if self._copies.is_one_allowed and self._may_be_one_too_many:
             message = "the service allows only one copy in its folder"
             raise self._error("start", message, "run with --concurrency 1")
@@ -107,7 +110,7 @@ class ServiceProcess(AppProcess):
                 what = how_it_ended(await asyncio.wait_for(self._process.wait(), 0.5))
             except TimeoutError:
                 what = "broke off its reply"
-            if self.has_ended and self._may_be_one_too_many and not self.calls[id].requests:
+            if self._may_be_one_too_many:
                 self._copies.is_one_allowed = True
                 return None
             return Failure("crashed", f"the service {what}", self._last_prints())
@@ -126,10 +129,18 @@ class ServiceProcess(AppProcess):
             self._copies.running.remove(self)
 
     @property
-    def _may_be_one_too_many(self) -> bool:
-        """Tell whether it has never answered, while an older copy runs. `next dev` allows one."""
+    def _older(self) -> list["ServiceProcess"]:
         older = takewhile(lambda each: each is not self, self._copies.running)
-        return not self._has_answered and any(not each.has_ended for each in older)
+        return [each for each in older if not each.has_ended]
+
+    @property
+    def _has_worked(self) -> bool:
+        return self._has_answered or any(call.requests for call in self.calls.values())
+
+    @property
+    def _may_be_one_too_many(self) -> bool:
+        """Tell whether it has done nothing yet, while an older copy runs. `next dev` allows one."""
+        return bool(self._older) and not self._has_worked
 
     def _listening(self) -> dict[int, str]:
         """Return the ports that it and its children listen on, each with a host to reach it by."""

@@ -269,6 +269,56 @@ def test_the_preflight_names_the_step_that_failed(make_app, kind, step, cause):
     assert f"the preflight failed at the {step}" in said and cause in said
 
 
+def test_an_adapter_from_the_working_tree_reaches_each_arms_own_code(make_app):
+    shop = make_app("entry_point: client.mjs:prompt\n  adapter: call.mjs:call", count=2)
+    glue = {
+        "call.mjs": 'export { call } from "./lib/steps.mjs";',
+        "lib/steps.mjs": """import { ask } from "../../../client.mjs";
+            export const call = (prompt, { question }) => ask(question);""",
+    }
+    write(shop.folder, glue)
+    assert prompts_sent(shop.run()) == {"old": 2, "new": 2}
+    write(shop.folder, {"lib/steps.mjs": glue["lib/steps.mjs"] + "// An edit"})
+    again = shop.run()
+    assert "steps.mjs changed" in again["said"] and again["sent"] == []
+
+
+def test_an_evals_generated_files_are_not_the_apps_although_its_entry_point_is(make_app, server):
+    server.respond = lambda request: "a0"
+    glue = """import { ask } from "../../client.mjs";
+        export const answer = () => ask(Math.random());"""
+    shop = make_app(
+        "entry_point: evals/shop/a.mjs:answer", count=2, files={"evals/shop/a.mjs": glue}
+    )
+    assert shop.folder == shop.root / "evals/shop"
+    assert "pyproject.toml" not in json.dumps(shop.run())
+    write(shop.folder, {"README.md": "Another threshold"})
+    assert shop.run()["sent"] == []
+
+
+def test_a_command_takes_plain_text(make_app):
+    script = """import { ask } from "./client.mjs"; import { text } from "node:stream/consumers";
+        console.log(await ask(await text(process.stdin)));"""
+    kind = "command: {run: node text.mjs, stdin: text}"
+    sent = make_app(kind, files={"text.mjs": script}, count=1).run()["sent"]
+    assert sorted(sent) == ["new q0", "old q0"]
+
+
+def test_a_service_with_a_bundlers_habits_loses_no_call(make_app, server):
+    """As `next dev`, it allows one copy in a folder and follows no link out of it."""
+    top = """import fs from "node:fs";
+        if (!fs.realpathSync("node_modules/kit/a.js").startsWith(process.cwd())) process.exit(1);
+        let hasLock = true;
+        try { process.kill(+fs.readFileSync("lock"), 0); hasLock = false; } catch {}
+        if (hasLock) fs.writeFileSync("lock", `${process.pid}`);"""
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.3)
+    body = "return hasLock ? ask(question) : process.exit(1)"
+    shop = make_app("service", body, top=top, files={".gitignore": "node_modules\n"})
+    write(shop.root, {"node_modules/kit/a.js": ""})
+    result = shop.run()
+    assert (right(result), len(result["sent"])) == ([0.5, 1], 12)
+
+
 def test_typescript_runs_or_says_what_it_needs(make_app):
     source = """import { ask } from "./client.mjs";
         export const answer = (inputs: { question: string }) => ask(inputs.question);"""

@@ -67,6 +67,22 @@ def test_a_run_of_pydantic_ai_and_its_messages(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("step", "saver"), [("def", None), ("async def", None), ("async def", "InMemorySaver()")]
+)
+def test_a_graph_is_called_through_invoke(tmp_path, step, saver):
+    source = f"""
+        from typing import TypedDict
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph.graph import StateGraph
+        State = TypedDict("State", {{"x": str}})
+        {step} double(state): return {{"x": state["x"] * 2}}
+        inner = StateGraph(State).add_node(double).set_entry_point("double").compile()
+        run = StateGraph(State).add_node("a", inner).set_entry_point("a").compile({saver})
+    """
+    assert outputs(tmp_path, "langgraph", source, "a", "b") == [{"x": "aa"}, {"x": "bb"}]
+
+
 def test_the_state_of_a_langgraph_graph(tmp_path):
     source = """
         import pydantic

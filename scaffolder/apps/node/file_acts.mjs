@@ -16,9 +16,10 @@ const OPENING = { open: "r", readFile: "r", writeFile: "w", appendFile: "a" };
 
 export function watchFiles(act, state, scratch) {
   const temporary = real(tmpdir());
-  const own = new Set([process.cwd(), real(scratch), join(temporary, `tsx-${process.geteuid()}`)]);
+  const own = new Set([process.cwd(), real(scratch)]);
 
   function isOwn(path) {
+    if (path.startsWith(join(temporary, "tsx-"))) return true; // The compiler's cache.
     for (let at = path; at !== dirname(at); at = dirname(at)) if (own.has(at)) return true;
     return /^\/(dev\/(null|tty|stdout|stderr|pts\/|fd\/)|proc\/\d+\/fd\/)/.test(path);
   }

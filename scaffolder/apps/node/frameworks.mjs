@@ -19,7 +19,7 @@ export async function finished(value) {
   }
   // The AI SDK's `textStream` leaves errors out, so a failed request would be an empty answer.
   if (has(value, "textStream", "fullStream")) return textOf(value.fullStream);
-  return has(value, "textStream") ? value.textStream : value;
+  return value?.textStream?.[Symbol.asyncIterator] ? value.textStream : value;
 }
 
 async function* textOf(parts) {

@@ -13,7 +13,8 @@ const MOST_ITEMS = 1_000_000;
 export async function resultOf(returned) {
   const value = await finished(returned);
   if (isResponse(value)) {
-    const body = Buffer.concat((await partsOf(value.body ?? [])).map(Buffer.from)).toString();
+    const chunks = await partsOf(value.body ?? []);
+    const body = Buffer.concat(chunks.map((chunk) => Buffer.from(chunk))).toString();
     return { response: { status: value.status, headers: Object.fromEntries(value.headers), body } };
   }
   if (!(value?.[Symbol.asyncIterator] || value?.[Symbol.toStringTag] === "Generator")) {

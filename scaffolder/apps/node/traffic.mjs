@@ -8,13 +8,14 @@
 import http from "node:http";
 import https from "node:https";
 import { stringify } from "node:querystring";
+import { checkServerIdentity } from "node:tls";
 import { types } from "node:util";
 
 import { currentCall } from "./calls.mjs";
 
 const DISPATCHERS = [2, 1].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
 const OWN_CONNECTION = [
-  ...["ca", "cert", "key", "pfx", "checkServerIdentity", "secureContext"],
+  ...["ca", "cert", "key", "pfx", "secureContext"],
   ...["socketPath", "lookup", "localAddress", "proxyEnv"],
 ];
 
@@ -45,7 +46,9 @@ export function leadToGateway({ gateway, origins, acts }) {
 }
 
 const setsOwnConnection = (options) =>
-  OWN_CONNECTION.some((name) => options[name]) || options.rejectUnauthorized === false;
+  OWN_CONNECTION.some((name) => options[name]) ||
+  options.rejectUnauthorized === false ||
+  (options.checkServerIdentity ?? checkServerIdentity) !== checkServerIdentity;
 
 // Node's `fetch` and the undici package send every request through a dispatcher.
 function leadUndici(door, detour, isModels) {

@@ -109,6 +109,11 @@ TRIALS = [
     ),
     passes(
         "adapter-needed",
+        "an object with invoke",
+        committed=triage("class Graph:\n    def invoke(self, state): ...\nroute = Graph()"),
+    ),
+    passes(
+        "adapter-needed",
         "a method with an adapter",
         entry("router.triage:Router.route") | ADAPTED,
         committed=METHOD,
