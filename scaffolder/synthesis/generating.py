@@ -78,7 +78,7 @@ class _Rounds:
         self._recipe, self._missing = recipe, planned.missing.copy()
         self._maker, self._batch = CaseMaker(recipe), _BATCH
         self._maker.refuse_sealed(list(self._missing))
-        self.screen = Screen(recipe.prompts, recipe.cases)
+        self.screen = Screen(recipe.prompts, [*recipe.cases, *recipe.rejected])
         self.kept: list[Case] = []
         self._inputs_of: defaultdict[Kind, list[Record]] = defaultdict(list)
 

@@ -4,7 +4,7 @@ import ast
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from scaffolder.cases.case import Case, Record, is_filled, put_field
 from scaffolder.cases.field_types import parse_boolean
 from scaffolder.cases.formats.appending import require_appendable
 from scaffolder.cases.labels import split_sees
+from scaffolder.cases.loader import read_cases
 from scaffolder.cases.named_fields import flags
 from scaffolder.check.leaks.pasted_cases import readings
 from scaffolder.curation.grouping import GENERATED_BY
@@ -78,6 +79,8 @@ class Recipe:
     control_test: Expression | None
     cases: list[Case]
     """Those that the plan has already."""
+    rejected: list[Case]
+    """Those in its files that a review has left out. They must not be written again."""
 
     @property
     def model(self) -> Judge:
@@ -178,7 +181,14 @@ def read_recipe(session: Session, document: Document, spec: Cases, given: Genera
         },
         control_test=test if isinstance(test, Expression) else None,
         cases=session.cases,
+        rejected=_rejected(spec, document.folder, session.cases),
     )
+
+
+def _rejected(spec: Cases, folder: Path, kept: Sequence[Case]) -> list[Case]:
+    unreviewed = read_cases(replace(spec, reviews=None), folder).cases if spec.reviews else []
+    ids = {case.id for case in kept}
+    return [case for case in unreviewed if case.id not in ids]
 
 
 def _field_names(spec: Cases, given: Generated, cases: Sequence[Case]) -> list[str]:

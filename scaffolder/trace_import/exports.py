@@ -31,6 +31,9 @@ LISTS = {
 }
 """The keys under which a document lists its records, each with the lists inside that one."""
 
+_OF_A_RECORD = frozenset({"id", "messages", "input", "inputs"})
+"""A document with one of these keys is a record itself, whatever lists it holds."""
+
 Numbered = tuple[int, Any]
 """A record, and the line on which it or its document starts."""
 
@@ -68,7 +71,8 @@ def listed_in(document: Any) -> Iterator[Any]:
         for item in document:
             yield from listed_in(item) if type(item) is dict else [item]
         return
-    keys = LISTS.keys() & document.keys() if type(document) is dict else ()
+    is_wrapper = type(document) is dict and _OF_A_RECORD.isdisjoint(document)
+    keys = LISTS.keys() & document.keys() if is_wrapper else ()
     lists = [key for key in sorted(keys) if type(document[key]) is list]
     for key in lists:
         items = document[key]

@@ -81,7 +81,7 @@ def _read(item: Any) -> list[Message]:
         return _read({"role": item[0], "content": item[1]}) if _is_message(item) else []
     if "role" not in item and "role" not in (item := _with_role(item)):
         return list(read_messages([item]))
-    role, content = str(item["role"]).lower(), item.get("content") or item.get("parts")
+    role, content = str(item["role"]).strip().lower(), item.get("content") or item.get("parts")
     role = _ROLES.get(role, role)
     if role == "tool" and type(content) is dict and content.keys() == {"type", "function"}:
         return []  # Langfuse lists the tools on offer as if they had answered.

@@ -7,7 +7,7 @@ attribute. Several SDKs have names of their own. All are read.
 from collections.abc import Iterator
 from typing import Any
 
-from scaffolder.trace_import.span import Kind, Span, decoded, mapping, name_in, seconds
+from scaffolder.trace_import.span import Kind, Span, decoded, kind_of, mapping, name_in, seconds
 
 Fields = dict[str, Any]
 
@@ -35,11 +35,6 @@ _KIND_KEYS = (
     *("langfuse.observation.type", "openinference.span.kind", "gen_ai.operation.name"),
     *("traceloop.span.kind", "langsmith.span.kind", "llm.request.type"),
 )
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("chat", "text_completion", "generate_content", "completion"), "model"),
-    **dict.fromkeys(("generation", "llm"), "model"),
-    **dict.fromkeys(("execute_tool", "tool"), "tool"),
-}
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name")
 _SYSTEM = "gen_ai.system_instructions"
 _READ = frozenset(
@@ -97,7 +92,7 @@ def opentelemetry_spans(record: Fields) -> Iterator[Span]:
 
 def _kind(fields: Fields) -> Kind:
     if stated := _first(fields, _KIND_KEYS):
-        return _KINDS.get(str(stated).lower(), "other")
+        return kind_of(stated)
     if "gen_ai.tool.name" in fields or "ai.toolCall.name" in fields:
         return "tool"
     is_model = any(key.startswith(("gen_ai.", "llm.")) and key not in _SESSIONS for key in fields)

@@ -6,12 +6,11 @@ from typing import Any
 
 from scaffolder.cases.case import fold
 from scaffolder.trace_import.opentelemetry import is_opentelemetry, opentelemetry_spans
-from scaffolder.trace_import.span import Kind, Span, decoded, mapping, name_in, seconds
+from scaffolder.trace_import.span import Span, decoded, kind_of, mapping, name_in, seconds
 
 Fields = dict[str, Any]
 """A record by its folded keys, since the same export may say `traceId` or `trace_id`."""
 
-_KINDS: dict[str, Kind] = {"generation": "model", "llm": "model", "tool": "tool"}
 _OBSERVATIONS = {
     *("generation", "span", "event", "agent", "tool", "chain"),
     *("retriever", "evaluator", "embedding", "guardrail"),
@@ -23,6 +22,7 @@ _INPUTS = ("messages", "conversation", "conversations", "request", "input", "inp
 _OUTPUTS = ("loggedoutput", "response", "output", "outputs", "completion", "reply", "choices")
 _FEEDBACK = ("feedback", "rating", "score")
 _READ = {*_SESSIONS, *_TIMES, *_IDS, *_INPUTS, *_OUTPUTS, *_FEEDBACK, "system", "error"}
+_NO_SCORE = {*_READ, "tags", "observations", "scores", "comments", "metadata"}
 
 _fold = lru_cache(maxsize=4096)(fold)
 
@@ -66,7 +66,7 @@ def _langsmith_runs(run: Fields, trace: str | None = None) -> Iterator[Span]:
     yield Span(
         trace,
         id,
-        _KINDS.get(str(run["runtype"]), "other"),
+        kind_of(run["runtype"]),
         parent=name_in(run, "parentrunid"),
         start=seconds(run.get("starttime")),
         input=run.get("inputs") or None,
@@ -94,7 +94,7 @@ def _langfuse_observation(fields: Fields, trace: str) -> Span:
     return Span(
         trace,
         name_in(fields, "id", "spanid") or "",
-        _KINDS.get(str(fields.get("type")).lower(), "other"),
+        kind_of(fields.get("type")),
         parent=None if is_root else name_in(fields, "parentobservationid"),
         start=seconds(fields.get("starttime")),
         input=fields.get("input") or None,
@@ -111,8 +111,12 @@ def _langfuse_score(fields: Fields, trace: str) -> Span:
 
 
 def _langfuse_trace(record: dict[str, Any], fields: Fields) -> Iterator[Span]:
-    trace = str(fields["id"])
+    trace = name_in(fields, "id") or ""
     yield _logged_call(record, fields)._replace(more=None)
+    # An export from the interface has a column for each score, which lists its values.
+    for name, value in record.items():
+        if _fold(name) not in _NO_SCORE and type(values := decoded(value)) is list and values:
+            yield Span(trace, "", "event", feedback={name: values[-1]})
     # The API lists only their ids, unless one trace is asked for.
     for key, read in (("observations", _langfuse_observation), ("scores", _langfuse_score)):
         listed = decoded(fields.get(key)) or ()

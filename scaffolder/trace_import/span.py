@@ -6,8 +6,15 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-Kind = Literal["trace", "model", "tool", "other", "event"]
+Kind = Literal["trace", "model", "tool", "lookup", "other", "event"]
 """A `trace` is a record of the whole. An `event` adds to the span that has its id."""
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("chat", "text_completion", "generate_content", "completion"), "model"),
+    **dict.fromkeys(("generation", "llm"), "model"),
+    **dict.fromkeys(("execute_tool", "tool"), "tool"),
+    **dict.fromkeys(("embedding", "embeddings", "retriever", "retrieval", "reranker"), "lookup"),
+}
 
 
 class Span(NamedTuple):
@@ -30,6 +37,11 @@ class Span(NamedTuple):
     """Fields that the case gets as they are."""
 
 
+def kind_of(word: object) -> Kind:
+    """Translate any tool's word for a kind of span."""
+    return _KINDS.get(str(word).lower(), "other")
+
+
 def parse_json(data: bytes | str) -> Any:
     """Parse JSON, or raise a ValueError."""
     try:
@@ -43,7 +55,7 @@ def parse_json(data: bytes | str) -> Any:
 
 def decoded(value: Any) -> Any:
     """Read a value that may have been logged as JSON in a text, even twice over."""
-    while type(value) is str and value[:1] in ("{", "[", '"'):
+    while type(value) is str and value[:9].lstrip()[:1] in ("{", "[", '"'):
         try:
             value = parse_json(value)
         except ValueError:
@@ -60,7 +72,7 @@ def name_in(fields: dict[str, Any], *keys: str) -> str | None:
     """Return the first of these fields that holds a name, as text."""
     for key in keys:
         if (value := fields.get(key)) not in (None, "") and not isinstance(value, dict | list):
-            return str(value)
+            return str(value).strip()
     return None
 
 
@@ -72,7 +84,7 @@ def seconds(time: Any) -> float | None:
         return None
     except ValueError:
         try:
-            date = datetime.fromisoformat(time.strip('"'))
+            date = datetime.fromisoformat(time.strip('" '))
         except ValueError:
             return None
         return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()

@@ -9,8 +9,11 @@ import pytest
 
 from scaffolder.cases.loader import load_cases
 from scaffolder.curation.splitting import read_spec
+from scaffolder.review.opening import review_of_plan
+from scaffolder.review.review import Scope
 from support.commands import scaffold
 from support.repos import commit, write
+from support.reviewing import answer
 from support.server import ModelServer, Reply
 
 EXAMPLE = "I lost my card on the train yesterday, can you block it?"
@@ -143,6 +146,17 @@ def test_repeats_and_the_prompts_examples_are_dropped_and_asked_for_again(projec
     messages = [case.inputs["message"] for case in project.cases]
     assert len(messages) == 30 and sum(same in text for text in messages) == 1
     assert not any("card" in text.lower() for text in messages)
+
+
+def test_a_case_that_a_review_rejected_is_replaced_by_another(project):
+    project.edit(("count: 30", "count: 2"))
+    project.generate()
+    rejected = project.cases[0]
+    answer(review_of_plan(project.folder / "plan.yaml", Scope()), rejected.id, "fail")
+    again = json.dumps({"cases": [rejected.inputs]})
+    project.server.respond = lambda request: again if "1.1.1" in request.text else writer(request)
+    assert "Dropped: 1 like another case" in project.generate().stdout
+    assert [case.inputs == rejected.inputs for case in project.cases] == [False, False]
 
 
 def test_real_cases_stay_as_typed_and_no_generated_case_is_sealed(project):

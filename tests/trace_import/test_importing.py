@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -124,12 +125,36 @@ def test_langfuse_is_read_from_its_api_and_its_tables_with_its_scores(tmp_path):
     trace = {"id": rows[0]["traceId"], "input": QUESTION, "output": ANSWER, "sessionId": "s1"}
     assert only_case(lines([trace | {"observations": rows, "scores": [score]}])) == case
 
+    row = trace | {"bookmarked": False, "tags": ["web"], "thumbs": [0], "data": []}
+    assert only_case(lines([row]))["feedback"] == {"thumbs": 0}
+
     with (table := tmp_path / "table.csv").open("w", newline="") as file:
         file.write("Exported in January\n\n")
         writer = csv.writer(file, delimiter=";")
         writer.writerow(name.replace("Id", "_id").upper() for name in rows[0])
         writer.writerows(row.values() for row in rows)
     assert only_case(table.read_bytes(), suffix=".csv") == case | {"feedback": None}
+
+
+def test_spans_as_the_console_exporter_prints_them_and_a_search_alone_is_no_case():
+    def printed(trace, attributes, events=()):
+        span = {"name": "x", "context": {"trace_id": trace, "span_id": "0x1"}, "parent_id": None}
+        span |= {"start_time": "2027-01-02T16:00:00.5Z", "status": {"status_code": "ERROR"}}
+        return json.dumps(span | {"attributes": attributes, "events": events}, indent=4) + "\n"
+
+    prompt = {"name": "gen_ai.content.prompt", "attributes": {"gen_ai.prompt": json.dumps([HI])}}
+    search = {"openinference.span.kind": "EMBEDDING", "input.value": "A page to index."}
+    spans = printed("0xa", {"gen_ai.system": "openai"}, [prompt]) + printed("0xb", search)
+    case = only_case(spans.encode())
+    assert (case["input"], case["logged_output"], case["error"]) == ("Hi", None, "error")
+
+
+def test_parquet_is_read_as_json_is(tmp_path):
+    arrow, parquet = map(pytest.importorskip, ("pyarrow", "pyarrow.parquet"))
+    rows = list(langfuse_observations())
+    dated = [row | {"startTime": datetime.fromisoformat(row["startTime"])} for row in rows]
+    parquet.write_table(arrow.Table.from_pylist(dated), file := tmp_path / "rows.parquet")
+    assert only_case(file.read_bytes(), suffix=".parquet") == only_case(lines(rows))
 
 
 def test_a_langsmith_project_is_no_session_and_its_feedback_is_kept():
