@@ -50,4 +50,6 @@ def _sealed_cases(plan: ReviewedPlan) -> list[Case]:
 
 
 def _wording(values: Iterable[object]) -> tuple[str, ...]:
-    return tuple(" ".join(composed(as_text(value)).casefold().split()) for value in values)
+    """Ignore spacing, letter case, and the `@` that a case file doubles."""
+    texts = (composed(as_text(value)).casefold().lstrip("@") for value in values)
+    return tuple(" ".join(text.split()) for text in texts)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from scaffolder.cases.case import Record, get_field
+from scaffolder.cases.fixtures import escape_fixtures, unescape_fixtures
 from scaffolder.cases.formats.records import Records
 from scaffolder.cases.labels import as_text
 from scaffolder.cases.reviews import PIN
 from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import Cases
 from scaffolder.phrases import counted
 from scaffolder.review.answers import Answer, Answers
 from scaffolder.review.holdout import Holdouts
@@ -38,8 +40,10 @@ class TraceReview(Review):
         self.answer_fields = [AnswerField.holding(EXPECTED, values)]
 
     def item(self, key: str) -> Item:
-        rest = {name: x for name, x in self._traces[key].items() if x not in (None, "", [], {})}
+        rest = {name: x for name, x in self._trace(key).items() if x not in (None, "", [], {})}
         messages = rest.pop("messages") if _is_records(rest.get("messages")) else []
+        if messages and "system" in rest:
+            messages = [{"role": "system", "content": rest.pop("system")}, *messages]
         calls = rest.pop("tool_calls") if _is_records(rest.get("tool_calls")) else []
         id, output = rest.pop("id", key), rest.pop(self._output, "")
         given = {name: rest.pop(name) for name in ("input",) if name in rest}
@@ -69,6 +73,10 @@ class TraceReview(Review):
             )
         yield f"To score the app on them: scaffold init --cases {shlex.quote(str(self.path))}"
 
+    def _trace(self, key: str) -> Record:
+        """Return a trace as it was logged. An import is a case file, in which `@` is doubled."""
+        return unescape_fixtures(self._traces[key]) if self._output == LOGGED else self._traces[key]
+
     def _identify(self, trace: Record) -> str:
         """Hash what is judged, so that an answer outlives a new import with more feedback."""
         names = ("id", "input", self._output)
@@ -85,8 +93,9 @@ class TraceReview(Review):
         return str(get_field(row, f"{REVIEW}.item"))
 
     def _read_row(self, key: str, row: Record) -> Answers:
-        review, expected = row[REVIEW], row.get(EXPECTED)
-        is_typed = expected not in (None, self._default(self._traces[key], review.get("label")))
+        row = unescape_fixtures({x: row.get(x) for x in (EXPECTED, "failure", PIN, REVIEW)})
+        review, expected = row[REVIEW], row[EXPECTED]
+        is_typed = expected not in (None, self._default(self._trace(key), review.get("label")))
         own = {
             "failure": row.get("failure") or "",
             "right_answer": {EXPECTED: as_text(expected)} if is_typed else {},
@@ -95,18 +104,20 @@ class TraceReview(Review):
         return list(map(Answer.model_validate, [review | own, *review.get("others", ())]))
 
     def _as_row(self, key: str, answers: Answers) -> Record:
-        (answer, *others), trace = answers, self._traces[key]
+        (answer, *others), trace = answers, self._trace(key)
         review = answer.model_dump(include={"label", "reason", "reviewer"}) | {"item": key}
         if others:
             review["others"] = [each.model_dump(exclude_defaults=True) for each in others]
         # A row that is there may have been edited, as when a customer's name is taken out.
-        return ({} if key in self._rows else trace) | {
+        row = ({} if key in self._rows else trace) | {
             EXPECTED: self._default(trace, answer.label),
             **self._typed_values(answer),
             "failure": answer.failure or None,
             PIN: answer.must_pass,
             REVIEW: review,
         }
+        # In a case file, a customer's `@notes.txt` would stand for that file.
+        return escape_fixtures(row, Cases(files=[], inputs={}, id="id"))
 
 
 def is_reviewed(row: Record) -> bool:

@@ -85,12 +85,16 @@ def test_forty_are_labelled_by_keyboard_and_a_killed_server_loses_none(visit, tr
     assert saved() == expected
     expected |= label_by_keyboard(page, range(20, 26))
     expect(page.get_by_role("alert")).to_contain_text("Not saved yet: 6")
-    # Even a tab that is closed meanwhile loses nothing.
-    page.goto("about:blank")
+    # The laptop's page stays open, and the phone's is closed meanwhile.
+    if is_closed := width == 390:
+        page.goto("about:blank")
     with serving(traces.parent, traces.name) as second:
         assert second.address == first.address
-        page.goto(second.address)
-        expect(page.get_by_role("status")).to_have_text("26 of 40 answered")
+        if is_closed:
+            page.goto(second.address)
+        expect(page.locator("#saved")).to_have_text("Saved to traces-reviewed.jsonl")
+        assert saved() == expected
+        expect(page.locator("#item .answer")).to_be_visible()
         expected |= label_by_keyboard(page, range(26, 40))
         expect(page.locator("#done")).to_be_visible()
         expect(page.locator("#saved")).to_have_text("Saved to traces-reviewed.jsonl")

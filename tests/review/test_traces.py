@@ -8,7 +8,9 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from scaffolder.cases.loader import load_cases
 from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import Cases
 from scaffolder.review.answers import Answer
 from scaffolder.review.merging import FORMAT, merge, read_sent_back
 from scaffolder.review.opening import review_of_file
@@ -50,6 +52,21 @@ def test_answered_traces_become_cases_and_the_source_is_untouched(traces):
     assert rows[0].items() >= trace(0).items()
     assert "No right answer was given for 1 failing trace." in next(review.advice())
     assert traces.read_bytes() == before
+
+
+@pytest.mark.parametrize(("output", "logged"), [("logged_output", "@@a.txt"), ("output", "@a.txt")])
+def test_text_that_looks_like_a_fixture_reads_no_file(traces, output, logged):
+    traces.with_name("a.txt").write_text("private")
+    write_lines(traces, [{"id": id, "input": logged, output: logged} for id in "xy"])
+    review = review_of_file(traces, Scope())
+    assert review.item(review.keys[0]).inputs == {"input": "@a.txt"}
+    answer(review, "x", "pass")
+    answer(review, "y", "fail", right_answer={"expected": "@./a.txt"})
+    spec = Cases(files=[review.path.name], inputs={"input": "input"}, id="id", labels=["expected"])
+    found = [(x.get("input"), x.get("expected")) for x in load_cases(spec, traces.parent)]
+    assert found == [("@a.txt", "@a.txt"), ("@a.txt", "@./a.txt")]
+    typed = [first.right_answer for first, *_ in review.answers().values()]
+    assert typed == [{}, {"expected": "@./a.txt"}]
 
 
 def test_edits_by_hand_and_answers_outlive_a_new_import(traces):

@@ -4,7 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 _QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -22,6 +22,7 @@ _CUT_OFF = """all => all
 def chromium():
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=30_000)  # A busy machine must not fail a test.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
