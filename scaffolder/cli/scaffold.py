@@ -44,7 +44,10 @@ def init(
         ),
     ] = None,
     command: Annotated[
-        str | None, typer.Option(help="Or a command that reads JSON and prints the output.")
+        str | None, typer.Option(help="Or a command. It reads JSON, unless it has {{fields}}.")
+    ] = None,
+    stdin: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="What the command reads as plain text.")
     ] = None,
     service: Annotated[
         str | None,
@@ -71,7 +74,9 @@ def init(
     from scaffolder.generate.starter.draft import Invocation
     from scaffolder.generate.starter.first_plan import first_edits, start_eval
 
-    way = Invocation(command=command, service=service, post=post, prompt=prompt, build=build)
+    way = Invocation(
+        command=command, stdin=stdin, service=service, post=post, prompt=prompt, build=build
+    )
     written = start_eval(Path(), name, entry_point, cases, way)
     plan = shlex.quote(shown_path(written[0]))
     for path in written:

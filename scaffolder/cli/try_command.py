@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from scaffolder.apps.base_urls import LEAD_TO_THE_GATEWAY
 from scaffolder.cli.console import (
     INTERRUPTED,
     Concurrency,
@@ -206,6 +207,8 @@ def _models_seen(session: "Session", table: "Table") -> Iterator[str]:
         asked |= dict.fromkeys(models)
         if not any(row.usage.sent for row in arm.rows):
             yield f"No model request was seen from {name}. --trace shows what it logged."
+            if session.experiment.app.shell_line:
+                yield LEAD_TO_THE_GATEWAY
         elif arm.model and models and not any(row.usage.version for row in arm.rows):
             yield f"{name} never asked {quoted(arm.model)}: correct `models.under_test.id`."
     if not asked:

@@ -13,7 +13,8 @@ from support.manual import FENCED, ROOT
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 OTHER_PROGRAM = re.compile(
-    r"\b(?:git|pip|pytest|uv|go|llama-server|python (?:-m |benchmarks/))[^`\n]*"
+    r"\b(?:git|pip|pytest|uv|go|llama-server|summarise|tool(?= --)"
+    r"|python (?:-m |benchmarks/))[^`\n]*"
 )
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -282,6 +282,39 @@ def test_an_app_in_another_language_is_read_as_text(tmp_path, arguments, build):
     assert build or plan.data.inputs == {"shop": "shop"}
 
 
+ROUTE = "export async function POST(r) { const { messages }: { messages: %s[] } = await r.json(); }"
+AGENT = 'import { Agent } from "@openai/agents"; export const a = new Agent({});'
+GRAPH = (
+    "from langgraph.graph import MessagesState, StateGraph\na = StateGraph(MessagesState).compile()"
+)
+
+
+@pytest.mark.parametrize(
+    ("entry_point", "source", "parameter", "answer", "glue"),
+    [
+        ("a.ts:POST", ROUTE % "UIMessage", "message", "output", "parts"),
+        ("a.ts:POST", ROUTE % "Message", "message", "output", "content: message"),
+        ("a.ts:a", AGENT, "message", "output.final_output", "run(agent, message)"),
+        ("a.ts:a", "export const a = createAgent({});", "messages", "output.messages[-1].text", ""),
+        ("a:a", GRAPH, "messages", "output.messages[-1].text", ""),
+    ],
+)
+def test_a_frameworks_call_is_guessed(tmp_path, entry_point, source, parameter, answer, glue):
+    file = "a.ts" if ".ts" in entry_point else "a.py"
+    plan = started(tmp_path, {file: source}, {file: f"{source}\n"}, "--entry-point", entry_point)
+    assert plan.data.inputs == {parameter: "Message text"}
+    assert f"{answer} == case.expected" in (tmp_path / "evals/trial/plan.yaml").read_text()
+    assert plan.prompts.adapter == ("call.mjs:call" if glue else None)
+    assert not glue or glue in (tmp_path / "evals/trial/call.mjs").read_text()
+
+
+def test_a_command_gets_the_inputs_that_it_names(tmp_path):
+    arguments = ["--command", "echo {{shop}}", "--stdin", "text"]
+    plan = started(tmp_path, {"prompt.md": "Old"}, {"prompt.md": "New"}, *arguments)
+    assert plan.prompts.command.values() == {"run": "echo {{shop}}", "stdin": "text"}
+    assert plan.data.inputs == {"shop": "shop", "text": "Message text"}
+
+
 @pytest.mark.parametrize(
     ("text", "system", "user"),
     [

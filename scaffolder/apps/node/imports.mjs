@@ -58,8 +58,11 @@ export async function prepareImports({ entry, adapter, setup, checkout }) {
 function findTsx(...files) {
   const folders = (process.env.PATH ?? "").split(delimiter);
   const programs = folders.map((folder) => join(folder, "tsx")).filter(existsSync);
-  const places = [...files, ...programs.map((program) => realpathSync(program))];
-  return places.map((place) => locate("tsx", place)).find(Boolean);
+  // One at a time: under Plug'n'Play, a look in the checkout would load its map beside the arm's.
+  for (const place of [...files, ...programs.map((program) => realpathSync(program))]) {
+    const found = locate("tsx", place);
+    if (found) return found;
+  }
 }
 
 function locate(name, importer) {

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from scaffolder.apps.command_line import PLACEHOLDER
 from scaffolder.cases.assertions import holds_assertions
 from scaffolder.generate.starter import clues
+from scaffolder.generate.starter.call_clues import GuessedCall
 from scaffolder.generate.starter.case_clues import CaseFile, is_message
 from scaffolder.generate.starter.clues import EntrySignature, Parameter
 from scaffolder.plan.expressions import METHODS
@@ -19,10 +21,16 @@ class Invocation:
     """How the app is called, if not through an entry point. `prompt` is a file, for a `chat`."""
 
     command: str | None = None
+    stdin: str | None = None
     service: str | None = None
     post: str | None = None
     prompt: str | None = None
     build: str | None = None
+
+    @property
+    def arguments(self) -> list[str]:
+        """Return the inputs that the command has placeholders for."""
+        return list(dict.fromkeys(PLACEHOLDER.findall(self.command or "")))
 
 
 @dataclass
@@ -36,6 +44,7 @@ class Draft:
     user: str | None = None
     """A chat's `user`: an input, or the prompt's own file if it holds the whole message."""
     call: EntrySignature = field(default_factory=EntrySignature)
+    guess: GuessedCall = field(default_factory=GuessedCall)
     baseline: str | None = None
     """The default branch, if the working tree differs from it and so has a change to compare."""
     changed: list[str] = field(default_factory=list)
@@ -92,7 +101,7 @@ class Draft:
     @property
     def needs_adapter(self) -> bool:
         by_position = any(each.is_positional for each in self.arguments)
-        return bool(self.call.method or self.supplied or by_position)
+        return bool(self.call.method or self.supplied or by_position or self.guess.glue)
 
     @property
     def labels(self) -> dict[str | None, str]:
@@ -119,7 +128,7 @@ class Draft:
             kinds, columns = table.assertions(), sum(map(holds_assertions, table.fields))
             is_one = len(kinds) == columns == 1
             return kinds[0].as_expression(_access("case", label)) if is_one else None
-        return f"{_access('output', name)} == {_access('case', label)}"
+        return f"{_access(self.guess.answer, name)} == {_access('case', label)}"
 
     def _last_message(self, talk: str) -> str:
         messages = _access("case", talk)

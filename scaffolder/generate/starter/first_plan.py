@@ -13,11 +13,11 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm, script_of
 from scaffolder.files import write_text
 from scaffolder.generate.starter import clues
+from scaffolder.generate.starter.call_clues import HTTP_METHODS, guess_object, guess_script
 from scaffolder.generate.starter.case_clues import CaseFile, is_message
 from scaffolder.generate.starter.clues import EntrySignature, Parameter, read_call
 from scaffolder.generate.starter.draft import Draft, Invocation, some
 from scaffolder.generate.starter.other_clues import CodeText, build_command, has_code
-from scaffolder.generate.starter.script_clues import parameter_keys
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.baseline import find_baseline
 from scaffolder.git.repository import Repository
@@ -49,8 +49,12 @@ def draft_plan(
     if cases:
         draft.cases = Path(os.path.relpath(cases.resolve(), folder)).as_posix()
         draft.table = CaseFile(cases, [each.name for each in draft.call.parameters])
+    if code and entry_point:
+        _guess_call(draft, code, entry_point)
     if draft.way.prompt:
         _choose_message(draft)
+    elif draft.way.stdin or draft.way.arguments:
+        _name_the_commands_inputs(draft)
     elif (draft.way.command or draft.way.service) and draft.table and not draft.call.parameters:
         _choose_input(draft, draft.table)
     return draft
@@ -121,13 +125,30 @@ def _read_other(draft: Draft, tree: Tree, before: Tree, are_set: set[str]) -> li
             tree, script or way.command or way.service or ""
         )
         draft.way = replace(way, build=draft.possible_build if is_needed else None)
-    if script and tree.find(script):
-        name = (draft.entry_point or "").rpartition(":")[2]
-        keys = parameter_keys(tree.read(script).decode(errors="replace"), name)
-        draft.call = EntrySignature([_input(key, keys[key] or len(keys) == 1) for key in keys])
-    elif script and not draft.way.build:
+    if script and not (tree.find(script) or draft.way.build):
         raise _no_file(script)
     return text.changed_prompts(before)
+
+
+def _guess_call(draft: Draft, code: Codebase, entry_point: str) -> None:
+    """Guess the inputs of a script, or of a Python object that has no signature to read."""
+    module, _, name = entry_point.rpartition(":")
+    if script := script_of(entry_point):
+        if not code.tree.find(script):
+            return
+        text = code.tree.read(script).decode(errors="replace")
+        draft.guess = guess_script(text, name, draft.table.fields if draft.table else ())
+    elif not _existing(code, entry_point).value and (
+        file := code.source.module_file(code.tree, module)
+    ):
+        draft.guess = guess_object(code.tree.read(file).decode(errors="replace"))
+    if keys := draft.guess.keys:
+        draft.call = EntrySignature([_input(key, keys[key]) for key in keys])
+
+
+def _name_the_commands_inputs(draft: Draft) -> None:
+    names = [*draft.way.arguments, *{draft.way.stdin or "json"} - {"json"}]
+    draft.call = EntrySignature([_input(name, is_required=True) for name in dict.fromkeys(names)])
 
 
 def _read_prompt(draft: Draft, tree: Tree, file: str) -> None:
@@ -198,12 +219,17 @@ def start_eval(
         )
     if way.post and not way.service:
         raise ScaffoldError("--post is for a service", help="add --service with its command")
+    if way.stdin and not way.command:
+        raise ScaffoldError("--stdin is for a command", help="add --command")
     if way.prompt and (file := here / way.prompt).is_file():
         way = replace(way, prompt=os.path.relpath(file.parent.resolve() / file.name, root))
     own = entry_point.rpartition(":")[2] if entry_point else Path(way.prompt or "").stem
+    if own in HTTP_METHODS:
+        own = Path(entry_point or "").parent.name
     name = name or _name_from(own or root.name)
     _refuse_malformed(name, entry_point)
-    plan, adapter = (root / "evals" / name / file for file in ("plan.yaml", "adapter.py"))
+    plan = root / "evals" / name / "plan.yaml"
+    adapter = plan.with_name("call.mjs" if script_of(entry_point) else "adapter.py")
     if os.path.lexists(plan):
         raise ScaffoldError(
             f"there is already a plan at {plan}",
