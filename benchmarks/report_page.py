@@ -17,11 +17,12 @@ from playwright.sync_api import sync_playwright
 
 from scaffolder import Measure, NoGuardrail, Number, decide
 from scaffolder.cases.case import Case
+from scaffolder.models.exchange import Exchange, Response
 from scaffolder.report.publishing import Reports
-from scaffolder.store.responses import StoredResponse, request_key
+from scaffolder.store.responses import request_key
 from scaffolder.store.row import Row, TraceOnDisk, Usage
 from scaffolder.store.table import ArmRows, RunFacts, Table
-from scaffolder.store.traces import Trace, TracedExchange, Traces
+from scaffolder.store.traces import Trace, Traces
 
 URL = "http://127.0.0.1/v1/chat/completions"
 QUIET = [
@@ -43,12 +44,17 @@ def traced_row(traces: Traces, case: Case, arm: str) -> Row:
     ]
     request = json.dumps({"model": "m", "messages": messages}).encode()
     body = json.dumps({"choices": [{"message": {"role": "assistant", "content": output}}]})
-    response = StoredResponse(1.0, CHANCE.random(), "m", 200, "application/json", body.encode())
-    key = request_key(case.key, 0, URL, request)
-    traces.responses.add(key, case.key, response)
-    id = traces.add(
-        Trace([TracedExchange(URL, request, "m", "generation", key, response)], case.id)
+    response = Response(
+        200,
+        [("Content-Type", "application/json")],
+        body.encode(),
+        CHANCE.random(),
+        created=1.0,
+        answered="m",
     )
+    key = request_key(case.key, 0, request.hex())
+    traces.responses.add(key, case.key, response)
+    id = traces.add(Trace([Exchange(URL, request, "m", "generation", key, response)], case.id))
     usage, cells = Usage(response.seconds, 5000, 0.001), {"correct": CHANCE.random() < 0.8}
     trace = TraceOnDisk(traces.read, id)
     return Row(case, arm, 0, json.dumps(output), usage, stored_trace=trace, cells=cells)

@@ -20,12 +20,14 @@ from scaffolder.experiment import Judge
 from scaffolder.measures import Compared, Judged
 from scaffolder.models.judge_prompt import with_settings
 from scaffolder.models.lm import endpoint
-from scaffolder.run.caller import Caller
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.health import CallsFailedError
+from scaffolder.run.calls.model_stage import ModelStage
+from scaffolder.run.calls.scheduler import Scheduler
+from scaffolder.run.calls.stage import Job
 from scaffolder.run.columns.batch import Graded
 from scaffolder.run.columns.compared import PairwiseScorer
 from scaffolder.run.columns.judged import JudgeScorer
-from scaffolder.run.dispatch import Dispatcher
-from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Generation, digest
 from scaffolder.store.row import Row, RowError
@@ -63,8 +65,8 @@ class Writer(ExitStack):
             "address": digest(secrets.without_secret("URL", url or "")),
         }
         # The newest generation is the one that is found, so a fresh one needs no other retired.
-        found = [] if session.options.fresh else session.cache.generations(parts)
-        self._generation = found[0] if found else Generation(parts)
+        found = None if session.options.fresh else next(session.cache.generations(parts), None)
+        self._generation = found or Generation(parts)
         launch = Launch(
             name=name,
             python=Path(sys.executable),
@@ -82,8 +84,7 @@ class Writer(ExitStack):
             cache=session.cache,
             generation=self._generation,
         )
-        self._calls = self.enter_context(Dispatcher(session, "judge"))
-        self._calls.progress.stage = "writing"
+        self._calls = self.enter_context(Scheduler(session, ModelStage(session, "writing")))
 
     def unanswered(self, prompts: Sequence[Prompt]) -> int:
         """Count the prompts that would be paid for."""
@@ -97,10 +98,8 @@ class Writer(ExitStack):
             self._require_variables()
             self._session.cache.use(self._caller.name, self._generation)
         try:
-            answered = self._calls.answer([(self._caller, row) for row in pending.values()])
+            answered = self._calls.answer([Job.of(self._caller, row) for row in pending.values()])
         except CallsFailedError as error:
-            # The lines after the first are a traceback through DSPy.
-            error.message = error.message.partition("\n")[0]
             error.help = f"check the key (`{self.settings}.key_env`), and the account's quota"
             raise
         by_key = {row.key: row for row in (*rows, *answered)}
@@ -133,7 +132,8 @@ class LabelJudge(ExitStack):
     def __init__(self, session: Session, column: Judged) -> None:
         super().__init__()
         scorer = PairwiseScorer if isinstance(column, Compared) else JudgeScorer
-        self._scorer = scorer(column, session, self.enter_context(Dispatcher(session, "judge")))
+        calls = self.enter_context(Scheduler(session, ModelStage(session)))
+        self._scorer = scorer(column, session, calls)
 
     def scores(self, labels: Sequence[Labelled]) -> list[Graded | RowError]:
         return self._scorer.score_labels(labels)

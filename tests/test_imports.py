@@ -4,21 +4,12 @@ from graphlib import CycleError, TopologicalSorter
 
 import grimp
 
-# Each of these imports closes a circle that is yet to be broken. Add none.
-EXCEPTIONS = {
-    ("scaffolder.run.early_stop", "scaffolder.run.history_record"),
-    ("scaffolder.worker.asking", "scaffolder.worker.running_calls"),
-    ("scaffolder.worker.runners", "scaffolder.worker.loading"),
-    ("scaffolder.worker.traffic.ownership", "scaffolder.worker.traffic.exchange"),
-}
-
 
 def a_circle_in(package):
     """Return the modules of some circle, each before one that it imports, or none."""
     graph, order = grimp.build_graph(package, cache_dir=None), TopologicalSorter()
     for module in graph.modules:
-        importers = graph.find_modules_that_directly_import(module)
-        order.add(module, *(each for each in importers if (each, module) not in EXCEPTIONS))
+        order.add(module, *graph.find_modules_that_directly_import(module))
     try:
         order.prepare()
     except CycleError as error:

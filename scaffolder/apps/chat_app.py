@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
+from scaffolder.apps.interface import ArmSetup, Host, RunningApp
 from scaffolder.apps.messages import OWN_IMPORT_ROOT, Guard, Launch
 from scaffolder.apps.supervisor import Worker
 from scaffolder.experiment import Chat, Experiment
@@ -35,7 +35,7 @@ class ChatApp:
         }
 
     @contextmanager
-    def start(self, arm: ArmSetup, inbox: Inbox) -> Iterator[RunningApp]:
+    def start(self, arm: ArmSetup, host: Host) -> Iterator[RunningApp]:
         chat, files = self._chat, self._cases.file_inputs
         settings = {
             "prompt": asdict(ChatPrompt.read(chat, arm.tree.read, files)),
@@ -66,5 +66,5 @@ class ChatApp:
                     app_files=frozenset([SETTINGS_FILE]),
                 ),
             )
-            with Worker(launch, inbox) as worker:
+            with Worker(launch, host) as worker:
                 yield worker

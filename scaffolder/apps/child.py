@@ -74,8 +74,6 @@ class Child:
         self.complaint: Frame = {}
         """The frame in which it said why it should be replaced."""
         self.in_flight: dict[int, bytes] = {}
-        self.observed: dict[int, list[dict[str, Any]]] = {}
-        """The requests of each running call, when it last showed that it was alive."""
         self.permits = Permits()
         self.output = Output(launch.folder, self.in_flight)
         self.ready = False

@@ -14,15 +14,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
-from scaffolder.apps.messages import UNWATCHED, Reads, WorkerError
+from scaffolder.apps.interface import ArmSetup, Host, RunningApp
+from scaffolder.apps.messages import Reads, WorkerError
 from scaffolder.apps.node_files import Glue, point_yarn_at_its_cache
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Command, Experiment
 from scaffolder.files import read_text
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.ignored import for_a_build
-from scaffolder.git.snapshots import snapshot
+from scaffolder.git.snapshots import files_read, snapshot
 from scaffolder.git.tree import Tree
 from scaffolder.worker.input_files import InputFiles
 from scaffolder.worker.paths import REPOSITORY_VARIABLES
@@ -73,7 +73,7 @@ class ExternalApp:
         }
 
     @contextmanager
-    def start(self, arm: ArmSetup, inbox: Inbox) -> Iterator[RunningApp]:
+    def start(self, arm: ArmSetup, host: Host) -> Iterator[RunningApp]:
         # These import aiohttp, which a run with nothing to call should not wait for.
         from scaffolder.apps.app_processes import Place
         from scaffolder.apps.base_urls import BaseUrls
@@ -96,13 +96,15 @@ class ExternalApp:
             recipe = Recipe(
                 place=place,
                 urls=urls,
-                reads=Reads(whole_environment=True, files=files, routes=[UNWATCHED]),
+                reads=Reads(whole_environment=True, files=files),
                 build=partial(self._build, workspace, place),
                 new_process=self._process_maker(),
                 encode=self._encoder(arm.name),
             )
-            with ProcessPool(recipe, inbox) as pool:
+            with ProcessPool(recipe, host) as pool:
                 yield pool
+            if not self._app.build:
+                host.note_files_read(files_read(folder, arm.tree), audited=False)
 
     def _process_maker(self) -> "Callable[[Place], AppProcess]":
         """Return what makes each process of one arm."""

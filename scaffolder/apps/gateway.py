@@ -1,101 +1,64 @@
-"""The gateway on loopback, through which apps that cannot be observed inside reach their models.
+"""The gateway on loopback, through which apps that cannot be observed inside reach the outside.
 
-It holds no policy. Like a Python worker, it puts each model request to `admit`, and reads it with
-the code in `worker/traffic/`. Headers pass through and are never kept.
+It holds no policy. Like a Python worker, it puts each request to the host, and says how it ended.
 """
 
 import asyncio
 import secrets
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from itertools import count
+from dataclasses import replace
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
 from scaffolder.apps.base_urls import BaseUrls
-from scaffolder.apps.messages import Ask, Decision, Failure, Response, Settle
-from scaffolder.models.requests import Request
-from scaffolder.worker.traffic import draining
-from scaffolder.worker.traffic.exchange import Exchange
-from scaffolder.worker.traffic.framing import MAX_BUFFER
-from scaffolder.worker.traffic.ownership import CallRequests
-from scaffolder.worker.traffic.recording import Recording
-from scaffolder.worker.traffic.request_reader import read_request
+from scaffolder.apps.messages import STOPPED, Failure
+from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, new_attempt
+from scaffolder.models.exchange import Exchange, Response
+from scaffolder.worker.running_call import Clock
+from scaffolder.worker.traffic.transfer import LARGEST_BODY, Arrivals
 
 CALL_HEADER = "x-scaffold-call"
 """Node's loader names a request's call in it."""
+URL_HEADER = "x-scaffold-url"
+"""With the path `any`, it holds the address that the loader's `fetch` was given."""
 
 _NOT_PASSED_ON = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "te", "trailer", "transfer-encoding"}
-    | {"upgrade", "expect", "host", "content-length", "accept-encoding", CALL_HEADER}
+    | {"upgrade", "expect", "host", "content-length", "accept-encoding", CALL_HEADER, URL_HEADER}
 )
-_STOPPED = Failure("stopped", "a request was not allowed")
-_attempts = count()
+_TIME_TO_END = 0.05
+"""Seconds for the responses of a finished call to reach their end, which the app need not read."""
 
 
 class GatewayCall:
-    """One attempt at a call: its requests, and a clock that stops while one is kept waiting."""
+    """One attempt at a call: its open requests, and a clock that stops while one must wait."""
 
     def __init__(self, id: int) -> None:
-        self.id, self.attempt = id, next(_attempts)
-        self.requests = CallRequests(None)
-        self.open: dict[Exchange, asyncio.Task[object]] = {}
-        """The requests that have not ended, each with the task that serves it."""
-        self.held: set[Exchange] = set()
-        """Those that have not been let go."""
-        self.was_held = False
+        self.id, self.attempt = id, new_attempt()
+        self.clock = Clock()
+        self.open: set[asyncio.Task[object]] = set()
+        """The task that serves each request that has not ended."""
+        self.unanswered = 0
+        """How many of those have no response yet."""
+        self.has_failed_request = False
         self.cut_short: asyncio.Future[Failure | None] = asyncio.Future()
         """Set to end the call: with its failure, or with None if it must be sent again."""
-        self._started = time.monotonic()
-        self._paused_at: float | None = None
-
-    @property
-    def seconds(self) -> float:
-        return (self._paused_at or time.monotonic()) - self._started
-
-    @property
-    def awaits_a_response(self) -> bool:
-        return any(each.record["status"] is None for each in self.open)
 
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
             self.cut_short.set_result(failure)
 
-    def hold(self, exchange: Exchange) -> None:
-        self.held.add(exchange)
-        self.was_held = True
-        self._paused_at = self._paused_at or time.monotonic()
-
-    def release(self, exchange: Exchange) -> None:
-        self.held.discard(exchange)
-        if self._paused_at and not self.held:
-            self._started += time.monotonic() - self._paused_at
-            self._paused_at = None
-
-    def forget(self, exchange: Exchange) -> None:
-        """Take out a request that never left."""
-        exchange.ended = True
-        self.requests[:] = [each for each in self.requests if each is not exchange.record]
-
-    async def close(self, *, timed_out: bool) -> list[Request]:
-        """End its open requests and return them all. Responses under way are read to their end."""
-        for exchange, task in self.open.items():
-            if timed_out and not exchange.ended:
-                # The provider goes on writing, past any count that its stream has given so far.
-                exchange.record.update(error="TimeoutError", output_tokens=None)
-            if timed_out or exchange.record["status"] is None:
+    async def close(self, *, is_process_kept: bool) -> None:
+        """End its open requests, unless its process lives on and may be waiting for them."""
+        if len(self.open) > self.unanswered:
+            await asyncio.wait(self.open, timeout=_TIME_TO_END)
+        while self.open and not is_process_kept:
+            for task in self.open:
                 task.cancel()
-        # An app that has stopped reading may still hold its connection open.
-        if self.open:
-            await asyncio.wait(self.open.values(), timeout=draining.LIMIT)
-        while self.open:
-            for task in self.open.values():
-                task.cancel()
-            await asyncio.wait(self.open.values(), timeout=0.1)
-        return [Request(**record) for record in self.requests]
+            await asyncio.wait(self.open, timeout=0.1)
 
 
 Owner = Callable[[str | None], GatewayCall]
@@ -109,9 +72,8 @@ class Gateway:
         self.waiting: dict[Ask, asyncio.Future[Decision]] = {}
         """In the order of asking."""
         self._urls, self._admit = urls, admit
-        self._proxies = [urls.proxy_for(origin) for origin in urls.origins]
         self._owners: dict[str, Owner] = {}
-        self._model_hosts: set[str] = set()
+        self._open_to_any: set[str] = set()
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -135,157 +97,195 @@ class Gateway:
                 await runner.cleanup()
 
     def open_door(self, owner: Owner) -> str:
-        """Return a new address for one process."""
+        """Return a new address for one process. It leads only to the arm's models."""
         token = secrets.token_hex(12)
         self._owners[token] = owner
         return f"{self._address}/{token}"
+
+    def open_to_any_host(self, address: str) -> None:
+        """Let a process send all its requests this way, as it could have sent them itself."""
+        self._open_to_any.add(address.rpartition("/")[2])
 
     def close_door(self, address: str) -> None:
         self._owners.pop(address.rpartition("/")[2], None)
 
     def decide(self) -> None:
-        """Put every waiting request to `admit` again, oldest first."""
+        """Put every waiting request to the host again, oldest first."""
         for ask, decided in list(self.waiting.items()):
             if not decided.done() and (decision := self._admit(ask)) != "wait":
                 decided.set_result(decision)
 
+    def _destination(self, token: str, rest: str, headers: Mapping[str, str]) -> str | None:
+        number, slash, path = rest.partition("/")
+        if number == "any" and token in self._open_to_any:
+            url = headers.get(URL_HEADER, "")
+            return url if url.startswith(("http://", "https://")) else None
+        if number in map(str, range(len(self._urls.origins))):
+            return self._urls.upstream(int(number), slash + path)
+        return None
+
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         token, _, rest = request.raw_path[1:].partition("/")
-        number, slash, path = rest.partition("/")
-        owner = self._owners.get(token)
-        if owner is None or number not in map(str, range(len(self._proxies))):
+        owner, url = self._owners.get(token), self._destination(token, rest, request.headers)
+        if owner is None or url is None:
             return _refusal(404, "this address is not one that the eval gave to its app")
-        url, proxy = self._urls.upstream(int(number), slash + path), self._proxies[int(number)]
-        body = await request.clone(client_max_size=4 * MAX_BUFFER).read()
-        reader = read_request(url, body, self._model_hosts) if request.method == "POST" else None
-        if reader is None:
-            return await self._forward(request, url, proxy, body, None)
+        body = await request.clone(client_max_size=4 * LARGEST_BODY).read()
         call = owner(request.headers.get(CALL_HEADER))
         if call.cut_short.done():
             return _refusal(403, "the eval has ended the call that this request belongs to")
-        self._model_hosts.add(reader.record["host"])
-        exchange = Exchange(call.requests, reader)
-        call.open[exchange] = asyncio.current_task()  # type: ignore[assignment]
+        exchange = Exchange(url, body, method=request.method, headers=_passed_on(request.headers))
+        task: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]
+        call.open.add(task)
         try:
-            decision = await self._ask(call, exchange)
-            if isinstance(decision, Response):
-                return await _replay(request, exchange, Recording(*decision))
-            if not callable(decision):
-                call.forget(exchange)
-                call.end_early(_STOPPED)
-                return _refusal(403, "the eval did not allow this request")
-            try:
-                return await self._forward(request, url, proxy, body, exchange)
-            finally:
-                _settle(decision, exchange)
+            return await _Passage(request, call).serve(self, Ask(call.id, call.attempt, exchange))
         finally:
-            del call.open[exchange]
+            call.open.remove(task)
 
-    async def _ask(self, call: GatewayCall, exchange: Exchange) -> Decision:
-        reader, record = exchange.reader, Request(**exchange.record)
-        ask = Ask(call.id, call.attempt, exchange.occurrence, record, reader.url, reader.body)
+    async def ask(self, call: GatewayCall, ask: Ask) -> Decision:
         # Listed before it is decided, or a wake from another thread could pass it by.
         decided = self.waiting[ask] = asyncio.Future()
+        call.clock.pause()
         try:
             self.decide()
-            if not decided.done():
-                call.hold(exchange)
             return await decided
         except asyncio.CancelledError:
-            call.forget(exchange)
-            if not decided.cancelled() and callable(settle := decided.result()):
-                settle(None, None)
+            if not decided.cancelled() and isinstance(permit := decided.result(), Permit):
+                permit.settle(None)
             raise
         finally:
             del self.waiting[ask]
-            call.release(exchange)
+            call.clock.resume()
 
-    async def _forward(
-        self,
-        request: web.BaseRequest,
-        url: str,
-        proxy: str | None,
-        body: bytes,
-        exchange: Exchange | None,
-    ) -> web.StreamResponse:
-        """Send a request on, and pass each piece of its response back as it comes."""
-        response = None
+    def send(self, exchange: Exchange) -> "aiohttp.client._RequestContextManager":
+        url = URL(exchange.url, encoded=True)
+        return self.client.request(
+            exchange.method,
+            url,
+            headers=exchange.headers,
+            data=exchange.request or None,
+            proxy=self._urls.proxy_for(str(url.origin())),
+            allow_redirects=False,
+        )
+
+
+class _Passage:
+    """One request of an app on its way through, over as many attempts as the host allows."""
+
+    def __init__(self, request: web.BaseRequest, call: GatewayCall) -> None:
+        self._request, self._call = request, call
+        self._reply: web.StreamResponse | None = None
+        """Set once the app has been sent the start of a response."""
+        self._arrivals = Arrivals()
+
+    async def serve(self, gateway: Gateway, ask: Ask) -> web.StreamResponse:
+        self._call.unanswered += 1
         try:
-            async with self.client.request(
-                request.method,
-                URL(url, encoded=True),
-                headers=_passed_on(request.headers),
-                data=body or None,
-                proxy=proxy,
-                allow_redirects=False,
-            ) as upstream:
+            while self._reply is None:
+                self._arrivals = Arrivals()
+                decision = await gateway.ask(self._call, ask)
+                if decision == "stop":
+                    self._call.end_early(STOPPED)
+                    return _refusal(403, "the eval did not allow this request")
+                if not isinstance(decision, Permit):
+                    return self._hang_up()
+                if decision.script:
+                    return await self._replay(decision, decision.script)
+                await self._forward(gateway, ask.exchange, decision)
+                ask = replace(ask, is_resend=True)
+            return self._reply
+        finally:
+            self._call.unanswered -= self._reply is None
+
+    async def _forward(self, gateway: Gateway, exchange: Exchange, permit: Permit) -> None:
+        """Send a request on, and pass each piece back as it comes. A failed one is held back."""
+        arrivals, ending, head = Arrivals(), Ending("left"), None
+        try:
+            async with gateway.send(exchange) as upstream:
                 headers = _passed_on(upstream.headers, "content-encoding")
-                response = web.StreamResponse(status=upstream.status, headers=headers)
-                if "content-encoding" not in upstream.headers:
-                    response.content_length = upstream.content_length
-                await _relay(request, upstream, response, exchange)
-                return response
+                if upstream.content_length is not None and not _is_encoded(upstream):
+                    headers.append(("Content-Length", str(upstream.content_length)))
+                head = Response(upstream.status, headers, waited=arrivals.seconds)
+                if upstream.status < 400:
+                    await self._begin_reply(upstream.status, headers)
+                async for chunk in upstream.content.iter_any():
+                    arrivals.add(chunk)
+                    # An app may end as soon as it has the last byte.
+                    ending = Ending("whole") if upstream.content.at_eof() else ending
+                    await self._write(chunk)
+                ending = Ending("whole")
         except (aiohttp.ClientError, OSError, ValueError) as error:
             # Only the name is kept: a message can quote a header.
-            name = type(error).__name__
-            if exchange and not exchange.reader.is_whole:
-                exchange.record["error"] = exchange.record["error"] or name
-            if response is None:
-                return _refusal(502, f"the provider could not be reached: {name}")
-            if request.transport:  # A clean end would pass half an answer off as a whole one.
-                request.transport.close()
-            return response
+            is_unreached = isinstance(error, aiohttp.ClientConnectorError)
+            ending = Ending("unreached" if is_unreached else "broken", type(error).__name__)
+            if self._reply:
+                self._hang_up()
+        finally:
+            permit.settle(_completed(ending, head, arrivals))
+
+    async def _replay(self, permit: Permit, script: Script) -> web.StreamResponse:
+        arrivals, how, status = self._arrivals, "left", 0
+        try:
+            if script.status:
+                await asyncio.sleep(script.waited - arrivals.seconds)
+                headers = [pair for pair in script.headers if pair[0] != "Transfer-Encoding"]
+                await self._begin_reply(status := script.status, headers)
+            for number, (at, data) in enumerate(script.pieces, 1):
+                await asyncio.sleep(at - arrivals.seconds)
+                arrivals.size += len(data)
+                how = "whole" if number == len(script.pieces) and not script.runs_out else how
+                await self._write(data)
+            if script.runs_out:
+                await asyncio.sleep(script.runs_out - arrivals.seconds)
+                how = "overrun"
+                self._call.end_early(STOPPED)
+                return self._hang_up()
+            how = "whole"
+            return self._reply or self._hang_up()
+        finally:
+            permit.settle(Ending(how, None, status, arrivals.size, arrivals.seconds))  # type: ignore[arg-type]
+
+    async def _begin_reply(self, status: int, headers: list[tuple[str, str]]) -> None:
+        self._call.unanswered -= 1
+        self._call.has_failed_request |= status >= 400
+        self._reply = web.StreamResponse(status=status, headers=headers)
+        with suppress(ConnectionResetError):
+            await self._reply.prepare(self._request)
+
+    async def _write(self, data: bytes) -> None:
+        if self._reply:
+            try:
+                await self._reply.write(data)
+            except ConnectionResetError:  # The app has left, which must end the request too.
+                raise asyncio.CancelledError from None
+
+    def _hang_up(self) -> web.StreamResponse:
+        """Drop the connection. A clean end would pass half an answer off as a whole one."""
+        self._call.has_failed_request = True
+        if self._request.transport:
+            self._request.transport.close()
+        return self._reply or web.Response(status=502)
 
 
-async def _relay(
-    request: web.BaseRequest,
-    upstream: aiohttp.ClientResponse,
-    response: web.StreamResponse,
-    exchange: Exchange | None,
-) -> None:
-    """Copy a response to the app. If the app leaves, read the rest so that it can be recorded."""
-    if exchange:
-        exchange.head(upstream)
-    try:
-        await response.prepare(request)
-        async for chunk in upstream.content.iter_any():
-            if exchange:
-                exchange.feed(chunk)
-            await response.write(chunk)
-    except (asyncio.CancelledError, ConnectionResetError):
-        if exchange and not exchange.record["error"] and not exchange.reader.saw_done:
-            with suppress(aiohttp.ClientError, OSError):
-                rest = await asyncio.wait_for(upstream.content.read(), draining.LIMIT)
-                exchange.reader.end_unseen(rest)
-        raise asyncio.CancelledError from None
-    if exchange:
-        exchange.end()
+def _completed(ending: Ending, head: Response | None, arrivals: Arrivals) -> Ending:
+    ending = ending._replace(size=arrivals.size, seconds=arrivals.seconds)
+    if head is None or arrivals.body is None:
+        return ending._replace(status=head.status if head else 0)
+    response = head._replace(
+        body=bytes(arrivals.body),
+        seconds=ending.seconds,
+        arrivals=arrivals.times,
+        is_whole=ending.how == "whole",
+    )
+    return ending._replace(status=head.status, response=response)
 
 
-async def _replay(
-    request: web.BaseRequest, exchange: Exchange, recording: Recording
-) -> web.StreamResponse:
-    headers = [pair for pair in recording.headers() if pair[0] != "Transfer-Encoding"]
-    response = web.StreamResponse(status=recording.status, headers=headers)
-    exchange.head(response)
-    exchange.feed(recording.body)
-    exchange.end()
-    with suppress(ConnectionResetError):
-        await response.prepare(request)
-        for chunk in recording.chunks():
-            await response.write(chunk)
-    return response
-
-
-def _settle(settle: Settle, exchange: Exchange) -> None:
-    exchange.ended = True
-    recording = exchange.take_recording()
-    settle(Request(**exchange.record), Response(*recording) if recording else None)
+def _is_encoded(upstream: aiohttp.ClientResponse) -> bool:
+    return "content-encoding" in upstream.headers
 
 
 def _passed_on(headers: Mapping[str, str], *also_dropped: str) -> list[tuple[str, str]]:
     dropped = _NOT_PASSED_ON.union(also_dropped)
-    return [(name, value) for name, value in headers.items() if name.lower() not in dropped]
+    return [(str(name), value) for name, value in headers.items() if name.lower() not in dropped]
 
 
 def _refusal(status: int, message: str) -> web.Response:

@@ -10,11 +10,41 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, Protocol
 
-from scaffolder.apps.messages import Ask, Batch, Call, Decision
+from scaffolder.apps.messages import Batch, Call
+from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.git.tree import Tree
 
-Inbox = SimpleQueue[Batch]
-"""Where running apps put their answers."""
+
+class Host:
+    """What a running app reports to and asks. This base class lets every request go.
+
+    While the app runs, its methods are called on the thread that supervises it.
+    """
+
+    is_sealed = False
+    """Whether nothing may leave the app's process but its questions to `admit`."""
+
+    def __init__(self, inbox: SimpleQueue[Batch] | None = None) -> None:
+        self.inbox = SimpleQueue[Batch]() if inbox is None else inbox
+        """Where the app puts its answers."""
+
+    def admit(self, ask: Ask) -> Decision:
+        """Decide what becomes of a request, before it leaves."""
+        return Permit()
+
+    def note_act(self, call: int, route: str, target: str) -> None:
+        """Learn that a call is about to use a `socket`, a `child` or a `file` outside."""
+
+    def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
+        """Learn, once the app has ended, every file of its snapshot that it may have read.
+
+        None means that this cannot be told. If `audited`, the files that it only looked for have
+        been reported too.
+        """
+
+    def may_repeat(self, call: int) -> bool:
+        """Tell whether a call that lost its process may be sent again."""
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +64,6 @@ class ArmSetup:
 class RunningApp(Protocol):
     """An app that has been started. It gives every call one answer, whatever the call does."""
 
-    claim: Callable[[int], int]
-    """Set by the run. Asked how many of some interrupted calls may be sent again."""
-    admit: Callable[[Ask], Decision]
-    """Set by the run. Asked about every model request before it leaves."""
     reruns: int
     """How many calls may have begun, and were sent again."""
     serial_reason: str | None
@@ -47,7 +73,7 @@ class RunningApp(Protocol):
         """Block until it can take calls, or raise why it cannot."""
 
     def submit(self, calls: Sequence[Call]) -> None:
-        """Take calls without blocking. Their answers arrive on the inbox."""
+        """Take calls without blocking. Their answers arrive on the host's inbox."""
 
     def wake(self) -> None:
         """Put the requests that are waiting to `admit` again. Any thread may call this."""
@@ -65,5 +91,5 @@ class AppKind(Protocol):
         The keys are words for messages, as in "the entry point changed".
         """
 
-    def start(self, arm: ArmSetup, inbox: Inbox) -> AbstractContextManager[RunningApp]:
+    def start(self, arm: ArmSetup, host: Host) -> AbstractContextManager[RunningApp]:
         """Check the arm out and start it, without waiting. Leaving the block ends all of it."""

@@ -2,16 +2,17 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.models.requests import Request
 
 UNWATCHED = "unwatched"
+"""The route of an app that may do anything, since nothing watches its kind."""
 BYPASSED = "bypassed"
+"""The route of an app that reaches a model in a way that cannot be observed."""
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -71,48 +72,16 @@ class WorkerError(ScaffoldError):
         """What failed, for the preflight to name: the build, the start or the port."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Ask:
-    """A model request that asks to leave. It is the same object each time that it is asked."""
-
-    call: int
-    attempt: int
-    """Differs when the call is sent again to another process."""
-    occurrence: int
-    """How many identical requests this call made before. A retry keeps its number."""
-    request: Request
-    url: str
-    """Without a user, a password or query parameters that may hold a key."""
-    body: bytes
-    """Unzipped, and with a fixed boundary if it is a form.
-
-    Empty if it could not be read. Such a request is never settled with a `Response`.
-    """
-
-
-class Response(NamedTuple):
-    """A model's whole response, to store and replay. It has no header but the content type."""
-
-    status: int
-    content_type: str
-    body: bytes
-    """Decompressed. For a stream, all of its bytes."""
-
-
-Settle = Callable[[Request | None, Response | None], None]
-"""Takes a request that has ended, or None if it never left, and its response if whole and good."""
-Decision = Settle | Response | Literal["wait", "stop"]
-"""The answer to an `Ask`: go, replay this response, ask again later, or never."""
-
-
 class Call(NamedTuple):
     id: int
     inputs: Mapping[str, Any]
+    key: str = ""
+    """Names its row in every arm and run, so that its scratch folder has a stable path."""
 
 
 @dataclass(frozen=True)
 class Reads:
-    """What a worker has newly read from outside its snapshot, and its answers may depend on."""
+    """What a worker has newly read, and its answers may depend on."""
 
     variables: Sequence[str] = ()
     whole_environment: bool = False
@@ -121,16 +90,19 @@ class Reads:
     folders: Sequence[str] = ()
     """Folders that were listed, so that a new or removed name in one may change an answer."""
     routes: Sequence[str] = ()
-    """Holds "socket" if it connected other than to a model, and "child" if it ran a process.
+    """Ways out that any of its calls may use unseen.
 
-    Holds `UNWATCHED` if it may have done anything, since nothing watches its kind of app, and
-    `BYPASSED` if it connected to a model other than through the gateway.
+    They are "socket" for a native client, "helper" for a child that the import left running,
+    "database" for one outside the snapshot that it writes to, `UNWATCHED` and `BYPASSED`.
     """
     written: Sequence[str] = ()
     """Absolute paths of outside files that it both writes and consults: 20 at most in all.
 
     They may be in `files` too, since a file is often read before it is written.
     """
+    own_files: Sequence[str] = ()
+    own_folders: Sequence[str] = ()
+    """Like `files` and `folders`, for paths in its snapshot, from the root."""
     opened: Sequence[str] = ()
     """Those of `Launch.watched` that it opened or imported."""
 
@@ -139,15 +111,20 @@ class Reads:
 class Failure:
     """Why a call has no output. `message` is one line; `detail` a traceback or last prints.
 
-    A `futile` call was ended because it kept repeating a request that cannot succeed. A `stopped`
-    one did not get to send a request, so it says nothing about the app.
+    A `stopped` call was not allowed to go on, or lost its process through another call's fault. It
+    says nothing about the app.
     """
 
-    kind: Literal["raised", "crashed", "timeout", "futile", "stopped"]
+    kind: Literal["raised", "crashed", "timeout", "stopped"]
     message: str
     detail: str = ""
     types: Sequence[str] = ()
     """The class names of the exception, of its bases and of its causes."""
+    text: str = ""
+    """What the exception says, with its line breaks."""
+
+
+STOPPED = Failure("stopped", "it was not allowed to go on")
 
 
 class Answer(NamedTuple):
@@ -157,13 +134,10 @@ class Answer(NamedTuple):
     output: str | None
     failure: Failure | None
     seconds: float
-    requests: Sequence[Request]
     log: str = ""
     """What the call printed or logged: the head and the tail, not yet redacted."""
     strays: Sequence[Failure] = ()
     """Exceptions that nobody caught or retrieved in the threads and tasks that it started."""
-    may_lack_requests: bool = False
-    """Whether its app is known to reach a model unobserved, so that its usage is unknown."""
 
     def ended_as(self, *kinds: str) -> bool:
         """Tell whether the call has a failure of one of these kinds."""
@@ -181,10 +155,10 @@ class Batch(NamedTuple):
     reads: Reads | None = None
     fault: ScaffoldError | None = None
     returned: Sequence[int] = ()
-    """The ids of calls that get no answer: the budget cannot repeat them, or they were recalled."""
+    """The ids of calls that were recalled before they began."""
 
 
-def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes:
+def settings_line(launch: Launch, *, serial: bool, sealed: bool, import_limit: float) -> bytes:
     """Encode a worker's first message. Paths are resolved, since it runs in another folder."""
     real = os.path.realpath
     guard = launch.guard and {
@@ -193,6 +167,7 @@ def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes
         "app_files": list(launch.guard.app_files),
     }
     settings = {
+        "name": launch.name,
         "folder": real(launch.folder),
         "import_roots": [real(launch.folder / root) for root in launch.import_roots],
         "helper_folder": launch.helper_folder and real(launch.helper_folder),
@@ -207,24 +182,20 @@ def settings_line(launch: Launch, *, serial: bool, import_limit: float) -> bytes
         "timeout": launch.timeout,
         "import_limit": import_limit,
         "serial": serial,
+        "sealed": sealed,
         "guard": guard,
     }
     return f"{_encode(settings)}\n".encode()
 
 
 def call_line(call: Call) -> bytes:
-    return f"[{call.id},{_encode(dict(call.inputs))}]\n".encode()
+    return f'[{call.id},"{call.key}",{_encode(dict(call.inputs))}]\n'.encode()
 
 
 def answer_from(row: list[Any]) -> Answer:
-    call, output, failure, seconds, requests, strays = row
-    observed = requests_from(requests) if requests else ()
+    call, output, failure, seconds, strays = row
     uncaught = tuple(Failure(**each) for each in strays) if strays else ()
-    return Answer(call, output, failure and Failure(**failure), seconds, observed, "", uncaught)
-
-
-def requests_from(records: Iterable[dict[str, Any]]) -> list[Request]:
-    return [Request(**record) for record in records]
+    return Answer(call, output, failure and Failure(**failure), seconds, "", uncaught)
 
 
 def reads_from(pairs: list[list[str]]) -> Reads:
@@ -235,5 +206,7 @@ def reads_from(pairs: list[list[str]]) -> Reads:
         folders=[name for kind, name in pairs if kind == "folder"],
         routes=[name for kind, name in pairs if kind == "route"],
         written=[name for kind, name in pairs if kind == "written"],
+        own_files=[name for kind, name in pairs if kind == "own file"],
+        own_folders=[name for kind, name in pairs if kind == "own folder"],
         opened=[name for kind, name in pairs if kind == "opened"],
     )

@@ -24,22 +24,20 @@ import psutil
 from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.gateway import Gateway, GatewayCall
-from scaffolder.apps.interface import Inbox
+from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import (
     BYPASSED,
+    STOPPED,
+    UNWATCHED,
     Answer,
-    Ask,
     Batch,
     Call,
-    Decision,
     Failure,
     Reads,
     WorkerError,
 )
-from scaffolder.apps.permits import checked_after_waiting
-from scaffolder.apps.supervisor import admit_unsupervised
 from scaffolder.errors import ScaffoldError
-from scaffolder.worker.asking import SETUP_CALL
+from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
 _TICK = 0.1
 _SHARE_OF_TIME_WATCHING = 0.02
@@ -94,20 +92,19 @@ class _Member:
 class ProcessPool:
     """Implements `RunningApp` on an event loop in a thread of its own."""
 
-    def __init__(self, recipe: Recipe, inbox: Inbox) -> None:
+    def __init__(self, recipe: Recipe, host: Host) -> None:
         self.reruns = 0
-        self.claim: Callable[[int], int] = lambda wanted: wanted
-        self.admit: Callable[[Ask], Decision] = admit_unsupervised
         self.serial_reason: str | None = None
-        self._recipe, self._inbox, self._name = recipe, inbox, recipe.place.arm
-        self._gateway = Gateway(recipe.urls, lambda ask: self.admit(ask))
+        self._recipe, self._name = recipe, recipe.place.arm
+        self._host, self._inbox = host, host.inbox
+        self._gateway = Gateway(recipe.urls, host.admit)
         self._queue: deque[_Queued] = deque()
         self._members: list[_Member] = []
         self._most = 0
         """How many processes there may be. None is started before the build has ended."""
         self._shares = False
         self._is_weighed = self._recalled = self._is_bypassed = False
-        self._reads: Reads | None = recipe.reads
+        self._is_sampled = False
         self._fault: ScaffoldError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._ready_or_stopped = threading.Event()
@@ -190,7 +187,11 @@ class ProcessPool:
         await self._recipe.build()
         self._most = min(_free_memory() // _SMALLEST_PROCESS, _open_files() // _FILES_PER_PROCESS)
         member = self._add_member()
-        self._shares = member.process.takes_many_calls
+        is_watched = member.process.is_watched
+        # Calls that share a process can be checked for disturbing each other only if it is watched.
+        self._shares = member.process.takes_many_calls and is_watched
+        reads = replace(self._recipe.reads, routes=[] if is_watched else [UNWATCHED])
+        self._inbox.put(Batch(self._name, (), reads))
         await self._start(member)
         self._ready_or_stopped.set()
         await self._watch_connections()
@@ -209,14 +210,20 @@ class ProcessPool:
         began = time.thread_time()
         if any(self._recipe.urls.leads_to_a_model(*peer) for peer in process.peers()):
             self._is_bypassed = True
+            self._inbox.put(Batch(self._name, (), Reads(routes=[BYPASSED])))
         return time.thread_time() - began
 
     def _add_member(self) -> _Member:
         member, recipe = _Member(), self._recipe
         address = self._gateway.open_door(partial(self._owner, member))
         environment = recipe.urls.environment(address)
-        place = replace(recipe.place, environment=environment, gateway=address)
+        place = replace(
+            recipe.place, environment=environment, gateway=address, sealed=self._host.is_sealed
+        )
         member.process = recipe.new_process(place)
+        member.process.on_act = partial(self._note_act, member)
+        if member.process.is_watched:
+            self._gateway.open_to_any_host(address)
         self._members.append(member)
         return member
 
@@ -312,7 +319,7 @@ class ProcessPool:
         self._in_background(self._answer(member, call, queued.call))
 
     def _owner(self, member: _Member, named: str | None) -> GatewayCall:
-        """Find the call that a model request belongs to."""
+        """Find the call that a request belongs to."""
         self._weigh(member)
         calls = member.process.calls
         if member.last_call.id == SETUP_CALL:
@@ -320,10 +327,17 @@ class ProcessPool:
             return member.last_call
         if named in member.abandoned:
             return member.abandoned[named]
-        if named and named.isdecimal() and int(named) in calls:
-            return calls[int(named)]
+        if named and named.isdecimal():  # A call may leave work behind when it returns.
+            return calls.get(int(named)) or GatewayCall(int(named))
         self._stop_sharing(member)
         return next(iter(calls.values()), member.last_call)
+
+    def _note_act(self, member: _Member, call: int | None, route: str, target: str) -> None:
+        unowned = BACKGROUND if member.is_ready else SETUP_CALL
+        self._host.note_act(unowned if call is None else call, route, target)
+        if self._host.is_sealed:
+            for each in [*member.process.calls.values(), member.last_call]:
+                each.end_early(STOPPED)
 
     def _stop_sharing(self, member: _Member) -> None:
         """Give each call a process from now on. Those that shared this one are sent again."""
@@ -335,13 +349,14 @@ class ProcessPool:
         process = member.process
         result = await self._result(member, call, self._recipe.encode(asked.inputs))
         failure = result if isinstance(result, Failure) else None
-        seconds, still_waiting = call.seconds, bool(call.held)
+        seconds = call.clock.seconds
         if result is None or (failure and failure.kind != "raised") or not process.is_reusable:
             call.end_early(None)
             member.is_retired, member.abandoned[str(call.id)] = True, call
-        if self._reads:  # The first call may have been too short to sample.
+        if not self._is_sampled:  # The first call may have been too short to sample.
+            self._is_sampled = True
             await asyncio.to_thread(self._look_for_bypass, process)
-        requests = await call.close(timed_out=failure is not None and failure.kind == "timeout")
+        await call.close(is_process_kept=not member.is_retired)
         process.read_prints()
         log = process.output.take_log(call.id)
         del process.calls[call.id]
@@ -352,22 +367,15 @@ class ProcessPool:
             if failure:
                 failure = replace(failure, detail=process.output.from_root(failure.detail))
                 # Many programs exit when a request fails, which is not the app's fault.
-                if failure.kind == "crashed" and any(each.failed for each in requests):
+                if failure.kind == "crashed" and call.has_failed_request:
                     failure = replace(failure, kind="raised")
             output = result if isinstance(result, str) else None
-            answer = Answer(call.id, output, failure, seconds, requests, log)
-            if call.was_held:
-                answer = checked_after_waiting(answer, still_waiting=still_waiting)
-            reads, self._reads = self._reads, None
-            if self._is_bypassed:
-                answer = answer._replace(may_lack_requests=True)
-                reads = replace(reads or Reads(), routes=[*self._recipe.reads.routes, BYPASSED])
-            self._inbox.put(Batch(self._name, [answer], reads))
-        elif not self._recalled and self.claim(1):
+            self._inbox.put(Batch(self._name, [Answer(call.id, output, failure, seconds, log)]))
+        elif not self._recalled and self._host.may_repeat(call.id):
             self.reruns += 1
             self._queue.appendleft(_Queued(asked, alone=True))
         else:
-            self._inbox.put(Batch(self._name, (), returned=[call.id]))
+            self._inbox.put(Batch(self._name, [Answer(call.id, None, STOPPED, seconds)]))
         self._dispatch()
 
     async def _result(
@@ -378,8 +386,8 @@ class ProcessPool:
         work = asyncio.create_task(process.call(call.id, inputs))
         either: list[asyncio.Future[Any]] = [work, call.cut_short]
         try:
-            while not (work.done() or call.cut_short.done()) and call.seconds < timeout:
-                left = max(timeout - call.seconds, 0.01)
+            while not (work.done() or call.cut_short.done()) and call.clock.seconds < timeout:
+                left = max(timeout - call.clock.seconds, 0.01)
                 await asyncio.wait(either, timeout=left, return_when=asyncio.FIRST_COMPLETED)
             if call.cut_short.done():
                 return call.cut_short.result()
@@ -391,7 +399,7 @@ class ProcessPool:
             result = work.result()
             if is_crowded and isinstance(result, Failure) and result.kind == "crashed":
                 return None
-            if is_crowded and call.awaits_a_response:
+            if is_crowded and call.unanswered:
                 # A queue in the app may have sent another call's request in this one's name.
                 self._stop_sharing(member)
                 return None

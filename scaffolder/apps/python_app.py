@@ -1,19 +1,22 @@
 """A Python app: a function that a worker imports and calls in the app's own interpreter."""
 
+import hashlib
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from scaffolder.apps.interface import ArmSetup, Inbox, RunningApp
+from scaffolder.apps.interface import ArmSetup, Host, RunningApp
 from scaffolder.apps.messages import Guard, Launch
 from scaffolder.apps.supervisor import Worker
 from scaffolder.environments.installed import installed
 from scaffolder.experiment import Experiment
 from scaffolder.git.app_source import AppSource
-from scaffolder.git.snapshots import snapshot
+from scaffolder.git.slots import SCRATCH, store
+from scaffolder.git.snapshots import files_read, snapshot
 from scaffolder.git.tree import Tree
 
 
@@ -35,11 +38,11 @@ class PythonApp:
         }
 
     @contextmanager
-    def start(self, arm: ArmSetup, inbox: Inbox) -> Iterator[RunningApp]:
+    def start(self, arm: ArmSetup, host: Host) -> Iterator[RunningApp]:
         source = self._source
         with (
             snapshot(source, arm.tree) as folder,
-            TemporaryDirectory(prefix="scaffold-scratch-", ignore_cleanup_errors=True) as scratch,
+            _scratch_root(source.folder, arm.name) as scratch,
         ):
             launch = Launch(
                 name=arm.name,
@@ -53,7 +56,7 @@ class PythonApp:
                 files=self._files,
                 adapter=self._app.adapter,
                 setup=self._app.setup,
-                scratch=Path(scratch),
+                scratch=scratch,
                 helper_folder=source.folder,
                 guard=Guard(
                     live_root=source.repository.root,
@@ -63,9 +66,20 @@ class PythonApp:
                 watched=self._app.files,
                 saw_files=arm.saw_files,
             )
-            with Worker(launch, inbox) as worker:
+            with Worker(launch, host) as worker:
                 yield worker
+            host.note_files_read(files_read(folder, arm.tree), audited=True)
 
     @cached_property
     def _packages(self) -> dict[str, str]:
         return installed(self._source.python)
+
+
+@contextmanager
+def _scratch_root(folder: Path, arm: str) -> Iterator[Path]:
+    """Yield where an eval's scratch folders go: always the same place, as prompts may hold it."""
+    root = store() / SCRATCH / hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+    try:
+        yield root
+    finally:
+        shutil.rmtree(root / arm, ignore_errors=True)

@@ -6,24 +6,15 @@ import selectors
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Self
 
 from scaffolder.apps import messages
 from scaffolder.apps.child import Child, Frame
-from scaffolder.apps.messages import (
-    Answer,
-    Ask,
-    Batch,
-    Call,
-    Decision,
-    Failure,
-    Launch,
-    WorkerError,
-)
-from scaffolder.worker.asking import SETUP_CALL
+from scaffolder.apps.interface import Host
+from scaffolder.apps.messages import STOPPED, Answer, Batch, Call, Failure, Launch, WorkerError
+from scaffolder.errors import ScaffoldError
 
 IMPORT_LIMIT = 600.0
 """Seconds to start in. An import may download a model."""
@@ -36,27 +27,26 @@ _MOST_TRIED_ALONE = 16
 class Worker:
     """Runs one arm or set of scorers in a process, and replaces it if it crashes or hangs.
 
-        with Worker(launch, inbox) as worker:
+        with Worker(launch, host) as worker:
             worker.submit([Call(1, {"ticket": "Where is my parcel?"})])
-            batch = inbox.get()
+            batch = host.inbox.get()
 
-    It starts without blocking. Answers arrive on `inbox` from a background thread.
+    It starts without blocking. Answers arrive on the inbox from a background thread.
 
     Every call gets one answer, unless it is returned or a batch carries a fault: nothing follows
-    that batch. `claim` is asked how many of some interrupted calls may be sent again. `admit`
-    is asked about every model request before it leaves. Both run on the background thread.
+    that batch.
 
     `reruns` counts the calls that may have begun and were sent again. `serial_reason` is set once
     the app has shown that it works on its main thread only, so that calls run one at a time.
     """
 
-    def __init__(self, launch: Launch, inbox: SimpleQueue[Batch]) -> None:
+    def __init__(self, launch: Launch, host: Host) -> None:
         self.launch = launch
         self.reruns = 0
-        self.claim: Callable[[int], int] = lambda wanted: wanted
-        self.admit: Callable[[Ask], Decision] = admit_unsupervised
         self.serial_reason: str | None = None
-        self._inbox = inbox
+        self.traced: list[str] = []
+        """Once it is ready, those of its scorers that take `trace`."""
+        self._host, self._inbox = host, host.inbox
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._suspects: deque[list[tuple[int, bytes]]] = deque()
         """Groups of calls that were running when a child failed. Each group is tried by itself."""
@@ -64,7 +54,7 @@ class Worker:
         self._children: list[Child] = []
         self._current: Child | None = None
         """The child that takes new calls. The others hold a hung call and are finishing theirs."""
-        self._fault: WorkerError | None = None
+        self._fault: ScaffoldError | None = None
         self._ready_or_stopped = threading.Event()
         self._closed = False
         self._recalled = False
@@ -123,6 +113,8 @@ class Worker:
             self._start()
             while not (self._closed or self._fault):
                 self._poll()
+        except ScaffoldError as error:  # The host's own, such as a full disk.
+            self._fail(error)
         except Exception as error:  # Whoever waits on the inbox must hear of it.
             self._stop(
                 f"cannot be run with {self.launch.python}: {error}",
@@ -131,7 +123,8 @@ class Worker:
         finally:
             for child in self._children:
                 child.kill()
-                child.permits.close()
+                with suppress(ScaffoldError):
+                    child.permits.close()
             self._ready_or_stopped.set()
 
     def _poll(self) -> None:
@@ -143,14 +136,17 @@ class Worker:
         for child in list(self._children):
             self._examine(child)
         for child in self._children:
-            if replies := child.permits.decide(self.admit):
+            if replies := child.permits.decide(self._host.admit):
                 child.reply(replies)
 
     def _start(self) -> None:
         serial = self.launch.entry_point is None or self.serial_reason is not None
         self._current = child = Child(self.launch, self._selector, self._receive, serial=serial)
         self._children.append(child)
-        child.send(messages.settings_line(self.launch, serial=serial, import_limit=IMPORT_LIMIT))
+        sealed, limit = self._host.is_sealed, IMPORT_LIMIT
+        child.send(
+            messages.settings_line(self.launch, serial=serial, sealed=sealed, import_limit=limit)
+        )
 
     def _dispatch(self) -> None:
         if not (self._waiting or self._suspects):
@@ -177,25 +173,23 @@ class Worker:
     def _receive(self, child: Child, frame: Frame) -> None:
         if self._fault:
             return
-        child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
-        rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         reads = messages.reads_from(frame["reads"]) if "reads" in frame else None
         if reads and self.launch.saw_files:
-            self.launch.saw_files(reads.files)
+            self.launch.saw_files(reads.files)  # First, as a request may hold their keys.
+        child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
+        for act in frame.get("acts", ()):
+            self._host.note_act(*act)
+        rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         if rows or reads:
-            answers = [
-                child.with_log(child.permits.checked(messages.answer_from(row))) for row in rows
-            ]
+            answers = [child.with_log(messages.answer_from(row)) for row in rows]
             self._inbox.put(Batch(self.launch.name, answers, reads))
         if rows and child.serial and self._recalled:
             frame["hung"] = True  # It holds a queue of calls, and would go on to the next.
         child.step = frame.get("step", child.step)
-        if "alive" in frame:
-            child.observed = dict(frame["alive"])
         if "fault" in frame:
             self._stop(*frame["fault"])
         elif "ready" in frame:
-            child.ready = True
+            child.ready, self.traced = True, frame["traced"]
             self._ready_or_stopped.set()
         elif frame.keys() & {"hung", "stuck", "serial"}:
             child.complaint = frame
@@ -230,22 +224,26 @@ class Worker:
             culprit = next(iter(child.in_flight))
             del child.in_flight[culprit]
             seconds = self.launch.timeout if failure.kind == "timeout" else 0.0
-            requests = messages.requests_from(child.observed.get(culprit, ()))
             self._discard(child)
-            answer = child.with_log(Answer(culprit, None, failure, seconds, requests))
+            answer = child.with_log(Answer(culprit, None, failure, seconds))
             self._inbox.put(Batch(self.launch.name, [answer]))
         else:
             self._suspects.extendleft(reversed(_groups(self._repeatable(child))))
             self._end(child)
 
     def _repeatable(self, child: Child) -> list[tuple[int, bytes]]:
-        """Return the calls that may be sent again. Any may have been billed, so each is claimed."""
-        calls = list(child.in_flight.items())
-        granted = 0 if self._recalled else self.claim(len(calls))
-        self.reruns += granted
-        if returned := [id for id, _ in calls[granted:]]:
-            self._inbox.put(Batch(self.launch.name, (), returned=returned))
-        return calls[:granted]
+        """Return the calls that may be sent again, and answer the others as stopped."""
+        child.permits.close()
+        again, stopped = [], []
+        for id, line in child.in_flight.items():
+            if not self._recalled and self._host.may_repeat(id):
+                again.append((id, line))
+            else:
+                stopped.append(Answer(id, None, STOPPED, 0))
+        self.reruns += len(again)
+        if stopped:
+            self._inbox.put(Batch(self.launch.name, stopped))
+        return again
 
     def _discard(self, child: Child) -> None:
         """End a child and queue its calls again. They have not begun, so that is free."""
@@ -268,13 +266,11 @@ class Worker:
         )
 
     def _stop(self, message: str, fix: str) -> None:
-        self._fault = WorkerError(self.launch.name, message, help=fix)
-        self._inbox.put(Batch(self.launch.name, (), fault=self._fault))
+        self._fail(WorkerError(self.launch.name, message, help=fix))
 
-
-def admit_unsupervised(ask: Ask) -> Decision:
-    """Let a call's request go. A set-up's may come before the run has set `admit`, and waits."""
-    return "wait" if ask.call == SETUP_CALL else lambda request, response: None
+    def _fail(self, fault: ScaffoldError) -> None:
+        self._fault = fault
+        self._inbox.put(Batch(self.launch.name, (), fault=fault))
 
 
 def _groups(suspects: list[tuple[int, bytes]]) -> list[list[tuple[int, bytes]]]:

@@ -13,7 +13,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
 from scaffolder.files import write_text
 from scaffolder.phrases import printable
-from scaffolder.run.budget import CapReachedError
+from scaffolder.run.calls.budget import CapReachedError
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
 

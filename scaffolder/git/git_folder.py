@@ -48,10 +48,11 @@ _SHA256 = "[extensions]\nobjectFormat = sha256\n"
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
-def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_before: int) -> None:
+def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_before: int) -> bool:
     """Give a finished snapshot its `.git`, unless the right one is there and has not been touched.
 
-    `untouched_before` is when, in nanoseconds, the folder was last handed to an app.
+    `untouched_before` is when, in nanoseconds, the folder was last handed to an app. Return whether
+    git had to look at the files.
     """
     place, committed = folder / ".git", source.committed(tree)
     changed = {path: path in tree.files for path in committed.changed(tree)} if tree.dirty else {}
@@ -60,7 +61,7 @@ def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_befo
     keys = [_hash(texts, objects, committed.fingerprint), _hash(recent, changed)]
     recorded = _recorded_keys(place, untouched_before)
     if recorded == keys:
-        return
+        return False
     git = Git(folder).using(GIT_DIR=".git", GIT_WORK_TREE=".")
     # The alternates come last: git touches an object that it would write and finds among them.
     if recorded[:1] == keys[:1]:
@@ -75,6 +76,7 @@ def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_befo
     _update_index(git, committed, changed)
     _write(place / "objects/info/alternates", _lines(_object_folders(objects, committed)))
     _write(place / _RECORD, _lines([*keys, *sorted([*os.listdir(place), _RECORD])]))
+    return True
 
 
 def _text_files(source: AppSource, commit: str) -> dict[str, str]:

@@ -17,6 +17,8 @@ from scaffolder.errors import ScaffoldError
 
 MOST_KEPT = 16
 DAYS_KEPT = 14
+SCRATCH = "scratch"
+"""The one folder beside the slots, for those that adapters ask for."""
 
 _FORMAT = 1
 _APP_ROOT = re.compile(r"""/[^\s"']{0,300}?v\d+-\d+/[0-9a-f]{12}-\d+/[^/\n]+/""")
@@ -109,7 +111,8 @@ def _take(handle: int, lock: Path) -> bool:
 
 
 def _clean_up(folder: Path) -> None:
-    last_used = {slot: _last_used(slot) for slot in {at.with_suffix("") for at in folder.iterdir()}}
+    slots = {at.with_suffix("") for at in folder.iterdir() if at.name != SCRATCH}
+    last_used = {slot: _last_used(slot) for slot in slots}
     oldest = time.time() - DAYS_KEPT * 86_400
     for rank, slot in enumerate(sorted(last_used, key=last_used.__getitem__, reverse=True)):
         if rank >= MOST_KEPT or last_used[slot] < oldest:

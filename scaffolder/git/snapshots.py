@@ -70,7 +70,8 @@ def snapshot(
                 remove(stray)
             untouched_before = marker.stat().st_mtime_ns if marker.exists() else 0
             _mirror(folder, tree, extras, _Copier(tree.root, untouched_before, for_build))
-            write_git_folder(folder, source, tree, untouched_before)
+            if write_git_folder(folder, source, tree, untouched_before):
+                _mark_unread(folder, tree)
             _mark_complete(marker, ids)
         except OSError as error:
             raise ScaffoldError(
@@ -79,6 +80,34 @@ def snapshot(
                 "check out less with `prompts.paths`",
             ) from error
         yield folder
+
+
+def files_read(folder: Path, tree: Tree) -> list[str] | None:
+    """List the files of a snapshot that anything has read since they were written, even C code.
+
+    Each was written with an access time equal to its modification time, and the first read moves
+    that. Return None if this file system does not keep access times.
+    """
+    read, keeps_times = [], False
+    for path, file in tree.files.items():
+        try:
+            status = os.lstat(f"{folder}/{path}")
+        except OSError:
+            status = None
+        is_intact = status is not None and file.mode != SYMLINK and _holds(status, file)
+        if not (status and is_intact and status.st_atime_ns == status.st_mtime_ns):
+            read.append(path)
+            keeps_times |= is_intact
+    return read if keeps_times else None
+
+
+def _mark_unread(folder: Path, tree: Tree) -> None:
+    """Undo the marks that our own git commands have left for `files_read`."""
+    for path, file in tree.files.items():
+        if file.mode != SYMLINK:
+            status = os.stat(place := f"{folder}/{path}")
+            if status.st_atime_ns != status.st_mtime_ns:
+                os.utime(place, ns=(status.st_mtime_ns, status.st_mtime_ns))
 
 
 def _closeness(slot: Path, ids: list[str]) -> int:

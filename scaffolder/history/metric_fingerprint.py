@@ -3,7 +3,7 @@
 import ast
 import linecache
 import sys
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import cache, cached_property, partial
 from types import FunctionType
 from typing import Any
@@ -66,6 +66,22 @@ def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, 
             own = metric_fingerprint(replace(experiment, measure=alone), source)
             found[column.name] = digest([own, isinstance(column, Judged) and judge])[:_LENGTH]
     return found
+
+
+def scoring_fingerprint(experiment: Experiment, source: AppSource) -> str:
+    """Hash all that turns rows into a verdict: every column, number and threshold."""
+    defined = _Definitions(experiment, source)
+
+    def described(value: Any) -> object:
+        if is_dataclass(value):
+            return {name: described(field) for name, field in vars(value).items()}
+        if isinstance(value, list | tuple):
+            return list(map(described, value))
+        return defined.of(value) if callable(value) else repr(value)
+
+    columns = {column.name: defined.of(column.name) for column in experiment.columns}
+    graded_by = experiment.judge and experiment.judge.model
+    return digest([columns, described(experiment.measure), experiment.repeats, graded_by])[:_LENGTH]
 
 
 def labels_fingerprint(experiment: Experiment, cases: list[Case]) -> str:

@@ -7,6 +7,8 @@ Headers = Sequence[tuple[str, str]]
 
 TOOL = "tool"
 """The task of an exchange that asks no model."""
+TIMED_OUT = "TimeoutError"
+"""An exchange's error if its client stopped waiting, whatever that client calls it."""
 
 
 def header(headers: Headers, name: str) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from scaffolder.models.exchange import TIMED_OUT
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import asks_for, is_served_by, why_unanswered
 
@@ -29,6 +30,13 @@ class Outcome:
     """Whether any request met a rate limit, even in a call that the SDK's retries made fine."""
     elsewhere: bool = False
     """Whether a transient failure was a connection's that was not seen to be a provider's."""
+    timed_out: bool = False
+    """Whether it was the app's own client that stopped waiting."""
+
+    @property
+    def is_overload(self) -> bool:
+        """Tell whether fewer calls at once might have spared it."""
+        return self.rate_limited or self.timed_out
 
 
 _FINE = Outcome("fine", "the app answered")
@@ -39,8 +47,6 @@ _EXPLANATIONS = {
     "rejected": "the provider rejected the request",
 }
 
-_EXPIRED = "previous_response_not_found"
-"""A new request continues a recorded response, which the provider has since deleted."""
 _REFUSAL_CODES = frozenset(
     {"insufficient_quota", "exceeded_current_quota_error", "billing_error", "invalid_api_key"}
     | {"billing_hard_limit_reached", "authentication_error"}
@@ -84,19 +90,28 @@ def classify(
 ) -> Outcome:
     """Classify one call. `raised` holds the class names of its exception; None if it returned.
 
-    A failure that no retry made good decides, whatever the app did next: its default answer, its
-    fallback model and its `KeyError` all say nothing about the prompt.
+    A provider's fault that no retry made good decides, whatever the app did next: its default
+    answer, its fallback model and its `KeyError` all say nothing about the prompt. What an app does
+    about a rejected request, or about one step that is too slow for it, is its own behaviour.
     """
     if not requests and raised is None:
         return _FINE
     limited = any(map(_is_rate_limit, requests))
-    if failures := _unrecovered(requests):
+    failures = _unrecovered(requests)
+    if raised is None:
+        got_an_answer = any(request.succeeded for request in requests)
+        failures = [
+            each
+            for each in failures
+            if _kind(each) != "rejected" and not (each.error == TIMED_OUT and got_an_answer)
+        ]
+    if failures:
         return _blame_request(failures, model, requests, raised is None, limited)
     answered = any(r.succeeded and (model is None or is_served_by(model, r)) for r in requests)
     waiting = [r for r in requests if not r.succeeded and not r.failed]
     if raised is not None:
         return _blame_exception(raised, waiting, answered=answered, limited=limited)
-    if not answered and waiting:
+    if waiting and not any(request.succeeded for request in requests):
         return Outcome("transient", "the app returned before its model answered", None, limited)
     # A cheap filter, or a search that finds nothing, may rightly end a call before the model is
     # asked. But if it was asked and another one answered, the output is not the arm's.
@@ -131,7 +146,7 @@ def _kind(request: Request) -> Kind:
     status = _status(request)
     if _is_rate_limit(request):
         return "transient"
-    if request.error in _REFUSAL_CODES or request.error == _EXPIRED:
+    if request.error in _REFUSAL_CODES:
         return "refused"
     if status in (401, 402, 403, 498):  # The last is Cohere's, for a bad token.
         return "rejected" if request.error == "content_filter" else "refused"
@@ -169,13 +184,12 @@ def _blame_request(
     worst = min(failures, key=lambda request: _WORST_FIRST.index(_kind(request)))
     kind = _kind(worst)
     what = "the provider's rate limit was reached" if _is_rate_limit(worst) else _EXPLANATIONS[kind]
-    if worst.error == _EXPIRED:
-        what = "the provider no longer has a response that was replayed, so run with --fresh"
     message = (
         f"{what} ({_describe(worst)}){_describe_fallback(model, requests) if returned else ''}"
     )
     delays = [request.retry_after for request in failures if request.retry_after is not None]
-    return Outcome(kind, message, max(delays, default=None), limited)
+    timed_out = worst.error == TIMED_OUT
+    return Outcome(kind, message, max(delays, default=None), limited, timed_out=timed_out)
 
 
 def _describe(request: Request) -> str:

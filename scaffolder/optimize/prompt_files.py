@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from scaffolder.apps.interface import Inbox
+from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import Call
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import listed
@@ -197,11 +197,11 @@ def read_program(session: Session, arm: PreparedArm, program: str, path: str) ->
         experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_support:describe", setup=None
     )
     asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
-    [describer], inbox = prepare_arms(replace(session, experiment=asking), [arm.arm]), Inbox()
-    with describer.caller.start(inbox) as running:
+    [describer], host = prepare_arms(replace(session, experiment=asking), [arm.arm]), Host()
+    with describer.caller.start(host) as running:
         running.wait_ready()
         running.submit([Call(0, {"file": path})])
-        while not (batch := inbox.get()).answers:
+        while not (batch := host.inbox.get()).answers:
             if batch.fault:
                 raise batch.fault
     [answer] = batch.answers

@@ -9,15 +9,14 @@ from itertools import count
 from textwrap import shorten
 from typing import Any, Self
 
-from scaffolder.apps.messages import Settle
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Search
 from scaffolder.models.ids import bare_name
 from scaffolder.models.lm import build_lm
 from scaffolder.models.outcome import classify
 from scaffolder.models.requests import Request
-from scaffolder.run.budget import CapReachedError
-from scaffolder.run.pacing import retry_delay
+from scaffolder.run.calls.budget import CapReachedError, Charge
+from scaffolder.run.calls.pacing import retry_delay
 from scaffolder.run.session import Session
 from scaffolder.worker.failures import causes
 
@@ -114,10 +113,10 @@ class Proposer:
                 failure = error
                 seen = _failed(request, error)
             finally:
-                settle(seen, None)
+                settle(seen)
             time.sleep(self._delay(failure, next(attempts)))
 
-    def _admitted(self, request: Request) -> Settle:
+    def _admitted(self, request: Request) -> Charge:
         """Wait until the budget lets a request go, or raise that a cap is reached."""
         budget = self._budget
         while (decision := budget.admit(request, self.model)) == "wait":
@@ -125,7 +124,7 @@ class Proposer:
         if callable(decision):
             if budget.claim(1, 1):
                 return decision
-            decision(None, None)
+            decision(None)
         raise budget.reached(1)
 
     def _delay(self, error: Exception, attempts: int) -> float:

@@ -12,8 +12,9 @@ from scaffolder.experiment import Arm, Replacement
 from scaffolder.optimize.preparing import OpenCases
 from scaffolder.optimize.scoring import unknown_rows
 from scaffolder.run.arms import prepare_arms
+from scaffolder.run.calls.health import CallsFailedError
 from scaffolder.run.measuring import measure
-from scaffolder.run.pacing import CallsFailedError
+from scaffolder.run.rounds import Purpose
 from scaffolder.run.session import Session
 from scaffolder.store.table import Table
 from scaffolder.worker.dspy_support import TRACES
@@ -44,8 +45,8 @@ class Runner:
         arms = prepare_arms(self.session, [arm])
         try:
             # Proposals run the same code, so checking the starting version covers them.
-            is_start = arm.name != _ARM
-            table = measure(self.session, arms, cases, repeats=repeats, check_calls=is_start)
+            purpose: Purpose = "trial" if arm.name == _ARM else "run"
+            table = measure(self.session, arms, cases, repeats=repeats, purpose=purpose)
         except ScaffoldError as error:
             if _is_apps_fault(error, arm.name):
                 raise BrokenAppError(error.message, help=error.help) from error

@@ -12,7 +12,7 @@ from scaffolder.optimize.proposer import Halt, Proposer
 from scaffolder.optimize.ranking import paired
 from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
 from scaffolder.optimize.trials import Trials
-from scaffolder.run.budget import Budget
+from scaffolder.run.calls.budget import Budget
 from scaffolder.run.options import Listener, Progress
 from scaffolder.run.session import Session
 from scaffolder.store.table import Table

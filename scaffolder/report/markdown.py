@@ -19,7 +19,10 @@ _LIST_MARKER = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
 LEFT_OUT = "[left out]"
 TRACE_QUOTE = re.compile(
-    r"((?<= Its log says: ).*|(?<=, )`.*` became `.*`|(?<= holds \()`.*`(?=\), so it))", re.DOTALL
+    r"((?<= Its log says: ).*|(?<= Its trace says: ).*"
+    # Stored runs may hold these two.
+    r"|(?<=, )`.*` became `.*`|(?<= holds \()`.*`(?=\), so it))",
+    re.DOTALL,
 )
 """Where the run's sentences on fairness quote a log or a request, which must not be uploaded."""
 

@@ -12,14 +12,13 @@ from scaffolder.generate.manifest import edited_code
 from scaffolder.history.entries import Entry, read_entries
 from scaffolder.models.prices import rates
 from scaffolder.run.arms import prepare_arms
+from scaffolder.run.calls.health import CallsFailedError
+from scaffolder.run.checks.fairness import assess_fairness
 from scaffolder.run.early_stop import plan_early_stop
-from scaffolder.run.fairness import assess_fairness, partly_observed
 from scaffolder.run.holdout import Seal
 from scaffolder.run.measuring import measure
 from scaffolder.run.notes import answers_without_requests, same_files, what_is_compared
 from scaffolder.run.options import Listener, Options
-from scaffolder.run.pacing import CallsFailedError
-from scaffolder.run.reuse import is_timed
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
 from scaffolder.store.cache import digest
@@ -30,7 +29,16 @@ from scaffolder.store.stored_tables import save_table, stored_table
 from scaffolder.store.table import RunFacts, Table
 from scaffolder.verdict.result import Result
 
-_MEASURED_FACTS = ("calls", "doubts", "unchanged", "unproven", "proofs", "stopped_early")
+_MEASURED_FACTS = (
+    "calls",
+    "doubts",
+    "unchanged",
+    "unproven",
+    "proofs",
+    "failed_checks",
+    "timed_together",
+    "stopped_early",
+)
 
 
 def evaluate(
@@ -104,8 +112,7 @@ def _table(
             selection.cases,
             repeats=session.experiment.repeats,
             with_labels=True,
-            check_calls=True,
-            sealed=bool(seal),
+            purpose="holdout" if seal else "run",
             before_calls=record_look,
             stop=plan_early_stop(session, selection, arms, earlier, run),
         )
@@ -113,8 +120,8 @@ def _table(
         if seal:
             error.message = f"{error.summary}; `--check` shows why, on a case that is not sealed"
         raise
-    assess_fairness(table, arms, timed=is_timed(session.experiment))
-    run.notes += [*what_is_compared(session, arms), *partly_observed(table, arms)]
+    assess_fairness(session, table, arms)
+    run.notes += what_is_compared(session, arms)
     table.run.notes += [*same_files(table), *answers_without_requests(table)]
     notes = [*run.notes, *selection.notes, *(seal.notes() if seal else ()), *table.run.notes]
     found = {name: getattr(table.run, name) for name in _MEASURED_FACTS}

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from scaffolder.apps.interface import ArmSetup
 from scaffolder.experiment import Arm
 from scaffolder.git.tree import Tree
-from scaffolder.run.caller import Caller
+from scaffolder.run.calls.caller import Caller
 from scaffolder.run.outside import OutsideState
 from scaffolder.run.session import Session
-from scaffolder.store.cache import Generation, digest
+from scaffolder.store.cache import READS_KNOWN, Generation, digest
+from scaffolder.store.database import identity_of
+from scaffolder.store.run_records import Record
 
 _MOST_LISTED = 2000
 """Of a larger tree only the prompt files are remembered by name, to say what has changed."""
@@ -26,6 +28,9 @@ class PreparedArm:
 
     arm: Arm
     tree: Tree
+    parts: dict[str, Any]
+    """All that is known to shape its answers before it has run."""
+    prompt_files: Sequence[str]
     generation: Generation
     caller: Caller
     changes: list[str]
@@ -36,14 +41,17 @@ class PreparedArm:
         return self.arm.name
 
     @property
-    def was_watched(self) -> bool:
-        """Tell whether its routes and files are known. Version 1 of the cache did not keep them."""
-        return bool(self._facts("watched"))
-
-    @property
     def routes(self) -> set[str]:
-        """Return the ways in which it reached outside unseen: `socket` and `child`."""
-        return self._facts("route")
+        return self.caller.routes
+
+    @cached_property
+    def code(self) -> str:
+        """Hash all that makes the arm but the text of its prompts."""
+        prompts = {self.tree.find(path) for path in self.prompt_files if not path.endswith(".py")}
+        files = sorted(
+            (path, *file) for path, file in self.tree.files.items() if path not in prompts
+        )
+        return digest([identity_of(self.parts), files])
 
     @property
     def opened_files(self) -> set[str]:
@@ -55,13 +63,33 @@ class PreparedArm:
         """Return the files outside its snapshot that it both reads and writes."""
         return sorted(self._facts("written"))
 
+    def may_have_read(self, paths: Sequence[str]) -> bool:
+        """Tell whether it read any of these files of its own, or may have done so unseen."""
+        reads, places = self.generation.reads, [self.tree.find(path) or path for path in paths]
+        is_known = READS_KNOWN in self.generation.facts
+        return not is_known or any(f"own file:{place}" in reads for place in places)
+
+    def reads_the_same_as(self, other: "PreparedArm") -> bool:
+        """Tell whether nothing that either arm has read differs in the other."""
+        if identity_of(self.parts) != identity_of(other.parts):
+            return False
+        if self.tree.fingerprint == other.tree.fingerprint:
+            return True
+        return all(
+            READS_KNOWN in one.generation.facts
+            and another.caller.outside
+            and not any(another.caller.outside.own_changes(one.generation.reads))
+            for one, another in ((self, other), (other, self))
+        )
+
     def _facts(self, kind: str) -> set[str]:
         return {name for each, name in self.generation.facts if each == kind}
 
     def why_stale(self) -> str | None:
         """Say why earlier rows are not reused, if there are any that are not."""
         if not self.changes:
-            return self.caller.why_expired or None
+            live = "it uses live services, which may have changed" * self.caller.is_asked_again
+            return self.caller.why_expired or live or None
         named, more = self.changes[:_MOST_NAMED], self.changes[_MOST_NAMED:]
         return ", ".join(named) + (f" and {len(more)} more" if more else "") + " changed"
 
@@ -84,11 +112,10 @@ def _prepare(session: Session, arm: Arm, taken: set[int | None]) -> PreparedArm:
         timeout=session.options.timeout,
         saw_files=session.secrets.saw_files,
     )
-    outside = OutsideState(setup.environment, session.source.repository.root, session.secrets)
+    outside = OutsideState(setup.environment, tree, session.secrets)
     parts, last = _identity(session, arm, setup), cache.last_used(arm.name)
-    free = [each for each in cache.generations(parts) if each.id not in taken]
-    free.sort(key=lambda each: last is None or each.id != last.id)
-    found = next((each for each in free if not any(outside.changes(each.reads))), None)
+    free = (each for each in cache.generations(parts, first=last) if each.id not in taken)
+    found = next((each for each in free if _fits(each, tree, outside)), None)
     changes = []
     if last and not found:
         changes = [*_differences(last.parts, parts), *outside.changes(last.reads)]
@@ -100,9 +127,30 @@ def _prepare(session: Session, arm: Arm, taken: set[int | None]) -> PreparedArm:
         cache=cache,
         generation=generation,
         outside=outside,
+        parts=parts,
         retry_errors=session.options.retry_errors,
     )
-    return PreparedArm(arm, tree, generation, caller, list(dict.fromkeys(changes)))
+    return PreparedArm(
+        arm, tree, parts, app.files, generation, caller, list(dict.fromkeys(changes))
+    )
+
+
+def _fits(generation: Generation, tree: Tree, outside: OutsideState) -> bool:
+    """Tell whether nothing that a generation read has changed. Other files are no change."""
+    is_known = READS_KNOWN in generation.facts or generation.parts["code"] == tree.fingerprint
+    return is_known and not any(outside.changes(generation.reads))
+
+
+def version_of(session: Session, arm: Arm) -> Record:
+    """Describe an arm's files, prompts, model and variables, as `AppVersion` reads them."""
+    app, tree = session.experiment.app, session.source.tree(arm)
+    prompts = {path: tree.files[found].blob for path in app.files if (found := tree.find(path))}
+    return {
+        "fingerprint": tree.fingerprint,
+        "prompts": digest(prompts)[:16] if prompts else None,
+        "model": arm.model or app.model,
+        "variables": digest({**app.env, **arm.env})[:8],
+    }
 
 
 def _identity(session: Session, arm: Arm, setup: ArmSetup) -> dict[str, Any]:

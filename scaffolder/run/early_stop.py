@@ -7,9 +7,8 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.labels import read_labels
 from scaffolder.history.entries import Entry, runs_among
 from scaffolder.measures import Judged
-from scaffolder.run.arms import PreparedArm
-from scaffolder.run.fairness import assess_fairness
-from scaffolder.run.reuse import is_timed
+from scaffolder.run.arms import PreparedArm, version_of
+from scaffolder.run.checks.fairness import assess_fairness
 from scaffolder.run.selection import Selection, pinned_among
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
@@ -69,7 +68,7 @@ class EarlyStop:
         if not is_settled(table, rest, experiment.measure, experiment.columns):
             return False
         # Each of these says that something happened on no case, which takes every case to show.
-        assess_fairness(table, self.arms, timed=is_timed(experiment))
+        assess_fairness(self.session, table, self.arms)
         return not (table.run.doubts or table.run.unchanged or table.run.unproven)
 
 
@@ -90,8 +89,6 @@ def plan_early_stop(
         return None
     if not (session.experiment.measure.stop_early if asked is None else asked):
         return None
-    from scaffolder.run.history_record import version_of
-
     if why := _why_in_full(session, selection.cases):
         run.notes.append(f"This run could not stop early: {why}.")
         return None

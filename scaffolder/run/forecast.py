@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from scaffolder.run.arms import PreparedArm, prepare_arms
 from scaffolder.run.columns.scorers import Scorers
-from scaffolder.run.measuring import make_table
-from scaffolder.run.reuse import is_timed, reusable_rows
+from scaffolder.run.rounds import Sitting, is_timed
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
+from scaffolder.run.tables import make_table
 from scaffolder.store.row import Row
 
 
@@ -45,7 +45,8 @@ def forecast(session: Session, selection: Selection) -> Forecast:
     rows = [arm.caller.rows(cases, repeats) for arm in arms]
     timed = is_timed(session.experiment)
     with Scorers(session, with_labels=True) as scorers:
-        reusable = reusable_rows(session, arms, rows, timed=timed, need_traces=scorers.need_traces)
+        sitting = Sitting(session, arms, "holdout" if selection.split == "holdout" else "run")
+        reusable = sitting.reusable(rows, scorers.need_traces)
         needed, cached = scorers.judge_forecast(make_table(session, arms, rows, cases, repeats))
     found = {
         arm.name: _arm_forecast(session, arm, own, kept, timed=timed)

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
 from scaffolder.cases.case import dataset_fingerprint, split_fingerprint
-from scaffolder.experiment import Arm
 from scaffolder.history.candidates import candidates_tried
 from scaffolder.history.categories import category_scores, count_categories, recorded_counts
 from scaffolder.history.drift import find_drift
@@ -17,6 +16,7 @@ from scaffolder.history.metric_fingerprint import (
     metric_fingerprint,
 )
 from scaffolder.history.status import CurrentSetup
+from scaffolder.run.arms import version_of
 from scaffolder.run.holdout import sketch
 from scaffolder.run.selection import pinned_among
 from scaffolder.run.session import Session
@@ -141,18 +141,6 @@ def _run_record(
             }
             for name, each in result.comparisons.items()
         },
-    }
-
-
-def version_of(session: Session, arm: Arm) -> Record:
-    """Describe an arm's files, prompts, model and variables, as `AppVersion` reads them."""
-    app, tree = session.experiment.app, session.source.tree(arm)
-    prompts = {path: tree.files[found].blob for path in app.files if (found := tree.find(path))}
-    return {
-        "fingerprint": tree.fingerprint,
-        "prompts": digest(prompts)[:16] if prompts else None,
-        "model": arm.model or app.model,
-        "variables": digest({**app.env, **arm.env})[:8],
     }
 
 

@@ -9,7 +9,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.history.entries import Entry, Look, Run, ScoreRun
 from scaffolder.measures import Judged
 from scaffolder.run.arms import PreparedArm
-from scaffolder.run.caller import RETRIED
+from scaffolder.run.calls.caller import RETRIED
 from scaffolder.run.forecast import forecast
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
@@ -124,7 +124,7 @@ class Seal:
             return
         same = {_token(look) for look in self.earlier if look.candidate == _name(candidate)}
         generation = candidate.generation
-        here = {each.token for each in self.session.cache.generations(generation.parts)}
+        here = {each.token for each in self.session.cache.generations(candidate.parts)}
         # That look's answers are cached yet not reused, so a variable or an ignored file differs.
         altered = generation.token not in same and same & here
         if same and not altered and not redraw:
@@ -165,7 +165,7 @@ def _token(look: Look) -> str:
 
 def _name(candidate: PreparedArm) -> str:
     """Identify a candidate in a way that holds on a machine with other packages."""
-    parts = candidate.generation.parts
+    parts = candidate.parts
     ways = ("entry point", "command", "service", "`chat` section", "build")
     called = [parts[way] for way in ways if parts.get(way)]
     return digest([parts["code"], parts["model"], *called, dict(candidate.arm.env)])

@@ -1,29 +1,31 @@
 """From arms and cases to a table: a batch of cases at a time is called, judged and scored."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from scaffolder.cases.case import Case
+from scaffolder.doubts import Doubt
 from scaffolder.run import notes
 from scaffolder.run.arms import PreparedArm
-from scaffolder.run.call_guard import CallGuard
-from scaffolder.run.caller import RETRIED
+from scaffolder.run.calls.arm_stage import ArmStage
+from scaffolder.run.calls.caller import RETRIED
+from scaffolder.run.calls.scheduler import Scheduler
+from scaffolder.run.calls.stage import Job
+from scaffolder.run.checks.call_guard import CallGuard
+from scaffolder.run.checks.findings import Findings
 from scaffolder.run.columns.scorers import Scorers
-from scaffolder.run.dispatch import Dispatcher
 from scaffolder.run.early_stop import EarlyStop
-from scaffolder.run.reuse import is_timed, reusable_rows
+from scaffolder.run.rounds import Purpose, Sitting
 from scaffolder.run.selection import pinned_among
 from scaffolder.run.session import Session
+from scaffolder.run.tables import make_table
 from scaffolder.store.row import Row, RowError
-from scaffolder.store.table import ArmRows, Calls, RunFacts, Table
+from scaffolder.store.table import Calls, RunFacts, Table
 
 _BATCH = 2000
 """Cases. Each batch ends by waiting for its slowest call, so they should not be small."""
-_WARM_UP = -1
-"""No round has this id, so rows that are marked with it are never reused."""
 _STRAY = "a thread or task of the app died with "
 
 
@@ -33,27 +35,29 @@ def measure(
     cases: Sequence[Case],
     *,
     repeats: int,
+    purpose: Purpose = "trial",
     with_labels: bool = False,
-    check_calls: bool = False,
-    sealed: bool = False,
     before_calls: Callable[[], None] = lambda: None,
     stop: EarlyStop | None = None,
 ) -> Table:
     """Return the table of these arms on these cases. Of its `run`, only some facts are set.
 
-    With `check_calls`, rows are run again alone to see that calls did not disturb each other.
-    If `sealed`, no note quotes a case. With `stop`, the table may hold only some of the cases.
+    Unless it is a trial, rows are called again alone to see that calls did not disturb each other.
+    With `stop`, the table may hold only some of the cases.
     """
-    with Scorers(session, with_labels=with_labels) as scorers, Dispatcher(session, "app") as calls:
-        measurement = _Measurement(session, arms, cases, repeats, calls, scorers, sealed, stop)
+    with (
+        Scorers(session, with_labels=with_labels) as scorers,
+        Scheduler(session, ArmStage(session)) as calls,
+    ):
+        measurement = _Measurement(session, arms, cases, repeats, calls, scorers, purpose, stop)
         measurement.start()
         before_calls()
         try:
-            table = measurement.table(check_calls=check_calls)
+            table = measurement.table()
         finally:  # An interrupted run keeps its rows too.
             unsteady = notes.retire_unsteady(session, arms)
         for name, doubt in unsteady.items():
-            table.run.doubts.setdefault(name, []).append(doubt)
+            Findings(table.run, session.experiment.waived).doubt(name, Doubt.CHANGED_FILE, doubt)
         scorers.finish(table)
     _fill_short_circuits(session, table)
     spent, budget = table.run.calls, session.budget
@@ -71,20 +75,22 @@ class _Measurement:
         arms: Sequence[PreparedArm],
         cases: Sequence[Case],
         repeats: int,
-        calls: Dispatcher,
+        calls: Scheduler[ArmStage],
         scorers: Scorers,
-        sealed: bool,
+        purpose: Purpose,
         stop: EarlyStop | None,
     ) -> None:
         self._session, self._arms, self._cases, self._repeats = session, arms, cases, repeats
         self._calls, self._scorers, self._stop = calls, scorers, stop
-        self._timed = calls.recorder.own_only = is_timed(session.experiment)
-        self._run = RunFacts(split="holdout" if sealed else "dev")
-        self._guard = CallGuard(session, arms, self._run, timed=self._timed)
+        self._stage, self._is_trial = calls.stage, purpose == "trial"
+        self._sitting = Sitting(session, arms, purpose)
+        self._run = RunFacts(split="holdout" if purpose == "holdout" else "dev")
+        findings = Findings(self._run, session.experiment.waived)
+        self._guard = CallGuard(session, arms, self._stage, findings)
         self._cached: list[list[Row]] = []
         self._rows: list[list[Row]] = []
         self._ran: Sequence[int] = ()
-        """The positions of the cases that the last round went through, in the table's order."""
+        """The positions of the cases that the last pass went through, in the table's order."""
 
     def start(self) -> None:
         """Start every worker that is needed, so that a fault shows before anything is spent."""
@@ -92,44 +98,45 @@ class _Measurement:
         self._scorers.start(app_will_run=app_will_run)
         self._calls.wait_ready()
         for arm in self._arms:
-            is_new = arm.generation.id is None
             self._session.cache.use(arm.name, arm.generation)
-            self._session.cache.add_facts(arm.generation, [("watched", "")] if is_new else ())
-        self._session.cache.commit()
         if app_will_run and len(self._cases) > 1:  # One case is a trial in itself.
             self._scorers.try_out_judge()
 
-    def table(self, *, check_calls: bool) -> Table:
-        """Fill in every row. It goes round again if a model has moved, or calls interfered."""
+    def table(self) -> Table:
+        """Fill in every row. It makes another pass if a model has moved, or calls interfered."""
         while True:
-            seconds = self._round()
+            seconds = self._pass()
             self._rows = self._that_ran(self._rows)
-            first_calls = list(filter(None, self._calls.first_calls.values()))
             self._run.notes += notes.worker_trouble(self._calls.running)
+            self._stage.calls += sum(app.reruns for app in self._calls.running.values())
             self._calls.close()
             is_outdated = self._scorers.are_outdated() | self._are_rows_outdated()
             if not is_outdated and (
-                not check_calls or self._guard.accepts(self._rows, first_calls, seconds)
+                self._is_trial or self._guard.accepts(self._rows, seconds, self._scorers.facts_of)
             ):
                 break
             self._look_up_rows()
+        self._sitting.finish()
         table = self._table_of(self._rows)
-        table.run = self._run
+        run = table.run = self._run
         if len(self._ran) < len(self._cases):
-            self._run.stopped_early = {"ran": len(self._ran), "of": len(self._cases)}
-        _count_calls(self._run.calls, self._arms, self._rows)
+            run.stopped_early = {"ran": len(self._ran), "of": len(self._cases)}
+        run.calls.ran, run.calls.outside = self._stage.calls, dict(+self._stage.recorder.outside)
+        _count_calls(run.calls, self._arms, self._rows)
+        same_places = zip(*self._rows, strict=True)
+        run.timed_together = all(len({x.round for x in rows if x.id}) < 2 for rows in same_places)
         cached = self._that_ran(self._cached)
-        self._run.notes += notes.new_requests(cached, self._rows, sealed=table.sealed)
+        run.notes += notes.new_requests(self._arms, cached, self._rows, sealed=table.sealed)
+        run.notes += notes.reused_from_services(self._arms, self._rows)
         return table
 
-    def _round(self) -> float:
+    def _pass(self) -> float:
         """Call and score every batch, and return how long the calls took."""
-        calls, seconds = self._calls, 0.0
-        calls.limit_to(self._guard.concurrency)
-        if calls.running:
-            generations = [arm.generation for arm in self._arms]
-            calls.round = self._session.cache.begin_round(generations, timed=self._timed)
-        cold = set(range(len(self._arms))) if self._timed else set()
+        timed, seconds = self._sitting.timed, 0.0
+        self._stage.limit_to(timed or self._session.options.concurrency)
+        if self._calls.running:
+            self._stage.begin_round(self._sitting.begin())
+        cold = set(range(len(self._arms))) if timed else set()
         for batch in self._batches():
             cold = {arm for arm in sorted(cold) if not self._warm_up(arm, batch)}
             started = time.monotonic()
@@ -141,25 +148,24 @@ class _Measurement:
     def _warm_up(self, arm: int, batch: Sequence[int]) -> bool:
         """Call an arm once for its lazy imports, and say whether the batch had a row to call.
 
-        Timing that row replays its requests.
+        Timing that row replays what it sent.
         """
-        rows = (self._rows[arm][n] for case in sorted(batch) for n in self._span(case))
-        if pending := next((row for row in rows if row.is_pending), None):
-            caller = self._arms[arm].caller
-            round, self._calls.round = self._calls.round, _WARM_UP
-            self._calls.progress.total += 1
-            self._calls.answer([(caller, pending)], trial=True)
-            caller.unanswered.pop(pending.key, None)
-            self._calls.round = round
-        return pending is not None
+        rows = self._rows[arm]
+        places = (n for case in sorted(batch) for n in self._span(case) if rows[n].is_pending)
+        if (place := next(places, None)) is not None:
+            self._stage.progress.total += 1
+            job = Job.of(self._arms[arm].caller, rows[place], is_trial=True)
+            [row] = self._calls.answer([job], quietly=True)
+            if row.id:  # It could not have been called again.
+                rows[place] = row
+                self._stage.progress.total -= 1
+        return place is not None
 
     def _look_up_rows(self) -> bool:
         """Take what the cache has, start the arms that lack rows, and say whether any does."""
-        session, progress = self._session, self._calls.progress
+        session = self._session
         cached = [arm.caller.rows(self._cases, self._repeats) for arm in self._arms]
-        self._rows = reusable_rows(
-            session, self._arms, cached, timed=self._timed, need_traces=self._scorers.need_traces
-        )
+        self._rows = self._sitting.reusable(cached, self._scorers.need_traces)
         self._cached = self._cached or cached
         for arm, rows in zip(self._arms, self._rows, strict=True):
             if pending := sum(row.is_pending for row in rows):
@@ -167,7 +173,7 @@ class _Measurement:
                 if why := arm.why_stale():
                     session.listener.note(f"{arm.name} runs again: {why}.")
                 self._calls.start(arm.caller)
-                progress.total += pending
+                self._stage.progress.total += pending
         return bool(self._calls.running)
 
     def _are_rows_outdated(self) -> bool:
@@ -196,7 +202,7 @@ class _Measurement:
                     return
 
     def _end_progress(self) -> None:
-        progress = self._calls.progress
+        progress = self._stage.progress
         progress.total = progress.done
         if progress.done:
             self._session.listener.progress(progress)
@@ -215,14 +221,17 @@ class _Measurement:
         return make_table(self._session, self._arms, rows, cases, self._repeats)
 
     def _call(self, batch: Sequence[int]) -> None:
-        """Answer the pending rows. Arms take turns, so that a provider's drift hits all alike."""
+        """Answer the pending rows case by case, so that a provider's drift hits all arms alike."""
         turns, places = list(range(len(self._arms))), []
+        if self._stop is None and self._stage.one_at_a_time:  # As in a run by hand.
+            batch = sorted(batch, key=lambda n: (self._cases[n].file, self._cases[n].position))
         for repeat in range(self._repeats):
             for case in batch:
                 n = case * self._repeats + repeat
                 places += [(arm, n) for arm in turns if self._rows[arm][n].is_pending]
-                turns.reverse()
-        pending = [(self._arms[arm].caller, self._rows[arm][n]) for arm, n in places]
+                if self._sitting.timed:  # The second to ask may find the provider's cache warm.
+                    turns.reverse()
+        pending = [Job.of(self._arms[arm].caller, self._rows[arm][n]) for arm, n in places]
         for (arm, n), row in zip(places, self._calls.answer(pending), strict=True):
             self._rows[arm][n] = row
 
@@ -247,47 +256,6 @@ def _with_strays_as_errors(rows: list[Row]) -> list[Row]:
         else row
         for row in rows
     ]
-
-
-def make_table(
-    session: Session,
-    arms: Sequence[PreparedArm],
-    rows: Sequence[Sequence[Row]],
-    cases: Sequence[Case],
-    repeats: int,
-) -> Table:
-    """Put each arm's rows into a table."""
-    spec = session.experiment.cases
-    return Table(
-        cases=cases,
-        arms={arm.name: _arm_rows(session, arm, own) for arm, own in zip(arms, rows, strict=True)},
-        repeats=repeats,
-        slices=spec.slices,
-        category=spec.category,
-        answer_fields=list(spec.labels),
-        checked_fields=list(spec.reads),
-        resampled_by=spec.resample or (spec.splits and spec.splits.by) or "case",
-    )
-
-
-def _arm_rows(session: Session, arm: PreparedArm, rows: Sequence[Row]) -> ArmRows:
-    tree, usages = arm.tree, [row.usage for row in rows if row.id is not None and row.usage.sent]
-    models = {f"{usage.version or ''}\n{usage.others or ''}" for usage in usages}
-    return ArmRows(
-        name=arm.name,
-        rows=rows,
-        finishes=dict(Counter(usage.finish or "unknown" for usage in usages)),
-        commit=tree.commit,
-        dirty=tree.dirty,
-        fingerprint=tree.fingerprint,
-        model=arm.caller.model,
-        answered_by=sorted({name for names in models for name in names.split("\n")} - {""}),
-        prompts={
-            path: session.secrets.redact(tree.read(path).decode(errors="replace"))
-            for path in session.experiment.app.files
-            if tree.find(path)
-        },
-    )
 
 
 def _fill_short_circuits(session: Session, table: Table) -> None:

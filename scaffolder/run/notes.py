@@ -1,13 +1,17 @@
 """What a verdict should say about how the arms' answers came about."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
 from scaffolder.apps.interface import RunningApp
 from scaffolder.git.baseline import changed_dependencies, changes_without_a_prompt
+from scaffolder.models.exchange import TOOL
 from scaffolder.phrases import counted, listed
 from scaffolder.run.arms import PreparedArm
-from scaffolder.run.caller import Caller
-from scaffolder.run.differences import answered_requests, first_difference
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.checks.reached import first_tool_to_differ
+from scaffolder.run.checks.variation import why_it_varies
+from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 from scaffolder.store.table import Table
@@ -64,25 +68,54 @@ def _written(arms: Sequence[PreparedArm]) -> list[str]:
 
 
 def new_requests(
-    before: Sequence[Sequence[Row]], after: Sequence[Sequence[Row]], *, sealed: bool
+    arms: Sequence[PreparedArm],
+    before: Sequence[Sequence[Row]],
+    after: Sequence[Sequence[Row]],
+    *,
+    sealed: bool,
 ) -> Iterator[str]:
-    """Say where an arm that has not changed sent other requests than it did before."""
-    for cached, rows in zip(before, after, strict=True):
+    """Say why an arm that has not changed sent other requests than it did before."""
+    for arm, cached, rows in zip(arms, before, after, strict=True):
         pairs = [
             (old, new)
             for old, new in zip(cached, rows, strict=True)
-            if old.usage.sent != new.usage.sent and old.stored_trace and new.id and not old.error
+            if old.usage.sent != new.usage.sent and old.usage.contact != "unknown"
+            if old.usage.sent and new.key in arm.caller.paid_rows and not (old.error or new.error)
         ]
-        if pairs:
-            then, now = (
-                [body.decode(errors="replace") for body in answered_requests(row.trace)]
-                for row in pairs[0]
-            )
-            shown = "" if sealed or not then else f" In the first, {first_difference(then, now)}."
-            yield (
-                f"{rows[0].arm} has not changed, but sent new requests on "
-                f"{counted(len(pairs), 'row')}, so its data or the time must have.{shown}"
-            )
+        if not pairs:
+            continue
+        said = f"{arm.name} has not changed, but sent new requests on {counted(len(pairs), 'row')}."
+        then, now = (trace.exchanges if (trace := row.trace) else () for row in pairs[0])
+        steps = zip(*([x for x in each if x.task != TOOL] for each in (then, now)), strict=False)
+        parting = next(
+            ((one, other) for one, other in steps if one.identity != other.identity), None
+        )
+        if tool := first_tool_to_differ(then, now):
+            said += f" {host_of(tool)} gave other answers than before."
+        elif pairs[0][1].usage.contact == "unrecorded" or sealed:
+            said += " Its data or the time must have changed."
+        elif parting:
+            said += f" {why_it_varies(*(x.request.decode(errors='replace') for x in parting))}"
+        yield said
+
+
+def reused_from_services(
+    arms: Sequence[PreparedArm], rows: Sequence[Sequence[Row]]
+) -> Iterator[str]:
+    """Give the age of the rows that used a live service in an earlier run."""
+    times = [
+        row.created
+        for arm, own in zip(arms, rows, strict=True)
+        for row in own
+        if row.id and row.key not in arm.caller.called
+        if arm.caller.is_always_live or row.usage.contact in ("live", "unrecorded")
+    ]
+    if times:
+        day = datetime.fromtimestamp(min(times), UTC)
+        yield (
+            f"{counted(len(times), 'row')} that used live services did not run again. They may be "
+            f"as old as {day:%Y-%m-%d %H:%M} UTC."
+        )
 
 
 def answers_without_requests(table: Table) -> Iterator[str]:

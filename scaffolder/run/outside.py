@@ -1,4 +1,4 @@
-"""The present state of what an arm was seen to read from outside its snapshot.
+"""The present state of what an arm was seen to read: variables, its own files and others.
 
 A read is named `kind:subject`. Only digests are stored, never values.
 """
@@ -9,16 +9,19 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from scaffolder.apps.messages import Reads
 from scaffolder.errors import ScaffoldError
 from scaffolder.files import read_text
+from scaffolder.git.tree import Tree, parents
 from scaffolder.run.redaction import Secrets, has_dotenv_name, read_dotenv
 from scaffolder.store.cache import digest
 
 _ABSENT = "absent"
+_MODULES = (".py", ".pyc", ".so", ".pth")
+"""Python finds these by listing folders, which no hook reports."""
 _LARGEST_HASHED = 64 * 1024 * 1024
 
 # What a terminal, a login or a CI job sets afresh, and no prompt depends on.
@@ -45,9 +48,9 @@ _PER_TERMINAL = re.compile(
 
 
 class OutsideState:
-    def __init__(self, environment: Mapping[str, str], root: Path, secrets: Secrets) -> None:
+    def __init__(self, environment: Mapping[str, str], tree: Tree, secrets: Secrets) -> None:
         self._environment = environment
-        self._root = root
+        self._tree, self._root = tree, tree.root
         self._secrets = secrets
 
     def newly_read(self, reads: Reads, known: Mapping[str, str]) -> dict[str, str]:
@@ -58,7 +61,14 @@ class OutsideState:
         names += ["environment:"] if reads.whole_environment else []
         names += [f"file:{self._portable(path)}" for path in reads.files]
         names += [f"folder:{self._portable(path)}" for path in reads.folders]
+        names += [f"own file:{_storable(path)}" for path in reads.own_files]
+        names += [f"own folder:{_storable(path)}" for path in reads.own_folders]
         return {name: self._digest(name) for name in names if name not in known}
+
+    def names(self, *, only_modules: bool) -> dict[str, str]:
+        """Return the read that stands for which files there are, as a new one may take effect."""
+        name = "own names:modules" if only_modules else "own names:all"
+        return {name: self._digest(name)}
 
     def changes(self, reads: Mapping[str, str]) -> Iterator[str]:
         """Name the variables and files that have changed since they were read."""
@@ -69,8 +79,14 @@ class OutsideState:
             if kind == "environment":
                 differing = json.loads(then).items() ^ json.loads(now).items()
                 yield from (f"the variable {each}" for each in sorted(dict(differing)))
+            elif kind != "own names":
+                yield f"the {kind.removeprefix('own ')} {subject or '.'}"
             else:
-                yield f"the {kind} {subject}"
+                yield "the list of files"
+
+    def own_changes(self, reads: Mapping[str, str]) -> Iterator[str]:
+        """Name the changes among the arm's own files alone."""
+        return self.changes({name: x for name, x in reads.items() if name.startswith("own ")})
 
     def changes_by_others(self, reads: Mapping[str, str], written: Iterable[str]) -> list[str]:
         """List the changes, but for those in and beside the files that the app itself writes."""
@@ -82,7 +98,7 @@ class OutsideState:
 
     def _portable(self, path: str) -> str:
         """Make a path relative to the root, so that a copied checkout looks at its own files."""
-        return path.removeprefix(f"{self._root}/").encode(errors="replace").decode()
+        return _storable(path.removeprefix(f"{self._root}/"))
 
     def _digest(self, name: str) -> str:
         kind, _, subject = name.partition(":")
@@ -91,6 +107,8 @@ class OutsideState:
         if kind == "environment":
             lasting = {n: v for n, v in self._environment.items() if not _PER_TERMINAL.fullmatch(n)}
             return self._variables(lasting)
+        if kind.startswith("own "):
+            return self._own(kind, subject)
         path = self._root / subject
         try:
             if kind == "folder":
@@ -105,11 +123,39 @@ class OutsideState:
         status = path.stat()
         return _content(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
+    def _own(self, kind: str, subject: str) -> str:
+        if kind == "own folder":
+            return digest(sorted(self._folders.get(subject, ())))
+        if kind == "own names":
+            return digest(
+                sorted(x for x in self._files if subject == "all" or x.endswith(_MODULES))
+            )
+        return self._files.get(subject) or ("folder" if subject in self._folders else _ABSENT)
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        return {
+            _storable(path): mode + blob[:16] for path, (mode, blob) in self._tree.files.items()
+        }
+
+    @cached_property
+    def _folders(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for file in self._files:
+            for path in (*parents(file), file):
+                folder, _, name = path.rpartition("/")
+                found.setdefault(folder, set()).add(name)
+        return found
+
     def _variable(self, name: str, value: str | None) -> str:
         return _ABSENT if value is None else digest(self._secrets.without_secret(name, value))[:16]
 
     def _variables(self, values: Mapping[str, str]) -> str:
         return json.dumps({name: self._variable(name, values[name]) for name in sorted(values)})
+
+
+def _storable(path: str) -> str:
+    return path.encode(errors="replace").decode()
 
 
 def _is_dotenv(path: Path) -> bool:

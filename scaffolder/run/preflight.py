@@ -3,7 +3,7 @@
 import heapq
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,18 +14,20 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composing
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
+from scaffolder.models.exchange import TOOL
 from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted, same_model
 from scaffolder.models.prices import rates
 from scaffolder.phrases import counted
 from scaffolder.row_functions import RowFunction
 from scaffolder.run.arms import PreparedArm, prepare_arms
+from scaffolder.run.calls.arm_stage import ArmStage
+from scaffolder.run.calls.scheduler import Scheduler
+from scaffolder.run.checks.findings import with_log
 from scaffolder.run.columns.computed import describe_failure
 from scaffolder.run.columns.scorers import Scorers
-from scaffolder.run.dispatch import Dispatcher
-from scaffolder.run.fairness import with_log
+from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.measuring import measure
 from scaffolder.run.options import Listener
-from scaffolder.run.rehearsing import Rehearser
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 from scaffolder.store.traces import Trace
@@ -64,7 +66,11 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
     start, started = _STARTS[experiment.app.kind]
     if experiment.app.build:
         start, started = f"build or the {start}", f"builds and {started}"
-    with _step(start), Scorers(session, with_labels=True), Dispatcher(session, "app") as calls:
+    with (
+        _step(start),
+        Scorers(session, with_labels=True),
+        Scheduler(session, ArmStage(session)) as calls,
+    ):
         arms = prepare_arms(session, experiment.arms)
         for each in arms:
             calls.start(each.caller)
@@ -113,7 +119,7 @@ def _call_until_it_asks(session: Session, arm: PreparedArm, cases: Sequence[Case
         model = arm.caller.model
         if _was_filtered_out(row, model) and case is not cases[-1]:
             continue
-        if row.usage.sent or arm.routes or not is_hosted(model):
+        if row.usage.sent or arm.caller.may_pay_unseen:
             return row
         logs.append(trace.log if (trace := row.trace) else "")
     raise _never_asked(arm, logs)
@@ -134,35 +140,34 @@ def _asked_to_generate(row: Row) -> bool:
 def _call_for_free(
     session: Session, arm: PreparedArm, live: Row, cases: Sequence[Case]
 ) -> str | None:
-    """Call an arm as far as its first model request, which is never sent.
+    """Call an arm, sealed, as far as its first request or act, which never leaves.
 
     Return None if that names an unexpected model. Only a live call can show that its own follows.
     """
+    if not arm.caller.is_repeatable:
+        return "not made, since nothing could keep it from acting or paying"
     expected = [arm.caller.model, *(live.usage.others or "").splitlines()]
-    logs = []
-    with Rehearser(session, arm.caller) as rehearser:
+    logs, secrets = [], session.secrets
+    with SealedArm(session, arm.caller) as sealed:
         for case in sorted(cases, key=lambda case: case is not live.case):
-            row, requests, _, log = rehearser.call(Row(case, arm.name))
-            if requests:
-                asked = _model_named_in(requests[0])
-                if asked and not any(same_model(asked, each) for each in expected):
+            rehearsal = sealed.call(Row(case, arm.name))
+            answer, request = rehearsal.answer, rehearsal.unrecorded
+            if request and request.task != TOOL:
+                if request.model and not any(same_model(request.model, x) for x in expected):
                     return None
                 return "it gets as far as its first model request, which was not sent"
-            if row.error:
+            if answer.ended_as("stopped"):
+                return "it gets as far as its first tool, which was not called"
+            if failure := answer.failure:
                 raise ScaffoldError(
-                    f"it cannot be called: {row.error.message}\n{row.error.detail}".rstrip(),
+                    f"it cannot be called: {failure.message}\n{failure.detail}".rstrip(),
                     help="the plan's inputs, and its way to call the app, must fit every arm",
                 )
             if not live.usage.sent:
-                return f"it answers {_shown(row.output, _LONGEST_CASE)}"
-            logs.append(log)
+                output = json.loads(secrets.redact_output(answer.output or "null"))
+                return f"it answers {_shown(output, _LONGEST_CASE)}"
+            logs.append(secrets.redact(answer.log))
     raise _never_asked(arm, logs)
-
-
-def _model_named_in(request: bytes) -> str | None:
-    with suppress(ValueError, KeyError, TypeError):
-        return str(json.loads(request)["model"])
-    return None
 
 
 def _never_asked(arm: PreparedArm, logs: Sequence[str]) -> ScaffoldError:

@@ -1,6 +1,8 @@
 """What every command that may call a model starts with: a checked plan, its cases and its cache."""
 
+import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,7 +22,8 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.generate.manifest import current_plan
 from scaffolder.git.app_source import AppSource
-from scaffolder.run.budget import Budget
+from scaffolder.run.calls.budget import Budget
+from scaffolder.run.exchanges.identity import Identities
 from scaffolder.run.options import Listener, Options, ResolvedOptions
 from scaffolder.run.redaction import Secrets
 from scaffolder.store.cache import RowCache
@@ -44,6 +47,13 @@ class Session:
     database: sqlite3.Connection
     preloads: list[Callable[[], object]] = field(default_factory=list)
     """Slow loading that is needed later, and is done while the first calls are in flight."""
+    began: float = field(default_factory=time.time)
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
+    """Names what is done once in each command, such as an arm's set-up."""
+
+    @cached_property
+    def identities(self) -> Identities:
+        return Identities(self.experiment.app.volatile, self.secrets)
 
     @cached_property
     def cache(self) -> RowCache:
@@ -51,7 +61,7 @@ class Session:
 
     @cached_property
     def traces(self) -> Traces:
-        return Traces(self.store, self.secrets.redact_output)
+        return Traces(self.store, self.secrets.redact_output, self.secrets.redact)
 
     @cached_property
     def budget(self) -> Budget:

@@ -20,10 +20,11 @@ from scaffolder.measures import Column, Computed, Number, Scored
 from scaffolder.phrases import quoted
 from scaffolder.row_functions import reads
 from scaffolder.run.arms import prepare_arms
-from scaffolder.run.budget import Budget
-from scaffolder.run.measuring import make_table, measure
-from scaffolder.run.pacing import CallsFailedError
+from scaffolder.run.calls.budget import Budget
+from scaffolder.run.calls.health import CallsFailedError
+from scaffolder.run.measuring import measure
 from scaffolder.run.session import Session
+from scaffolder.run.tables import make_table
 from scaffolder.store.database import sole_run
 from scaffolder.store.stored_tables import mark_shown, stored_ids, stored_table
 from scaffolder.store.table import Table

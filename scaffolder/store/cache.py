@@ -1,33 +1,38 @@
 """The cache of rows.
 
 A generation holds the rows of one version of an arm, or of one judge with one question. It has an
-identity, known before any call, and reads: what the process was seen to take from outside. It may
+identity, known before any call, and reads: the files and variables that it was seen to use. It may
 be reused only while both are unchanged. Rows are only ever added, and the newest counts.
 """
 
-import hashlib
 import json
 import os
 import sqlite3
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from scaffolder.cases.case import Case
-from scaffolder.store.database import CACHE, MIGRATIONS, connect
+from scaffolder.store.database import CACHE, MIGRATIONS, connect, digest, identity_of
 from scaffolder.store.row import OnDisk, Row, RowError, TraceOnDisk, Usage
 from scaffolder.store.traces import Traces
 
+__all__ = ["READS_KNOWN", "REMOVED", "UNNAMED_KEY", "Generation", "Round", "RowCache", "digest"]
+
 REMOVED = "[value of "
 """Opens the mark that a stored output has in place of a credential."""
+READS_KNOWN = ("reads", "complete")
+"""The fact that a generation's reads hold every file of its own that it used."""
 UNNAMED_KEY = "unnamed key"
 """Follows it for a key that no variable holds, which only the run that saw it can put back."""
 
 _LONGEST_IN_MEMORY = 256
-_USAGE = "seconds, tokens, cost, snapshot, others, sent, finish"
+_MOST_TRIED = 50
+_USAGE = "seconds, tokens, cost, snapshot, others, sent, finish, answered, tools, crowd, contact"
 _SELECT = f"""
     SELECT key, id, created, error, detail, length(output), instr(output, '{REMOVED}') > 0,
         iif(length(output) <= {_LONGEST_IN_MEMORY}, output, NULL), round, trace, stray, {_USAGE}
@@ -52,18 +57,18 @@ class Generation:
 
 
 class Round(NamedTuple):
-    """One pass of calls, in which some arms ran side by side."""
+    """One sitting, in which some arms ran side by side. An interrupted one can be resumed."""
 
+    id: int
+    token: str
+    """Unlike `id`, unique across machines."""
     generations: set[int | None]
-    timed: bool
-    """Whether its calls were live and warm, with no queue of ours, so that their time counts."""
-    checked: bool
-    """Whether its calls were found not to have disturbed each other."""
-
-
-def digest(value: Any) -> str:
-    """Return a short hash of JSON data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    purpose: str
+    began: float
+    timed: int
+    """If its time counts, how many calls were in flight. Otherwise 0."""
+    scoring: str | None
+    """Once it is finished, a digest of what its rows were last scored with."""
 
 
 class RowCache:
@@ -76,13 +81,19 @@ class RowCache:
         self._entries: dict[int | None, dict[str, Any]] = {}
         """By generation, the newest entry of `answers` for each key."""
 
-    def generations(self, parts: Mapping[str, Any]) -> list[Generation]:
-        """Return those with this identity, the newest first."""
-        return self._select("identity = ? AND NOT retired ORDER BY id DESC", digest(parts))
+    def generations(
+        self, parts: Mapping[str, Any], first: Generation | None = None
+    ) -> Iterator[Generation]:
+        """Yield those with this identity: `first`, those of this very code, then the newest."""
+        order = (
+            f"id IS ? DESC, json_extract(parts, '$.code') IS ? DESC, id DESC LIMIT {_MOST_TRIED}"
+        )
+        condition = f"identity = ? AND NOT retired ORDER BY {order}"
+        return self._select(condition, identity_of(parts), first and first.id, parts.get("code"))
 
     def last_used(self, arm: str) -> Generation | None:
         found = self._select("id = (SELECT generation FROM last_used WHERE arm = ?)", arm)
-        return found[0] if found else None
+        return next(found, None)
 
     def use(self, arm: str, generation: Generation) -> None:
         """Store the generation if it is new, and remember that this arm had it last."""
@@ -90,9 +101,20 @@ class RowCache:
             if generation.id is None:
                 generation.id = self._database.execute(
                     "INSERT INTO generations (token, identity, parts) VALUES (?, ?, ?)",
-                    (generation.token, digest(generation.parts), json.dumps(generation.parts)),
+                    (generation.token, identity_of(generation.parts), json.dumps(generation.parts)),
                 ).lastrowid
             self._database.execute("REPLACE INTO last_used VALUES (?, ?)", (arm, generation.id))
+
+    def begin_reading(self, generation: Generation, parts: dict[str, Any]) -> None:
+        """Note that a process starts on this code. What it reads is known only once it ends."""
+        with self._database:
+            if generation.parts != parts:
+                generation.parts = parts
+                update = "UPDATE generations SET parts = ? WHERE id = ?"
+                self._database.execute(update, (json.dumps(parts), generation.id))
+            generation.facts.discard(READS_KNOWN)
+            delete = "DELETE FROM facts WHERE generation = ? AND kind = ?"
+            self._database.execute(delete, (generation.id, READS_KNOWN[0]))
 
     def retire(self, generation: Generation | None = None) -> None:
         """Never reuse this generation, or any so far. Stored tables can still read its outputs."""
@@ -105,7 +127,8 @@ class RowCache:
     def add_reads(self, generation: Generation, reads: Mapping[str, str]) -> None:
         generation.reads.update(reads)
         self._database.executemany(
-            "INSERT INTO reads VALUES (?, ?, ?)", [(generation.id, *read) for read in reads.items()]
+            "REPLACE INTO reads VALUES (?, ?, ?)",
+            [(generation.id, *read) for read in reads.items()],
         )
 
     def add_facts(self, generation: Generation, facts: Iterable[tuple[str, str]]) -> None:
@@ -114,27 +137,45 @@ class RowCache:
         insert = "INSERT OR IGNORE INTO facts VALUES (?, ?, ?)"
         self._database.executemany(insert, [(generation.id, *fact) for fact in new])
 
-    def begin_round(self, generations: Iterable[Generation], *, timed: bool) -> int | None:
+    def begin_round(self, generations: Iterable[Generation], purpose: str, timed: int) -> Round:
+        ids, token, began = [each.id for each in generations], os.urandom(8).hex(), time.time()
         with self._database:
-            ids = json.dumps([generation.id for generation in generations])
-            insert = "INSERT INTO rounds (generations, timed) VALUES (?, ?)"
-            return self._database.execute(insert, (ids, timed)).lastrowid
+            id = self._database.execute(
+                "INSERT INTO rounds (generations, timed, token, purpose, began) "
+                "VALUES (?, ?, ?, ?, ?)",
+                (json.dumps(ids), timed, token, purpose, began),
+            ).lastrowid
+        return Round(id or 0, token, set(ids), purpose, began, timed, None)
 
-    def rounds(self) -> dict[int | None, Round]:
-        found = self._database.execute("SELECT id, generations, timed, checked FROM rounds")
-        return {
-            id: Round(set(json.loads(ids)), timed, checked) for id, ids, timed, checked in found
-        }
+    def rounds(self) -> list[Round]:
+        """List every round, the newest first."""
+        query = "SELECT id, token, generations, purpose, began, timed, scoring FROM rounds"
+        found = self._database.execute(f"{query} ORDER BY id DESC")
+        return [Round(id, token, set(json.loads(ids)), *rest) for id, token, ids, *rest in found]
 
-    def mark_checked(self, rounds: Iterable[int | None]) -> None:
+    def finish_round(self, round: Round, scoring: str) -> None:
         with self._database:
-            update = "UPDATE rounds SET checked = 1 WHERE id = ?"
-            self._database.executemany(update, [(id,) for id in rounds])
+            update = "UPDATE rounds SET scoring = ? WHERE id = ?"
+            self._database.execute(update, (scoring, round.id))
 
-    def forget_rounds(self, rounds: Iterable[int | None]) -> None:
-        """Never reuse the rows of these rounds."""
+    def withdraw_crowded(self, generation: Generation) -> None:
+        """Never reuse this generation's rows that ran beside others. Stored tables keep them."""
         with self._database:
-            self._database.executemany("DELETE FROM rounds WHERE id = ?", [(id,) for id in rounds])
+            update = "UPDATE answers SET key = 'withdrawn' WHERE generation = ? AND crowd > 1"
+            self._database.execute(update, (generation.id,))
+        self._entries.pop(generation.id, None)
+
+    def finding(self, subject: str) -> Any:
+        """Return what a check has found out about a subject, or None."""
+        query = "SELECT body FROM findings WHERE subject = ?"
+        found = self._database.execute(query, (subject,)).fetchone()
+        return json.loads(found[0]) if found else None
+
+    def keep_finding(self, subject: str, body: Any) -> None:
+        """Store JSON data that quotes no prompt, since CI caches this file."""
+        with self._database:
+            insert = "REPLACE INTO findings VALUES (?, ?)"
+            self._database.execute(insert, (subject, json.dumps(body)))
 
     def safe_concurrency(self) -> int | None:
         """Return the limit that was set when calls were found to disturb each other, if any."""
@@ -215,16 +256,14 @@ class RowCache:
         stored = (id, created, bool(redacted), round, trace)
         return Row(case, arm, repeat, output, Usage(*usage), errors, *stored, stray)
 
-    def _select(self, condition: str, value: str) -> list[Generation]:
+    def _select(self, condition: str, *values: object) -> Iterator[Generation]:
         query = f"SELECT id, token, parts FROM generations WHERE {condition}"
         reads = "SELECT name, digest FROM reads WHERE generation = ?"
         facts, ask = "SELECT kind, name FROM facts WHERE generation = ?", self._database.execute
-        return [
-            Generation(
+        for id, token, parts in ask(query, values).fetchall():
+            yield Generation(
                 json.loads(parts), dict(ask(reads, (id,))), id, token, set(ask(facts, (id,)))
             )
-            for id, token, parts in ask(query, (value,)).fetchall()
-        ]
 
 
 class _OutputReader:

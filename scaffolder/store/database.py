@@ -1,11 +1,17 @@
 """The SQLite files in an eval's state folder."""
 
 import fcntl
+import hashlib
+import json
 import sqlite3
+import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import STATE
@@ -52,8 +58,43 @@ MIGRATIONS = [
     CREATE TABLE concurrency (most INTEGER NOT NULL);
     CREATE TABLE shown (key TEXT PRIMARY KEY) WITHOUT ROWID
     """,
+    # Nothing is known of what earlier rows reached, so they are compared only with each other, and
+    # those of an arm that had any way out are called again. Rows of no round were never to be used.
+    """
+    ALTER TABLE answers ADD COLUMN answered INTEGER;
+    ALTER TABLE answers ADD COLUMN tools TEXT;
+    ALTER TABLE answers ADD COLUMN crowd INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE answers ADD COLUMN contact TEXT;
+    ALTER TABLE rounds ADD COLUMN token TEXT NOT NULL DEFAULT '';
+    ALTER TABLE rounds ADD COLUMN purpose TEXT NOT NULL DEFAULT '';
+    ALTER TABLE rounds ADD COLUMN began REAL NOT NULL DEFAULT 0;
+    ALTER TABLE rounds ADD COLUMN scoring TEXT;
+    CREATE TABLE findings (subject TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID;
+    UPDATE answers SET key = 'withdrawn' WHERE round NOT IN (SELECT id FROM rounds WHERE checked)
+        AND round IS NOT NULL;
+    UPDATE answers SET answered = sent IS NOT NULL, contact = iif(
+        sent IS NOT NULL AND generation IN (SELECT generation FROM facts WHERE kind = 'route'),
+        'live', 'unknown'
+    );
+    UPDATE answers SET trace = -1 WHERE round IS NULL AND sent IS NOT NULL;
+    UPDATE rounds SET timed = 0;
+    ALTER TABLE rounds DROP COLUMN checked;
+    DELETE FROM concurrency;
+    DELETE FROM facts WHERE kind = 'watched';
+    UPDATE generations SET identity = identity_of(parts)
+    """,
 ]
 """Step `n` turns version `n` of the file into version `n + 1`. A released step never changes."""
+
+
+def digest(value: Any) -> str:
+    """Return a short hash of JSON data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def identity_of(parts: Mapping[str, Any]) -> str:
+    """Return what a generation is found by. Of its files, only those that it read count."""
+    return digest({name: part for name, part in parts.items() if name not in ("code", "file")})
 
 
 def database_path(folder: Path) -> Path:
@@ -79,6 +120,31 @@ def connect(
     return database
 
 
+class SharedFile:
+    """One of the eval's databases, which is opened on first use and which any thread may use."""
+
+    FILE: str
+    MIGRATIONS: Sequence[str]
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / STATE / self.FILE
+        self._folder, self._lock = folder, threading.RLock()
+
+    def commit(self) -> None:
+        if "_database" in vars(self):
+            with self._using() as database:
+                database.commit()
+
+    @contextmanager
+    def _using(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, _reporting_faults(self.path):
+            yield self._database
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        return connect(self._folder, self.FILE, self.MIGRATIONS, owner=self)
+
+
 def _connect(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     _make_state_folder(path.parent)
     with ExitStack() as on_failure:
@@ -96,12 +162,11 @@ def _connect(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
 def _reporting_faults(path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.DatabaseError as error:
-        raise ScaffoldError(
-            f"cannot use {path}: {error}",
-            help="check the disk and the permissions. If the file is damaged, move it away: "
-            "its answers will be asked for again",
-        ) from error
+    except (sqlite3.DatabaseError, zlib.error) as error:
+        help = "it is damaged, so move it away: what it held will be asked for again"
+        if isinstance(error, sqlite3.OperationalError):
+            help = "check that the disk has room, and the file's permissions"
+        raise ScaffoldError(f"cannot use {path}: {error}", help=help) from error
 
 
 @contextmanager
@@ -140,6 +205,7 @@ def _migrate(database: sqlite3.Connection, path: Path, migrations: Sequence[str]
     with path.with_name("migration.lock").open("wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         database.execute("PRAGMA journal_mode = WAL")
+        database.create_function("identity_of", 1, lambda parts: identity_of(json.loads(parts)))
         for version in range(_version(database, path, migrations), len(migrations)):
             step = migrations[version]
             database.executescript(f"BEGIN; {step}; PRAGMA user_version = {version + 1}; COMMIT")

@@ -6,19 +6,17 @@ Each one is therefore masked with a key made from its request. Only that request
 
 import hashlib
 import os
-import sqlite3
-import threading
 import time
 import zlib
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from scaffolder.store.database import connect
+import orjson
 
-FILE = "responses.sqlite"
-_MIGRATIONS = [
-    """
+from scaffolder.models.exchange import Response
+from scaffolder.store.database import SharedFile
+
+TABLES = """
     CREATE TABLE responses (
         id INTEGER PRIMARY KEY, request BLOB NOT NULL, row TEXT NOT NULL, created REAL NOT NULL,
         seconds REAL NOT NULL, answered TEXT, status INTEGER NOT NULL, content_type TEXT NOT NULL,
@@ -27,87 +25,88 @@ _MIGRATIONS = [
     CREATE INDEX responses_by_request ON responses (request);
     CREATE TABLE fresh_starts (time REAL NOT NULL)
     """
-]
-_SELECT = "SELECT created, seconds, answered, status, content_type, salt, body FROM responses"
+DETAILS = """
+    ALTER TABLE responses ADD COLUMN details BLOB;
+    ALTER TABLE responses ADD COLUMN is_reusable INTEGER NOT NULL DEFAULT 0
+    """
+"""Version 1 kept no header of the request, so its responses are shown and never replayed."""
+
+_DETAILS = ("headers", "waited", "arrivals", "is_whole", "timeout")
+_SELECT = """
+    SELECT created, seconds, answered, status, content_type, salt, body, details FROM responses"""
 
 
-class StoredResponse(NamedTuple):
-    """A model's whole response to one request."""
-
-    created: float
-    """When it ended, in seconds since 1970."""
-    seconds: float
-    answered: str | None
-    """The model that the response named."""
-    status: int
-    content_type: str
-    body: bytes
+def request_key(row: str, occurrence: int, identity: str) -> bytes:
+    """Return what a response is recorded under."""
+    return hashlib.sha256(f"{row}\n{occurrence}\n{identity}".encode()).digest()
 
 
-def request_key(row: str, occurrence: int, url: str, body: bytes) -> bytes:
-    """Return what makes two requests the same. The arm that sent them is no part of it."""
-    return hashlib.sha256(b"%b\n%b" % (f"{row}\n{occurrence}\n{url}".encode(), body)).digest()
-
-
-class Responses:
+class Responses(SharedFile):
     """Looks up and stores recordings. Any thread may use it, and each one is kept at once."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._lock = threading.RLock()
+    FILE = "responses.sqlite"
+    MIGRATIONS: tuple[str, ...] = (TABLES, DETAILS)
 
-    def find(self, key: bytes, since: float = 0) -> StoredResponse | None:
-        """Return the newest recording of a request, unless it is from before `since` or --fresh."""
-        with self._lock:
-            query = f"{_SELECT} WHERE request = ? AND created >= ? ORDER BY id DESC LIMIT 1"
-            return self._read(query, key, max(since, self._fresh_start))
+    def find(self, key: bytes, since: float = 0) -> Response | None:
+        """Return the newest recording that may be replayed, unless it is from before `since`."""
+        query = f"{_SELECT} WHERE request = ? AND created >= ? AND is_reusable ORDER BY id DESC"
+        return self._read(query, key, max(since, self._fresh_start))
 
-    def recorded_at(self, key: bytes, created: float) -> StoredResponse | None:
+    def recorded_at(self, key: bytes, created: float) -> Response | None:
         """Return the very recording that a trace refers to."""
-        with self._lock:
-            return self._read(f"{_SELECT} WHERE request = ? AND created = ?", key, created)
+        return self._read(f"{_SELECT} WHERE request = ? AND created = ?", key, created)
 
-    def add(self, key: bytes, row: str, recording: StoredResponse) -> None:
+    def add(self, key: bytes, row: str, response: Response, *, is_reusable: bool = True) -> None:
         salt = os.urandom(8)
-        body = _masked(zlib.compress(recording.body, 1), key + salt)
-        with self._lock, self._database:
-            self._database.execute(
-                "INSERT INTO responses VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (_name(key), row, *recording[:-1], salt, body),
+        body = _masked(zlib.compress(response.body, 1), key + salt)
+        details = orjson.dumps([getattr(response, name) for name in _DETAILS])
+        facts = response.created, response.seconds, response.answered, response.status
+        with self._using() as database, database:
+            database.execute(
+                "INSERT INTO responses VALUES (NULL, ?, ?, ?, ?, ?, ?, '', ?, ?, ?, ?)",
+                (_name(key), row, *facts, salt, body, _masked(details, salt + key), is_reusable),
             )
-            if "_rows" in vars(self):
+            if is_reusable and "_rows" in vars(self):
                 self._rows.add(row)
 
     def has_any(self, row: str) -> bool:
         """Tell whether any request of this row is recorded, so that calling it may be free."""
-        with self._lock:
-            return row in self._rows
+        return row in self._rows
 
     def set_aside(self) -> None:
         """Replay nothing that was recorded until now. Stored traces can still read it."""
-        with self._lock, self._database:
+        with self._using() as database, database:
             self._fresh_start, self._rows = time.time(), set()
-            self._database.execute("INSERT INTO fresh_starts VALUES (?)", (self._fresh_start,))
-
-    @cached_property
-    def _database(self) -> sqlite3.Connection:
-        return connect(self._folder, FILE, _MIGRATIONS, owner=self)
+            database.execute("INSERT INTO fresh_starts VALUES (?)", (self._fresh_start,))
 
     @cached_property
     def _fresh_start(self) -> float:
-        return self._database.execute("SELECT max(time) FROM fresh_starts").fetchone()[0] or 0.0
+        with self._using() as database:
+            return database.execute("SELECT max(time) FROM fresh_starts").fetchone()[0] or 0.0
 
     @cached_property
     def _rows(self) -> set[str]:
-        query = "SELECT row FROM responses WHERE created >= ?"
-        return {row for (row,) in self._database.execute(query, (self._fresh_start,))}
+        with self._using() as database:
+            query = "SELECT row FROM responses WHERE created >= ? AND is_reusable"
+            return {row for (row,) in database.execute(query, (self._fresh_start,))}
 
-    def _read(self, query: str, key: bytes, created: float) -> StoredResponse | None:
-        found = self._database.execute(query, (_name(key), created)).fetchone()
-        if found is None:
-            return None
-        *facts, salt, body = found
-        return StoredResponse._make((*facts, zlib.decompress(_masked(body, key + salt))))
+    def _read(self, query: str, key: bytes, created: float) -> Response | None:
+        with self._using() as database:
+            found = database.execute(f"{query} LIMIT 1", (_name(key), created)).fetchone()
+            if found is None:
+                return None
+            created, seconds, answered, status, content_type, salt, body, masked = found
+            details: dict[str, Any] = {"headers": [("Content-Type", content_type)]}
+            if masked:
+                details = dict(
+                    zip(_DETAILS, orjson.loads(_masked(masked, salt + key)), strict=True)
+                )
+            body = zlib.decompress(_masked(body, key + salt))
+        for name in details.keys() & {"headers", "arrivals"}:
+            details[name] = list(map(tuple, details[name]))
+        return Response(
+            status, body=body, seconds=seconds, created=created, answered=answered, **details
+        )
 
 
 def _name(key: bytes) -> bytes:

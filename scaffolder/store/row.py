@@ -12,7 +12,7 @@ from scaffolder.worker import decimals
 Cell = bool | int | float | str | dict[str, Any] | None
 """A column's value on one row. None is unknown: an error was in the way, or nothing was seen."""
 
-ErrorKind = Literal["app", "provider", "connection", "timeout", "scorer", "judge"]
+ErrorKind = Literal["app", "provider", "connection", "timeout", "unfinished", "scorer", "judge"]
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
@@ -21,8 +21,9 @@ _EMPTY: Mapping[str, Any] = MappingProxyType({})
 class RowError:
     """Why cells of a row are unknown.
 
-    `app` (it raised or crashed), `provider`, `connection` (to some other host) and `timeout` leave
-    the row with no output. `scorer` and `judge` spoil only `column` and the columns that read it.
+    `app` (it raised or crashed), `provider`, `connection` (to some other host), `timeout` and
+    `unfinished` (it had acted, and could not be called again) leave the row with no output.
+    `scorer` and `judge` spoil only `column` and the columns that read it.
     """
 
     kind: ErrorKind
@@ -47,9 +48,18 @@ class Usage(NamedTuple):
     others: str | None = None
     """The other models that answered, one on each line."""
     sent: str | None = None
-    """A digest of the requests, to tell whether two arms sent the same."""
+    """A short digest of each request to a model, sorted, with spaces between them."""
     finish: str | None = None
     """How the answer ended: `stop`, `length` or `refusal`."""
+    answered: int | None = None
+    """How many of those requests a model answered."""
+    tools: str | None = None
+    """A digest of its requests to other services."""
+    crowd: int = 1
+    """The most calls of its arm that were in flight while it ran, itself included."""
+    contact: Literal["live", "unrecorded", "unknown"] | None = None
+    """Set if it reached more than its model and its files: a live service, or one in a way that
+    cannot be recorded. It is `unknown` for a row of an earlier release."""
 
 
 class OnDisk(NamedTuple):
@@ -130,7 +140,7 @@ class Row(NamedTuple):
 
     @property
     def trace(self) -> Trace | None:
-        """Return its model requests and its log. None if there were none, or they are not here."""
+        """Return its exchanges and its log. None if there were none, or they are not here."""
         return self.stored_trace and self.stored_trace.read(self.stored_trace.id)
 
     @property

@@ -111,7 +111,12 @@ class Label:
 
 @dataclass(kw_only=True)
 class Calls:
+    ran: int = 0
+    """How often the app ran, paid for or not. The sealed calls of a check are not among these."""
+    outside: dict[str, int] = field(default_factory=dict)
+    """How many of its requests and acts reached each host, program or file, other than models."""
     made: int = 0
+    """The calls that paid for a request, or whose requests could not be seen."""
     cached: int = 0
     judge_made: int = 0
     judge_cached: int = 0
@@ -163,6 +168,10 @@ class RunFacts:
     """By arm, a sentence saying that nothing shows that its changed prompt was read."""
     proofs: dict[str, bool] = field(default_factory=dict)
     """Each fairness check, named in plain words, and whether this run has it."""
+    failed_checks: list[str] = field(default_factory=list)
+    """Those that it lacks because of a doubt, and not because they could not be made."""
+    timed_together: bool = True
+    """Whether every arm's rows are from the same rounds, so that their times can be compared."""
     known_gaps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -122,7 +122,7 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
         varying=int(varying.sum()),
         varying_ids=ids_of(varying, cases, table.sealed),
         mean_cost=_per_call(rows, "cost", np.mean),
-        median_seconds=_per_call(rows, "seconds", np.median),
+        median_seconds=_per_call(rows, "seconds", np.median) if table.run.timed_together else None,
     )
 
 

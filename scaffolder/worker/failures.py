@@ -25,6 +25,7 @@ def describe(error: BaseException) -> dict[str, Any]:
         "message": message,
         "detail": traceback_tail(error),
         "types": list(dict.fromkeys(names)),
+        "text": _shorten(headline(error).partition(": ")[2], 4000),
     }
 
 

@@ -19,6 +19,7 @@ from .input_files import InputFiles
 from .invoking import invoker
 from .outputs import Score
 from .paths import SCRATCH, below
+from .runners import Target
 
 if TYPE_CHECKING:
     from .adapters import AdapterSupport
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
 _HELPERS = "_scaffold_helpers"
 
 _ASYNC_FLAGS = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
-
-Target = Callable[[dict[str, Any]], object]
 
 
 def hand_over(path: list[str], preloaded: set[str]) -> None:
@@ -204,7 +203,8 @@ class Loader:
         made = support.set_up(lambda: setup(entry, **{x: support.folder() for x in folders}))
         return entry if made is None else made
 
-    def scorers(self, references: list[str]) -> Target:
+    def scorers(self, references: list[str]) -> tuple[Target, list[str]]:
+        """Load the scorers. Return the function to call, and those of them that take `trace`."""
         functions = {reference: self._load("scorer", reference) for reference in references}
         traced = {name for name, function in functions.items() if _takes_trace(function)}
         for reference, function in functions.items():
@@ -215,8 +215,6 @@ class Loader:
             )
 
         def score(values: dict[str, Any]) -> object:
-            if "output" not in values:  # The host asks what to send.
-                return values["function"] in traced
             given = {
                 name: wrap(loads(values[name], ScorerDecimal), Record)
                 for name in ("output", "trace")
@@ -226,7 +224,7 @@ class Loader:
             result = functions[values["function"]](case, output, **given)
             return _awaited_score(result) if hasattr(type(result), "__await__") else Score(result)
 
-        return score
+        return score, sorted(traced)
 
     def _load(self, role: str, reference: str) -> Any:
         module, _, attributes = reference.partition(":")

@@ -15,15 +15,17 @@ from typing import TYPE_CHECKING, Any
 from . import lazy, main_thread
 from .channel import in_background
 from .frameworks import finished
-from .loading import Target
 from .outputs import Stream, lineage_of, to_json
-from .running_calls import RunningCall, RunningCalls
+from .running_call import RunningCall
+from .running_calls import RunningCalls
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 
 Arrivals = Iterable[list[Any]]
+"""Groups of calls, each as `[id, key, inputs]`."""
+Target = Callable[[dict[str, Any]], object]
 
 _MOST_THREADS = 1024
 
@@ -36,9 +38,9 @@ def wait_for(awaitable: Any) -> Any:
 def run_in_turn(target: Target, arrivals: Arrivals, running: RunningCalls) -> None:
     loop = None
 
-    def run(call: int, inputs: dict[str, Any]) -> bool:
+    def run(call: int, key: str, inputs: dict[str, Any]) -> bool:
         nonlocal loop
-        entry = running.begin(call)
+        entry = running.begin(call, key)
         try:
             result = target(inputs)
             if not _is_async(result):
@@ -49,8 +51,8 @@ def run_in_turn(target: Target, arrivals: Arrivals, running: RunningCalls) -> No
             return running.finish(entry, error)
 
     for calls in arrivals:
-        for call, inputs in calls:
-            if not copy_context().run(run, call, inputs):
+        for call in calls:
+            if not copy_context().run(run, *call):
                 threading.Event().wait()  # It timed out, and the host gives the rest to another.
 
 
@@ -58,12 +60,12 @@ def run_on_loop(target: Target, arrivals: Arrivals, running: RunningCalls) -> No
     loop = _Loop(running)
     imported = copy_context()
 
-    async def run(call: int, inputs: dict[str, Any]) -> None:
-        await loop.settle(running.begin(call), lambda: target(inputs))
+    async def run(call: int, key: str, inputs: dict[str, Any]) -> None:
+        await loop.settle(running.begin(call, key), lambda: target(inputs))
 
     def start(calls: list[Any]) -> None:
-        for call, inputs in calls:
-            loop.start(run(call, inputs))
+        for call in calls:
+            loop.start(run(*call))
 
     def listen() -> None:
         for calls in arrivals:
@@ -111,8 +113,8 @@ class _Threads:
             self._imported.copy().run(self._call, *self._calls.get())
             self._idle.append(None)
 
-    def _call(self, call: int, inputs: dict[str, Any]) -> None:
-        entry = self._running.begin(call)
+    def _call(self, call: int, key: str, inputs: dict[str, Any]) -> None:
+        entry = self._running.begin(call, key)
         try:
             result = self._target(inputs)
             if _is_async(result):

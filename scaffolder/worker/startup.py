@@ -6,7 +6,6 @@ import faulthandler
 import gc
 import os
 import sys
-from functools import cache
 from typing import Any
 
 from . import dspy_support, loading, logs, main_thread, runners
@@ -15,40 +14,49 @@ from .channel import Channel
 from .dspy_support import Tracer
 from .failures import StartError
 from .input_files import InputFiles
+from .isolation.acts import Acts
 from .isolation.audit import Audit
 from .isolation.guard import Isolation
 from .isolation.other_versions import Layout
 from .isolation.own_copies import OwnCopies
 from .isolation.reads import FileReads, VariableReads, WatchedFiles
-from .isolation.shared_state import Routes, SharedFiles
+from .isolation.shared_state import SharedFiles
 from .loading import Loader
 from .running_calls import RunningCalls
 from .traffic import observer
+from .traffic.asking import Gate
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 """While the app is imported. That makes many objects and little garbage."""
+_SETUP_STOPPED = (
+    "the set-up reached --max-calls or --max-cost",
+    "raise the cap and run again: the responses so far are kept",
+)
 
 
 def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded: set[str]) -> None:
     channel = Channel(calls, replies, frames)
     arrivals = channel.receive()
     [settings] = next(arrivals)
-    _prepare(channel)
+    gate = Gate(channel)
+    gate.on_stop = lambda _: channel.quit(fault=_SETUP_STOPPED)
+    _prepare(channel, gate)
     tracer = Tracer()
-    routes = Routes(channel.report_read)
-    # Made as late as can be, since its signs of life would hide an import that hangs.
-    running_calls = cache(lambda: RunningCalls(channel, settings["timeout"], settings["serial"]))
-    support = AdapterSupport(settings, channel, running_calls)
-    _isolate_and_watch(settings, channel, routes, app_path, preloaded)
+    own_folders = list(filter(None, [settings["folder"], settings["scratch"]]))
+    acts = Acts(channel, gate, own_folders, sealed=settings["sealed"])
+    support = AdapterSupport(settings, channel)
+    _isolate_and_watch(settings, channel, acts, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
         loading.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
     )
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    is_async = False
+    traced: list[str] = []
     try:
         if settings["entry_point"] is None:
-            target, is_async = loader.scorers(settings["scorers"]), False
+            target, traced = loader.scorers(settings["scorers"])
         else:
             files = InputFiles(
                 settings["helper_folder"], settings["files"], lambda *why: channel.quit(fault=why)
@@ -60,11 +68,12 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # The app may have set its own.
         gc.set_threshold(*usual)
     target = tracer.wrap(target)
-    routes.finish_import()
+    acts.finish_import()
+    gate.end_setup()
     logs.unbuffer()
 
-    running = running_calls()
-    channel.send(ready=True)
+    running = RunningCalls(channel, gate, settings["timeout"], settings["serial"])
+    channel.send(ready=True, traced=traced)
     if settings["serial"]:
         runners.run_in_turn(target, arrivals, running)
     elif is_async:
@@ -73,20 +82,20 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
         runners.run_in_threads(target, arrivals, running)
 
 
-def _prepare(channel: Channel) -> None:
+def _prepare(channel: Channel, gate: Gate) -> None:
     faulthandler.enable(all_threads=False)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     # Without it, the first call stalls while a price table is fetched.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    observer.install()
+    observer.install(gate)
     logs.install()
     dspy_support.disable()
     main_thread.install(lambda reason: channel.quit(serial=reason))
 
 
 def _isolate_and_watch(
-    settings: dict[str, Any], channel: Channel, routes: Routes, path: list[str], preloaded: set[str]
+    settings: dict[str, Any], channel: Channel, acts: Acts, path: list[str], preloaded: set[str]
 ) -> None:
     """Give the app its search path, and from then on watch what it reads, writes and runs."""
     folder, guard = settings["folder"], settings["guard"]
@@ -107,8 +116,8 @@ def _isolate_and_watch(
         copies = OwnCopies(layout, files.was_read, stop)
         copies.install()
     variables.install()
-    routes.install()
+    acts.install()
     channel.before_answers = shared.report_new
     watched = WatchedFiles(folder, settings["watched"], channel.report_read)
     check = isolation.check if isolation else lambda _: None
-    Audit(check, files, variables, copies, watched, shared, routes).install()
+    Audit(check, files, variables, copies, watched, shared, acts).install()

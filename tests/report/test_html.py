@@ -10,8 +10,8 @@ from scaffolder import Mean, Number, decide, render_html, render_markdown
 from scaffolder.report.page import case_list, prompt_diffs, trace_list
 from scaffolder.report.page.html_page import without_traces
 from scaffolder.report.publishing import Reports
-from scaffolder.run.differences import first_difference
-from scaffolder.run.fairness import with_log
+from scaffolder.run.checks.findings import with_log
+from scaffolder.run.checks.variation import why_it_varies
 from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
 from scaffolder.store.traces import Traces
@@ -211,12 +211,12 @@ def test_without_traces_a_page_has_its_cases_and_no_request_prompt_or_log(tmp_pa
 
 
 def test_what_a_doubt_or_a_note_quotes_of_a_trace_is_not_uploaded():
-    difference = first_difference(["PRIVATE `1`"], ["PRIVATE `2`"])
+    difference = why_it_varies("PRIVATE `1`", "PRIVATE `2`")
     doubts = {"candidate": [with_log("It never asked.", "PRIVATE\nPRIVATE")]}
-    run = {"doubts": doubts, "notes": [f"It sent new requests. In the first, {difference}."]}
+    run = {"doubts": doubts, "notes": [f"It sent new requests. {difference}"]}
     table = two_arms("10", "11", run=run)
     result = decide(table, measure_of())
-    assert render_html(table, result).count("PRIVATE") == 4
+    assert render_html(table, result).count("PRIVATE") == 5
     for shared in (render_html(table, result, traces=False), render_markdown(result)):
         assert "PRIVATE" not in shared
         assert shared.count("left out]") >= 2

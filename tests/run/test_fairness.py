@@ -1,14 +1,14 @@
 """The five conditions of a fair comparison, and apps that must raise no false alarm."""
 
-import itertools
 import re
 import socketserver
 import threading
 
 import pytest
 
+from scaffolder.run.checks.findings import UNDISTURBED
 from scaffolder.store.stored_tables import stored_table
-from support.evals import MODEL, cases, new_is_better, prompts_sent
+from support.evals import CLIENT, MODEL, cases, new_is_better, prompts_sent
 from support.repos import commit, write
 from support.server import Reply
 
@@ -37,28 +37,31 @@ def outside(tmp_path_factory):
     return tmp_path_factory.mktemp("outside")
 
 
-def test_both_arms_run_against_todays_world_and_the_first_new_request_is_shown(make_eval, server):
+def test_rows_that_use_a_raw_socket_run_one_at_a_time_and_again_in_each_run(make_eval, server):
     app = "def answer(question): return ask(f'{PROMPT} {search()} {question}')"
     with World("stale") as world:
-        shop = make_eval(app=world.client + app)
-        shop.run()
+        shop = make_eval(app=world.client + app, count=6)
+        first = shop.run()
+        assert (first["calls"]["outside"], world.calls) == ({world.name: 12}, 12)
+        assert any("one call at a time" in note for note in first["notes"])
+        assert (shop.run()["sent"], world.calls) == ([], 24)
         world.text = "fresh"
-        assert shop.run()["sent"] == [], "with nothing changed, nothing runs"
-        write(shop.root, {"shop/prompt.txt": "newer"})
         result = shop.run()
-    assert prompts_sent(result) == {"old": 20, "newer": 20}
-    [note] = [note for note in result["notes"] if "baseline has not changed" in note]
-    assert "old stale" in note
-    assert "old fresh" in note
+    assert prompts_sent(result) == {"old": 6, "new": 6}
+    assert any("baseline has not changed" in note for note in result["notes"])
 
 
-def test_rows_from_different_runs_are_never_paired(make_eval):
+def test_a_baseline_that_used_only_its_model_does_not_run_again(make_eval):
     shop = make_eval(count=4)
     shop.run()
-    for prompt, paid in [("newer", 4), ("new", 0)]:
+    for prompt, ran in [("newer", 4), ("new", 0)]:
         write(shop.root, {"shop/prompt.txt": prompt})
-        calls = shop.run()["calls"]
-        assert (calls["requests_paid"], calls["requests_replayed"]) == (paid, 8 - paid)
+        result = shop.run()
+        calls = result["calls"]
+        assert (calls["ran"], calls["requests_paid"], calls["requests_replayed"]) == (ran, ran, 0)
+    assert [arm["median_seconds"] for arm in result["arms"].values()] != [None, None]
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    assert [arm["median_seconds"] for arm in shop.run()["arms"].values()] == [None, None]
 
 
 @pytest.mark.parametrize(("start", "made"), [("", 4), ("os.system(':'); ", 8)])
@@ -69,7 +72,7 @@ def test_an_unobserved_arm_is_reused_only_if_it_cannot_see_the_world(make_eval, 
     write(shop.root, {"shop/prompt.txt": "newer"})
     result = shop.run()
     assert result["calls"]["made"] == made
-    assert not any(result["proofs"].values())
+    assert [name for name, has in result["proofs"].items() if has] == [UNDISTURBED]
 
 
 ONE_AGENT = """
@@ -103,7 +106,7 @@ def test_calls_that_disturb_each_other_are_redone_with_fewer_at_once(make_eval, 
     write(shop.root, {"shop/prompt.txt": "newer"})
     again = shop.run(expect=0)
     assert scores(again) == [10, 20]
-    assert any("calls ran at once" in note for note in again["notes"])
+    assert any("one call at a time" in note for note in again["notes"])
 
 
 def test_rows_that_depend_on_earlier_rows_get_no_verdict(make_eval):
@@ -151,11 +154,30 @@ def test_a_prompt_that_varies_does_not_hide_a_growing_conversation(make_eval):
     assert "depend on the rows before them" in doubt(shop.run(expect=3))
 
 
-def test_a_service_that_remembers_calls_gets_no_verdict(make_eval):
-    with World(itertools.chain(["unseen"], itertools.repeat("handled"))) as service:
-        app = "def answer(question): return ask(f'{PROMPT} {search()} {question}')"
-        result = make_eval(app=service.client + app, count=4).run(expect=3)
-    assert "A service behind" in doubt(result)
+@pytest.mark.parametrize(
+    ("old", "new", "sent"),
+    [
+        ("Open from 9:00 to 17:00", "Open from 9:00 to 18:00", "PROMPT"),
+        ("Say it in one word. Be brief.", "Say it in one word.", "PROMPT"),
+        ("Say it in {a} word at most", "Say it in {b} word at most", "PROMPT.format(a=1, b=2)"),
+    ],
+    ids=["a time", "a removal", "a placeholder"],
+)
+def test_an_edit_is_found_in_requests_that_also_hold_a_clock(make_eval, old, new, sent):
+    app = (
+        f"import time\ndef answer(question): return ask(f'{{time.time()}} {{{sent}}} {{question}}')"
+    )
+    shop = make_eval(app=app, count=4, files={"shop/prompt.txt": old})
+    commit(shop.root, {"shop/prompt.txt": old})
+    write(shop.root, {"shop/prompt.txt": new})
+    assert shop.run(expect=0)["proofs"]["the change reached the model"]
+
+
+def test_a_setting_that_changes_steady_requests_has_reached_the_model(make_eval):
+    app = "def answer(question): return ask(f'{len(PROMPT)} {question}')"
+    shop = make_eval(app=app, count=6)
+    write(shop.root, {"shop/prompt.txt": "longer"})
+    assert shop.run(expect=0)["proofs"]["the change reached the model"]
 
 
 def test_an_app_that_remembers_its_answers_raises_no_alarm(make_eval, server):
@@ -165,7 +187,7 @@ def test_an_app_that_remembers_its_answers_raises_no_alarm(make_eval, server):
     assert "disturb" not in shop.run()["said"]
 
 
-def test_an_app_that_times_itself_raises_no_alarm_and_is_timed_live_if_that_gates(
+def test_an_app_that_times_itself_raises_no_alarm_and_feels_the_time_under_replay(
     make_eval, server
 ):
     app = """
@@ -179,8 +201,10 @@ def test_an_app_that_times_itself_raises_no_alarm_and_is_timed_live_if_that_gate
     assert "disturb" not in shop.run()["said"]
     gate = "  also: [{name: wait, value: mean(output.latency), at_most: 9}]\n  act_at"
     shop.replan(("  act_at", gate))
-    write(shop.root, {"README.md": "More"})
-    arms = shop.run()["arms"].values()
+    write(shop.root, {"shop/client.py": CLIENT + "# More"})
+    result = shop.run()
+    assert (result["sent"], result["calls"]["ran"]) == ([], 4)
+    arms = result["arms"].values()
     assert all(arm["numbers"]["wait"]["value"] >= 0.15 for arm in arms)
 
 
@@ -277,7 +301,9 @@ def test_an_arm_that_hides_an_error_and_never_asks_is_shown_with_its_log(make_ev
 @pytest.mark.parametrize(
     ("first_step", "handler"), [("pass", "pass"), ("ask(question)", "print(repr(error))")]
 )
-def test_an_error_hidden_on_some_rows_gets_no_verdict(make_eval, first_step, handler):
+def test_an_arm_that_gains_by_an_error_that_it_hides_gets_no_verdict(
+    make_eval, first_step, handler
+):
     app = f"""
     def answer(question):
         {first_step}
@@ -286,17 +312,35 @@ def test_an_error_hidden_on_some_rows_gets_no_verdict(make_eval, first_step, han
         except KeyError as error:
             {handler}
     """
-    shop = make_eval(app=app, count=8)
+    shop = make_eval(app=app, plan=[("output == case.answer", 'output != "wrong"')])
     write(shop.root, {"shop/prompt.txt": "new {tone}"})
-    said = doubt(shop.run(expect=3))
-    assert "left out a model request that baseline made, on at least 4 rows" in said
-    assert ("KeyError('tone')" in said) == (handler != "pass")
+    result = shop.run(expect=3)
+    assert "left out a model request that baseline made, on 10 rows" in doubt(result)
+    assert ("KeyError('tone')" in doubt(result)) == (handler != "pass")
+    assert "Fairness checks: 2 of 3. In doubt: each arm asked" in shop.command().stdout
+    for file in shop.folder.glob(".scaffold/traces.sqlite*"):
+        file.unlink()
+    assert "left out a model request" in doubt(shop.run(expect=3))
 
 
-def test_a_new_rule_that_spares_the_model_raises_no_alarm(make_eval):
+def test_a_new_rule_that_wins_by_sparing_the_model_ships_once_the_plan_says_so(make_eval):
     shop = make_eval()
     app = (shop.root / "shop/app.py").read_text()
     rule = "if int(question[1:]) % 2: return 'a' + question[1:]\n    return ask"
+    write(shop.root, {"shop/app.py": app.replace("return ask", rule)})
+    assert "waive `skipped-model`" in doubt(shop.run(expect=3))
+    shop.replan(
+        ("credentials:", "ignore: {skipped-model: Odd questions have a rule.}\ncredentials:")
+    )
+    result = shop.run(expect=0)
+    assert (verdict(result), result["sent"]) == ("better", [])
+    assert any("Odd questions have a rule." in note for note in result["notes"])
+
+
+def test_a_rule_that_spares_the_model_and_gains_nothing_raises_no_alarm(make_eval):
+    shop = make_eval()
+    app = (shop.root / "shop/app.py").read_text()
+    rule = "if int(question[1:]) % 2 == 0: return 'a' + question[1:]\n    return ask"
     write(shop.root, {"shop/app.py": app.replace("return ask", rule)})
     assert verdict(shop.run(expect=0)) == "better"
 
@@ -309,7 +353,7 @@ def test_a_cache_that_answers_most_rows_cannot_show_no_worse(make_eval):
     """
     shop = make_eval(app=app, count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
     write(shop.root, {f"local/q{n}": f"a{n}" for n in range(59)})
-    assert "59 of 60 inputs without asking" in doubt(shop.run(expect=3))
+    assert "59 of 60 cases without asking" in doubt(shop.run(expect=3))
 
 
 @pytest.mark.parametrize(("dies_if", "errors"), [("PROMPT == 'new'", [0, 4]), ("True", [0, 0])])
@@ -333,14 +377,12 @@ def test_a_change_that_reaches_no_request_gets_no_verdict(make_eval):
     assert "never reached the model" in doubt(make_eval(app=app, count=4).run(expect=3))
 
 
-def test_an_arm_that_sends_the_others_prompt_gets_no_verdict(make_eval):
+def test_arms_that_get_their_prompt_from_one_place_get_no_verdict(make_eval):
     with World(PASSAGE) as registry:
-        app = (
-            registry.client + "def answer(question): return ask(f'{search()} {PROMPT} {question}')"
-        )
+        app = registry.client + "def answer(question): return ask(f'{search()} {question}')"
         shop = make_eval(app=app, count=4)
         write(shop.root, {"shop/prompt.txt": PASSAGE})
-        assert "baseline sent text that only candidate's" in doubt(shop.run(expect=3))
+        assert "never reached the model" in doubt(shop.run(expect=3))
 
 
 def test_no_worse_needs_evidence_that_an_unobserved_app_read_its_prompt(make_eval):
@@ -367,22 +409,20 @@ def test_the_preflight_calls_the_baseline_for_free(make_eval, server):
 
 
 class World(socketserver.ThreadingTCPServer):
-    """A service behind the app, such as a search index, which answers with `text`.
-
-    Given an iterator, it answers with each of its texts in turn.
-    """
+    """A service behind the app, such as a search index, which answers with `text`."""
 
     request_queue_size = 128
 
     def __init__(self, text):
         super().__init__(("127.0.0.1", 0), lambda link, *_: link.sendall(self.say().encode()))
-        self.text = text
+        self.text, self.calls, self.name = text, 0, "{}:{}".format(*self.server_address)
         connect = f"socket.create_connection({self.server_address})"
         self.client = f"import socket\ndef search(): return {connect}.recv(999).decode()\n"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def say(self):
-        return self.text if isinstance(self.text, str) else next(self.text)
+        self.calls += 1
+        return self.text
 
     def __exit__(self, *_):
         self.shutdown()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scaffolder.run.pacing import ATTEMPTS
+from scaffolder.run.calls.pacing import ATTEMPTS
 from support.commands import python
 from support.evals import MODEL, cases, new_is_better, prompts_sent
 from support.repos import write

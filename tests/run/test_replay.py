@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from scaffolder.store.responses import Responses, StoredResponse, request_key
+from scaffolder.models.exchange import Exchange, Response
+from scaffolder.store.responses import Responses, request_key
 from scaffolder.store.stored_tables import stored_table
-from scaffolder.store.traces import Trace, TracedExchange, Traces
+from scaffolder.store.traces import Trace, Traces
 from support.evals import CLIENT, new_is_better, prompts_sent
 from support.repos import commit, write
 
@@ -80,10 +81,17 @@ def test_a_scorers_requests_are_recorded_counted_and_capped(make_eval, server):
 
 def test_a_response_that_repeats_its_prompt_can_be_read_only_with_that_request(tmp_path):
     responses, prompt = Responses(tmp_path), random.Random(0).randbytes(300).hex().encode()
-    key = request_key("row", 0, "url", prompt)
-    responses.add(key, "row", recording := StoredResponse(1.0, 0.2, "m", 200, "text/plain", prompt))
+    key = request_key("row", 0, prompt.decode())
+    responses.add(
+        key,
+        "row",
+        recording := Response(200, [("Content-Type", "text/plain")], prompt),
+        0.2,
+        created=1.0,
+        answered="m",
+    )
     assert responses.find(key) == recording
-    assert responses.find(request_key("row", 1, "url", prompt)) is None
+    assert responses.find(request_key("row", 1, prompt.decode())) is None
     [(stored,)] = sqlite3.connect(tmp_path / ".scaffold/responses.sqlite").execute(
         "SELECT body FROM responses"
     )
@@ -96,9 +104,7 @@ def test_requests_come_back_whole_and_a_shared_template_is_stored_once(tmp_path)
     before, after = ("\\n".join(chance.randbytes(30).hex() for _ in range(160)) for _ in "12")
     bodies = [f'{{"role":"system","content":"{before} {n} {after}"}}'.encode() for n in range(200)]
     bodies += [chance.randbytes(chance.randrange(6000)) for _ in range(20)]
-    ids = [
-        traces.add(Trace([TracedExchange("url", body, "m", "generation", b"k")])) for body in bodies
-    ]
+    ids = [traces.add(Trace([Exchange("url", body, "m", "generation", b"k")])) for body in bodies]
     traces.commit()
     assert [Traces(tmp_path).read(id).exchanges[0].request for id in ids] == bodies
     stored = sum(map(len, map(Path.read_bytes, tmp_path.glob(".scaffold/traces.sqlite*"))))

@@ -3,9 +3,10 @@
 import json
 
 from scaffolder.measures import Mean, Number
-from scaffolder.store.responses import StoredResponse, request_key
+from scaffolder.models.exchange import Exchange, Response
+from scaffolder.store.responses import request_key
 from scaffolder.store.row import RowError, TraceOnDisk
-from scaffolder.store.traces import Trace, TracedExchange, Traces
+from scaffolder.store.traces import Trace, Traces
 from support.tables import edit_rows, label, measure_of, set_reasons, spoil, table_of
 
 URL = "http://127.0.0.1/v1/chat/completions"
@@ -109,10 +110,12 @@ def _traced(traces, case, row):
             reply["tool_calls"] = [{"id": id, "type": "function", "function": function}]
         request = json.dumps({"model": "small-1", "messages": messages}).encode()
         body = json.dumps({"choices": [{"index": 0, "message": reply}]}).encode()
-        recording = StoredResponse(1.0, 0.4, "small-1", 200, "application/json", body)
-        key = request_key(row.key, 0, URL, request)
+        recording = Response(
+            200, [("Content-Type", "application/json")], body, 0.4, created=1.0, answered="small-1"
+        )
+        key = request_key(row.key, 0, request.hex())
         traces.responses.add(key, row.key, recording)
-        exchanges.append(TracedExchange(URL, request, "small-1", "generation", key, recording))
+        exchanges.append(Exchange(URL, request, "small-1", "generation", key, recording))
         messages = [*messages, reply, {"role": "tool", "tool_call_id": id, "content": result}]
     id = traces.add(Trace(exchanges, f"INFO shop: called {tool}\n"))
     return row._replace(stored_trace=TraceOnDisk(traces.read, id))

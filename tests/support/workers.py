@@ -6,23 +6,77 @@ import shutil
 import subprocess
 import sys
 import venv
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
 
 import pytest
 
+from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import Call, Guard, Launch
+from scaffolder.apps.permits import Permit
 from scaffolder.apps.supervisor import Worker
+from scaffolder.models.exchange import TIMED_OUT
+from scaffolder.models.providers.reading import read_request, read_response
+from scaffolder.run.exchanges.identity import stable_body
+from scaffolder.run.exchanges.scripts import as_received, script_of
 from support.repos import write
 
 PATIENCE = 60
 
 
-class Session(Worker):
-    """A worker with an inbox of its own, and everything that has arrived there."""
+class Observer(Host):
+    """Lets every request go, and reads those to models as a run does.
 
-    def __init__(self, folder, **settings):
+    With `replays`, a request that has been answered well before gets that response again.
+    """
+
+    def __init__(self, *, replays=False, sealed=False):
+        super().__init__()
+        self.is_sealed, self.replays = sealed, replays
+        self.forget()
+
+    def forget(self):
+        self.asks, self.acts, self.endings, self.responses, self._failures = [], [], [], {}, []
+        self.requests = defaultdict(list)
+        """By call, what it asked of models."""
+
+    def admit(self, ask):
+        if ask.is_resend:
+            script = self._failures.pop(0) if self._failures else None
+            return Permit(script=script) if script else "fail"
+        self.asks.append(ask)
+        exchange = ask.exchange._replace(request=stable_body(ask.exchange.request))
+        key = exchange.method, exchange.url, exchange.request
+        recorded = self.responses.get(key) if self.replays else None
+        own, request = self.requests[ask.call], read_request(exchange, ())
+        place = len(own)
+        own += [request] if request else []
+
+        def settle(ending):
+            self.endings.append(ending)
+            if ending is None:
+                return
+            response = recorded or as_received(ending, ask.timeout)
+            error = {"timeout": TIMED_OUT, "left": None}.get(ending.how, ending.error)
+            ended = exchange._replace(response=response, error=error)
+            if request:
+                own[place] = read_response(request, ended)
+            if ending.status >= 400 and not recorded:
+                self._failures.append(script_of(response._replace(is_whole=True), None))
+            elif response and not (own[place].failed if request else error):
+                self.responses[key] = response
+
+        return Permit(settle, recorded and script_of(recorded, ask.timeout))
+
+    def note_act(self, call, route, target):
+        self.acts.append((call, route, target))
+
+
+class Session(Worker):
+    """A worker with a host of its own, and everything that has arrived there."""
+
+    def __init__(self, folder, host=None, **settings):
         defaults = {
             "name": "baseline",
             "python": Path(sys.executable),
@@ -31,15 +85,17 @@ class Session(Worker):
             "entry_point": None if "scorers" in settings else "app:run",
             "parameters": ["x"],
         }
-        self.inbox = SimpleQueue()
+        self.host = host or Observer()
+        self.inbox = self.host.inbox
         self.batches = []
-        super().__init__(Launch(folder=folder, **defaults | settings), self.inbox)
+        super().__init__(Launch(folder=folder, **defaults | settings), self.host)
 
     def ask(self, *values):
         """The answers to one call for each value of `x`, all in flight together."""
         return self.ask_with(*({"x": value} for value in values))
 
     def ask_with(self, *inputs):
+        self.host.requests.clear()
         self.submit([Call(number, each) for number, each in enumerate(inputs)])
         answers = []
         while len(answers) < len(inputs):

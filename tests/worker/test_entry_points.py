@@ -292,7 +292,7 @@ def test_dspy_never_answers_a_repeat_from_its_cache(tmp_path):
         answers = worker.ask("same") + worker.ask("same")
         assert not worker.read_whole_environment
     assert [json.loads(answer.output) for answer in answers] == [["1", None], ["2", None]]
-    assert [request.answered for request in answers[1].requests] == ["m"]
+    assert [request.answered for request in worker.host.requests[0]] == ["m"]
 
 
 def test_an_app_that_needs_no_heavy_module_gets_none(tmp_path):

@@ -22,7 +22,7 @@ def test_an_arm_runs_in_it_and_its_requests_and_reads_are_observed(tmp_path):
     with ModelServer() as server, checkout.session(python=oldest_python(), env=server.env()) as arm:
         [answer] = arm.ask("hello")
     assert (answer.failure, answer.output) == (None, '[[3,9],"ok"]')
-    assert [(each.answered, each.output_tokens) for each in answer.requests] == [(MODEL, 5)]
+    assert [(each.answered, each.output_tokens) for each in arm.host.requests[0]] == [(MODEL, 5)]
     assert "OPENAI_BASE_URL" in arm.read("variables")
 
 

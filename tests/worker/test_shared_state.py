@@ -1,5 +1,7 @@
 """The routes and files through which an app can reach state that arms share."""
 
+import select
+import socket
 import sqlite3
 from contextlib import closing
 
@@ -7,7 +9,7 @@ import pytest
 
 from support.repos import write
 from support.server import ModelServer
-from support.workers import Checkout, app
+from support.workers import Checkout, Observer, app
 
 CLIENTS = """
     import asyncio, httpx2, os, platform, subprocess, urllib.request
@@ -24,31 +26,82 @@ CLIENTS = """
 """
 
 
-def test_only_a_socket_that_is_not_for_a_model_request_is_a_route(tmp_path):
+def test_no_http_request_counts_as_an_act(tmp_path):
     with ModelServer() as server, app(tmp_path, CLIENTS, env=server.env()) as worker:
-        worker.outputs("model")
-        assert worker.read("routes") == set()
         worker.outputs("search")
-        assert worker.read("routes") == {"socket"}
+    assert (len(worker.host.asks), worker.host.acts, worker.read("routes")) == (4, [], set())
 
 
 @pytest.mark.parametrize(
-    ("at_import", "in_call", "route"),
+    ("at_import", "route"),
     [
-        ("import psycopg", "pass", "socket"),
-        ("", "subprocess.run(['true'])", "child"),
-        ("", "os.system('true')", "child"),
-        ("", "multiprocessing.get_context('fork').Process().start()", "child"),
-        ("subprocess.Popen(['sleep', '60'])", "pass", "child"),
-        ("pool = multiprocessing.get_context('fork').Pool(1)", "pass", "child"),
+        ("import psycopg", "socket"),
+        ("subprocess.Popen(['sleep', '60'])", "helper"),
+        ("pool = multiprocessing.get_context('fork').Pool(1)", "helper"),
+        ("subprocess.run(['true'])", None),
     ],
 )
-def test_native_drivers_and_children_are_routes(tmp_path, at_import, in_call, route):
+def test_what_an_import_leaves_open_is_a_route_for_every_call(tmp_path, at_import, route):
     write(tmp_path, {"psycopg.py": ""})
-    source = f"import multiprocessing, os, subprocess\n{at_import}\ndef run(x): {in_call}"
-    with app(tmp_path, source) as worker:
+    with app(tmp_path, f"import multiprocessing, subprocess\n{at_import}\ndef run(x): 1") as worker:
         worker.outputs(1)
-    assert worker.read("routes") == {route}
+    assert (worker.read("routes"), worker.host.acts) == ({route} - {None}, [])
+
+
+ACTS = {
+    "subprocess.run(['touch', x])": "child",
+    "subprocess.run(['/usr/bin/touch', x], close_fds=False)": "child",
+    "os.system('touch ' + x)": "child",
+    "os.fork() or (open(x, 'w').close(), os._exit(0)); os.wait()": "child",
+    "open(x, 'a').close()": "file",
+    "pathlib.Path(x).write_text('')": "file",
+    "open('draft', 'w').close(); os.replace('draft', x)": "file",
+}
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+@pytest.mark.parametrize("act", ACTS)
+def test_an_act_is_reported_once_and_a_sealed_call_is_stopped_before_it(tmp_path, act, sealed):
+    source = f"""
+        import os, pathlib, subprocess
+        def run(x):
+            try:
+                {act}
+            except BaseException:
+                pass
+    """
+    outside = tmp_path / "effect"
+    with app(tmp_path / "app", source, host=Observer(sealed=sealed)) as worker:
+        [answer] = worker.ask(str(outside))
+    assert [(call, route) for call, route, _ in worker.host.acts] == [(0, ACTS[act])]
+    assert (answer.ended_as("stopped"), outside.exists()) == (sealed, not sealed)
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_raw_socket_is_named_and_a_sealed_call_never_connects(tmp_path, sealed):
+    source = "import socket\ndef run(x): socket.create_connection(('localhost', x)).close()"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        with app(tmp_path, source, host=Observer(sealed=sealed)) as worker:
+            worker.ask(port)
+        assert worker.host.acts[0] == (0, "socket", f"localhost:{port}")
+        assert bool(select.select([listener], [], [], 0)[0]) != sealed
+
+
+def test_temporary_files_are_no_act_and_a_sealed_process_adds_nothing_to_a_log(tmp_path):
+    source = f"""
+        import logging, pathlib, tempfile
+        logging.basicConfig(filename={str(tmp_path / "app.log")!r})
+        def run(x):
+            with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as file:
+                pathlib.Path(folder, "a").write_text("a"), file.write(b"b")
+            tempfile.NamedTemporaryFile().close()
+            logging.warning("called")
+    """
+    for sealed in (False, True):
+        with app(tmp_path / "app", source, host=Observer(sealed=sealed)) as worker:
+            worker.outputs(1)
+        assert (worker.host.acts, (tmp_path / "app.log").read_text().count("called")) == ([], 1)
 
 
 def test_files_that_the_app_writes_and_consults_are_reported(tmp_path):

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 from scaffolder.apps.messages import Launch
 from scaffolder.apps.supervisor import Worker
-from scaffolder.cases.case import Case
 from scaffolder.cases.unicode import composed, with_composed_literals
 from scaffolder.experiment import Arm
 from scaffolder.measures import Computed, Scored
 from scaffolder.row_functions import reads
-from scaffolder.run.caller import Caller
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.scheduler import Scheduler
+from scaffolder.run.calls.scorer_stage import ScorerStage
+from scaffolder.run.calls.stage import Job
 from scaffolder.run.columns.batch import UNKNOWN, RowBatch, Score
-from scaffolder.run.dispatch import Dispatcher
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row, RowError
 from scaffolder.store.row_values import UnknownValueError
@@ -64,7 +64,9 @@ class ExpressionScorer:
 class FunctionScorer:
     """Scores a column with the user's `module:function`, in the app's interpreter."""
 
-    def __init__(self, column: Scored, session: Session, caller: Caller, calls: Dispatcher) -> None:
+    def __init__(
+        self, column: Scored, session: Session, caller: Caller, calls: Scheduler[ScorerStage]
+    ) -> None:
         self.name, self._column = column.name, column
         self._session, self._caller, self._calls = session, caller, calls
 
@@ -73,20 +75,20 @@ class FunctionScorer:
 
     @cached_property
     def reads_trace(self) -> bool:
-        """Ask the worker whether the function has a `trace` parameter. Only it can import it."""
-        inputs = {"function": self._column.function}
-        question = Row(Case(id="", key="", inputs=inputs, fields={}, unit=""), self._caller.name)
-        return self._calls.answer([(self._caller, question)])[0].output is True
+        """Tell whether the function has a `trace` parameter. Only the worker can import it."""
+        worker = self._calls.start(self._caller)
+        worker.wait_ready()
+        return isinstance(worker, Worker) and self._column.function in worker.traced
 
     def score(self, batch: RowBatch) -> Iterator[Score]:
         given = batch.values("case"), batch.values("output"), batch.traces()
         calls = map(self._call_for, batch.rows, *given)
         while some := list(islice(calls, _TRACES_AT_ONCE if self.reads_trace else None)):
-            pending = [(self._caller, each) for each in some if isinstance(each, Row)]
+            pending = [each for each in some if isinstance(each, Job)]
             results = map(self._score_of, self._calls.answer(pending))
-            yield from (next(results) if isinstance(each, Row) else each for each in some)
+            yield from (next(results) if isinstance(each, Job) else each for each in some)
 
-    def _call_for(self, row: Row, case: Any, output: Any, trace: Any) -> Row | RowError | None:
+    def _call_for(self, row: Row, case: Any, output: Any, trace: Any) -> Job | RowError | None:
         if output is UNKNOWN:
             return None
         inputs = {"function": self._column.function, "case": case, "output": dumps(output)}
@@ -94,7 +96,7 @@ class FunctionScorer:
             inputs |= {"trace": dumps(dict(trace))} if self.reads_trace else {}
         except UnknownValueError as error:
             return RowError("scorer", error.message)
-        return Row(replace(row.case, inputs=inputs), row.arm, row.repeat)
+        return Job(self._caller, Row(row.case, row.arm, row.repeat), inputs, row.key)
 
     def is_outdated(self) -> bool:
         return False

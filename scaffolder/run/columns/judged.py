@@ -1,6 +1,5 @@
 """A judged column: what its judge is asked, the cached verdicts, and people's labels."""
 
-import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -16,21 +15,19 @@ from scaffolder.history.rubrics import rubric_notes, unseen_labels
 from scaffolder.measures import Judged
 from scaffolder.models import judge_prompt
 from scaffolder.models.judge_prompt import with_settings
-from scaffolder.models.judge_reply import CutReplyError, RejectedRequestError, UnreadableReplyError
 from scaffolder.models.judge_rubric import read_rubric
 from scaffolder.models.lm import endpoint
-from scaffolder.run.caller import Caller
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.health import CallsFailedError
+from scaffolder.run.calls.model_stage import REJECTED, ModelStage
+from scaffolder.run.calls.scheduler import Scheduler
+from scaffolder.run.calls.stage import Job
 from scaffolder.run.columns.batch import Graded, RowBatch, Score
-from scaffolder.run.dispatch import Dispatcher
-from scaffolder.run.pacing import CallsFailedError
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Generation, digest
 from scaffolder.store.row import Row, RowError
 from scaffolder.store.row_values import UnknownValueError, arms_seen, shown_output
 from scaffolder.store.table import Label, Table
-
-_ERRORS = (CutReplyError, RejectedRequestError, UnreadableReplyError)
-_OUR_ERROR = re.compile(rf"^({'|'.join(kind.__name__ for kind in _ERRORS)})(?:: |$)", re.MULTILINE)
 
 
 class JudgeScorer:
@@ -44,7 +41,7 @@ class JudgeScorer:
     _outputs: tuple[str, ...] = ("output",)
     """The function in `judge_program`, and its parameters for what it judges."""
 
-    def __init__(self, column: Judged, session: Session, calls: Dispatcher) -> None:
+    def __init__(self, column: Judged, session: Session, calls: Scheduler[ModelStage]) -> None:
         """Read the rubric and people's labels, so that a fault shows before anything is spent."""
         experiment = session.experiment
         if experiment.judge is None:
@@ -60,7 +57,7 @@ class JudgeScorer:
         self.sees_trace = any(name.startswith("trace") for name in self._of_row)
         self._arms_seen: Collection[str] = ()
         parts = self._identity()
-        self._generation = next(iter(session.cache.generations(parts)), Generation(parts))
+        self._generation = next(session.cache.generations(parts), Generation(parts))
         launch = Launch(
             name=f"the judge of `{column.name}`",
             python=Path(sys.executable),
@@ -91,10 +88,10 @@ class JudgeScorer:
         """Make one call, and stop the run if the judge's key or options are refused."""
         greeting = self._to_judge({}, [ShownOutput("Hello.", {})] * len(self._outputs))
         [trial] = self._answer(self.caller.rows([greeting]), trial=True)
-        self.caller.unanswered.clear()
-        if trial.error and (said := _text_of(RejectedRequestError, trial.error)) is not None:
+        if trial.error and trial.error.kind == "app":
             raise ScaffoldError(
-                f"the provider rejected the first call to {self.caller.name}: {said}",
+                f"the provider rejected the first call to {self.caller.name}: "
+                f"{trial.error.message.rpartition(REJECTED)[2]}",
                 help="correct the `id` or `options` under `models.judge`; "
                 "a reasoning model may take no `temperature`",
             )
@@ -199,10 +196,9 @@ class JudgeScorer:
         if rows and not self._is_in_use:
             self._begin_use()
         try:
-            return self._calls.answer([(self.caller, row) for row in rows], trial=trial)
+            jobs = [Job.of(self.caller, row, is_trial=trial) for row in rows]
+            return self._calls.answer(jobs, quietly=trial)
         except CallsFailedError as error:
-            # The lines after the first are a traceback through DSPy.
-            error.message = error.message.partition("\n")[0]
             error.help = "check the judge's key (`models.judge.key_env`), and the account's quota"
             raise
 
@@ -310,17 +306,4 @@ def _is_answered(group: Sequence[Row]) -> bool:
 def _score_of(verdict: Row) -> Graded | RowError:
     if (failure := verdict.error) is None:
         return Graded(*verdict.output)
-    # A traceback would be DSPy's and ours, and would tell a user nothing.
-    message, reply = failure.message, ""
-    if (text := _text_of(UnreadableReplyError, failure)) is not None:
-        message, reply = "the judge's reply is not one pass or fail with a reason", text
-    elif (text := _text_of(CutReplyError, failure)) is not None:
-        cap, _, reply = text.partition("\n")
-        message = f"the judge's reply was cut off by {cap}"
-    return RowError("judge", message, detail=reply)
-
-
-def _text_of(kind: type[Exception], failure: RowError) -> str | None:
-    """Return the text of the exception that the judge's worker raised, if it is of this kind."""
-    raised = _OUR_ERROR.search(failure.detail)
-    return failure.detail[raised.end() :] if raised and raised[1] == kind.__name__ else None
+    return RowError("judge", failure.message, detail=failure.detail)

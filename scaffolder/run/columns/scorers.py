@@ -1,6 +1,6 @@
 """The scorers of an experiment's columns, and the workers that they need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -8,12 +8,14 @@ from functools import cache
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.measures import Column, Compared, Computed, Scored
 from scaffolder.row_functions import GIVEN, reads
-from scaffolder.run.columns.batch import Scorer, score_rows
+from scaffolder.run.calls.model_stage import ModelStage
+from scaffolder.run.calls.scheduler import Scheduler
+from scaffolder.run.calls.scorer_stage import ScorerStage
+from scaffolder.run.columns.batch import RowBatch, Scorer, score_rows
 from scaffolder.run.columns.compared import PairwiseScorer
 from scaffolder.run.columns.computed import ExpressionScorer, FunctionScorer, function_caller
 from scaffolder.run.columns.judged import JudgeScorer
-from scaffolder.run.dispatch import Dispatcher
-from scaffolder.run.reuse import reads_trace
+from scaffolder.run.rounds import reads_trace
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 from scaffolder.store.row_values import arms_seen
@@ -29,8 +31,8 @@ class Scorers(ExitStack):
         session.experiment.measure.require_fair_comparisons(session.experiment.columns)
         self._session = session
         self._arms_seen: set[str] = set()
-        self._judge_calls = self.enter_context(Dispatcher(session, "judge"))
-        self._function_calls = self.enter_context(Dispatcher(session, "scorer"))
+        self._judge_calls = self.enter_context(Scheduler(session, ModelStage(session)))
+        self._function_calls = self.enter_context(Scheduler(session, ScorerStage(session)))
         functions = cache(lambda: function_caller(session))
         self._judges: list[JudgeScorer] = []
         others: list[Scorer] = []
@@ -61,6 +63,28 @@ class Scorers(ExitStack):
         """Fill in the columns of some cases, given each case's rows."""
         self._arms_seen |= arms_seen(row for rows in cases for row in rows)
         return score_rows(cases, self._scorers, self._session.secrets, self._arms_seen)
+
+    def facts_of(self, row: Row) -> set[Hashable]:
+        """Return what a row's output would be scored by, without calling anything.
+
+        That is each expression's value. A judge or a function would cost a call, so where there is
+        one, the output's words stand in for it.
+        """
+        row, experiment = row._replace(errors=()), self._session.experiment
+        batch = RowBatch([row], self._session.secrets, self._arms_seen)
+        for scorer in self._scorers:
+            is_free = isinstance(scorer, ExpressionScorer)
+            batch.add(scorer.name, scorer.score(batch) if is_free else [row.cells.get(scorer.name)])
+        facts: set[Hashable] = {
+            (x, repr(cell)) for x, cell in next(batch.scored_rows()).cells.items()
+        }
+        is_read_whole = any(not isinstance(x, Computed) for x in experiment.columns) or any(
+            not isinstance(x, str) and "output" in reads(x) for x in experiment.measure.sources
+        )
+        if is_read_whole:
+            output = self._session.identities.steady(batch.values("output")[0])
+            facts.update((word,) for word in repr(output).split())
+        return facts | {"answered"}
 
     def need_traces(self) -> bool:
         """Tell whether any column or number reads `trace`. It may start the functions' worker."""

@@ -1,8 +1,10 @@
 """The lines below the decision: on numbers, cases, errors, the judge and the calls."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from scaffolder.phrases import counted, excerpt
+from scaffolder.store.table import Calls
 from scaffolder.verdict.amounts import (
     NOT_AVAILABLE,
     amount,
@@ -23,6 +25,7 @@ from scaffolder.verdict.result import (
 )
 from scaffolder.verdict.stats.estimate import Estimate
 
+_MOST_TARGETS = 6
 GATES: dict[Gate | None, str] = {
     None: "",
     "held": "held",
@@ -148,8 +151,11 @@ def note_lines(result: Result) -> list[str]:
 def fairness_lines(result: Result) -> list[str]:
     """Say in one line how many fairness checks the run has, and name those that it lacks."""
     proofs = result.run.proofs
-    lacking = [name for name, shown in proofs.items() if not shown]
-    count = f"Fairness checks: {len(proofs) - len(lacking)} of {len(proofs)}."
+    failed = [name for name in proofs if name in result.run.failed_checks]
+    lacking = [name for name, shown in proofs.items() if not (shown or name in failed)]
+    count = f"Fairness checks: {len(proofs) - len(lacking) - len(failed)} of {len(proofs)}."
+    if failed:
+        count += f" In doubt: {'; '.join(failed)}."
     if lacking:
         count += f" Could not be checked: {'; '.join(lacking)}."
     return [count] if proofs and not result.score else []  # They are about a comparison.
@@ -159,6 +165,10 @@ def calls_line(result: Result) -> str:
     """Say what the run called, reused and spent."""
     calls = result.run.calls
     text = f"Calls: {calls.made:,} made, {calls.cached:,} cached"
+    if (replayed := min(calls.ran - calls.made, calls.cached)) > 0:
+        text = (
+            f"Calls: {calls.made:,} made, {replayed:,} replayed, {calls.cached - replayed:,} cached"
+        )
     if calls.oldest_reused is not None:
         text += f" (up to {_age(calls.oldest_reused)} old)"
     if calls.errors_replaced:
@@ -177,7 +187,19 @@ def calls_line(result: Result) -> str:
         text += ". Cost: unknown"
         if any(arm.mean_cost for arm in result.arms.values()):
             text += " in total, as some requests could not be priced"
-    return f"{text}."
+    return f"{text}.{_effects(calls)}"
+
+
+def _effects(calls: Calls) -> str:
+    """Say how often the app ran, and what it reached, unless the count of calls says it all."""
+    if not calls.outside and calls.ran in (0, calls.made):
+        return ""
+    busiest = Counter(calls.outside).most_common()
+    reached = [f"`{name}` {counted(count, 'time')}" for name, count in busiest[:_MOST_TARGETS]]
+    if rest := busiest[_MOST_TARGETS:]:
+        reached.append(f"{len(rest):,} more {counted(sum(count for _, count in rest), 'time')}")
+    called = f", and called {', '.join(reached)}" if reached else ""
+    return f" The app ran {counted(calls.ran, 'time')}{called}."
 
 
 def _cases(result: Result, count: int, ids: Sequence[str], most: int = MOST_NAMED) -> str:

@@ -37,6 +37,7 @@ FAILURES = {
     "provider": "got no answer from the model's provider on",
     "connection": "could not reach a host on",
     "timeout": "timed out on",
+    "unfinished": "was cut short after it had acted on",
     "scorer": "could not be scored on",
     "judge": "could not be judged on",
 }

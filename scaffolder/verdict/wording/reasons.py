@@ -84,6 +84,7 @@ _MOST_PINNED = 10
 _REMEDIES = {
     "app": "Fix the app's errors, or count them as failed cases with `measure.on_error: fail`.",
     "provider": "Run again: calls that the provider failed are repeated, and no others.",
+    "unfinished": "Run again, which calls the live tools again.",
     "connection": "Make the host that the error names reachable, and run again.",
     "timeout": "Run again with a longer `--timeout`: only the missing calls are made.",
     "scorer": "Fix the column that failed and run again: the answers are cached.",

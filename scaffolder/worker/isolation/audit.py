@@ -10,9 +10,10 @@ from typing import Any
 
 from ..patching import Original, around, when_imported
 from ..paths import absolute, database_file, source_of
+from .acts import Acts, is_called_from
 from .own_copies import OwnCopies
 from .reads import FileReads, VariableReads, WatchedFiles
-from .shared_state import Routes, SharedFiles
+from .shared_state import SharedFiles
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _remembered = lru_cache(maxsize=10_000)
@@ -30,11 +31,11 @@ class Audit:
         copies: OwnCopies | None,
         watched: WatchedFiles,
         shared: SharedFiles,
-        routes: Routes,
+        acts: Acts,
     ) -> None:
         self._watched = watched
         self._shared = shared
-        self._routes = routes
+        self._acts = acts
         self._copies = copies
         self._check = check
         self._files = files
@@ -61,10 +62,13 @@ class Audit:
             "shutil.rmtree": self._empty,
             "os.system": lambda command: self._run(None, [command]),
             "os.exec": self._run,
-            "os.posix_spawn": self._run,
+            "os.posix_spawn": self._spawn,
             "subprocess.Popen": self._run,
-            "os.fork": self._routes.started_child,
-            "socket.connect": lambda *_: self._routes.connected(),
+            "os.fork": lambda: self._acts.started_child("python"),
+            "socket.getaddrinfo": self._acts.looked_up,
+            "socket.connect": self._acts.connected,
+            "socket.sendto": self._acts.connected,
+            "socket.sendmsg": self._acts.connected,
             "tempfile.mkstemp": self._make_temporary,
             "tempfile.mkdtemp": self._make_temporary,
         }
@@ -83,7 +87,7 @@ class Audit:
 
         @around(module, "spawnv_passfds")
         def spawn(original: Original, *arguments: object) -> object:
-            self._run(None, ())
+            self._run("python", ())
             return original(*arguments)
 
     def _open(self, path: object, _mode: object, flags: int) -> None:
@@ -97,6 +101,7 @@ class Audit:
                 self._copies.before_change(place, keep_content=not flags & os.O_TRUNC)
         if flags & _WRITES:  # Only now, when a link in the snapshot has given way to a copy.
             self._shared.opened(place, flags)
+            self._acts.changed_file(place)
 
     def _read(self, path: object) -> None:
         self._open(path, None, os.O_RDONLY)
@@ -115,6 +120,7 @@ class Audit:
     def _make_temporary(self, name: object) -> None:
         if path := absolute(name):
             self._shared.made_temporary(path)
+            self._acts.made_temporary(path)
 
     def _connect(self, database: object) -> None:
         path, writable = database_file(database)
@@ -146,21 +152,31 @@ class Audit:
             self._shared.replaced(new)
 
     def _change_entry(self, name: object, within: int = -1) -> None:
-        if self._copies and within == -1 and (path := absolute(name)):
-            self._copies.before_entry(path)
+        if within == -1 and (path := absolute(name)):
+            if self._copies:
+                self._copies.before_entry(path)
+            self._acts.changed_file(path)
 
     def _alter(self, file: object, *_: object) -> None:
-        if self._copies and (path := absolute(file)):
-            self._copies.before_change(path)
+        if path := absolute(file):
+            if self._copies:
+                self._copies.before_change(path)
+            self._acts.changed_file(path)
 
     def _empty(self, folder: object, *_: object) -> None:
-        if self._copies and (path := absolute(folder)):
-            self._copies.before_emptying(path)
+        if path := absolute(folder):
+            if self._copies:
+                self._copies.before_emptying(path)
+            self._acts.changed_file(path)
 
-    def _run(self, _program: object, command: Any, *_: object) -> None:
+    def _spawn(self, program: Any, command: Any, *_: object) -> None:
+        if not is_called_from("subprocess"):  # That has been noted already.
+            self._run(program, command)
+
+    def _run(self, program: Any, command: Any, *_: object) -> None:
         """Note a child process. Its reads cannot be seen, so count the files in its command."""
         self._variables.read_whole()
-        self._routes.started_child()
+        self._acts.started_child(os.path.basename(os.fsdecode(program or "sh")))
         for argument in command if isinstance(command, (list, tuple)) else [command]:
             if isinstance(argument, (str, bytes, os.PathLike)):
                 text = os.fsdecode(argument)

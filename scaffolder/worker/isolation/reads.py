@@ -26,7 +26,7 @@ _HARMLESS_MODULES = {"ctypes.util", "platform", "tqdm.utils", "uuid"}
 
 
 class FileReads:
-    """Reports the files and folders outside the snapshot that the app reads or looks for.
+    """Reports the files and folders that the app reads or looks for, in its snapshot or outside.
 
     All paths are absolute. Without a layout, no file is known to be tracked.
     """
@@ -60,13 +60,22 @@ class FileReads:
             self._created.add(spellings(destination)[-1])
 
     def looked_for(self, path: str) -> None:
+        self._note_own("own file", path)
         for place in self._places(path):
             if not _is_folder(place):
                 self._note("file", place)
 
     def listed(self, path: str) -> None:
+        self._note_own("own folder", path)
         for place in self._places(path):
             self._note("folder", place)
+
+    def _note_own(self, kind: str, path: str) -> None:
+        """Note a path in the snapshot, from its root."""
+        if self._layout and "/__pycache__" not in path:
+            for place in {os.path.normpath(path), *spellings(path)}:
+                if (name := below(place, self._layout.snapshot)) is not None:
+                    self._note(kind, name)
 
     def _note(self, kind: str, place: str) -> None:
         if (kind, place) not in self._reported:

@@ -1,9 +1,8 @@
-"""Notices how the app can reach state that outlives its process and that other arms share."""
+"""Notices files that outlive the app's process, and so may carry state from arm to arm."""
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,62 +10,13 @@ from functools import wraps
 from typing import Any
 from weakref import WeakSet
 
-from ..logs import sender
-from ..patching import Original, around, when_imported
+from ..patching import when_imported
 from ..paths import below, database_file, in_interpreter, in_system, spellings
-from .reads import is_harmless
 
 Report = Callable[[str, str], object]
 
-_NATIVE_CLIENTS = (
-    *("grpc", "psycopg", "psycopg2", "MySQLdb", "_mysql_connector", "mariadb", "pyodbc"),
-    *("pymssql", "oracledb", "cx_Oracle", "pycurl", "curl_cffi", "zmq", "confluent_kafka"),
-    *("primp", "uvloop"),
-)
-"""Their sockets are opened in native code, which raises no audit event."""
 _MOST_FILES = 20
 _NOT_STATE = (".lock", ".log", ".pyc")
-
-
-class Routes:
-    """Reports "socket" and "child", the routes by which unseen data may reach the app."""
-
-    def __init__(self, report: Report) -> None:
-        self._report = report
-        self._reported: set[str] = set()
-        self._started_at_import: list[Any] | None = []
-
-    def install(self) -> None:
-        for name in _NATIVE_CLIENTS:
-            when_imported(name, lambda _: self._note("socket"))
-        when_imported("subprocess", self._watch_subprocesses)
-
-    def connected(self) -> None:
-        if sender() is None:
-            self._note("socket")
-
-    def started_child(self) -> None:
-        if self._started_at_import is None and not is_harmless():
-            self._note("child")
-
-    def finish_import(self) -> None:
-        """Count the children that the import left running, and from here on every child."""
-        started, self._started_at_import = self._started_at_import or [], None
-        forked = getattr(sys.modules.get("multiprocessing"), "active_children", list)
-        if any(process.poll() is None for process in started) or forked():
-            self._note("child")
-
-    def _watch_subprocesses(self, subprocess: Any) -> None:
-        @around(subprocess.Popen, "__init__")
-        def start(original: Original, process: Any, /, *args: Any, **kw: Any) -> None:
-            original(process, *args, **kw)
-            if self._started_at_import is not None:
-                self._started_at_import.append(process)
-
-    def _note(self, route: str) -> None:
-        if route not in self._reported:
-            self._report("route", route)
-            self._reported.add(route)
 
 
 class SharedFiles:
@@ -84,6 +34,7 @@ class SharedFiles:
         self._pending: set[str] = set()
         self._reported: set[str] = set()
         self._connections: WeakSet[Any] = WeakSet()
+        self._has_database = False
         self._lock = threading.RLock()
 
     def install(self) -> None:
@@ -143,7 +94,13 @@ class SharedFiles:
 
     def _watch_databases(self, module: Any) -> None:
         """Ask connections whether they changed a row: SQLite opens every file for writing."""
-        connect, changed = module.connect, self._pending.add
+        connect = module.connect
+
+        def changed(place: str) -> None:
+            if not self._has_database:
+                self._has_database = True
+                self._report("route", "database")
+            self._pending.add(place)
 
         class Watched:
             place = ""

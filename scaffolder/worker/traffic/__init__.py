@@ -1,9 +1,9 @@
-"""Observe, record and replay the requests that an app sends to models.
+"""Show the host every HTTP request of an app, and serve the responses that it replays.
 
-- `dialects.py`: the providers' APIs. Add a new provider here.
+Nothing here knows a provider. The host reads the bytes, in `models/providers/`.
+
 - `clients.py`: the HTTP clients. Add a new client here. `taps.py` has the wrappers that they use.
-- `exchange.py`: one request and its response. `ownership.py` says which call it belongs to.
-- `request_reader.py`, `response_reader.py` and `framing.py`: from bytes to the request's record.
-- `recording.py`: what identifies a request, and how a recorded response is served.
-- `draining.py`: reading the rest of a stream that the app has left.
+- `asking.py`: asking the host before a request leaves. `ownership.py` says whose request it is.
+- `transfer.py`: following one response as the app reads it.
+- `playback.py`: serving a recorded response, as late as it first came.
 """

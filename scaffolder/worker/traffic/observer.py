@@ -1,4 +1,4 @@
-"""What the worker needs from this package: `install` once, and `watch` for each call."""
+"""Patches each HTTP client, and each way to start a thread, if and when the app imports it."""
 
 from __future__ import annotations
 
@@ -8,30 +8,33 @@ from functools import partial
 from types import ModuleType
 
 from ..patching import when_imported
-from . import clients, ownership
-from .ownership import watch
+from . import ownership
+from .asking import Gate
+from .clients import for_aiohttp, for_http_client, for_httpx, for_lm15, for_urllib3
 
-__all__ = ["install", "watch"]
-
-_PATCHES: dict[str, Callable[[ModuleType], None]] = {
+_THREADS: dict[str, Callable[[ModuleType], None]] = {
     "threading": ownership.follow_threads,
     "concurrent.futures.thread": ownership.follow_executors,
     "multiprocessing.pool": ownership.follow_thread_pools,
     "queue": ownership.follow_queues,
-    "httpx": clients.observe_httpx,
-    "httpx2": clients.observe_httpx,
-    "dspy._vendor.lm15.transports": clients.observe_lm15,
-    "lm15.transports": clients.observe_lm15,
-    "urllib3": clients.observe_urllib3,
-    "http.client": clients.observe_http_client,
-    "aiohttp": clients.observe_aiohttp,
+}
+_CLIENTS: dict[str, Callable[[Gate, ModuleType], None]] = {
+    "httpx": for_httpx.observe,
+    "httpx2": for_httpx.observe,
+    "dspy._vendor.lm15.transports": for_lm15.observe,
+    "lm15.transports": for_lm15.observe,
+    "urllib3": for_urllib3.observe,
+    "http.client": for_http_client.observe,
+    "aiohttp": for_aiohttp.observe,
 }
 
 
-def install() -> None:
-    """Call once, before the app is imported. Each client is patched if and when it is imported."""
-    for name, patch in _PATCHES.items():
+def install(gate: Gate) -> None:
+    """Call once, before the app is imported."""
+    for name, patch in _THREADS.items():
         when_imported(name, partial(_apply, patch))
+    for name, observe in _CLIENTS.items():
+        when_imported(name, partial(_apply, partial(observe, gate)))
 
 
 def _apply(patch: Callable[[ModuleType], None], module: ModuleType) -> None:

@@ -7,74 +7,54 @@ carried over, because copying the whole context would change what the app sees.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 from ..patching import Original, around
+from ..running_call import RunningCall
 
-if TYPE_CHECKING:
-    from .exchange import Exchange
-
-
-class Gate(Protocol):
-    """Holds a request back until it may leave, or raises."""
-
-    def ask(self, exchange: Exchange) -> None: ...
-
-    async def ask_async(self, exchange: Exchange) -> None: ...
-
-
-class CallRequests(list[dict[str, Any]]):
-    """One call's requests. Each has the fields of the host's `Request`."""
-
-    def __init__(self, gate: Gate | None) -> None:
-        super().__init__()
-        self.gate = gate
-        self.identical: dict[tuple[str, str], list[Exchange]] = {}
-        """Its exchanges by URL and digest. An exchange's index is its occurrence."""
-
-
-_call: ContextVar[CallRequests | None] = ContextVar("requests", default=None)
+_call: ContextVar[RunningCall | None] = ContextVar("call", default=None)
+_sending = ContextVar("sending", default=False)
 _this_thread = threading.local()
 _FILLER = "_scaffold_filler"
 _SHARED = object()
 
 
-def watch(gate: Gate | None = None) -> CallRequests:
-    """Start a call in the current context. The list fills as the call sends requests.
-
-    Each passes the gate before it leaves, and is updated as its response is read.
-    """
-    requests = CallRequests(gate)
-    _call.set(requests)
-    return requests
+def become(call: RunningCall) -> None:
+    """Run the rest of the current context on behalf of a call."""
+    _call.set(call)
 
 
-def owner() -> CallRequests | None:
-    """Get the requests of the call on whose behalf this code runs, if any."""
+def owner() -> RunningCall | None:
+    """Get the call on whose behalf this code runs, if any."""
     return _call.get()
 
 
-def run_for(
-    requests: CallRequests | None, work: Callable[..., Any], /, *args: Any, **kw: Any
-) -> Any:
+def run_for(call: RunningCall | None, work: Callable[..., Any], /, *args: Any, **kw: Any) -> Any:
     """Run `work` on behalf of a call, or of none."""
-    token = _call.set(requests)
+    token = _call.set(call)
     try:
         return work(*args, **kw)
     finally:
         _call.reset(token)
 
 
-async def await_unowned(work: Callable[..., Any], /, *args: Any, **kw: Any) -> Any:
-    token = _call.set(None)
+@contextmanager
+def sending() -> Iterator[None]:
+    """Mark the code that sends a request which the host has seen."""
+    token = _sending.set(True)
     try:
-        return await work(*args, **kw)
+        yield
     finally:
-        _call.reset(token)
+        _sending.reset(token)
+
+
+def is_sending() -> bool:
+    return _sending.get()
 
 
 def follow_threads(module: ModuleType) -> None:
@@ -82,15 +62,15 @@ def follow_threads(module: ModuleType) -> None:
 
     @around(module.Thread, "start")
     def start(original: Original, thread: Any) -> Any:
-        if (requests := owner()) is not None:
-            thread.run = partial(_run_thread, requests, thread, thread.run)
+        if (call := owner()) is not None:
+            thread.run = partial(_run_thread, call, thread, thread.run)
         return original(thread)
 
 
-def _run_thread(requests: CallRequests, thread: Any, run: Callable[[], None]) -> None:
+def _run_thread(call: RunningCall, thread: Any, run: Callable[[], None]) -> None:
     _this_thread.started_by_a_call = True
     try:
-        run_for(requests, run)
+        run_for(call, run)
     finally:
         vars(thread).pop("run", None)  # It refers to the thread, and would keep it alive.
 
@@ -118,13 +98,13 @@ def _hand_over(original: Original, pool: Any, /, *args: Any, **kw: Any) -> Any:
 def follow_queues(module: ModuleType) -> None:
     """Detach a thread from its call once it takes work from a queue that other calls fill.
 
-    Its requests then go unobserved. A stack is exempt: that is how urllib3 pools connections.
+    Its requests then belong to no call. A stack is exempt: that is how urllib3 pools connections.
     """
 
     @around(module.Queue, "put")
     def put(original: Original, queue: Any, /, *args: Any, **kw: Any) -> Any:
-        requests = owner()
-        if requests is not None and vars(queue).setdefault(_FILLER, requests) is not requests:
+        call = owner()
+        if call is not None and vars(queue).setdefault(_FILLER, call) is not call:
             setattr(queue, _FILLER, _SHARED)
         return original(queue, *args, **kw)
 

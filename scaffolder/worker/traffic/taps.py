@@ -1,110 +1,154 @@
-"""Wrappers for a client's methods, which show an `Exchange` what is sent, read and closed."""
+"""Wrappers for a client's methods, which show a `Transfer` what is sent, read and closed."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from ..patching import Original, around
-from .exchange import Exchange, begin
-from .ownership import Gate, await_unowned, owner, run_for
-
-_COROUTINE = 0x80
-"""The flag of an `async def`. `inspect` knows it too, but is slow to import."""
-
-Describe = Callable[..., tuple[str, Any, Any]]
-Attach = Callable[[Any, Exchange], None]
-Replay = Callable[..., Any]
-"""Builds a client's response from a `Recording`, the original method and its arguments."""
+from .asking import Gate
+from .ownership import is_sending, sending
+from .playback import Playback
+from .transfer import Outgoing, Transfer
 
 
-def begin_when_allowed(describe: Callable[[], tuple[str, Any, Any]]) -> Exchange | None:
-    """Record a request to a model, and wait until it may leave."""
-    exchange = begin(describe)
-    if exchange is not None and (gate := _gate()):
-        gate.ask(exchange)
-    return exchange
+class FailedResponseError(Exception):
+    """A response with an error's status has been read. The host says what the app gets."""
 
 
-def _gate() -> Gate | None:
-    requests = owner()
-    return None if requests is None else requests.gate
+class Client:
+    """What is particular to one HTTP client. `args` and `kw` are those of its sending method.
 
-
-def tap_send(client: type, name: str, describe: Describe, attach: Attach, replay: Replay) -> None:
-    """Observe a method that sends one request and returns its response.
-
-    `describe` gets the method's arguments. The method runs on behalf of no call, so that a client
-    built upon another one counts each request once.
+    For an async client, `replay` and `discard` return awaitables.
     """
 
-    @around(client, name)
+    def describe(self, *args: Any, **kw: Any) -> Outgoing | None:
+        """Describe the request, or return None to leave it alone."""
+        raise NotImplementedError
+
+    def send(self, original: Original, /, *args: Any, **kw: Any) -> Any:
+        return original(*args, **kw)
+
+    def replay(self, playback: Playback, original: Original, /, *args: Any, **kw: Any) -> Any:
+        """Build the client's response from a playback."""
+        raise NotImplementedError
+
+    def attach(self, response: Any, transfer: Transfer) -> None:
+        """Give the transfer a response's head, and have it follow the body."""
+        raise NotImplementedError
+
+    def discard(self, response: Any, /, *args: Any, **kw: Any) -> Any:
+        """Read a response to its end, and leave the client ready to send the request again."""
+        raise NotImplementedError
+
+    def unreachable(self, *args: Any, **kw: Any) -> BaseException:
+        """Make the exception that the client raises if the host is down."""
+        raise NotImplementedError
+
+
+def outgoing(gate: Gate, describe: Callable[[], Outgoing | None]) -> Outgoing | None:
+    """Describe a request that the host should see. Any other counts as use of a raw socket."""
+    if is_sending() or not gate.is_reachable:  # One client may be built on another.
+        return None
+    try:
+        request = describe()
+    except Exception:  # As when a client's private parts have changed.
+        return None
+    is_websocket = request and any(name.lower() == "upgrade" for name, _ in request.headers)
+    return None if is_websocket else request
+
+
+@contextmanager
+def attempting(transfer: Transfer) -> Iterator[None]:
+    with sending(), transfer:
+        yield
+
+
+def until_answered(gate: Gate, transfer: Transfer, attempt: Callable[[Transfer], Any]) -> Any:
+    """Make attempts at a request for as long as the host has a failed one sent again."""
+    while True:
+        try:
+            return attempt(transfer)
+        except Exception:
+            if transfer.reply != "go":
+                raise
+            transfer = gate.ask(transfer.request, is_resend=True)
+            if transfer.reply == "fail":
+                raise
+
+
+async def until_answered_async(
+    gate: Gate, transfer: Transfer, attempt: Callable[[Transfer], Awaitable[Any]]
+) -> Any:
+    while True:
+        try:
+            return await attempt(transfer)
+        except Exception:
+            if transfer.reply != "go":
+                raise
+            transfer = await gate.ask_async(transfer.request, is_resend=True)
+            if transfer.reply == "fail":
+                raise
+
+
+def has_failed(transfer: Transfer) -> bool:
+    return transfer.reply == "go" and transfer.status >= 400
+
+
+def tap_send(gate: Gate, owner: type, name: str, client: Client) -> None:
+    """Observe a method that sends one request and returns its response."""
+
+    @around(owner, name)
     def send(original: Original, /, *args: Any, **kw: Any) -> Any:
-        exchange = begin_when_allowed(lambda: describe(*args, **kw))
-        if exchange is None:
+        request = outgoing(gate, lambda: client.describe(*args, **kw))
+        if request is None:
             return original(*args, **kw)
-        with exchange:
-            response = run_for(None, _sender(original, replay, exchange), *args, **kw)
-        return _received(response, exchange, attach)
+
+        def attempt(transfer: Transfer) -> Any:
+            with attempting(transfer):
+                response = _sender(client, transfer, original)(*args, **kw)
+            client.attach(response, transfer)
+            if has_failed(transfer):
+                client.discard(response, *args, **kw)
+                transfer.end("whole")
+                raise FailedResponseError
+            return response
+
+        return until_answered(gate, gate.ask(request), attempt)
 
 
-def tap_async_send(
-    client: type, name: str, describe: Describe, attach: Attach, replay: Replay
-) -> None:
+def tap_async_send(gate: Gate, owner: type, name: str, client: Client) -> None:
     """Observe an async method, as `tap_send` does a sync one."""
 
-    @around(client, name)
+    @around(owner, name)
     async def send(original: Original, /, *args: Any, **kw: Any) -> Any:
-        exchange = begin(lambda: describe(*args, **kw))
-        if exchange is None:
+        request = outgoing(gate, lambda: client.describe(*args, **kw))
+        if request is None:
             return await original(*args, **kw)
-        if gate := _gate():
-            await gate.ask_async(exchange)
-        with exchange:
-            response = await await_unowned(_sender(original, replay, exchange), *args, **kw)
-        return _received(response, exchange, attach)
+
+        async def attempt(transfer: Transfer) -> Any:
+            with attempting(transfer):
+                response = await _sender(client, transfer, original)(*args, **kw)
+            client.attach(response, transfer)
+            if has_failed(transfer):
+                await client.discard(response, *args, **kw)
+                transfer.end("whole")
+                raise FailedResponseError
+            return response
+
+        return await until_answered_async(gate, await gate.ask_async(request), attempt)
 
 
-def _sender(original: Original, replay: Replay, exchange: Exchange) -> Original:
-    return original if exchange.replay is None else partial(replay, exchange.replay, original)
+def _sender(client: Client, transfer: Transfer, original: Original) -> Original:
+    def down(*args: Any, **kw: Any) -> Any:
+        raise client.unreachable(*args, **kw)
 
-
-def _received(response: Any, exchange: Exchange, attach: Attach) -> Any:
-    exchange.head(response)
-    with suppress(AttributeError, TypeError):  # Of an unknown class, only the status can be told.
-        attach(response, exchange)
-    return response
-
-
-def tap_close(kind: type, name: str, exchanges: Callable[[Any], Iterable[Exchange]]) -> None:
-    """Put off a closing method until the object's exchanges have been read to their end."""
-    is_async = getattr(getattr(kind, name), "__code__", _close.__code__).co_flags & _COROUTINE
-
-    @around(kind, name)
-    def close(original: Original, closing: Any, /, *args: Any, **kw: Any) -> Any:
-        work = partial(original, closing, *args, **kw)
-        return (
-            _close_async(work, exchanges(closing)) if is_async else _close(work, exchanges(closing))
-        )
-
-
-def _is_put_off(close: Callable[[], Any], exchanges: Iterable[Exchange]) -> bool:
-    for exchange in exchanges:
-        exchange.read_on()
-        if exchange.drain and exchange.drain.put_off(close):
-            return True
-    return False
-
-
-def _close(close: Callable[[], Any], exchanges: Iterable[Exchange]) -> Any:
-    return None if _is_put_off(close, exchanges) else close()
-
-
-async def _close_async(close: Callable[[], Any], exchanges: Iterable[Exchange]) -> Any:
-    return None if _is_put_off(close, exchanges) else await close()
+    if transfer.playback:
+        return partial(client.replay, transfer.playback, original)
+    return down if transfer.reply == "down" else partial(client.send, original)
 
 
 class Chunks:
@@ -113,9 +157,9 @@ class Chunks:
     A second generator would not do: it would change when and how the first one is closed.
     """
 
-    def __init__(self, source: Any, exchange: Exchange) -> None:
+    def __init__(self, source: Any, transfer: Transfer) -> None:
         self._source = source
-        self._exchange = exchange
+        self._transfer = transfer
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
@@ -125,14 +169,10 @@ class SyncChunks(Chunks):
     def __iter__(self) -> SyncChunks:
         return self
 
-    def close(self) -> None:
-        _close(self._source.close, [self._exchange])
-
     def __next__(self) -> Any:
-        self._exchange.can_read_on(self._source)
-        with self._exchange:
+        with self._transfer:
             chunk = next(self._source)
-        self._exchange.feed(chunk)
+        self._transfer.feed(chunk)
         return chunk
 
 
@@ -140,91 +180,88 @@ class AsyncChunks(Chunks):
     def __aiter__(self) -> AsyncChunks:
         return self
 
-    async def aclose(self) -> None:
-        await _close_async(self._source.aclose, [self._exchange])
-
     async def __anext__(self) -> Any:
-        self._exchange.can_read_on(self._source)
-        with self._exchange:
+        with self._transfer:
             chunk = await self._source.__anext__()
-        self._exchange.feed(chunk)
+        self._transfer.feed(chunk)
         return chunk
 
 
 class Bodies:
-    """The exchanges of one client's living responses, and taps on the methods that read them.
+    """The transfers of one client's living responses, and taps on the methods that read them.
 
-    `key` leads from the object that is read to the one that was attached. An exchange is taken
+    `key` leads from the object that is read to the one that was attached. A transfer is taken
     out during a read, because read methods call each other and the bytes must count once.
     """
 
     def __init__(self, key: Callable[[Any], Any] = lambda body: body) -> None:
         self._key = key
-        self._exchanges: dict[int, Exchange] = {}
+        self._transfers: dict[int, Transfer] = {}
         self._taken: set[int] = set()
 
-    def attach(self, response: Any, exchange: Exchange, body: Any = None) -> None:
+    def attach(self, response: Any, transfer: Transfer, body: Any = None) -> None:
         """Follow `body`, by default the response itself, for as long as the response lives."""
-        identity = id(self._key(response if body is None else body))
-        weakref.finalize(response, self._forget, identity)
-        self._exchanges[identity] = exchange
+        if transfer.is_open:
+            identity = id(self._key(response if body is None else body))
+            weakref.finalize(response, self._forget, identity)
+            self._transfers[identity] = transfer
 
     def _forget(self, identity: int) -> None:
-        self._exchanges.pop(identity, None)
         self._taken.discard(identity)
+        if transfer := self._transfers.pop(identity, None):
+            transfer.leave()
 
-    def of(self, body: Any) -> list[Exchange]:
-        """Find the exchange of a body, if it has one."""
-        exchange = self._exchanges.get(id(self._key(body)))
-        return [exchange] if exchange else []
+    def of(self, body: Any) -> Transfer | None:
+        return self._transfers.get(id(self._key(body)))
 
-    def being_drained(self) -> list[Exchange]:
-        """List the current call's exchanges whose rest is being read, or has been."""
-        return [each for each in self._exchanges.copy().values() if each.drain and each.is_ours]
-
-    def take(self, body: Any) -> Exchange | None:
-        """Get a body's exchange, unless an outer read has it already."""
+    def _take(self, body: Any) -> Transfer | None:
+        """Get a body's transfer, unless an outer read has it already."""
         identity = id(self._key(body))
-        if identity in self._taken or (exchange := self._exchanges.get(identity)) is None:
+        if identity in self._taken or (transfer := self._transfers.get(identity)) is None:
             return None
         self._taken.add(identity)
-        return exchange
+        return transfer
 
     def _put_back(self, body: Any) -> None:
         self._taken.discard(id(self._key(body)))
 
+    def tap_close(self, kind: type, name: str, body_of: Callable[[Any], Any] = lambda x: x) -> None:
+        @around(kind, name)
+        def close(original: Original, response: Any, /, *args: Any, **kw: Any) -> Any:
+            with suppress(AttributeError):  # It was never fully made.
+                if transfer := self.of(body_of(response)):
+                    transfer.leave()
+            return original(response, *args, **kw)
+
     def tap_iterator(self, kind: type, name: str, chunks: type[Chunks]) -> None:
         @around(kind, name)
         def iterate(original: Original, body: Any, /, *args: Any, **kw: Any) -> Any:
-            source, exchange = original(body, *args, **kw), self.take(body)
-            return source if exchange is None else chunks(source, exchange)
+            source, transfer = original(body, *args, **kw), self._take(body)
+            return source if transfer is None else chunks(source, transfer)
 
     def tap_read(self, kind: type, name: str) -> None:
         @around(kind, name)
         def read(original: Original, body: Any, /, *args: Any, **kw: Any) -> Any:
-            if (exchange := self.take(body)) is None:
+            if (transfer := self._take(body)) is None:
                 return original(body, *args, **kw)
             try:
-                with exchange:
+                with transfer:
                     data = original(body, *args, **kw)
             finally:
                 self._put_back(body)
             filled_a_buffer = isinstance(data, int) and args
-            if not filled_a_buffer:
-                exchange.can_read_on(iter(partial(original, body, *args, **kw), b""))
-            exchange.feed(memoryview(args[0])[:data] if filled_a_buffer else data)
+            transfer.feed(memoryview(args[0])[:data] if filled_a_buffer else data)
             return data
 
     def tap_async_read(self, kind: type, name: str) -> None:
         @around(kind, name)
         async def read(original: Original, body: Any, /, *args: Any, **kw: Any) -> Any:
-            if (exchange := self.take(body)) is None:
+            if (transfer := self._take(body)) is None:
                 return await original(body, *args, **kw)
             try:
-                with exchange:
+                with transfer:
                     data = await original(body, *args, **kw)
             finally:
                 self._put_back(body)
-            exchange.can_read_on(body.iter_any())
-            exchange.feed(data[0] if isinstance(data, tuple) else data)
+            transfer.feed(data[0] if isinstance(data, tuple) else data)
             return data

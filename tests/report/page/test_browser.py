@@ -6,8 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from scaffolder import Mean, Number
+from scaffolder.models.exchange import Exchange
 from scaffolder.store.row import TraceOnDisk
-from scaffolder.store.traces import Trace, TracedExchange
+from scaffolder.store.traces import Trace
 from support.browser import HOSTILE, SHOWN
 from support.tables import edit_rows, label, measure_of, set_reasons, spoil, table_of, two_arms
 from support.traced import MEASURE, PROMPTS, agent_table
@@ -194,7 +195,7 @@ def test_hostile_text_stays_text_everywhere(show):
     label(table, "baseline", [False] * 2, [0])
     spoil(table, HOSTILE, [0], "judge", HOSTILE, "correct")
     request = json.dumps({"messages": [{"role": "user", "content": HOSTILE}]}).encode()
-    exchange = TracedExchange("url", request, HOSTILE, "generation", b"", error=HOSTILE)
+    exchange = Exchange("url", request, HOSTILE, "generation", b"", error=HOSTILE)
     trace = TraceOnDisk(lambda _: Trace([exchange], HOSTILE), 1)
     edit_rows(table, "baseline", lambda _, row: row._replace(stored_trace=trace))
     page = show(table, measure_of(also=[Number(HOSTILE, "correct")]))

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from scaffolder import Mean, Number
-from scaffolder.store.responses import StoredResponse
+from scaffolder.models.exchange import Exchange, Response
 from scaffolder.store.row import TraceOnDisk
-from scaffolder.store.traces import Trace, TracedExchange
+from scaffolder.store.traces import Trace
 from support.browser import cut_off
 from support.tables import edit_rows, label, set_cells, set_reasons, table_of, two_arms
 from support.traced import MEASURE, URL, agent_table
@@ -27,9 +27,11 @@ def traced(results, answer="Done."):
         call = {"id": f"call{n}", "function": {"name": "look", "arguments": json.dumps({"at": n})}}
         reply = {"role": "assistant", **({"tool_calls": [call]} if result else {"content": answer})}
         body = json.dumps({"choices": [{"index": 0, "message": reply}]}).encode()
-        response = StoredResponse(1.0, 0.4, "small-1", 200, "application/json", body)
+        response = Response(
+            200, [("Content-Type", "application/json")], body, 0.4, created=1.0, answered="small-1"
+        )
         request = json.dumps({"model": "small-1", "messages": messages}).encode()
-        exchanges.append(TracedExchange(URL, request, "small-1", "generation", b"", response))
+        exchanges.append(Exchange(URL, request, "small-1", "generation", b"", response))
         messages += [reply, {"role": "tool", "tool_call_id": f"call{n}", "content": result}]
     return TraceOnDisk(lambda _: Trace(exchanges, ""), 1)
 

@@ -1,4 +1,4 @@
-"""An app that reaches a model in every common way. Reads one call a line and prints its result."""
+"""An app that reaches a model in every common way. As a script, it reads one call a line."""
 
 import asyncio
 import gzip
@@ -9,17 +9,15 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import Context
 from functools import cache
 from importlib import import_module
 from multiprocessing.pool import ThreadPool
-
-from scaffolder.worker.traffic.observer import install, watch
 
 URL = os.environ["OPENAI_BASE_URL"]
 PROMPT = "a private prompt"
 MESSAGES = [{"role": "user", "content": PROMPT}]
 LOOP = asyncio.new_event_loop()
+TOGETHER = threading.Barrier(6)
 
 
 @cache
@@ -45,8 +43,8 @@ def chat(name="OpenAI", stream=False, usage=True, **options):
     return consume(create(model="m", messages=MESSAGES, stream=stream, **extra), stream)
 
 
-def responses(name="OpenAI", stream=False):
-    create = sdk("openai", name).responses.create
+def responses(name="OpenAI", stream=False, **options):
+    create = sdk("openai", name, **options).responses.create
     return consume(create(model="m", input=PROMPT, stream=stream), stream)
 
 
@@ -106,9 +104,9 @@ def payload(stream=False, model="m"):
     return {"model": model, "messages": MESSAGES, **extra}
 
 
-def requests(stream=False, model="m"):
+def requests(stream=False, model="m", timeout=None):
     body = payload(stream, model)
-    response = session().post(f"{URL}/chat/completions", json=body, stream=stream)
+    response = session().post(f"{URL}/chat/completions", json=body, stream=stream, timeout=timeout)
     return [line.decode() for line in response.iter_lines(chunk_size=7)]
 
 
@@ -125,18 +123,19 @@ def urllib3(retries=0):
     return pool.request("POST", f"{URL}/chat/completions", body=body).data.decode()
 
 
-def urllib(stream=False, model="m", url=URL, path="/chat/completions", body=None):
+def urllib(stream=False, model="m", url=URL, path="/chat/completions", body=None, timeout=60):
     data = json.dumps(body or payload(stream, model)).encode()
-    with import_module("urllib.request").urlopen(url + path, data) as response:
+    with import_module("urllib.request").urlopen(url + path, data, timeout) as response:
         if response.headers["content-encoding"]:
             return gzip.decompress(response.read()).decode()
         return [line.decode() for line in response] if stream else response.read().decode()
 
 
-def aiohttp(stream=False):
+def aiohttp(stream=False, timeout=60):
     async def post():
+        limit = import_module("aiohttp").ClientTimeout(timeout)
         async with (
-            import_module("aiohttp").ClientSession() as session,
+            import_module("aiohttp").ClientSession(timeout=limit) as session,
             session.post(f"{URL}/chat/completions", json=payload(stream)) as response,
         ):
             return [x.decode() async for x in response.content] if stream else await response.json()
@@ -197,47 +196,24 @@ WAYS = {
 }
 
 
-def overlapping_calls(way, count):
-    """Each call asks twice for a model named after itself. Gives what each was seen to ask."""
-    seen = {}
-    together = threading.Barrier(count)
-
-    def call(name):
-        seen[name] = watch()
-        together.wait()
-        for _ in range(2):
-            WAYS[way](lambda: requests(model=name))
-
-    Context().run(lambda: (watch(), WAYS[way](requests)))
-    threads = [threading.Thread(target=call, args=(str(n),)) for n in range(count)]
-    for thread in threads:
-        Context().run(thread.start)
-    for thread in threads:
-        thread.join()
-    return {name: [request["requested"] for request in made] for name, made in seen.items()}
+def twice(way, name):
+    """Ask twice for a model of this name, once six such calls have begun."""
+    TOGETHER.wait()
+    return [once(way, name), once(way, name)]
 
 
-def calls_in_turn(way):
-    def call(name):
-        made = watch()
-        WAYS[way](lambda: requests(model=name))
-        return made
-
-    seen = [Context().run(call, name) for name in "ab"]
-    return [[request["requested"] for request in made] for made in seen]
+def once(way, name):
+    WAYS[way](lambda: requests(model=name))
 
 
-def answer(function, arguments):
-    made = watch()
+def run(function, options):
     try:
-        return globals()[function](**arguments), None, made
+        return globals()[function](**options), None
     except Exception as error:
-        return None, [base.__name__ for base in type(error).__mro__], made
+        return None, [base.__name__ for base in type(error).__mro__]
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "observed":
-        install()
     for line in sys.stdin:
-        sys.stdout.write(json.dumps(Context().run(answer, *json.loads(line))) + "\n")
+        sys.stdout.write(json.dumps(run(*json.loads(line))) + "\n")
         sys.stdout.flush()

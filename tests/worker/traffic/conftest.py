@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 
 from scaffolder.models.requests import Request
 from support.server import ModelServer
+from support.workers import Session
+
+SOURCE = Path(__file__).with_name("app.py")
 
 
 class Result(NamedTuple):
@@ -17,34 +21,30 @@ class Result(NamedTuple):
     requests: list[Request]
 
 
-class App:
-    """`app.py` in a process of its own, because observation patches classes for good."""
+class PlainApp:
+    """`app.py` run by hand."""
 
-    def __init__(self, server, mode):
-        command = [
-            sys.executable,
-            "-W",
-            "error::RuntimeWarning",
-            Path(__file__).with_name("app.py"),
-        ]
+    def __init__(self, server):
         self.process = subprocess.Popen(
-            [*command, mode],
+            [sys.executable, SOURCE],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             env={**os.environ, **server.env()},
         )
 
-    def __call__(self, function, **arguments):
-        print(json.dumps([function, arguments]), file=self.process.stdin, flush=True)
-        output, raised, requests = json.loads(self.process.stdout.readline())
-        return Result(output, raised, [Request(**fields) for fields in requests])
+    def __call__(self, function, **options):
+        print(json.dumps([function, options]), file=self.process.stdin, flush=True)
+        return Result(*json.loads(self.process.stdout.readline()), [])
 
-    def __enter__(self):
-        return self
 
-    def __exit__(self, *_):
-        self.process.communicate()
+class App(Session):
+    """`app.py` in a worker."""
+
+    def __call__(self, function, **options):
+        [answer] = self.ask_with({"function": function, "options": options})
+        assert answer.failure is None
+        return Result(*json.loads(answer.output), self.host.requests[0])
 
 
 @pytest.fixture(scope="session")
@@ -64,12 +64,22 @@ def server(shared_server):
 
 
 @pytest.fixture(scope="session")
-def app(shared_server):
-    with App(shared_server, "observed") as running:
+def worker(tmp_path_factory, shared_server):
+    shutil.copy(SOURCE, folder := tmp_path_factory.mktemp("clients"))
+    env = {**os.environ, **shared_server.env(), "PYTHONWARNINGS": "error::RuntimeWarning"}
+    with App(folder, env=env, parameters=["function", "options"]) as running:
         yield running
+
+
+@pytest.fixture
+def app(worker):
+    worker.host.forget()
+    worker.host.replays = False
+    return worker
 
 
 @pytest.fixture(scope="session")
 def unobserved_app(shared_server):
-    with App(shared_server, "plain") as running:
-        yield running
+    running = PlainApp(shared_server)
+    yield running
+    running.process.communicate()

@@ -117,7 +117,7 @@ def test_a_key_or_prompt_that_an_error_quotes_is_not_kept(app, server, function,
     server.key, server.respond = None, lambda request: Reply(f"Bad: {request.text}", status=400)
     rejected = app(function, **options)
     assert classify("m", refused.requests).kind == "refused"
-    assert classify("m", rejected.requests).kind == "rejected"
+    assert classify("m", rejected.requests, rejected.raised).kind == "rejected"
     assert "test-key" not in repr(refused.requests)
     assert "private" not in repr(rejected.requests)
 
@@ -154,10 +154,10 @@ def test_a_refused_connection_is_a_failure(app):
     assert [r.requests[0].error for r in results] == ["ConnectError", "ConnectionRefusedError"]
 
 
-def test_a_redirected_request_counts_once(app, server):
+def test_a_redirected_request_is_seen_at_each_address(app, server):
     moved = Reply(status=307, headers={"Location": f"{server.url}/new/chat/completions"})
     server.respond = lambda request: moved if request.number == 0 else "ok"
-    assert [request.status for request in app("chat").requests] == [200]
+    assert [request.status for request in app("chat").requests] == [307, 200]
     assert len(server.requests) == 2
 
 
@@ -191,7 +191,7 @@ def test_on_azure_the_deployment_is_what_was_requested(app, server):
     assert (request.requested, request.answered) == ("prod", "gpt-4o-2024-08-06")
 
 
-def test_requests_to_other_services_are_ignored(app, server):
+def test_requests_to_other_services_are_seen_and_are_not_the_models(app, server):
     results = [
         app("list_models"),
         app("urllib", path="/search", body={"query": "hello"}),
@@ -199,8 +199,4 @@ def test_requests_to_other_services_are_ignored(app, server):
         app("urllib", path="/channels/1/messages", body={"content": "hello"}),
     ]
     assert [(result.raised, result.requests) for result in results] == [(None, [])] * 4
-
-
-def test_digests_are_equal_when_bodies_are(app, server):
-    one, same, other = (app("urllib", model=name).requests[0].digest for name in "aab")
-    assert one == same != other
+    assert [ask.exchange.method for ask in app.host.asks] == ["GET", "POST", "POST", "POST"]

@@ -45,7 +45,7 @@ def test_a_missing_module_stays_missing(name):
 def test_installing_imports_no_client_and_spares_an_apps_module_of_the_same_name(tmp_path):
     (tmp_path / "httpx.py").write_text("mine = True\n")
     script = (
-        "import sys; from scaffolder.worker.traffic.observer import install; install(); "
+        "import sys; from scaffolder.worker.traffic.observer import install; install(None); "
         "import httpx; print(httpx.mine, {'http.client', 'httpx2', 'asyncio'} & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

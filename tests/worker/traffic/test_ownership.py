@@ -1,5 +1,7 @@
 import pytest
 
+from scaffolder.worker.running_call import BACKGROUND
+
 
 @pytest.mark.parametrize(
     "way",
@@ -14,10 +16,16 @@ import pytest
     ],
 )
 def test_requests_from_other_threads_belong_to_the_call_that_asked(app, server, way):
-    seen = app("overlapping_calls", way=way, count=6).output
-    assert seen == {str(n): [str(n)] * 2 for n in range(6)}
+    calls = [{"function": "twice", "options": {"way": way, "name": str(n)}} for n in range(6)]
+    app.ask_with(*calls)
+    assert models_by_call(app) == {n: [str(n)] * 2 for n in range(6)}
 
 
 def test_a_thread_that_goes_on_to_serve_other_calls_charges_none_of_them(app, server):
-    assert app("calls_in_turn", way="queue").output == [["a"], []]
-    assert [request.model for request in server.requests] == ["a", "b"]
+    assert [request.requested for request in app("once", way="queue", name="a").requests] == ["a"]
+    app("once", way="queue", name="b")
+    assert models_by_call(app) == {BACKGROUND: ["b"], 0: []}
+
+
+def models_by_call(app):
+    return {call: [each.requested for each in own] for call, own in app.host.requests.items()}

@@ -1,6 +1,5 @@
-"""What identifies a request, when its response reaches the host, and streams left unread."""
+"""When a response reaches the host, its headers, and streams that the app leaves unread."""
 
-import gzip
 import json
 import socket
 import threading
@@ -8,14 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from queue import SimpleQueue
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from scaffolder.apps.messages import Call, Response
-from scaffolder.worker.traffic.recording import Recording, public_url, stable_body
-from scaffolder.worker.traffic.request_reader import read_request
+from scaffolder.apps.messages import Call
+from scaffolder.apps.permits import Permit, Script
+from scaffolder.run.exchanges.scripts import script_of
 from support import workers
-from worker.traffic.test_replay import Tape
 
 APP = """
 import asyncio, gzip, io, json, os, time, urllib.request
@@ -66,11 +62,18 @@ async def with_aiohttp(url):
         async with session.post(url + "/chat/completions", json=ASKED) as response:
             return (await response.content.readline()).decode()
 
+async def whole_with_aiohttp(url):
+    async with aiohttp.request("POST", url + "/chat/completions", json=ASKED) as response:
+        return await response.text()
+
 def post(url, times=1, then=0):
     url += "/chat/completions?key=s3cret"
     texts = [requests.post(url, json=ASKED).text for _ in range(times)]
     time.sleep(then)
     return texts
+
+def request_id(url):
+    return requests.post(url + "/chat/completions", json=ASKED).headers["x-request-id"]
 
 def transcribe(url, sound):
     client = openai.OpenAI(base_url=url, api_key="k")
@@ -106,6 +109,7 @@ class SlowStream(BaseHTTPRequestHandler):
         self.server.paid += 1
         self.close_connection = True
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n")
+        self.wfile.write(b"X-Request-Id: req_1\r\n")
         self.wfile.write(b"Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n")
         self.wfile.write(b"%x\r\n%b\r\n" % (len(FIRST), FIRST))
         self.server.over.wait(self.server.pause)
@@ -124,177 +128,102 @@ def slow():
 
 
 @pytest.fixture(scope="module")
-def worker(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("recording")
-    with workers.app(folder, APP, parameters=["function", "options"]) as session:
+def replaying(tmp_path_factory):
+    folder, host = tmp_path_factory.mktemp("recording"), workers.Observer(replays=True)
+    with workers.app(folder, APP, host=host, parameters=["function", "options"]) as session:
         yield session
 
 
 @pytest.fixture
-def tape(worker):
-    return Tape(worker)
+def host(replaying):
+    replaying.host.forget()
+    return replaying.host
+
+
+@pytest.fixture
+def call(replaying, host):
+    return lambda function, **x: replaying.ask_with({"function": function, "options": x})[0]
 
 
 @pytest.mark.parametrize("function", EARLY_STOPS)
-def test_a_stream_that_the_app_stops_reading_is_recorded_whole(tape, slow, function):
-    live = tape.call(function, url=slow.url)
-    assert "yes" in live.output
-    assert list(tape.responses.values()) == [Response(200, "text/event-stream", FIRST + REST)]
-    replayed = tape.call(function, url=slow.url)
-    assert (replayed.output, replayed.requests, slow.paid) == (live.output, live.requests, 1)
-    assert live.requests[0].output_tokens == 9
-
-
-@pytest.mark.parametrize("function", EARLY_STOPS)
-def test_a_failure_that_the_app_never_read_is_neither_its_error_nor_recorded(tape, slow, function):
-    slow.rest = event(error={"code": "overloaded"})
-    (request,) = tape.call(function, url=slow.url).requests
-    assert (request.succeeded, tape.settled) == (True, [(request, None)])
-
-
-@pytest.mark.parametrize("function", ["with_urllib", "with_aiohttp"])
-def test_a_stream_that_stalls_after_the_app_left_it_fails_no_call(tmp_path, slow, function):
+def test_a_stream_that_the_app_leaves_is_not_read_on_and_is_replayed_that_far(
+    call, host, slow, function
+):
     slow.pause = None
-    with workers.app(tmp_path, APP, parameters=["function", "options"], timeout=2) as worker:
-        tape = Tape(worker)
-        answer = tape.call(function, url=slow.url)
-    assert (answer.failure, tape.settled) == (None, [(answer.requests[0], None)])
+    live = call(function, url=slow.url)
+    [response] = host.responses.values()
+    assert ("yes" in live.output, response.is_whole) == (True, False)
+    assert FIRST.startswith(response.body)
+    assert (host.requests[0][0].succeeded, host.requests[0][0].output_tokens) == (True, None)
+    assert (call(function, url=slow.url).output, slow.paid) == (live.output, 1)
+
+
+@pytest.mark.parametrize("function", ["post", "whole_with_aiohttp"])
+def test_an_app_that_reads_past_the_end_of_a_recording_is_stopped(
+    call, host, slow, function, monkeypatch
+):
+    slow.pause = None
+    call("with_requests", url=slow.url)
+    [response] = host.responses.values()
+    script = script_of(response, None)
+    monkeypatch.setattr(host, "admit", lambda ask: Permit(host.endings.append, script))
+    assert call(function, url=slow.url).ended_as("stopped")
+    assert (host.endings[-1].how, slow.paid) == ("overrun", 1)
 
 
 @pytest.mark.parametrize("function", EARLY_STOPS)
-def test_a_replay_needs_no_connection_even_to_an_https_address(worker, function):
-    asks = []
-    worker.admit = lambda ask: asks.append(ask) or Response(200, "text/event-stream", FIRST + REST)
+def test_a_replay_needs_no_connection_even_to_an_https_address(call, host, function, monkeypatch):
+    headers = [("Content-Type", "text/event-stream"), ("Transfer-Encoding", "chunked")]
+    script = Script(200, "OK", headers, pieces=[(0, FIRST), (0, REST)])
+    monkeypatch.setattr(host, "admit", lambda ask: host.asks.append(ask) or Permit(script=script))
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"https://127.0.0.1:{unused.getsockname()[1]}/v1"
-        (answer,) = worker.ask_with({"function": function, "options": {"url": url}})
-    assert "yes" in answer.output
-    assert [ask.url for ask in asks] == [f"{url}/chat/completions"]
+        assert "yes" in call(function, url=url).output
+    assert [ask.exchange.url for ask in host.asks] == [f"{url}/chat/completions"]
+
+
+def test_a_replayed_response_has_its_headers(call, slow):
+    outputs = [call("request_id", url=slow.url).output for _ in range(2)]
+    assert (outputs, slow.paid) == (['"req_1"'] * 2, 1)
 
 
 def test_a_scorers_request_is_recorded_and_replayed(tmp_path, slow):
     scorer = "\ndef agrees(case, output):\n    return 'yes' in with_requests(output)\n"
-    with workers.app(tmp_path, APP + scorer, scorers=["app:agrees"]) as worker:
-        Tape(worker)
+    host = workers.Observer(replays=True)
+    with workers.app(tmp_path, APP + scorer, host=host, scorers=["app:agrees"]) as worker:
         call = {"function": "app:agrees", "case": {}, "output": json.dumps(slow.url)}
         (live,), (replayed,) = worker.ask_with(call), worker.ask_with(call)
     assert (live.output, replayed.output, slow.paid) == ("true", "true", 1)
-    assert replayed.requests == live.requests
-
-
-def test_identical_requests_of_one_call_are_numbered_and_their_url_holds_no_key(tape, slow):
-    tape.call("post", url=slow.url, times=2)
-    tape.call("post", url=slow.url)
-    assert [ask.occurrence for ask in tape.asks] == [0, 1, 0]
-    assert {ask.url for ask in tape.asks} == {f"{slow.url}/chat/completions"}
-    assert slow.paid == 2
 
 
 def test_a_response_reaches_the_host_while_its_call_still_runs(tmp_path, slow):
     with workers.app(tmp_path, APP, parameters=["function", "options"]) as worker:
-        settled = SimpleQueue()
-        worker.admit = lambda ask: lambda request, response: settled.put(response)
+        endings = SimpleQueue()
+        worker.host.admit = lambda ask: Permit(endings.put)
         worker.submit([Call(0, {"function": "post", "options": {"url": slow.url, "then": 600}})])
-        assert settled.get(timeout=workers.PATIENCE).body == FIRST + REST
+        assert endings.get(timeout=workers.PATIENCE).response.body == FIRST + REST
 
 
-def test_a_waiting_request_holds_up_no_other_and_is_asked_again(worker, slow):
-    asks, shared = [], []
+def test_a_waiting_request_holds_up_no_other_and_is_asked_again(replaying, host, slow, monkeypatch):
+    asks, admit = [], host.admit
 
-    def admit(ask):
+    def second_goes_first(ask):
         asks.append(ask)
-        if ask is asks[0]:
-            return shared[0] if shared else "wait"
-        return lambda request, response: (shared.append(response), worker.wake())
+        return "wait" if ask is asks[0] and not host.responses else admit(ask)
 
-    worker.admit = admit
+    monkeypatch.setattr(host, "admit", second_goes_first)
     call = {"function": "post", "options": {"url": slow.url}}
-    first, second = worker.ask_with(call, call)
+    first, second = replaying.ask_with(call, call)
     assert (first.output, first.failure, slow.paid) == (second.output, None, 1)
     assert len(set(asks)) == 2 < len(asks)
 
 
-def test_an_upload_is_known_by_its_content_whatever_its_boundary(tape, slow):
-    outputs = {tape.call("transcribe", url=slow.url, sound=sound).output for sound in "aab"}
+def test_an_upload_is_known_by_its_content_whatever_its_boundary(call, slow):
+    outputs = {call("transcribe", url=slow.url, sound=sound).output for sound in "aab"}
     assert (outputs, slow.paid) == ({json.dumps((FIRST + REST).decode())}, 2)
 
 
-def test_a_request_whose_body_cannot_be_read_is_never_recorded(tape, slow):
-    tape.call("upload", url=slow.url)
-    assert ([ask.body for ask in tape.asks], tape.responses) == ([b""], {})
-
-
-def test_a_zipped_body_is_read_and_its_timestamp_makes_no_difference():
-    body = b'{"model": "m", "messages": []}'
-    assert {stable_body(gzip.compress(body, mtime=time)) for time in (1, 2)} == {body}
-    assert read_request("/v1/chat/completions", gzip.compress(body)).record["requested"] == "m"
-
-
-@pytest.mark.parametrize(
-    ("url", "public"),
-    [
-        ("https://me:pw@API.x.ai:443/v1/a?key=1&alt=sse", "https://api.x.ai/v1/a?alt=sse"),
-        ("http://h:8/a?api-version=1&Api-Key=2&access_token=3&sig=4", "http://h:8/a?api-version=1"),
-    ],
-)
-def test_a_url_loses_its_secrets_and_keeps_the_rest(url, public):
-    assert public_url(url) == public
-
-
-@given(st.binary(), st.sampled_from(["text/event-stream", "application/x-ndjson", "audio/wav"]))
-def test_a_replay_serves_every_byte_once(body, kind):
-    assert b"".join(Recording(200, kind, body).chunks()) == body
-
-
-def test_a_replayed_stream_comes_event_by_event():
-    chunks = Recording(200, "text/event-stream", FIRST + REST).chunks()
-    assert (chunks[0], len(chunks)) == (FIRST, 3)
-
-
-def test_bedrocks_token_counts_survive_a_replay():
-    def read(headers):
-        reading = read_request("https://h/model/mistral.m/invoke", b'{"prompt": "hi"}')
-        reading.head(200, {name.lower(): value for name, value in headers}.get)
-        reading.feed(b'{"outputs": []}')
-        reading.end()
-        return reading
-
-    live = read([("content-type", "application/json"), ("x-amzn-bedrock-input-token-count", "12")])
-    replayed = read(live.take_recording().headers())
-    assert (replayed.record, live.record["input_tokens"]) == (live.record, 12)
-
-
-def said(*parts):
-    return {"messages": [{"role": "user", "content": list(parts)}]}
-
-
-@pytest.mark.parametrize(
-    ("fields", "expected"),
-    [
-        ({"model": "gpt-4o-search-preview"}, True),
-        ({"model": "sonar-pro"}, True),
-        ({"model": "openai/gpt-4o:online"}, True),
-        ({"web_search_options": {}}, True),
-        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, True),
-        ({"tools": [{"type": "file_search", "vector_store_ids": ["vs_1"]}]}, True),
-        ({"tools": [{"googleSearch": {}}]}, True),
-        ({"prompt": {"id": "pmpt_1"}}, True),
-        ({"conversation": "conv_1"}, True),
-        (said({"type": "file", "file": {"file_id": "file-1"}}), True),
-        (said({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}), True),
-        (said({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}), False),
-        (said({"type": "text", "text": "https://example.com"}), False),
-        (said({"type": "tool_use", "input": {"url": "https://example.com"}}), False),
-        ({"tools": [{"type": "function", "function": {"name": "web_search"}}]}, False),
-        (
-            {"tools": [{"name": "web_search", "input_schema": {"file_id": {"type": "string"}}}]},
-            False,
-        ),
-        ({"previous_response_id": "resp_1"}, False),
-        ({"background": False, "plugins": []}, False),
-    ],
-)
-def test_a_request_says_whether_the_provider_looks_something_up(fields, expected):
-    reading = read_request("/v1/responses", {"model": "m", "input": "hi", **fields})
-    assert reading.record["provider_lookup"] is expected
+def test_a_request_whose_body_cannot_be_read_says_so(call, host, slow):
+    call("upload", url=slow.url)
+    assert [(ask.exchange.request, ask.is_readable) for ask in host.asks] == [(b"", False)]

@@ -1,0 +1,96 @@
+"""The stage that calls the arms. Its rows have traces, and act on the world once in a round."""
+
+from collections import Counter
+
+from scaffolder.apps.messages import UNWATCHED, Answer
+from scaffolder.models.outcome import Outcome
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.stage import Job, Stage
+from scaffolder.run.exchanges.tape import Tape
+from scaffolder.run.session import Session
+from scaffolder.store.cache import Round
+from scaffolder.store.row import Row, TraceOnDisk
+from scaffolder.store.traces import Trace
+
+
+class ArmStage(Stage):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "app")
+        self.one_at_a_time: set[Caller] = set()
+        """The arms whose calls never overlap in their process."""
+        self.guards_unchecked = True
+        """Whether an arm whose rows cannot be checked for disturbing each other is one of them."""
+        self.ran_unchecked: set[Caller] = set()
+        """The arms that were held to one call at a time for that reason."""
+        self._round: Round | None = None
+        self._rows, self._unrecorded = Counter[Caller](), Counter[Caller]()
+
+    def begin_round(self, round: Round) -> None:
+        self._round, self.recorder.round_began = round, round.began
+
+    def limit_for(self, caller: Caller) -> float:
+        if UNWATCHED in caller.routes:  # Each of its calls has a process to itself.
+            return super().limit_for(caller)
+        is_unchecked = not caller.is_repeatable or 2 * self._unrecorded[caller] > self._rows[caller]
+        if is_unchecked and self.guards_unchecked:
+            self.ran_unchecked.add(caller)
+            return 1
+        return 1 if caller in self.one_at_a_time else super().limit_for(caller)
+
+    def require_health(self, *, finished: bool) -> None:
+        for health in self._health.values():
+            health.require_working(finished=finished)
+
+    @property
+    def _width(self) -> int:
+        return self._budget.width
+
+    def _may_be_free(self, job: Job) -> bool:
+        # One that could not be called again must not be stopped half way by the cap on calls.
+        may_be_stopped = not (job.caller.has_open_route or self._unrecorded[job.caller])
+        is_capped = self._budget.has_cap
+        return is_capped and may_be_stopped and self._session.traces.responses.has_any(job.key)
+
+    def _new_tape(self, job: Job) -> Tape:
+        tape, round = super()._new_tape(job), self._round
+        if round:
+            tape.own = f"{round.token} {job.caller.name} {job.key}"
+            tape.effects = self._session.traces.effects.of(tape.own)
+            if round.timed:  # Another arm's or another day's response says nothing of the time.
+                tape.row = tape.own
+        return tape
+
+    def _learn_from(self, job: Job, answer: Answer, outcome: Outcome, row: Row) -> None:
+        super()._learn_from(job, answer, outcome, row)
+        if job.tape and row.usage.sent and not row.errors:
+            self._health[job.caller].record_models(job.caller.model, job.tape.requests)
+
+    def _finished(self, job: Job, row: Row, log: str) -> Row:
+        """Store the row's trace, and give it the age that replay would hide."""
+        caller, tape, traces = job.caller, job.tape, self._session.traces
+        assert tape is not None
+        self._rows[caller] += 1
+        self._unrecorded[caller] += tape.has_acted
+        round = self._round.id if self._round else None
+        if not (tape.entries or tape.effects or log or job.company > 1):
+            return row._replace(round=round)
+        seen = tape.as_the_app_saw_it
+        is_live = any(entry.is_live_service for entry in seen)
+        usage = row.usage._replace(
+            crowd=job.company,
+            contact="unrecorded" if tape.has_acted else "live" if is_live else None,
+        )
+        if not (seen or log):
+            return row._replace(usage=usage, round=round)
+        trace = traces.add(Trace([x.exchange for x in seen], log), [x.pieces for x in seen])
+        shared = (x.exchange.response for x in seen if x.is_shared)
+        created = min((each.created for each in shared if each), default=row.created)
+        stored = TraceOnDisk(traces.read, trace)
+        return row._replace(usage=usage, created=created, round=round, stored_trace=stored)
+
+    def _is_kept(self, job: Job, row: Row) -> bool:
+        # A call that only warms the app up is made again, unless that would repeat what it did.
+        if job.is_trial and job.caller.is_repeatable and row.usage.contact != "unrecorded":
+            return False
+        # If the app's own errors were tried again, an arm that crashes would come to look sound.
+        return not row.errors or row.errors[0].kind == "app"

@@ -1,0 +1,97 @@
+"""Turning an answer and its tape into a row: whose fault a failure is, and what the call used."""
+
+import time
+from dataclasses import replace
+
+from scaffolder.apps.messages import BYPASSED, Answer
+from scaffolder.models.exchange import TIMED_OUT
+from scaffolder.models.outcome import Outcome, classify
+from scaffolder.models.prices import cost
+from scaffolder.models.usage import finish_reason, model_use, total_tokens
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.exchanges.tape import Tape
+from scaffolder.run.redaction import Secrets
+from scaffolder.store.cache import REMOVED, digest
+from scaffolder.store.row import ErrorKind, Row, RowError, Usage
+
+_LONGEST_MESSAGE = 2000
+_SHORT_DIGEST = 10
+
+
+def was_disturbed_by_waiting(answer: Answer, tape: Tape) -> bool:
+    """Tell whether holding a request back may have changed the answer, as under a deadline."""
+    if not tape.was_held or answer.ended_as("timeout"):
+        return False
+    unanswered = (not (x.exchange.response or x.exchange.error) for x in tape.entries)
+    return bool(tape.waiting) or any(unanswered)
+
+
+def blame(answer: Answer, tape: Tape, model: str | None) -> Outcome:
+    """Decide whether a call worked, and if not, whose fault that is."""
+    failure, requests = answer.failure, tape.requests
+    if failure and failure.kind == "crashed":
+        return Outcome("app", failure.message)
+    if answer.ended_as("timeout"):
+        requests = [x if x.status or x.error else replace(x, error=TIMED_OUT) for x in requests]
+    outcome = classify(model, requests, failure.types if failure else None)
+    if failure and failure.kind == "timeout" and outcome.kind != "refused":
+        # A request that failed tells why the call took so long, yet with time it might have ended.
+        return Outcome("transient", failure.message if outcome.kind == "app" else outcome.message)
+    return outcome
+
+
+def answered_row(
+    row: Row, answer: Answer, outcome: Outcome, tape: Tape, caller: Caller, secrets: Secrets
+) -> Row:
+    """Return a pending row with its output or its error, and with secrets removed."""
+    usage = _usage(answer, tape, caller, secrets) if tape.entries else Usage(answer.seconds)
+    if outcome.kind != "fine":
+        errors = (_error(answer, outcome, secrets),)
+        return Row(row.case, row.arm, row.repeat, None, usage, errors, None, time.time())
+    text = secrets.redact_output(answer.output or "null")
+    row = Row(row.case, row.arm, row.repeat, text, usage, (), None, time.time(), REMOVED in text)
+    return row._replace(stray=clean(answer.strays[0].message, secrets)) if answer.strays else row
+
+
+def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usage:
+    requests, model, counted = tape.requests, caller.model, tape.last_tries
+    tools = sorted(entry.exchange.identity for entry in counted if entry.request is None)
+    # The attempts that we repeated unseen are no part of the app's time.
+    seconds = max(answer.seconds - sum(x.seconds for x in tape.entries if x.is_hidden), 0)
+    usage = Usage(seconds, tools=digest(tools)[:_SHORT_DIGEST] if tools else None)
+    if not requests:
+        return usage
+    use, is_whole = model_use(model, requests), BYPASSED not in caller.routes
+    return usage._replace(
+        tokens=total_tokens(requests) if is_whole else None,
+        cost=cost(requests, model) if is_whole else None,
+        version=clean((model, *use.answered_as)[-1], secrets) if use.answered else None,
+        others=clean("\n".join(use.others), secrets) or None,
+        sent=" ".join(sorted(x.request.digest[:_SHORT_DIGEST] for x in counted if x.request)),
+        finish=finish_reason(requests),
+        answered=sum(request.succeeded for request in requests),
+    )
+
+
+def _error(answer: Answer, outcome: Outcome, secrets: Secrets) -> RowError:
+    kind: ErrorKind = "provider"
+    if outcome.kind in ("app", "rejected"):
+        kind = "app"
+    elif answer.ended_as("timeout"):
+        kind = "timeout"
+    elif outcome.elsewhere:
+        kind = "connection"
+    failure, said = answer.failure, [] if outcome.kind == "app" else [outcome.message]
+    if failure:
+        is_futile = failure.kind == "stopped"
+        said.append(
+            "the app kept sending it, so the call was ended" if is_futile else failure.message
+        )
+    message = ": ".join(dict.fromkeys(said))
+    detail = clean(failure.detail, secrets) if failure else ""
+    return RowError(kind, clean(message, secrets)[:_LONGEST_MESSAGE], detail=detail)
+
+
+def clean(text: str, secrets: Secrets) -> str:
+    """Redact text, and escape lone surrogates, which SQLite refuses."""
+    return secrets.redact(text).encode(errors="backslashreplace").decode()

@@ -1,0 +1,115 @@
+"""Ties what one running app asks and does to the tape of the call that it belongs to."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from queue import SimpleQueue
+
+from scaffolder.apps.interface import Host
+from scaffolder.apps.messages import BYPASSED, Batch, Reads
+from scaffolder.apps.permits import Ask, Decision
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.tape import Tape
+from scaffolder.run.session import Session
+from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
+
+_FINISHED_KEPT = 1024
+"""Tapes of finished calls, whose threads may yet send something."""
+
+
+class Link(Host):
+    """The host of one caller's processes. Its tapes change only under the recorder's lock."""
+
+    def __init__(
+        self, session: Session, caller: Caller, recorder: Recorder, inbox: SimpleQueue[Batch]
+    ) -> None:
+        super().__init__(inbox)
+        self.files_read: tuple[Sequence[str], bool] | None = None
+        """Once the app has ended, the files of its snapshot that it read, and if it was audited."""
+        self.setups: dict[int, Tape] = {}
+        """The tape of each process's import and set-up, by attempt."""
+        self._session, self._caller, self._recorder = session, caller, recorder
+        self._running: dict[int, Tape] = {}
+        self._finished = OrderedDict[int, Tape]()
+        self._sockets: set[str] = set()
+
+    def open(self, call: int, tape: Tape) -> None:
+        with self._recorder.lock:
+            self._running[call] = tape
+            if self._caller.has_open_route:
+                self._recorder.note_act(tape, "an open connection")
+
+    def close(self, call: int) -> None:
+        with self._recorder.lock:
+            tape = self._finished[call] = self._running.pop(call)
+            if any(entry.request is None for entry in tape.entries):
+                self._note_route("service")
+            if len(self._finished) > _FINISHED_KEPT:
+                self._finished.popitem(last=False)
+            if self._sockets and any(map(self._recorder.serves_models, self._sockets)):
+                self._note_route(BYPASSED)
+
+    def admit(self, ask: Ask) -> Decision:
+        with self._recorder.lock:
+            if tape := self._running.get(ask.call):
+                return self._recorder.admit(self._caller, tape, ask)
+            if ask.call == BACKGROUND:
+                return self._admit_unowned(ask)
+            tape = self._setup(ask.attempt) if ask.call == SETUP_CALL else self._late(ask.call)
+            tape.attempt = ask.attempt
+            decision = self._recorder.admit(self._caller, tape, ask)
+            if any(entry.is_live_service for entry in tape.entries[-1:]):
+                self._note_route("between calls")
+            return decision
+
+    def note_act(self, call: int, route: str, target: str) -> None:
+        with self._recorder.lock:
+            self._note_route(route)
+            self._recorder.outside[self._session.secrets.redact(target)] += 1
+            if route == "socket":
+                self._sockets.add(target)
+            # Any call may use a connection, and any may be behind what belongs to none.
+            is_anyones = route == "socket" or call == BACKGROUND
+            own = [tape] if (tape := self._running.get(call) or self._finished.get(call)) else []
+            for tape in [*own, *self._running.values()] if is_anyones else own:
+                self._recorder.note_act(tape, f"a {route}")
+
+    def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
+        self.files_read = None if paths is None else (paths, audited)
+
+    def may_repeat(self, call: int) -> bool:
+        with self._recorder.lock:
+            tape = self._running.get(call)
+            return bool(tape and not tape.has_acted and self._caller.is_repeatable)
+
+    def _admit_unowned(self, ask: Ask) -> Decision:
+        """Decide on a request of a thread that serves many calls, such as a queue's."""
+        tape, recorder = self._late(BACKGROUND), self._recorder
+        if recorder.read(ask).request:
+            self._note_route("queue")
+            if len(self._running) == 1:
+                [tape] = self._running.values()
+        elif ask not in tape.waiting:
+            self._note_route("between calls")
+            for each in self._running.values():
+                recorder.note_act(each, "a thread that it shares with other calls")
+        return recorder.admit(self._caller, tape, ask)
+
+    def _setup(self, attempt: int) -> Tape:
+        """Get a process's own tape. What an earlier process of this run has done is not redone."""
+        if attempt not in self.setups:
+            own = f"{self._session.token} {self._caller.name} set-up"
+            effects = self._session.traces.effects.of(own)
+            self.setups[attempt] = Tape("set-up", own, effects=effects, must_finish=True)
+        return self.setups[attempt]
+
+    def _late(self, call: int) -> Tape:
+        if call not in self._finished:
+            name = f"{self._session.token} {self._caller.name} {call}"
+            self._finished[call] = Tape(name, name, is_covered=True, must_finish=True)
+        return self._finished[call]
+
+    def _note_route(self, route: str) -> None:
+        if route not in self._caller.routes:
+            self._caller.routes.add(route)
+            self.inbox.put(Batch(self._caller.name, (), Reads(routes=[route])))

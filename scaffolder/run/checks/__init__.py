@@ -1,0 +1,1 @@
+"""The checks that a run makes on itself. Each rests on recorded facts, and has a name."""

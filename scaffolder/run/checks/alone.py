@@ -1,0 +1,193 @@
+"""Did calls disturb each other? Some rows are called again, alone and sealed, and scored again."""
+
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from scaffolder.models.exchange import TOOL, Exchange
+from scaffolder.run.checks.variation import texts_in
+from scaffolder.run.exchanges.sealed import Rehearsal, SealedArm
+from scaffolder.store.row import Row
+
+Scores = Callable[[Row], set[Hashable]]
+"""Gives what a row with an output would be scored by, as facts that can be compared one by one."""
+
+_FEWEST_ROWS, _USUAL_ROWS, _USUAL_SECONDS = 8, 48, 1.0
+_SHARE_OF_TIME = 0.05
+"""Of the time that the calls took, what the check may use on further rows."""
+_MOST_TRIES, _TIME_TO_TRY = 24, 2.0
+_CLOCK_TICK = 1.05
+"""Seconds after which a clock in an output has moved."""
+_CASES_SOUGHT, _SHORTEST_SOUGHT, _LONGEST_SOUGHT = 2000, 8, 200
+_FEWEST_ECHOES = 3
+"""A shorter input may turn up by chance, but not row after row."""
+_FAILED, _ASKS_MORE = "failed", "asks more"
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """A row that came out otherwise alone."""
+
+    row: Row
+    kind: Literal["score", "another case"]
+    what: str
+
+
+class ForeignInputs:
+    """Finds other cases' inputs in a row's requests to models."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._texts = {text for row in rows[:_CASES_SOUGHT] for text in _as_sent(row)}
+
+    def in_requests(self, row: Row, exchanges: Sequence[Exchange]) -> set[bytes]:
+        own = json.dumps(row.case.inputs, ensure_ascii=False, default=str).encode()
+        own += json.dumps(row.case.inputs, default=str).encode()
+        sent = b"\n".join(each.request for each in exchanges if each.task != TOOL)
+        return {text for text in self._texts if text in sent and text not in own}
+
+    def in_trace(self, row: Row) -> set[bytes]:
+        trace = row.trace if self._texts else None
+        return self.in_requests(row, trace.exchanges) if trace else set()
+
+
+class AloneCheck:
+    """The check of one arm. `rows` are those that can be called again, the most telling first."""
+
+    def __init__(
+        self, alone: SealedArm, rows: Sequence[Row], foreign: ForeignInputs, scores: Scores
+    ) -> None:
+        self.checked = 0
+        """How many rows came out the same."""
+        self.variation: tuple[Row, Exchange, Exchange] | None = None
+        """A row, a request of its to a model, and the same step as it was sent alone."""
+        self._alone, self._rows, self._foreign, self._scores = alone, rows, foreign, scores
+        self._previous: Row | None = None
+        self._echoes = 0
+
+    def run(self, seconds: float) -> Disturbance | None:
+        """Check as many rows as suits calls that took `seconds`, and return the first finding."""
+        began = time.monotonic()
+        for number, row in enumerate(self._rows):
+            spent = time.monotonic() - began
+            is_usual = number < _USUAL_ROWS and spent < _USUAL_SECONDS
+            if number >= _FEWEST_ROWS and not is_usual and spent > seconds * _SHARE_OF_TIME:
+                break
+            if found := self._check(row):
+                return found
+        return None
+
+    def _check(self, row: Row) -> Disturbance | None:
+        first, previous, self._previous = self._alone.call(row), self._previous, row
+        is_same = not (first.differing or first.unused or first.unrecorded)
+        if not (is_same or first.is_blind or first.answer.ended_as("stopped")):
+            self._echoes += bool(previous and _echoes(previous, row, first))
+            foreign = self._foreign.in_trace(row) - self._foreign.in_requests(row, first.sent)
+            if foreign or self._echoes >= _FEWEST_ECHOES:
+                return Disturbance(row, "another case", "its requests held another case's input")
+            if steps := [pair for pair in first.differing if pair[0].task != TOOL]:
+                self.variation = self.variation or (row, *steps[0])
+        if row.usage.crowd > 1 and not _has_the_output(row, first):
+            return self._compare_scores(row, first)
+        self.checked += not first.is_blind
+        return None
+
+    def _compare_scores(self, row: Row, first: Rehearsal) -> Disturbance | None:
+        """Look for something that is the same each time alone, and was otherwise in the run.
+
+        What varies from one try to the next, such as a random reference, proves nothing.
+        """
+        stored, steady = {_FAILED} if row.error else self._scores(row), None
+        for rehearsal in self._tries(row, first):
+            if rehearsal.is_blind:
+                return None
+            facts = self._facts(row, rehearsal)
+            steady = facts if steady is None else steady & facts
+            if steady <= stored:
+                self.checked += 1
+                return None
+        assert steady is not None
+        return Disturbance(row, "score", _describe(row, steady))
+
+    def _tries(self, row: Row, first: Rehearsal) -> Iterator[Rehearsal]:
+        began = time.monotonic()
+        yield first
+        yield self._alone.call(row)
+        yield self._alone.call(row, keeps_time=True)  # The app may race two requests, or time one.
+        for _ in range(_MOST_TRIES):
+            if time.monotonic() - began < _TIME_TO_TRY:
+                yield self._alone.call(row)
+        time.sleep(max(began + _CLOCK_TICK - time.monotonic(), 0))
+        yield self._alone.call(row)
+
+    def _facts(self, row: Row, rehearsal: Rehearsal) -> set[Hashable]:
+        if rehearsal.unrecorded:
+            return {_ASKS_MORE}
+        if (output := rehearsal.answer.output) is None:
+            return {_FAILED}
+        return self._scores(row._replace(output_json=output, errors=(), redacted=False))
+
+
+def most_telling_first(own: Sequence[Row], every_arm: Sequence[Sequence[Row]]) -> list[Row]:
+    """Sort those of an arm's rows that can be called again: errors, then unusual ones."""
+    outputs = Counter((row.key, row.output_json) for rows in every_arm for row in rows)
+    times_given = Counter(row.case.inputs_hash for row in own)
+    rows = [
+        row
+        for row in own
+        if row.id and row.usage.contact in (None, "live")
+        # An app that remembers its answers rightly asks no model for inputs that it has seen.
+        if row.usage.sent or row.error or times_given[row.case.inputs_hash] == 1
+    ]
+    groups: dict[tuple[bool, ...], list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.case.key[::-1]):  # Not the order of sending.
+        is_like_others = outputs[row.key, row.output_json] > 1
+        kind = row.usage.crowd == 1, not row.error, bool(row.usage.sent), is_like_others
+        groups.setdefault(kind, []).append(row)
+    # The kinds take turns, so that many rows of one, such as a filter's, cannot fill the sample.
+    turns = [(n, kind, row) for kind, rows in groups.items() for n, row in enumerate(rows)]
+    return [row for _, _, row in sorted(turns, key=lambda turn: (turn[1][0], *turn[:2]))]
+
+
+def _echoes(previous: Row, row: Row, rehearsal: Rehearsal) -> bool:
+    """Tell whether a sealed call sent the input of the one before it, as it had not in the run."""
+    if not (text := _longest_text(previous)) or not (trace := row.trace):
+        return False
+    word = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+
+    def holds(exchanges: Sequence[Exchange]) -> bool:
+        bodies = (x.request.decode(errors="replace") for x in exchanges if x.task != TOOL)
+        return any(word.search(each) for body in bodies for each in texts_in(body))
+
+    return holds(rehearsal.sent) and not holds(trace.exchanges)
+
+
+def _has_the_output(row: Row, rehearsal: Rehearsal) -> bool:
+    if rehearsal.answer.ended_as("stopped"):
+        return False
+    output = rehearsal.answer.output
+    return bool(row.error) if output is None else not row.error and output == row.output_json
+
+
+def _describe(row: Row, steady: set[Hashable]) -> str:
+    if _ASKS_MORE in steady:
+        return "it sent a request that it had not sent in the run"
+    if _FAILED in steady:
+        return "it failed"
+    return "it did not fail" if row.error else "it gave an answer that scores otherwise"
+
+
+def _longest_text(row: Row) -> str:
+    texts = (value for value in row.case.inputs.values() if isinstance(value, str))
+    return max(texts, key=len, default="").strip()
+
+
+def _as_sent(row: Row) -> set[bytes]:
+    """Return the start of a case's longest text, in the two ways that JSON may spell it."""
+    text = _longest_text(row)[:_LONGEST_SOUGHT]
+    spellings = (json.dumps(text, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
+    is_sought = len(text) >= _SHORTEST_SOUGHT
+    return {each.encode(errors="replace") for each in spellings} if is_sought else set()

@@ -1,0 +1,192 @@
+"""What a run does about calls that disturb each other: one at a time, or no verdict."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+
+from scaffolder.apps.messages import UNWATCHED, WorkerError
+from scaffolder.doubts import Doubt
+from scaffolder.run.arms import PreparedArm
+from scaffolder.run.calls.arm_stage import ArmStage
+from scaffolder.run.checks.alone import (
+    AloneCheck,
+    Disturbance,
+    ForeignInputs,
+    Scores,
+    most_telling_first,
+)
+from scaffolder.run.checks.findings import UNDISTURBED, Findings
+from scaffolder.run.checks.variation import why_it_varies
+from scaffolder.run.exchanges.sealed import SealedArm
+from scaffolder.run.session import Session
+from scaffolder.store.row import Row
+
+_ROWS_SEARCHED = 8
+
+
+@dataclass(frozen=True)
+class AloneFinding:
+    """What calling an arm's rows alone has shown. It holds until the arm's code changes."""
+
+    crowd: int
+    """The most calls in flight among the rows that were vouched for."""
+    varies: bool | None = None
+    """Whether its requests to models differ by themselves, if any row was called."""
+    carried_over: str | None = None
+    """The id of a case whose requests held an earlier one's input."""
+
+
+def alone_finding(session: Session, arm: PreparedArm) -> AloneFinding | None:
+    stored = session.cache.finding(f"alone {arm.generation.token}")
+    stored = stored or session.cache.finding(f"alone {arm.code}")
+    return AloneFinding(**stored) if stored else None
+
+
+class CallGuard:
+    """Chooses how many calls overlap, and accepts rows whose calls did not disturb each other."""
+
+    def __init__(
+        self, session: Session, arms: Sequence[PreparedArm], stage: ArmStage, findings: Findings
+    ) -> None:
+        self._session, self._arms, self._stage, self._findings = session, arms, stage, findings
+        self._is_waived = Doubt.DISTURBED in findings.waived
+        stage.guards_unchecked = not (self._is_waived or session.options.concurrency)
+        if stage.guards_unchecked and session.cache.safe_concurrency():
+            stage.one_at_a_time.update(arm.caller for arm in arms)
+
+    def accepts(self, rows: Sequence[Sequence[Row]], seconds: float, scores: Scores) -> bool:
+        """Check rows whose calls took `seconds`. False means that they must be called again."""
+        if self._is_waived:
+            self._findings.doubt("", Doubt.DISTURBED, "")
+            return True
+        samples = [self._sample(arm, own, rows) for arm, own in zip(self._arms, rows, strict=True)]
+        with ThreadPoolExecutor(len(self._arms)) as threads:
+            checks = [
+                threads.submit(self._check, arm, own, sample, seconds, scores)
+                for arm, own, sample in zip(self._arms, rows, samples, strict=True)
+                if sample
+            ]
+        results = [each.result() for each in checks]
+        for arm, own, _, found in results:
+            if found and _crowd(own) > 1:
+                self._slow_down(arm, found)
+                return False
+        for arm, own, check, found in results:
+            self._keep(arm, own, check, found)
+        self._report(rows)
+        return True
+
+    def _sample(
+        self, arm: PreparedArm, own: Sequence[Row], every_arm: Sequence[Sequence[Row]]
+    ) -> list[Row]:
+        """List the rows to call again, or none if that is impossible or has been done."""
+        caller, known, crowd = arm.caller, alone_finding(self._session, arm), _crowd(own)
+        has_new_errors = any(x.errors and x.usage.crowd > 1 and x.key in caller.called for x in own)
+        is_vouched_for = known and crowd < 2 * known.crowd and not has_new_errors
+        if is_vouched_for or not caller.is_repeatable:
+            return []
+        traces, rows = self._session.traces, most_telling_first(own, every_arm)
+        rows = [x for x in rows if not x.stored_trace or traces.has(x.stored_trace.id)]
+        foreign = ForeignInputs(own)
+        # With no crowd, only what one call leaves for the next can be wrong.
+        return rows if crowd > 1 or any(map(foreign.in_trace, rows[:_ROWS_SEARCHED])) else []
+
+    def _check(
+        self,
+        arm: PreparedArm,
+        own: Sequence[Row],
+        sample: list[Row],
+        seconds: float,
+        scores: Scores,
+    ) -> tuple[PreparedArm, Sequence[Row], AloneCheck, Disturbance | None]:
+        with SealedArm(self._session, arm.caller, own) as alone:
+            check = AloneCheck(alone, sample, ForeignInputs(own), scores)
+            try:
+                alone.wait_ready()
+                return arm, own, check, check.run(seconds)
+            except WorkerError:  # It cannot start without reaching outside.
+                return arm, own, check, None
+
+    def _slow_down(self, arm: PreparedArm, found: Disturbance) -> None:
+        cache = self._session.cache
+        cache.set_safe_concurrency(1)
+        for each in self._arms:
+            cache.withdraw_crowded(each.generation)
+            self._stage.one_at_a_time.add(each.caller)
+        self._session.listener.note(
+            f"Calls to {arm.name} disturb each other. When {self._case(found.row.case.id)} ran "
+            f"again alone, {found.what}. Running the rows again, one at a time. What they have "
+            "already sent is replayed."
+        )
+
+    def _keep(
+        self, arm: PreparedArm, own: Sequence[Row], check: AloneCheck, found: Disturbance | None
+    ) -> None:
+        if not (check.checked or found):
+            return
+        finding = AloneFinding(
+            _crowd(own), bool(check.variation), found.row.case.id if found else None
+        )
+        for subject in (arm.generation.token, arm.code):
+            self._session.cache.keep_finding(f"alone {subject}", asdict(finding))
+        if check.variation and not found and self._findings.run.split != "holdout":
+            row, recorded, sent = check.variation
+            trace = row.trace
+            then = (
+                next((x for x in trace.exchanges if x.key == recorded.key), sent) if trace else sent
+            )
+            now = self._session.secrets.redact_output(sent.request.decode(errors="replace"))
+            self._findings.note(why_it_varies(then.request.decode(errors="replace"), now))
+
+    def _report(self, rows: Sequence[Sequence[Row]]) -> None:
+        findings, unchecked = self._findings, []
+        for arm, own in zip(self._arms, rows, strict=True):
+            known = alone_finding(self._session, arm)
+            if known and known.carried_over is not None:
+                findings.doubt(arm.name, Doubt.CARRIED_OVER, self._carried_over(arm, known))
+            elif not known and arm.written_files and self._gathers_inputs(own):
+                findings.doubt(arm.name, Doubt.SHARED_FILE, _through_a_file(arm))
+            is_apart = _crowd(own) == 1 or UNWATCHED in arm.routes
+            if not (is_apart or (known and _crowd(own) < 2 * known.crowd)):
+                unchecked.append(arm.name)
+        findings.checked(UNDISTURBED, could=not unchecked)
+        if self._stage.ran_unchecked and self._stage.calls > 2 * len(self._arms):
+            findings.note(
+                "Each arm ran one call at a time: the app uses a socket, a child process or a file "
+                "that cannot be recorded, so its calls cannot be checked for disturbing each "
+                "other. If they are independent, set `prompts.concurrency`."
+            )
+        elif self._stage.one_at_a_time and self._stage.calls:
+            findings.note(
+                "Each arm ran one call at a time, as more disturbed each other. Once the app "
+                "allows more, pass --concurrency."
+            )
+
+    def _gathers_inputs(self, own: Sequence[Row]) -> bool:
+        """Tell whether the newest row's requests hold more cases' inputs than the oldest's."""
+        stored = sorted((row for row in own if row.usage.sent), key=lambda row: row.id or 0)
+        foreign = ForeignInputs(own)
+        return bool(stored) and len(foreign.in_trace(stored[-1])) > len(foreign.in_trace(stored[0]))
+
+    def _carried_over(self, arm: PreparedArm, known: AloneFinding) -> str:
+        return (
+            f"Rows of {arm.name} depend on the rows before them: the requests for "
+            f"{self._case(known.carried_over or '')} held another case's input, and do not when it "
+            "runs alone. The app keeps something between calls, such as a conversation. Have an "
+            "adapter (`prompts.adapter`) make a new one for each call."
+        )
+
+    def _case(self, id: str) -> str:
+        return "a case" if self._findings.run.split == "holdout" else f"the case `{id}`"
+
+
+def _crowd(rows: Sequence[Row]) -> int:
+    return max((row.usage.crowd for row in rows), default=1)
+
+
+def _through_a_file(arm: PreparedArm) -> str:
+    return (
+        f"The requests of {arm.name} gather other cases' inputs, and it reads and writes "
+        f"{arm.written_files[0]}. Keep that file inside the app's folder, or switch it off with "
+        "`prompts.env`."
+    )

@@ -1,0 +1,356 @@
+"""Decides what becomes of each request of a call, and records those that it lets go.
+
+A model's response is shared: any arm that sends the same request for the same row gets it, in any
+run. Any other request may act on the world, so it is sent once for each arm and row of a round. If
+the row is called again within that round, the recording answers.
+"""
+
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from scaffolder.apps.permits import Ask, Decision, Ending, Permit
+from scaffolder.models.exchange import TIMED_OUT, Response
+from scaffolder.models.ids import is_moving_alias
+from scaffolder.models.outcome import classify
+from scaffolder.models.providers.reading import PROVIDER_HOSTS, read_request, read_response
+from scaffolder.models.requests import Request
+from scaffolder.models.usage import asks_for
+from scaffolder.run.calls.budget import Charge
+from scaffolder.run.calls.caller import ALIAS_LIFETIME, Caller
+from scaffolder.run.calls.pacing import Throttle, retry_delay
+from scaffolder.run.exchanges.identity import address_of, host_of, public_url, stable_body
+from scaffolder.run.exchanges.scripts import as_received, script_of, with_text_changed
+from scaffolder.run.exchanges.tape import Entry, Tape
+from scaffolder.run.session import Session
+from scaffolder.store.cache import REMOVED
+from scaffolder.store.effects import Effect
+from scaffolder.store.responses import Responses, request_key
+
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+"""By HTTP's own rules these change nothing."""
+_REFUSALS = (429, 503)
+"""A service that answers with one of these has done nothing."""
+_FUTILE_STATUSES, _FUTILE_ATTEMPTS, _FUTILE_SECONDS = (401, 404), 4, 5.0
+"""An app that renews a token, or tries its keys in turn, is done sooner than this."""
+_OWN_FAULTS = ("context_length_exceeded", "content_filter")
+"""Rejections that have nothing to do with what the provider still keeps."""
+
+
+class Recorder:
+    """Any thread may use it. `wake` has waiting requests asked about again."""
+
+    def __init__(self, session: Session, wake: Callable[[], None]) -> None:
+        self.throttle = Throttle(None)
+        self.replays = self.keeps_time = True
+        """Whether models' responses are shared at all, and whether a replay takes its time."""
+        self.round_began = time.time()
+        self.outside = Counter[str]()
+        """How many requests and acts have reached each host, program or file."""
+        self.lock = threading.RLock()
+        """Held while a tape changes."""
+        self._session, self._wake = session, wake
+        self._budget, self._secrets, self._traces = session.budget, session.secrets, session.traces
+        self._model_hosts: set[str] = set()
+        self._working_hosts: set[str] = set()
+        self._in_flight: set[bytes] = set()
+        self._has_waiting = False
+
+    def admit(self, caller: Caller, tape: Tape, ask: Ask) -> Decision:
+        """Decide what becomes of one of a call's requests."""
+        with self.lock:
+            tape.begin(ask.attempt)
+            entry = tape.waiting.pop(ask, None) or self.read(ask, tape)
+            decision = self._after_failure(tape, entry) if ask.is_resend else None
+            if decision is None and entry.is_shared:
+                decision = self._shared(caller, tape, entry, ask)
+            elif decision is None:
+                decision = self._own(caller, tape, entry, ask)
+            if decision == "wait":
+                tape.waiting[ask], self._has_waiting = entry, True
+            return decision
+
+    def note_act(self, tape: Tape, what: str) -> None:
+        """Note that a call uses something which cannot be recorded, and so cannot be repeated."""
+        with self.lock:
+            if not tape.has_acted:
+                self._begin_effect(tape, Effect(what, b""))
+
+    def forget_acts(self, tape: Tape) -> None:
+        """Take back what was noted for a call that never began."""
+        with self.lock:
+            if tape.has_acted:
+                self._forget_effect(tape, b"")
+
+    def serves_models(self, target: str) -> bool:
+        """Tell whether a socket to `host:port` leads to a model's provider."""
+        host = re.sub(r":(?:80|443)$", "", target)
+        return host in self._model_hosts or bool(re.fullmatch(PROVIDER_HOSTS, host))
+
+    def read(self, ask: Ask, tape: Tape | None = None) -> Entry:
+        """Work out what a request asks for, and what makes it the same as another."""
+        given = ask.exchange._replace(request=stable_body(ask.exchange.request))
+        exchange = given._replace(url=public_url(given.url))
+        request = read_request(exchange, self._model_hosts)
+        identity = self._session.identities.of(given, asks_a_model=request is not None)
+        exchange = exchange._replace(identity=identity, headers=())
+        if request is None:
+            # Fetching or deleting a stored response is part of that response.
+            origin = tape and tape.origin_of(exchange._replace(request=b""))
+            is_shared = bool(origin and origin.is_shared)
+            return Entry(exchange, None, ask.timeout, ask.is_readable, is_shared)
+        self._model_hosts.add(request.host or "")
+        exchange = exchange._replace(model=request.requested, task=request.task)
+        # An API that is not understood may keep state, as assistants and batches do.
+        keeps_state = request.task == "unknown" and request.provider_lookup
+        request = replace(request, digest=identity)
+        return Entry(exchange, request, ask.timeout, ask.is_readable, not keeps_state)
+
+    def _after_failure(self, tape: Tape, entry: Entry) -> Decision | None:
+        """Answer a client whose request has just failed. None means that it is sent again."""
+        if entry.is_resend:
+            return None
+        if (failed := tape.last_failed(entry.exchange.identity)) is None:
+            return "fail"
+        if tape.is_futile or failed.is_doomed:
+            return "stop"
+        if failed.resend_at is None:
+            script, failed.failure = failed.failure, None
+            return Permit(script=script)
+        if time.monotonic() < failed.resend_at:
+            tape.was_held = True
+            return "wait"
+        failed.failure = failed.resend_at = None
+        failed.is_hidden = entry.is_resend = True
+        return None
+
+    def _shared(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
+        key = self._file(entry, tape.row, tape)
+        if self.replays and entry.is_readable:
+            if key in self._in_flight:
+                return "wait"
+            if response := self._find(caller, tape, entry):
+                self._budget.replayed += entry.request is not None
+                return self._replay(tape, entry, response)
+        return self._send(caller, tape, entry, ask)
+
+    def _own(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
+        key, address = self._file(entry, tape.own, tape), address_of(entry.exchange)
+        done = {each.exchange.key for each in tape.entries if not each.was_refused}
+        earlier = [
+            each for each in tape.effects if each.address == address and each.key not in done
+        ]
+        if any(each.key == key for each in earlier):
+            response = self._restored(self._traces.effects.find(key))
+            if response and key not in tape.barred:
+                return self._replay(tape, entry, response)
+        if earlier and entry.exchange.method not in _SAFE_METHODS and not tape.must_finish:
+            tape.unfinishable = f"it had already sent a request to {host_of(entry.exchange)}"
+            return "stop"
+        decision = self._send(caller, tape, entry, ask)
+        if isinstance(decision, Permit):
+            self._begin_effect(tape, Effect(address, key))
+            self.outside[host_of(entry.exchange)] += entry.request is None
+        return decision
+
+    def _file(self, entry: Entry, under: str, tape: Tape) -> bytes:
+        identity = entry.exchange.identity
+        key = request_key(under, tape.occurrence(identity), identity)
+        entry.exchange = entry.exchange._replace(key=key)
+        return key
+
+    def _begin_effect(self, tape: Tape, effect: Effect) -> None:
+        tape.effects.append(effect)
+        self._traces.effects.begin(tape.own, effect)
+
+    def _find(self, caller: Caller, tape: Tape, entry: Entry) -> Response | None:
+        """Find a shared response that is still good for this request."""
+        key, request, since = entry.exchange.key, entry.request, tape.since
+        if key in tape.barred:
+            return None
+        if request and request.provider_lookup:  # What the provider would find may have changed.
+            since = max(since, self.round_began)
+        elif request and request.requested and is_moving_alias(request.requested):
+            since = max(since, caller.started - ALIAS_LIFETIME)
+        response = self._restored(self._traces.responses.find(key, since))
+        if response is None or request is None:
+            return response
+        is_old = response.created < caller.started and asks_for(caller.model, request)
+        if (
+            is_old
+            and caller.versions
+            and (response.answered or caller.model) not in caller.versions
+        ):
+            return None
+        if response.is_whole or (caller.is_repeatable and not tape.has_acted):
+            return response
+        # An app that reads past the end would have to be called again.
+        as_left = read_response(request, entry.exchange._replace(response=response))
+        return response if as_left.is_complete else None
+
+    def _restored(self, response: Response | None) -> Response | None:
+        if response is None or REMOVED.encode() not in response.body:
+            return response
+        response = with_text_changed(response, self._secrets.restore)
+        # A key that no variable holds cannot be put back.
+        return None if REMOVED.encode() in response.body else response
+
+    def _replay(self, tape: Tape, entry: Entry, response: Response) -> Permit:
+        entry.exchange = entry.exchange._replace(replayed=True)
+        tape.add(entry)
+        script = script_of(response, entry.timeout, keeps_time=self.keeps_time)
+        return Permit(partial(self._replayed, tape, entry, response), script)
+
+    def _send(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
+        """Let a request go, if it is free or the caps allow it."""
+        charge = None
+        if entry.request:
+            if not tape.is_covered and not self._budget.claim(1, tape.width):
+                self._budget.exhausted = True
+                return "stop"
+            tape.claims, tape.is_covered = tape.claims + (not tape.is_covered), True
+            allowed = self._budget.admit(entry.request, caller.model, can_wait=not ask.is_nested)
+            if isinstance(allowed, str):
+                tape.was_held = True
+                return allowed
+            charge = allowed
+            tape.paid.append(entry)
+        tape.add(entry)
+        self._in_flight.add(entry.exchange.key)
+        return Permit(partial(self._ended, tape, entry, charge, self.throttle.cuts))
+
+    def _replayed(
+        self, tape: Tape, entry: Entry, response: Response, ending: Ending | None
+    ) -> None:
+        """Give a replayed request the facts that it would have had live."""
+        with self.lock:
+            if ending is None:
+                return self._withdraw(tape, entry)
+            seen: Response | None = response
+            if ending.how != "whole" and response.status < 400:
+                part = response._replace(body=response.body[: ending.size], is_whole=False)
+                seen = part if ending.status else None
+            if ending.how == "overrun":
+                tape.barred.add(entry.exchange.key)
+            self._complete(entry, seen, ending if response.status < 400 else Ending("whole"))
+            return self._close(entry, seen and response)
+
+    def _ended(
+        self,
+        tape: Tape,
+        entry: Entry,
+        charge: Charge | None,
+        cuts: int,
+        ending: Ending | None,
+    ) -> None:
+        """Bill and store a request that was let go."""
+        with self.lock:
+            try:
+                if ending is None:
+                    self._withdraw(tape, entry)
+                else:
+                    self._complete(entry, response := as_received(ending, entry.timeout), ending)
+                    self._learn_from(tape, entry, response, ending, cuts)
+                    self._close(entry, self._store(tape, entry, response, ending))
+            finally:
+                if charge:
+                    charge(entry.request if ending else None)
+                self._in_flight.discard(entry.exchange.key)
+                has_waiting, self._has_waiting = self._has_waiting, False
+        if has_waiting:
+            self._wake()
+
+    def _complete(self, entry: Entry, response: Response | None, ending: Ending) -> None:
+        error = {"timeout": TIMED_OUT, "left": None, "overrun": None}.get(ending.how, ending.error)
+        entry.seconds = ending.seconds
+        entry.exchange = entry.exchange._replace(response=response, error=error)
+        if entry.request:
+            entry.request = read_response(entry.request, entry.exchange)
+            entry.exchange = entry.exchange._replace(error=entry.request.error)
+            entry.was_refused = entry.request.failed
+        else:
+            entry.was_refused = ending.how == "unreached" or ending.status in _REFUSALS
+
+    def _learn_from(
+        self, tape: Tape, entry: Entry, response: Response | None, ending: Ending, cuts: int
+    ) -> None:
+        """Slow down if the server asks for it, and plan what becomes of a failed request."""
+        identity, status = entry.exchange.identity, ending.status
+        if response:
+            self.throttle.read_limits(response.headers, cuts)
+        if 0 < status < 400:
+            self._working_hosts.add(host_of(entry.exchange))
+            return
+        if response:
+            entry.failure = script_of(response._replace(is_whole=True), None, keeps_time=False)
+        if not entry.was_refused or ending.how in ("timeout", "left"):
+            return
+        tape.failures[identity] += 1
+        is_repeated = tape.failures[identity] >= _FUTILE_ATTEMPTS and status in _FUTILE_STATUSES
+        tape.is_futile |= is_repeated and time.monotonic() - tape.began > _FUTILE_SECONDS
+        if entry.request:
+            failed = entry.request
+        elif status and tape.crowd > 1 and host_of(entry.exchange) in self._working_hosts:
+            # Only our own crowd sets this apart from a plain run.
+            failed = read_response(Request(task="unknown"), entry.exchange)
+        else:
+            return
+        outcome = classify(None, [failed], ["error"])
+        if outcome.rate_limited or entry.request is None:
+            self.throttle.pushed_back(cuts)
+        delay = retry_delay(outcome, tape.failures[identity])
+        if delay is not None and tape.is_patient and entry.is_readable:
+            entry.resend_at = time.monotonic() + delay
+
+    def _store(
+        self, tape: Tape, entry: Entry, response: Response | None, ending: Ending
+    ) -> Response | None:
+        """Keep a response, and return it as stored. A failed one serves only the row's checks."""
+        key, request = entry.exchange.key, entry.request
+        if entry.was_refused and not entry.is_shared:
+            self._forget_effect(tape, key)
+            self.outside[host_of(entry.exchange)] -= request is None and not ending.status
+        self._redraw_if_state_is_lost(tape, entry, ending.status)
+        if response is None or ending.response is None or not self.replays:
+            return None
+        is_good = not (entry.was_refused or entry.exchange.error or ending.how == "broken")
+        if entry.is_shared:
+            is_good = is_good and entry.is_readable and response.status < 400
+        response = with_text_changed(response, self._secrets.redact_output)
+        response = response._replace(answered=request.answered if request else None)
+        store: Responses = self._traces.responses if entry.is_shared else self._traces.effects
+        store.add(key, tape.row if entry.is_shared else tape.own, response, is_reusable=is_good)
+        tape.barred.discard(key)
+        return response
+
+    def _redraw_if_state_is_lost(self, tape: Tape, entry: Entry, status: int) -> None:
+        """Stop a call that builds on a replayed response which its provider no longer has."""
+        if status in (400, 404) and entry.exchange.error not in _OWN_FAULTS:
+            origin = tape.origin_of(entry.exchange)
+            if origin and origin.exchange.replayed:
+                tape.barred.add(origin.exchange.key)
+                entry.is_doomed = True
+
+    def _close(self, entry: Entry, stored: Response | None) -> None:
+        """Move an ended request's bodies out of memory."""
+        entry.pieces, entry.is_open = self._traces.store_body(entry.exchange.request), False
+        stub = stored and Response(stored.status, created=stored.created, is_whole=stored.is_whole)
+        entry.exchange = entry.exchange._replace(request=b"", response=stub)
+
+    def _withdraw(self, tape: Tape, entry: Entry) -> None:
+        """Take out a request that never left."""
+        entry.was_refused = True
+        for entries in (tape.entries, tape.paid):
+            if entry in entries:
+                entries.remove(entry)
+        if not (entry.is_shared or entry.exchange.replayed):
+            self._forget_effect(tape, entry.exchange.key)
+            self.outside[host_of(entry.exchange)] -= entry.request is None
+
+    def _forget_effect(self, tape: Tape, key: bytes) -> None:
+        tape.effects = [each for each in tape.effects if each.key != key]
+        self._traces.effects.withdraw(tape.own, key)

@@ -1,0 +1,144 @@
+"""Calls an arm again in a process of its own, from which nothing leaves.
+
+Every request is answered from the recording of the arm's rows, or else its call is stopped.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from scaffolder.apps.interface import Host
+from scaffolder.apps.messages import Answer, Call
+from scaffolder.apps.permits import Ask, Decision, Ending, Permit
+from scaffolder.models.exchange import TIMED_OUT, TOOL, Exchange
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.exchanges.identity import address_of
+from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.scripts import script_of, silence, with_text_changed
+from scaffolder.run.session import Session
+from scaffolder.store.row import Row
+from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
+
+
+@dataclass
+class Rehearsal:
+    """One sealed call: what is left of its row's recording, and what it has asked for."""
+
+    unused: list[Exchange]
+    seconds: float = 0
+    """How long the row took, and so the longest that a request without a response was awaited."""
+    keeps_time: bool = False
+    sent: list[Exchange] = field(default_factory=list)
+    differing: list[tuple[Exchange, Exchange]] = field(default_factory=list)
+    """Each recorded request that stood in for one which was not the same, with that one."""
+    unrecorded: Exchange | None = None
+    """The request at which it was stopped, since no row had sent anything like it."""
+    is_blind: bool = False
+    """Whether it needed something that cannot be replayed, so that its answer says nothing."""
+    answer: Answer = field(default_factory=lambda: Answer(0, None, None, 0))
+
+
+class SealedArm(Host):
+    """Starts an arm at once, and ends it with the `with` block. Nothing that it does is stored."""
+
+    is_sealed = True
+
+    def __init__(self, session: Session, caller: Caller, rows: Sequence[Row] = ()) -> None:
+        super().__init__()
+        self._session, self._rows = session, rows
+        self._recorder = Recorder(session, lambda: None)
+        self._setup, self._present = Rehearsal(list(caller.setup)), Rehearsal([])
+        self._calls = 0
+        self._running = ExitStack()
+        self._app = self._running.enter_context(caller.start(self))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def wait_ready(self) -> None:
+        self._app.wait_ready()
+
+    def call(self, row: Row, *, keeps_time: bool = False) -> Rehearsal:
+        """Call the arm on a row's case. Unless it `keeps_time`, responses come at once."""
+        rehearsal = Rehearsal(self._recording_of(row), row.usage.seconds or 0, keeps_time)
+        self._present, self._calls = rehearsal, self._calls + 1
+        self._app.submit([Call(self._calls, row.case.inputs, row.key)])
+        while not (batch := self.inbox.get()).answers:
+            if batch.fault:
+                raise batch.fault
+        [rehearsal.answer] = batch.answers
+        return rehearsal
+
+    def admit(self, ask: Ask) -> Decision:
+        if ask.call == BACKGROUND:
+            self._present.is_blind = True
+            return "down"
+        if ask.call not in (SETUP_CALL, self._calls):
+            return "stop"
+        rehearsal = self._setup if ask.call == SETUP_CALL else self._present
+        rehearsal.sent.append(sent := self._recorder.read(ask).exchange)
+        if (recorded := self._match(rehearsal, sent)) is None:
+            rehearsal.unrecorded = sent
+            return "stop"
+
+        def settle(ending: Ending | None) -> None:
+            rehearsal.is_blind |= bool(ending and ending.how == "overrun")
+
+        if response := self._session.traces.response_to(recorded):
+            response = with_text_changed(response, self._session.secrets.restore)
+            return Permit(settle, script_of(response, ask.timeout, keeps_time=rehearsal.keeps_time))
+        if recorded.error in (None, TIMED_OUT):
+            return Permit(settle, silence(rehearsal.seconds))
+        return "down"
+
+    def note_act(self, call: int, route: str, target: str) -> None:
+        self._present.is_blind = True
+
+    def may_repeat(self, call: int) -> bool:
+        return False
+
+    def _match(self, rehearsal: Rehearsal, sent: Exchange) -> Exchange | None:
+        """Find what answers a request. A clock or an id may make it differ from the recording."""
+        unused, address = rehearsal.unused, address_of(sent)
+        if own := next((each for each in unused if each.identity == sent.identity), None):
+            unused.remove(own)
+            return own
+        # An app that remembers an answer asked for it in one row, and now asks in another.
+        if other := self._of_any_row.get(sent.identity):
+            return other
+        alike = [x for x in unused if address_of(x) == address and x.model == sent.model]
+        if alike := alike or [x for x in unused if x.task == TOOL and _is_alike(x, sent)]:
+            unused.remove(alike[0])
+            rehearsal.differing.append((alike[0], sent))
+            return alike[0]
+        return self._of_any_row.get(address) if sent.task == TOOL else None
+
+    def _recording_of(self, row: Row) -> list[Exchange]:
+        """List a row's exchanges, less the failed ones that the app sent again with success."""
+        stored = row.stored_trace
+        trace = stored and self._session.traces.read(stored.id, bodies=False)
+        exchanges = trace.exchanges if trace else ()
+        last = {each.key: each for each in exchanges}
+        return [x for x in exchanges if not (x.error and x.task != TOOL and not last[x.key].error)]
+
+    @cached_property
+    def _of_any_row(self) -> dict[str, Exchange]:
+        """Index what the arm's rows were answered by identity, and for tools by address too."""
+        found = {}
+        for row in self._rows:
+            for each in self._recording_of(row):
+                if each.response and not each.error:
+                    found[each.identity] = each
+                    if each.task == TOOL:
+                        found[address_of(each)] = each
+        return found
+
+
+def _is_alike(one: Exchange, other: Exchange) -> bool:
+    """Tell whether two requests differ in no more than their path, which may hold an id."""
+    return (one.method, one.url.split("/")[2]) == (other.method, other.url.split("/")[2])

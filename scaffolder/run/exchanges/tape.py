@@ -1,0 +1,166 @@
+"""One row's exchanges with the outside, over all the attempts at it."""
+
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from scaffolder.apps.permits import Ask, Script
+from scaffolder.models.exchange import Exchange
+from scaffolder.models.requests import Request
+from scaffolder.store.effects import Effect
+from scaffolder.store.traces import Pieces
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """One request on a tape."""
+
+    exchange: Exchange
+    """Once it has ended, it has no body left in memory."""
+    request: Request | None
+    """What it asks of a model, and what that answered. None for any other service."""
+    timeout: float | None
+    is_readable: bool
+    is_shared: bool = False
+    """Whether any arm and any run may replay it. If not, it belongs to one arm in one round."""
+    pieces: Pieces | None = None
+    """Its body in the traces, once it has ended."""
+    seconds: float = 0
+    is_open: bool = True
+    was_refused: bool = False
+    """Whether it failed so that its sender's next try takes its place."""
+    is_hidden: bool = False
+    """Whether it was sent again without the app's knowledge."""
+    is_resend: bool = False
+    """Whether it takes the place of a hidden one."""
+    is_doomed: bool = False
+    """Whether it failed through our replay, so that its call must start over."""
+    resend_at: float | None = None
+    failure: Script | None = None
+    """The failed response, for the app to get if the request is not sent again."""
+
+    @property
+    def is_live_service(self) -> bool:
+        """Tell whether its answer depends on a world that can change."""
+        return self.request.provider_lookup if self.request else not self.is_shared
+
+
+@dataclass(slots=True, eq=False)
+class Tape:
+    """The recorder fills it while a call runs. Its stage reads it when the call has ended."""
+
+    row: str
+    """What its shared responses are filed under."""
+    own: str
+    """What its effects are filed under: the round, the arm and the row."""
+    since: float = 0
+    """Shared responses from before this time are not for this row."""
+    barred: set[bytes] = field(default_factory=set)
+    """Recordings that have turned out not to serve."""
+    effects: list[Effect] = field(default_factory=list)
+    """What earlier attempts, in this run or an interrupted one, have done to the world."""
+    failures: Counter[str] = field(default_factory=Counter)
+    """By identity, how many of its requests have been sent in vain."""
+    must_finish: bool = False
+    """Whether it is no row, and so cannot be left unknown: a set-up, or work after a call."""
+    is_patient: bool = True
+    """Whether a request that meets a passing fault is sent again."""
+    crowd: int = 1
+    """How many calls were in flight when it was sent, itself included."""
+
+    width: int = 1
+    """What an attempt takes from the cap on calls."""
+    claims: int = 0
+    """How many attempts have been counted against that cap."""
+    is_covered: bool = False
+    """Whether the present attempt is one of them."""
+    paid: list[Entry] = field(default_factory=list)
+
+    attempt: int | None = None
+    entries: list[Entry] = field(default_factory=list)
+    waiting: dict[Ask, Entry] = field(default_factory=dict)
+    was_held: bool = False
+    """Whether a cap or a pause before a resend has kept a request waiting."""
+    unfinishable: str | None = None
+    """Why the row cannot be finished without acting on the world twice, if it cannot."""
+    is_futile: bool = False
+    """Whether it was stopped for repeating a request that cannot succeed."""
+    began: float = field(default_factory=time.monotonic)
+    _same: defaultdict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def requests(self) -> list[Request]:
+        """List the present attempt's requests to models."""
+        return [entry.request for entry in self.entries if entry.request]
+
+    @property
+    def has_acted(self) -> bool:
+        """Tell whether it has done something that a recording cannot stand in for."""
+        return any(not effect.key for effect in self.effects)
+
+    @property
+    def paid_requests(self) -> list[Request]:
+        return [entry.request for entry in self.paid if entry.request]
+
+    @property
+    def last_tries(self) -> list[Entry]:
+        """List the present attempt's requests, less the failed ones that were sent again."""
+        sent = set(self.entries)
+        tries = [entry for same in self._same.values() for entry in same if entry in sent]
+        return [*tries, *self.waiting.values()]
+
+    @property
+    def as_the_app_saw_it(self) -> list[Entry]:
+        """List its requests, less those repeated unseen, and with those that it gave up on."""
+        return [*(entry for entry in self.entries if not entry.is_hidden), *self.waiting.values()]
+
+    @property
+    def strain(self) -> float:
+        """Return the largest share of its client's timeout that any request took."""
+        return max(
+            (each.seconds / each.timeout for each in self.entries if each.timeout), default=0
+        )
+
+    @property
+    def latency(self) -> float | None:
+        """Return how long its live requests to models took, on average."""
+        times = [each.seconds for each in self.paid if not (each.is_open or each.was_refused)]
+        return sum(times) / len(times) if times else None
+
+    def send_again(self, width: int, claims: int, crowd: int) -> None:
+        """Prepare for the scheduler's first or next attempt, which has `claims` on the cap."""
+        if self.attempt is not None:
+            self.paid = []
+            self.begin(None)
+        self.width, self.claims, self.is_covered, self.crowd = width, claims, bool(claims), crowd
+
+    def begin(self, attempt: int | None) -> None:
+        """Forget the exchanges of an earlier attempt. What it did to the world stays."""
+        if attempt is None or attempt != self.attempt:
+            self.attempt, self.began = attempt, time.monotonic()
+            self.entries, self.waiting, self.was_held = [], {}, False
+            self._same.clear()
+            self.is_covered &= not self.paid
+
+    def occurrence(self, identity: str) -> int:
+        """Count the identical requests before this one. A retry takes the failed one's number."""
+        same = self._same[identity]
+        return next((n for n, each in enumerate(same) if each.was_refused), len(same))
+
+    def add(self, entry: Entry) -> None:
+        number = self.occurrence(identity := entry.exchange.identity)
+        self._same[identity][number : number + 1] = [entry]
+        self.entries.append(entry)
+
+    def last_failed(self, identity: str) -> Entry | None:
+        """Find the request that a resend is about."""
+        failed = (x for x in self.entries[::-1] if x.failure or x.resend_at is not None)
+        return next((each for each in failed if each.exchange.identity == identity), None)
+
+    def origin_of(self, exchange: Exchange) -> Entry | None:
+        """Find the earlier response whose state at the provider this request refers to."""
+        for entry in reversed(self.entries):
+            id = entry.request and entry.request.response_id
+            if id and (f"/{id}" in exchange.url or f'"{id}"'.encode() in exchange.request):
+                return entry
+        return None

@@ -1,0 +1,138 @@
+"""Reports what the app does to the world in ways that cannot be recorded, before it does so.
+
+That is a raw socket, a child process or a write outside its snapshot. A sealed process, and a call
+that has been stopped, may do none of them.
+"""
+
+from __future__ import annotations
+
+import builtins
+import io
+import os
+import sys
+from functools import wraps
+from typing import Any
+
+from ..channel import Channel
+from ..patching import Original, around, when_imported
+from ..paths import absolute, below, in_interpreter, in_system, spellings
+from ..traffic.asking import Gate
+from ..traffic.ownership import is_sending, owner
+from .reads import is_harmless
+
+_NATIVE_CLIENTS = (
+    *("grpc", "psycopg", "psycopg2", "MySQLdb", "_mysql_connector", "mariadb", "pyodbc"),
+    *("pymssql", "oracledb", "cx_Oracle", "pycurl", "curl_cffi", "zmq", "confluent_kafka"),
+    *("primp", "uvloop"),
+)
+"""Their sockets are opened in native code, which raises no audit event."""
+
+
+class Acts:
+    """`folders` are the arm's own, in which it may write what it likes.
+
+    The import's files and finished children are start-up work, which every process does.
+    """
+
+    def __init__(self, channel: Channel, gate: Gate, folders: list[str], *, sealed: bool) -> None:
+        self._channel, self._gate, self._sealed = channel, gate, sealed
+        self._own = set(folders)
+        self._hosts: dict[object, str] = {}
+        """By port, the name that was looked up last. A connection shows only the address."""
+        self._started_at_import: list[Any] = []
+
+    def install(self) -> None:
+        for name in _NATIVE_CLIENTS:
+            when_imported(name, self._imported_native)
+        when_imported("subprocess", self._watch_subprocesses)
+        if self._sealed:
+            builtins.open = io.open = self._without_outside_writes(io.open)
+
+    def looked_up(self, host: object, port: object, *_: object) -> None:
+        if host and not is_sending():
+            self._hosts[port] = os.fsdecode(host)  # type: ignore[arg-type]
+
+    def connected(self, _socket: object, address: Any) -> None:
+        if is_sending() or address is None:
+            return
+        if isinstance(address, tuple):
+            self._note("socket", f"{self._hosts.get(address[1], address[0])}:{address[1]}")
+        else:
+            self._note("socket", os.fsdecode(address).replace("\0", "@"))
+
+    def started_child(self, program: str) -> None:
+        if not (self._gate.is_setting_up or is_harmless()):
+            self._note("child", program)
+
+    def made_temporary(self, path: str) -> None:
+        self._own.add(spellings(path)[-1])
+
+    def changed_file(self, path: str) -> None:
+        # `tempfile` tries its folder out, and opens it to make a file with no name.
+        if self._gate.is_setting_up or is_called_from("tempfile"):
+            return
+        if self._is_outside(path):
+            self._note("file", spellings(path)[-1])
+
+    def finish_import(self) -> None:
+        """Count the children that the import left running, since any call may use them."""
+        forked = getattr(sys.modules.get("multiprocessing"), "active_children", list)
+        if any(process.poll() is None for process in self._started_at_import) or forked():
+            self._channel.report_read("route", "helper")
+        self._started_at_import.clear()
+
+    def _note(self, route: str, target: str) -> None:
+        if not self._gate.is_reachable:
+            return  # The fork was reported.
+        call = owner() or self._gate.unowned
+        if call.is_stopped:
+            self._gate.stop(call)
+        self._channel.queue("acts", (call.id, route, target.encode(errors="replace").decode()))
+        self._channel.send()
+        if self._sealed:
+            self._gate.stop(call)
+
+    def _imported_native(self, _: object) -> None:
+        self._channel.report_read("route", "socket")
+        if self._sealed:
+            self._gate.stop(owner() or self._gate.unowned)
+
+    def _watch_subprocesses(self, subprocess: Any) -> None:
+        @around(subprocess.Popen, "__init__")
+        def start(original: Original, process: Any, /, *args: Any, **kw: Any) -> None:
+            original(process, *args, **kw)
+            if self._gate.is_setting_up:
+                self._started_at_import.append(process)
+
+    def _is_outside(self, path: str) -> bool:
+        place = folder = spellings(path)[-1]
+        if in_interpreter(place) or in_system(place):
+            return False
+        if "/__pycache__/" in place or place.endswith(".lock"):
+            return False
+        if sys.pycache_prefix and below(place, sys.pycache_prefix) is not None:
+            return False
+        while folder and folder not in self._own:
+            folder = folder.rpartition("/")[0]
+        return not folder
+
+    def _without_outside_writes(self, open: Any) -> Any:
+        """Have a log or an outbox that is opened at import write nowhere."""
+
+        @wraps(open)
+        def sealed_open(file: Any, mode: str = "r", *args: Any, **kw: Any) -> Any:
+            only_writes = ("w" in mode or "a" in mode) and "+" not in mode
+            path = only_writes and self._gate.is_setting_up and absolute(file)
+            if path and self._is_outside(path) and os.path.isfile(path):
+                file = os.devnull
+            return open(file, mode, *args, **kw)
+
+        return sealed_open
+
+
+def is_called_from(module: str) -> bool:
+    """Tell whether the code that raised the present audit event is this module's."""
+    frame: Any = sys._getframe(1)
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return bool(frame) and frame.f_globals.get("__name__") == module
