@@ -84,7 +84,7 @@ class CommandProcess(AppProcess):
             raise self._error("start", f"cannot start `{self._shown}`", fix)
         message = f"the command {how_it_ended(code)}"
         # It is not run again alone, because nothing shows whether it has acted.
-        if self.had_company and not self.calls[id].requests:
+        if self.had_company and not self.calls[id].has_sent:
             message += f" {_BESIDE_OTHERS}"
         detail = self._last_prints() or excerpt(printed.decode(errors="replace"), 2000)
         return Failure("raised", message, detail)

@@ -43,6 +43,7 @@ class GatewayCall:
         """The task that serves each request that has not ended."""
         self.unanswered = 0
         """How many of those have no response yet."""
+        self.has_sent = False
         self.has_failed_request = False
         self.cut_short: asyncio.Future[Failure | None] = asyncio.Future()
         """Set to end the call: with its failure, or with None if it must be sent again."""
@@ -136,6 +137,7 @@ class Gateway:
         exchange = Exchange(url, body, method=request.method, headers=_passed_on(request.headers))
         task: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]
         call.open.add(task)
+        call.has_sent = True
         try:
             return await _Passage(request, call).serve(self, Ask(call.id, call.attempt, exchange))
         finally:

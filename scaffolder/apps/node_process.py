@@ -25,6 +25,7 @@ class NodeProcess(AppProcess):
     """Runs `node/loader.mjs`, which describes the messages."""
 
     takes_many_calls = True
+    is_watched = True
 
     def __init__(self, script: Script, place: Place) -> None:
         super().__init__(place)
@@ -48,7 +49,7 @@ class NodeProcess(AppProcess):
             settings = {
                 **asdict(self._script),
                 "fd": theirs.fileno(),
-                "acts": their_acts.fileno() if self.is_watched else None,
+                "acts": their_acts.fileno(),
                 "sealed": place.sealed,
                 "gateway": place.gateway,
                 "origins": place.origins,

@@ -135,7 +135,7 @@ class ServiceProcess(AppProcess):
 
     @property
     def _has_worked(self) -> bool:
-        return self._has_answered or any(call.requests for call in self.calls.values())
+        return self._has_answered or any(call.has_sent for call in self.calls.values())
 
     @property
     def _may_be_one_too_many(self) -> bool:
