@@ -76,7 +76,7 @@ def _next_fork():
 
 
 def _become(arguments, cwd, env, streams):
-    os.setsid()
+    os.setpgid(0, 0)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
