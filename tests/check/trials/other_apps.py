@@ -113,6 +113,14 @@ TRIALS = [
         says="ignores",
         committed=IGNORED,
     ),
+    fails(
+        "command-missing",
+        "a virtual environment's program",
+        way(command="env/bin/tool"),
+        says="activate it",
+        committed={".gitignore": "env/\n"},
+        app={"env/pyvenv.cfg": "", "env/bin/tool": ""},
+    ),
     passes("command-missing", "a built binary", way(command="./bin/a", build="sh -c true")),
     passes("command-missing", "another folder", way(command="cd api && ./run")),
     fails(

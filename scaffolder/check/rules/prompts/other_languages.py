@@ -180,6 +180,12 @@ def _missing_file(
     live = repository.root / path
     if tree.find(path) and is_inside(path):
         return None
+    is_python = any((repository.root / each / "pyvenv.cfg").is_file() for each in parents(path))
+    if is_python and is_inside(path) and not (after_build and context.source.app.build):
+        return Fault(
+            f"{file} is in a virtual environment, which arms do not get",
+            "activate it, and write `python -m MODULE`, which runs each arm's own code",
+        )
     if _LIBRARIES.search(path) or not is_inside(path):
         if not _LIBRARIES.search(path) and live.resolve().is_relative_to(repository.root):
             return Fault(
