@@ -18,9 +18,7 @@ from scaffolder.phrases import excerpt
 _UNFIT_ARGUMENT = Failure(
     "raised", "an input is too long for an argument, or holds a NUL: send it with `stdin`"
 )
-_BESIDE_OTHERS = (
-    "while other calls ran. If they share a lock, run with --concurrency 1 --retry-errors"
-)
+_BESIDE_OTHERS = "(beside other calls: if they share a lock, use --concurrency 1 --retry-errors)"
 
 
 class Company:

@@ -16,8 +16,12 @@ _JSON_LINES = ("ndjson", "jsonl", "json-lines")
 _AI_SDK_4_HEADER = "x-vercel-ai-data-stream"
 
 _AI_SDK_PART = re.compile(
-    r"(text|reasoning|tool|source|data|steering|message)-.+|(start|finish|reset)(-step)?"
+    r"(reasoning|tool|source|data|steering|message)-.+|text-(start|end)|(start|finish)(-step)?"
     r"|file|custom|source|raw|ping"
+)
+_BESIDE_A_PROVIDERS_TEXT = re.compile(
+    r"response\.(reasoning.*|\w+_call\w*\..*|\w+\.done)|content_block_\w+"
+    r"|(RUN|STEP|TOOL_CALL|STATE|THINKING|REASONING)_\w+|TEXT_MESSAGE_(START|END)"
 )
 _TEXT_FIELDS = ("delta", "text", "content", "token", "chunk", "response", "answer", "data")
 _NOT_THE_ANSWER = re.compile(
@@ -105,12 +109,12 @@ def _ai_sdk_4_event(line: str) -> Event:
     code, colon, rest = line.partition(":")
     if not colon or len(code) != 1:
         raise UnreadableStreamError("has lines that belong to no event")
-    kind = {"0": "text-delta", "3": "error", "2": "data-part"}.get(code, "raw")
+    kind = {"0": "text-delta", "3": "error", "2": "data-part"}.get(code, "start-step")
     return Event("", {"type": kind, "delta" if code == "0" else "value": _parsed(rest)})
 
 
 def is_ai_sdk(events: Sequence[Event]) -> bool:
-    return any(each.kind in ("text-delta", "text-start", "start-step", "raw") for each in events)
+    return any(each.kind in ("text-delta", "text-start", "start-step") for each in events)
 
 
 def require_no_error(events: Sequence[Event]) -> None:
@@ -173,7 +177,7 @@ def _providers_text(data: Any) -> str | None:
             return ""
         case {"choices": [{"delta": {"content": str(text)}} | {"text": str(text)}, *_]}:
             return text
-        case {"choices": [{"delta": {"content": list()}}, *_]}:
+        case {"choices": [{"delta": {"content": list()}} | {"message": dict()}, *_]}:
             raise _not_understood(Event("", data))
         case (
             {"type": "response.output_text.delta", "delta": str(text)}
@@ -185,9 +189,9 @@ def _providers_text(data: Any) -> str | None:
         case {"candidates": [{"content": {"parts": list(parts)}}, *_]}:
             said = [x for x in parts if isinstance(x, dict) and not x.get("thought")]
             return "".join(str(part.get("text", "")) for part in said)
-        case {"choices": list()} | {"candidates": list()}:
+        case {"choices": [] | [{"delta": dict()}, *_]} | {"candidates": list()}:
             return ""
-        case {"type": str(kind)} if re.match(r"response\.|content_block_|[A-Z]+_[A-Z_]+$", kind):
+        case {"type": str(kind)} if _BESIDE_A_PROVIDERS_TEXT.fullmatch(kind):
             return ""
     return None
 
@@ -198,9 +202,12 @@ def _own_text(events: Sequence[Event]) -> str:
     for event in events:
         for field, piece in _pieces(event):
             found.setdefault((event.kind, field), []).append(piece)
+    # A last event may give the whole text once more.
+    if len(found) == 2 and (places := list(found.values()))[1] == ["".join(places[0])]:
+        found.popitem()
     if len(found) > 1:
-        places = [f"`{'.'.join(filter(None, place)) or 'data'}`" for place in found]
-        raise UnreadableStreamError(f"has text in more than one place: {', '.join(places[:5])}")
+        named = [f"`{'.'.join(filter(None, place)) or 'data'}`" for place in found]
+        raise UnreadableStreamError(f"has text in more than one place: {', '.join(named[:5])}")
     if not found:
         if events:
             raise _not_understood(max(events, key=lambda event: len(_json(event.data))))

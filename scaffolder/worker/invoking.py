@@ -32,14 +32,24 @@ def invoker(entry: Any, inputs: Sequence[str]) -> Callable[..., Any] | None:
 
     def call(**values: Any) -> Any:
         if not getattr(owner, "checkpointer", None):
-            return method(values)
+            return method(values, **_usual_context(owner))
         # A graph that keeps its state needs a thread, and no case should see another's.
-        return method(values, {"configurable": {"thread_id": os.urandom(16).hex()}})
+        config = {"configurable": {"thread_id": os.urandom(16).hex()}}
+        return method(values, config, **_usual_context(owner))
 
     async def call_on_the_loop(**values: Any) -> Any:
         return await call(**values)
 
     return call_on_the_loop if name == "ainvoke" else call
+
+
+def _usual_context(graph: Any) -> dict[str, Any]:
+    """Give a graph its context's defaults, as LangGraph's server does, if it has them all."""
+    schema = getattr(graph, "context_schema", None)
+    try:
+        return {"context": schema()} if schema else {}
+    except (TypeError, ValueError):
+        return {}
 
 
 def _needs_a_loop(part: Any, depth: int = 0) -> bool:

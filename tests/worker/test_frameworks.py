@@ -72,13 +72,16 @@ def test_a_run_of_pydantic_ai_and_its_messages(tmp_path):
 )
 def test_a_graph_is_called_through_invoke(tmp_path, step, saver):
     source = f"""
+        from dataclasses import make_dataclass
         from typing import TypedDict
         from langgraph.checkpoint.memory import InMemorySaver
         from langgraph.graph import StateGraph
         State = TypedDict("State", {{"x": str}})
-        {step} double(state): return {{"x": state["x"] * 2}}
+        Context = make_dataclass("Context", [("times", int, 2)])
+        {step} double(state, runtime): return {{"x": state["x"] * runtime.context.times}}
         inner = StateGraph(State).add_node(double).set_entry_point("double").compile()
-        run = StateGraph(State).add_node("a", inner).set_entry_point("a").compile({saver})
+        outer = StateGraph(State, Context).add_node("a", inner).set_entry_point("a")
+        run = outer.compile({saver})
     """
     assert outputs(tmp_path, "langgraph", source, "a", "b") == [{"x": "aa"}, {"x": "bb"}]
 

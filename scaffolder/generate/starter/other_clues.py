@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"""(?i:env)(?:\.fetch|::var)?(?:\.|[(\[]\s*["'])([A-Z][A
 _IN_EXAMPLE = re.compile(r"^[ \t]*(?:export +)?([A-Z][A-Z0-9_]+) *=", re.MULTILINE)
 _ENV_EXAMPLES = (".env.example", ".env.sample", ".env.template", ".env.local.example")
 _KEY = re.compile(r"(_|^)(API_?)?(KEY|TOKEN)$")
-_BUILT = re.compile(r"(^|[\s/])(dist|build|out|lib)/")
+_BUILT = re.compile(r"(^|[\s/])(dist|build|out|lib)/|\bnext start\b")
 _RUNNERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 
 
