@@ -452,7 +452,7 @@ def test_a_function_and_a_csv_get_a_score_in_two_commands_and_one_edit(tmp_path)
     said = scaffold("init", "--entry-point", "app:sort", "--cases", "cases.csv", cwd=root).stdout
     assert "fill in `measure.columns.correct`, then: scaffold score evals/sort/plan.yaml" in said
     plan = root / "evals/sort/plan.yaml"
-    assert "scaffold score" not in scaffold("check", cwd=root, expect=1).stdout
+    assert "works already" not in scaffold("check", cwd=root, expect=1).stdout
     plan.write_text(re.sub("correct: .TODO.*", "correct: output == case.kind", plan.read_text()))
 
     assert "works already: scaffold score" in scaffold("check", cwd=root, expect=1).stdout
