@@ -16,6 +16,7 @@ from scaffolder.experiment import Chat, Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.tree import Tree
 from scaffolder.models.chat_prompt import SETTINGS_FILE, VERSION, ChatPrompt
+from scaffolder.models.lm import endpoint
 
 
 class ChatApp:
@@ -37,6 +38,7 @@ class ChatApp:
     @contextmanager
     def start(self, arm: ArmSetup, host: Host) -> Iterator[RunningApp]:
         chat, files = self._chat, self._cases.file_inputs
+        endpoint(arm.model, chat.options, chat.base_url_env, arm.environment)  # It may raise.
         settings = {
             "prompt": asdict(ChatPrompt.read(chat, arm.tree.read, files)),
             "lm": {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from scaffolder.models.exchange import TIMED_OUT
+from scaffolder.models.providers.endings import LASTING_CODES
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import asks_for, is_served_by, why_unanswered
 
@@ -50,10 +51,6 @@ _EXPLANATIONS = {
 _REFUSAL_CODES = frozenset(
     {"insufficient_quota", "exceeded_current_quota_error", "billing_error", "invalid_api_key"}
     | {"billing_hard_limit_reached", "authentication_error"}
-)
-_REJECTION_CODES = frozenset(
-    {"invalid_request_error", "context_length_exceeded", "invalid_prompt", "content_filter"}
-    | {"validationException"}
 )
 _RATE_LIMIT_CODES = frozenset(
     {"rate_limit_error", "rate_limit_exceeded", "too_many_requests", "RESOURCE_EXHAUSTED"}
@@ -152,7 +149,7 @@ def _kind(request: Request) -> Kind:
         return "rejected" if request.error == "content_filter" else "refused"
     if status in (408, 409, 424, 499) or status >= 500:
         return "transient"
-    return "rejected" if status >= 400 or request.error in _REJECTION_CODES else "transient"
+    return "rejected" if status >= 400 or request.error in LASTING_CODES else "transient"
 
 
 def _status(request: Request) -> int:

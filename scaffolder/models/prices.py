@@ -56,12 +56,14 @@ def cost_without_cache(requests: Iterable[Request], model: str | None = None) ->
 
 
 def why_unpriced(request: Request, model: str | None = None) -> str:
-    """Say why the cost of an answered request is unknown."""
+    """Say why the cost of a request is unknown."""
     name = request.answered or request.requested
     if request.task == "unknown":
         return f"a request to {request.host or 'a model'} is of a kind that is not read"
     if part := next(filter(None, (x.unpriced for x in (request, *request.extra_passes))), None):
         return f"a response was billed for `{part}`, whose price is not known"
+    if _listing(name, request, model) is None:
+        return f"`{name or model}` has no list price"
     if request.input_tokens is None or request.output_tokens is None:
         return "a response did not say how many tokens it used"
     if request.price_context and _list_price(replace(request, price_context=()), model) is not None:

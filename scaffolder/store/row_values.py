@@ -16,7 +16,7 @@ class UnknownValueError(ScaffoldError):
     """A row's trace, or a field of its output, cannot be read."""
 
     def __init__(self, reason: str) -> None:
-        super().__init__(reason, help="run `python run_eval.py` on this machine first")
+        super().__init__(reason, help="run `scaffold run` on this machine first")
 
 
 class TraceValues(Mapping[str, Any]):
@@ -42,6 +42,16 @@ class TraceValues(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(TRACE_FIELDS)
+
+    def known(self) -> tuple[dict[str, Any], UnknownValueError | None]:
+        """Give the fields that are known, and why the rest are not. Raise if none is."""
+        fields, why = {"steps": self.steps}, None
+        for name in TRACE_FIELDS:
+            try:
+                fields[name] = self[name]
+            except UnknownValueError as error:
+                why = why or error
+        return fields, why
 
     @property
     def steps(self) -> int:

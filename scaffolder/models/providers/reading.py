@@ -137,7 +137,7 @@ def read_poll(job: Request, poll: Exchange) -> Request:
     path = urlsplit(poll.url).path
     start, id, rest = path.rpartition(f"/{job.response_id}")
     is_answered = poll.response and 0 < poll.response.status < 300
-    if not (id and rest in ("", "/cancel") and is_answered):
+    if not id or rest or not is_answered:
         return job
     state = read_response(job, poll._replace(url=start, request=b""))
     return state if state.is_complete else job

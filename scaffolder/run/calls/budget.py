@@ -12,7 +12,7 @@ from functools import partial
 from typing import Literal
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.models.prices import cost, may_be_billed, most_cost
+from scaffolder.models.prices import cost, may_be_billed, most_cost, why_unpriced
 from scaffolder.models.requests import Request
 from scaffolder.phrases import counted
 from scaffolder.run.options import Options
@@ -46,7 +46,8 @@ class Budget:
         self._spent = 0.0
         self._written_off = 0.0
         """The most that requests could have cost which ended without saying what they used."""
-        self._unpriced = False
+        self._unpriced: str | None = None
+        """Why the cost of some request is unknown and has no bound."""
         self._reserved: list[float] = []
         self._last_reserved = 0.0
         self._dearest_request: dict[str | None, float] = {}
@@ -101,7 +102,7 @@ class Budget:
         paid, doubt = cost([request], model), None
         if not may_be_billed(request):
             paid = 0.0
-        elif not paid and not (request.succeeded and request.is_complete):
+        elif not paid and (request.is_pending or not (request.succeeded and request.is_complete)):
             paid, doubt = None, most_cost(request, model)
         with self._lock:
             self._reserved.remove(reserved)
@@ -112,11 +113,12 @@ class Budget:
             elif doubt is not None:
                 self._written_off += max(doubt, dearest)
             else:
-                self._unpriced = True
+                self._unpriced = self._unpriced or why_unpriced(request, model)
 
     def note_call(self, stage: str, cost: float | None, *, unseen: bool) -> None:
         """Learn what a whole call costs. It is `unseen` if it answered with no request observed."""
-        self._unpriced |= unseen
+        if unseen:
+            self._unpriced = self._unpriced or "the app reaches its model in a way that is not seen"
         if cost is not None:
             count, total = self._priced_calls.get(stage, (0, 0.0))
             self._priced_calls[stage] = count + 1, total + cost
@@ -181,7 +183,7 @@ class Budget:
             if self.requests and self.requests != self.calls:
                 why += f" ({counted(self.requests, 'model request')})"
         elif self._unpriced:
-            why = "a call's cost is unknown, so a cap on cost cannot be kept"
+            why = f"a call's cost is unknown, so a cap on cost cannot be kept ({self._unpriced})"
             help = f"use --max-calls in its place; {help}"
         else:
             why = f"another call could pass the cap of ${options.max_cost:g}"

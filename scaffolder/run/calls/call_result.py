@@ -6,7 +6,7 @@ from dataclasses import replace
 from scaffolder.apps.messages import BYPASSED, Answer
 from scaffolder.models.exchange import TIMED_OUT
 from scaffolder.models.outcome import Outcome, classify
-from scaffolder.models.prices import cost
+from scaffolder.models.prices import cost_without_cache
 from scaffolder.models.usage import finish_reason, model_use, total_tokens
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.tape import Tape
@@ -64,7 +64,7 @@ def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usag
     use, is_whole = model_use(model, requests), BYPASSED not in caller.routes
     return usage._replace(
         tokens=total_tokens(requests) if is_whole else None,
-        cost=cost(requests, model) if is_whole else None,
+        cost=cost_without_cache(requests, model) if is_whole else None,
         version=clean((model, *use.answered_as)[-1], secrets) if use.answered else None,
         others=clean("\n".join(use.others), secrets) or None,
         sent=" ".join(sorted(x.request.digest[:_SHORT_DIGEST] for x in counted if x.request)),

@@ -35,13 +35,14 @@ class Link(Host):
 
     def open(self, call: int, tape: Tape) -> None:
         with self._recorder.lock:
-            self._running[call] = tape
+            self._running[call], tape.jobs = tape, {}
             if self._caller.has_open_route:
                 self._recorder.note_act(tape, "an open connection")
 
     def close(self, call: int) -> None:
         with self._recorder.lock:
             tape = self._finished[call] = self._running.pop(call)
+            self._recorder.abandon_jobs(tape)
             if any(entry.request is None for entry in tape.entries):
                 self._note_route("service")
             if len(self._finished) > _FINISHED_KEPT:

@@ -17,7 +17,7 @@ from scaffolder.apps.permits import Ask, Decision, Ending, Permit
 from scaffolder.models.exchange import TIMED_OUT, Response
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.models.outcome import classify
-from scaffolder.models.providers.reading import PROVIDER_HOSTS, read_request, read_response
+from scaffolder.models.providers.reading import PROVIDER_HOSTS, read_poll, read_request, read_response
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import asks_for
 from scaffolder.run.calls.budget import Charge
@@ -85,6 +85,14 @@ class Recorder:
         with self.lock:
             if tape.has_acted:
                 self._forget_effect(tape, b"")
+
+    def abandon_jobs(self, tape: Tape) -> None:
+        """Bill the background jobs whose end a finished call never saw."""
+        jobs, tape.jobs = tape.jobs or {}, None
+        for entry, charge in jobs.items():
+            charge(entry.request)
+        if jobs:
+            self._wake()
 
     def serves_models(self, target: str) -> bool:
         """Tell whether a socket to `host:port` leads to a model's provider."""
@@ -213,7 +221,8 @@ class Recorder:
                 self._budget.exhausted = True
                 return "stop"
             tape.claims, tape.is_covered = tape.claims + (not tape.is_covered), True
-            allowed = self._budget.admit(entry.request, caller.model, can_wait=not ask.is_nested)
+            can_wait = not (ask.is_nested or tape.jobs)  # Or it might wait for itself.
+            allowed = self._budget.admit(entry.request, caller.model, can_wait=can_wait)
             if isinstance(allowed, str):
                 tape.was_held = True
                 return allowed
@@ -237,6 +246,7 @@ class Recorder:
             if ending.how == "overrun":
                 tape.barred.add(entry.exchange.key)
             self._complete(entry, seen, ending if response.status < 400 else Ending("whole"))
+            self._follow_job(tape, entry)
             return self._close(entry, seen and response)
 
     def _ended(
@@ -254,10 +264,13 @@ class Recorder:
                     self._withdraw(tape, entry)
                 else:
                     self._complete(entry, response := as_received(ending, entry.timeout), ending)
+                    self._follow_job(tape, entry)
                     self._learn_from(tape, entry, response, ending, cuts)
                     self._close(entry, self._store(tape, entry, response, ending))
             finally:
-                if charge:
+                if charge and tape.jobs is not None and entry.request and entry.request.is_pending:
+                    tape.jobs[entry] = charge
+                elif charge:
                     charge(entry.request if ending else None)
                 self._in_flight.discard(entry.exchange.key)
                 has_waiting, self._has_waiting = self._has_waiting, False
@@ -274,6 +287,18 @@ class Recorder:
             entry.was_refused = entry.request.failed
         else:
             entry.was_refused = ending.how == "unreached" or ending.status in _REFUSALS
+
+    def _follow_job(self, tape: Tape, poll: Entry) -> None:
+        """Let a background job end, and be billed, as a request for its state says."""
+        job = None if poll.request else tape.origin_of(poll.exchange._replace(request=b""))
+        if job is None or job.request is None or not job.request.is_pending:
+            return
+        job.request = read_poll(job.request, poll.exchange)
+        if job.request.failed:
+            job.was_refused = True
+            tape.barred.add(job.exchange.key)
+        if not job.request.is_pending and tape.jobs and job in tape.jobs:
+            tape.jobs.pop(job)(job.request)
 
     def _learn_from(
         self, tape: Tape, entry: Entry, response: Response | None, ending: Ending, cuts: int

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from scaffolder.apps.permits import Ask, Script
@@ -75,6 +76,8 @@ class Tape:
     is_covered: bool = False
     """Whether the present attempt is one of them."""
     paid: list[Entry] = field(default_factory=list)
+    jobs: dict[Entry, Callable[[Request | None], None]] | None = None
+    """While its call runs, how to bill each request that goes on in the provider's background."""
 
     attempt: int | None = None
     entries: list[Entry] = field(default_factory=list)
