@@ -20,6 +20,8 @@ class Doubt(StrEnum):
     """A row's requests hold an earlier case's input."""
     CHANGED_FILE = "changed-file"
     """A file that the app reads changed during the run."""
+    UNSEEN_TOOLS = "unseen-tools"
+    """The plan reads the trace's tool calls, but no request offers the model a tool."""
 
 
 DOUBT_NAMES = tuple(doubt.value for doubt in Doubt)

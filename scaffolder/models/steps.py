@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from itertools import dropwhile
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from scaffolder.models.exchange import TOOL
+from scaffolder.models.exchange import TOOL, Exchange, Response
 from scaffolder.models.providers import openai_responses
 from scaffolder.models.providers.apis import Reader, find_api
 from scaffolder.models.providers.documents import Document, objects, parse, string
@@ -26,38 +26,6 @@ __all__ = ["Message", "Step", "ToolCall", "acts_on_text", "read_steps"]
 _INSTRUCTIONS = ("instructions", "system", "system_instruction")
 _TOOL_FIELDS = ("tools", "functions", "toolConfig", "mcp_servers")
 _EARLIER_MESSAGES = Message("system", "", unknown="earlier messages that only the provider has")
-
-
-class _Response(Protocol):
-    @property
-    def status(self) -> int: ...
-    @property
-    def seconds(self) -> float: ...
-    @property
-    def answered(self) -> str | None: ...
-    @property
-    def content_type(self) -> str: ...
-    @property
-    def body(self) -> bytes: ...
-
-
-class _Exchange(Protocol):
-    """What is read of `store.traces.TracedExchange`, which is in a higher layer."""
-
-    @property
-    def url(self) -> str: ...
-    @property
-    def request(self) -> bytes: ...
-    @property
-    def model(self) -> str | None: ...
-    @property
-    def task(self) -> str: ...
-    @property
-    def response(self) -> _Response | None: ...
-    @property
-    def replayed(self) -> bool: ...
-    @property
-    def error(self) -> str | None: ...
 
 
 class Step(NamedTuple):
@@ -75,13 +43,14 @@ class Step(NamedTuple):
     unknown: str | None = None
     """What keeps its reply from being known, such as a new type of part. None if it failed."""
     offers_tools: bool = False
+    """Whether the request lists tools, or names a stored prompt that may."""
 
     @property
     def is_read(self) -> bool:
         return self.unknown is None
 
 
-def read_steps(exchanges: Sequence[_Exchange]) -> list[Step]:
+def read_steps(exchanges: Sequence[Exchange]) -> list[Step]:
     """Read a row's requests in order, leaving out embeddings and attempts that were sent again."""
     last_sent = {(each.url, each.request): n for n, each in enumerate(exchanges)}
     stored = _StoredByProvider(exchanges)
@@ -95,7 +64,7 @@ def read_steps(exchanges: Sequence[_Exchange]) -> list[Step]:
     return _with_results(steps)
 
 
-def acts_on_text(exchanges: Sequence[_Exchange], steps: Sequence[Step]) -> bool:
+def acts_on_text(exchanges: Sequence[Exchange], steps: Sequence[Step]) -> bool:
     """Tell whether the app called a service after a reply that had no way to ask for a tool.
 
     A code agent does: the model writes its calls as text, so the steps cannot show them.
@@ -106,7 +75,7 @@ def acts_on_text(exchanges: Sequence[_Exchange], steps: Sequence[Step]) -> bool:
     return any(each.task == TOOL and not is_housekeeping(each.url) for each in later)
 
 
-def _answer(exchange: _Exchange) -> _Response | None:
+def _answer(exchange: Exchange) -> Response | None:
     response = exchange.response
     return response if response and 0 < response.status < 400 else None
 
@@ -114,7 +83,7 @@ def _answer(exchange: _Exchange) -> _Response | None:
 class _StoredByProvider:
     """What a provider keeps of a row's requests, so that a later one can refer to it by id."""
 
-    def __init__(self, exchanges: Sequence[_Exchange]) -> None:
+    def __init__(self, exchanges: Sequence[Exchange]) -> None:
         self._exchanges = exchanges
         self._histories: dict[str | None, list[Message]] = {}
         self._items: dict[str | None, Document] = {}
@@ -137,13 +106,13 @@ class _StoredByProvider:
         self._histories.update(dict.fromkeys(filter(None, ids), history))
         self._items.update({item["id"]: item for item in items if item.get("id")})
 
-    def last_poll(self, job: str) -> _Response | None:
+    def last_poll(self, job: str) -> Response | None:
         """Find the last state in which the app saw a job that ran in the background."""
         polls = (x for x in reversed(self._exchanges) if urlsplit(x.url).path.endswith(f"/{job}"))
         return next(filter(None, map(_answer, polls)), None)
 
 
-def _read_step(exchange: _Exchange, stored: _StoredByProvider) -> Step:
+def _read_step(exchange: Exchange, stored: _StoredByProvider) -> Step:
     response, error = _answer(exchange), exchange.error
     model = exchange.model or (response.answered if response else None)
     seconds = response.seconds if response else None
@@ -155,7 +124,9 @@ def _read_step(exchange: _Exchange, stored: _StoredByProvider) -> Step:
         # Instructions that are kept apart from the messages hold for this request alone.
         opening = 1 if string(request, *_INSTRUCTIONS) or objects(request, "system") else 0
         sent = [*stored.history(request), *own[opening:]]
-        offers_tools = any(map(request.get, _TOOL_FIELDS))
+        offers_tools = any(map(request.get, _TOOL_FIELDS)) or isinstance(
+            request.get("prompt"), dict
+        )
         step = step._replace(messages=(*own[:opening], *sent), offers_tools=offers_tools)
         if response is None:
             return step if error else step._replace(unknown="it was not kept")
@@ -167,7 +138,7 @@ def _with_reply(
     step: Step,
     reader: Reader,
     request: Document,
-    response: _Response,
+    response: Response,
     sent: list[Message],
     stored: _StoredByProvider,
 ) -> Step:

@@ -7,9 +7,16 @@ from typing import Any
 from scaffolder.cases.labels import ShownOutput, as_text, output_field
 from scaffolder.cases.unicode import composed
 from scaffolder.errors import ScaffoldError
+from scaffolder.models.exchange import Exchange
 from scaffolder.models.steps import Message, Step, ToolCall, acts_on_text, read_steps
 from scaffolder.row_functions import TRACE_FIELDS
 from scaffolder.store.row import Row
+
+TOOL_FIELDS = ("tools", "tool_calls")
+CALLS_UNSEEN = (
+    "the model was offered no tools, yet the app called a service after its reply, as a code "
+    "agent does; return the calls as part of the output"
+)
 
 
 class UnknownValueError(ScaffoldError):
@@ -43,15 +50,10 @@ class TraceValues(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(TRACE_FIELDS)
 
-    def known(self) -> tuple[dict[str, Any], UnknownValueError | None]:
-        """Give the fields that are known, and why the rest are not. Raise if none is."""
-        fields, why = {"steps": self.steps}, None
-        for name in TRACE_FIELDS:
-            try:
-                fields[name] = self[name]
-            except UnknownValueError as error:
-                why = why or error
-        return fields, why
+    def whole(self) -> dict[str, Any]:
+        """Give every field. An app whose calls cannot be seen still has its steps and messages."""
+        hidden = TOOL_FIELDS if self._acts_on_text else ()
+        return {name: self[name] for name in TRACE_FIELDS if name not in hidden}
 
     @property
     def steps(self) -> int:
@@ -65,11 +67,8 @@ class TraceValues(Mapping[str, Any]):
     def tool_calls(self) -> list[dict[str, Any]]:
         if unknown := next(filter(None, (step.unknown for step in self._steps)), None):
             raise _unknown(f"a reply could not be read ({unknown})")
-        if acts_on_text(self._exchanges, self._steps):
-            raise _unknown(
-                "the model was offered no tools, yet the app called a service after its reply, as "
-                "a code agent does; return the calls as part of the output"
-            )
+        if self._acts_on_text:
+            raise _unknown(CALLS_UNSEEN)
         return [_call_as_data(call) for step in self._steps for call in step.tool_calls]
 
     @cached_property
@@ -82,7 +81,11 @@ class TraceValues(Mapping[str, Any]):
         return [_message_as_data(each) for each in sent]
 
     @cached_property
-    def _exchanges(self) -> Sequence[Any]:
+    def _acts_on_text(self) -> bool:
+        return acts_on_text(self._exchanges, self._steps)
+
+    @cached_property
+    def _exchanges(self) -> Sequence[Exchange]:
         trace = self._row.trace
         return trace.exchanges if trace else ()
 
@@ -144,7 +147,7 @@ def shown_output(row: Row, names: Iterable[str], seen: Collection[str]) -> Shown
         if root == "trace":
             if field and field not in TRACE_FIELDS:
                 raise UnknownValueError(f"`trace` has no field `{field}`")
-            return trace[field] if field else dict(trace)
+            return trace[field] if field else trace.whole()
         try:
             return output_field(row.output, name)
         except KeyError:

@@ -200,6 +200,24 @@ class CaseRecord(Record):
         return self[key] if key in self else default  # noqa: SIM401
 
 
+def partial_trace(fields: Record, why: str) -> Record:
+    """Make a trace that raises for a field which it lacks, even through `get`."""
+
+    class PartialTrace(Record):
+        __slots__ = ()
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"`trace.{name}` is unknown: {why}")
+
+        def __missing__(self, key: object) -> Any:
+            raise LookupError(f"`trace.{key}` is unknown: {why}")
+
+        def get(self, key: object, default: Any = None) -> Any:
+            return self[key]
+
+    return PartialTrace(fields)
+
+
 def wrap(value: Any, kind: type[Record]) -> Any:
     if type(value) is dict:
         return kind({key: wrap(item, kind) for key, item in value.items()})

@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import lazy
-from .arguments import CaseRecord, Record, argument_builder, wrap
+from .arguments import CaseRecord, Record, argument_builder, partial_trace, wrap
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
 from .input_files import InputFiles
@@ -220,6 +220,8 @@ class Loader:
                 for name in ("output", "trace")
                 if name in values
             }
+            if "why_partial" in values:
+                given["trace"] = partial_trace(given["trace"], values["why_partial"])
             case, output = wrap(values["case"], CaseRecord), given.pop("output")
             result = functions[values["function"]](case, output, **given)
             return _awaited_score(result) if hasattr(type(result), "__await__") else Score(result)

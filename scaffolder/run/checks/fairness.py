@@ -14,6 +14,7 @@ from scaffolder.run.checks.call_guard import alone_finding
 from scaffolder.run.checks.findings import ASKED, REACHED, Findings
 from scaffolder.run.checks.reached import Evidence, changed_prompts, evidence_of
 from scaffolder.run.checks.skipped import cases_out_of_reach, gains_by, skipped_rows
+from scaffolder.run.checks.tools_seen import NO_TOOLS_SEEN, reads_tools, shows_no_tools
 from scaffolder.run.rounds import is_timed
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
@@ -42,6 +43,8 @@ def assess_fairness(session: Session, table: Table, arms: Sequence[PreparedArm])
                 "be seen, such as a WebSocket or a client that does not take its address from a "
                 "variable like OPENAI_BASE_URL."
             )
+    if reads_tools(session.experiment) and shows_no_tools(table):
+        findings.doubt(baseline.name, Doubt.UNSEEN_TOOLS, NO_TOOLS_SEEN)
     for arm in others:
         if arm.name not in table.run.doubts:
             _Pair(session, table, baseline, arm, findings).assess()

@@ -38,7 +38,7 @@ class Findings:
         """Leave an arm with no verdict. A doubt about the baseline applies to every arm."""
         if said := self._unless_waived(name, sentence):
             self.run.doubts.setdefault(arm, []).append(with_log(said, log))
-            if (check := _CHECKS[name]) not in self.run.failed_checks:
+            if (check := _CHECKS.get(name)) and check not in self.run.failed_checks:
                 self.run.failed_checks.append(check)
 
     def unproven(self, arm: str, name: Doubt, sentence: str) -> None:
@@ -51,7 +51,8 @@ class Findings:
             self.run.notes.append(sentence)
 
     def _unless_waived(self, name: Doubt, sentence: str) -> str | None:
-        self.run.proofs[_CHECKS[name]] = False
+        if name in _CHECKS:
+            self.run.proofs[_CHECKS[name]] = False
         if name in self.waived:
             self.note(f"The plan waives the doubt `{name}`: {self.waived[name]}")
             return None

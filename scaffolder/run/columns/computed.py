@@ -19,7 +19,7 @@ from scaffolder.run.calls.stage import Job
 from scaffolder.run.columns.batch import UNKNOWN, RowBatch, Score
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row, RowError
-from scaffolder.store.row_values import UnknownValueError
+from scaffolder.store.row_values import CALLS_UNSEEN, UnknownValueError
 from scaffolder.store.table import Table
 from scaffolder.worker.decimals import ExactFloat, dumps
 
@@ -93,7 +93,9 @@ class FunctionScorer:
             return None
         inputs = {"function": self._column.function, "case": case, "output": dumps(output)}
         try:
-            inputs |= {"trace": dumps(dict(trace))} if self.reads_trace else {}
+            if self.reads_trace:
+                inputs["trace"] = dumps(fields := trace.whole())
+                inputs |= {} if "tools" in fields else {"why_partial": CALLS_UNSEEN}
         except UnknownValueError as error:
             return RowError("scorer", error.message)
         return Job(self._caller, Row(row.case, row.arm, row.repeat), inputs, row.key)

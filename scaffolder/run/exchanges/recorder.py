@@ -17,7 +17,12 @@ from scaffolder.apps.permits import Ask, Decision, Ending, Permit
 from scaffolder.models.exchange import TIMED_OUT, Response
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.models.outcome import classify
-from scaffolder.models.providers.reading import PROVIDER_HOSTS, read_poll, read_request, read_response
+from scaffolder.models.providers.reading import (
+    PROVIDER_HOSTS,
+    read_poll,
+    read_request,
+    read_response,
+)
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import asks_for
 from scaffolder.run.calls.budget import Charge

@@ -234,7 +234,7 @@ def test_a_body_compressed_in_an_unknown_way_is_no_fault():
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_reply_that_finishes_with_an_error_is_not_scored(url, document, kind, streamed):
     request = read(url, sse(document), SSE) if streamed else read(url, [whole(document)])
-    assert classify("m", [request]).kind == kind
+    assert classify("m", [request], ["KeyError"]).kind == kind
 
 
 @pytest.mark.parametrize(

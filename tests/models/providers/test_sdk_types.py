@@ -12,6 +12,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk, ChatCompletio
 from pydantic import BaseModel, TypeAdapter
 
 from models.providers.samples import anthropic, chat, exchange, facts
+from scaffolder.models.outcome import classify
 from scaffolder.models.steps import read_steps
 
 
@@ -122,3 +123,13 @@ def test_anthropics_stream_reads_as_the_sdk_puts_it_together():
             )
         whole, streamed = (exchange({}, x, "/v1/messages") for x in (message.to_dict(), events))
         assert (read_steps([whole]), facts(whole)) == (read_steps([streamed]), facts(streamed))
+
+
+@pytest.mark.parametrize(
+    "code", get_args(openai_responses.ResponseError.model_fields["code"].annotation)
+)
+def test_a_failed_response_is_tried_again_only_if_that_can_help(code):
+    event = {"type": "response.failed", "response": {"status": "failed", "error": {"code": code}}}
+    outcome = classify(None, [facts(exchange({}, [event], "/v1/responses"))], ["RuntimeError"])
+    passes = code in ("server_error", "rate_limit_exceeded", "vector_store_timeout")
+    assert outcome.kind == ("transient" if passes else "rejected")
