@@ -37,6 +37,7 @@ benchmark: .venv-bench/.ready
 	.venv-bench/bin/python benchmarks/side_by_side.py
 	.venv-bench/bin/python benchmarks/commands.py
 	.venv-bench/bin/python benchmarks/recording.py
+	.venv-bench/bin/python benchmarks/environments.py
 	.venv-bench/bin/python benchmarks/node_app.py $(PROMPTFOO)
 
 # Pins what pyproject.toml newly needs. Delete constraints.txt's lines to upgrade them.

@@ -129,17 +129,18 @@ class ExternalApp:
 
     @contextmanager
     def _workspace(self, arm: ArmSetup) -> Iterator[_Workspace]:
+        checked_out = partial(snapshot, self._source, arm.tree, packages=arm.libraries.packages)
         if not self._app.build:
             # A service may be a bundler's, and Turbopack follows no link out of the app.
             is_service = self._app.service is not None
-            with snapshot(self._source, arm.tree, private=True, real_packages=is_service) as folder:
+            with checked_out(private=True, real_packages=is_service) as folder:
                 yield _Workspace(folder, ExitStack())
             return
         key = arm.name, arm.tree.commit, arm.tree.fingerprint, frozenset(arm.environment.items())
         if key not in self._built:
             _release(self._built, _MOST_BUILDS_KEPT)
             held = ExitStack()
-            folder = held.enter_context(snapshot(self._source, arm.tree, for_build=True))
+            folder = held.enter_context(checked_out(for_build=True))
             self._built[key] = _Workspace(folder, held)
         workspace = self._built[key]
         workspace.users += 1

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from scaffolder.apps.messages import Batch, Call
 from scaffolder.apps.permits import Ask, Decision, Permit
+from scaffolder.environments.arms import Libraries
 from scaffolder.git.tree import Tree
 
 
@@ -59,6 +60,7 @@ class ArmSetup:
     timeout: float
     saw_files: Callable[[Sequence[str]], None]
     """To be told of the outside files that it reads, before any answer that may quote them."""
+    libraries: Libraries
 
 
 class RunningApp(Protocol):

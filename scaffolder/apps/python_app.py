@@ -46,7 +46,7 @@ class PythonApp:
         ):
             launch = Launch(
                 name=arm.name,
-                python=source.python,
+                python=arm.libraries.python or source.python,
                 folder=folder,
                 env=arm.environment,
                 timeout=arm.timeout,

@@ -37,7 +37,7 @@ _MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
-class Environment:
+class Libraries:
     """What one arm runs with. By default, that is what the user has installed."""
 
     python: Path | None = None
@@ -49,7 +49,7 @@ class Environment:
     unmeasured: Sequence[str] = ()
     """The files in which the arms ask for different libraries, though they share the installed."""
 
-    def variables(self, given: Mapping[str, str]) -> dict[str, str]:
+    def activated(self, given: Mapping[str, str]) -> dict[str, str]:
         """Activate the environment, so that `python` and its scripts are the arm's own."""
         if not self.python:
             return dict(given)
@@ -67,20 +67,20 @@ class Environments:
     ) -> None:
         self._source, self._installer = source, Installer(variables, say)
         self._held = ExitStack()
-        self._known: dict[tuple[str, ...], dict[str, Environment]] = {}
+        self._known: dict[tuple[str, ...], dict[str, Libraries]] = {}
         weakref.finalize(self, self._held.close)
 
-    def for_arms(self, arms: Sequence[Arm]) -> dict[str, Environment]:
+    def for_arms(self, arms: Sequence[Arm]) -> dict[str, Libraries]:
         """Return each arm's environment by its name. The first arm is the baseline."""
         key = tuple(map(repr, arms))
         if key not in self._known:
-            found = {arm.name: Environment() for arm in arms}
+            found = {arm.name: Libraries() for arm in arms}
             for difference in differences(self._source, arms):
                 found = {name: self._add(own, name, difference) for name, own in found.items()}
             self._known[key] = found
         return self._known[key]
 
-    def _add(self, own: Environment, arm: str, difference: Difference) -> Environment:
+    def _add(self, own: Libraries, arm: str, difference: Difference) -> Libraries:
         """Add one ecosystem to an arm's environment."""
         listing, is_shared = difference.listings[arm], self._source.app.environment == "shared"
         if difference.fault and not is_shared:
@@ -143,7 +143,7 @@ class Environments:
             )
 
 
-def upgrades(old: Environment, new: Environment) -> str:
+def upgrades(old: Libraries, new: Libraries) -> str:
     """Name the libraries that differ, as in "`openai` 1.9.0 to 2.1.0". Empty if none is known."""
     names = {name for name, _ in old.versions.items() ^ new.versions.items()}
     # The one that was upgraded matters more than those that came or went with it.

@@ -1,12 +1,10 @@
 """A Python app's libraries: the file that lists them, and a virtual environment made from it."""
 
-import configparser
 import json
 import os
 import posixpath
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +13,7 @@ from scaffolder.environments import python_pins as read
 from scaffolder.environments.installed import installed
 from scaffolder.environments.installer import Installer, InstallError
 from scaffolder.environments.listing import Listing, Pin, nearest, unreadable
+from scaffolder.environments.pip_settings import NAMES_AN_INDEX, as_pip_is_set
 from scaffolder.environments.python_pins import Document, Requirements
 from scaffolder.files import write_text
 from scaffolder.git.tree import Tree
@@ -38,13 +37,6 @@ _REQUIREMENTS = (
 )
 _MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py", "Pipfile", "environment.yml")
 _PYTHON_VERSION = ".python-version"
-_NAMES_AN_INDEX = re.compile(r"^(UV|PIP)_(\w*INDEX(_URL)?|FIND_LINKS)$")
-_PIP_SETTINGS = {
-    "index-url": ("UV_DEFAULT_INDEX", " "),
-    "extra-index-url": ("UV_INDEX", " "),
-    "find-links": ("UV_FIND_LINKS", ","),
-}
-"""uv's variable for each of pip's settings, and what it puts between several values."""
 
 
 @dataclass(frozen=True)
@@ -116,9 +108,7 @@ class PythonListing(Listing):
         archives = [path for path in self.tree.files if path.endswith((".whl", ".tar.gz"))]
         inputs = self.blobs([*self.files, *archives, self.beside("uv.toml")])
         preferred = None if self.name in LOCK_FILES else self.user.versions
-        indexes = {
-            n: v for n, v in sorted(installer.variables.items()) if _NAMES_AN_INDEX.search(n)
-        }
+        indexes = {n: v for n, v in sorted(installer.variables.items()) if NAMES_AN_INDEX.search(n)}
         own_python = self._picks_its_python or (python, os.path.getmtime(python))
         return self.path, inputs, own_python, self._extras, preferred, indexes
 
@@ -130,7 +120,7 @@ class PythonListing(Listing):
             "UV_PYTHON_DOWNLOADS": installer.variables.get("UV_PYTHON_DOWNLOADS", "never"),
             **dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(venv)),
             "UV_PYTHON": str(python),
-            **({} if self.name in LOCK_FILES else _settings_of_pip(installer.variables)),
+            **({} if self.name in LOCK_FILES else as_pip_is_set(installer.variables)),
         }
 
         def run(program: str, *words: str) -> None:
@@ -274,27 +264,3 @@ def _uv(installer: Installer) -> str:
 def _is_a_folder(requirement: str, start: Path) -> bool:
     path = requirement.removeprefix("-e ").rpartition(" @ ")[2].removeprefix("file://")
     return bool(path) and (requirement.startswith("-e .") or (start / path).is_dir())
-
-
-def _settings_of_pip(variables: Mapping[str, str]) -> dict[str, str]:
-    """Tell uv where pip looks, or a private name would be sought on the public index."""
-    home = Path(variables.get("HOME") or os.path.expanduser("~"))
-    own = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
-    places = ["/etc", "/etc/xdg/pip", home / ".pip", home / "Library/Application Support/pip"]
-    files = [f"{place}/pip.conf" for place in (*places, own / "pip")]
-    settings = configparser.RawConfigParser()
-    with suppress(configparser.Error, UnicodeError):
-        settings.read([*files, variables.get("PIP_CONFIG_FILE", "")])
-    found = {}
-    if not any(name.startswith("UV_") and _NAMES_AN_INDEX.search(name) for name in variables):
-        for key, (name, between) in _PIP_SETTINGS.items():
-            stated = (settings.get(part, key, fallback="") for part in ("install", "global"))
-            value = variables.get(f"PIP_{key.upper().replace('-', '_')}") or next(
-                filter(None, stated), ""
-            )
-            # pip passes over a folder that is not there, and uv stops.
-            if places_named := [
-                each for each in value.split() if "://" in each or os.path.exists(each)
-            ]:
-                found[name] = between.join(places_named)
-    return found

@@ -54,6 +54,7 @@ _BUILD_OUTPUT = re.compile(
     re.VERBOSE,
 )
 _NODE_MODULES = "node_modules"
+_YARN_MAP = re.compile(r"(?:^|/)\.pnp\.[\w.]+\Z")
 _SCRIPTS = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
 _DATABASE = re.compile(r"(.*\.(?:db3?|sqlite3?|duckdb|ddb|mdb))(?:[-.]wal|-journal)?")
 
@@ -164,6 +165,31 @@ def as_private_copies(
         if (room := room - size) >= 0:
             (own.cloned if os.path.isdir(root / path) else own.copied).add(path)
     return own
+
+
+def with_packages_of(extras: IgnoredFiles, folder: Path) -> IgnoredFiles:
+    """Swap the checkout's packages for those under `folder`, which is laid out like it."""
+
+    def kept(paths: Iterable[str]) -> set[str]:
+        return {path for path in paths if not (is_in_packages(path) or _YARN_MAP.search(path))}
+
+    own = set()
+    for place, inner, _ in os.walk(folder):
+        if _NODE_MODULES in inner:
+            inner.remove(_NODE_MODULES)
+            own.add(os.path.relpath(f"{place}/{_NODE_MODULES}", folder))
+    links = {path: extras.links[path] for path in kept(extras.links)}
+    return replace(
+        extras,
+        folders=kept(extras.folders),
+        links=links | {path: f"{folder}/{path}" for path in own},
+        copied=kept(extras.copied),
+        cloned=kept(extras.cloned) | own,
+    )
+
+
+def is_in_packages(path: str) -> bool:
+    return _NODE_MODULES in path.split("/")
 
 
 def _size_of_copy(path: str) -> float:

@@ -23,7 +23,9 @@ from scaffolder.git.ignored import (
     IgnoredFiles,
     as_private_copies,
     for_a_build,
+    is_in_packages,
     link_destination,
+    with_packages_of,
 )
 from scaffolder.git.slots import hold_slot, remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, File, Tree, parents
@@ -44,6 +46,7 @@ def snapshot(
     for_build: bool = False,
     private: bool = False,
     real_packages: bool = False,
+    packages: Path | None = None,
 ) -> Iterator[Path]:
     """Check a tree out into a folder that is the caller's alone until the block ends.
 
@@ -53,15 +56,20 @@ def snapshot(
     Pass `for_build` if a build will run there. Ignored files are then copies and never links, and
     the output of earlier builds, such as `dist/`, is left out. Pass `private` for copies with that
     output kept, if the app could write through a link. With it, `real_packages` puts the files of
-    `node_modules` inside the folder, as hard links.
+    `node_modules` inside the folder, as hard links. `packages` is a folder to take them from, in
+    place of the checkout.
     """
     extras = source.extras
     if for_build:
         extras = for_a_build(extras, tree.root, source.app.files)
     elif private:
         extras = as_private_copies(extras, tree.root, real_packages=real_packages)
+    if packages:
+        extras = with_packages_of(extras, packages)
     ids = [tree.commit, tree.fingerprint]
     family = "\0".join([str(tree.root), *source.app.paths, *["\0build"] * for_build])
+    # Two releases of a package may have files of the same size and time, so they share no slot.
+    family += f"\0{packages}" if packages else ""
     with ExitStack() as held:
         try:
             slot = held.enter_context(hold_slot(family, lambda slot: _closeness(slot, ids)))
@@ -69,7 +77,8 @@ def snapshot(
             for stray in set(slot.iterdir()) - {folder, marker}:
                 remove(stray)
             untouched_before = marker.stat().st_mtime_ns if marker.exists() else 0
-            _mirror(folder, tree, extras, _Copier(tree.root, untouched_before, for_build))
+            copier = _Copier(tree.root, packages or tree.root, untouched_before, for_build)
+            _mirror(folder, tree, extras, copier)
             if write_git_folder(folder, source, tree, untouched_before):
                 _mark_unread(folder, tree)
             _mark_complete(marker, ids)
@@ -210,6 +219,8 @@ class _Copier:
     """Brings ignored files of the checkout into a snapshot as real files."""
 
     root: Path
+    packages: Path
+    """The folder that stands in for `root` inside `node_modules`."""
     untouched_before: int
     """When, in nanoseconds, the snapshot was last handed to an app."""
     for_build: bool
@@ -247,7 +258,7 @@ class _Copier:
         except FileExistsError:
             os.chmod(place, _FOLDER_MODE)
             present = _entries(place)
-        for name, original in _entries(f"{self.root}/{path}").items():
+        for name, original in _entries(f"{self._root_of(path)}/{path}").items():
             if name in TOOL_CACHES and path.endswith("node_modules"):
                 continue
             inner, own = f"{path}/{name}", present.pop(name, None)
@@ -274,17 +285,20 @@ class _Copier:
 
     def _may_share(self, path: str) -> bool:
         """Tell whether a hard link, which takes no room, will do. Only builds write to packages."""
-        return not self.for_build and "node_modules" in path.split("/")
+        return not self.for_build and is_in_packages(path)
 
     def _clone_file(self, path: str, place: str) -> None:
-        original = f"{self.root}/{path}"
+        original = f"{self._root_of(path)}/{path}"
         if self._may_share(path):
             with suppress(OSError):  # Not across file systems.
                 return os.link(original, place)
         return self.copy(original, place)
 
     def _link_text(self, link: str) -> str:
-        return _as_seen_from(link, link_destination(self.root, link))
+        return _as_seen_from(link, link_destination(self._root_of(link), link))
+
+    def _root_of(self, path: str) -> Path:
+        return self.packages if is_in_packages(path) else self.root
 
     def _time_of_copy(self, source: os.stat_result) -> int:
         """For a build, pick a time before every source's, so that `make` takes nothing as built."""

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from scaffolder.apps.interface import ArmSetup
+from scaffolder.environments.arms import Libraries
 from scaffolder.experiment import Arm
 from scaffolder.git.tree import Tree
 from scaffolder.run.calls.caller import Caller
@@ -28,6 +29,7 @@ class PreparedArm:
 
     arm: Arm
     tree: Tree
+    libraries: Libraries
     parts: dict[str, Any]
     """All that is known to shape its answers before it has run."""
     prompt_files: Sequence[str]
@@ -94,23 +96,34 @@ class PreparedArm:
         return ", ".join(named) + (f" and {len(more)} more" if more else "") + " changed"
 
 
-def prepare_arms(session: Session, arms: Sequence[Arm]) -> list[PreparedArm]:
-    """Prepare each arm. No two get one generation, even if they are identical."""
+def prepare_arms(
+    session: Session, arms: Sequence[Arm], *, among: Sequence[Arm] = ()
+) -> list[PreparedArm]:
+    """Prepare each arm. No two get one generation, even if they are identical.
+
+    Arms get libraries of their own if their pins differ from those of the others, or of `among`.
+    """
+    libraries = session.environments.for_arms(among or arms)
     prepared: list[PreparedArm] = []
     for arm in arms:
-        prepared.append(_prepare(session, arm, {each.generation.id for each in prepared}))
+        taken = {each.generation.id for each in prepared}
+        prepared.append(_prepare(session, arm, libraries[arm.name], taken))
     return prepared
 
 
-def _prepare(session: Session, arm: Arm, taken: set[int | None]) -> PreparedArm:
+def _prepare(
+    session: Session, arm: Arm, libraries: Libraries, taken: set[int | None]
+) -> PreparedArm:
     app, cache, tree = session.experiment.app, session.cache, session.source.tree(arm)
+    variables = {**_STEADY_SETS, **session.secrets.environment, **app.env, **arm.env}
     setup = ArmSetup(
         name=arm.name,
         tree=tree,
         model=arm.model or app.model,
-        environment={**_STEADY_SETS, **session.secrets.environment, **app.env, **arm.env},
+        environment=libraries.activated(variables),
         timeout=session.options.timeout,
         saw_files=session.secrets.saw_files,
+        libraries=libraries,
     )
     outside = OutsideState(setup.environment, tree, session.secrets)
     parts, last = _identity(session, arm, setup), cache.last_used(arm.name)
@@ -131,7 +144,7 @@ def _prepare(session: Session, arm: Arm, taken: set[int | None]) -> PreparedArm:
         retry_errors=session.options.retry_errors,
     )
     return PreparedArm(
-        arm, tree, parts, app.files, generation, caller, list(dict.fromkeys(changes))
+        arm, tree, libraries, parts, app.files, generation, caller, list(dict.fromkeys(changes))
     )
 
 
@@ -158,13 +171,16 @@ def _identity(session: Session, arm: Arm, setup: ArmSetup) -> dict[str, Any]:
     app, tree = session.experiment.app, setup.tree
     listed = tree.files if len(tree.files) <= _MOST_LISTED else set(app.files) & set(tree.files)
     search_path = {"PYTHONPATH": session.secrets.environment.get("PYTHONPATH", "")}
-    return {
+    parts = {
         "code": tree.fingerprint,
         "file": {path: tree.files[path].blob[:12] for path in listed},
         "model": setup.model,
         "variable": {n: digest(v) for n, v in {**search_path, **app.env, **arm.env}.items()},
         **session.app.identify(tree),
     }
+    if (own := setup.libraries).fingerprint:
+        parts["package"] = {**(own.versions or parts.get("package", {})), "list": own.fingerprint}
+    return parts
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:

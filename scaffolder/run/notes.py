@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from scaffolder.apps.interface import RunningApp
-from scaffolder.git.baseline import changed_dependencies, changes_without_a_prompt
+from scaffolder.environments.arms import upgrades
+from scaffolder.environments.comparison import lists_libraries
+from scaffolder.git.baseline import changes_without_a_prompt
 from scaffolder.models.exchange import TOOL
 from scaffolder.phrases import counted, listed
 from scaffolder.run.arms import PreparedArm
@@ -22,15 +24,18 @@ def what_is_compared(session: Session, arms: Sequence[PreparedArm]) -> Iterator[
     if len(arms) > 1 and (chosen := session.source.baseline) and chosen.why:
         yield f"The baseline is {chosen}."
     baseline, *others = arms
-    files = {file for each in others for file in changed_dependencies(baseline.tree, each.tree)}
-    if files:
+    if files := baseline.libraries.unmeasured:
         yield (
             f"Warning: the arms ask for different libraries in {listed(sorted(files))}, but ran in "
             "one environment. The effect of that change was not measured."
         )
+    for each in others:
+        if said := upgrades(baseline.libraries, each.libraries):
+            yield f"Each arm ran with its own libraries. In {each.name}: {said}."
     prompts = session.experiment.app.files
     for each in (each for each in others if each.arm == session.experiment.arms[1]):
         changed = changes_without_a_prompt(baseline.tree, each.tree, prompts)
+        changed = [path for path in changed if not lists_libraries(path)]
         if changed and baseline.caller.model == each.caller.model:
             yield (
                 f"No prompt file differs between {baseline.name} and {each.name}. "

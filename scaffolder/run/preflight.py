@@ -86,7 +86,7 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
     )
     once = replace(session, options=replace(session.options, patient=False), listener=Listener())
     with TemporaryDirectory() as scratch, once.with_cache_in(Path(scratch)) as uncached:
-        [prepared] = prepare_arms(uncached, [arm])
+        [prepared] = prepare_arms(uncached, [arm], among=experiment.arms)
         with _step("reply" if experiment.app.service else "live call"):
             row = _call_until_it_asks(uncached, prepared, cases)
         yield PassedStep("case", f"{row.case.id} {_shown(row.case.inputs, _LONGEST_CASE)}")
@@ -104,7 +104,7 @@ def preflight(session: Session, arm: Arm) -> Iterator[PassedStep]:
                 with _step(other.name):
                     said = _call_for_free(session, other, row, cases)
                     if said is None:
-                        [again] = prepare_arms(uncached, [other.arm])
+                        [again] = prepare_arms(uncached, [other.arm], among=experiment.arms)
                         said = _model(
                             again.caller.model, _call_until_it_asks(uncached, again, cases)
                         )

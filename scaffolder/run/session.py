@@ -18,6 +18,7 @@ from scaffolder.cases.loader import read_cases
 from scaffolder.cases.problems import raise_first
 from scaffolder.check.engine import check_plan
 from scaffolder.check.rendering import render_text
+from scaffolder.environments.arms import Environments
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.generate.manifest import current_plan
@@ -66,6 +67,13 @@ class Session:
     @cached_property
     def budget(self) -> Budget:
         return Budget(self.options)
+
+    @cached_property
+    def environments(self) -> Environments:
+        def say(text: str) -> None:
+            self.listener.note(self.secrets.redact(text))
+
+        return Environments(self.source, self.secrets.environment, say)
 
     @cached_property
     def app(self) -> AppKind:

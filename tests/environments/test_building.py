@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import pytest
 
 from scaffolder.environments import cache
-from scaffolder.environments.arms import Environment, Environments, upgrades
+from scaffolder.environments.arms import Environments, Libraries, upgrades
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm, Edit
 from scaffolder.git.app_source import AppSource
@@ -90,7 +90,7 @@ def test_a_uv_lock_is_installed_with_the_extras_that_the_user_has(root, index):
     tool(root, index, "uv", "lock", "--python", sys.executable, "--upgrade-package=fancy==1.0")
     commit(root, CODE)
     tool(root, index, "uv", "lock", "--python", sys.executable, "--upgrade-package=fancy")
-    assert prepared(root, index) == (dict.fromkeys(("baseline", "candidate"), Environment()), [])
+    assert prepared(root, index) == (dict.fromkeys(("baseline", "candidate"), Libraries()), [])
 
     sync = ["sync", "--extra=fancy", "--no-install-project", "--python", sys.executable]
     tool(root, index, "uv", *sync)
@@ -140,7 +140,7 @@ def test_a_command_is_activated_or_refused(root, index):
     write(root, {"requirements.txt": "sorter==2.0"})
     own = prepared(root, index, command="python app.py")[0]["baseline"]
     line = "python -c 'import sorter; print(sorter.VERSION)'"
-    assert subprocess.check_output(line, shell=True, env=own.variables(os.environ)) == b"1.0\n"
+    assert subprocess.check_output(line, shell=True, env=own.activated(os.environ)) == b"1.0\n"
     with pytest.raises(ScaffoldError, match="would use the installed ones"):
         prepared(root, index, command=f"{sys.executable} app.py")
 

@@ -469,3 +469,10 @@ def test_an_export_that_the_app_never_names_is_no_change(tmp_path):
     assert "baseline" not in vars(read_plan(start_eval(tmp_path, "a", "app:sort")[0]).plan.prompts)
     write(tmp_path, {"shots.jsonl": "{}"})
     assert read_plan(start_eval(tmp_path, "b", "app:sort")[0]).plan.prompts.files == ["shots.jsonl"]
+
+
+def test_an_upgrade_only_has_to_do_no_harm(tmp_path):
+    commit(tmp_path, CLASSIFY | {"requirements.txt": "openai==1.0"})
+    write(tmp_path, {"requirements.txt": "openai==2.0"})
+    plan = read_plan(start_eval(tmp_path, "trial", "app:sort")[0]).plan
+    assert (plan.prompts.files, plan.measure.aim) == (["app.py"], "no_worse")

@@ -28,11 +28,11 @@ def test_every_command_uses_and_names_the_point_where_the_candidate_left_main(ma
 
 
 def test_the_verdict_says_that_libraries_differ_and_prompts_do_not(make_eval):
-    shop = make_eval(files={"requirements.txt": "httpx==0.27\n"})
-    write(shop.root, {"shop/prompt.txt": "old", "requirements.txt": "httpx==0.28\n"})
+    shop = make_eval(files={"requirements.txt": "httpx\n"})
+    write(shop.root, {"shop/prompt.txt": "old", "requirements.txt": "httpx\nrich\n", "a.py": ""})
     notes = " ".join(shop.run()["notes"])
     assert "ask for different libraries in `requirements.txt`" in notes
-    assert "No prompt file differs" in notes
+    assert "What differs is `a.py`." in notes
 
 
 def test_output_saved_in_the_repository_is_no_change_to_the_app(make_eval):

@@ -54,6 +54,7 @@ def offline(folder):
         "UV_CONFIG_FILE": str(settings),
         "UV_OFFLINE": "1",
         "UV_CACHE_DIR": str(folder / "uv-cache"),
+        "PIP_CONFIG_FILE": os.devnull,
         "PIP_FIND_LINKS": str(folder),
         "npm_config_offline": "true",
         "npm_config_cache": str(folder / "npm-cache"),

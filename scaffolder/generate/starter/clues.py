@@ -166,9 +166,8 @@ def unchanged_prompts(code: Codebase, entry_point: str | None) -> list[str]:
     """Guess the prompt files with no change to go by: text that looks like one, and the code."""
     paths = [script] if (script := script_of(entry_point)) else []
     if entry_point and not script:
-        entry, *imported = _imported_modules(code, entry_point.partition(":")[0]) or [None]
-        paths = [entry.path] if entry else []
-        paths += [each.path for each in imported if each and "prompt" in each.path]
+        modules = [each.path for each in _imported_modules(code, entry_point.partition(":")[0])]
+        paths = modules[:1] + [path for path in modules[1:] if "prompt" in path]
     named = "\n".join(texts(code.tree, list(filter(code.tree.find, paths))))
     # A file of data that the code names may hold customers' records.
     found = [

@@ -48,6 +48,8 @@ class Draft:
     baseline: str | None = None
     """The default branch, if the working tree differs from it and so has a change to compare."""
     changed: list[str] = field(default_factory=list)
+    is_upgrade: bool = False
+    """Nothing has changed but the libraries that the app asks for."""
     files: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
     variables: clues.Variables = field(default_factory=lambda: clues.Variables([], []))

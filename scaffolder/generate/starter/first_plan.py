@@ -9,6 +9,7 @@ from pathlib import Path
 from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
 from scaffolder.check.code.resolver import Resolver
+from scaffolder.environments.comparison import lists_libraries
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import App, Arm, script_of
 from scaffolder.files import write_text
@@ -96,7 +97,10 @@ def _read_app(draft: Draft, code: Codebase, leave_out: Path | None) -> None:
         files = _read_python(draft, code, before, are_set)
     else:
         files = _read_other(draft, code.tree, before, are_set)
-    draft.files = [file for file in files if file in draft.changed]
+    draft.files = [file for file in files if file in draft.changed and not lists_libraries(file)]
+    draft.is_upgrade = bool(draft.changed) and all(map(lists_libraries, draft.changed))
+    if draft.is_upgrade:
+        draft.files = clues.unchanged_prompts(code, draft.entry_point) or draft.changed[:1]
     draft.files = draft.files or clues.only_change(draft.changed)
     draft.text = clues.app_text(code.tree, draft.files, leave_out=cases)
     if not (is_other or draft.entry_point or has_code(code.tree)) and len(draft.files) == 1:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
+from scaffolder.environments.comparison import lists_libraries
 from scaffolder.models.exchange import TOOL, Exchange
 from scaffolder.run.checks.variation import texts_in
 from scaffolder.store.row import Row
@@ -31,7 +32,8 @@ class _Edit(NamedTuple):
 
 
 def changed_prompts(old: ArmRows, new: ArmRows) -> list[str]:
-    paths = {**old.prompts, **new.prompts}
+    # A plan for an upgrade may name its lock file, whose text no request holds.
+    paths = [path for path in {**old.prompts, **new.prompts} if not lists_libraries(path)]
     return [p for p in paths if _meaning(p, old.prompts.get(p)) != _meaning(p, new.prompts.get(p))]
 
 

@@ -232,9 +232,10 @@ TRIALS = [
         chat(**{"prompts.variants.big.model": "o/b-1"}),
     ),
     fails(
-        "dependencies-differ",
+        "libraries-not-pinned",
         "another Node package",
-        committed={"package.json": '{"dependencies": {"openai": "4"}}'},
+        script(),
+        committed={"src/a.ts": ROUTE, "package.json": '{"dependencies": {"openai": "4"}}'},
         app={"package.json": '{"dependencies": {"openai": "5"}}'},
     ),
 ]

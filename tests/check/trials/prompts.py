@@ -6,6 +6,7 @@ from support.repos import git
 PROMPT = "router/routes.md"
 SAME = {PROMPT: APP[PROMPT]}
 LIBRARIES = '[project]\nname = "router"\nversion = "{}"\ndependencies = ["openai>={}"]\n'
+UPGRADE = {"committed": {"requirements.txt": "a==1"}, "app": {"requirements.txt": "a==2"}}
 
 
 def variant(text):
@@ -157,9 +158,18 @@ TRIALS = [
         files={"old.md": APP[PROMPT]},
     ),
     fails("dependencies-differ", "a new pin", app={"requirements.txt": "openai==2.0\n"}),
-    fails(
-        "dependencies-differ",
+    fails("dependencies-differ", "a shared upgrade", {"prompts.environment": "shared"}, **UPGRADE),
+    passes("dependencies-differ", "a pinned upgrade", **UPGRADE),
+    passes("libraries-not-pinned", "a pinned upgrade", **UPGRADE),
+    passes(
+        "prompt-unchanged",
         "an upgrade",
+        committed=UPGRADE["committed"] | {PROMPT: "Route."},
+        app=UPGRADE["app"],
+    ),
+    fails(
+        "libraries-not-pinned",
+        "a new range",
         committed={"pyproject.toml": LIBRARIES.format(1, 1)},
         app={"pyproject.toml": LIBRARIES.format(1, 2)},
     ),

@@ -12,10 +12,11 @@ from pathlib import Path
 from scaffolder.check.code.references import absent_roots
 from scaffolder.check.context import CheckContext, once_per_check
 from scaffolder.check.rule import Severity, rule
+from scaffolder.check.rules.prompts.libraries import library_differences
 from scaffolder.errors import Finding, KeyPath, Location, ScaffoldError
 from scaffolder.experiment import Arm, Replacement
 from scaffolder.git.app_paths import AmbiguousRootsError, Scope
-from scaffolder.git.baseline import changed_dependencies, changes_without_a_prompt
+from scaffolder.git.baseline import changes_without_a_prompt
 from scaffolder.git.repository import UnknownRefError
 from scaffolder.git.tree import EmptyEditError, MissingFileError, MissingReplacementError, Tree
 from scaffolder.phrases import listed
@@ -196,7 +197,9 @@ def arms_identical(context: CheckContext) -> Iterator[Finding]:
         # Only for a chat does the plan choose the model. An app chooses its own.
         return (arm.model or context.source.app.model) if context.source.app.chat else None
 
-    differs = context.tree(baseline).changed(context.tree(candidate))
+    differs = context.tree(baseline).changed(context.tree(candidate)) or library_differences(
+        context
+    )
     if not (variants or differs or model(baseline) != model(candidate)):
         yield Finding(
             "the baseline and the candidate have the same files",
@@ -231,7 +234,8 @@ def prompt_unchanged(context: CheckContext) -> Iterator[Finding]:
     """
     baseline, candidate = map(context.tree, context.arms[:2])
     changed = changes_without_a_prompt(baseline, candidate, context.plan.prompts.files)
-    if changed and not context.arms[2:] and not context.plan.models.under_test.baseline:
+    is_another_change = context.plan.models.under_test.baseline or library_differences(context)
+    if changed and not context.arms[2:] and not is_another_change:
         yield Finding(
             "no prompt file differs between the baseline and the candidate",
             ("prompts", "files"),
@@ -266,21 +270,6 @@ def prompt_copied(context: CheckContext) -> Iterator[Finding]:
                     Location(path),
                     "delete the copy: each arm reads the prompt from the app",
                 )
-
-
-@rule("dependencies-differ", Severity.WARNING)
-def dependencies_differ(context: CheckContext) -> Iterator[Finding]:
-    """The arms ask for different libraries, but all run in one environment. So one arm runs on
-    libraries that it was not written for, and the effect of the upgrade is not measured.
-
-    Ship the upgrade separately and compare with that commit, or record it as a known gap.
-    """
-    if differing := changed_dependencies(*map(context.tree, context.arms[:2])):
-        yield Finding(
-            f"the arms share one environment, but their dependencies differ in {listed(differing)}",
-            ("prompts", "baseline"),
-            "choose a baseline with the same dependencies, or make sure that both run on these",
-        )
 
 
 def _own_files(context: CheckContext) -> Iterator[Path]:
