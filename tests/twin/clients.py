@@ -157,8 +157,8 @@ async function http(method, url, body, headers, timeout) {
 OLDER_HTTPX = HTTPX.replace("httpx2 as httpx", "httpx")
 FULL = f"{PYTHON} {ANY_API} headers"
 
-client("urllib", 22, f"{FULL} redirects", URLLIB, "urllib.request")
-client("http.client", 8, FULL, HTTP_CLIENT, "http.client")
+client("urllib", 22, f"{FULL} redirects stdlib", URLLIB, "urllib.request")
+client("http.client", 8, f"{FULL} stdlib", HTTP_CLIENT, "http.client")
 client("requests", 9, f"{FULL} redirects", REQUESTS, "requests")
 client("urllib3", 4, f"{FULL} redirects", URLLIB3, "urllib3")
 for suffix, mode in (("", ""), (", async", "async")):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from support.libraries import wheel
 from twin.oracle import Terms
 
 
@@ -95,6 +96,19 @@ change(
     needs="index",
     weight=5,
 )
+
+
+def pin(name, code):
+    @event(name, needs="library", tags="last, code edit", weight=12)
+    def _happen(trial):
+        pinned = wheel(trial.project.root / "desk", "kit", "2.0", code)
+        trial.project.write("desk/requirements.txt", f"./{pinned.name}")
+        trial.project.env.update(UV_OFFLINE="1")
+        trial.compare()
+
+
+pin("a library that reads replies otherwise", "before, after = str, str.title")
+pin("a library that adds to requests", "before, after = (lambda text: text + '[address]'), str")
 
 
 @event("a provider that forgets", needs="stored", tags="last", weight=8)

@@ -228,6 +228,8 @@ class Project:
         folder = self._copy_app(self.home / "plain", source)
         if (ignored := self.root / "desk/local.txt").exists():
             shutil.copy(ignored, folder / "desk")
+        for pinned in folder.glob("desk/*.whl"):
+            shutil.unpack_archive(pinned, folder, "zip")
         if variant := self.plan["prompts"].get("variants", {}).get(arm):
             path = folder / variant["file"]
             path.write_text(path.read_text().replace(variant["old"], variant["new"]))

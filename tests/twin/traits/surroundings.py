@@ -44,6 +44,20 @@ trait(
     needs="watched",
 )
 trait(
+    "uses a library if it has it",
+    """
+    try:
+        from kit import after, before
+    except ImportError:
+        after = before = str
+    ---
+    return after(await inner(job._replace(prompt=before(job.prompt))))
+    """,
+    tags="library",
+    needs="stdlib",
+    files={"desk/requirements.txt": ""},
+)
+trait(
     "keeps a log in its folder",
     """
     with open(HERE / "calls.log", "a") as log:
