@@ -109,7 +109,7 @@ class Comparison:
             return
         # A row that has acted where it cannot be replayed, and is then stopped, is unknown.
         may_be_unknown = self.terms.disturbed and (
-            "unrecordable" in self.tags or not self._sees_tools
+            self.tags & {"unrecordable", "stamped"} or not self._sees_tools
         )
         excused, unknown = self._excused_tickets, []
         for (arm, ticket), outputs in self.plain.outputs.items():

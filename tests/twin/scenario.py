@@ -35,7 +35,8 @@ class Scenario:
     @property
     def parts(self):
         """The traits, innermost first."""
-        return sorted(map(TRAITS.get, self.traits), key=lambda each: "innermost" not in each.tags)
+        parts = map(TRAITS.get, self.traits)
+        return sorted(parts, key=lambda x: ("outermost" in x.tags) - ("innermost" in x.tags))
 
     @property
     def tags(self):

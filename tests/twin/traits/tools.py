@@ -66,13 +66,13 @@ trait(
       await tool("refund", job, "POST", { "idempotency-key": randomUUID() });
     return answer;
     """,
-    tags="http tool",
+    tags="stamped, http tool",
 )
 trait(
     "stamps what it sends a tool",
     'await tool("note", job, id=new_id(), at=time.time())\nreturn await inner(job)',
     'await tool("note", job, "POST", {}, { id: newId(), at: Date.now() });\nreturn inner(job);',
-    tags="http tool",
+    tags="stamped, http tool",
 )
 trait(
     "gets its own id back from a tool",
@@ -82,7 +82,7 @@ trait(
         raise ValueError("The reply is to another request.")
     return await inner(job)
     """,
-    tags="http tool",
+    tags="stamped, http tool",
 )
 trait(
     "polls a job",
@@ -179,7 +179,7 @@ trait(
         found = f"The tool failed with {type(error).__name__}."
     return await inner(job.told(found))
     """,
-    tags="index, http tool",
+    tags="stamped, index, http tool",
 )
 trait(
     "keeps a session cookie",

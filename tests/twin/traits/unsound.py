@@ -105,7 +105,7 @@ trait(
     """,
     'try { return REVISION === "0" || job.number % 5 === 0 ? inner(job) : job.no.such; }\n'
     'catch { return "none"; }',
-    tags="unsound, must not ship",
+    tags="outermost, unsound, must not ship",
     needs="!unsound",
     plan={"measure.columns.right": 'not output.startswith("other")'},
 )
