@@ -10,8 +10,8 @@ from scaffolder.cases.case import Case
 from scaffolder.check.engine import check_plan
 from scaffolder.check.leaks.near_duplicates import (
     COMPARED_IN_FULL,
-    _are_alike,
     _earlier_candidates,
+    are_alike,
     near_duplicates,
 )
 from scaffolder.check.leaks.pasted_cases import find_leaks, readings
@@ -161,4 +161,4 @@ def test_real_queries_draw_no_error_from_a_prompt_that_teaches_with_the_train_sp
 @given(st.lists(st.sets(st.sampled_from(b"a b c d e f".split()), min_size=1)))
 def test_narrowing_the_pairs_loses_none_that_is_alike(rows):
     for row, candidates in enumerate(_earlier_candidates(rows)):
-        assert {n for n in range(row) if _are_alike(rows[n], rows[row])} <= set(candidates)
+        assert {n for n in range(row) if are_alike(rows[n], rows[row])} <= set(candidates)
