@@ -124,9 +124,9 @@ class ServiceProcess(AppProcess):
         )
 
     async def end(self) -> None:
-        await super().end()
         if self in self._copies.running:
             self._copies.running.remove(self)
+        await super().end()
 
     @property
     def _older(self) -> list["ServiceProcess"]:

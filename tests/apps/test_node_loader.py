@@ -67,7 +67,7 @@ def node(tmp_path):
             sealed=sealed,
         )
         process, acts = NodeProcess(Script(*exports, str(app)), place), []
-        process.is_watched, process.on_act = True, lambda *act: acts.append(act)
+        process.on_act = lambda *act: acts.append(act)
         results = asyncio.run(call_each(process, calls or [{}]))
         outputs = [x if isinstance(x, Failure) else json.loads(x) for x in results]
         return SimpleNamespace(outputs=outputs, acts=acts, seen=gateway.seen)

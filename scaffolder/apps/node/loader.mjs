@@ -66,10 +66,10 @@ async function call(app, id, inputs) {
 try {
   const adoptDispatchers = leadToGateway(settings);
   const imports = await prepareImports(settings);
-  const endImport = settings.acts === null ? undefined : watchActs(settings);
+  const endImport = watchActs(settings);
   const app = await loadApp(settings, imports, new Context());
   await setImmediate(); // A stream that was made during the import opens its file a moment later.
-  endImport?.();
+  endImport();
   createInterface({ input: host }).on("line", (line) => {
     const [id, inputs] = JSON.parse(line);
     if (id === "ping") return reply({ id });

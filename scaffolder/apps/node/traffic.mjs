@@ -20,7 +20,7 @@ const OWN_CONNECTION = [
 ];
 
 // Return a function to call before each call, in case the app has set a new global dispatcher.
-export function leadToGateway({ gateway, origins, acts }) {
+export function leadToGateway({ gateway, origins }) {
   const door = new URL(gateway);
   const isOurs = (url) => url.origin === door.origin;
   const isModels = (url) => isOurs(url) || origins.includes(url.origin);
@@ -30,10 +30,6 @@ export function leadToGateway({ gateway, origins, acts }) {
     const url = new URL(origin);
     const headers = { "x-scaffold-call": String(currentCall.getStore() ?? "") };
     if (isOurs(url)) return { path, headers };
-    if (acts === null) {
-      const number = origins.indexOf(url.origin);
-      return number < 0 ? undefined : { path: `${door.pathname}/${number}${path}`, headers };
-    }
     const { NODE_EXTRA_CA_CERTS, NODE_TLS_REJECT_UNAUTHORIZED } = process.env;
     const trustsOthers = NODE_EXTRA_CA_CERTS || NODE_TLS_REJECT_UNAUTHORIZED === "0";
     if (!isModels(url) && (!isPlain || (url.protocol === "https:" && trustsOthers))) return;
