@@ -17,6 +17,7 @@ from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.messages import STOPPED, Failure
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, new_attempt
 from scaffolder.models.exchange import Exchange, Response
+from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import Clock
 from scaffolder.worker.traffic.transfer import LARGEST_BODY, Arrivals
 
@@ -36,17 +37,21 @@ _TIME_TO_END = 0.05
 class GatewayCall:
     """One attempt at a call: its open requests, and a clock that stops while one must wait."""
 
-    def __init__(self, id: int) -> None:
-        self.id, self.attempt = id, new_attempt()
+    def __init__(self, id: int, key: str = "") -> None:
+        self.id, self.key, self.attempt = id, key, new_attempt()
         self.clock = Clock()
         self.open: set[asyncio.Task[object]] = set()
         """The task that serves each request that has not ended."""
-        self.unanswered = 0
-        """How many of those have no response yet."""
+        self.unanswered: dict[_Passage, Exchange] = {}
+        """Those that have no response yet."""
         self.has_sent = False
         self.has_failed_request = False
         self.cut_short: asyncio.Future[Failure | None] = asyncio.Future()
         """Set to end the call: with its failure, or with None if it must be sent again."""
+
+    @property
+    def awaits_a_model(self) -> bool:
+        return any(read_request(exchange, set()) for exchange in self.unanswered.values())
 
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
@@ -54,7 +59,7 @@ class GatewayCall:
 
     async def close(self, *, is_process_kept: bool) -> None:
         """End its open requests, unless its process lives on and may be waiting for them."""
-        if len(self.open) > self.unanswered:
+        if len(self.open) > len(self.unanswered):
             await asyncio.wait(self.open, timeout=_TIME_TO_END)
         while self.open and not is_process_kept:
             for task in self.open:
@@ -180,7 +185,7 @@ class _Passage:
         self._arrivals = Arrivals()
 
     async def serve(self, gateway: Gateway, ask: Ask) -> web.StreamResponse:
-        self._call.unanswered += 1
+        self._call.unanswered[self] = ask.exchange
         try:
             while self._reply is None:
                 self._arrivals = Arrivals()
@@ -196,7 +201,7 @@ class _Passage:
                 ask = replace(ask, is_resend=True)
             return self._reply
         finally:
-            self._call.unanswered -= self._reply is None
+            self._call.unanswered.pop(self, None)
 
     async def _forward(self, gateway: Gateway, exchange: Exchange, permit: Permit) -> None:
         """Send a request on, and pass each piece back as it comes. A failed one is held back."""
@@ -247,7 +252,7 @@ class _Passage:
             permit.settle(Ending(how, None, status, arrivals.size, arrivals.seconds))  # type: ignore[arg-type]
 
     async def _begin_reply(self, status: int, headers: list[tuple[str, str]]) -> None:
-        self._call.unanswered -= 1
+        del self._call.unanswered[self]
         self._call.has_failed_request |= status >= 400
         self._reply = web.StreamResponse(status=status, headers=headers)
         with suppress(ConnectionResetError):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from scaffolder.experiment import SCRIPT_SUFFIXES, Experiment
 from scaffolder.git.app_source import AppSource
+from scaffolder.git.slots import scratch_root
 
 _IMPORTABLE = (*SCRIPT_SUFFIXES, ".json")
 _ELSEWHERE = ".scaffold-eval"
@@ -40,6 +41,8 @@ class Script:
     adapter: Export | None
     setup: Export | None
     checkout: str
+    scratch: str
+    """Where the folders that an adapter asks for are made."""
 
 
 class Glue:
@@ -61,7 +64,8 @@ class Glue:
         app = self._app
         file, _, name = (app.entry_point or "").rpartition(":")
         entry, root = Export(posixpath.normpath(file), name), str(self._source.repository.root)
-        return Script(entry, self._export(app.adapter), self._export(app.setup), root)
+        adapter, setup = self._export(app.adapter), self._export(app.setup)
+        return Script(entry, adapter, setup, root, str(scratch_root(self._folder)))
 
     @cached_property
     def files(self) -> dict[str, bytes]:

@@ -2,9 +2,9 @@
 
 import asyncio
 import json
+import secrets
 import shutil
 import socket
-import tempfile
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -33,7 +33,7 @@ class NodeProcess(AppProcess):
         self._replies: dict[int | str, asyncio.Future[dict[str, Any] | None]] = {}
         self._writer: asyncio.StreamWriter | None = None
         self._acts_writer: asyncio.StreamWriter | None = None
-        self._scratch: str | None = None
+        self._setup_folder = f"set-up-{secrets.token_hex(6)}"
         self._hung_up = False
 
     async def start(self) -> None:
@@ -41,7 +41,6 @@ class NodeProcess(AppProcess):
         node = shutil.which("node", path=place.environment.get("PATH"))
         if node is None:
             raise self._error("start", "`node` was not found", "install Node.js 20 or later")
-        self._scratch = tempfile.mkdtemp(prefix="scaffold-scratch-")
         (ours, theirs), (our_acts, their_acts) = socket.socketpair(), socket.socketpair()
         with theirs, their_acts:
             reader, self._writer = await asyncio.open_connection(sock=ours, limit=LARGEST_OUTPUT)
@@ -53,7 +52,7 @@ class NodeProcess(AppProcess):
                 "sealed": place.sealed,
                 "gateway": place.gateway,
                 "origins": place.origins,
-                "scratch": self._scratch,
+                "setupFolder": self._setup_folder,
             }
             # The address is a secret, and other users can read a process's arguments.
             await self._spawn(
@@ -75,7 +74,8 @@ class NodeProcess(AppProcess):
             raise self._error("start", f"cannot load {self._script.entry}: {why}", fix)
 
     async def call(self, id: int, inputs: bytes) -> str | Failure:
-        match await self._reply_to(id, b"[%d,%b]\n" % (id, inputs)):
+        key = json.dumps(self.calls[id].key or str(id)).encode()
+        match await self._reply_to(id, b"[%d,%b,%b]\n" % (id, inputs, key)):
             case {"output": str(output)}:
                 return output
             case {"text": text}:
@@ -99,8 +99,7 @@ class NodeProcess(AppProcess):
         await super().end()
         for writer in filter(None, (self._writer, self._acts_writer)):
             writer.close()
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(Path(self._script.scratch, self._setup_folder), ignore_errors=True)
 
     async def _reply_to(self, id: int | str, message: bytes = b"") -> dict[str, Any] | None:
         """Send a message and wait for its reply. Return None if the process has gone."""

@@ -309,7 +309,7 @@ class ProcessPool:
         return None
 
     def _send(self, member: _Member, queued: _Queued) -> None:
-        process, call = member.process, GatewayCall(queued.call.id)
+        process, call = member.process, GatewayCall(queued.call.id, queued.call.key)
         process.read_prints()
         process.output.begin(None if process.calls else call.id)
         if process.calls:
@@ -399,7 +399,7 @@ class ProcessPool:
             result = work.result()
             if is_crowded and isinstance(result, Failure) and result.kind == "crashed":
                 return None
-            if is_crowded and call.unanswered:
+            if is_crowded and call.awaits_a_model:
                 # A queue in the app may have sent another call's request in this one's name.
                 self._stop_sharing(member)
                 return None

@@ -63,7 +63,7 @@ class ServiceProcess(AppProcess):
             if port in listening:
                 self._url = f"http://{listening[port]}:{port}/{self._service.post.lstrip('/')}"
                 return
-            if is_answered:
+            if is_answered and await _is_answered(port):  # It may have listened and then failed.
                 message = f"port {port} is answered by a process that `{command}` did not start"
                 fix = "run the service in the foreground, and not through a daemon or a container"
                 raise self._error("port", message, fix)

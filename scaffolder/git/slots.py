@@ -30,6 +30,11 @@ def store() -> Path:
     return private_folder("snapshots", f"v{_FORMAT}")
 
 
+def scratch_root(eval_folder: Path) -> Path:
+    """Return where an eval's scratch folders go: always the same place, as prompts may hold it."""
+    return store() / SCRATCH / hashlib.sha256(os.fsencode(eval_folder)).hexdigest()[:12]
+
+
 def private_folder(kind: str, version: str = "v1") -> Path:
     """Return a folder in the user's cache that nobody else can read."""
     name = f"{version}-{os.getuid()}"

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from scaffolder.apps.app_processes import Place
+from scaffolder.apps.gateway import GatewayCall
 from scaffolder.apps.messages import Failure, WorkerError
 from scaffolder.apps.node_files import Export, Script, point_yarn_at_its_cache
 from scaffolder.apps.node_process import NodeProcess
@@ -51,6 +52,7 @@ def node(tmp_path):
     async def call_each(process, calls):
         try:
             await process.start()
+            process.calls.update({n: GatewayCall(n, f"key{n}") for n in range(len(calls))})
             return [await process.call(n, json.dumps(x).encode()) for n, x in enumerate(calls)]
         finally:
             await process.end()
@@ -66,7 +68,10 @@ def node(tmp_path):
             gateway=f"http://127.0.0.1:{gateway.server_port}/door",
             sealed=sealed,
         )
-        process, acts = NodeProcess(Script(*exports, str(app)), place), []
+        process, acts = (
+            NodeProcess(Script(*exports, str(app), str(tmp_path / "scratch")), place),
+            [],
+        )
         process.on_act = lambda *act: acts.append(act)
         results = asyncio.run(call_each(process, calls or [{}]))
         outputs = [x if isinstance(x, Failure) else json.loads(x) for x in results]
@@ -155,12 +160,12 @@ def test_an_adapter_gets_what_the_set_up_made_and_a_folder(node):
     export const setup = async (Desk) => new Desk(Desk.tone);
     export function call(desk, { a }, { scratch }) {
       fs.writeFileSync(`${scratch}/${a}`, "");
-      return [desk.tone, fs.readdirSync(scratch)];
+      return [desk.tone, scratch.split('/').at(-1), ...fs.readdirSync(scratch)];
     }"""
     desk = "exports.Desk = class { static tone = 'warm'; constructor(tone) { this.tone = tone; } };"
     names = {"entry": "app.cjs:Desk", "adapter": "call.mjs:call", "setup": "call.mjs:setup"}
     got = node({"app.cjs": desk, "call.mjs": glue}, {"a": "x"}, {"a": "y"}, **names)
-    assert (got.outputs, got.acts) == ([["warm", ["x"]], ["warm", ["y"]]], [])
+    assert (got.outputs, got.acts) == ([["warm", "row-key0", "x"], ["warm", "row-key1", "y"]], [])
 
 
 @pytest.mark.parametrize(

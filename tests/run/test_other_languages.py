@@ -296,6 +296,19 @@ def test_an_evals_generated_files_are_not_the_apps_although_its_entry_point_is(m
     assert shop.run()["sent"] == []
 
 
+def test_a_request_that_a_call_does_not_wait_for_costs_it_nothing(make_app, server):
+    body = """
+        const answer = await ask(question);
+        fetch(`${process.env.ANALYTICS_URL}/event`, { method: "POST", body: "{}" }).catch(() => {});
+        return new Promise((resolve) => setTimeout(resolve, 100, answer));
+    """
+    with socket.create_server(("127.0.0.1", 0), backlog=64) as silent:
+        shop = make_app(body=body)
+        shop.env["ANALYTICS_URL"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        result = shop.run()
+    assert (right(result), result["calls"]["ran"]) == ([0.5, 1], 12)
+
+
 def test_a_command_takes_plain_text(make_app):
     script = """import { ask } from "./client.mjs"; import { text } from "node:stream/consumers";
         console.log(await ask(await text(process.stdin)));"""

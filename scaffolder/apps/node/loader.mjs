@@ -1,10 +1,10 @@
 // Imports an app's function and calls it. `NodeProcess` in node_process.py is the other side.
 //
-// Lines of JSON come in as `[id, inputs]` or `["ping"]`. Each gets one reply with the same `id`.
+// Lines of JSON come in as `[id, inputs, key]` or `["ping"]`. Each gets one reply with the same `id`.
 // It holds a result (see outputs.mjs), or an error as `message`, `detail` and `types`, or else a
 // `fault` and its `fix`, which stop the run. The first reply has the id "start".
 
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -38,43 +38,54 @@ for (const stream of [process.stdout, process.stderr]) {
 // The last argument of an adapter or a set-up. Its folder is made only if it is asked for.
 class Context {
   #folder;
+  #isMade = false;
+
+  constructor(name) {
+    this.#folder = join(settings.scratch, name);
+  }
 
   get scratch() {
-    return (this.#folder ??= mkdtempSync(join(settings.scratch, "case-")));
+    if (!this.#isMade) {
+      rmSync(this.#folder, { recursive: true, force: true }); // A killed run may have left it.
+      mkdirSync(this.#folder, { recursive: true });
+      this.#isMade = true;
+    }
+    return this.#folder;
   }
 
   close() {
-    if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
+    if (this.#isMade) rmSync(this.#folder, { recursive: true, force: true });
   }
 }
 
-async function call(app, id, inputs) {
-  const context = new Context();
+async function call(app, id, inputs, key) {
+  // A row has one path in every arm and run, since a prompt may hold it.
+  const context = new Context(`row-${key}`);
   running.add(id);
+  let answer;
   try {
-    reply({ id, ...(await resultOf(await app(inputs, context))) });
+    answer = await resultOf(await app(inputs, context));
   } catch (error) {
-    if (!(error instanceof Fault)) return reply({ id, ...described(error) });
-    reply({ id, fault: error.message, fix: error.fix });
-    process.exit(1); // At once, so that the requests which it has begun are not sent.
-  } finally {
-    running.delete(id);
-    context.close();
+    answer = error instanceof Fault ? { fault: error.message, fix: error.fix } : described(error);
   }
+  context.close(); // Before the reply, after which another arm may take the row.
+  running.delete(id);
+  reply({ id, ...answer });
+  if (answer.fault) process.exit(1); // At once, so that the requests which it has begun stay here.
 }
 
 try {
   const adoptDispatchers = leadToGateway(settings);
   const imports = await prepareImports(settings);
   const endImport = watchActs(settings);
-  const app = await loadApp(settings, imports, new Context());
+  const app = await loadApp(settings, imports, new Context(settings.setupFolder));
   await setImmediate(); // A stream that was made during the import opens its file a moment later.
   endImport();
   createInterface({ input: host }).on("line", (line) => {
-    const [id, inputs] = JSON.parse(line);
+    const [id, inputs, key] = JSON.parse(line);
     if (id === "ping") return reply({ id });
     adoptDispatchers();
-    currentCall.run(id, call, app, id, inputs);
+    currentCall.run(id, call, app, id, inputs, key);
   });
   reply({ id: "start" });
 } catch (error) {
