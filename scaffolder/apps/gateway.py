@@ -51,7 +51,7 @@ class GatewayCall:
 
     @property
     def awaits_a_model(self) -> bool:
-        return any(read_request(exchange, set()) for exchange in self.unanswered.values())
+        return any(read_request(exchange) for exchange in self.unanswered.values())
 
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
@@ -67,7 +67,7 @@ class GatewayCall:
             await asyncio.wait(self.open, timeout=0.1)
 
 
-Owner = Callable[[str | None], GatewayCall]
+Owner = Callable[[str | None, Exchange], GatewayCall]
 """Finds the call of a process's request, given its `CALL_HEADER`."""
 
 
@@ -136,10 +136,10 @@ class Gateway:
         if owner is None or url is None:
             return _refusal(404, "this address is not one that the eval gave to its app")
         body = await request.clone(client_max_size=4 * LARGEST_BODY).read()
-        call = owner(request.headers.get(CALL_HEADER))
+        exchange = Exchange(url, body, method=request.method, headers=_passed_on(request.headers))
+        call = owner(request.headers.get(CALL_HEADER), exchange)
         if call.cut_short.done():
             return _refusal(403, "the eval has ended the call that this request belongs to")
-        exchange = Exchange(url, body, method=request.method, headers=_passed_on(request.headers))
         task: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]
         call.open.add(task)
         call.has_sent = True

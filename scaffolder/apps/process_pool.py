@@ -37,6 +37,8 @@ from scaffolder.apps.messages import (
     WorkerError,
 )
 from scaffolder.errors import ScaffoldError
+from scaffolder.models.exchange import Exchange
+from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
 _TICK = 0.1
@@ -318,7 +320,7 @@ class ProcessPool:
         member.is_reserved = queued.alone
         self._in_background(self._answer(member, call, queued.call))
 
-    def _owner(self, member: _Member, named: str | None) -> GatewayCall:
+    def _owner(self, member: _Member, named: str | None, exchange: Exchange) -> GatewayCall:
         """Find the call that a request belongs to."""
         self._weigh(member)
         calls = member.process.calls
@@ -327,8 +329,13 @@ class ProcessPool:
             return member.last_call
         if named in member.abandoned:
             return member.abandoned[named]
-        if named and named.isdecimal():  # A call may leave work behind when it returns.
-            return calls.get(int(named)) or GatewayCall(int(named))
+        if named and named.isdecimal():
+            if int(named) in calls:
+                return calls[int(named)]
+            # A call may leave work behind when it returns. But a queue that it started goes on in
+            # its name too, and would take the other calls' model requests from their rows.
+            if not (calls and read_request(exchange)):
+                return GatewayCall(int(named))
         self._stop_sharing(member)
         return next(iter(calls.values()), member.last_call)
 

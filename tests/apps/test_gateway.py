@@ -45,7 +45,7 @@ async def streaming(go_on, *, breaks_off=False, zipped=False):
     urls, settled, call = BaseUrls("gpt-4o", {"OPENAI_BASE_URL": address}, []), [], GatewayCall(1)
     gateway = Gateway(urls, lambda ask: Permit(settled.append))
     async with asyncio.timeout(30), gateway.serving():
-        base = urls.environment(gateway.open_door(lambda _: call))["OPENAI_BASE_URL"]
+        base = urls.environment(gateway.open_door(lambda *_: call))["OPENAI_BASE_URL"]
         async with aiohttp.request("POST", f"{base}/chat/completions", json=BODY) as response:
             yield response, call, settled
     await provider.cleanup()
