@@ -57,6 +57,7 @@ def _events(body: bytes) -> Iterator[Document]:
             continue
         begun.append(text)
         may_close = text.rstrip().endswith(b"}") and (len(begun) == 1 or text[:2] != b"  ")
+        may_close = may_close and begun[0].lstrip().startswith(b"{")
         if may_close and (document := _object(b"".join(begun))) is not None:
             begun.clear()
             yield document
