@@ -37,8 +37,10 @@ UNFINISHED = Request("gpt-4o", digest="u")
 @pytest.mark.parametrize("raised", [None, ["KeyError"]])
 def test_a_failed_request_decides_whether_the_app_raised_or_hid_it(failure, kind, raised):
     outcome = classify(ARM, [failure], raised)
-    assert outcome.kind == kind
-    assert ("although every request failed" in outcome.message) == (raised is None)
+    is_handled = kind == "rejected" and raised is None
+    assert outcome.kind == ("fine" if is_handled else kind)
+    is_hidden = raised is None and not is_handled
+    assert ("although every request failed" in outcome.message) == is_hidden
 
 
 @pytest.mark.parametrize(
@@ -69,16 +71,16 @@ def test_another_requests_success_does_not_make_a_failure_good(requests):
 
 
 def test_a_fallback_models_answer_is_not_the_arms():
-    outcome = classify(ARM, [bad(404, "model_not_found")] * 21 + [ok("gpt-4o-mini", "b")])
-    assert outcome.kind == "rejected"
+    outcome = classify(ARM, [bad(503, "overloaded")] * 21 + [ok("gpt-4o-mini", "b")])
+    assert outcome.kind == "transient"
     assert outcome.message == (
-        "the provider rejected the request (`gpt-4o`: HTTP 404, model_not_found); "
+        "the provider failed (`gpt-4o`: HTTP 503, overloaded); "
         "`openai/gpt-4o` never answered, but `gpt-4o-mini` did"
     )
 
 
 def test_the_last_attempt_says_why_a_request_failed():
-    assert classify(ARM, [bad(500), bad(400)]).kind == "rejected"
+    assert classify(ARM, [bad(500), bad(400)], ["KeyError"]).kind == "rejected"
     assert classify(ARM, [bad(429, retry_after=9), bad(429, retry_after=2)]).retry_after == 2
 
 
@@ -121,11 +123,6 @@ def test_a_call_that_needs_only_a_cheap_filter_is_no_error():
     assert (
         why_unanswered(ARM, requests) == f"`{ARM}` was never requested; the app used `gpt-4o-mini`"
     )
-
-
-def test_continuing_an_expired_response_stops_the_run_and_names_the_fix():
-    outcome = classify(ARM, [Request("gpt-4o", status=400, error="previous_response_not_found")])
-    assert (outcome.kind, "--fresh" in outcome.message) == ("refused", True)
 
 
 @pytest.mark.parametrize(

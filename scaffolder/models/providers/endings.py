@@ -39,7 +39,6 @@ _CAUSES = {
     "invalid_api_key": "api key not valid|api key expired|incorrect api key",
     "context_length_exceeded": "prompt is too long|context (?:length|window|size)",
     "content_filter": "requires moderation",
-    "previous_response_not_found": "previous response with id .{0,100} not found",
 }
 """Causes that some providers give in prose only, under a code that says nothing."""
 
