@@ -88,7 +88,8 @@ class Sitting:
             if row.key in caller.called:
                 return "holds"
             has_trace = not row.stored_trace or traces.has(row.stored_trace.id)
-            if not (has_trace or row.errors) and need_traces():
+            was_never_traced = row.usage.sent and not row.stored_trace
+            if (was_never_traced or not has_trace) and not row.errors and need_traces():
                 caller.expired[row.key] = "the plan reads `trace`, and none is stored here"
                 return "stale"
             if present and row.round == present:
