@@ -38,6 +38,8 @@ class AppProcess:
 
     takes_many_calls = False
     is_reusable = True
+    is_unfit = False
+    """Set once it has shown that it cannot take calls, so that it did nothing with its call."""
     is_watched = False
     """Whether all its HTTP goes through the gateway, and its other acts are told to `on_act`."""
 
@@ -57,7 +59,7 @@ class AppProcess:
     async def call(self, id: int, inputs: bytes) -> str | Failure | None:
         """Give it inputs as JSON, and return its output as JSON.
 
-        Return None if this process proved unfit to take calls, so that another must take this one.
+        Return None if this process `is_unfit`, so that another must take the call.
         """
         raise NotImplementedError
 

@@ -378,7 +378,7 @@ class ProcessPool:
                     failure = replace(failure, kind="raised")
             output = result if isinstance(result, str) else None
             self._inbox.put(Batch(self._name, [Answer(call.id, output, failure, seconds, log)]))
-        elif not self._recalled and self._host.may_repeat(call.id):
+        elif not self._recalled and (process.is_unfit or self._host.may_repeat(call.id)):
             self.reruns += 1
             self._queue.appendleft(_Queued(asked, alone=True))
         else:

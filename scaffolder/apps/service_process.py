@@ -31,8 +31,8 @@ class Copies:
 
     running: list["ServiceProcess"] = field(default_factory=list)
     """Oldest first."""
-    is_one_allowed: bool = False
-    """Whether a copy has dropped its first request, as when it finds another's lock."""
+    allows_several: bool | None = None
+    """Shown by the second copy. It drops its first call if it has found the first one's lock."""
 
 
 class ServiceProcess(AppProcess):
@@ -45,10 +45,10 @@ class ServiceProcess(AppProcess):
 
     async def start(self) -> None:
         self._copies.running.append(self)
-        # Copies may compete for a lock. So they start in turn, until two have worked side by side.
-        while sum(each._has_worked for each in self._older) < min(len(self._older), 2):
+        # Copies of `next dev` compete for a lock. So they start in turn, until two have worked.
+        while self._copies.allows_several is None and not self._is_next_in_turn():
             await asyncio.sleep(0.02)
-        if self._copies.is_one_allowed and self._may_be_one_too_many:
+        if self._copies.allows_several is False and self._older:
             message = "the service allows only one copy in its folder"
             raise self._error("start", message, "run with --concurrency 1")
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -87,8 +87,6 @@ class ServiceProcess(AppProcess):
         )
 
     async def call(self, id: int, inputs: bytes) -> str | Failure | None:
-        if self._copies.is_one_allowed and self._may_be_one_too_many:
-            return None
         headers = {"Content-Type": "application/json"}
         try:
             async with aiohttp.request(
@@ -110,8 +108,8 @@ class ServiceProcess(AppProcess):
                 what = how_it_ended(await asyncio.wait_for(self._process.wait(), 0.5))
             except TimeoutError:
                 what = "broke off its reply"
-            if self._may_be_one_too_many:
-                self._copies.is_one_allowed = True
+            if self._older and not (self._has_worked or self._copies.allows_several):
+                self._copies.allows_several, self.is_unfit = False, True
                 return None
             return Failure("crashed", f"the service {what}", self._last_prints())
         self._has_answered = True
@@ -137,10 +135,11 @@ class ServiceProcess(AppProcess):
     def _has_worked(self) -> bool:
         return self._has_answered or any(call.has_sent for call in self.calls.values())
 
-    @property
-    def _may_be_one_too_many(self) -> bool:
-        """Tell whether it has done nothing yet, while an older copy runs. `next dev` allows one."""
-        return bool(self._older) and not self._has_worked
+    def _is_next_in_turn(self) -> bool:
+        worked = [each._has_worked for each in self._older]
+        if sum(worked) > 1:
+            self._copies.allows_several = True
+        return all(worked)
 
     def _listening(self) -> dict[int, str]:
         """Return the ports that it and its children listen on, each with a host to reach it by."""
