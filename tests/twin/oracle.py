@@ -109,7 +109,7 @@ class Comparison:
             return
         # A row that has acted where it cannot be replayed, and is then stopped, is unknown.
         may_be_unknown = self.terms.disturbed and (
-            self.tags & {"unrecordable", "stamped"} or not self._sees_tools
+            self.tags & {"unrecordable", "stamped", "unsound"} or not self._sees_tools
         )
         excused, unknown = self._excused_tickets, []
         for (arm, ticket), outputs in self.plain.outputs.items():
@@ -281,7 +281,9 @@ class Comparison:
         names = (f"127.0.0.1:{self.tool_port}", "TOOLS_URL")
         said = sum(count for name, count in (outside or {}).items() if name in names)
         seen = sum(each.route == "http" for each in self.product.contacts)
-        if said != seen:
+        # Some clients follow a redirect out of sight, as part of the one call.
+        redirects = sum(each.name == "moved" for each in self.product.contacts)
+        if said not in (seen, seen - redirects):
             yield f"`calls.outside` is {outside}, and the tools got {seen} requests"
 
 

@@ -25,7 +25,7 @@ class Trait:
 TAGS = {
     "innermost": "It wraps the request itself, and no other trait.",
     "outermost": "It wraps every other trait.",
-    "stamped": "Its request to a tool is new each time, so no recording can answer it.",
+    "stamped": "Its exchange with a tool holds a new id or a secret, so it cannot be replayed.",
     "unrecordable": "It acts through a socket, a child process or a file.",
     "parallel": "Two exchanges of one ticket and arm can be under way at once.",
     "detached": "It acts after its call has returned, so the run may end first.",

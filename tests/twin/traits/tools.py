@@ -189,7 +189,7 @@ trait(
     await tool("basket", job, headers={"cookie": headers["set-cookie"].split(";")[0]})
     return await inner(job)
     """,
-    tags="http tool",
+    tags="stamped, http tool",
 )
 trait(
     "gets a short-lived key from a tool",
@@ -198,7 +198,7 @@ trait(
     await tool("charge", job, headers={"authorization": "Bearer " + key})
     return await inner(job.told(len(key)))
     """,
-    tags="http tool",
+    tags="stamped, http tool",
 )
 
 # Tools that cannot be recorded.
