@@ -32,8 +32,14 @@ from populations import (
     QuantileDesign,
 )
 
-from scaffolder.verdict.stats.estimate import ALPHA, critical_z
-from scaffolder.verdict.stats.intervals import Floats, Quantity, interval, paired_interval
+from scaffolder.verdict.stats.estimate import ALPHA, SIGN_TEST_FLOOR, critical_z
+from scaffolder.verdict.stats.intervals import (
+    Floats,
+    Quantity,
+    count_differing,
+    interval,
+    paired_interval,
+)
 from scaffolder.verdict.stats.quantiles import Distribution, quantile_difference, quantile_interval
 
 BOOTSTRAP_DRAWS = 1000
@@ -54,7 +60,7 @@ def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator[
     unequal, alike = design.populate(random, 0.3), design.populate(random, 0.0)
     equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(design.arms)], axis=1)
     truth = np.array([each.value for each in distributions(unequal, share)])
-    compare = partial(quantile_difference, comparisons=design.arms - 1, better=-1)
+    compare = partial(quantile_difference, comparisons=design.arms - 1)
     for size in sizes:
         results = []
         for _ in range(runs):
@@ -86,7 +92,7 @@ def simulate_preference(design: PreferenceDesign, runs: int) -> Iterator["Outcom
         results = []
         for _ in range(runs):
             sample, null = (p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal))
-            results.append(our_run(sample, null, truth, replace(PREFERENCE, better=-1))[0])
+            results.append(our_run(sample, null, truth, PREFERENCE)[0])
         yield Outcome(design.name, f"{size} units", *np.nanmean(results, axis=0)[:, None])
 
 
@@ -108,6 +114,8 @@ class Power:
 
     ours: float
     by_t: float
+    by_t_on_six: float
+    """Counting only where six units differ. On fewer, no exact test can find anything."""
     t_held: float
     """How often the paired t interval held the true difference."""
 
@@ -125,8 +133,8 @@ def simulate(design: Design, runs: int) -> Iterator[Outcome]:
         # Every arm takes every arm's place in turn, so that their true values are exactly equal.
         equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(len(levels))], axis=1)
         truth = design.quantity.at(unequal.sum(axis=1))
-        # Whichever way the arms differ is taken to be harm, which the exact test decides.
-        quantity = replace(design.quantity, better=1 if truth[-1] < truth[0] else -1)
+        better = design.better or (1 if truth[-1] < truth[0] else -1)
+        quantity = replace(design.quantity, better=better)
         for size in design.sizes:
             weights = random.multinomial(size, [1 / size] * size, BOOTSTRAP_DRAWS).astype(float)
             results, found = [], []
@@ -162,7 +170,7 @@ def our_run(
 
 
 def t_run(sample: Floats, truth: Floats, quantity: Quantity) -> list[bool]:
-    """Whether the paired t interval found the last arm's harm, and held every difference.
+    """Whether the paired t interval found the last arm's harm, on six units too, and held all.
 
     For a ratio, it is Tukey's: the t interval of the jackknife's values.
     """
@@ -171,7 +179,9 @@ def t_run(sample: Floats, truth: Floats, quantity: Quantity) -> list[bool]:
     errors = (influences[1:] - influences[0]).std(axis=1, ddof=1) / sqrt(size)
     margins, changes = critical_t(len(sample) - 1, size - 1) * errors, values[1:] - values[0]
     is_held = np.abs(changes - (truth[1:] - truth[0])) <= margins
-    return [-quantity.better * changes[-1] > margins[-1], is_held.all()]
+    is_worse = -quantity.better * changes[-1] > margins[-1]
+    on_six = count_differing(sample[0], sample[-1]) >= SIGN_TEST_FLOOR
+    return [is_worse, is_worse and on_six, is_held.all()]
 
 
 def critical_t(comparisons: int, freedom: int) -> float:
@@ -225,8 +235,8 @@ def missed_targets(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield f"{each.design} ({each.setting}): coverage of {coverage:.1%} is under 92%"
         if each.false_winners[0] > 0.07:
             yield f"{each.design} ({each.setting}): {each.false_winners[0]:.1%} false winners"
-        if (power := each.power) and power.has_target and power.ours < 0.9 * power.by_t:
-            found = f"harm found in {power.ours:.1%}, and by the t interval in {power.by_t:.1%}"
+        if (power := each.power) and power.has_target and power.ours < 0.9 * power.by_t_on_six:
+            found = f"harm found in {power.ours:.1%}, and by t in {power.by_t_on_six:.1%}"
             yield f"{each.design} ({each.setting}): {found}"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from scaffolder.verdict.stats.estimate import score_extremes
+from scaffolder.verdict.stats.estimate import Side, score_extremes
 from scaffolder.verdict.stats.intervals import Floats, Quantity
 
 POPULATION = 20_000
@@ -118,6 +118,8 @@ class Design:
     sizes: Sequence[int] = CASES
     has_targets: bool = True
     """False for a design that measures a known limit. It stays out of the average too."""
+    better: Side = 0
+    """By default, whichever way the arms differ is harm, which the exact test decides."""
 
 
 RATE, REPEATED, MEAN = Quantity.rate(), Quantity.rate(repeats=5), Quantity.mean()
@@ -180,6 +182,7 @@ DESIGNS = (
         [(0.0, 0.05)],
         RARE_CASES,
         has_targets=False,
+        better=1,
     ),
 )
 STEADY, LOSS, FEW = [(0.0, -0.003), (0.0, -0.05)], [(0.0, -0.3), (0.0, -0.7)], CASES[:4]
