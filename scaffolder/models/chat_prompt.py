@@ -6,7 +6,7 @@ import mimetypes
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -121,11 +121,17 @@ def _messages_in(value: Any) -> list[Message]:
 
 
 def _filled(messages: Sequence[Message], values: Mapping[str, str]) -> list[Message]:
-    template = Template(texts_of(messages), values)
+    fill = partial(_template(tuple(texts_of(messages)), tuple(values)).fill, values=values)
+    return [each | {"content": _map_texts(each.get("content"), fill)} for each in messages]
+
+
+@lru_cache(maxsize=8)
+def _template(texts: tuple[str, ...], inputs: tuple[str, ...]) -> Template:
+    """Search a prompt once, and not for every case."""
+    template = Template(texts, inputs)
     if unfilled := template.unfilled:
         raise ValueError(f"no input fills `{unfilled[0]}` in the prompt")
-    fill = partial(template.fill, values=values)
-    return [each | {"content": _map_texts(each.get("content"), fill)} for each in messages]
+    return template
 
 
 def _map_texts(content: Any, change: Callable[[str], Any]) -> Any:

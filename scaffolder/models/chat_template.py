@@ -7,22 +7,24 @@ from typing import Literal
 Syntax = Literal["{{name}}", "{name}", "${name}"]
 
 _COMMENT = re.compile(r"\{#(?!-)(?:(?!\{#).){0,2000}?(?<!-)#\}", re.DOTALL)
-_INSIDE = r"(?:[^{}]|\{[^{}]{0,200}\}){1,400}?"
-_KEY = r"""\s*["']?[\w -]{1,80}["']?\s*:"""
-_EXPRESSION = rf"\{{\{{(?!{_KEY}|\s*\}}){_INSIDE}\}}\}}"
+_KEY = r"""\s*+["']?[\w -]{1,80}+["']?\s*+:"""
+_OPENS_A_TAG = r"""[-~]? *(?:\w|[#/>$!&^@(]|\.(?!\.)|["'][^"'\n]{0,80}["'] *[|~+])"""
+_EXPRESSION = (
+    r"\{\{" + f"(?!{_KEY})(?={_OPENS_A_TAG})" + r"(?:[^{}\n]|\{[^{}]{0,200}\}){1,400}?\}\}"
+)
 _STATEMENT = r"\{%.{1,400}?%\}|\{#-.{0,400}?#\}|\{#.{0,400}?-#\}"
 _BRACED_WORD = r"(?<![{\w\\])\$?\{[A-Za-z_][\w.]{0,80}\}"
-_DOUBLED_RECORD = rf"\{{\{{{_KEY}[^{{}}]{{0,400}}\}}\}}"
+_DOUBLED = r"\{\{[^{}]{1,400}\}\}"
 _OTHER_LANGUAGES = (
     r"\{\{[^{}:]{0,80}?\bNAME\b[^{}:]{0,80}\}\}",  # Jinja, Handlebars, Go
-    r"(?<!\{)\{NAME(?:![rsa]|:(?!\s)|\.\w|\[)[^{}\n]{0,80}\}",  # Python's formats
+    r"(?<!\{)\{NAME(?:![rsa]|\.\w|\[|:(?=.?[<>^=]|[-+#\d,._%]|[a-z]\}))[^{}\n]{0,80}\}",  # Python
     r"\$\{[^{}\n]{0,80}?\bNAME\b[^{}\n]{0,80}\}",  # JavaScript
-    r"(?<!\w)\$NAME\b",  # A shell, Python's string.Template
-    r"%\(NAME\)\w|%NAME%",
+    r"%\(NAME\)\w",
     r"<%[=-]?[^%\n]{0,80}?\bNAME\b[^%\n]{0,80}%>",  # ERB, EJS
-    r"\[\[\s*NAME\s*\]\]|<<\s*NAME\s*>>",
 )
 """Ways to use the input NAME that are not run. Without an input's name, any may be plain text."""
+_OTHER_MARKS = r"(?<!\w)\$NAME\b|%NAME%|\[\[\s*NAME\s*\]\]|<<\s*NAME\s*>>"
+"""These are placeholders to some, and to others a heading for what follows."""
 
 
 class Template:
@@ -65,12 +67,13 @@ class Template:
     @property
     def braced_words(self) -> list[str]:
         """List what may be a placeholder, or may be an example for the model."""
-        return re.findall(_BRACED_WORD, self._rest)
+        marks = _OTHER_MARKS.replace("NAME", f"(?:{self._names})")
+        return re.findall(f"{_BRACED_WORD}|{marks}", self._rest)
 
     @property
     def doubled_braces(self) -> list[str]:
         """List the examples, such as `{{"team": "a"}}`, that `str.format` would send undoubled."""
-        return re.findall(f"{_DOUBLED_RECORD}|{_EXPRESSION}", self._rest)
+        return re.findall(_DOUBLED, self._rest)
 
     def fill(self, text: str, values: Mapping[str, str]) -> str:
         """Fill one of the texts in one pass, so that braces in a value stay as they are."""
@@ -87,6 +90,6 @@ class Template:
 def placeholders(texts: Iterable[str]) -> dict[str, bool]:
     """Find the names that may be a prompt's inputs, and whether each surely is one."""
     text = _COMMENT.sub("", "\n".join(texts))
-    found = re.findall(r"\{\{\s*(\w[\w -]*?)\s*\}\}|\{([A-Za-z_]\w*)\}", text)
+    found = re.findall(r"\{\{\s*+(\w[\w -]{0,200}?)\s*+\}\}|\{([A-Za-z_]\w*)\}", text)
     maybe = {single: False for _, single in found if single}
     return maybe | {double: True for double, _ in found if double}

@@ -12,6 +12,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Chat
 from scaffolder.models.chat_files import read_prompt_file
 from scaffolder.models.chat_prompt import ChatPrompt
+from scaffolder.models.chat_template import Template
 from scaffolder.models.thinking import without_thinking
 
 
@@ -50,7 +51,7 @@ def test_placeholders_are_filled_once(text, filled):
     [
         *("{{ (ask | load).tone }}", "{{ ask | upper }}", "{{.ask}}", "{{$ask}}", "{{- ask -}}"),
         *("{% if ask %}", "{%\nif x\n%}", "{#- note -#}", "{ask!s}", "{ask:>9}", "{ask[0]}"),
-        *("{ask.text}", "${ask.trim()}", "$ask", "%(ask)s", "<%= @ask %>", "[[ask]]", "<<ask>>"),
+        *("{ask.text}", "${ask.trim()}", "%(ask)s", "<%= @ask %>", "{ask:.2f}"),
     ],
 )
 def test_another_language_is_refused(text, beside):
@@ -64,6 +65,20 @@ def test_another_language_is_refused(text, beside):
 def test_a_tag_is_refused_though_it_names_no_input(text):
     with pytest.raises(ValueError, match="no input fills"):
         sent("{{ask}} " + text, ask="x")
+
+
+@pytest.mark.parametrize(
+    "text", ["$ask", "[[ask]]", "<<ask>>", "{{...}}", '{{"ask": 1}}', "{{\n  why, what\n}}"]
+)
+def test_what_may_be_plain_text_is_sent_and_listed(text):
+    assert sent("{{ask}} " + text, ask="x") == turns(("user", f"x {text}"))
+    template = Template(["{{ask}} " + text], ["ask"])
+    assert template.braced_words + template.doubled_braces == [text]
+
+
+def test_a_long_gap_after_braces_is_read():
+    text = "{{" + " " * 200_000 + "."
+    assert sent(text, ask="x") == turns(("user", text))
 
 
 WORDS = ["Say ", "it", ".", "\n", " $5 ", " # ", '"k": ', "100% "]

@@ -166,6 +166,13 @@ TRIALS = [
     fails(
         "chat-inputs-misfit", "a typo", chat(**TWO_INPUTS), says="`product`", **prompt("{prodct}")
     ),
+    fails(
+        "chat-inputs-misfit",
+        "a shell's",
+        chat(**TWO_INPUTS),
+        says="`$product`",
+        **prompt("On $product."),
+    ),
     fails("chat-inputs-misfit", "a loop", chat(), **prompt("{% for x in y %}")),
     fails("chat-inputs-misfit", "a filter", chat(), **prompt("{{ message | upper }}")),
     fails(
