@@ -27,6 +27,7 @@ from scaffolder.git.app_paths import named_paths
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.slots import remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, Tree, is_inside
+from scaffolder.phrases import counted
 
 _FORMAT = 1
 _COPY = "app"
@@ -41,9 +42,13 @@ class Libraries:
     """What one arm runs with. By default, that is what the user has installed."""
 
     python: Path | None = None
+    python_listing: str = ""
+    """The file from which that interpreter got its libraries."""
     packages: Path | None = None
     """A folder laid out like the repository, whose `node_modules` take the place of the user's."""
     versions: Mapping[str, str] = field(default_factory=dict)
+    direct: frozenset[str] = frozenset()
+    """Those of the `versions` that the app itself asks for."""
     fingerprint: str = ""
     """Equal for two arms of a run only if their libraries agree."""
     unmeasured: Sequence[str] = ()
@@ -55,8 +60,9 @@ class Libraries:
             return dict(given)
         path = os.pathsep.join([str(self.python.parent), given.get("PATH", os.defpath)])
         venv = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(self.python.parents[1]))
+        origin = {"SCAFFOLD_LIBRARIES_FROM": self.python_listing}  # For a failed import's message.
         # `uv run` would install the app into an environment that other runs share.
-        return {**given, **venv, "PATH": path, "UV_NO_SYNC": "1"}
+        return {**given, **venv, "PATH": path, "UV_NO_SYNC": "1", **origin}
 
 
 class Environments:
@@ -91,13 +97,16 @@ class Environments:
             unmeasured = [*own.unmeasured, *difference.files]
             return replace(own, fingerprint=fingerprint, unmeasured=unmeasured)
         folder, versions = self._hold(arm, listing)
-        own = replace(own, versions={**own.versions, **versions})
+        own = replace(
+            own, versions={**own.versions, **versions}, direct=own.direct | listing.direct
+        )
         if listing.ecosystem == "node":
             fingerprint = digest([own.fingerprint, sorted(listing.pins.items())])
             return replace(own, packages=folder / _COPY, fingerprint=fingerprint)
         python = folder / VENV / "bin" / "python"
         self._refuse_another_python(python, listing)
-        return replace(own, python=python, fingerprint=digest([own.fingerprint, versions]))
+        fingerprint = digest([own.fingerprint, versions])
+        return replace(own, python=python, python_listing=listing.path, fingerprint=fingerprint)
 
     def _hold(self, arm: str, listing: Listing) -> tuple[Path, dict[str, str]]:
         try:
@@ -144,15 +153,18 @@ class Environments:
 
 
 def upgrades(old: Libraries, new: Libraries) -> str:
-    """Name the libraries that differ, as in "`openai` 1.9.0 to 2.1.0". Empty if none is known."""
+    """Say what differs between two built environments, as in "`openai` 1.9.0 to 2.1.0"."""
+    if old.fingerprint == new.fingerprint or not (new.python or new.packages):
+        return ""
     names = {name for name, _ in old.versions.items() ^ new.versions.items()}
-    # The one that was upgraded matters more than those that came or went with it.
-    ordered = sorted(
-        names, key=lambda name: (not (name in old.versions and name in new.versions), name)
-    )
-    said = list(_changes(ordered[:_MOST_NAMED], old.versions, new.versions))
-    more = f", and {len(ordered) - _MOST_NAMED:,} more" if ordered[_MOST_NAMED:] else ""
-    return ", ".join(said) + more
+    upgraded = names & old.versions.keys() & new.versions.keys()
+    # What the author upgraded matters more than what came or went with it.
+    named = sorted(names & (old.direct | new.direct) or upgraded or names)[:_MOST_NAMED]
+    said = ", ".join(_changes(named, old.versions, new.versions))
+    if not said:
+        return "a change to what its packages depend on"
+    others = len(names) - len(named)
+    return said + (f", and {counted(others, 'other change')}" if others else "")
 
 
 def _changes(names: list[str], old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:

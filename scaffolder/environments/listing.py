@@ -49,6 +49,11 @@ class Listing(ABC):
     def pins(self) -> dict[str, Pin]:
         """Read the libraries that production gets, by name."""
 
+    @property
+    @abstractmethod
+    def direct(self) -> set[str]:
+        """Name the libraries that the app itself asks for."""
+
     @abstractmethod
     def why_stale(self, other: "Listing") -> str | None:
         """Say so if the manifest has changed since `other`, and this listing has not followed."""

@@ -86,6 +86,10 @@ class NodeListing(Listing):
         except (AttributeError, TypeError) as error:
             raise unreadable(self.path, ValueError(f"its layout is unknown ({error})")) from None
 
+    @property
+    def direct(self) -> set[str]:
+        return set(self._declared)
+
     def why_stale(self, other: Listing) -> str | None:
         if not isinstance(other, NodeListing) or self.name == _MANIFEST:
             return None

@@ -87,6 +87,10 @@ class PythonListing(Listing):
             raise unreadable(self.path, ValueError(f"its layout is unknown ({error})")) from None
         return pins | ({"python": Pin(self._python_version)} if self._picks_its_python else {})
 
+    @property
+    def direct(self) -> set[str]:
+        return set(self._declared or self.pins)
+
     def why_stale(self, other: Listing) -> str | None:
         if not isinstance(other, PythonListing) or self.name in _MANIFESTS:
             return None

@@ -8,6 +8,7 @@ from typing import Any
 from scaffolder.apps.interface import ArmSetup
 from scaffolder.environments.arms import Libraries
 from scaffolder.experiment import Arm
+from scaffolder.git.ignored import is_in_packages
 from scaffolder.git.tree import Tree
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.outside import OutsideState
@@ -171,15 +172,21 @@ def _identity(session: Session, arm: Arm, setup: ArmSetup) -> dict[str, Any]:
     app, tree = session.experiment.app, setup.tree
     listed = tree.files if len(tree.files) <= _MOST_LISTED else set(app.files) & set(tree.files)
     search_path = {"PYTHONPATH": session.secrets.environment.get("PYTHONPATH", "")}
-    parts = {
+    parts: dict[str, Any] = {
         "code": tree.fingerprint,
         "file": {path: tree.files[path].blob[:12] for path in listed},
         "model": setup.model,
         "variable": {n: digest(v) for n, v in {**search_path, **app.env, **arm.env}.items()},
         **session.app.identify(tree),
     }
-    if (own := setup.libraries).fingerprint:
-        parts["package"] = {**(own.versions or parts.get("package", {})), "list": own.fingerprint}
+    # What the user has installed is no part of an arm that has its own.
+    if setup.libraries.python:
+        parts.pop("package", None)
+    if setup.libraries.packages:
+        ignored = parts.get("ignored file", {}).items()
+        parts["ignored file"] = {path: x for path, x in ignored if not is_in_packages(path)}
+    if setup.libraries.fingerprint:
+        parts["libraries"] = setup.libraries.fingerprint
     return parts
 
 

@@ -293,7 +293,10 @@ def _import_fix(error: BaseException, module: str) -> str:
             f"check that `{module}` exists in this version, and that `prompts.import_roots` names"
             " the folder that holds it"
         )
+    fix = f"install it for {sys.executable} or set `prompts.python`"
+    if listing := os.environ.get("SCAFFOLD_LIBRARIES_FROM"):
+        fix = f"add it to this version's {listing} or set `environment: shared` under `prompts`"
     return (
-        f"if `{error.name}` is a library, install it for {sys.executable} or set `prompts.python`;"
+        f"if `{error.name}` is a library, {fix};"
         " if it is the app's, check that this version has it, and `prompts.import_roots`"
     )

@@ -68,9 +68,12 @@ def test_an_upgrade_that_changes_what_is_read_or_sent_is_measured(tmp_path, serv
     assert (outcome(result), result["sent"]) == (("inside_noise", [20, 20]), [])
     shop.command("--check", expect=0)
 
-    write(shop.root, {"requirements.txt": "kit==9.0"})
     before = len(server.requests)
-    assert "`environment: shared`" in shop.command(expect=2).stderr
+    for pins, says in (("kit==9.0", "cannot install"), ("", "this version's requirements.txt")):
+        write(shop.root, {"requirements.txt": pins})
+        said = shop.command(expect=2).stderr
+        assert says in said
+        assert "`environment: shared`" in said
     assert len(server.requests) == before
 
 

@@ -90,7 +90,7 @@ class _Pair:
         if baseline.reads_the_same_as(arm):
             return True
         ours, theirs = baseline.parts, arm.parts
-        if any(ours.get(part) != theirs.get(part) for part in ("model", "package")):
+        if any(ours.get(part) != theirs.get(part) for part in ("model", "package", "libraries")):
             return False
         # Other code may do the same more slowly.
         return not is_timed(self._session.experiment) and all(

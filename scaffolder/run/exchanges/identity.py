@@ -26,6 +26,8 @@ _TRACING = (
 _TELEMETRY = "user-agent x-goog-api-client date x-amz-date x-amz-content-sha256 x-server-timeout"
 _UNHEARD_HEADERS = frozenset(f"{_TRANSPORT} {_TRACING} {_TELEMETRY}".split())
 _UNHEARD_PREFIXES = ("x-stainless-", "x-fern-", "amz-sdk-", "x-b3-", "x-datadog-", "proxy-")
+_ADDED_BY_FETCH = (("accept-language", "*"), ("sec-fetch-mode", "cors"))
+"""Node's own `fetch` sends these, so they appear when a new release of an SDK moves to it."""
 _CREDENTIAL_HEADERS = frozenset(
     {"authorization", "cookie", "api-key", "x-api-key", "x-goog-api-key", "x-amz-security-token"}
 )
@@ -71,6 +73,8 @@ class Identities:
         for name, value in headers:
             name = name.lower()
             if name in _UNHEARD_HEADERS or name.startswith(_UNHEARD_PREFIXES):
+                continue
+            if (name, value) in _ADDED_BY_FETCH:
                 continue
             # A key may be rotated. An arm that sends none, or another variable's, is not the same.
             labels = self._secrets.labels_in(value)
