@@ -51,6 +51,7 @@ trait(
     'return await inner(job) if await tool("claim", job) == "opened" else "other, a duplicate"',
     'return await tool("claim", job) === "opened" ? inner(job) : "other, a duplicate";',
     tags="account, http tool",
+    needs="!repeats",
 )
 trait(
     "refunds with a new idempotency key",

@@ -1,0 +1,32 @@
+"""A few scenarios, held against a plain run. `make twin` tries thousands."""
+
+from itertools import count, islice
+
+import pytest
+
+from twin.events import FIRST_RUN
+from twin.scenario import Scenario, draw
+from twin.trial import play, stage
+
+ACTS = ("searches", "sends an email", "opens a claim once")
+CHOSEN = [
+    Scenario("urllib", ACTS, (FIRST_RUN, "a rebuilt index")),
+    Scenario("httpx2, async", (*ACTS, "streams"), ("kill -9 during three calls",)),
+    Scenario("node fetch", (*ACTS, "shares its last answer between calls")),
+]
+QUICK_TO_START = (each for each in map(draw, count()) if each.library.weight >= 4)
+
+
+@pytest.fixture(scope="module")
+def forks():
+    with stage() as started:
+        yield started
+
+
+@pytest.mark.parametrize("scenario", [*CHOSEN, *islice(QUICK_TO_START, 3)], ids=str)
+def test_the_product_agrees_with_a_plain_run(scenario, forks):
+    if not scenario.library.is_installed:
+        pytest.skip(f"{scenario.client} is not installed")
+    trial = play(scenario, forks)
+    assert trial.comparisons
+    assert trial.faults == [], f"to repeat it, in tests/: python -m twin {scenario.arguments}"
