@@ -20,6 +20,8 @@ _ROLES = {
     "ai": "assistant",
     "model": "assistant",
 }
+_BOOKKEEPING = ("weight", "id", "createdAt", "created_at", "timestamp", "metadata")
+"""What logs and rows for fine-tuning add to a message. Any other key is refused when it is sent."""
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml")
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".poml", ".baml")
 _HOLDS_A_PROMPT = re.compile(r"system|user|instructions?|.*(prompt|template|message)s?", re.I)
@@ -76,7 +78,8 @@ def with_usual_role(message: Message) -> Message:
         raise ValueError("has no role of system, user, assistant or tool")
     if not (isinstance(message.get("content"), str | list) or message.get("tool_calls")):
         raise ValueError("has no `content`")
-    return {**message, "role": role}
+    kept = {key: value for key, value in message.items() if key not in _BOOKKEEPING}
+    return {**kept, "role": role}
 
 
 def _decode(path: str, data: bytes) -> str:

@@ -170,7 +170,8 @@ def test_front_matter_is_not_prompt_and_prose_is(text, body, settings):
 def test_a_conversation_is_sent_without_its_old_prompt_and_its_answer(form):
     talk = turns(*((role, role) for role in ("user", "assistant", "user")))
     prompt = ChatPrompt(system=turns(("system", "Facts: {{facts}}")), user_input="talk")
-    for given_talk in (talk, [*turns(("system", "Old.")), *talk, *turns(("assistant", "Right."))]):
+    row = [*turns(("system", "Old.")), *talk, *turns(("assistant", "Right."))]
+    for given_talk in (talk, [each | {"weight": 0} for each in row]):
         system, *rest = prompt.messages({"talk": form(given_talk), "facts": {"city": "Genève"}})
         assert (system["content"], rest) == ('Facts: {"city": "Genève"}', talk)
 

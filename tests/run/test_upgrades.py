@@ -115,3 +115,19 @@ def test_each_arm_of_a_node_workspace_has_its_own_packages(tmp_path, server):
     mended = 'import * as kit from "kit";\nexport const read = (x) => kit.read(x).toLowerCase();'
     write(root, {"reader/index.js": mended})
     assert outcome(shop.run(expect=0)) == ("inside_noise", [20, 20])
+
+
+def test_an_sdks_move_to_fetch_makes_no_request_new(tmp_path, server):
+    app = """
+    import json, urllib.request
+
+    def answer(question):
+        messages = [{"role": "user", "content": question}]
+        body = {"model": "gpt-4o-mini-2024-07-18", "messages": messages}
+        headers = {"accept-language": "*", "sec-fetch-mode": "cors"} if PROMPT == "new" else {}
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+    """
+    shop = Eval(tmp_path, server, count=3, app=app, plan=[("shop/prompt.txt", "shop/app.py")])
+    assert len(shop.run()["sent"]) == 3
