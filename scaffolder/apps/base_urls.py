@@ -16,11 +16,6 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.models.ids import provider, usual_variables
 from scaffolder.models.providers.reading import PROVIDER_HOSTS
 
-LEAD_TO_THE_GATEWAY = (
-    "Have the app take its model's address from a variable such as OPENAI_BASE_URL. If a config "
-    'file holds it, pass "$OPENAI_BASE_URL" as a flag, or have the command write that file first.'
-)
-
 _ANTHROPIC = "https://api.anthropic.com"
 _DEFAULTS = {
     "openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),

@@ -9,6 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 from scaffolder.errors import ScaffoldError
 
+LEAD_TO_THE_GATEWAY = (
+    "Have the app take its model's address from a variable such as OPENAI_BASE_URL. If a config "
+    'file holds it, pass "$OPENAI_BASE_URL" as a flag, or have the command write that file first.'
+)
+
 UNWATCHED = "unwatched"
 """The route of an app that may do anything, since nothing watches its kind."""
 BYPASSED = "bypassed"

@@ -1,7 +1,5 @@
 """A Python app: a function that a worker imports and calls in the app's own interpreter."""
 
-import hashlib
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +13,7 @@ from scaffolder.apps.supervisor import Worker
 from scaffolder.environments.installed import installed
 from scaffolder.experiment import Experiment
 from scaffolder.git.app_source import AppSource
-from scaffolder.git.slots import SCRATCH, store
+from scaffolder.git.slots import scratch_root
 from scaffolder.git.snapshots import files_read, snapshot
 from scaffolder.git.tree import Tree
 
@@ -77,8 +75,8 @@ class PythonApp:
 
 @contextmanager
 def _scratch_root(folder: Path, arm: str) -> Iterator[Path]:
-    """Yield where an eval's scratch folders go: always the same place, as prompts may hold it."""
-    root = store() / SCRATCH / hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+    """Yield where an eval's scratch folders go, and then remove that of the arm's set-up."""
+    root = scratch_root(folder)
     try:
         yield root
     finally:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scaffolder.apps.base_urls import LEAD_TO_THE_GATEWAY
+from scaffolder.apps.messages import LEAD_TO_THE_GATEWAY
 from scaffolder.cli.console import (
     INTERRUPTED,
     Concurrency,

@@ -5,7 +5,7 @@ Each arm must have asked its model, and the change must have reached that model.
 
 from collections.abc import Iterable, Sequence
 
-from scaffolder.apps.messages import BYPASSED, UNWATCHED
+from scaffolder.apps.messages import BYPASSED, LEAD_TO_THE_GATEWAY, UNWATCHED
 from scaffolder.doubts import Doubt
 from scaffolder.models.ids import NAME_EACH_MODEL, is_hosted
 from scaffolder.phrases import counted, listed
@@ -77,10 +77,7 @@ class _Pair:
         ):
             why = f"no model request was seen, and it never opened {listed(changed)}"
             if UNWATCHED in self._arm.routes:
-                why = (
-                    "no model request came through the gateway. Have the app take its model's "
-                    "address from a variable such as OPENAI_BASE_URL"
-                )
+                why = f"no model request came through the gateway. {LEAD_TO_THE_GATEWAY[:-1]}"
             said = f"Nothing shows that {name} uses its change: {why}."
             self._findings.unproven(name, Doubt.NOT_REACHED, said)
 
