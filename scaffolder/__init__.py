@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from scaffolder.run.api import evaluate, load_table
     from scaffolder.run.options import Options
     from scaffolder.store.table import Table
+    from scaffolder.tools import Fake, Returns
     from scaffolder.verdict.decide import decide
     from scaffolder.verdict.result import Result
 
@@ -65,6 +66,7 @@ __all__ = [
     "Credentials",
     "Edit",
     "Experiment",
+    "Fake",
     "HumanLabels",
     "Judge",
     "Judged",
@@ -78,6 +80,7 @@ __all__ = [
     "Quantile",
     "Replacement",
     "Result",
+    "Returns",
     "ScaffoldError",
     "Scored",
     "Search",
@@ -119,6 +122,7 @@ _MODULES = {
     "run.api": ("evaluate", "load_table"),
     "run.options": ("Options",),
     "store.table": ("Table",),
+    "tools": ("Fake", "Returns"),
     "verdict.decide": ("decide",),
     "verdict.result": ("Result",),
 }

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from scaffolder.errors import ScaffoldError
 from scaffolder.measures import Column, Measure
 from scaffolder.row_functions import RowFunction
+from scaffolder.tools import Action
 
 Split = Literal["train", "dev", "holdout"]
 FieldType = Literal["int", "float", "bool", "json", "path", "bytes"]
@@ -97,6 +98,8 @@ class App:
     import_roots: Sequence[str] = ()
     paths: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    tools: Mapping[str, Action] = field(default_factory=dict)
+    """What becomes of each function, variable's address or host, and of the `others`."""
     volatile: Sequence[str] = ()
     """Regular expressions for text that varies by itself, and so makes no request new."""
     timeout: float | None = None

@@ -48,8 +48,8 @@ class AppProcess:
         self.calls: dict[int, GatewayCall] = {}
         """Those that are running."""
         self.output = Output(place.folder, self.calls)
-        self.on_act: Callable[[int | None, str, str], object] = lambda call, route, target: None
-        """Set by the pool. Told of an act before it happens: `socket`, `child` or `file`."""
+        self.on_act: Callable[[int | None, str, str], bool] = lambda call, route, target: True
+        """Set by the pool. Told of a `socket`, `child` or `file` first. False refuses a socket."""
         self._group: ProcessGroup | None = None
         self._process: asyncio.subprocess.Process | None = None
 

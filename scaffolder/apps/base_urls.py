@@ -73,6 +73,7 @@ class BaseUrls:
     ) -> None:
         self._environment = environment
         self._resolved: dict[str, set[str]] = {}
+        self._of_tools: set[str] = set()
         stated = {**_from_dotenvs(dotenvs, environment), **environment}
         in_files = [pair for file in dotenvs if file.is_near for pair in file.variables.items()]
         names = {name for name, value in [*stated.items(), *in_files] if value}
@@ -98,6 +99,14 @@ class BaseUrls:
         self.origins += [url for owner, url in _ORIGINS.items() if _uses(owner, model, names)]
         self.origins += [_VERCEL] if names.intersection(_VERCEL_KEYS) else []
 
+    def add_tools(self, variables: Mapping[str, str]) -> None:
+        """Have these variables, which hold tools' addresses, lead to the gateway too."""
+        for name, value in variables.items():
+            address = self._addresses[name] = urlsplit(value)
+            if _origin(address) not in self.origins:
+                self.origins.append(_origin(address))
+                self._of_tools.add(_origin(address))
+
     def environment(self, gateway: str) -> dict[str, str]:
         """Return the arm's variables, with every model address leading to `gateway`."""
         changed = dict(self._environment)
@@ -118,7 +127,7 @@ class BaseUrls:
 
     def leads_to_a_model(self, ip: str, port: int) -> bool:
         """Tell whether a connection leads straight to one of the origins. This may wait for DNS."""
-        for origin in map(urlsplit, [*self.origins, *self._unseen]):
+        for origin in map(urlsplit, {*self.origins, *self._unseen} - self._of_tools):
             usual_port = 443 if origin.scheme == "https" else 80
             if (host := origin.hostname) and port == (origin.port or usual_port):
                 if host not in self._resolved:

@@ -85,6 +85,8 @@ class ExternalApp:
             ignored = [f"{root}/{path}" for path in self._source.extras.links if _is_dotenv(path)]
             arm.saw_files(ignored)
             urls = BaseUrls(arm.model, environment, self._dotenvs(arm.tree, folder))
+            if self._app.shell_line:  # Node's loader leads every request to the gateway by itself.
+                urls.add_tools(arm.tools.http_variables)
             place = Place(
                 arm=arm.name,
                 folder=folder,
@@ -99,6 +101,7 @@ class ExternalApp:
                 reads=Reads(whole_environment=True, files=files),
                 build=partial(self._build, workspace, place),
                 new_process=self._process_maker(),
+                guards_sockets=arm.tools.guards_sockets,
                 encode=self._encoder(arm.name),
             )
             with ProcessPool(recipe, host) as pool:

@@ -6,12 +6,13 @@ and `external_app.py` runs JavaScript functions, commands and services.
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, Protocol
 
 from scaffolder.apps.messages import Batch, Call
 from scaffolder.apps.permits import Ask, Decision, Permit
+from scaffolder.apps.tool_rules import ToolRules
 from scaffolder.environments.arms import Libraries
 from scaffolder.git.tree import Tree
 
@@ -61,6 +62,7 @@ class ArmSetup:
     saw_files: Callable[[Sequence[str]], None]
     """To be told of the outside files that it reads, before any answer that may quote them."""
     libraries: Libraries
+    tools: ToolRules = field(default_factory=ToolRules)
 
 
 class RunningApp(Protocol):

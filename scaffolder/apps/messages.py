@@ -60,6 +60,9 @@ class Launch:
     """Functions of `(case, output)`. A call's inputs are then `function`, `case` and `output`."""
     helper_folder: Path | None = None
     """Where the adapter and the scorers are looked for before the import roots."""
+    functions: Sequence[tuple[str, str, str | None]] = ()
+    guards_sockets: bool = False
+    """These two are as in `ToolRules`."""
     guard: Guard | None = None
     watched: Sequence[str] = ()
     """Files or folders, from the app's root. `Reads.opened` names those that it reads."""
@@ -188,6 +191,8 @@ def settings_line(launch: Launch, *, serial: bool, sealed: bool, import_limit: f
         "import_limit": import_limit,
         "serial": serial,
         "sealed": sealed,
+        "functions": list(launch.functions),
+        "guards_sockets": launch.guards_sockets,
         "guard": guard,
     }
     return f"{_encode(settings)}\n".encode()

@@ -120,11 +120,10 @@ class NodeProcess(AppProcess):
             self._replies.popitem()[1].set_result(None)
 
     async def _hear(self, acts: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Pass on each act. Node waits for the byte that says it may go on."""
+        """Pass on each act. Node waits for the byte that says whether it may go on."""
         with suppress(ValueError, OSError):
             while line := await acts.readline():
-                self.on_act(*json.loads(line))
-                writer.write(b"\n")
+                writer.write(b"n" if self.on_act(*json.loads(line)) is False else b"y")
 
     async def _ending(self) -> str:
         assert self._process is not None

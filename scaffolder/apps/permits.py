@@ -37,6 +37,8 @@ class Ask:
     """Whether this very request has just failed, which the app does not know yet."""
     is_nested: bool = False
     """Whether its sender has an earlier response open, which cannot end while this waits."""
+    inside: str = ""
+    """`live` or `replay`, if it is made by a function that `prompts.tools` lists so."""
 
 
 class Ending(NamedTuple):

@@ -36,8 +36,9 @@ from scaffolder.apps.messages import (
     Reads,
     WorkerError,
 )
+from scaffolder.apps.permits import Ask
 from scaffolder.errors import ScaffoldError
-from scaffolder.models.exchange import Exchange
+from scaffolder.models.exchange import Exchange, socket_to
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
@@ -65,6 +66,7 @@ class Recipe:
     new_process: Callable[[Place], AppProcess]
     encode: Callable[[Mapping[str, Any]], bytes]
     """Turns a call's inputs into JSON."""
+    guards_sockets: bool = False
 
 
 class _Queued(NamedTuple):
@@ -339,12 +341,19 @@ class ProcessPool:
         self._stop_sharing(member)
         return next(iter(calls.values()), member.last_call)
 
-    def _note_act(self, member: _Member, call: int | None, route: str, target: str) -> None:
+    def _note_act(self, member: _Member, call: int | None, route: str, target: str) -> bool:
+        """Tell the host of an act, unless it refuses the socket. Return whether it may happen."""
         unowned = BACKGROUND if member.is_ready else SETUP_CALL
-        self._host.note_act(unowned if call is None else call, route, target)
-        if self._host.is_sealed:
+        id, refusal = unowned if call is None else call, None
+        if route == "socket" and self._recipe.guards_sockets:
+            decision = self._host.admit(Ask(id, 0, socket_to(target)))
+            refusal = decision if isinstance(decision, str) else None
+        if refusal is None:
+            self._host.note_act(id, route, target)
+        if refusal == "stop" or (self._host.is_sealed and refusal is None):
             for each in [*member.process.calls.values(), member.last_call]:
                 each.end_early(STOPPED)
+        return refusal is None
 
     def _stop_sharing(self, member: _Member) -> None:
         """Give each call a process from now on. Those that shared this one are sent again."""

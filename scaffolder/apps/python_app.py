@@ -61,6 +61,8 @@ class PythonApp:
                     eval_folder=source.folder,
                     app_files=source.app_files,
                 ),
+                functions=arm.tools.functions,
+                guards_sockets=arm.tools.guards_sockets,
                 watched=self._app.files,
                 saw_files=arm.saw_files,
             )

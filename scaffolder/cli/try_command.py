@@ -63,7 +63,7 @@ def try_(
 ) -> None:
     """Show the arms' outputs on a few cases, side by side.
 
-    The app and its tools really run. There is no verdict, and the next run reuses the answers.
+    Tools run as `prompts.tools` says. There is no verdict, and the next run reuses the answers.
     """
     from scaffolder.cli.progress import Display
     from scaffolder.run import trying
@@ -185,6 +185,7 @@ def _findings(session: "Session", tried: "Tried") -> Iterator[str]:
 
     table, budget = tried.table, tried.spent
     yield from _models_seen(session, table)
+    yield from _tools_seen(session, table)
     if shape := output_shape(table):
         yield f"In a column, {shape}."
     first, *others = ([row.usage.sent for row in arm.rows] for arm in table.arms.values())
@@ -193,6 +194,14 @@ def _findings(session: "Session", tried: "Tried") -> Iterator[str]:
     if budget.requests:
         cost = f" (${budget.cost:,.4f})" if round(budget.cost or 0, 4) else ""
         yield f"Paid for {counted(budget.requests, 'model request')}{cost}."
+
+
+def _tools_seen(session: "Session", table: "Table") -> Iterator[str]:
+    seen = {name: (word, n) for (name, word), n in session.guard.seen.items()}
+    seen = {name: ("live", n) for name, n in table.run.calls.outside.items()} | seen
+    if seen:
+        uses = (f"{name} ({word}, {counted(n, 'time')})" for name, (word, n) in seen.items())
+        yield f"The app reached for {', '.join(uses)}."
 
 
 def _models_seen(session: "Session", table: "Table") -> Iterator[str]:

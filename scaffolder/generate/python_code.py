@@ -38,6 +38,7 @@ _COMMENTS = {
     "App.build": "Run first, in each arm's snapshot.",
     "App.chat": "No app: the model is called directly.",
     "App.files": "The files that hold the prompt, from the root of the app's repository.",
+    "App.tools": "What becomes of each tool that the app reaches for.",
     "App.volatile": "Text that varies by itself, and so makes no request new.",
     "Cases.inputs": "All that the app sees of a case, as {parameter: field}.",
     "Cases.reads": "The other fields that expressions and judges read.",

@@ -7,6 +7,12 @@ Headers = Sequence[tuple[str, str]]
 
 TOOL = "tool"
 """The task of an exchange that asks no model."""
+FUNCTION, SOCKET = "function://", "socket://"
+"""How the address begins for a call of a function in `prompts.tools`, and for a raw socket."""
+RAISED = 422
+"""The status of a function's call that raised an exception."""
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+"""By HTTP's own rules these change nothing."""
 TIMED_OUT = "TimeoutError"
 """An exchange's error if its client stopped waiting, whatever that client calls it."""
 
@@ -64,3 +70,8 @@ class Exchange(NamedTuple):
     """The request's. They may hold credentials, so a stored exchange has none."""
     identity: str = ""
     """A digest that is equal for two requests that must get the same answer."""
+
+
+def socket_to(target: str) -> Exchange:
+    """Make the request for a socket to `host:port`, which is asked for and never recorded."""
+    return Exchange(SOCKET + target, b"", method="CONNECT")

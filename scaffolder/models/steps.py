@@ -12,7 +12,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from scaffolder.models.exchange import TOOL, Exchange, Response
+from scaffolder.models.exchange import FUNCTION, TOOL, Exchange, Response
 from scaffolder.models.providers import openai_responses
 from scaffolder.models.providers.apis import Reader, find_api
 from scaffolder.models.providers.documents import Document, objects, parse, string
@@ -44,6 +44,8 @@ class Step(NamedTuple):
     """What keeps its reply from being known, such as a new type of part. None if it failed."""
     offers_tools: bool = False
     """Whether the request lists tools, or names a stored prompt that may."""
+    place: int = 0
+    """Where its request is among the row's exchanges."""
 
     @property
     def is_read(self) -> bool:
@@ -60,7 +62,7 @@ def read_steps(exchanges: Sequence[Exchange]) -> list[Step]:
             step = _read_step(each, stored)
             has_answer = _answer(each) and not step.error
             if has_answer or last_sent[each.url, each.request] == n:
-                steps.append(step)
+                steps.append(step._replace(place=n))
     return _with_results(steps)
 
 
@@ -70,6 +72,8 @@ def acts_on_text(exchanges: Sequence[Exchange], steps: Sequence[Step]) -> bool:
     A code agent does: the model writes its calls as text, so the steps cannot show them.
     """
     if any(step.offers_tools or step.tool_calls for step in steps):
+        return False
+    if any(each.url.startswith(FUNCTION) for each in exchanges):  # The plan has named them.
         return False
     later = dropwhile(lambda each: each.task != "generation", exchanges)
     return any(each.task == TOOL and not is_housekeeping(each.url) for each in later)

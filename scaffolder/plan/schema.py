@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from scaffolder.errors import Finding, Problem
 from scaffolder.experiment import KIND_KEYS, Chat, FieldType
 from scaffolder.plan.measure_section import MeasureSpec
+from scaffolder.plan.tools_section import Tools
 from scaffolder.plan.values import (
     SPOILED,
     Choice,
@@ -262,6 +263,10 @@ class Prompts(Part):
         [], description='The parts of the repository copied to each arm. `"!docs"` leaves one out.'
     )
     env: dict[Variable, Setting] = Field({}, description="Variables for every arm. No secrets.")
+    tools: Tools = Field(
+        {},
+        description="By function, variable or host: `live`, `replay`, `block` or a result.",
+    )
     volatile: VolatilePatterns = Field(
         [], description="Regular expressions for text that makes no request new, such as a clock."
     )

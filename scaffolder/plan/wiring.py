@@ -104,6 +104,7 @@ def wire_app(plan: Plan) -> App:
         import_roots=prompts.import_roots,
         paths=prompts.paths,
         env=prompts.env,
+        tools=prompts.readable("tools", {}),
         volatile=prompts.readable("volatile", []),
         timeout=prompts.readable("timeout"),
         concurrency=prompts.readable("concurrency"),

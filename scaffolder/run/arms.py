@@ -13,6 +13,7 @@ from scaffolder.git.tree import Tree
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.outside import OutsideState
 from scaffolder.run.session import Session
+from scaffolder.run.tools.arm_rules import identify_rules, rules_for, start_arm
 from scaffolder.store.cache import READS_KNOWN, Generation, digest
 from scaffolder.store.database import identity_of
 from scaffolder.store.run_records import Record
@@ -125,6 +126,7 @@ def _prepare(
         timeout=session.options.timeout,
         saw_files=session.secrets.saw_files,
         libraries=libraries,
+        tools=rules_for(session, tree, variables),
     )
     outside = OutsideState(setup.environment, tree, session.secrets)
     parts, last = _identity(session, arm, setup), cache.last_used(arm.name)
@@ -137,7 +139,8 @@ def _prepare(
     caller = Caller(
         name=arm.name,
         model=setup.model,
-        start=partial(session.app.start, setup),
+        start=partial(start_arm, session, setup),
+        tools=setup.tools,
         cache=cache,
         generation=generation,
         outside=outside,
@@ -178,6 +181,7 @@ def _identity(session: Session, arm: Arm, setup: ArmSetup) -> dict[str, Any]:
         "model": setup.model,
         "variable": {n: digest(v) for n, v in {**search_path, **app.env, **arm.env}.items()},
         **session.app.identify(tree),
+        **identify_rules(session),
     }
     # What the user has installed is no part of an arm that has its own.
     if setup.libraries.python:

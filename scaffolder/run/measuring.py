@@ -110,6 +110,7 @@ class _Measurement:
             self._run.notes += notes.worker_trouble(self._calls.running)
             self._stage.calls += sum(app.reruns for app in self._calls.running.values())
             self._calls.close()
+            self._session.guard.require_none_refused()  # A thread may have outlived its call.
             is_outdated = self._scorers.are_outdated() | self._are_rows_outdated()
             if not is_outdated and (
                 self._is_trial or self._guard.accepts(self._rows, seconds, self._scorers.facts_of)

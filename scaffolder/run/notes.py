@@ -13,10 +13,10 @@ from scaffolder.run.arms import PreparedArm
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.checks.reached import first_tool_to_differ
 from scaffolder.run.checks.variation import why_it_varies
-from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 from scaffolder.store.table import Table
+from scaffolder.yaml_text import to_yaml
 
 
 def what_is_compared(session: Session, arms: Sequence[PreparedArm]) -> Iterator[str]:
@@ -96,7 +96,11 @@ def new_requests(
             ((one, other) for one, other in steps if one.identity != other.identity), None
         )
         if tool := first_tool_to_differ(then, now):
-            said += f" {host_of(tool)} gave other answers than before."
+            name = arm.caller.tools.name_for(tool)
+            said += (
+                f" {name} gave other answers than before. If it only reads, add "
+                f"`{to_yaml(name)}: replay` under `prompts.tools`."
+            )
         elif pairs[0][1].usage.contact == "unrecorded" or sealed:
             said += " Its data or the time must have changed."
         elif parting:

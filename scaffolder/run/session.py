@@ -27,6 +27,7 @@ from scaffolder.run.calls.budget import Budget
 from scaffolder.run.exchanges.identity import Identities
 from scaffolder.run.options import Listener, Options, ResolvedOptions
 from scaffolder.run.redaction import Secrets
+from scaffolder.run.tools.guard import ToolGuard
 from scaffolder.store.cache import RowCache
 from scaffolder.store.database import open_database
 from scaffolder.store.traces import Traces
@@ -51,6 +52,7 @@ class Session:
     began: float = field(default_factory=time.time)
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Names what is done once in each command, such as an arm's set-up."""
+    guard: ToolGuard = field(default_factory=ToolGuard)
 
     @cached_property
     def identities(self) -> Identities:
@@ -131,7 +133,11 @@ def start_session(
     options = ResolvedOptions.of(options, experiment.app)
     with open_database(store) as database:
         try:
-            yield Session(experiment, options, listener, source, secrets, cases, store, database)
+            session = Session(
+                experiment, options, listener, source, secrets, cases, store, database
+            )
+            with session.guard.explaining():
+                yield session
         except ScaffoldError as error:
             error.message, error.help = secrets.redact(error.message), secrets.redact(error.help)
             error.args = (error.message,)

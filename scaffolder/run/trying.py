@@ -25,6 +25,8 @@ from scaffolder.run.calls.health import CallsFailedError
 from scaffolder.run.measuring import measure
 from scaffolder.run.session import Session
 from scaffolder.run.tables import make_table
+from scaffolder.run.tools.arm_rules import addresses_read
+from scaffolder.run.tools.guard import UnlistedToolError
 from scaffolder.store.database import sole_run
 from scaffolder.store.stored_tables import mark_shown, stored_ids, stored_table
 from scaffolder.store.table import Table
@@ -47,10 +49,15 @@ def try_cases(session: Session, arms: Sequence[Arm], cases: Sequence[Case]) -> T
     columns = _scorable(session.experiment.columns, has_fields=cases[0].file != Path())
     session = replace(session, experiment=replace(session.experiment, columns=columns))
     with sole_run(session.store, session.listener.waiting):
+        session.guard.explores = True
         prepared = prepare_arms(session, arms)
         mark_shown(session.database, (case.key for case in cases))
         try:
             table = measure(session, prepared, cases, repeats=1)
+        except UnlistedToolError:
+            session.guard.hints = [name for arm in prepared for name in addresses_read(arm.caller)]
+            session.guard.require_none_refused()
+            raise
         except CallsFailedError as fault:
             if fault.kind != "app":
                 raise

@@ -8,6 +8,7 @@ from scaffolder.cases.labels import ShownOutput, as_text, output_field
 from scaffolder.cases.unicode import composed
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.exchange import Exchange
+from scaffolder.models.function_calls import tool_calls
 from scaffolder.models.steps import Message, Step, ToolCall, acts_on_text, read_steps
 from scaffolder.row_functions import TRACE_FIELDS
 from scaffolder.store.row import Row
@@ -15,7 +16,7 @@ from scaffolder.store.row import Row
 TOOL_FIELDS = ("tools", "tool_calls")
 CALLS_UNSEEN = (
     "the model was offered no tools, yet the app called a service after its reply, as a code "
-    "agent does; return the calls as part of the output"
+    "agent does; list its functions under `prompts.tools`, or return the calls in the output"
 )
 
 
@@ -69,7 +70,7 @@ class TraceValues(Mapping[str, Any]):
             raise _unknown(f"a reply could not be read ({unknown})")
         if self._acts_on_text:
             raise _unknown(CALLS_UNSEEN)
-        return [_call_as_data(call) for step in self._steps for call in step.tool_calls]
+        return list(map(_call_as_data, tool_calls(self._exchanges, self._steps)))
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:

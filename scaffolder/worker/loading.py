@@ -160,7 +160,7 @@ class Loader:
         """Load the app. Return the function to call, and whether it is declared async."""
         entry_point, adapter = settings["entry_point"], settings["adapter"]
         inputs = settings["parameters"]
-        entry = self._load("entry point", entry_point)
+        entry = self.load("entry point", entry_point)
         given = ", ".join(inputs) or "no inputs"
         if adapter is None:
             if misfit(entry, 0, inputs):
@@ -173,7 +173,7 @@ class Loader:
             )
             arguments, opened = argument_builder(entry, inputs), files.opener(entry)
             return lambda values: entry(**arguments(opened(values))), is_async(entry)
-        call = self._load("adapter", adapter)
+        call = self.load("adapter", adapter)
         folders = [] if SCRATCH in inputs else _scratch_parameter(call)
         _require_fit(
             f"the adapter `{adapter}` cannot be called with the entry point and {given}",
@@ -192,7 +192,7 @@ class Loader:
 
     def _set_up(self, reference: str, entry: Any, support: AdapterSupport) -> Any:
         """Run the set-up. What it returns, if anything, takes the entry point's place."""
-        setup = self._load("set-up", reference)
+        setup = self.load("set-up", reference)
         folders = _scratch_parameter(setup)
         _require_fit(
             f"the set-up `{reference}` cannot be called with the entry point",
@@ -205,7 +205,7 @@ class Loader:
 
     def scorers(self, references: list[str]) -> tuple[Target, list[str]]:
         """Load the scorers. Return the function to call, and those of them that take `trace`."""
-        functions = {reference: self._load("scorer", reference) for reference in references}
+        functions = {reference: self.load("scorer", reference) for reference in references}
         traced = {name for name, function in functions.items() if _takes_trace(function)}
         for reference, function in functions.items():
             _require_fit(
@@ -228,7 +228,7 @@ class Loader:
 
         return score, sorted(traced)
 
-    def _load(self, role: str, reference: str) -> Any:
+    def load(self, role: str, reference: str) -> Any:
         module, _, attributes = reference.partition(":")
         step = f"importing the {role} `{reference}`"
         self._announce(step)

@@ -9,12 +9,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
+_waiting: dict[str, list[Callable[[ModuleType], object]]] = {}
 
 Original = Callable[..., Any]
 
 
-def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
     """Call `callback(module)` once: now if it is loaded, else before its import returns."""
     if (module := sys.modules.get(name)) is not None:
         callback(module)

@@ -43,13 +43,17 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
     _prepare(channel, gate)
     tracer = Tracer()
     own_folders = list(filter(None, [settings["folder"], settings["scratch"]]))
-    acts = Acts(channel, gate, own_folders, sealed=settings["sealed"])
+    sealed, guarded = settings["sealed"], settings["guards_sockets"]
+    acts = Acts(channel, gate, own_folders, sealed=sealed, guarded=guarded)
+    if rules := settings["functions"]:  # Now, before the app's modules can shadow what it needs.
+        from .tools.finding import ListedFunctions
     support = AdapterSupport(settings, channel)
     _isolate_and_watch(settings, channel, acts, app_path, preloaded)
     faulthandler.dump_traceback_later(settings["import_limit"])
     loader = Loader(
         loading.Helpers(settings["helper_folder"]), lambda step: channel.send(step=step)
     )
+    listed = ListedFunctions(rules, gate, channel, loader.load) if rules else None
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     is_async = False
@@ -62,6 +66,8 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
                 settings["helper_folder"], settings["files"], lambda *why: channel.quit(fault=why)
             )
             target, is_async = loader.app(settings, files, support)
+        if listed:
+            listed.require_all(lambda step: channel.send(step=step))
     except StartError as error:
         channel.quit(fault=error.args)
     faulthandler.cancel_dump_traceback_later()

@@ -2,7 +2,8 @@
 //
 // Each report is a line `[call, route, target]`, and the act waits for the host's one byte in
 // reply. So the host knows of it even if this process is killed a moment later. In a sealed
-// process the act is then prevented. Native addons go round all of this.
+// process the act is then prevented, and so is a socket that the host refuses. Native addons go
+// round all of this.
 
 import childProcess from "node:child_process";
 import dgram from "node:dgram";
@@ -21,21 +22,25 @@ const [read, write] = [readSync, writeSync];
 
 // Return a function to call when the import has ended.
 export function watchActs({ acts, gateway, sealed, scratch }) {
-  const told = new Set();
+  const told = new Map();
   const state = { importing: true, sealed };
 
   function report(route, target) {
     const id = currentCall.getStore();
     const line = `${JSON.stringify([running.has(id) ? id : null, route, target])}\n`;
-    if (running.has(id) && told.has(line)) return;
-    told.add(line);
+    if (running.has(id) && told.has(line)) return told.get(line);
+    const reply = Buffer.alloc(1);
     write(acts, line);
-    read(acts, Buffer.alloc(1));
+    read(acts, reply);
+    told.set(line, reply.toString() === "y");
+    return told.get(line);
   }
 
+  // Return whether the act may happen.
   function act(route, target) {
-    report(route, target);
+    if (!report(route, target)) return false;
     if (sealed) throw new Error(`this check of the app may not use the ${route} ${target}`);
+    return true;
   }
 
   watchSockets(act, new URL(gateway).host);
@@ -55,6 +60,9 @@ function watchWrites(stream, act) {
   before(stream, "end", (data) => data != null && typeof data !== "function" && act());
 }
 
+const refused = (target) =>
+  Object.assign(new Error(`connect ECONNREFUSED ${target}`), { code: "ECONNREFUSED" });
+
 function watchSockets(act, gateway) {
   const targets = new WeakMap();
 
@@ -69,8 +77,10 @@ function watchSockets(act, gateway) {
     const [{ path, host, port }] = Array.isArray(given[0]) ? given[0] : net._normalizeArgs(given);
     const target = path ?? `${host ?? "localhost"}:${port}`;
     if (target === gateway) return connect.apply(this, given);
-    act("socket", target);
-    return follow(connect.apply(this, given), target);
+    if (act("socket", target)) return follow(connect.apply(this, given), target);
+    this.connecting = true; // So that what is written meanwhile waits, as for a host that is down.
+    setImmediate(() => this.destroy(refused(target)));
+    return this;
   };
   // A database's client may begin TLS on a connection that is open, and write there from then on.
   const connectSecurely = tls.connect;
@@ -83,8 +93,10 @@ function watchSockets(act, gateway) {
   datagrams.send = function (...given) {
     const [port, host] = given.slice(typeof given[2] === "number" ? 3 : 1);
     const peer = typeof port === "number" ? { port, address: host } : this.remoteAddress();
-    act("socket", `${typeof peer.address === "string" ? peer.address : "localhost"}:${peer.port}`);
-    return send.apply(this, given);
+    const target = `${typeof peer.address === "string" ? peer.address : "localhost"}:${peer.port}`;
+    if (act("socket", target)) return send.apply(this, given);
+    // Nobody hears that a datagram was lost.
+    if (typeof given.at(-1) === "function") setImmediate(given.at(-1), null, 0);
   };
 }
 

@@ -38,7 +38,10 @@ class ArmStage(Stage):
         return 1 if caller in self.one_at_a_time else super().limit_for(caller)
 
     def require_health(self, *, finished: bool) -> None:
-        for health in self._health.values():
+        guard = self._session.guard
+        if finished or not guard.explores:
+            guard.require_none_refused()
+        for health in () if guard.has_refused else self._health.values():
             health.require_working(finished=finished)
 
     @property
@@ -53,6 +56,7 @@ class ArmStage(Stage):
 
     def _new_tape(self, job: Job) -> Tape:
         tape, round = super()._new_tape(job), self._round
+        tape.case = job.row.case.key
         if round:
             tape.own = f"{round.token} {job.caller.name} {job.key}"
             tape.effects = self._session.traces.effects.of(tape.own)
@@ -89,6 +93,8 @@ class ArmStage(Stage):
         return row._replace(usage=usage, created=created, round=round, stored_trace=stored)
 
     def _is_kept(self, job: Job, row: Row) -> bool:
+        if self._session.guard.has_refused:  # The app may have made do without a tool.
+            return False
         # A call that only warms the app up is made again, unless that would repeat what it did.
         if job.is_trial and job.caller.is_repeatable and row.usage.contact != "unrecorded":
             return False

@@ -34,6 +34,8 @@ def blame(answer: Answer, tape: Tape, model: str | None) -> Outcome:
     if answer.ended_as("timeout"):
         requests = [x if x.status or x.error else replace(x, error=TIMED_OUT) for x in requests]
     outcome = classify(model, requests, failure.types if failure else None)
+    if outcome.elsewhere and tape.met_a_block and failure:  # Trying again would change nothing.
+        return Outcome("app", failure.message)
     if failure and failure.kind == "timeout" and outcome.kind != "refused":
         # A request that failed tells why the call took so long, yet with time it might have ended.
         return Outcome("transient", failure.message if outcome.kind == "app" else outcome.message)

@@ -8,6 +8,7 @@ from typing import Any
 
 from scaffolder.apps.interface import Host, RunningApp
 from scaffolder.apps.messages import BYPASSED, UNWATCHED, Reads
+from scaffolder.apps.tool_rules import ToolRules
 from scaffolder.cases.case import Case
 from scaffolder.models.exchange import Exchange
 from scaffolder.models.ids import is_hosted, is_moving_alias
@@ -38,6 +39,7 @@ class Caller:
     """For an arm, the state of the variables and files that it reads."""
     parts: dict[str, Any] | None = None
     """For an arm, its identity now. Its generation may have begun with files that it never read."""
+    tools: ToolRules = field(default_factory=ToolRules)
     retry_errors: bool = False
     started: float = field(default_factory=time.time)
     unanswered: dict[str, Row] = field(default_factory=dict)

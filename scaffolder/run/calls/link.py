@@ -6,7 +6,9 @@ from queue import SimpleQueue
 
 from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import BYPASSED, Batch, Reads
-from scaffolder.apps.permits import Ask, Decision
+from scaffolder.apps.permits import Ask, Decision, Permit
+from scaffolder.apps.tool_rules import UNRULED
+from scaffolder.models.exchange import SOCKET, socket_to
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.tape import Tape
@@ -52,6 +54,10 @@ class Link(Host):
 
     def admit(self, ask: Ask) -> Decision:
         with self._recorder.lock:
+            if ask.exchange.url.startswith(SOCKET):
+                return self._admit_socket(ask)
+            if ask.inside == "replay":
+                return self._admit_inside(ask)
             if tape := self._running.get(ask.call):
                 return self._recorder.admit(self._caller, tape, ask)
             if ask.call == BACKGROUND:
@@ -66,7 +72,9 @@ class Link(Host):
     def note_act(self, call: int, route: str, target: str) -> None:
         with self._recorder.lock:
             self._note_route(route)
-            self._recorder.outside[self._session.secrets.redact(target)] += 1
+            rule = self._caller.tools.of(socket_to(target)) if route == "socket" else UNRULED
+            name = rule.name if rule.is_listed else self._session.secrets.redact(target)
+            self._recorder.outside[name] += 1
             if route == "socket":
                 self._sockets.add(target)
             # Any call may use a connection, and any may be behind what belongs to none.
@@ -83,14 +91,31 @@ class Link(Host):
             tape = self._running.get(call)
             return bool(tape and not tape.has_acted and self._caller.is_repeatable)
 
+    def _admit_socket(self, ask: Ask) -> Decision:
+        tools, guard = self._caller.tools, self._session.guard
+        rule = tools.of(ask.exchange, inside=ask.inside)
+        guard.count(rule)
+        if (refusal := guard.refusal(tools, rule, ask)) and ask.call in self._running:
+            self._running[ask.call].met_a_block = True
+        return refusal or Permit()
+
+    def _admit_inside(self, ask: Ask) -> Decision:
+        """Decide on a request of a replayed function. It is capped and billed, and in no row."""
+        own = self._running.get(ask.call) or self._late(ask.call)
+        if own.inside is None:
+            name = f"{self._session.token} {own.own} inside"
+            own.inside = Tape(name, name, case=own.case, is_covered=True, must_finish=True)
+        own.inside.attempt = ask.attempt
+        return self._recorder.admit(self._caller, own.inside, ask)
+
     def _admit_unowned(self, ask: Ask) -> Decision:
         """Decide on a request of a thread that serves many calls, such as a queue's."""
         tape, recorder = self._late(BACKGROUND), self._recorder
-        if recorder.read(ask).request:
+        if (entry := recorder.read(ask, self._caller)).request:
             self._note_route("queue")
             if len(self._running) == 1:
                 [tape] = self._running.values()
-        elif ask not in tape.waiting:
+        elif entry.is_live_service and ask not in tape.waiting:
             self._note_route("between calls")
             for each in self._running.values():
                 recorder.note_act(each, "a thread that it shares with other calls")

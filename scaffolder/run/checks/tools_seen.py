@@ -10,17 +10,20 @@ from scaffolder.row_functions import reads
 from scaffolder.run.rounds import reads_trace
 from scaffolder.store.row_values import TOOL_FIELDS
 from scaffolder.store.table import Table
+from scaffolder.tools import kind_of
 
 NO_TOOLS_SEEN = (
     "The plan reads `trace.tools`, which is empty on every row because no request offers the "
-    "model a tool. Calls that the model writes as text, as in a code agent, are not seen. Return "
-    "them as part of the output, and read them there."
+    "model a tool. Calls that the model writes as text, as in a code agent, are not seen. List "
+    "their functions under `prompts.tools`, or return them as part of the output."
 )
 
 
 def reads_tools(experiment: Experiment) -> bool:
-    """Tell whether an expression, a number or a judge names the trace's tool calls."""
+    """Tell whether an expression, a number or a judge names tool calls that may be unseen."""
     columns = experiment.columns
+    if any(kind_of(name) == "function" for name in experiment.app.tools):
+        return False  # Their calls are seen, however the model asks for them.
     seen = {name for each in columns if isinstance(each, Judged) for name in each.sees}
     if any(f"trace.{field}" in seen for field in TOOL_FIELDS):
         return True

@@ -12,9 +12,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit
-from scaffolder.models.exchange import TIMED_OUT, Response
+from scaffolder.models.exchange import FUNCTION, SAFE_METHODS, TIMED_OUT, TOOL, Response
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.models.outcome import classify
 from scaffolder.models.providers.reading import (
@@ -32,12 +33,12 @@ from scaffolder.run.exchanges.identity import address_of, host_of, public_url, s
 from scaffolder.run.exchanges.scripts import as_received, script_of, with_text_changed
 from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.session import Session
+from scaffolder.run.tools.guard import fixed_response
 from scaffolder.store.cache import REMOVED
 from scaffolder.store.effects import Effect
 from scaffolder.store.responses import Responses, request_key
+from scaffolder.worker.traffic.transfer import is_passing
 
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-"""By HTTP's own rules these change nothing."""
 _REFUSALS = (429, 503)
 """A service that answers with one of these has done nothing."""
 _FUTILE_STATUSES, _FUTILE_ATTEMPTS, _FUTILE_SECONDS = (401, 404), 4, 5.0
@@ -69,14 +70,17 @@ class Recorder:
         """Decide what becomes of one of a call's requests."""
         with self.lock:
             tape.begin(ask.attempt)
-            entry = tape.waiting.pop(ask, None) or self.read(ask, tape)
+            entry = tape.waiting.pop(ask, None) or self.read(ask, caller, tape)
             decision = self._after_failure(tape, entry) if ask.is_resend else None
+            decision = decision or self._by_rule(caller, tape, entry, ask)
             if decision is None and entry.is_shared:
                 decision = self._shared(caller, tape, entry, ask)
             elif decision is None:
                 decision = self._own(caller, tape, entry, ask)
             if decision == "wait":
                 tape.waiting[ask], self._has_waiting = entry, True
+            elif not ask.is_resend:
+                self._session.guard.count(entry.rule)
             return decision
 
     def note_act(self, tape: Tape, what: str) -> None:
@@ -104,24 +108,45 @@ class Recorder:
         host = re.sub(r":(?:80|443)$", "", target)
         return host in self._model_hosts or bool(re.fullmatch(PROVIDER_HOSTS, host))
 
-    def read(self, ask: Ask, tape: Tape | None = None) -> Entry:
+    def read(self, ask: Ask, caller: Caller, tape: Tape | None = None) -> Entry:
         """Work out what a request asks for, and what makes it the same as another."""
         given = ask.exchange._replace(request=stable_body(ask.exchange.request))
-        exchange = given._replace(url=public_url(given.url))
+        is_function = given.url.startswith(FUNCTION)
+        exchange = given if is_function else given._replace(url=public_url(given.url))
         request = read_request(exchange, self._model_hosts)
+        rule = caller.tools.of(exchange, asks_a_model=request is not None, inside=ask.inside)
         identity = self._session.identities.of(given, asks_a_model=request is not None)
         exchange = exchange._replace(identity=identity, headers=())
         if request is None:
             # Fetching or deleting a stored response is part of that response.
             origin = tape and tape.origin_of(exchange._replace(request=b""))
-            is_shared = bool(origin and origin.is_shared)
-            return Entry(exchange, None, ask.timeout, ask.is_readable, is_shared)
+            if origin and origin.is_shared and not rule.is_listed:
+                return Entry(exchange, None, ask.timeout, ask.is_readable, is_shared=True)
+            is_shared = rule.action == "replay" and ask.is_readable
+            return Entry(exchange, None, ask.timeout, ask.is_readable, is_shared, rule)
         self._model_hosts.add(request.host or "")
         exchange = exchange._replace(model=request.requested, task=request.task)
         # An API that is not understood may keep state, as assistants and batches do.
         keeps_state = request.task == "unknown" and request.provider_lookup
         request = replace(request, digest=identity)
-        return Entry(exchange, request, ask.timeout, ask.is_readable, not keeps_state)
+        return Entry(exchange, request, ask.timeout, ask.is_readable, not keeps_state, rule)
+
+    def _by_rule(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision | None:
+        """Decide on what `prompts.tools` refuses, answers itself, or has a function run for."""
+        refusal = self._session.guard.refusal(caller.tools, entry.rule, ask)
+        tape.met_a_block |= bool(refusal) or entry.rule.action == "block"
+        if refusal:
+            return refusal
+        if response := fixed_response(entry.rule, entry.exchange):
+            entry.exchange, entry.request = entry.exchange._replace(task=TOOL), None
+            key, entry.is_shared = self._file(entry, tape.own, tape), False
+            self._traces.effects.add(key, tape.own, response, is_reusable=False)
+            return self._replay(tape, entry, response)
+        if entry.exchange.url.startswith(FUNCTION) and not entry.is_shared:
+            # It may change the app's own state, so it runs, and what it sends is recorded.
+            self._file(entry, tape.own, tape)
+            return self._send(caller, tape, entry, ask)
+        return None
 
     def _after_failure(self, tape: Tape, entry: Entry) -> Decision | None:
         """Answer a client whose request has just failed. None means that it is sent again."""
@@ -142,7 +167,7 @@ class Recorder:
         return None
 
     def _shared(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        key = self._file(entry, tape.row, tape)
+        key = self._file(entry, tape.case if entry.rule.action == "replay" else tape.row, tape)
         if self.replays and entry.is_readable:
             if key in self._in_flight:
                 return "wait"
@@ -161,13 +186,12 @@ class Recorder:
             response = self._restored(self._traces.effects.find(key))
             if response and key not in tape.barred:
                 return self._replay(tape, entry, response)
-        if earlier and entry.exchange.method not in _SAFE_METHODS and not tape.must_finish:
+        if earlier and entry.exchange.method not in SAFE_METHODS and not tape.must_finish:
             tape.unfinishable = f"it had already sent a request to {host_of(entry.exchange)}"
             return "stop"
         decision = self._send(caller, tape, entry, ask)
         if isinstance(decision, Permit):
             self._begin_effect(tape, Effect(address, key))
-            self.outside[host_of(entry.exchange)] += entry.request is None
         return decision
 
     def _file(self, entry: Entry, under: str, tape: Tape) -> bytes:
@@ -234,6 +258,7 @@ class Recorder:
             charge = allowed
             tape.paid.append(entry)
         tape.add(entry)
+        self._count(entry, 1)
         self._in_flight.add(entry.exchange.key)
         return Permit(partial(self._ended, tape, entry, charge, self.throttle.cuts))
 
@@ -343,12 +368,17 @@ class Recorder:
         key, request = entry.exchange.key, entry.request
         if entry.was_refused and not entry.is_shared:
             self._forget_effect(tape, key)
-            self.outside[host_of(entry.exchange)] -= request is None and not ending.status
+        self._count(entry, -(entry.was_refused and not ending.status))
+        if entry.exchange.url.startswith(FUNCTION) and entry.is_live_service:
+            self._note_if_unseen(tape, entry)
         self._redraw_if_state_is_lost(tape, entry, ending.status)
         if response is None or ending.response is None or not self.replays:
             return None
         is_good = not (entry.was_refused or entry.exchange.error or ending.how == "broken")
-        if entry.is_shared:
+        if entry.is_shared and entry.rule.action == "replay":  # "Not found" is an answer too.
+            entry.was_refused |= is_passing(response.status)
+            is_good = is_good and not entry.was_refused
+        elif entry.is_shared:
             is_good = is_good and entry.is_readable and response.status < 400
         response = with_text_changed(response, self._secrets.redact_output)
         response = response._replace(answered=request.answered if request else None)
@@ -356,6 +386,17 @@ class Recorder:
         store.add(key, tape.row if entry.is_shared else tape.own, response, is_reusable=is_good)
         tape.barred.discard(key)
         return response
+
+    def _note_if_unseen(self, tape: Tape, entry: Entry) -> None:
+        """Take a live function that sent nothing to have acted in a way that cannot be recorded."""
+        later = takewhile(lambda each: each is not entry, reversed(tape.entries))
+        if not any(each.is_live_service for each in later):
+            self.note_act(tape, f"the function {entry.rule.name}")
+
+    def _count(self, entry: Entry, calls: int) -> None:
+        # A request for a response's state at its provider is part of that response.
+        if (name := entry.counts_as) and (not entry.is_shared or entry.rule.action == "replay"):
+            self.outside[name] += calls
 
     def _redraw_if_state_is_lost(self, tape: Tape, entry: Entry, status: int) -> None:
         """Stop a call that builds on a replayed response which its provider no longer has."""
@@ -377,9 +418,9 @@ class Recorder:
         for entries in (tape.entries, tape.paid):
             if entry in entries:
                 entries.remove(entry)
+        self._count(entry, -(not entry.exchange.replayed))
         if not (entry.is_shared or entry.exchange.replayed):
             self._forget_effect(tape, entry.exchange.key)
-            self.outside[host_of(entry.exchange)] -= entry.request is None
 
     def _forget_effect(self, tape: Tape, key: bytes) -> None:
         tape.effects = [each for each in tape.effects if each.key != key]

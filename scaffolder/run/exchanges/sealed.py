@@ -12,13 +12,16 @@ from typing import Self
 from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import Answer, Call
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit
-from scaffolder.models.exchange import TIMED_OUT, TOOL, Exchange
+from scaffolder.models.exchange import FUNCTION, SOCKET, TIMED_OUT, TOOL, Exchange
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.identity import address_of
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.scripts import script_of, silence, with_text_changed
+from scaffolder.run.exchanges.tape import Entry
 from scaffolder.run.session import Session
+from scaffolder.run.tools.guard import fixed_response
 from scaffolder.store.row import Row
+from scaffolder.tools import Fake
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
 
@@ -47,7 +50,7 @@ class SealedArm(Host):
 
     def __init__(self, session: Session, caller: Caller, rows: Sequence[Row] = ()) -> None:
         super().__init__()
-        self._session, self._rows = session, rows
+        self._session, self._caller, self._rows = session, caller, rows
         self._recorder = Recorder(session, lambda: None)
         self._setup, self._present = Rehearsal(list(caller.setup)), Rehearsal([])
         self._calls = 0
@@ -75,14 +78,31 @@ class SealedArm(Host):
         return rehearsal
 
     def admit(self, ask: Ask) -> Decision:
+        entry = self._recorder.read(ask, self._caller)
+        is_function = entry.exchange.url.startswith(FUNCTION)
+        if entry.rule.action == "block" and not is_function:
+            return "down"
+        if ask.exchange.url.startswith(SOCKET):  # The act is reported next, and prevented.
+            return Permit()
         if ask.call == BACKGROUND:
             self._present.is_blind = True
-            return "down"
+            return "stop" if is_function else "down"
         if ask.call not in (SETUP_CALL, self._calls):
             return "stop"
-        rehearsal = self._setup if ask.call == SETUP_CALL else self._present
-        rehearsal.sent.append(sent := self._recorder.read(ask).exchange)
-        if (recorded := self._match(rehearsal, sent)) is None:
+        return self._answer(self._setup if ask.call == SETUP_CALL else self._present, entry)
+
+    def _answer(self, rehearsal: Rehearsal, entry: Entry) -> Decision:
+        sent = entry.exchange
+        is_function = sent.url.startswith(FUNCTION)
+        rehearsal.sent.append(sent)
+        recorded = self._match(rehearsal, sent)
+        if fixed := fixed_response(entry.rule, sent):
+            return Permit(script=script_of(fixed, None))
+        if isinstance(entry.rule.action, Fake) or (
+            recorded and is_function and not entry.is_shared
+        ):
+            return Permit()  # It may change the app's own state. What it sends is answered here.
+        if recorded is None:
             rehearsal.unrecorded = sent
             return "stop"
 
@@ -91,7 +111,9 @@ class SealedArm(Host):
 
         if response := self._session.traces.response_to(recorded):
             response = with_text_changed(response, self._session.secrets.restore)
-            return Permit(settle, script_of(response, ask.timeout, keeps_time=rehearsal.keeps_time))
+            return Permit(
+                settle, script_of(response, entry.timeout, keeps_time=rehearsal.keeps_time)
+            )
         if recorded.error in (None, TIMED_OUT):
             return Permit(settle, silence(rehearsal.seconds))
         return "down"

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from scaffolder.apps.permits import Ask, Script
+from scaffolder.apps.tool_rules import COVERED, UNRULED, Rule
 from scaffolder.models.exchange import Exchange
 from scaffolder.models.requests import Request
+from scaffolder.run.exchanges.identity import host_of
 from scaffolder.store.effects import Effect
 from scaffolder.store.traces import Pieces
 
@@ -24,6 +26,7 @@ class Entry:
     is_readable: bool
     is_shared: bool = False
     """Whether any arm and any run may replay it. If not, it belongs to one arm in one round."""
+    rule: Rule = UNRULED
     pieces: Pieces | None = None
     """Its body in the traces, once it has ended."""
     seconds: float = 0
@@ -43,7 +46,16 @@ class Entry:
     @property
     def is_live_service(self) -> bool:
         """Tell whether its answer depends on a world that can change."""
-        return self.request.provider_lookup if self.request else not self.is_shared
+        if self.request:
+            return self.request.provider_lookup
+        return not self.is_shared and self.rule.action in ("live", "replay")
+
+    @property
+    def counts_as(self) -> str | None:
+        """Name the tool or the host whose real call it is, if it is one."""
+        if self.request or self.rule is COVERED or self.rule.action not in ("live", "replay"):
+            return None
+        return self.rule.name if self.rule.is_listed else host_of(self.exchange)
 
 
 @dataclass(slots=True, eq=False)
@@ -54,6 +66,12 @@ class Tape:
     """What its shared responses are filed under."""
     own: str
     """What its effects are filed under: the round, the arm and the row."""
+    case: str = "no case"
+    """What the responses of replayed tools are filed under, for every arm, repeat and run."""
+    inside: "Tape | None" = None
+    """For what its replayed functions send. No row counts that, as only one arm runs them."""
+    met_a_block: bool = False
+    """Whether a rule of the plan has made a tool seem down."""
     since: float = 0
     """Shared responses from before this time are not for this row."""
     barred: set[bytes] = field(default_factory=set)

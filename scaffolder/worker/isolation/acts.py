@@ -17,7 +17,9 @@ from ..channel import Channel
 from ..patching import Original, around, when_imported
 from ..paths import absolute, below, in_interpreter, in_system, spellings
 from ..traffic.asking import Gate
-from ..traffic.ownership import is_sending, owner
+from ..traffic.clients.describing import DOWN
+from ..traffic.ownership import inside_of, is_sending, owner
+from ..traffic.transfer import Outgoing
 from .reads import is_harmless
 
 _NATIVE_CLIENTS = (
@@ -34,31 +36,39 @@ class Acts:
     The import's files and finished children are start-up work, which every process does.
     """
 
-    def __init__(self, channel: Channel, gate: Gate, folders: list[str], *, sealed: bool) -> None:
+    def __init__(
+        self, channel: Channel, gate: Gate, folders: list[str], *, sealed: bool, guarded: bool
+    ) -> None:
         self._channel, self._gate, self._sealed = channel, gate, sealed
+        self._guarded = guarded
+        """Whether the host must be asked before a socket is used."""
         self._own = set(folders)
-        self._hosts: dict[object, str] = {}
-        """By port, the name that was looked up last. A connection shows only the address."""
+        self._hosts: dict[str, str] = {}
+        """By IP address, the name that last led to it. A connection shows only the address."""
         self._started_at_import: list[Any] = []
 
     def install(self) -> None:
         for name in _NATIVE_CLIENTS:
             when_imported(name, self._imported_native)
         when_imported("subprocess", self._watch_subprocesses)
+        when_imported("socket", self._watch_lookups)
         if self._sealed:
             builtins.open = io.open = self._without_outside_writes(io.open)
-
-    def looked_up(self, host: object, port: object, *_: object) -> None:
-        if host and not is_sending():
-            self._hosts[port] = os.fsdecode(host)  # type: ignore[arg-type]
 
     def connected(self, _socket: object, address: Any) -> None:
         if is_sending() or address is None:
             return
         if isinstance(address, tuple):
-            self._note("socket", f"{self._hosts.get(address[1], address[0])}:{address[1]}")
+            target = f"{self._hosts.get(address[0], address[0])}:{address[1]}"
         else:
-            self._note("socket", os.fsdecode(address).replace("\0", "@"))
+            target = os.fsdecode(address).replace("\0", "@")
+        if self._guarded and self._gate.is_reachable:
+            url = f"socket://{target.encode(errors='replace').decode()}"
+            transfer = self._gate.ask(Outgoing("CONNECT", url, [], b"", None))
+            transfer.end("whole")
+            if transfer.reply == "down":
+                raise ConnectionRefusedError(111, DOWN)
+        self._note("socket", target)
 
     def started_child(self, program: str) -> None:
         if not (self._gate.is_setting_up or is_harmless()):
@@ -87,6 +97,8 @@ class Acts:
         call = owner() or self._gate.unowned
         if call.is_stopped:
             self._gate.stop(call)
+        if inside_of() == "replay":
+            return  # The function's result is recorded, and stands for all that it does.
         self._channel.queue("acts", (call.id, route, target.encode(errors="replace").decode()))
         self._channel.send()
         if self._sealed:
@@ -96,6 +108,19 @@ class Acts:
         self._channel.report_read("route", "socket")
         if self._sealed:
             self._gate.stop(owner() or self._gate.unowned)
+
+    def _watch_lookups(self, socket: Any) -> None:
+        @around(socket, "getaddrinfo")
+        def look_up(original: Original, /, host: Any, *args: Any, **kw: Any) -> Any:
+            found = original(host, *args, **kw)
+            if host:
+                self._hosts.update({each[4][0]: os.fsdecode(host) for each in found})
+            return found
+
+        @around(socket, "gethostbyname")
+        def look_up_one(original: Original, host: Any) -> Any:
+            self._hosts[address := original(host)] = os.fsdecode(host)
+            return address
 
     def _watch_subprocesses(self, subprocess: Any) -> None:
         @around(subprocess.Popen, "__init__")

@@ -65,7 +65,6 @@ class Audit:
             "os.posix_spawn": self._spawn,
             "subprocess.Popen": self._run,
             "os.fork": lambda: self._acts.started_child("python"),
-            "socket.getaddrinfo": self._acts.looked_up,
             "socket.connect": self._acts.connected,
             "socket.sendto": self._acts.connected,
             "socket.sendmsg": self._acts.connected,

@@ -1,6 +1,6 @@
 """Asks the host before each request leaves, and tells it how the request ended.
 
-The worker holds no policy. Under `asks` it sends `[ticket, call, request, is_resend, is_nested]`.
+The worker holds no policy. Under `asks` it sends a ticket, then the fields of an `Ask`.
 The host replies, when it sees fit, with the ticket and "go", "stop", "fail", "down" or a script to
 replay. Every ticket comes back once under `ended`, with its ending, or with null if the request
 never left. `apps/permits.py` is the host's side.
@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 from .. import lazy
 from ..channel import Channel, in_background
 from ..running_call import BACKGROUND, SETUP_CALL, CallStopped, RunningCall
-from .ownership import owner
+from .ownership import inside_of, owner
 from .playback import Playback
 from .transfer import Outgoing, Transfer
 
@@ -117,10 +117,11 @@ class Gate:
         call.tickets.add(number)
         call.pause()
         is_nested = bool((last := _last.get()) and last.is_open)
-        _last.set(transfer)
+        if request.method != "CALL":  # A listed function holds nothing that a request waits for.
+            _last.set(transfer)
         body = None if request.body is None else b2a_base64(request.body, newline=False).decode()
         asked = request.method, request.url, request.headers, body, request.timeout
-        self._channel.queue("asks", (number, call.id, asked, is_resend, is_nested))
+        self._channel.queue("asks", (number, call.id, asked, is_resend, is_nested, inside_of()))
         self._channel.send()
         return number, ticket
 

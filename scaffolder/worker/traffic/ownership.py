@@ -1,6 +1,6 @@
 """Which call a request belongs to.
 
-Tasks inherit a context variable by themselves; threads need help. Only this one variable is
+Tasks inherit a context variable by themselves; threads need help. Only our own variables are
 carried over, because copying the whole context would change what the app sees.
 """
 
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from types import ModuleType
@@ -19,6 +19,8 @@ from ..running_call import RunningCall
 
 _call: ContextVar[RunningCall | None] = ContextVar("call", default=None)
 _sending = ContextVar("sending", default=False)
+_functions: ContextVar[tuple[list[str], ...]] = ContextVar("functions", default=())
+"""The rule of each listed function that this code runs inside. It is taken out as that returns."""
 _this_thread = threading.local()
 _FILLER = "_scaffold_filler"
 _SHARED = object()
@@ -57,13 +59,45 @@ def is_sending() -> bool:
     return _sending.get()
 
 
+@contextmanager
+def inside(rule: str) -> Iterator[None]:
+    """Mark the code of a function that the plan lists as `live` or `replay`."""
+    running = [rule]
+    token = _functions.set((*_functions.get(), running))
+    try:
+        yield
+    finally:
+        running.clear()
+        with suppress(ValueError):  # An abandoned coroutine is closed in another context.
+            _functions.reset(token)
+
+
+def inside_of() -> str:
+    """Return `replay` or `live` while a listed function with that rule runs this code."""
+    return max((rule for running in _functions.get() for rule in running), default="")
+
+
+def _still_inside(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Carry the listed functions that are running over to work for another thread."""
+    functions = _functions.get()
+
+    def carried(*args: Any, **kw: Any) -> Any:
+        token = _functions.set(functions)
+        try:
+            return work(*args, **kw)
+        finally:
+            _functions.reset(token)
+
+    return carried if functions else work
+
+
 def follow_threads(module: ModuleType) -> None:
     """Make a new thread belong to the call that starts it."""
 
     @around(module.Thread, "start")
     def start(original: Original, thread: Any) -> Any:
         if (call := owner()) is not None:
-            thread.run = partial(_run_thread, call, thread, thread.run)
+            thread.run = partial(_run_thread, call, thread, _still_inside(thread.run))
         return original(thread)
 
 
@@ -91,7 +125,7 @@ def follow_thread_pools(module: ModuleType) -> None:
 def _hand_over(original: Original, pool: Any, /, *args: Any, **kw: Any) -> Any:
     """Give a pool's job to the current call, but not its threads, which outlive the call."""
     if args:
-        args = (partial(run_for, owner(), args[0]), *args[1:])
+        args = (partial(run_for, owner(), _still_inside(args[0])), *args[1:])
     return run_for(None, original, pool, *args, **kw)
 
 

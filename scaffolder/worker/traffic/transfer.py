@@ -144,6 +144,11 @@ class Transfer:
         self._on_end(ending)
 
 
+def is_passing(status: int) -> bool:
+    """Tell whether an HTTP status is about the service or the key, and not about the request."""
+    return status >= 500 or status in (401, 402, 403, 407, 408, 429)
+
+
 def _how_it_failed(error: BaseException, handling: BaseException | None) -> str:
     """Sort an exception. One that no client raised is the app's own way to cancel a request."""
     if not isinstance(error, Exception):

@@ -32,7 +32,7 @@ def as_seconds(timeout: Any) -> float | None:
 
 def whole_url(secure: bool, host: str, port: int | None, target: str) -> str:
     """Put the host before a request's path. A request through a proxy already names its own."""
-    if not target.startswith("/"):
+    if target and not target.startswith("/"):
         return target
     host = f"[{host}]" if ":" in host and not host.startswith("[") else host
     return (
