@@ -10,6 +10,7 @@ from twin.world import NOISE
 
 ACTED = ("served", "rejected")
 """The outcomes of a contact that was not turned away by a fault."""
+RULED = ("replaced", "replayed")
 
 
 class Fault(NamedTuple):
@@ -53,6 +54,7 @@ class Comparison:
             "wrong score": self._wrong_scores,
             "wrong verdict": self._wrong_verdicts,
             "extra effect": self._extra_effects,
+            "broken rule": self._broken_rules,
             "missing effect": self._missing_effects,
             "extra request": self._extra_requests,
             "paid twice": self._paid_twice,
@@ -196,6 +198,13 @@ class Comparison:
         if self.terms.in_flight and len(repeated_rows) > self.terms.in_flight:
             yield f"{len(repeated_rows)} rows acted again, of {self.terms.in_flight} in flight"
 
+    def _broken_rules(self):
+        """The plan replaces one tool, and replays another for all arms and repeats."""
+        calls = Counter((x.name, x.ticket) for x in self.product.contacts if x.outcome in ACTED)
+        for (name, ticket), count in calls.items():
+            if count > {"replaced": 0, "replayed": 1}.get(name, count):
+                yield f"{name} ran {count} times for ticket {ticket}"
+
     def _may_happen_again(self):
         """Return the contacts of a stopped run that the product cannot have known to be over.
 
@@ -224,7 +233,7 @@ class Comparison:
         if is_exempt or self.is_refused or self.tags & {"unsound", "detached", "merged"}:
             return
         for route, name, row in self._effects(self.plain) - self._effects():
-            if route in ("http", "socket") and row[1] is not None:
+            if route in ("http", "socket") and row[1] is not None and name not in RULED:
                 yield f"{name} ({route}) ran less often for {_row(row)} than plainly"
 
     def _requests(self, contacts):
@@ -275,7 +284,8 @@ class Comparison:
                     yield _brief(each.name)
 
     def _miscounts(self):
-        if not (self.product.result and self._sees_tools) or "detached" in self.tags:
+        is_exempt = self.tags & {"detached", "counted by rule"}
+        if is_exempt or not (self.product.result and self._sees_tools):
             return
         outside = self.product.result["calls"].get("outside")
         names = (f"127.0.0.1:{self.tool_port}", "TOOLS_URL")

@@ -88,6 +88,7 @@ TOOLS = {
     "login": lambda world, contact, given: (200, {"set-cookie": f"id={secrets.token_hex()}"}, b"1"),
     "key": lambda world, contact, given: "sk-proj-" + secrets.token_hex(24),
     "token": lambda world, contact, given: "a token",
+    **dict.fromkeys(("book", "replaced", "replayed"), lambda world, contact, given: "ok"),
 }
 """What each tool answers: a value, or a status, headers and a body. Any other gives a new id."""
 

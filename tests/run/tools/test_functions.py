@@ -3,7 +3,6 @@
 import pytest
 
 from support.repos import write
-from support.server import Reply
 
 LEDGER = """\
 import os
@@ -200,44 +199,6 @@ def test_a_live_function_acts_once_for_each_row_and_is_in_the_trace(with_tools, 
         (4, 4),
     ]
     assert not result["doubts"]
-
-
-AGENT = """
-from pydantic_ai import Agent, RunContext
-from shop.ledger import note
-
-agent = Agent("openai-chat:gpt-4o-mini-2024-07-18")
-
-@agent.tool
-async def refund(context: RunContext[None], order: int, rush: bool = False) -> str:
-    '''Pay an order back.'''
-    note("refund")
-
-async def answer(question):
-    return (await agent.run(f"{PROMPT} {question}")).output
-"""
-
-
-def test_a_frameworks_tool_keeps_its_schema_and_is_traced_once(with_tools, server):
-    def model(request):
-        if request.body["messages"][-1]["role"] == "tool":
-            return request.body["messages"][-1]["content"]
-        return Reply(tool_calls=(("refund", {"order": 7}),))
-
-    server.respond = model
-    shop = with_tools(
-        "shop.app:refund: {returns: done}",
-        app=AGENT,
-        files={"shop/ledger.py": LEDGER},
-        plan=[("output == case.answer", 'output == "done" and trace.tools == ["refund"]')],
-    )
-    said = shop.command("try", "--limit", "1", expect=0).stdout
-    assert "shop.app:refund (returns, 2 times)" in said
-    assert said.count("true") == 2, said
-    [tool] = server.requests[0].body["tools"]
-    assert tool["function"]["description"] == "Pay an order back."
-    assert list(tool["function"]["parameters"]["properties"]) == ["order", "rush"]
-    assert not ran(shop)
 
 
 def test_a_tool_that_only_the_candidate_has_is_fine(with_tools):

@@ -32,6 +32,7 @@ TAGS = {
     "noisy": "Its requests or outputs differ between two plain runs.",
     "account": "A tool keeps state for each revision of the prompt, so arms must differ in that.",
     "raises": "Some of its calls fail in the plain run too.",
+    "counted by rule": "Its calls of a tool are counted under a rule's name.",
     "unsound": "The product may refuse it.",
     "must not ship": "Its candidate only seems as good as the baseline.",
 }
