@@ -28,7 +28,9 @@ OTHERS = "others"
 _NAME = r"[^\W\d]\w*"
 _FUNCTION = re.compile(rf"{_NAME}(\.{_NAME})*:{_NAME}(\.{_NAME})*")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*|[A-Za-z0-9]*_[A-Za-z0-9_]*")
-_HOST = re.compile(r"(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*|[0-9a-f:]+")
+_HOST = re.compile(r"(\*\.)?[\w-]+(\.[\w-]+)*|[0-9a-f:]+")
+_DOTTED_FUNCTION = re.compile(r"[a-z][\w.]*\.(\w*_\w*|[A-Z][a-z]\w*\.\w+)")
+"""No host is written like `shop.issue_refund` or `stripe.Refund.create`."""
 _THIS_MACHINE = ("127.0.0.1", "::1", "0.0.0.0")
 _USUAL_PORTS = {"http": 80, "https": 443}
 
@@ -84,7 +86,7 @@ def kind_of(name: str) -> Literal["function", "variable", "host", "others"] | No
     if _VARIABLE.fullmatch(name):
         return "variable"
     address = Address.parse(name)
-    if address is None or re.search(r"[\s?#]|.@|\*.*\*|/\*$", name):
+    if address is None or _DOTTED_FUNCTION.fullmatch(name) or re.search(r"[\s?#]|.[@*]", name):
         return None
     return "host" if address.scheme == "unix" or _HOST.fullmatch(address.host) else None
 

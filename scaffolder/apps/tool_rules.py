@@ -123,6 +123,7 @@ class ToolRules:
         if found:
             return found[1]
         is_chore = is_housekeeping(exchange.url) or address.path.endswith("/models")
+        is_chore = is_chore and not address.path.endswith("/traces/ingest")  # That is telemetry.
         return UNRULED if is_chore and self.serves_models(address) else self._others
 
     def serves_models(self, address: Address) -> bool:
@@ -143,8 +144,9 @@ class ToolRules:
             return max(holders)[1]
         if not address.is_http:
             return exchange.url.removeprefix(SOCKET)
-        parts = urlsplit(exchange.url)
-        return parts.netloc + (address.path if self.serves_models(address) else "")
+        host = urlsplit(exchange.url).netloc.rpartition("@")[2]
+        host = host if kind_of(host) == "host" else f"{address.host}:{address.port}"
+        return host + (address.path if self.serves_models(address) else "")
 
     def _addresses_in_variables(self) -> Iterator[tuple[str, Address]]:
         """Yield each variable that could be listed, since it holds a URL that is no model's."""

@@ -24,6 +24,7 @@ from scaffolder.cli.plan_commands import nearest_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import counted, join_blocks, listed, quoted
 from scaffolder.run.options import Options
+from scaffolder.tools import OTHERS
 
 if TYPE_CHECKING:
     from scaffolder.experiment import Arm
@@ -202,6 +203,9 @@ def _tools_seen(session: "Session", table: "Table") -> Iterator[str]:
     if seen:
         uses = (f"{name} ({word}, {counted(n, 'time')})" for name, (word, n) in seen.items())
         yield f"The app reached for {', '.join(uses)}."
+    unused = [name for name in session.experiment.app.tools if name not in (*seen, OTHERS)]
+    if unused and table.run.calls.ran == sum(len(arm.rows) for arm in table.arms.values()):
+        yield f"These cases did not use {listed(unused)}, from `prompts.tools`."
 
 
 def _models_seen(session: "Session", table: "Table") -> Iterator[str]:

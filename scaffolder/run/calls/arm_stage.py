@@ -87,7 +87,7 @@ class ArmStage(Stage):
         if not (seen or log):
             return row._replace(usage=usage, round=round)
         trace = traces.add(Trace([x.exchange for x in seen], log), [x.pieces for x in seen])
-        shared = (x.exchange.response for x in seen if x.is_shared)
+        shared = (x.exchange.response for x in seen if x.is_shared and x.rule.action != "replay")
         created = min((each.created for each in shared if each), default=row.created)
         stored = TraceOnDisk(traces.read, trace)
         return row._replace(usage=usage, created=created, round=round, stored_trace=stored)

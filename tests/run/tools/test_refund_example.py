@@ -10,7 +10,7 @@ from support.server import ModelServer, Reply
 
 def follows_its_prompt(request):
     text = request.raw.decode()
-    order = {"number": int(re.search(r"\b20\d\d\b", text)[0])}
+    order = {"number": int(re.search(r"20\d\d", str(request.body["input"]))[0])}
     last = request.body["input"][-1]
     if "output" not in last:
         return Reply(tool_calls=(("find_order" if "30 days" in text else "issue_refund", order),))
