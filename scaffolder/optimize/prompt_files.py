@@ -6,13 +6,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, NamedTuple, Protocol
 
-from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import Call
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import listed
 from scaffolder.run.arms import PreparedArm, prepare_arms
+from scaffolder.run.calls.arm_stage import ArmStage
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 from scaffolder.worker.__main__ import PACKAGE
@@ -197,7 +198,9 @@ def read_program(session: Session, arm: PreparedArm, program: str, path: str) ->
         experiment.app, entry_point=program, adapter=f"{PACKAGE}.dspy_support:describe", setup=None
     )
     asking = replace(experiment, app=app, cases=replace(experiment.cases, inputs={"file": "file"}))
-    [describer], host = prepare_arms(replace(session, experiment=asking), [arm.arm]), Host()
+    [describer] = prepare_arms(replace(session, experiment=asking), [arm.arm])
+    # Its import is held to `prompts.tools`, like any arm's.
+    host = ArmStage(session).host_for(describer.caller, SimpleQueue())
     with describer.caller.start(host) as running:
         running.wait_ready()
         running.submit([Call(0, {"file": path})])
