@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Cases,
         Chat,
         Command,
+        Conversation,
         Credentials,
         Edit,
         Experiment,
@@ -63,6 +64,7 @@ __all__ = [
     "Command",
     "Compared",
     "Computed",
+    "Conversation",
     "Credentials",
     "Edit",
     "Experiment",
@@ -109,6 +111,7 @@ _MODULES = {
     "errors": ("ScaffoldError",),
     "experiment": (
         *("App", "Arm", "Cases", "Chat", "Credentials", "Edit", "Experiment", "Judge"),
+        "Conversation",
         *("Command", "Replacement", "Search", "Service", "Splits"),
     ),
     "measures": (

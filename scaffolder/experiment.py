@@ -1,7 +1,7 @@
 """The public description of an eval: its app, arms and cases. `measures.py` has the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,6 +29,8 @@ STATE = ".scaffold"
 Kind = Literal["python", "javascript", "command", "service", "chat"]
 KIND_KEYS = ("entry_point", "command", "service", "chat")
 """The ways to say how an app is called. An app has exactly one."""
+
+USUAL_MAX_TURNS = 10
 
 SCRIPT_SUFFIXES = (".ts", ".mts", ".cts", ".tsx", ".js", ".mjs", ".cjs", ".jsx")
 
@@ -80,6 +82,35 @@ class Chat:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """A user who talks to the app. A case's field holds their `goal`, or their fixed `turns`.
+
+    The app gets the messages so far as its parameter `input`, and returns its reply.
+    """
+
+    input: str = "messages"
+    goal: str | None = None
+    turns: str | None = None
+    max_turns: int | None = None
+
+    def __post_init__(self) -> None:
+        if (self.goal is None) == (self.turns is None):
+            raise ScaffoldError(
+                "a conversation has either a goal or a script",
+                help="give `Conversation` one of `goal` and `turns`",
+            )
+
+    @property
+    def field(self) -> str:
+        return self.goal or self.turns or ""
+
+    @property
+    def most_turns(self) -> int | None:
+        """Return the most messages that the user sends. A script is played to its end."""
+        return self.max_turns or (USUAL_MAX_TURNS if self.goal else None)
+
+
+@dataclass(frozen=True, kw_only=True)
 class App:
     """How to call the app. `repo` starts at the eval's folder; other paths at the app's root."""
 
@@ -87,6 +118,7 @@ class App:
     command: str | Command | None = None
     service: Service | None = None
     chat: Chat | None = None
+    conversation: Conversation | None = None
     build: str | None = None
     model: str
     files: Sequence[str] = ()
@@ -186,6 +218,8 @@ class Cases:
 
     files: Sequence[str]
     inputs: Mapping[str, str]
+    goal: str | None = None
+    """Which of the inputs is a conversation's goal or script, and so goes to its user alone."""
     id: str | None = None
     encoding: str | None = None
     reads: Sequence[str] = ()
@@ -222,7 +256,7 @@ class Cases:
 
 @dataclass(frozen=True)
 class Judge:
-    """The model behind every judged column. `options` are keyword arguments for `dspy.LM`."""
+    """The model of the judge, or of the simulated user. `options` are keywords for `dspy.LM`."""
 
     model: str
     _: KW_ONLY
@@ -269,6 +303,7 @@ class Experiment:
     measure: Measure
     repeats: int = 1
     judge: Judge | None = None
+    user: Judge | None = None
     credentials: Credentials = field(default_factory=Credentials)
     optimize: Search | None = None
     known_gaps: Sequence[str] = ()
@@ -278,3 +313,12 @@ class Experiment:
     def __post_init__(self) -> None:
         directed = self.measure.map(lambda number: number.over(self.columns))
         object.__setattr__(self, "measure", directed)
+        if talk := self.app.conversation:
+            inputs = {talk.field: talk.field, **self.cases.inputs}
+            object.__setattr__(self, "cases", replace(self.cases, inputs=inputs, goal=talk.field))
+
+    @property
+    def parameters(self) -> list[str]:
+        """List the names under which the app gets its inputs."""
+        talk = self.app.conversation
+        return [talk.input if talk and x == talk.field else x for x in self.cases.inputs]

@@ -22,6 +22,8 @@ _Cells = Mapping[str, Any]
 
 USAGE = ("seconds", "tokens", "cost")
 TRACE_FIELDS = ("steps", "tools", "tool_calls", "messages")
+TALK_FIELDS = ("conversation", "ended")
+"""The further fields that `trace` has with `prompts.conversation`."""
 OF_THE_CASE = ("case", "control", "synthetic")
 """What a row function can read before any call, and is the same in every arm."""
 GIVEN = (*OF_THE_CASE, "output", "trace", *USAGE)
@@ -114,6 +116,7 @@ def _counts_steps(value: str | RowFunction, computed: Mapping[str, RowFunction])
 
     def evaluate(count: int) -> float:
         trace = {name: count if name == "steps" else [""] * count for name in TRACE_FIELDS}
+        trace |= {"conversation": [""] * count}
         cells: dict[str, Any] = {"trace": trace}
         for name, function in steps.items():
             cells[name] = function(*(cells[each] for each in reads(function)))

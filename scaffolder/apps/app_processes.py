@@ -37,6 +37,8 @@ class AppProcess:
     """One process and all that it starts. A subclass says how to start it and how to call it."""
 
     takes_many_calls = False
+    drives_the_talk = False
+    """Whether one call makes a whole conversation, as with an adapter that takes `user`."""
     is_reusable = True
     is_unfit = False
     """Set once it has shown that it cannot take calls, so that it did nothing with its call."""

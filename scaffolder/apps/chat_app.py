@@ -24,6 +24,7 @@ class ChatApp:
 
     def __init__(self, experiment: Experiment, source: AppSource, chat: Chat) -> None:
         self._chat, self._cases, self._source = chat, experiment.cases, source
+        self._parameters, self._talk = experiment.parameters, experiment.app.conversation
 
     def identify(self, tree: Tree) -> dict[str, Any]:
         from importlib.metadata import version
@@ -58,7 +59,8 @@ class ChatApp:
                 timeout=arm.timeout,
                 import_roots=[OWN_IMPORT_ROOT],
                 entry_point="scaffolder.models.chat_program:reply",
-                parameters=list(self._cases.inputs),
+                parameters=self._parameters,
+                messages=self._talk.input if self._talk else None,
                 files=dict.fromkeys(files, "path"),
                 helper_folder=self._source.folder,
                 # The settings are the arm's one file. Any other would count as read from outside.

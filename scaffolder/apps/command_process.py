@@ -52,6 +52,7 @@ class CommandProcess(AppProcess):
         self._shown, self._line, self._company = shown, line, company
 
     async def call(self, id: int, inputs: bytes) -> str | Failure:
+        await self.end()  # What an earlier turn of a conversation has left running.
         words, given = self._line.for_case(inputs)
         # Files never block, and a child that the command leaves behind cannot hold them open.
         with (

@@ -53,7 +53,7 @@ class ExternalApp:
 
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._app, self._files, self._source = experiment.app, experiment.cases.file_inputs, source
-        self._inputs, self._glue = list(experiment.cases.inputs), Glue(experiment, source)
+        self._inputs, self._glue = experiment.parameters, Glue(experiment, source)
         self._built: dict[object, _Workspace] = {}
         """Kept for as long as this object, since a run starts an arm more than once."""
         weakref.finalize(self, _release, self._built, 0)
@@ -103,6 +103,7 @@ class ExternalApp:
                 new_process=self._process_maker(),
                 guards_sockets=arm.tools.guards_sockets,
                 encode=self._encoder(arm.name),
+                messages=self._app.conversation.input if self._app.conversation else None,
             )
             with ProcessPool(recipe, host) as pool:
                 yield pool

@@ -15,7 +15,7 @@ from yarl import URL
 
 from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.messages import STOPPED, Failure
-from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, new_attempt
+from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, Sender, new_attempt
 from scaffolder.models.exchange import Exchange, Response
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import Clock
@@ -26,9 +26,13 @@ CALL_HEADER = "x-scaffold-call"
 URL_HEADER = "x-scaffold-url"
 """With the path `any`, it holds the address that the loader's `fetch` was given."""
 
+ADAPTER_HEADER = "x-scaffold-adapter"
+"""Marks a request of an adapter that drives a conversation."""
+
 _NOT_PASSED_ON = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "te", "trailer", "transfer-encoding"}
     | {"upgrade", "expect", "host", "content-length", "accept-encoding", CALL_HEADER, URL_HEADER}
+    | {ADAPTER_HEADER}
 )
 _TIME_TO_END = 0.05
 """Seconds for the responses of a finished call to reach their end, which the app need not read."""
@@ -143,8 +147,10 @@ class Gateway:
         task: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]
         call.open.add(task)
         call.has_sent = True
+        sender: Sender = "adapter" if ADAPTER_HEADER in request.headers else "app"
         try:
-            return await _Passage(request, call).serve(self, Ask(call.id, call.attempt, exchange))
+            ask = Ask(call.id, call.attempt, exchange, sender=sender)
+            return await _Passage(request, call).serve(self, ask)
         finally:
             call.open.remove(task)
 

@@ -17,6 +17,16 @@ from scaffolder.environments.arms import Libraries
 from scaffolder.git.tree import Tree
 
 
+class Relay(SimpleQueue[Batch]):
+    """An inbox that hands each batch to a function, on the thread that puts it."""
+
+    def __init__(self, receive: Callable[[Batch], None]) -> None:
+        self._receive = receive
+
+    def put(self, item: Batch, block: bool = True, timeout: float | None = None) -> None:
+        self._receive(item)
+
+
 class Host:
     """What a running app reports to and asks. This base class lets every request go.
 
@@ -68,10 +78,13 @@ class ArmSetup:
 class RunningApp(Protocol):
     """An app that has been started. It gives every call one answer, whatever the call does."""
 
-    reruns: int
-    """How many calls may have begun, and were sent again."""
-    serial_reason: str | None
-    """Why its calls turned out to need running one at a time, if they did."""
+    @property
+    def reruns(self) -> int:
+        """Count the calls that may have begun, and were sent again."""
+
+    @property
+    def serial_reason(self) -> str | None:
+        """Say why its calls turned out to need running one at a time, if they did."""
 
     def wait_ready(self) -> None:
         """Block until it can take calls, or raise why it cannot."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from scaffolder.errors import ScaffoldError
+from scaffolder.models.talk import Talk
 
 LEAD_TO_THE_GATEWAY = (
     "Have the app take its model's address from a variable such as OPENAI_BASE_URL. If a config "
@@ -54,6 +55,8 @@ class Launch:
     """The inputs that name a file under `helper_folder`, each with `path` or `bytes`."""
     adapter: str | None = None
     setup: str | None = None
+    messages: str | None = None
+    """In a conversation, which of the `parameters` takes the messages so far."""
     scratch: Path | None = None
     """Where the folders that an adapter asks for are made."""
     scorers: Sequence[str] = ()
@@ -85,6 +88,8 @@ class Call(NamedTuple):
     inputs: Mapping[str, Any]
     key: str = ""
     """Names its row in every arm and run, so that its scratch folder has a stable path."""
+    talk: Talk | None = None
+    """For a sealed call, its row's conversation. The user says the same again."""
 
 
 @dataclass(frozen=True)
@@ -120,10 +125,10 @@ class Failure:
     """Why a call has no output. `message` is one line; `detail` a traceback or last prints.
 
     A `stopped` call was not allowed to go on, or lost its process through another call's fault. It
-    says nothing about the app.
+    says nothing about the app. Nor does a failure of the simulated `user`.
     """
 
-    kind: Literal["raised", "crashed", "timeout", "stopped"]
+    kind: Literal["raised", "crashed", "timeout", "stopped", "user"]
     message: str
     detail: str = ""
     types: Sequence[str] = ()
@@ -146,6 +151,7 @@ class Answer(NamedTuple):
     """What the call printed or logged: the head and the tail, not yet redacted."""
     strays: Sequence[Failure] = ()
     """Exceptions that nobody caught or retrieved in the threads and tasks that it started."""
+    talk: Talk | None = None
 
     def ended_as(self, *kinds: str) -> bool:
         """Tell whether the call has a failure of one of these kinds."""
@@ -184,6 +190,7 @@ def settings_line(launch: Launch, *, serial: bool, sealed: bool, import_limit: f
         "files": dict(launch.files),
         "adapter": launch.adapter,
         "setup": launch.setup,
+        "messages": launch.messages,
         "scratch": launch.scratch and real(launch.scratch),
         "scorers": list(launch.scorers),
         "watched": list(launch.watched),

@@ -43,6 +43,7 @@ class Script:
     checkout: str
     scratch: str
     """Where the folders that an adapter asks for are made."""
+    has_user: bool
 
 
 class Glue:
@@ -65,7 +66,8 @@ class Glue:
         file, _, name = (app.entry_point or "").rpartition(":")
         entry, root = Export(posixpath.normpath(file), name), str(self._source.repository.root)
         adapter, setup = self._export(app.adapter), self._export(app.setup)
-        return Script(entry, adapter, setup, root, str(scratch_root(self._folder)))
+        scratch = str(scratch_root(self._folder))
+        return Script(entry, adapter, setup, root, scratch, app.conversation is not None)
 
     @cached_property
     def files(self) -> dict[str, bytes]:

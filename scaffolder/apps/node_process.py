@@ -72,18 +72,14 @@ class NodeProcess(AppProcess):
                 "packages, and name any step that it needs first under `prompts.build`"
             )
             raise self._error("start", f"cannot load {self._script.entry}: {why}", fix)
+        self.drives_the_talk = reply.get("drives", False)
 
     async def call(self, id: int, inputs: bytes) -> str | Failure:
         key = json.dumps(self.calls[id].key or str(id)).encode()
-        match await self._reply_to(id, b"[%d,%b,%b]\n" % (id, inputs, key)):
-            case {"output": str(output)}:
-                return output
-            case {"text": text}:
-                return replies.from_text_stream(text)
-            case {"items": items}:
-                return replies.from_item_stream(items)
-            case {"response": response}:
-                return replies.from_response("the app replied", **response)
+        reply = await self._reply_to(id, b"[%d,%b,%b]\n" % (id, inputs, key))
+        if result := replies.from_node(reply):
+            return result
+        match reply:
             case {"message": message, "detail": detail, "types": types}:
                 return Failure("raised", message, detail, types)
             case {"fault": fault, "fix": fix}:

@@ -13,6 +13,9 @@ import orjson
 
 from scaffolder.models.exchange import Exchange, Headers, Response
 
+Sender = Literal["app", "adapter", "user"]
+"""Beside the app, a conversation has its simulated user, and may have an adapter that drives it."""
+
 _attempts = count()
 
 
@@ -39,6 +42,9 @@ class Ask:
     """Whether its sender has an earlier response open, which cannot end while this waits."""
     inside: str = ""
     """`live` or `replay`, if it is made by a function that `prompts.tools` lists so."""
+    sender: Sender = "app"
+    model: str | None = None
+    """The id of its sender's model, if that is not the arm's."""
 
 
 class Ending(NamedTuple):

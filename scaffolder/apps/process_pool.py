@@ -23,6 +23,7 @@ import psutil
 
 from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.base_urls import BaseUrls
+from scaffolder.apps.conversation.turns import take_turns
 from scaffolder.apps.gateway import Gateway, GatewayCall
 from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import (
@@ -67,6 +68,8 @@ class Recipe:
     encode: Callable[[Mapping[str, Any]], bytes]
     """Turns a call's inputs into JSON."""
     guards_sockets: bool = False
+    messages: str | None = None
+    """In a conversation, the input that takes the messages so far."""
 
 
 class _Queued(NamedTuple):
@@ -363,7 +366,7 @@ class ProcessPool:
 
     async def _answer(self, member: _Member, call: GatewayCall, asked: Call) -> None:
         process = member.process
-        result = await self._result(member, call, self._recipe.encode(asked.inputs))
+        result = await self._result(member, call, asked.inputs)
         failure = result if isinstance(result, Failure) else None
         seconds = call.clock.seconds
         if result is None or (failure and failure.kind != "raised") or not process.is_reusable:
@@ -394,12 +397,22 @@ class ProcessPool:
             self._inbox.put(Batch(self._name, [Answer(call.id, None, STOPPED, seconds)]))
         self._dispatch()
 
+    async def _call(
+        self, process: AppProcess, call: GatewayCall, inputs: Mapping[str, Any]
+    ) -> str | Failure | None:
+        name, encode = self._recipe.messages, self._recipe.encode
+        if name is None or process.drives_the_talk:
+            return await process.call(call.id, encode(inputs))
+        return await take_turns(
+            self._gateway, call, lambda said: process.call(call.id, encode({**inputs, name: said}))
+        )
+
     async def _result(
-        self, member: _Member, call: GatewayCall, inputs: bytes
+        self, member: _Member, call: GatewayCall, inputs: Mapping[str, Any]
     ) -> str | Failure | None:
         """Return a call's output or failure, or None if another call may be to blame."""
         process, timeout = member.process, self._recipe.place.timeout
-        work = asyncio.create_task(process.call(call.id, inputs))
+        work = asyncio.create_task(self._call(process, call, inputs))
         either: list[asyncio.Future[Any]] = [work, call.cut_short]
         try:
             while not (work.done() or call.cut_short.done()) and call.clock.seconds < timeout:

@@ -22,7 +22,7 @@ class PythonApp:
     """Implements `AppKind` for `entry_point: module:function`."""
 
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
-        self._app, self._inputs = experiment.app, list(experiment.cases.inputs)
+        self._app, self._inputs = experiment.app, experiment.parameters
         self._source, self._files = source, experiment.cases.file_inputs
 
     def identify(self, tree: Tree) -> dict[str, Any]:
@@ -54,6 +54,7 @@ class PythonApp:
                 files=self._files,
                 adapter=self._app.adapter,
                 setup=self._app.setup,
+                messages=self._app.conversation.input if self._app.conversation else None,
                 scratch=scratch,
                 helper_folder=source.folder,
                 guard=Guard(

@@ -24,6 +24,20 @@ def output_from(printed: bytes) -> str | Failure:
     return from_body(printed.decode("utf-8-sig", errors="replace"), {})
 
 
+def from_node(result: Mapping[str, Any] | None) -> str | Failure | None:
+    """Read what `node/outputs.mjs` made of a returned value, if this is that."""
+    match result:
+        case {"output": str(output)}:
+            return output
+        case {"text": text}:
+            return from_text_stream(text)
+        case {"items": items}:
+            return from_item_stream(items)
+        case {"response": response}:
+            return from_response("the app replied", **response)
+    return None
+
+
 def from_response(
     who: str, status: int, headers: Mapping[str, str], body: str, *, as_events: bool = False
 ) -> str | Failure:

@@ -22,7 +22,8 @@ class Role(NamedTuple):
 def roles(spec: Cases) -> Iterator[Role]:
     """List every field that the files must have, with the key that asks for it."""
     for parameter, field in spec.inputs.items():
-        yield Role(field, ("data", "inputs", parameter), in_every_case=True)
+        at = ("prompts", "conversation") if field == spec.goal else ("data", "inputs", parameter)
+        yield Role(field, at, in_every_case=True)
     yield from naming_roles(spec)
     for key, fields in (("labels", spec.labels), ("slices", spec.slices)):
         yield from (Role(field, ("data", key, n)) for n, field in enumerate(fields))

@@ -35,7 +35,7 @@ class Addresses:
             stated |= dotenv_values(file)
         stated |= {name: value for name, value in os.environ.items() if value}
         expected = expected_variables(plan)
-        models = [plan.models.under_test, *filter(None, [plan.models.judge])]
+        models = [plan.models.under_test, *filter(None, [plan.models.judge, plan.models.user])]
         owners = {_owner(name) for name in [*expected, *(each.id for each in models)]}
         for name, value in stated.items():
             is_address = re.match("https?://", value or "") and _NAME.fullmatch(name)

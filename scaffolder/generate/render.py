@@ -77,7 +77,8 @@ def render(plan: Plan, plan_name: str, folder: Path, requirement: str | None) ->
 
 def expected_variables(plan: Plan) -> list[str]:
     """List every variable that the plan expects from outside."""
-    endpoints = filter(None, (plan.prompts.chat, plan.models.judge, plan.prompts.optimize))
+    models, prompts = plan.models, plan.prompts
+    endpoints = filter(None, (prompts.chat, models.judge, models.user, prompts.optimize))
     named = [name for each in endpoints for name in (each.base_url_env, each.key_env) if name]
     return list(dict.fromkeys([*plan.credentials.env, *named]))
 

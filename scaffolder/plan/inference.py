@@ -83,6 +83,8 @@ class Typing:
             return self.fields(name)
         if field_path(node) == ("trace", "steps") and "trace" not in self.columns:
             return int
+        if field_path(node) == ("trace", "ended") and "trace" not in self.columns:
+            return bool
         return str if isinstance(node, ast.Subscript) and self.of(node.value) is str else None
 
     def _of_arithmetic(self, node: ast.BinOp) -> Inferred:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from copy import copy
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
@@ -91,6 +92,10 @@ class JudgeSpec(Endpoint, Model):
     """The model behind every judged column."""
 
 
+class UserSpec(Endpoint, Model):
+    """The model that plays the user of a conversation."""
+
+
 class Review(Part):
     """A second opinion on the choice of models."""
 
@@ -106,6 +111,7 @@ class Models(Part):
     judge: JudgeSpec | None = Field(
         None, description="The judge. Leave it out if no column is judged."
     )
+    user: UserSpec | None = Field(None, description="The simulated user of a `conversation`.")
     review: Review | None = Field(None, description="A second opinion on these models.")
 
 
@@ -216,6 +222,26 @@ class ChatSpec(Endpoint):
         return self
 
 
+class ConversationSpec(Part):
+    """A user who answers back. The output is the list of messages."""
+
+    input: Typed = Field("messages", description="The app's parameter for the messages so far.")
+    goal: Typed | None = Field(None, description="The field that only the simulated user sees.")
+    turns: Typed | None = Field(None, description="Or the field with a fixed list of messages.")
+    max_turns: int | None = Field(
+        None, ge=1, le=200, description="The most messages from the user. With `goal`, default 10."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_user(self) -> Self:
+        if len(self.model_fields_set & {"goal", "turns"}) != 1:
+            raise invalid(
+                "needs exactly one of `goal` and `turns`",
+                "name the case's field: `goal` for a simulated user, or `turns` for a script",
+            )
+        return self
+
+
 class Prompts(Part):
     """The app, and the versions of it to compare."""
 
@@ -227,6 +253,9 @@ class Prompts(Part):
     )
     service: ServiceSpec | None = Field(None, description="Or an HTTP server.")
     chat: ChatSpec | None = Field(None, description="Or a prompt alone, with no app.")
+    conversation: ConversationSpec | None = Field(
+        None, description="A user who talks to the app over several turns."
+    )
     build: Text | None = Field(None, description="A command that is run first, in each arm.")
     files: Texts = Field(
         [], min_length=1, description="The files that hold the prompt. Required, except by `chat`."
@@ -416,7 +445,11 @@ class Data(Part):
     inputs: Annotated[
         dict[str, Typed],
         BeforeValidator(_by_parameter, json_schema_input_type=dict[str, Typed] | Texts),
-    ] = Field(min_length=1, description="The fields that the app gets, or `{parameter: field}`.")
+    ] = Field(
+        {},
+        description="The fields that the app gets, or `{parameter: field}`. "
+        "Required, except by a `conversation`.",
+    )
     source: Source = Field(description="Where the cases came from.")
     id: Text | None = Field(None, description="The id's field. Default: a hash of the inputs.")
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = Field(
@@ -519,6 +552,22 @@ class Plan(Part):
     ignore: dict[str, Text] = Field(
         {}, description="Warnings, questions and a run's doubts to waive: `{name: reason}`."
     )
+
+    @classmethod
+    def settle(cls, given: dict[str, Any], problems: list[Problem]) -> dict[str, Any]:
+        data, prompts = given.get("data"), given.get("prompts")
+        has_a_user = isinstance(prompts, dict) and prompts.get("conversation") is not None
+        if isinstance(data, dict) and data.get("inputs") in (None, [], {}) and not has_a_user:
+            is_empty = data.get("inputs") is not None
+            finding = Finding(
+                f"`data.inputs` is {'empty' if is_empty else 'missing'}",
+                ("data", "inputs"),
+                "add `inputs`: the fields that the app gets, or `{parameter: field}`",
+            )
+            problems.append(Problem("invalid-value" if is_empty else "missing-key", finding))
+            given["data"] = copy(data)
+            given["data"]["inputs"] = SPOILED
+        return given
 
 
 def json_schema() -> dict[str, Any]:

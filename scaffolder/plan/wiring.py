@@ -12,6 +12,7 @@ from scaffolder.experiment import (
     Cases,
     Chat,
     Command,
+    Conversation,
     Credentials,
     Edit,
     Experiment,
@@ -43,7 +44,7 @@ from scaffolder.plan.expressions import Expression, ExpressionError, parse, synt
 from scaffolder.plan.formulas import parse_flag, parse_value, sum_expression
 from scaffolder.plan.inference import TYPES, in_dependency_order
 from scaffolder.plan.measure_section import ColumnSpec, GuardrailSpec, NoGuardrailSpec, NumberSpec
-from scaffolder.plan.schema import CommandSpec, Plan, Variant
+from scaffolder.plan.schema import CommandSpec, JudgeSpec, Plan, UserSpec, Variant
 from scaffolder.plan.values import UnreadableError
 from scaffolder.row_functions import RowFunction
 
@@ -69,7 +70,8 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
         columns=_columns(plan, link),
         measure=_measure(plan, link),
         repeats=plan.measure.repeats,
-        judge=_judge(plan),
+        judge=_model(plan.models.judge),
+        user=_model(plan.models.user),
         credentials=Credentials(
             env=credentials.env,
             env_file=credentials.env_file,
@@ -83,16 +85,19 @@ def wire(plan: Plan, folder: Path, link: Link = compiled) -> Experiment:
 
 
 def wire_app(plan: Plan) -> App:
-    prompts, model = plan.prompts, ""
+    prompts, model, conversation = plan.prompts, "", None
     command = prompts.command
     # The repository can be checked even if the model, the files or the adapter cannot.
     with suppress(UnreadableError):
         model = plan.models.under_test.id
+    with suppress(UnreadableError):
+        conversation = wire_conversation(plan)
     return App(
         entry_point=prompts.entry_point,
         command=Command(**command.values()) if isinstance(command, CommandSpec) else command,
         service=Service(**prompts.service.values()) if prompts.service else None,
         chat=Chat(**prompts.chat.values()) if prompts.chat else None,
+        conversation=conversation,
         build=prompts.build,
         model=model,
         files=prompts.readable("files", []),
@@ -109,6 +114,22 @@ def wire_app(plan: Plan) -> App:
         timeout=prompts.readable("timeout"),
         concurrency=prompts.readable("concurrency"),
     )
+
+
+def wire_conversation(plan: Plan) -> Conversation | None:
+    spec = plan.prompts.conversation
+    return Conversation(**spec.values()) if spec else None
+
+
+def app_inputs(plan: Plan) -> dict[str, str]:
+    """Map each parameter that the app gets to its field. A conversation's messages have none."""
+    talk = _readable_conversation(plan)
+    return {**({talk.input: ""} if talk else {}), **plan.data.inputs}
+
+
+def _readable_conversation(plan: Plan) -> Conversation | None:
+    """Return the conversation. With `prompts` invalid as a whole, the cases are read without it."""
+    return wire_conversation(plan) if plan.readable("prompts") else None
 
 
 def wire_arms(plan: Plan) -> list[Arm]:
@@ -140,12 +161,15 @@ def wire_cases(plan: Plan, link: Link = compiled) -> Cases:
         parsed = parse_flag(text) if text else None
         return link(f"is_{name}", parsed) if isinstance(parsed, Expression) else parsed
 
+    talk = _readable_conversation(plan)
+    inputs = {**({talk.field: talk.field} if talk else {}), **data.inputs}
     return Cases(
         files=data.cases,
-        inputs=data.inputs,
+        inputs=inputs,
+        goal=talk.field if talk else None,
         id=data.id,
         encoding=data.encoding,
-        reads=[f for f in [*_fields_read(plan), *_marks(plan)] if f not in data.inputs.values()],
+        reads=[f for f in [*_fields_read(plan), *_marks(plan)] if f not in inputs.values()],
         labels=data.labels,
         types=data.types,
         control=flag("control", data.control),
@@ -191,11 +215,11 @@ def _fields_in(texts: Iterable[str | None]) -> list[str]:
     return list(dict.fromkeys(fields))
 
 
-def _judge(plan: Plan) -> Judge | None:
-    if not (judge := plan.models.judge):
+def _model(spec: JudgeSpec | UserSpec | None) -> Judge | None:
+    if not spec:
         return None
     return Judge(
-        judge.id, options=judge.options, base_url_env=judge.base_url_env, key_env=judge.key_env
+        spec.id, options=spec.options, base_url_env=spec.base_url_env, key_env=spec.key_env
     )
 
 

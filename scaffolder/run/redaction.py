@@ -67,7 +67,7 @@ class Secrets:
         for name in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"):
             self.environment.pop(name, None)
         self._required = [*experiment.credentials.env]
-        for each in (experiment.app.chat, experiment.judge):
+        for each in (experiment.app.chat, experiment.judge, experiment.user):
             self._required += filter(None, (each.key_env, each.base_url_env) if each else ())
         search = experiment.optimize
         self._declared = {*self._required, search.key_env if search else None}

@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 
 from scaffolder.apps.chat_app import ChatApp
+from scaffolder.apps.conversation.app import ConversationApp
+from scaffolder.apps.conversation.user_model import UserModel
 from scaffolder.apps.external_app import ExternalApp
 from scaffolder.apps.interface import AppKind
 from scaffolder.apps.python_app import PythonApp
@@ -80,6 +82,18 @@ class Session:
     @cached_property
     def app(self) -> AppKind:
         """Return the way to run this experiment's kind of app."""
+        experiment = self.experiment
+        if not (talk := experiment.app.conversation):
+            return self._plain_app()
+        user = None
+        if talk.goal and not experiment.user:
+            raise ScaffoldError("no model plays the user", help="name one under `models.user`")
+        if talk.goal and experiment.user:
+            variables, timeout = self.secrets.environment, self.options.timeout
+            user = UserModel(experiment.user, experiment.folder, variables, timeout)
+        return ConversationApp(self._plain_app(), talk, user)
+
+    def _plain_app(self) -> AppKind:
         if chat := self.experiment.app.chat:
             return ChatApp(self.experiment, self.source, chat)
         if self.experiment.app.kind in ("javascript", "command", "service"):

@@ -12,7 +12,9 @@ from scaffolder.worker import decimals
 Cell = bool | int | float | str | dict[str, Any] | None
 """A column's value on one row. None is unknown: an error was in the way, or nothing was seen."""
 
-ErrorKind = Literal["app", "provider", "connection", "timeout", "unfinished", "scorer", "judge"]
+ErrorKind = Literal[
+    "app", "provider", "connection", "timeout", "unfinished", "user", "scorer", "judge"
+]
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
@@ -21,8 +23,9 @@ _EMPTY: Mapping[str, Any] = MappingProxyType({})
 class RowError:
     """Why cells of a row are unknown.
 
-    `app` (it raised or crashed), `provider`, `connection` (to some other host), `timeout` and
-    `unfinished` (it had acted, and could not be called again) leave the row with no output.
+    `app` (it raised or crashed), `provider`, `connection` (to some other host), `timeout`,
+    `unfinished` (it had acted, and could not be called again) and `user` (the simulated user's
+    model failed) leave the row with no output.
     `scorer` and `judge` spoil only `column` and the columns that read it.
     """
 

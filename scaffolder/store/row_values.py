@@ -10,8 +10,10 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.models.exchange import Exchange
 from scaffolder.models.function_calls import tool_calls
 from scaffolder.models.steps import Message, Step, ToolCall, acts_on_text, read_steps
-from scaffolder.row_functions import TRACE_FIELDS
+from scaffolder.models.talk import Talk
+from scaffolder.row_functions import TALK_FIELDS, TRACE_FIELDS
 from scaffolder.store.row import Row
+from scaffolder.store.traces import Trace
 
 TOOL_FIELDS = ("tools", "tool_calls")
 CALLS_UNSEEN = (
@@ -41,7 +43,7 @@ class TraceValues(Mapping[str, Any]):
         self._row, self._arm_is_seen = row, arm_is_seen
 
     def __getitem__(self, name: str) -> Any:
-        if name not in TRACE_FIELDS:
+        if name not in TRACE_FIELDS + TALK_FIELDS:
             raise KeyError(name)
         return getattr(self, name)
 
@@ -54,7 +56,17 @@ class TraceValues(Mapping[str, Any]):
     def whole(self) -> dict[str, Any]:
         """Give every field. An app whose calls cannot be seen still has its steps and messages."""
         hidden = TOOL_FIELDS if self._acts_on_text else ()
-        return {name: self[name] for name in TRACE_FIELDS if name not in hidden}
+        names = TRACE_FIELDS + (TALK_FIELDS if self._trace and self._trace.talk else ())
+        return {name: self[name] for name in names if name not in hidden}
+
+    @property
+    def conversation(self) -> list[dict[str, str]]:
+        messages: list[dict[str, str]] = composed(list(self._talk.messages))
+        return messages
+
+    @property
+    def ended(self) -> bool:
+        return self._talk.ended
 
     @property
     def steps(self) -> int:
@@ -86,9 +98,18 @@ class TraceValues(Mapping[str, Any]):
         return acts_on_text(self._exchanges, self._steps)
 
     @cached_property
+    def _trace(self) -> Trace | None:
+        return self._row.trace
+
+    @property
     def _exchanges(self) -> Sequence[Exchange]:
-        trace = self._row.trace
-        return trace.exchanges if trace else ()
+        return self._trace.exchanges if self._trace else ()
+
+    @property
+    def _talk(self) -> Talk:
+        if not (self._trace and self._trace.talk):
+            raise _unknown("this machine does not have the row's conversation")
+        return self._trace.talk
 
     @cached_property
     def _steps(self) -> list[Step]:
@@ -146,7 +167,7 @@ def shown_output(row: Row, names: Iterable[str], seen: Collection[str]) -> Shown
     def value(name: str) -> Any:
         root, _, field = name.partition(".")
         if root == "trace":
-            if field and field not in TRACE_FIELDS:
+            if field and field not in TRACE_FIELDS + TALK_FIELDS:
                 raise UnknownValueError(f"`trace` has no field `{field}`")
             return trace[field] if field else trace.whole()
         try:

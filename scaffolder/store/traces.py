@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scaffolder.models.exchange import Exchange, Response
+from scaffolder.models.talk import Talk
 from scaffolder.store.database import SharedFile
 from scaffolder.store.effects import Effects
 from scaffolder.store.responses import Responses
@@ -42,6 +43,10 @@ class Trace(NamedTuple):
 
     exchanges: Sequence[Exchange] = ()
     log: str = ""
+    talk: Talk | None = None
+    """What was said, if the call was a conversation."""
+    asides: Sequence[Exchange] = ()
+    """The model requests of an adapter that drove the talk. Only a check reads them."""
 
 
 class Traces(SharedFile):
@@ -54,6 +59,7 @@ class Traces(SharedFile):
         CREATE TABLE pieces (id INTEGER PRIMARY KEY, body BLOB NOT NULL)
         """,
         "SELECT 'Exchanges gain their method and identity, and may be with any service.'",
+        "SELECT 'A trace may go on with a conversation, and the requests of its adapter.'",
     )
 
     def __init__(self, folder: Path, redact: Redact = str, redact_url: Redact = str) -> None:
@@ -73,11 +79,16 @@ class Traces(SharedFile):
                 *(each.model, each.task, each.key.hex(), each.response and each.response.created),
                 *(each.replayed, each.error, each.method, each.identity),
             ]
-            for each, pieces in zip_longest(trace.exchanges, bodies or ())
+            for each, pieces in zip_longest([*trace.exchanges, *trace.asides], bodies or ())
         ]
+        own = len(trace.exchanges)
+        stored: list[object] = [exchanges[:own], trace.log]
+        if trace.talk:
+            said = [x | {"content": self._redact(x["content"])} for x in trace.talk.messages]
+            stored += [[said, trace.talk.ended], exchanges[own:]]
         # Random, because the cache that refers to it may come from another machine.
         id = int.from_bytes(os.urandom(8)) >> 1
-        body = zlib.compress(json.dumps([exchanges, trace.log]).encode(), 1)
+        body = zlib.compress(json.dumps(stored).encode(), 1)
         with self._using() as database:
             database.execute("INSERT INTO traces VALUES (?, ?)", (id, body))
         return id
@@ -93,8 +104,12 @@ class Traces(SharedFile):
             found = database.execute("SELECT body FROM traces WHERE id = ?", (id,)).fetchone()
             if found is None:
                 return None
-            exchanges, log = json.loads(zlib.decompress(found[0]))
-            return Trace([self._exchange(each, bodies) for each in exchanges], log)
+            exchanges, log, *more = json.loads(zlib.decompress(found[0]))
+            trace = Trace([self._exchange(each, bodies) for each in exchanges], log)
+            if not more:
+                return trace
+            asides = [self._exchange(each, bodies=False) for each in more[1]]
+            return trace._replace(talk=Talk(*more[0]), asides=asides)
 
     def response_to(self, exchange: Exchange) -> Response | None:
         """Read the response of an exchange that was read without its bodies."""

@@ -38,9 +38,10 @@ class AdapterSupport:
         """
         call = owner()
         assert call is not None
-        folder = self._emptied(f"row-{call.key or call.id}")
-        call.cleanups.append(partial(self._remove, folder))
-        return folder
+        if call.scratch is None:  # The turns of a conversation share it.
+            call.scratch = self._emptied(f"row-{call.key or call.id}")
+            call.cleanups.append(partial(self._remove, call.scratch))
+        return call.scratch
 
     def set_up(self, work: Callable[[], Any]) -> Any:
         """Run the set-up and return its result."""

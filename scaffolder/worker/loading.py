@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import lazy
 from .arguments import CaseRecord, Record, argument_builder, partial_trace, wrap
+from .conversation_names import USER, adapter_inputs
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
 from .input_files import InputFiles
@@ -23,6 +24,7 @@ from .runners import Target
 
 if TYPE_CHECKING:
     from .adapters import AdapterSupport
+    from .conversation import Conversations
 
 _HELPERS = "_scaffold_helpers"
 
@@ -155,7 +157,11 @@ class Loader:
         self._announce = announce
 
     def app(
-        self, settings: dict[str, Any], files: InputFiles, support: AdapterSupport
+        self,
+        settings: dict[str, Any],
+        files: InputFiles,
+        support: AdapterSupport,
+        talks: Conversations,
     ) -> tuple[Target, bool]:
         """Load the app. Return the function to call, and whether it is declared async."""
         entry_point, adapter = settings["entry_point"], settings["adapter"]
@@ -172,9 +178,16 @@ class Loader:
                 " from an adapter (`prompts.adapter`), as a method needs",
             )
             arguments, opened = argument_builder(entry, inputs), files.opener(entry)
-            return lambda values: entry(**arguments(opened(values))), is_async(entry)
+
+            def called(values: dict[str, Any]) -> object:
+                return entry(**arguments(opened(values)))
+
+            return talks.played(called, is_async=is_async(entry)), is_async(entry)
         call = self.load("adapter", adapter)
         folders = [] if SCRATCH in inputs else _scratch_parameter(call)
+        if talks.parameter and (signature := _signature(call, follow_wrapped=True)):
+            inputs = adapter_inputs(inputs, talks.parameter, signature.parameters)
+        drives = inputs != settings["parameters"]
         _require_fit(
             f"the adapter `{adapter}` cannot be called with the entry point and {given}",
             misfit(call, 1, [*inputs, *folders]),
@@ -182,13 +195,15 @@ class Loader:
         )
         if settings["setup"]:
             entry = self._set_up(settings["setup"], entry, support)
-        arguments, opened = argument_builder(call, inputs), files.opener(call)
+        user = {USER: talks.user_for(call, is_async=is_async(call))} if drives else {}
+        arguments = argument_builder(call, [name for name in inputs if name not in user])
+        opened = files.opener(call)
 
         def adapted(values: dict[str, Any]) -> object:
             scratch = {name: support.folder_for_call() for name in folders}
-            return call(entry, **arguments(opened(values)), **scratch)
+            return call(entry, **arguments(opened(values)), **scratch, **user)
 
-        return adapted, is_async(call)
+        return adapted if drives else talks.played(adapted, is_async=is_async(call)), is_async(call)
 
     def _set_up(self, reference: str, entry: Any, support: AdapterSupport) -> Any:
         """Run the set-up. What it returns, if anything, takes the entry point's place."""

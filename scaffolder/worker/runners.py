@@ -43,10 +43,10 @@ def run_in_turn(target: Target, arrivals: Arrivals, running: RunningCalls) -> No
         entry = running.begin(call, key)
         try:
             result = target(inputs)
-            if not _is_async(result):
+            if not is_awaited(result):
                 return running.finish(entry, to_json(result))
             loop = loop or _event_loop()
-            return running.finish(entry, loop.run_until_complete(_awaited(result)))
+            return running.finish(entry, loop.run_until_complete(awaited(result)))
         except BaseException as error:
             return running.finish(entry, error)
 
@@ -117,7 +117,7 @@ class _Threads:
         entry = self._running.begin(call, key)
         try:
             result = self._target(inputs)
-            if _is_async(result):
+            if is_awaited(result):
                 self._pass_on(entry, result, copy_context())
             else:
                 self._running.finish(entry, to_json(result))
@@ -145,7 +145,7 @@ class _Loop:
 
     async def settle(self, entry: RunningCall, call: Callable[[], object]) -> None:
         try:
-            self._running.finish(entry, await _awaited(call()))
+            self._running.finish(entry, await awaited(call()))
         except BaseException as error:
             self._running.finish(entry, error)
 
@@ -171,7 +171,7 @@ def _event_loop() -> AbstractEventLoop:
     return loop
 
 
-def _is_async(result: object) -> bool:
+def is_awaited(result: object) -> bool:
     kind = type(result)
     if kind is str or kind is dict:
         return False
@@ -182,7 +182,7 @@ def _is_async_stream(kind: type) -> bool:
     return hasattr(kind, "__aiter__") and not hasattr(kind, "__next__")
 
 
-async def _awaited(result: Any) -> str:
+async def awaited(result: Any) -> str:
     while hasattr(type(result), "__await__"):
         result = await result
     if not hasattr(type(result), "__aiter__"):

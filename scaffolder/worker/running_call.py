@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from time import monotonic
+from typing import Any
 
 from .call_log import CallLog
 
@@ -55,6 +56,9 @@ class RunningCall(Clock):
         self.log = CallLog(id)
         self.tickets: set[int] = set()
         self.cleanups: list[Callable[[], object]] = []
+        self.scratch: Any = None
+        self.has_talked = False
+        """Whether it is a conversation that is over."""
         self.stopped_at: float | None = None
         """From then on nothing of it leaves the process, and its answer is not read."""
 

@@ -11,6 +11,7 @@ from typing import Any
 from . import dspy_support, loading, logs, main_thread, runners
 from .adapters import AdapterSupport
 from .channel import Channel
+from .conversation import Conversations
 from .dspy_support import Tracer
 from .failures import StartError
 from .input_files import InputFiles
@@ -65,7 +66,7 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
             files = InputFiles(
                 settings["helper_folder"], settings["files"], lambda *why: channel.quit(fault=why)
             )
-            target, is_async = loader.app(settings, files, support)
+            target, is_async = loader.app(settings, files, support, Conversations(gate, settings))
         if listed:
             listed.require_all(lambda step: channel.send(step=step))
     except StartError as error:

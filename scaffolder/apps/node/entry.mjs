@@ -2,6 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 
+import { driven, takesUser } from "./conversation.mjs";
 import { described, Fault } from "./errors.mjs";
 
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -40,16 +41,21 @@ export async function loadApp(settings, { importFile, during }, setupContext) {
   const isRoute = typeof entry === "function" && METHODS.includes(settings.entry.name);
   if (isRoute) entry = asRoute(entry, settings.entry, during);
   let app;
+  let drives = false;
   if (settings.adapter) {
     const adapter = await helper("adapter");
     if (settings.setup) entry = (await setUp(await helper("setup"), entry, setupContext)) ?? entry;
-    app = (inputs, context) => adapter(entry, inputs, context);
+    drives = settings.has_user && takesUser(adapter);
+    app = drives
+      ? driven(adapter, entry, typeof entry === "function" && !isClass(entry), settings.gateway)
+      : (inputs, context) => adapter(entry, inputs, context);
   } else {
     app = isRoute ? (inputs) => entry(inputs) : withoutAdapter(entry, settings.entry.name);
   }
   // A server action, or a function that a route calls, may still ask for the request's headers.
   const blank = new Request(ORIGIN);
-  return (inputs, context) => during(blank, () => app(inputs, context));
+  const inRequest = (inputs, context) => during(blank, () => app(inputs, context));
+  return Object.assign(inRequest, { drives });
 }
 
 const sources = new WeakMap();

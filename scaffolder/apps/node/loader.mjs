@@ -38,6 +38,17 @@ for (const stream of [process.stdout, process.stderr]) {
 // The last argument of an adapter or a set-up. Its folder is made only if it is asked for.
 class Context {
   #folder;
+  #user;
+
+  set user(user) {
+    this.#user = user;
+  }
+
+  get user() {
+    if (this.#user) return this.#user;
+    const fix = "set `prompts.conversation`, and write the adapter as `(entry, inputs, { user })`";
+    throw new Fault("the adapter asks for `user`, and does not drive a conversation", fix);
+  }
   #isMade = false;
 
   constructor(name) {
@@ -87,7 +98,7 @@ try {
     adoptDispatchers();
     currentCall.run(id, call, app, id, inputs, key);
   });
-  reply({ id: "start" });
+  reply({ id: "start", drives: app.drives });
 } catch (error) {
   const fault = error instanceof Fault ? error.message : described(error).detail;
   reply({ id: "start", fault, fix: error instanceof Fault ? error.fix : undefined });

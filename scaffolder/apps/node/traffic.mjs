@@ -12,6 +12,7 @@ import { checkServerIdentity } from "node:tls";
 import { types } from "node:util";
 
 import { currentCall } from "./calls.mjs";
+import { isAdapters } from "./conversation.mjs";
 
 const DISPATCHERS = [2, 1].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
 const OWN_CONNECTION = [
@@ -29,6 +30,7 @@ export function leadToGateway({ gateway, origins }) {
   function detour(origin, path, isPlain) {
     const url = new URL(origin);
     const headers = { "x-scaffold-call": String(currentCall.getStore() ?? "") };
+    if (isAdapters()) headers["x-scaffold-adapter"] = "1";
     if (isOurs(url)) return { path, headers };
     const { NODE_EXTRA_CA_CERTS, NODE_TLS_REJECT_UNAUTHORIZED } = process.env;
     const trustsOthers = NODE_EXTRA_CA_CERTS || NODE_TLS_REJECT_UNAUTHORIZED === "0";

@@ -135,7 +135,8 @@ def _reads_another_key(context: CheckContext, usual: tuple[str, ...]) -> bool:
 
 
 def _endpoints(context: CheckContext) -> Iterator[tuple[KeyPath, Endpoint]]:
-    for section, key in (("models", "judge"), ("prompts", "chat"), ("prompts", "optimize")):
+    places = ("models", "judge"), ("models", "user"), ("prompts", "chat"), ("prompts", "optimize")
+    for section, key in places:
         with suppress(UnreadableError):
             if endpoint := getattr(getattr(context.plan, section), key):
                 yield (section, key), endpoint

@@ -32,7 +32,7 @@ _CHOOSES_A_MODEL = re.compile("MODEL|DEPLOYMENT", re.IGNORECASE)
 def named_models(context: CheckContext) -> Iterator[tuple[KeyPath, str]]:
     """Yield the place and the id of each model that a run or a search calls."""
     plan = context.plan
-    for role in ("under_test", "judge"):
+    for role in ("under_test", "judge", "user"):
         with suppress(UnreadableError):
             if model := getattr(plan.models, role):
                 yield ("models", role, "id"), model.id

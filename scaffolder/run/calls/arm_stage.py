@@ -76,7 +76,7 @@ class ArmStage(Stage):
         self._rows[caller] += 1
         self._unrecorded[caller] += tape.has_acted
         round = self._round.id if self._round else None
-        if not (tape.entries or tape.effects or log or job.company > 1):
+        if not (tape.entries or tape.effects or log or tape.talk or job.company > 1):
             return row._replace(round=round)
         seen = tape.as_the_app_saw_it
         is_live = any(entry.is_live_service for entry in seen)
@@ -84,9 +84,11 @@ class ArmStage(Stage):
             crowd=job.company,
             contact="unrecorded" if tape.has_acted else "live" if is_live else None,
         )
-        if not (seen or log):
+        if not (seen or log or tape.talk):
             return row._replace(usage=usage, round=round)
-        trace = traces.add(Trace([x.exchange for x in seen], log), [x.pieces for x in seen])
+        asides = [x.exchange for x in tape.asides if x.sender == "adapter" and not x.is_hidden]
+        whole = Trace([x.exchange for x in seen], log, tape.talk, asides)
+        trace = traces.add(whole, [x.pieces for x in seen])
         shared = (x.exchange.response for x in seen if x.is_shared and x.rule.action != "replay")
         created = min((each.created for each in shared if each), default=row.created)
         stored = TraceOnDisk(traces.read, trace)

@@ -1,12 +1,14 @@
 """Turning an answer and its tape into a row: whose fault a failure is, and what the call used."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from scaffolder.apps.messages import BYPASSED, Answer
 from scaffolder.models.exchange import TIMED_OUT
 from scaffolder.models.outcome import Outcome, classify
 from scaffolder.models.prices import cost_without_cache
+from scaffolder.models.requests import Request
 from scaffolder.models.usage import finish_reason, model_use, total_tokens
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.tape import Tape
@@ -31,6 +33,10 @@ def blame(answer: Answer, tape: Tape, model: str | None) -> Outcome:
     failure, requests = answer.failure, tape.requests
     if failure and failure.kind == "crashed":
         return Outcome("app", failure.message)
+    if failure and failure.kind == "user":
+        return _blame_user(tape.requests_of("user"), failure.types)
+    if failure and any(each.failed for each in tape.requests_of("adapter")):
+        requests = [*requests, *tape.requests_of("adapter")]
     if answer.ended_as("timeout"):
         requests = [x if x.status or x.error else replace(x, error=TIMED_OUT) for x in requests]
     outcome = classify(model, requests, failure.types if failure else None)
@@ -42,11 +48,23 @@ def blame(answer: Answer, tape: Tape, model: str | None) -> Outcome:
     return outcome
 
 
+def _blame_user(requests: Sequence[Request], raised: Sequence[str]) -> Outcome:
+    """Classify a failure of the simulated user. With no exception, it crashed or timed out."""
+    said, outcome = "the simulated user failed", classify(None, requests, raised)
+    if outcome.kind == "app":
+        return Outcome("rejected" if raised else "transient", said)
+    return replace(outcome, message=f"{said}: {outcome.message}")
+
+
 def answered_row(
     row: Row, answer: Answer, outcome: Outcome, tape: Tape, caller: Caller, secrets: Secrets
 ) -> Row:
     """Return a pending row with its output or its error, and with secrets removed."""
-    usage = _usage(answer, tape, caller, secrets) if tape.entries else Usage(answer.seconds)
+    usage = (
+        _usage(answer, tape, caller, secrets)
+        if tape.entries or tape.asides
+        else Usage(answer.seconds)
+    )
     if outcome.kind != "fine":
         errors = (_error(answer, outcome, secrets),)
         return Row(row.case, row.arm, row.repeat, None, usage, errors, None, time.time())
@@ -58,8 +76,10 @@ def answered_row(
 def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usage:
     requests, model, counted = tape.requests, caller.model, tape.last_tries
     tools = sorted(entry.exchange.identity for entry in counted if entry.request is None)
-    # The attempts that we repeated unseen are no part of the app's time.
-    seconds = max(answer.seconds - sum(x.seconds for x in tape.entries if x.is_hidden), 0)
+    # The attempts that we repeated unseen are no part of the app's time. Nor are the adapter's.
+    hidden = [x for x in tape.entries if x.is_hidden]
+    hidden += [x for x in tape.asides if x.sender == "adapter"]
+    seconds = max(answer.seconds - sum(x.seconds for x in hidden), 0)
     usage = Usage(seconds, tools=digest(tools)[:_SHORT_DIGEST] if tools else None)
     if not requests:
         return usage
@@ -77,7 +97,9 @@ def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usag
 
 def _error(answer: Answer, outcome: Outcome, secrets: Secrets) -> RowError:
     kind: ErrorKind = "provider"
-    if outcome.kind in ("app", "rejected"):
+    if answer.ended_as("user"):
+        kind = "user"
+    elif outcome.kind in ("app", "rejected"):
         kind = "app"
     elif answer.ended_as("timeout"):
         kind = "timeout"

@@ -34,6 +34,8 @@ class CallsFailedError(ScaffoldError):
         trace = None if outcome.kind == "refused" else error.detail
         said = "\n".join(filter(None, (error.message, trace, log and f"It logged:\n{log}")))
         fix = _FIXES["connection" if outcome.elsewhere else outcome.kind]
+        if error.kind == "user":
+            fix = "check the id, the key, the address and the options under `models.user`"
         super().__init__(f"{summary}: {said}".rstrip(), help=fix)
         self.summary = summary
         self.kind = outcome.kind

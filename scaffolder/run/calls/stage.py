@@ -157,6 +157,7 @@ class Stage:
             link.close(job.call)
             self._answered.add(caller)
             job.company = max(job.company, 1 + (self._last_sent[caller] != job.call))
+            tape.talk = answer.talk
             self._charge(job, answer, tape)
             was_stopped = answer.ended_as("stopped") or was_disturbed_by_waiting(answer, tape)
             if was_stopped and not tape.is_futile:
@@ -223,9 +224,9 @@ class Stage:
     def _charge(self, job: Job, answer: Answer, tape: Tape) -> None:
         """Count a call against the caps, unless replay answered it in full."""
         budget, caller, stage = self._budget, job.caller, self.progress.stage
-        was_stopped, paid = answer.ended_as("stopped"), tape.paid_requests
+        was_stopped, paid = answer.ended_as("stopped", "user"), tape.paid_requests
         self.calls += 1
-        caller.is_observed = caller.is_observed or bool(paid or tape.requests)
+        caller.is_observed = caller.is_observed or bool(tape.requests or tape.paid_by_the_app)
         is_unseen = BYPASSED in caller.routes or not (caller.is_observed or was_stopped)
         if is_unseen and caller.model:
             budget.note_call(stage, None, unseen=not answer.failure and caller.may_pay_unseen)
@@ -243,7 +244,7 @@ class Stage:
         """Tell the cache and the throttle how a call went."""
         caller, tape, throttle = job.caller, job.tape, self.recorder.throttle
         assert tape is not None
-        if row.usage.version and model_use(caller.model, tape.paid_requests).answered:
+        if row.usage.version and model_use(caller.model, tape.paid_by_the_app).answered:
             caller.cache.saw(caller.model, row.usage.version)
         # A crash wastes every call in flight.
         if answer.ended_as("timeout", "crashed") or (row.errors and outcome.is_overload):

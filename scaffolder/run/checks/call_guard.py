@@ -16,6 +16,7 @@ from scaffolder.run.checks.alone import (
     most_telling_first,
 )
 from scaffolder.run.checks.findings import UNDISTURBED, Findings
+from scaffolder.run.checks.spoken import as_spoken
 from scaffolder.run.checks.variation import why_it_varies
 from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.session import Session
@@ -59,6 +60,7 @@ class CallGuard:
         if self._is_waived:
             self._findings.doubt("", Doubt.DISTURBED, "")
             return True
+        rows = [as_spoken(self._session, own) for own in rows]
         samples = [self._sample(arm, own, rows) for arm, own in zip(self._arms, rows, strict=True)]
         with ThreadPoolExecutor(len(self._arms)) as threads:
             checks = [

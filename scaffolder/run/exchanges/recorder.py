@@ -114,6 +114,8 @@ class Recorder:
         is_function = given.url.startswith(FUNCTION)
         exchange = given if is_function else given._replace(url=public_url(given.url))
         request = read_request(exchange, self._model_hosts)
+        if request is None and ask.sender == "user":
+            request = Request(task="unknown")
         rule = caller.tools.of(exchange, asks_a_model=request is not None, inside=ask.inside)
         identity = self._session.identities.of(given, asks_a_model=request is not None)
         exchange = exchange._replace(identity=identity, headers=())
@@ -127,9 +129,17 @@ class Recorder:
         self._model_hosts.add(request.host or "")
         exchange = exchange._replace(model=request.requested, task=request.task)
         # An API that is not understood may keep state, as assistants and batches do.
-        keeps_state = request.task == "unknown" and request.provider_lookup
+        keeps_state = request.task == "unknown" and request.provider_lookup and ask.sender != "user"
         request = replace(request, digest=identity)
-        return Entry(exchange, request, ask.timeout, ask.is_readable, not keeps_state, rule)
+        return Entry(
+            exchange,
+            request,
+            ask.timeout,
+            ask.is_readable,
+            not keeps_state,
+            rule,
+            sender=ask.sender,
+        )
 
     def _by_rule(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision | None:
         """Decide on what `prompts.tools` refuses, answers itself, or has a function run for."""
@@ -167,7 +177,7 @@ class Recorder:
         return None
 
     def _shared(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        key = self._file(entry, tape.case if entry.rule.action == "replay" else tape.row, tape)
+        key = self._file(entry, tape.row_for(entry), tape)
         if self.replays and entry.is_readable:
             if key in self._in_flight:
                 return "wait"
@@ -209,6 +219,8 @@ class Recorder:
         key, request, since = entry.exchange.key, entry.request, tape.since
         if key in tape.barred:
             return None
+        if entry.sender == "user":  # Like a case's text, its turns must be the same for every arm.
+            return self._restored(self._traces.responses.find(key, 0))
         if request and request.provider_lookup:  # What the provider would find may have changed.
             since = max(since, self.round_began)
         elif request and request.requested and is_moving_alias(request.requested):
@@ -239,7 +251,8 @@ class Recorder:
     def _replay(self, tape: Tape, entry: Entry, response: Response) -> Permit:
         entry.exchange = entry.exchange._replace(replayed=True)
         tape.add(entry)
-        script = script_of(response, entry.timeout, keeps_time=self.keeps_time)
+        keeps_time = self.keeps_time and entry.sender != "user"
+        script = script_of(response, entry.timeout, keeps_time=keeps_time)
         return Permit(partial(self._replayed, tape, entry, response), script)
 
     def _send(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
@@ -251,7 +264,9 @@ class Recorder:
                 return "stop"
             tape.claims, tape.is_covered = tape.claims + (not tape.is_covered), True
             can_wait = not (ask.is_nested or tape.jobs)  # Or it might wait for itself.
-            allowed = self._budget.admit(entry.request, caller.model, can_wait=can_wait)
+            allowed = self._budget.admit(
+                entry.request, ask.model or caller.model, can_wait=can_wait
+            )
             if isinstance(allowed, str):
                 tape.was_held = True
                 return allowed
@@ -383,7 +398,8 @@ class Recorder:
         response = with_text_changed(response, self._secrets.redact_output)
         response = response._replace(answered=request.answered if request else None)
         store: Responses = self._traces.responses if entry.is_shared else self._traces.effects
-        store.add(key, tape.row if entry.is_shared else tape.own, response, is_reusable=is_good)
+        row = tape.row_for(entry) if entry.is_shared else tape.own
+        store.add(key, row, response, is_reusable=is_good)
         tape.barred.discard(key)
         return response
 
@@ -415,7 +431,7 @@ class Recorder:
     def _withdraw(self, tape: Tape, entry: Entry) -> None:
         """Take out a request that never left."""
         entry.was_refused = True
-        for entries in (tape.entries, tape.paid):
+        for entries in (tape.entries, tape.asides, tape.paid):
             if entry in entries:
                 entries.remove(entry)
         self._count(entry, -(not entry.exchange.replayed))

@@ -21,6 +21,7 @@ from scaffolder.run.exchanges.tape import Entry
 from scaffolder.run.session import Session
 from scaffolder.run.tools.guard import fixed_response
 from scaffolder.store.row import Row
+from scaffolder.store.traces import Trace
 from scaffolder.tools import Fake
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
@@ -70,7 +71,7 @@ class SealedArm(Host):
         """Call the arm on a row's case. Unless it `keeps_time`, responses come at once."""
         rehearsal = Rehearsal(self._recording_of(row), row.usage.seconds or 0, keeps_time)
         self._present, self._calls = rehearsal, self._calls + 1
-        self._app.submit([Call(self._calls, row.case.inputs, row.key)])
+        self._app.submit([Call(self._calls, row.case.inputs, row.key, self._trace_of(row).talk)])
         while not (batch := self.inbox.get()).answers:
             if batch.fault:
                 raise batch.fault
@@ -140,11 +141,14 @@ class SealedArm(Host):
             return alike[0]
         return self._of_any_row.get(address) if sent.task == TOOL else None
 
+    def _trace_of(self, row: Row) -> Trace:
+        stored = row.stored_trace
+        return (stored and self._session.traces.read(stored.id, bodies=False)) or Trace()
+
     def _recording_of(self, row: Row) -> list[Exchange]:
         """List a row's exchanges, less the failed ones that the app sent again with success."""
-        stored = row.stored_trace
-        trace = stored and self._session.traces.read(stored.id, bodies=False)
-        exchanges = trace.exchanges if trace else ()
+        trace = self._trace_of(row)
+        exchanges = [*trace.exchanges, *trace.asides]
         last = {each.key: each for each in exchanges}
         return [x for x in exchanges if not (x.error and x.task != TOOL and not last[x.key].error)]
 

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from scaffolder.apps.permits import Ask, Script
+from scaffolder.apps.permits import Ask, Script, Sender
 from scaffolder.apps.tool_rules import COVERED, UNRULED, Rule
 from scaffolder.models.exchange import Exchange
 from scaffolder.models.requests import Request
+from scaffolder.models.talk import Talk
 from scaffolder.run.exchanges.identity import host_of
 from scaffolder.store.effects import Effect
 from scaffolder.store.traces import Pieces
@@ -42,6 +43,7 @@ class Entry:
     resend_at: float | None = None
     failure: Script | None = None
     """The failed response, for the app to get if the request is not sent again."""
+    sender: Sender = "app"
 
     @property
     def is_live_service(self) -> bool:
@@ -99,6 +101,9 @@ class Tape:
 
     attempt: int | None = None
     entries: list[Entry] = field(default_factory=list)
+    asides: list[Entry] = field(default_factory=list)
+    """Its requests to models that are not the app's. They are paid for, and in no row's usage."""
+    talk: Talk | None = None
     waiting: dict[Ask, Entry] = field(default_factory=dict)
     was_held: bool = False
     """Whether a cap or a pause before a resend has kept a request waiting."""
@@ -108,6 +113,20 @@ class Tape:
     """Whether it was stopped for repeating a request that cannot succeed."""
     began: float = field(default_factory=time.monotonic)
     _same: defaultdict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    case_row: str = field(init=False)
+    """`row` as it was given. The arms share a user's turns even in a round that is timed."""
+
+    def __post_init__(self) -> None:
+        self.case_row = self.row
+
+    def row_for(self, entry: Entry) -> str:
+        """Return what a shared response is filed under."""
+        if entry.rule.action == "replay":
+            return self.case
+        return self.row if entry.sender == "app" else self.case_row
+
+    def requests_of(self, sender: Sender) -> list[Request]:
+        return [x.request for x in self.asides if x.request and x.sender == sender]
 
     @property
     def requests(self) -> list[Request]:
@@ -122,6 +141,10 @@ class Tape:
     @property
     def paid_requests(self) -> list[Request]:
         return [entry.request for entry in self.paid if entry.request]
+
+    @property
+    def paid_by_the_app(self) -> list[Request]:
+        return [entry.request for entry in self.paid if entry.request and entry.sender == "app"]
 
     @property
     def last_tries(self) -> list[Entry]:
@@ -159,7 +182,7 @@ class Tape:
         """Forget the exchanges of an earlier attempt. What it did to the world stays."""
         if attempt is None or attempt != self.attempt:
             self.attempt, self.began = attempt, time.monotonic()
-            self.entries, self.waiting, self.was_held = [], {}, False
+            self.entries, self.asides, self.waiting, self.was_held = [], [], {}, False
             self._same.clear()
             self.is_covered &= not self.paid
 
@@ -171,11 +194,12 @@ class Tape:
     def add(self, entry: Entry) -> None:
         number = self.occurrence(identity := entry.exchange.identity)
         self._same[identity][number : number + 1] = [entry]
-        self.entries.append(entry)
+        (self.entries if entry.sender == "app" else self.asides).append(entry)
 
     def last_failed(self, identity: str) -> Entry | None:
         """Find the request that a resend is about."""
-        failed = (x for x in self.entries[::-1] if x.failure or x.resend_at is not None)
+        sent = [*self.entries, *self.asides]
+        failed = (x for x in reversed(sent) if x.failure or x.resend_at is not None)
         return next((each for each in failed if each.exchange.identity == identity), None)
 
     def origin_of(self, exchange: Exchange) -> Entry | None:

@@ -21,7 +21,7 @@ from scaffolder.unknowns import UNKNOWN_BOOLEAN, UNKNOWN_OTHER, settle
 from scaffolder.verdict.stats.intervals import Floats
 
 Source = str | RowFunction
-NO_OUTPUT = ("app", "provider", "connection", "timeout", "unfinished")
+NO_OUTPUT = ("app", "provider", "connection", "timeout", "unfinished", "user")
 NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)

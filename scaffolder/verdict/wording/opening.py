@@ -38,6 +38,7 @@ FAILURES = {
     "connection": "could not reach a host on",
     "timeout": "timed out on",
     "unfinished": "was cut short after it had acted on",
+    "user": "got no message from the simulated user on",
     "scorer": "could not be scored on",
     "judge": "could not be judged on",
 }

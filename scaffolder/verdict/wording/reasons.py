@@ -87,6 +87,7 @@ _REMEDIES = {
     "unfinished": "Run again, which calls the live tools again.",
     "connection": "Make the host that the error names reachable, and run again.",
     "timeout": "Run again with a longer `--timeout`: only the missing calls are made.",
+    "user": "Look at the errors of `models.user`, and run again: the turns so far are kept.",
     "scorer": "Fix the column that failed and run again: the answers are cached.",
     "judge": "Look at the judge's errors, then run again: the answers are cached.",
 }

@@ -46,6 +46,8 @@ class Gate:
         """Stands for the call of code that belongs to none. That is the set-up until it ends."""
         self.on_stop: Callable[[RunningCall], None] = lambda call: None
         """Gets a call that may not go on, before the app can react."""
+        self.is_adapters: Callable[[RunningCall], bool] = lambda call: False
+        """Tells whether the request that is being sent is a conversation's adapter's own."""
         self._channel = channel
         self._numbers = count()
         self._tickets: dict[int, _Ticket] = {}
@@ -121,7 +123,10 @@ class Gate:
             _last.set(transfer)
         body = None if request.body is None else b2a_base64(request.body, newline=False).decode()
         asked = request.method, request.url, request.headers, body, request.timeout
-        self._channel.queue("asks", (number, call.id, asked, is_resend, is_nested, inside_of()))
+        sender = "adapter" if self.is_adapters(call) else "app"
+        self._channel.queue(
+            "asks", (number, call.id, asked, is_resend, is_nested, inside_of(), sender)
+        )
         self._channel.send()
         return number, ticket
 

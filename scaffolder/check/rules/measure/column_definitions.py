@@ -26,7 +26,7 @@ from scaffolder.phrases import listed
 from scaffolder.plan.expressions import ExpressionError, UnsafeExpressionError
 from scaffolder.plan.formulas import NameNotAvailableError
 from scaffolder.plan.values import UnreadableError
-from scaffolder.row_functions import TRACE_FIELDS
+from scaffolder.row_functions import TALK_FIELDS, TRACE_FIELDS
 
 
 @rule("invalid-expression", Severity.ERROR)
@@ -77,8 +77,8 @@ def unknown_column(context: CheckContext) -> Iterator[Finding]:
 
 @rule("unknown-trace-field", Severity.ERROR)
 def unknown_trace_field(context: CheckContext) -> Iterator[Finding]:
-    """`trace` has four fields: `steps`, `tools`, `tool_calls` and `messages`. Reading another would
-    fail on every answer, after it was paid for.
+    """`trace` has four fields: `steps`, `tools`, `tool_calls` and `messages`. A conversation adds
+    `conversation` and `ended`. Reading another would fail on every answer, after it was paid for.
 
     Correct the name. To look inside a list, loop over it:
     `any(call.name == "refund" for call in trace.tool_calls)`.
@@ -88,8 +88,9 @@ def unknown_trace_field(context: CheckContext) -> Iterator[Finding]:
         readers = (x for x in all_expressions(context) if "trace" in x.expression.names)
         named += [(x.at, field) for x in readers for field in x.expression.fields("trace")]
     for at, field in named:
-        if field not in TRACE_FIELDS:
-            help, word = suggest(field, TRACE_FIELDS, "fields"), field.rpartition(".")[2]
+        known = (*TRACE_FIELDS, *(TALK_FIELDS if context.plan.prompts.conversation else ()))
+        if field not in known:
+            help, word = suggest(field, known, "fields"), field.rpartition(".")[2]
             yield Finding(f"`trace` has no field `{field}`", at, help, word=word)
 
 

@@ -15,7 +15,7 @@ from scaffolder.models.chat_prompt import ChatPrompt, Conversation, texts_of
 from scaffolder.models.chat_template import Template
 from scaffolder.phrases import excerpt, listed, more_cases
 from scaffolder.plan.values import UnreadableError
-from scaffolder.plan.wiring import wire_cases
+from scaffolder.plan.wiring import app_inputs, wire_cases
 
 _CHAT = ("prompts", "chat")
 _NUMBER = re.compile(r"-?[\d.,]*")
@@ -63,7 +63,7 @@ def chat_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
     """
     if not (chat := context.source.app.chat):
         return
-    inputs, attached = context.plan.data.inputs, wire_cases(context.plan).file_inputs
+    inputs, attached = app_inputs(context.plan), wire_cases(context.plan).file_inputs
     if chat.user_input and chat.user_input not in inputs:
         help = suggest(chat.user_input, inputs, "inputs")
         yield Finding(f"no input is called `{chat.user_input}`", (*_CHAT, "user"), help)
@@ -101,7 +101,11 @@ def chat_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
 def _dollars_in_doubt(context: CheckContext) -> Iterator[Finding]:
     """Find a prompt whose `${name}`s all hold numbers, and so may be Python's way to write $5."""
     for (arm, key), template in _templates(context).items():
-        names = sorted(template.inputs) if template.syntax == "${name}" else []
+        names = (
+            sorted(set(template.inputs) & set(context.plan.data.inputs))
+            if template.syntax == "${name}"
+            else []
+        )
         values = [case.inputs[name] for name in names for case in context.sound_cases.cases]
         if values and all(_NUMBER.fullmatch(str(value or "")) for value in values):
             yield Finding(
@@ -256,7 +260,7 @@ def _files(context: CheckContext) -> dict[str, list[tuple[str, PromptFile]]]:
 @once_per_check
 def _templates(context: CheckContext) -> dict[tuple[str, str], Template]:
     """Read every arm's prompt, by the arm's name and the key under `chat`."""
-    chat, inputs, trees = context.source.app.chat, context.plan.data.inputs, context.trees
+    chat, inputs, trees = context.source.app.chat, app_inputs(context.plan), context.trees
     if chat and len(trees) == len(context.arms):
         with suppress(ScaffoldError):
             prompts = {arm: ChatPrompt.read(chat, tree.read, ()) for arm, tree in trees.items()}

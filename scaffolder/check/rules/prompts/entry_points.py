@@ -15,6 +15,8 @@ from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, suggest
 from scaffolder.phrases import listed
+from scaffolder.plan.wiring import app_inputs
+from scaffolder.worker.conversation_names import adapter_inputs
 from scaffolder.worker.paths import SCRATCH
 
 _ENTRY_POINT, _ADAPTER = ("prompts", "entry_point"), ("prompts", "adapter")
@@ -61,7 +63,7 @@ def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
     Rename with `data.inputs: {parameter: field}`. To pass something that is not in the cases, such
     as a client, use an adapter.
     """
-    prompts, inputs = context.plan.prompts, context.plan.data.inputs
+    prompts, inputs = context.plan.prompts, app_inputs(context.plan)
     if prompts.adapter is not None:
         return
 
@@ -71,6 +73,10 @@ def inputs_misfit(context: CheckContext) -> Iterator[Finding]:
 
     for (misfit, taken), where in first_fault(entry_points(context), examine):
         at, help = ("data", "inputs", *misfit.unknown[:1]), _remedy(misfit, taken, inputs)
+        if (talk := prompts.conversation) and talk.input in misfit.unknown:
+            at = ("prompts", "conversation", "input")
+            choices = suggest(talk.input, taken.by_keyword, "parameters")
+            help = f"set `input` to the parameter that takes the list of messages; {choices}"
         if where:
             help = f"the arms take different parameters: {_USE_AN_ADAPTER} to fit each"
         message = f"the entry point{where} {_complaint(misfit)}"
@@ -94,16 +100,19 @@ def adapter_misfit(context: CheckContext) -> Iterator[Finding]:
     inputs as keywords. This one cannot take those arguments.
 
     Give it the parameters `(entry, **inputs)`, or `entry` and one for each input. It may also take
-    `scratch`, an empty folder for the case.
+    `scratch`, an empty folder for the case, and `user` in place of a conversation's messages.
     """
-    adapter, inputs = context.plan.prompts.adapter, context.plan.data.inputs
+    adapter, inputs = context.plan.prompts.adapter, app_inputs(context.plan)
     if adapter is None:
         return
 
     def examine(target: Target) -> str | None:
         if target.is_uncallable or (target.function and target.function.needs_instance):
             return "is not a plain function"
-        found = _misfit(target, 1, [*inputs, *_scratch(target)])
+        given = [*inputs]
+        if context.plan.prompts.conversation and target.function:
+            given = adapter_inputs(given, given[0], parameters(target.function).names)
+        found = _misfit(target, 1, [*given, *_scratch(target)])
         return found and f"takes {_spelled(found[1])}, not the entry point and {listed(inputs)}"
 
     name = adapter.replace(":", ".").rpartition(".")[2]
@@ -200,7 +209,8 @@ def _remedy(misfit: Misfit, taken: Parameters, inputs: dict[str, str]) -> str:
         return f"add a field for each to `data.inputs`; or, to supply a value, {_USE_AN_ADAPTER}"
     if len(misfit.unknown) == len(misfit.unfilled) == 1:
         renamed = {misfit.unknown[0]: misfit.unfilled[0]}
-        pairs = ", ".join(f"{renamed.get(name, name)}: {field}" for name, field in inputs.items())
+        own = {name: field for name, field in inputs.items() if field}
+        pairs = ", ".join(f"{renamed.get(name, name)}: {field}" for name, field in own.items())
         return f"say which field goes to which parameter: `inputs: {{{pairs}}}`"
     choices = suggest(misfit.unknown[0], taken.by_keyword, "parameters")
     return f"remove it, or rename it with `{{parameter: field}}`; {choices}"

@@ -19,6 +19,7 @@ from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding, KeyPath, ScaffoldError, suggest
 from scaffolder.experiment import SCRIPT_SUFFIXES, script_of
 from scaffolder.git.tree import REGULAR, Tree, is_inside, parents
+from scaffolder.plan.wiring import app_inputs
 
 _WRITTEN_BY_HAND = (".ts", ".mts", ".cts", ".tsx", ".py", ".rb", ".go", ".sh", ".php", ".pl")
 _MAKE_IT_AN_ADAPTER = "name it as `prompts.adapter`, with the app's own export as the entry point"
@@ -61,7 +62,7 @@ def command_inputs_misfit(context: CheckContext) -> Iterator[Finding]:
     """
     if command := context.source.app.command:
         try:
-            CommandLine.of(command, context.plan.data.inputs)
+            CommandLine.of(command, app_inputs(context.plan))
         except ScaffoldError as error:
             yield Finding(error.message, ("prompts", "command"), error.help or "")
 
@@ -73,7 +74,7 @@ def command_braces_sent(context: CheckContext) -> Iterator[Finding]:
     Write `command: {run: ...}`.
     """
     if isinstance(command := context.source.app.command, str):
-        for name in sorted(set(PLACEHOLDER.findall(command)) & set(context.plan.data.inputs)):
+        for name in sorted(set(PLACEHOLDER.findall(command)) & set(app_inputs(context.plan))):
             help = "to fill it in, write `command: {run: ...}`"
             yield Finding(f"`{{{{{name}}}}}` is passed as it is", ("prompts", "command"), help)
 
