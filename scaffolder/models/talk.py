@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 Said = dict[str, str]
@@ -20,6 +21,12 @@ class Talk(NamedTuple):
     def script(self) -> list[str]:
         """List the user's messages."""
         return [each["content"] for each in self.messages if each["role"] == "user"]
+
+
+def shared_start(talks: Sequence[Talk]) -> int:
+    """Count the messages before some talks part."""
+    together = zip(*(talk.messages for talk in talks), strict=False)
+    return sum(1 for _ in takewhile(lambda said: said.count(said[0]) == len(said), together))
 
 
 def text_of(reply: Any) -> str:

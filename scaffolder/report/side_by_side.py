@@ -10,6 +10,7 @@ from scaffolder.cases.case import Case, flatten
 from scaffolder.cases.formats.writing import to_json
 from scaffolder.models.conversation import Message, ToolCall, read_messages
 from scaffolder.models.steps import read_steps
+from scaffolder.models.talk import Said, Talk, shared_start
 from scaffolder.phrases import Line, counted, display_width, excerpt, printable
 from scaffolder.store.row import Row
 from scaffolder.store.table import Table
@@ -36,7 +37,14 @@ class SideBySide:
         given = case.inputs | {
             name: case.get(name) for name in labels if case.get(name) is not None
         }
-        grid = [("", [row.arm for row in rows]), ("output", [self._outcome(row) for row in rows])]
+        talks = [trace.talk for row in rows if (trace := row.trace) and trace.talk]
+        shared = shared_start(talks) if len(talks) == len(rows) else None
+        grid = [("", [row.arm for row in rows])]
+        if shared is not None:
+            given["talk"] = _said(talks[0].messages[:shared])
+            grid += _after_parting(talks, shared)
+        if shared is None or any(x.output != y.messages for x, y in zip(rows, talks, strict=True)):
+            grid.append(("output", [self._outcome(row) for row in rows]))
         grid += [(name, [_cell(row, name) for row in rows]) for name in columns]
         names = [*given, *(name for name, _ in grid)]
         left = min(max(display_width(printable(name)) for name in names), _WIDEST_LABEL)
@@ -103,6 +111,17 @@ class SideBySide:
         if self._whole or len(lines) <= _MOST_LINES + 1:
             return lines
         return [*lines[:_MOST_LINES], f"[{len(lines) - _MOST_LINES:,} more lines]"]
+
+
+def _said(messages: Sequence[Said]) -> str:
+    return "\n".join(_message(Message(each["role"], each["content"])) for each in messages)
+
+
+def _after_parting(talks: Sequence[Talk], shared: int) -> list[tuple[str, list[str]]]:
+    """Lay out what each arm's talk holds after the `shared` messages, and how it stopped."""
+    rests = [_said(talk.messages[shared:]) for talk in talks]
+    ends = ["yes, by the user" if talk.ended else "no" for talk in talks]
+    return [*([("they part", rests)] if any(rests) else []), ("talk ended", ends)]
 
 
 def _padded(text: str, width: int) -> str:

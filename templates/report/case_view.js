@@ -18,12 +18,12 @@ class Traces {
     return (this.split ??= byId("traces")?.textContent.split("\n") ?? ["[]"]);
   }
 
-  // The row's steps and log. Null if it has none, and undefined if the page had no room for them.
+  // The row's steps, log and conversation. Null if it has none, and undefined if the page had no room for them.
   read(place) {
     const line = (this.places ??= JSON.parse(this.lines.at(-1)))[place];
     if (line === null || line === undefined) return this.places.length ? line : null;
     const message = ([first, ...pieces]) => ({ ...parse(this.lines[first]), content: JSON.parse(pieces.map((piece) => this.lines[piece]).join("")) });
-    const [steps, log] = JSON.parse(this.lines[line]);
+    const [steps, log, talk] = JSON.parse(this.lines[line]);
     let before = [];
     const step = ([model, seconds, replayed, error, reply, messages]) => {
       // An agent sends its whole history each time. Only what a step adds to it is shown.
@@ -33,7 +33,7 @@ class Traces {
       before = messages;
       return { model, seconds, replayed, error, reply: reply && message(reply), added };
     };
-    return { steps: steps.map(step), log };
+    return { steps: steps.map(step), log, talk: talk && { messages: talk[0].map(message).map(({ role, content }) => ({ role, content })), ended: talk[1] } };
   }
 }
 
@@ -74,6 +74,7 @@ class CaseView {
       element("div.case", box("input", "Input", item.inputs), box("expected", head.answersTitle, item.answers)),
       head.repeats > 1 && element("div.repeats", Array.from({ length: head.repeats }, (_, repeat) => this.repeatButton(repeat, chooseRepeat))),
       this.sideBySide("answer", (side) => this.answer(side)),
+      this.talks(),
       box("others", "Other fields of the case", Object.fromEntries(others)),
       this.steps(),
       this.logs(),
@@ -104,7 +105,8 @@ class CaseView {
     const rival = other && !fatal(other) ? other.output : undefined;
     // In a long text, what the arms share is folded away so that the differences are in sight.
     const painter = new Painter({ fold: rival !== undefined && !same(row.output, rival) && !this.isSearched });
-    const output = row.output === "" ? element("span.quiet", "(empty)") : painter.value(row.output, rival);
+    const isTheTalk = this.hasTalks && same(row.output, this.traces[side].talk.messages);
+    const output = isTheTalk ? element("span.quiet", "The conversation below.") : row.output === "" ? element("span.quiet", "(empty)") : painter.value(row.output, rival);
     const reason = (who, text) => element("p.reason", element("b", who), " ", element("span.searched", text));
     const { compared } = this.head;
     const ruling = (column, passed) =>
@@ -141,6 +143,34 @@ class CaseView {
     const numbers = this.head.numbers.filter((number) => number.column === column);
     if (!numbers.length) return this.item.fields.control ? 0 : 1;
     return numbers.find((number) => number.values[arm][this.item.place] !== null)?.sign ?? 0;
+  }
+
+  get hasTalks() {
+    return this.traces.every((trace) => trace?.talk);
+  }
+
+  // What every arm's conversation shares is drawn once, and the rest side by side.
+  talks() {
+    if (!this.hasTalks) return null;
+    const talks = this.traces.map((trace) => trace.talk);
+    const longest = Math.max(...talks.map((talk) => talk.messages.length));
+    let shared = 0;
+    while (shared < longest && talks.every((talk) => same(talk.messages[shared], talks[0].messages[shared]))) shared++;
+    const ending = (side) => element("p.usage", talks[side].ended ? "The user ended the conversation." : fatal(this.rows[side]) ? "An error cut the conversation short." : "The conversation was stopped before the user ended it.");
+    const start = element("div.box.talk.searched", new Painter().conversation(talks[0].messages.slice(0, shared)));
+    const title = element("h4.part", "Conversation");
+    if (shared === longest && talks.every((talk) => talk.ended === talks[0].ended)) {
+      start.append(ending(0));
+      return element("div.talks", title, talks.length > 1 && element("p.parted", "Every arm had this same conversation."), start);
+    }
+    const rest = (side) => {
+      const [own, other] = [talks[side], this.opposite(talks, side)].map((talk) => talk.messages.slice(shared));
+      // Past the first difference the turns answer other things, so only that one is marked.
+      const turns = own.map((turn, index) => new Painter().turn(turn, index ? undefined : other[0]));
+      return [element("div.conversation.searched", turns), ending(side)];
+    };
+    const parted = element("p.parted", element("span.chip.unsure", `The conversations part at message ${shared + 1}`));
+    return element("div.talks", title, shared > 0 && start, parted, this.sideBySide("talk", rest));
   }
 
   steps() {

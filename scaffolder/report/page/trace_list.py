@@ -23,7 +23,7 @@ MOST_BYTES = 20_000_000
 LONGEST_MESSAGE = 200_000
 LONGEST_LOG = 20_000
 
-_FORMAT = 1
+_FORMAT = 2
 _MESSAGES_REMEMBERED = 64
 
 
@@ -60,7 +60,9 @@ class _TraceWriter:
         if (trace := row.trace) is None:
             return None
         steps = list(map(self._step, read_steps(trace.exchanges)))
-        return self._line(script_json([steps, with_short_paths(shortened(trace.log, LONGEST_LOG))]))
+        log, talk = with_short_paths(shortened(trace.log, LONGEST_LOG)), trace.talk
+        said = talk and [[self._message(Message(**each)) for each in talk.messages], talk.ended]
+        return self._line(script_json([steps, log, said]))
 
     def _step(self, step: Step) -> tuple[Any, ...]:
         """Return `(model, seconds, replayed, error, reply, messages)`. An unread reply is None."""

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from scaffolder import Mean, Number
 from scaffolder.models.exchange import Exchange, Response
+from scaffolder.models.talk import Talk
 from scaffolder.store.row import TraceOnDisk
 from scaffolder.store.traces import Trace
 from support.browser import cut_off
@@ -198,3 +199,23 @@ def test_a_difference_deep_in_a_long_text_or_a_long_trace_is_in_sight(show, widt
     page.locator(".step summary").nth(79).click()
     expect(page.locator(".step").nth(79)).to_contain_text("page 78")
     assert not cut_off(page, "html, .sides, .output")
+
+
+def talked(*texts, ended):
+    messages = [{"role": ("user", "assistant")[n % 2], "content": x} for n, x in enumerate(texts)]
+    return TraceOnDisk(lambda _: Trace(talk=Talk(messages, ended)), 1)
+
+
+def test_two_conversations_are_one_until_they_part(show):
+    start = ("Refund my <b>desk</b>.", "Which order?", "1042")
+    table = with_traces(
+        two_arms("1100", "1111"),
+        baseline=talked(*start, "I cannot help with that.", "Please?", "No.", ended=False),
+        candidate=talked(*start, "I have refunded that.", ended=True),
+    )
+    talks = show(table).locator("#detail .talks")
+    expect(talks.locator(".parted")).to_have_text("The conversations part at message 4")
+    expect(talks.locator("> .talk .turn > div")).to_have_text(list(start))
+    expect(talks.locator(".old .turn")).to_have_count(3)
+    expect(talks.locator(".old")).to_contain_text("stopped before the user ended it")
+    expect(talks.locator(".new")).to_contain_text("The user ended the conversation.")
