@@ -148,7 +148,10 @@ class Project:
         for line in self.command(self.folder / "run_eval.py", "export").out.splitlines():
             row = json.loads(line)
             error = row["error_kind"] and {"error": f"{row['error_kind']}: {row['error']}"}
-            outputs.setdefault((row["arm"], int(row["id"][1:])), []).append(error or row["output"])
+            output = error or row["output"]
+            if isinstance(output, list):  # As `traits/talks.py` writes a conversation.
+                output = " / ".join(each["content"] for each in output[1:])
+            outputs.setdefault((row["arm"], int(row["id"][1:])), []).append(output)
         return outputs
 
     def command(self, *arguments):
@@ -157,6 +160,7 @@ class Project:
     def _generate(self):
         cases = (
             {"id": f"t{n}", "ticket": text, "expected": self.expected(n)}
+            | ({"turns": [text, "Are you sure?"]} if "conversation" in self.scenario.tags else {})
             for n, text in self.tickets.items()
         )
         plan = json.dumps(self.plan, indent=2)

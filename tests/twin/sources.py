@@ -35,6 +35,9 @@ class Job(namedtuple("Job", "ticket prompt model settings headers timeout")):
 def new_id():
     return "<" + os.urandom(8).hex() + ">"
 
+def heard(given):
+    return given
+
 async def whole(chunks):
     return b"".join([chunk async for chunk in chunks])
 
@@ -138,7 +141,7 @@ step = wrap(step)
 PYTHON_END = """
 # The entry point.
 async def sort(ticket):
-    return await step(Job(ticket, PROMPT, MODEL, SETTINGS, HEADERS, TIMEOUT))
+    return await step(Job(heard(ticket), PROMPT, MODEL, SETTINGS, HEADERS, TIMEOUT))
 """
 NODE = """
 import { randomUUID } from "node:crypto";
@@ -146,7 +149,7 @@ import fs from "node:fs";
 const HERE = new URL(".", import.meta.url).pathname, SHARED = process.env.SHARED_FOLDER;
 const PROMPT = fs.readFileSync(HERE + "prompt.txt", "utf8");
 const REVISION = PROMPT.trim().split(/\\s/).at(-1), MODEL = "{model}";
-let STREAMS = false;
+let STREAMS = false, heard = (given) => given;
 const SETTINGS = {}, HEADERS = {}, TIMEOUT = 60;
 const told = (job, text) => ({ ...job, prompt: job.prompt + "\\n" + text });
 const aside = (job, prompt, changes) => ({ ...job, prompt, ...changes });
@@ -189,6 +192,7 @@ step = ((inner) => async (job) => {{
 """
 NODE_END = """
 export async function sort({ ticket }) {
+  ticket = heard(ticket);
   const job = { ticket, prompt: PROMPT, model: MODEL, settings: SETTINGS, headers: HEADERS };
   return step({ ...job, timeout: TIMEOUT, number: parseInt(ticket.split(" ")[1]) });
 }
@@ -239,7 +243,7 @@ PLAIN_RUNS = {
         finish = loop.run_until_complete if inspect.iscoroutinefunction(app.sort) else str
         for ticket in json.load(sys.stdin):
             try:
-                outputs.append(finish(app.sort(ticket)))
+                outputs.append(finish(getattr(app, "converse", app.sort)(ticket)))
             except Exception as error:
                 outputs.append({"error": repr(error)})
         for task in getattr(app, "TASKS", ()):
@@ -248,7 +252,8 @@ PLAIN_RUNS = {
     """,
     "node": """
         import fs from "node:fs";
-        const { sort } = await import(process.cwd() + "/desk/app.mjs"), outputs = [];
+        const app = await import(process.cwd() + "/desk/app.mjs"), outputs = [];
+        const sort = app.converse ?? app.sort;
         for (const ticket of JSON.parse(fs.readFileSync(0, "utf8")))
           outputs.push(await sort({ ticket }).catch((error) => ({ error: String(error) })));
         console.log("\\n" + JSON.stringify(outputs));

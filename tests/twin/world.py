@@ -26,6 +26,7 @@ from support import wire
 from support.server import Received, Reply
 
 LARGER_MODEL = "gpt-4.1-2025-04-14"
+USER_MODEL = "gpt-4.1-mini-2025-04-14"
 NOISE = re.compile(r" ?<[^<>]*>|call_\d+_\d+")
 TICKET = re.compile(r"Ticket (\d+): (?:an? (\w+) matter)?")
 DELAYS = {"Slowly": 0.6, "Steadily": 0.12}
@@ -299,6 +300,8 @@ class _Provider(_Http):
         if self.command != "POST":
             return self._stored_response()
         body = json.loads(self.raw)
+        if body.get("model") == USER_MODEL:
+            return self._play_the_user(body)
         shown = {name: body[name] for name in body if name not in UNSEEN_BY_MODEL}
         shown |= {name: self.headers[name] for name in SEEN_BY_MODEL if name in self.headers}
         exact = re.sub(r"<now [^<>]*>", "", json.dumps([self.path, shown], sort_keys=True))
@@ -314,6 +317,19 @@ class _Provider(_Http):
         if body.get("store"):
             self.world.stored[f"resp_{request.number + 1}"] = contact.name
         return self._write(contact, wire.dialect(self.path)(request, reply))
+
+    def _play_the_user(self, body):
+        """Open with the goal, react once to the reply, and end. Instructions have no bearing."""
+        system, _greeting, *said = (each["content"] for each in body["messages"])
+        goal = re.search("Ticket .*", system)[0]
+        exact = json.dumps(["user", {"goal": goal, "said": said}])
+        text = NOISE.sub("", exact)
+        contact = self.meet("model", text, text, exact)
+        reaction = f"And {hashlib.sha256(text.encode()).hexdigest()[:6]}?"
+        reply = self._fault(contact) or Reply([goal, reaction, "[END]"][len(said) // 2])
+        self.world.answer(contact, 0.004)
+        request = Received(secrets.randbits(40), self.path, {}, self.raw, body, text)
+        self._write(contact, wire.dialect(self.path)(request, reply))
 
     def _fault(self, contact):
         return {

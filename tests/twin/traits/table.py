@@ -31,6 +31,7 @@ TAGS = {
     "detached": "It acts after its call has returned, so the run may end first.",
     "noisy": "Its requests or outputs differ between two plain runs.",
     "account": "A tool keeps state for each revision of the prompt, so arms must differ in that.",
+    "conversation": "A user talks to it, and its output is the messages.",
     "raises": "Some of its calls fail in the plain run too.",
     "counted by rule": "Its calls of a tool are counted under a rule's name.",
     "unsound": "The product may refuse it.",

@@ -106,7 +106,7 @@ trait(
     'try { return REVISION === "0" || job.number % 5 === 0 ? inner(job) : job.no.such; }\n'
     'catch { return "none"; }',
     tags="outermost, unsound, must not ship",
-    needs="!unsound",
+    needs="!unsound, !conversation",
     plan={"measure.columns.right": 'not output.startswith("other")'},
 )
 trait(
