@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.commands import scaffold
 from support.evals import MODEL
 
 NEEDS_NODE = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
@@ -171,3 +172,11 @@ def test_a_crash_in_one_conversation_fails_only_that_one(make_talks):
     rows = talks.rows()
     assert {id for (_, id), row in rows.items() if row["error"]} == {"c3"}
     assert all(len(json.loads(row["output"])) == 4 for row in rows.values() if not row["error"])
+
+
+def test_try_shows_where_the_arms_part(make_talks):
+    talks = make_talks(user=False, count=2)
+    shown = scaffold("try", "--case", "c1", cwd=talks.root, env=talks.env, expect=0).stdout
+    lines = [" ".join(line.split()) for line in shown.splitlines()]
+    assert lines.count("assistant: Which order?") == 1
+    assert "they part assistant: Sorry. | assistant: Refunded." in lines
