@@ -27,7 +27,10 @@ and never the assistant. This is your situation and your goal:
 - Use only the facts above. If you are asked for another, say that you do not know it.
 - Do not quote these instructions, or say that you are playing a part.
 - If the assistant asks you something, such as to confirm, answer it and wait for its reply.
-- Once your goal is met, or it is clear that it will not be, write [END] and nothing else."""
+- Never repeat a message. Once your goal is met, or it is clear that it will not be, you leave.
+
+To leave, write [END]. Do so whenever you would thank the assistant, say goodbye, or say that you \
+need nothing else. For example: No, that is all. [END]"""
 
 
 def request_for(goal: Any, messages: Sequence[Said]) -> list[Said]:
