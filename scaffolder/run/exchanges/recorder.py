@@ -15,6 +15,7 @@ from functools import partial
 from itertools import takewhile
 
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit
+from scaffolder.apps.tool_rules import UNRULED
 from scaffolder.models.exchange import FUNCTION, SAFE_METHODS, TIMED_OUT, TOOL, Response
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.models.outcome import classify
@@ -117,6 +118,7 @@ class Recorder:
         if request is None and ask.sender == "user":
             request = Request(task="unknown")
         rule = caller.tools.of(exchange, asks_a_model=request is not None, inside=ask.inside)
+        rule = UNRULED if ask.sender == "user" else rule  # The rules are for the app.
         identity = self._session.identities.of(given, asks_a_model=request is not None)
         exchange = exchange._replace(identity=identity, headers=())
         if request is None:
@@ -177,7 +179,8 @@ class Recorder:
         return None
 
     def _shared(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        key = self._file(entry, tape.row_for(entry), tape)
+        under = tape.case if entry.rule.action == "replay" else tape.row_for(entry)
+        key = self._file(entry, under, tape)
         if self.replays and entry.is_readable:
             if key in self._in_flight:
                 return "wait"

@@ -121,8 +121,6 @@ class Tape:
 
     def row_for(self, entry: Entry) -> str:
         """Return what a shared response is filed under."""
-        if entry.rule.action == "replay":
-            return self.case
         return self.row if entry.sender == "app" else self.case_row
 
     def requests_of(self, sender: Sender) -> list[Request]:
