@@ -61,7 +61,8 @@ class _TraceWriter:
             return None
         steps = list(map(self._step, read_steps(trace.exchanges)))
         log, talk = with_short_paths(shortened(trace.log, LONGEST_LOG)), trace.talk
-        said = talk and [[self._message(Message(**each)) for each in talk.messages], talk.ended]
+        turns = [Message(each["role"], each["content"]) for each in talk.messages] if talk else []
+        said = talk and [list(map(self._message, turns)), talk.ended]
         return self._line(script_json([steps, log, said]))
 
     def _step(self, step: Step) -> tuple[Any, ...]:
