@@ -61,6 +61,10 @@ def show_forecast(session: Session, selection: Selection, *, as_json: bool) -> N
     if needed:
         known = f"up to about ${cost:,.4f}, going by earlier ones" if cost is not None else None
         print(f"Cost of the app's calls: {known or 'unknown until a priced call has been seen'}.")
+    if needed and (talk := session.experiment.app.conversation) and talk.goal:
+        print(
+            f"The simulated user adds up to {talk.most_turns} messages to each, at its own price."
+        )
 
 
 def show_run(

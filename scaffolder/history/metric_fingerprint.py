@@ -52,6 +52,9 @@ def metric_fingerprint(experiment: Experiment, source: AppSource) -> str:
         tree = source.tree(baseline)
         prompts = [tree.files[found].blob for path in app.files if (found := tree.find(path))]
         parts.append([prompts or tree.fingerprint, baseline.model or app.model])
+    if talk := experiment.app.conversation:  # Another user, or more turns, is another test.
+        user = experiment.user if talk.goal else None
+        parts.append([talk.field, talk.most_turns, user and [user.model, dict(user.options)]])
     return digest([parts, measure.on_error, measure.headline])[:_LENGTH]
 
 
@@ -63,7 +66,8 @@ def grader_fingerprints(experiment: Experiment, source: AppSource) -> dict[str, 
         if not isinstance(column, Computed):
             metric = Number(column.name, column.name)
             alone = replace(experiment.measure, metric=metric, on_error="unknown", headline="real")
-            own = metric_fingerprint(replace(experiment, measure=alone), source)
+            app = replace(experiment.app, conversation=None)
+            own = metric_fingerprint(replace(experiment, app=app, measure=alone), source)
             found[column.name] = digest([own, isinstance(column, Judged) and judge])[:_LENGTH]
     return found
 

@@ -69,6 +69,12 @@ class Responses(SharedFile):
             if is_reusable and "_rows" in vars(self):
                 self._rows.add(row)
 
+    def retire(self, key: bytes) -> None:
+        """Replay no more what is recorded under a key."""
+        with self._using() as database, database:
+            query = "UPDATE responses SET is_reusable = 0 WHERE request = ?"
+            database.execute(query, (_name(key),))
+
     def has_any(self, row: str) -> bool:
         """Tell whether any request of this row is recorded, so that calling it may be free."""
         return row in self._rows

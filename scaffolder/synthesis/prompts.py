@@ -133,7 +133,9 @@ def _requirements(recipe: Recipe, kind: Kind) -> str:
 
 def _described(field: CaseField, kind: Kind) -> str:
     said = "describes the case"
-    if field.is_input:
+    if field.is_goal and field.kind == "text":
+        said = "what a user who will chat with the app wants and knows, addressed to them as 'you'"
+    elif field.is_input:
         said = "an input to the app"
     elif field.is_answer:
         said = "the right answer, exactly as the app should give it"

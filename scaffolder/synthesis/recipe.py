@@ -46,6 +46,8 @@ class CaseField:
     """`text`, `int`, `float`, `bool` or `json`."""
     choices: Sequence[Any] = ()
     """The few values that ordinary cases have for it, if that is so."""
+    is_goal: bool = False
+    """Whether it is for the user of a conversation."""
 
     def typed(self, value: Any) -> Any:
         """Return a value as this field holds it. Raise a ValueError if it cannot."""
@@ -211,7 +213,9 @@ def _field(name: str, spec: Cases, cases: Sequence[Case]) -> CaseField:
     distinct = sorted(set(map(str, values))) if kind == "text" and not is_input else []
     are_few = 1 < len(distinct) <= min(_MOST_CHOICES, len(values) / 3)
     is_answer = name in (*spec.labels, *spec.reads) and not is_input
-    return CaseField(name, is_input, is_answer, kind, distinct if are_few else ())
+    return CaseField(
+        name, is_input, is_answer, kind, distinct if are_few else (), name == spec.goal
+    )
 
 
 def _values(document: Document, field: CaseField, listed: Sequence[str]) -> list[Any]:

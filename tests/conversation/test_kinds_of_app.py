@@ -174,6 +174,11 @@ def test_a_crash_in_one_conversation_fails_only_that_one(make_talks):
     assert all(len(json.loads(row["output"])) == 4 for row in rows.values() if not row["error"])
 
 
+def test_the_preflight_gets_every_arm_as_far_as_its_model(make_talks):
+    done = make_talks(user=False, count=2).command("--check", expect=0)
+    assert "gets as far as its first model request" in done.stdout
+
+
 def test_try_shows_where_the_arms_part(make_talks):
     talks = make_talks(user=False, count=2)
     shown = scaffold("try", "--case", "c1", cwd=talks.root, env=talks.env, expect=0).stdout

@@ -10,7 +10,7 @@ ENDED = "output[-1].content == 'Refunded.'\n    ended: trace.ended\n    steps: t
 
 
 def test_the_user_is_shared_and_billed_and_is_no_part_of_the_app(make_talks):
-    talks = make_talks(user=True, count=4, columns=ENDED + "\n    spent: tokens\n    took: seconds")
+    talks = make_talks(user=True, count=4, columns=ENDED + "\n    spent: tokens")
     result = talks.run("--concurrency", "4")
     rows = talks.rows()
 
@@ -53,6 +53,19 @@ def test_a_failure_of_the_user_is_not_the_apps_and_the_next_run_goes_on(make_tal
     talks.run()
     assert not any(row["error"] for row in talks.rows().values())
     assert all("Which" in each.text for each in server.requests[before:]), "openings are replayed"
+
+
+def test_an_empty_message_is_asked_for_again_in_the_next_run(make_talks, server):
+    talks = make_talks(user=True, count=1)
+    server.respond = lambda request: " "
+    done = talks.command(expect=2)
+    assert "its model wrote no message" in done.stderr
+    assert "`models.user`" in done.stderr
+    assert not talks.asked()
+
+    server.respond = respond
+    talks.run()
+    assert not any(row["error"] for row in talks.rows().values())
 
 
 def test_the_cap_on_cost_counts_the_user(make_talks):

@@ -23,7 +23,7 @@ def respond(request):
         # No two draws are alike, as with a real model.
         opening = f"I would like a refund (draw {request.number})."
         said = {"Which order?": f"order {number}", "Sorry.": "Please?"}.get(last, opening)
-        return Reply("Thanks. [END]" if "Refunded" in last else said, input_tokens=1000, delay=0.2)
+        return Reply("Thanks. [END]" if "Refunded" in last else said, input_tokens=1000)
     if not (order := re.search(r"order (\d+)", request.text)):
         return "Which order?"
     return "Sorry." if request.text.startswith("old") and int(order[1]) % 2 else "Refunded."

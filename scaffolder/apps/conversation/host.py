@@ -15,6 +15,9 @@ from scaffolder.experiment import Conversation
 from scaffolder.models.talk import Said, Talk, script_in, text_of
 from scaffolder.worker.conversation_names import USER_URL
 
+_TRIAL_SCRIPT = ["Hello, I need some help."]
+"""For the preflight's sealed call, which has no row and only goes as far as a first request."""
+
 
 @dataclass(eq=False)
 class _Talking:
@@ -51,7 +54,7 @@ class TalkHost:
         goal, script = inputs.pop(self._conversation.field), None
         if self._host.is_sealed:
             inputs.pop(self._conversation.input, None)
-            script = call.talk.script if call.talk else []
+            script = call.talk.script if call.talk else _TRIAL_SCRIPT
         elif self._user is None:
             script = _script(goal, self._conversation.field)
         self._talks[call.id] = _Talking(goal, script)

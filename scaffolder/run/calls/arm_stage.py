@@ -66,6 +66,9 @@ class ArmStage(Stage):
 
     def _learn_from(self, job: Job, answer: Answer, outcome: Outcome, row: Row) -> None:
         super()._learn_from(job, answer, outcome, row)
+        if job.tape and answer.ended_as("user"):  # An answer that was no message must not return.
+            for key in job.tape.unspoken:
+                self._session.traces.responses.retire(key)
         if job.tape and row.usage.sent and not row.errors:
             self._health[job.caller].record_models(job.caller.model, job.tape.requests)
 

@@ -127,6 +127,14 @@ class Tape:
         return [x.request for x in self.asides if x.request and x.sender == sender]
 
     @property
+    def unspoken(self) -> list[bytes]:
+        """List the keys of the simulated user's requests that led to no message."""
+        asked = [each.exchange for each in self.asides if each.sender == "user"]
+        turns = list(dict.fromkeys(each.identity for each in asked))
+        failed = turns[len(self.talk.script) :] if self.talk else []
+        return [each.key for each in asked if each.identity in failed]
+
+    @property
     def requests(self) -> list[Request]:
         """List the present attempt's requests to models."""
         return [entry.request for entry in self.entries if entry.request]
