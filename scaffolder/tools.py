@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Fake:
 
 Action = Literal["live", "replay", "block", "stop"] | Returns | Fake
 
+WORDS = ("live", "replay", "block", "stop")
 OTHERS = "others"
 """The name that stands for every host which has no rule."""
 
@@ -56,7 +57,9 @@ class Address(NamedTuple):
         except ValueError:
             return None
         host = "localhost" if host in _THIS_MACHINE else host
-        path = "" if parts.scheme not in ("", *_USUAL_PORTS) else parts.path.rstrip("/")
+        # A variable may hold a template, such as `/orders/{id}`.
+        path = re.sub(r"/[^/]*(\{|%s).*", "", parts.path).rstrip("/")
+        path = unquote(path) if parts.scheme in ("", *_USUAL_PORTS) else ""
         port = port or _USUAL_PORTS.get(parts.scheme)
         return cls(host, port, path, parts.scheme) if host else None
 
@@ -72,6 +75,11 @@ class Address(NamedTuple):
     def has_host_of(self, other: "Address") -> bool:
         is_below = self.host.startswith("*.") and other.host.endswith(self.host[1:])
         return (is_below or self.host == other.host) and self.port in (None, other.port)
+
+    def may_take_socket(self, other: "Address") -> bool:
+        """Tell whether a raw socket may lead here. Only HTTP has paths."""
+        is_other_protocol = self.path and not self.port and other.port not in _USUAL_PORTS.values()
+        return self.has_host_of(other) and not is_other_protocol
 
     def covers(self, other: "Address") -> bool:
         return self.has_host_of(other) and f"{other.path}/".startswith(f"{self.path}/")
@@ -103,6 +111,8 @@ def why_unenforceable(name: str, action: Action, app_kind: str) -> tuple[str, st
     kind, is_watched = kind_of(name), app_kind in ("python", "javascript")
     if kind is None:
         return "it is no function, variable or host", "write `module:name`, `NAME` or a host"
+    if not isinstance(action, Returns | Fake) and action not in WORDS:
+        return "there is no such rule", "write `live`, `replay`, `block`, `Returns` or `Fake`"
     if isinstance(action, Fake) and kind != "function":
         return "only a function can be replaced by a function", "use `returns`, or name a function"
     if action == "stop" and kind != "others":

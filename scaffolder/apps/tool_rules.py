@@ -11,6 +11,7 @@ from scaffolder.apps.base_urls import model_address
 from scaffolder.errors import ScaffoldError, suggest
 from scaffolder.models.exchange import FUNCTION, SOCKET, Exchange
 from scaffolder.models.providers.reading import PROVIDER_HOSTS, is_housekeeping
+from scaffolder.secret_detection import Secrecy, secrecy
 from scaffolder.tools import OTHERS, Action, Address, Fake, Returns, kind_of, word_for
 
 _UNWATCHED = ("command", "service")
@@ -161,15 +162,17 @@ class ToolRules:
         """Find the strictest rule for a host, since nothing shows what a socket is used for."""
         if (blocked := self.blocked_variables()) and address == Address.parse(_closed_port()):
             return Rule(next(iter(blocked)), "block")
-        listed = [(each, rule) for each, rule in self._addresses if each.has_host_of(address)]
+        listed = [(each, rule) for each, rule in self._addresses if each.may_take_socket(address)]
         found = max(listed, key=lambda x: (x[0].precision[1:], _rank(x[1])), default=None)
         return found[1] if found else self._others
 
     def _require_enforceable(self, name: str, action: Action, app_kind: str) -> None:
         for value in self._values_of(name):
             address, word = Address.parse(value), word_for(action)
-            if address is None or (address.scheme == "unix" and not value.endswith(".sock")):
-                why, fix = "it holds no address of a host", "name a function that uses it"
+            is_file = address and address.scheme == "unix" and not value.endswith(".sock")
+            is_key = "://" not in value and secrecy(name, value, declared=False) is Secrecy.KEY
+            if address is None or is_file or is_key:
+                why, fix = "it holds no address of a host", "name the host, or a function"
             elif address.is_http or name in self.blocked_variables():
                 continue
             elif app_kind in _UNWATCHED:

@@ -7,10 +7,9 @@ from pydantic import AfterValidator, PlainValidator, WithJsonSchema
 from scaffolder.errors import suggest
 from scaffolder.experiment import script_of
 from scaffolder.plan.values import invalid, is_import_path, refuse_placeholder
-from scaffolder.tools import OTHERS, Action, Fake, Returns, kind_of
+from scaffolder.tools import OTHERS, WORDS, Action, Fake, Returns, kind_of
 from scaffolder.yaml_text import native
 
-_WORDS = ("live", "replay", "block", "stop")
 _FORMS = "write `live`, `replay`, `block`, `{returns: VALUE}` or `{function: module:name}`"
 
 
@@ -31,10 +30,10 @@ def _name(name: str) -> str:
 def _action(typed: Any) -> Action:
     refuse_placeholder(typed)
     match native(typed):
-        case str(word) if word.strip().lower() in _WORDS:
+        case str(word) if word.strip().lower() in WORDS:
             return word.strip().lower()  # type: ignore[return-value]
         case str(word):
-            raise invalid("is not a rule", suggest(word, [*_WORDS[:3], "returns"], "rules"))
+            raise invalid("is not a rule", suggest(word, [*WORDS[:3], "returns"], "rules"))
         case {"returns": value, **rest} if not rest:
             return Returns(value)
         case {"function": str(function), **rest} if not rest and is_import_path(function):
@@ -56,7 +55,7 @@ def _only_key(name: str, value: dict[str, Any]) -> dict[str, Any]:
 
 _ACTION_SCHEMA = {
     "anyOf": [
-        {"enum": list(_WORDS)},
+        {"enum": list(WORDS)},
         {"type": "object", **_only_key("returns", {"description": "What the app gets."})},
         {
             "type": "object",

@@ -8,7 +8,7 @@ from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import BYPASSED, Batch, Reads
 from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.apps.tool_rules import UNRULED
-from scaffolder.models.exchange import SOCKET, socket_to
+from scaffolder.models.exchange import FUNCTION, SOCKET, socket_to
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.tape import Tape
@@ -111,7 +111,8 @@ class Link(Host):
     def _admit_unowned(self, ask: Ask) -> Decision:
         """Decide on a request of a thread that serves many calls, such as a queue's."""
         tape, recorder = self._late(BACKGROUND), self._recorder
-        if (entry := recorder.read(ask, self._caller)).request:
+        entry = recorder.read(ask, self._caller)
+        if entry.request or entry.exchange.url.startswith(FUNCTION):  # A trace must have these.
             self._note_route("queue")
             if len(self._running) == 1:
                 [tape] = self._running.values()

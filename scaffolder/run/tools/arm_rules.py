@@ -26,7 +26,7 @@ def rules_for(session: Session, tree: Tree, environment: Mapping[str, str]) -> T
         if fault := why_unenforceable(name, action, app.kind):
             raise ScaffoldError(f"the rule for `{name}` cannot hold: {fault[0]}", help=fault[1])
     variables = [environment]
-    for name in _DOTENVS:
+    for name in _DOTENVS if app.tools else ():
         with suppress(ScaffoldError, OSError):
             variables.append(read_dotenv(tree.root / name))
     return ToolRules(app.tools, variables)

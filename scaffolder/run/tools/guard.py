@@ -16,8 +16,8 @@ from scaffolder.tools import Returns, word_for
 from scaffolder.yaml_text import to_yaml
 
 _CHOICES = (
-    "`replay` calls a tool once for each case, and reuses its answers. `block` acts as if it were "
-    "down, and `{returns: VALUE}` answers in its place. `live` calls it for every row"
+    "`replay` calls a tool once for each case, and `live` once for each row.\n"
+    "`block` acts as if it were down, and `{returns: VALUE}` answers in its place."
 )
 
 

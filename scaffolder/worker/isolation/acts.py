@@ -62,13 +62,16 @@ class Acts:
             target = f"{self._hosts.get(address[0], address[0])}:{address[1]}"
         else:
             target = os.fsdecode(address).replace("\0", "@")
+        self._ask_for_socket(target)
+        self._note("socket", target)
+
+    def _ask_for_socket(self, target: str) -> None:
         if self._guarded and self._gate.is_reachable:
             url = f"socket://{target.encode(errors='replace').decode()}"
             transfer = self._gate.ask(Outgoing("CONNECT", url, [], b"", None))
             transfer.end("whole")
             if transfer.reply == "down":
                 raise ConnectionRefusedError(111, DOWN)
-        self._note("socket", target)
 
     def started_child(self, program: str) -> None:
         if not (self._gate.is_setting_up or is_harmless()):
@@ -116,6 +119,15 @@ class Acts:
             if host:
                 self._hosts.update({each[4][0]: os.fsdecode(host) for each in found})
             return found
+
+        @around(socket, "create_connection")
+        def connect(original: Original, /, address: Any, *args: Any, **kw: Any) -> Any:
+            try:
+                return original(address, *args, **kw)
+            except socket.gaierror:  # Another machine may know the host, so it needs a rule too.
+                if not is_sending():
+                    self._ask_for_socket(f"{address[0]}:{address[1]}")
+                raise
 
         @around(socket, "gethostbyname")
         def look_up_one(original: Original, host: Any) -> Any:

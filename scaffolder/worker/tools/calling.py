@@ -18,7 +18,7 @@ from ..channel import Channel
 from ..failures import causes
 from ..traffic.asking import Gate
 from ..traffic.clients.describing import DOWN
-from ..traffic.ownership import inside
+from ..traffic.ownership import inside, owner
 from ..traffic.transfer import Outgoing, Transfer, is_passing
 from . import values
 from .diverting import copy_of, divert, is_async, is_generator
@@ -73,7 +73,7 @@ class _Diverted:
     def call(self, /, *args: Any, **keywords: Any) -> Any:
         if not self._is_meant(args):
             return self.original(*args, **keywords)
-        arguments = values.Arguments(self._signature, args, keywords)
+        arguments = self._arguments(args, keywords)
         transfer = self._tool.gate.ask(self._request(arguments, args))
         if playback := transfer.playback:
             with transfer:
@@ -90,7 +90,7 @@ class _Diverted:
     async def call_async(self, /, *args: Any, **keywords: Any) -> Any:
         if not self._is_meant(args):
             return await self.original(*args, **keywords)
-        arguments = values.Arguments(self._signature, args, keywords)
+        arguments = self._arguments(args, keywords)
         transfer = await self._tool.gate.ask_async(self._request(arguments, args))
         if playback := transfer.playback:
             with transfer:
@@ -131,6 +131,13 @@ class _Diverted:
                 "list the function that starts that process",
             )
         return tool.gate.is_reachable
+
+    def _arguments(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> values.Arguments:
+        try:
+            bound = self._signature.bind(*args, **keywords)
+        except TypeError:  # A wrapper may supply arguments of its own.
+            bound = inspect.signature(self.original, follow_wrapped=False).bind(*args, **keywords)
+        return values.Arguments(bound)
 
     def _function(self) -> Any:
         return self._tool.load_fake() if self._tool.load_fake else self.original
@@ -193,6 +200,8 @@ class _Diverted:
 
 
 def _end(transfer: Transfer, status: int, body: bytes) -> None:
+    if (call := owner()) and call.is_stopped:  # What the function made of that is no result.
+        transfer.end("left")
     transfer.head(status, [("Content-Type", "application/json")], decodes=True)
     transfer.feed(body)
     transfer.end("whole")

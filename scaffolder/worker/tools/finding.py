@@ -27,7 +27,7 @@ from .calling import Tool
 _HOOK = "__scaffold_tool__"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _HOLDERS = ("func", "coroutine", "function", "fn", "__wrapped__")
-"""Where the frameworks' tool objects, and `partial`, keep their function."""
+"""Where the frameworks' tool objects keep their function."""
 _METHODS = ("_run", "_arun", "forward")
 """What a subclass of LangChain's or smolagents' tool defines."""
 
@@ -107,7 +107,7 @@ class ListedFunctions:
                 known = [each for each in dir(found) if not each.startswith("_")]
                 return f"there is no `{name}`; the names there are: {', '.join(known[:30])}"
             owner, found = found, getattr(found, name)
-        functions = dict(_functions_in(found, owner))
+        functions = dict(_functions_in(found, owner, tool.attributes[-1]))
         for function, receiver in functions.items():
             tool.take_over(function, receiver=receiver)
             self._caught.add(tool)
@@ -156,7 +156,7 @@ def _digest(node: Any) -> str:
     return hashlib.sha256("\n".join(map(ast.unparse, body)).encode()).hexdigest()[:16]
 
 
-def _functions_in(found: Any, owner: Any) -> Iterator[tuple[FunctionType, Any]]:
+def _functions_in(found: Any, owner: Any, name: str) -> Iterator[tuple[FunctionType, Any]]:
     """Yield each function behind a value, with the object or class whose calls of it are meant."""
     receiver = None
     if isinstance(found, MethodType):
@@ -166,14 +166,15 @@ def _functions_in(found: Any, owner: Any) -> Iterator[tuple[FunctionType, Any]]:
         is_plain = any(vars(base).get(found.__name__) is found for base in owner.__mro__)
         receiver = owner if is_plain else None
     if isinstance(found, FunctionType):
-        while isinstance(inner := getattr(found, "__wrapped__", None), FunctionType):
-            found = inner
+        # Below a wrapper of another name is a function that others may use.
+        while found.__name__ == name and isinstance(vars(found).get("__wrapped__"), FunctionType):
+            found = vars(found)["__wrapped__"]
         yield found, receiver
-        return
-    held = [getattr(found, name, None) for name in _HOLDERS if not isinstance(found, type)]
-    methods = [name for name in _METHODS if name in vars(_class_of(found))]
-    for each in [*filter(callable, held)] or [getattr(found, name) for name in methods]:
-        yield from _functions_in(each, found if isinstance(found, type) else None)
+    elif not isinstance(found, partial):
+        held = [getattr(found, each, None) for each in _HOLDERS if not isinstance(found, type)]
+        methods = [getattr(found, each) for each in _METHODS if each in vars(_class_of(found))]
+        for each in [*filter(callable, held)] or methods:
+            yield from _functions_in(each, found if isinstance(found, type) else None, name)
 
 
 def _class_of(value: Any) -> type:

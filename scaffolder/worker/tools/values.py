@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import pickle
 import re
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,8 @@ _CONTEXTS = re.compile(
     r"RunContext|ToolContext|ToolRuntime|RunnableConfig|CallbackManager|InjectedToolCallId"
 )
 """The types of what frameworks pass to a tool. It holds ids that are new in every call."""
+_SNAPSHOT = json.dumps(os.getcwd())[1:-1]
+"""The folder in which this process started. Each arm has its own, and may pass paths in it."""
 _SCALARS = (str, int, float, bool, type(None))
 
 
@@ -67,8 +70,8 @@ class _Reader:
 class Arguments:
     """One call's arguments, by the names of their parameters."""
 
-    def __init__(self, signature: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        reader, given = _Reader(), signature.bind(*args, **keywords).arguments
+    def __init__(self, bound: Any) -> None:
+        reader, signature, given = _Reader(), bound.signature, bound.arguments
         self._given: dict[str, Any] = {}
         defaults = {}
         for name, parameter in signature.parameters.items():
@@ -84,7 +87,7 @@ class Arguments:
                 defaults[name] = value
         self.text = self._written(reader)
         self.are_readable = reader.is_whole
-        self.settings = json.dumps([defaults, reader.objects])
+        self.settings = _portable([defaults, reader.objects])
         """What else may shape the result: defaults, and the plain attributes of objects."""
 
     @property
@@ -92,7 +95,11 @@ class Arguments:
         return self._written(_Reader()) != self.text
 
     def _written(self, reader: _Reader) -> str:
-        return json.dumps({name: reader.data_or_name(x) for name, x in self._given.items()})
+        return _portable({name: reader.data_or_name(x) for name, x in self._given.items()})
+
+
+def _portable(data: Any) -> str:
+    return json.dumps(data).replace(_SNAPSHOT, ".")
 
 
 def _record_as_data(value: Any) -> Any:

@@ -119,10 +119,19 @@ def test_one_try_gives_every_line_and_nothing_is_reached(make, web, database, ki
     assert "SEARCH_URL (replay, 16 times), MAIL_URL (block, 8 times)" in said
 
 
-def test_a_host_that_the_import_reaches_for_is_named(with_tools, web):
-    app = f"import urllib.request\nurllib.request.urlopen('{web.url}', b'')\nanswer = ask\n"
-    shop = with_tools("others: stop", app=app.replace("answer = ask", "def answer(question): 1"))
-    assert f'"{web.host}": block   # POST' in shop.command(expect=2).stderr
+def test_hosts_that_the_import_reaches_for_are_named(with_tools, web):
+    app = f"""
+    import contextlib, socket, urllib.request
+    def unknown(*_): raise socket.gaierror
+    socket.getaddrinfo = unknown
+    with contextlib.suppress(OSError):
+        socket.create_connection(("mail.invalid", 25))
+    urllib.request.urlopen("{web.url}", b"")
+    def answer(question): ...
+    """
+    said = with_tools("others: stop", app=app).command("try", expect=2).stderr
+    assert f'"{web.host}": block   # POST' in said
+    assert '"mail.invalid:25": block   # a socket' in said
     assert not web.requests
 
 
@@ -138,8 +147,7 @@ def test_a_live_tool_runs_for_each_row_and_is_named_when_it_costs(make, web, dat
     [
         ("SERCH_URL: block", "python", "SEARCH_URL"),
         ("DATABASE_URL: replay", "python", "no HTTP address"),
-        ("LEDGER: block", "python", "no address of a host"),
-        ("others: stop", "command", "cannot be enforced"),
+        ("OPENAI_API_KEY: block", "python", "no address of a host"),
     ],
 )
 def test_a_rule_that_cannot_hold_stops_the_run_before_any_call(

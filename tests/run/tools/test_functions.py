@@ -201,6 +201,32 @@ def test_a_live_function_acts_once_for_each_row_and_is_in_the_trace(with_tools, 
     assert not result["doubts"]
 
 
+QUEUED = """
+import queue, threading
+jobs = queue.Queue()
+
+def refund(order): raise SystemExit
+
+def work():
+    while True:
+        order, done = jobs.get()
+        done.put(refund(order))
+
+threading.Thread(target=work, daemon=True).start()
+
+def answer(question):
+    jobs.put((question, done := queue.Queue()))
+    return ask(f"{PROMPT} {done.get()} {question}")
+"""
+
+
+def test_a_call_on_a_shared_thread_is_in_its_own_rows_trace(with_tools):
+    own = "[call.arguments.order for call in trace.tool_calls] == [case.question]"
+    plan = [("output == case.answer", f'"{own}"')]
+    result = with_tools("shop.app:refund: {returns: ok}", app=QUEUED, plan=plan).run()
+    assert [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()] == [4, 4]
+
+
 def test_a_tool_that_only_the_candidate_has_is_fine(with_tools):
     shop = with_tools(files={"shop/ledger.py": LEDGER})
     app = (shop.root / "shop/app.py").read_text().replace("{question}", "{note(1)} {question}")
@@ -213,15 +239,16 @@ def test_a_tool_that_only_the_candidate_has_is_fine(with_tools):
     ("line", "says"),
     [
         ("smtplib:SMTP.sendmale: block", "there is no `sendmale`"),
-        ("os:getpid: block", "no function that is written in Python"),
+        ("shop.app:add_one: block", "it is a partial"),
         ("shop.app:add: replay", "it changes its arguments"),
         ("shop.app:lock: replay", "its result cannot be stored"),
     ],
 )
 def test_a_rule_that_cannot_hold_stops_the_run(with_tools, server, line, says):
     app = """
-    import threading
+    import functools, threading
     def add(basket): basket.append(1)
+    add_one = functools.partial(add, [])
     def lock(): return threading.Lock()
     def answer(question):
         try:
