@@ -84,8 +84,11 @@ def init(
     print("Look it over: what is marked as a guess may be wrong.")
     if written[1:] and "TODO" in written[1].read_text(encoding="utf-8"):
         print("The adapter has a TODO, which comes first.")
-    if not prompt:
-        print("The eval calls your real app, and its tools really run. Give it test accounts.")
+    if command or service:
+        print("Your app's tools really run, unless you list them under `prompts.tools`.")
+    elif not prompt:
+        print("Your app may reach no host but its model's, until it is under `prompts.tools`.")
+        print("That is no sandbox: child processes, C libraries and writes to files really run.")
     print(f"Next, to see some outputs: scaffold try {plan}{'' if cases else ' --input NAME=VALUE'}")
     edits = f", fill in {listed(keys)}, then" if (keys := first_edits(written[0])) else ""
     if cases:
