@@ -131,7 +131,8 @@ class Acts:
 
         @around(socket, "gethostbyname")
         def look_up_one(original: Original, host: Any) -> Any:
-            self._hosts[address := original(host)] = os.fsdecode(host)
+            address = original(host)
+            self._hosts[address] = os.fsdecode(host)
             return address
 
     def _watch_subprocesses(self, subprocess: Any) -> None:
