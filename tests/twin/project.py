@@ -37,6 +37,12 @@ class Ended:
     out: str
     err: str
 
+    @property
+    def was_stopped(self):
+        """Whether a signal or a cap ended it."""
+        is_capped = self.code in (2, 3) and "the cap of" in self.err
+        return is_capped or self.code in (-signal.SIGKILL, 128 + signal.SIGINT)
+
 
 @dataclass
 class Run:
@@ -71,7 +77,7 @@ class Project:
             "LANG": "C.UTF-8",
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "PYDANTIC_AI_NO_BANNER": "1",
-            **dict.fromkeys(KEYS, "made-up-4d1f09c7b2a85e63"),
+            **{name: f"made-up-4d1f09c7b2a85e6{n}" for n, name in enumerate(KEYS)},
             **world.env(),
         }
         (home / "tmp").mkdir()

@@ -47,7 +47,7 @@ class Trial:
         plain = project.plain_run()
         flags = [*(f"--{name}={value}" for name, value in self.flags.items()), *flags]
         product = self._product_run([*flags, *(stopped_by or ())], meddle)
-        if stopped_by and product.ended.code not in (0, 1):
+        if stopped_by and product.ended.was_stopped:
             terms.before = self.world.settled()
             product = self._product_run(flags, None)
         product.contacts = self.world.start_over()[len(terms.before) :]
