@@ -29,15 +29,13 @@ def test_an_edit_pays_only_from_its_step_on_and_other_changes_pay_nothing(make_e
     assert prompts_sent(first) == {"translate": 5, "old": 5, "new": 5}
     write(shop.root, {"shop/prompt.txt": "newer"})
     assert prompts_sent(shop.run()) == {"newer": 5}
-    write(shop.root, {"shop/prompt.txt": "new", "README.md": "More."})
-    said = shop.command("--dry-run", expect=0).stdout
-    assert "5 have recorded responses" in said
-    assert "5 run again beside the other arms" in said
+    write(shop.root, {"shop/prompt.txt": "new", "shop/client.py": CLIENT + "# More"})
+    assert "5 have recorded responses" in shop.command("--dry-run", expect=0).stdout
     free = shop.run("--max-calls", 0, "--max-cost", 0, expect=0)
     assert (free["sent"], free["comparisons"]) == ([], first["comparisons"])
-    assert "10 of 10 calls (10 replayed)" in free["said"]
+    assert "5 of 5 calls (5 replayed)" in free["said"]
     calls = free["calls"]
-    assert (calls["made"], calls["requests_replayed"], calls["cost"]) == (0, 20, 0)
+    assert (calls["made"], calls["requests_replayed"], calls["cost"]) == (0, 10, 0)
     table = stored_table(shop.folder)
     assert set(table.column("candidate", "tokens")) == {30}, "a row costs what it would live"
     trace = table.arms["candidate"].rows[0].trace
@@ -62,9 +60,9 @@ def test_the_same_request_twice_in_a_row_is_two_draws_and_a_failure_is_none(make
     shop = make_eval(app="def answer(question): return [ask(PROMPT), ask(PROMPT)]", count=1)
     shop.run()
     first = stored_table(shop.folder).baseline.rows[0].output
-    write(shop.root, {"README.md": "More."})
+    write(shop.root, {"shop/prompt.txt": "old", "shop/client.py": CLIENT + "# More"})
     assert shop.run()["sent"] == []
-    assert stored_table(shop.folder).baseline.rows[0].output == first
+    assert stored_table(shop.folder).arms["candidate"].rows[0].output == first
     assert len(set(first)) == 2
 
 
@@ -82,21 +80,16 @@ def test_a_scorers_requests_are_recorded_counted_and_capped(make_eval, server):
 def test_a_response_that_repeats_its_prompt_can_be_read_only_with_that_request(tmp_path):
     responses, prompt = Responses(tmp_path), random.Random(0).randbytes(300).hex().encode()
     key = request_key("row", 0, prompt.decode())
-    responses.add(
-        key,
-        "row",
-        recording := Response(200, [("Content-Type", "text/plain")], prompt),
-        0.2,
-        created=1.0,
-        answered="m",
-    )
-    assert responses.find(key) == recording
+    recording = Response(200, [("X-Echo", prompt.decode())], prompt, 0.2, created=1.0, answered="m")
+    responses.add(key, "row", recording)
+    assert responses.find(key) == recording._replace(arrivals=[])
     assert responses.find(request_key("row", 1, prompt.decode())) is None
-    [(stored,)] = sqlite3.connect(tmp_path / ".scaffold/responses.sqlite").execute(
-        "SELECT body FROM responses"
+    [(stored, details)] = sqlite3.connect(tmp_path / ".scaffold/responses.sqlite").execute(
+        "SELECT body, details FROM responses"
     )
     with pytest.raises(zlib.error):
         zlib.decompress(stored)
+    assert prompt not in details
 
 
 def test_requests_come_back_whole_and_a_shared_template_is_stored_once(tmp_path):
