@@ -9,6 +9,7 @@ import os
 import posixpath
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -97,7 +98,9 @@ def files_read(folder: Path, tree: Tree) -> list[str] | None:
     Each was written with an access time equal to its modification time, and the first read moves
     that. Return None if this file system does not keep access times.
     """
-    read, keeps_times = [], False
+    if not _keeps_access_times(folder.parent):
+        return None
+    read = []
     for path, file in tree.files.items():
         try:
             status = os.lstat(f"{folder}/{path}")
@@ -106,8 +109,18 @@ def files_read(folder: Path, tree: Tree) -> list[str] | None:
         is_intact = status is not None and file.mode != SYMLINK and _holds(status, file)
         if not (status and is_intact and status.st_atime_ns == status.st_mtime_ns):
             read.append(path)
-            keeps_times |= is_intact
-    return read if keeps_times else None
+    return read
+
+
+def _keeps_access_times(folder: Path) -> bool:
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"x")
+            os.utime(probe.fileno(), ns=(0, 0))
+            os.pread(probe.fileno(), 1, 0)
+            return os.fstat(probe.fileno()).st_atime_ns > 0
+    except OSError:
+        return False
 
 
 def _mark_unread(folder: Path, tree: Tree) -> None:
