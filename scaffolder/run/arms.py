@@ -64,8 +64,7 @@ class PreparedArm:
 
     @property
     def written_files(self) -> list[str]:
-        """Return the files outside its snapshot that it both reads and writes."""
-        return sorted(self._facts("written"))
+        return self.generation.written_files
 
     def may_have_read(self, paths: Sequence[str]) -> bool:
         """Tell whether it read any of these files of its own, or may have done so unseen."""
@@ -155,7 +154,9 @@ def _prepare(
 def _fits(generation: Generation, tree: Tree, outside: OutsideState) -> bool:
     """Tell whether nothing that a generation read has changed. Other files are no change."""
     is_known = READS_KNOWN in generation.facts or generation.parts["code"] == tree.fingerprint
-    return is_known and not any(outside.changes(generation.reads))
+    return is_known and not any(
+        outside.changes_by_others(generation.reads, generation.written_files)
+    )
 
 
 def version_of(session: Session, arm: Arm) -> Record:

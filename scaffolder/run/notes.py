@@ -58,11 +58,11 @@ def retire_unsteady(session: Session, arms: Sequence[PreparedArm]) -> dict[str, 
     """Retire the rows of arms for which an ignored file changed during the run, and say why."""
     doubts = {}
     for arm in (arm for arm in arms if arm.caller.called):
-        outside = arm.caller.outside
-        if outside and (changed := outside.changes_by_others(arm.generation.reads, _written(arms))):
+        outside, reads = arm.caller.outside, arm.generation.reads
+        if outside and (changed := next(outside.changes_by_others(reads, _written(arms)), None)):
             session.cache.retire(arm.generation)
             doubts[arm.name] = (
-                f"While {arm.name} ran, {changed[0]} changed, and it reads that. "
+                f"While {arm.name} ran, {changed} changed, and it reads that. "
                 "Its answers may mix two states. Run again."
             )
     return doubts

@@ -88,13 +88,11 @@ class OutsideState:
         """Name the changes among the arm's own files alone."""
         return self.changes({name: x for name, x in reads.items() if name.startswith("own ")})
 
-    def changes_by_others(self, reads: Mapping[str, str], written: Iterable[str]) -> list[str]:
-        """List the changes, but for those in and beside the files that the app itself writes."""
-        own = tuple(self._portable(os.path.dirname(path)) for path in written)
-        theirs = {
-            name: then for name, then in reads.items() if not name.partition(":")[2].startswith(own)
-        }
-        return list(self.changes(theirs))
+    def changes_by_others(self, reads: Mapping[str, str], written: Iterable[str]) -> Iterator[str]:
+        """Name the changes, but for those in and beside the files that the app itself writes."""
+        folders = {self._portable(os.path.dirname(path)) for path in written}
+        own = tuple(f"{kind}:{folder}" for folder in folders for kind in ("file", "folder"))
+        return self.changes({name: x for name, x in reads.items() if not name.startswith(own)})
 
     def _portable(self, path: str) -> str:
         """Make a path relative to the root, so that a copied checkout looks at its own files."""

@@ -55,6 +55,11 @@ class Generation:
     facts: set[tuple[str, str]] = field(default_factory=set)
     """What else its processes were seen to do, such as `("route", "socket")`."""
 
+    @property
+    def written_files(self) -> list[str]:
+        """Return the files outside its snapshot that it both reads and writes."""
+        return sorted(name for kind, name in self.facts if kind == "written")
+
 
 class Round(NamedTuple):
     """One sitting, in which some arms ran side by side. An interrupted one can be resumed."""

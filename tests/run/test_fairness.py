@@ -154,6 +154,21 @@ def test_a_prompt_that_varies_does_not_hide_a_growing_conversation(make_eval):
     assert "depend on the rows before them" in doubt(shop.run(expect=3))
 
 
+@pytest.mark.parametrize(("shown", "code"), [("earlier[-1:]", 3), ("nearest(question)", 0)])
+def test_rows_that_cannot_be_called_again_are_searched_for_earlier_cases(make_eval, shown, code):
+    app = f"""
+    earlier = []
+    nearest = lambda question: f"Tell me q{{10 + (int(question[9:]) + 3) % 20}}"
+    def answer(question):
+        os.system(":")
+        reply = ask(f"{{PROMPT}} {{{shown}}} {{question}}")
+        earlier.append(question)
+        return reply
+    """
+    result = with_long_questions(make_eval(app=app)).run(expect=code)
+    assert ("depend on the rows before them" in str(result["comparisons"])) == bool(code)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "sent"),
     [
@@ -427,3 +442,14 @@ class World(socketserver.ThreadingTCPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+def test_a_step_that_is_asked_once_beside_a_prompt_that_varies_raises_no_alarm(make_eval, server):
+    app = """
+    import functools, random
+    guide = functools.cache(lambda: ask(f"guide {random.random()} q99"))
+    def answer(question): return ask(f"{PROMPT} {guide()} {random.random()} {question}")
+    """
+    server.respond = slowly
+    result = make_eval(app=app, count=8).run(expect=0)
+    assert (scores(result), len(result["sent"])) == ([4, 8], 18)

@@ -19,9 +19,9 @@ from scaffolder.store.row import Row
 ALIAS_LIFETIME = 24 * 60 * 60
 RETRIED = "errors are being tried again"
 
-_OPEN_ROUTES = frozenset({"socket", "helper", "database", "queue"})
+_OPEN_ROUTES = frozenset({"socket", "helper", "database"})
 """Once an arm has one of these ways out, any of its calls may use it unseen."""
-_UNREPEATABLE = _OPEN_ROUTES | {UNWATCHED, BYPASSED}
+_UNREPEATABLE = _OPEN_ROUTES | {UNWATCHED, BYPASSED, "queue"}
 _ALWAYS_LIVE = _OPEN_ROUTES | {UNWATCHED, "between calls"}
 
 
@@ -70,6 +70,10 @@ class Caller:
         self.routes = {name for kind, name in facts if kind == "route"}
 
     @property
+    def written_files(self) -> list[str]:
+        return self.generation.written_files if self.generation else []
+
+    @property
     def has_open_route(self) -> bool:
         return not self.routes.isdisjoint(_OPEN_ROUTES)
 
@@ -81,7 +85,7 @@ class Caller:
     @property
     def is_always_live(self) -> bool:
         """Tell whether any of its rows may depend on a service, whatever it was seen to do."""
-        return not self.routes.isdisjoint(_ALWAYS_LIVE)
+        return bool(self.written_files) or not self.routes.isdisjoint(_ALWAYS_LIVE)
 
     def is_free_to_call(self, *, is_observed: bool) -> bool:
         """Tell whether calling a row again would pay only for new requests."""

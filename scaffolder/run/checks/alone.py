@@ -23,6 +23,7 @@ _MOST_TRIES, _TIME_TO_TRY = 24, 2.0
 _CLOCK_TICK = 1.05
 """Seconds after which a clock in an output has moved."""
 _CASES_SOUGHT, _SHORTEST_SOUGHT, _LONGEST_SOUGHT = 2000, 8, 200
+_ROWS_READ = 24
 _FEWEST_ECHOES = 3
 """A shorter input may turn up by chance, but not row after row."""
 _FAILED, _ASKS_MORE = "failed", "asks more"
@@ -64,6 +65,8 @@ class AloneCheck:
         """How many rows came out the same."""
         self.variation: tuple[Row, Exchange, Exchange] | None = None
         """A row, a request of its to a model, and the same step as it was sent alone."""
+        self.is_exact = True
+        """Whether each gave the very same output. Equal scores may be luck."""
         self._alone, self._rows, self._foreign, self._scores = alone, rows, foreign, scores
         self._previous: Row | None = None
         self._echoes = 0
@@ -77,8 +80,23 @@ class AloneCheck:
             if number >= _FEWEST_ROWS and not is_usual and spent > seconds * _SHARE_OF_TIME:
                 break
             if found := self._check(row):
+                if found.kind == "score" and self._fails_its_control():
+                    self.checked = 0
+                    return None
                 return found
         return None
+
+    def _fails_its_control(self) -> bool:
+        """Tell whether a row that ran alone comes out otherwise too, so that replay is to blame."""
+        row = next((each for each in self._rows if each.usage.crowd == 1), None)
+        if row is None:
+            return False
+        rehearsal = self._alone.call(row)
+        return bool(
+            rehearsal.differing
+            and not _has_the_output(row, rehearsal)
+            and self._compare_scores(row, rehearsal)
+        )
 
     def _check(self, row: Row) -> Disturbance | None:
         first, previous, self._previous = self._alone.call(row), self._previous, row
@@ -91,6 +109,7 @@ class AloneCheck:
             if steps := [pair for pair in first.differing if pair[0].task != TOOL]:
                 self.variation = self.variation or (row, *steps[0])
         if row.usage.crowd > 1 and not _has_the_output(row, first):
+            self.is_exact = False
             return self._compare_scores(row, first)
         self.checked += not first.is_blind
         return None
@@ -102,7 +121,7 @@ class AloneCheck:
         """
         stored, steady = {_FAILED} if row.error else self._scores(row), None
         for rehearsal in self._tries(row, first):
-            if rehearsal.is_blind:
+            if rehearsal.is_blind or rehearsal.is_out_of_step:
                 return None
             facts = self._facts(row, rehearsal)
             steady = facts if steady is None else steady & facts
@@ -129,6 +148,22 @@ class AloneCheck:
         if (output := rehearsal.answer.output) is None:
             return {_FAILED}
         return self._scores(row._replace(output_json=output, errors=(), redacted=False))
+
+
+def carries_inputs_forward(rows: Sequence[Row]) -> Row | None:
+    """Find a row that sent an earlier row's input, if several did and none sent a later one's.
+
+    Examples that an app looks up come from later cases too. This needs no call, only the traces.
+    """
+    first = sorted((x for x in rows if x.usage.sent and x.id), key=lambda x: x.id or 0)[:_ROWS_READ]
+    foreign, earlier, carried, found = ForeignInputs(first), set[bytes](), set[bytes](), None
+    constant = foreign.in_trace(first[0]) if first else set()
+    for row in first:
+        if (held := foreign.in_trace(row) - constant) - earlier:
+            return None
+        earlier |= _as_sent(row)
+        carried, found = carried | held, found or (row if held else None)
+    return found if len(carried) >= _FEWEST_ECHOES else None
 
 
 def most_telling_first(own: Sequence[Row], every_arm: Sequence[Sequence[Row]]) -> list[Row]:

@@ -13,6 +13,7 @@ from scaffolder.run.checks.alone import (
     Disturbance,
     ForeignInputs,
     Scores,
+    carries_inputs_forward,
     most_telling_first,
 )
 from scaffolder.run.checks.findings import UNDISTURBED, Findings
@@ -35,6 +36,8 @@ class AloneFinding:
     """Whether its requests to models differ by themselves, if any row was called."""
     carried_over: str | None = None
     """The id of a case whose requests held an earlier one's input."""
+    is_exact: bool = True
+    """Whether the outputs were the same too. If only the scores were, new rows are checked anew."""
 
 
 def alone_finding(session: Session, arm: PreparedArm) -> AloneFinding | None:
@@ -62,6 +65,8 @@ class CallGuard:
             return True
         rows = [as_spoken(self._session, own) for own in rows]
         samples = [self._sample(arm, own, rows) for arm, own in zip(self._arms, rows, strict=True)]
+        if any(samples):
+            self._session.listener.note("Checking some rows alone, from their recordings.")
         with ThreadPoolExecutor(len(self._arms)) as threads:
             checks = [
                 threads.submit(self._check, arm, own, sample, seconds, scores)
@@ -83,15 +88,20 @@ class CallGuard:
     ) -> list[Row]:
         """List the rows to call again, or none if that is impossible or has been done."""
         caller, known, crowd = arm.caller, alone_finding(self._session, arm), _crowd(own)
-        has_new_errors = any(x.errors and x.usage.crowd > 1 and x.key in caller.called for x in own)
-        is_vouched_for = known and crowd < 2 * known.crowd and not has_new_errors
+        new = [x for x in own if x.usage.crowd > 1 and x.key in caller.called]
+        is_vouched_for = (
+            known
+            and crowd < 2 * known.crowd
+            and not any(row.errors or not known.is_exact for row in new)
+        )
         if is_vouched_for or not caller.is_repeatable:
             return []
         traces, rows = self._session.traces, most_telling_first(own, every_arm)
         rows = [x for x in rows if not x.stored_trace or traces.has(x.stored_trace.id)]
         foreign = ForeignInputs(own)
         # With no crowd, only what one call leaves for the next can be wrong.
-        return rows if crowd > 1 or any(map(foreign.in_trace, rows[:_ROWS_SEARCHED])) else []
+        is_suspect = crowd > 1 or caller in self._stage.one_at_a_time
+        return rows if is_suspect or any(map(foreign.in_trace, rows[:_ROWS_SEARCHED])) else []
 
     def _check(
         self,
@@ -127,7 +137,7 @@ class CallGuard:
         if not (check.checked or found):
             return
         finding = AloneFinding(
-            _crowd(own), bool(check.variation), found.row.case.id if found else None
+            _crowd(own), bool(check.variation), found.row.case.id if found else None, check.is_exact
         )
         for subject in (arm.generation.token, arm.code):
             self._session.cache.keep_finding(f"alone {subject}", asdict(finding))
@@ -145,9 +155,12 @@ class CallGuard:
         for arm, own in zip(self._arms, rows, strict=True):
             known = alone_finding(self._session, arm)
             if known and known.carried_over is not None:
-                findings.doubt(arm.name, Doubt.CARRIED_OVER, self._carried_over(arm, known))
+                said = self._carried_over(arm, known.carried_over)
+                findings.doubt(arm.name, Doubt.CARRIED_OVER, said)
             elif not known and arm.written_files and self._gathers_inputs(own):
                 findings.doubt(arm.name, Doubt.SHARED_FILE, _through_a_file(arm))
+            elif not known and (case := self._carrier(arm, own)) is not None:
+                findings.doubt(arm.name, Doubt.CARRIED_OVER, self._carried_over(arm, case))
             is_apart = _crowd(own) == 1 or UNWATCHED in arm.routes
             if not (is_apart or (known and _crowd(own) < 2 * known.crowd)):
                 unchecked.append(arm.name)
@@ -170,12 +183,20 @@ class CallGuard:
         foreign = ForeignInputs(own)
         return bool(stored) and len(foreign.in_trace(stored[-1])) > len(foreign.in_trace(stored[0]))
 
-    def _carried_over(self, arm: PreparedArm, known: AloneFinding) -> str:
+    def _carrier(self, arm: PreparedArm, own: Sequence[Row]) -> str | None:
+        """Name a case that carries earlier ones' inputs, by the traces or what they once showed."""
+        cache, subject = self._session.cache, f"carried {arm.generation.token}"
+        if arm.caller.called and (row := carries_inputs_forward(own)):
+            cache.keep_finding(subject, row.case.id)
+        case: str | None = cache.finding(subject)
+        return case
+
+    def _carried_over(self, arm: PreparedArm, case: str) -> str:
         return (
             f"Rows of {arm.name} depend on the rows before them: the requests for "
-            f"{self._case(known.carried_over or '')} held another case's input, and do not when it "
-            "runs alone. The app keeps something between calls, such as a conversation. Have an "
-            "adapter (`prompts.adapter`) make a new one for each call."
+            f"{self._case(case)} held an earlier case's input. The app keeps something between "
+            "calls, such as a conversation. Have an adapter (`prompts.adapter`) make a new one "
+            "for each call."
         )
 
     def _case(self, id: str) -> str:

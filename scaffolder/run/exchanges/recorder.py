@@ -31,7 +31,12 @@ from scaffolder.run.calls.budget import Charge
 from scaffolder.run.calls.caller import ALIAS_LIFETIME, Caller
 from scaffolder.run.calls.pacing import Throttle, retry_delay
 from scaffolder.run.exchanges.identity import address_of, host_of, public_url, stable_body
-from scaffolder.run.exchanges.scripts import as_received, script_of, with_text_changed
+from scaffolder.run.exchanges.scripts import (
+    as_received,
+    script_of,
+    with_text_changed,
+    without_cookies,
+)
 from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.session import Session
 from scaffolder.run.tools.guard import fixed_response
@@ -390,6 +395,7 @@ class Recorder:
         if entry.exchange.url.startswith(FUNCTION) and entry.is_live_service:
             self._note_if_unseen(tape, entry)
         self._redraw_if_state_is_lost(tape, entry, ending.status)
+        self._retire_if_deleted(tape, entry)
         if response is None or ending.response is None or not self.replays:
             return None
         is_good = not (entry.was_refused or entry.exchange.error or ending.how == "broken")
@@ -398,6 +404,8 @@ class Recorder:
             is_good = is_good and not entry.was_refused
         elif entry.is_shared:
             is_good = is_good and entry.is_readable and response.status < 400
+        if entry.is_shared:  # It may leave this machine. A row that goes on needs its own cookies.
+            response = without_cookies(response)
         response = with_text_changed(response, self._secrets.redact_output)
         response = response._replace(answered=request.answered if request else None)
         store: Responses = self._traces.responses if entry.is_shared else self._traces.effects
@@ -422,8 +430,14 @@ class Recorder:
         if status in (400, 404) and entry.exchange.error not in _OWN_FAULTS:
             origin = tape.origin_of(entry.exchange)
             if origin and origin.exchange.replayed:
-                tape.barred.add(origin.exchange.key)
+                self._traces.responses.retire(origin.exchange.key)
                 entry.is_doomed = True
+
+    def _retire_if_deleted(self, tape: Tape, entry: Entry) -> None:
+        """Withdraw a response that the app deletes, if a row that built on it could not restart."""
+        is_deleted = entry.exchange.method == "DELETE" and tape.effects
+        if is_deleted and (origin := tape.origin_of(entry.exchange)):
+            self._traces.responses.retire(origin.exchange.key)
 
     def _close(self, entry: Entry, stored: Response | None) -> None:
         """Move an ended request's bodies out of memory."""

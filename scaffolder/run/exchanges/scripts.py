@@ -33,12 +33,14 @@ def as_received(ending: Ending, timeout: float | None) -> Response | None:
 
 
 def with_text_changed(response: Response, change: Callable[[str], str]) -> Response:
-    """Redact or restore a response's headers and body, and leave out its cookies."""
-    headers = [
-        (name, change(value)) for name, value in response.headers if name.lower() != "set-cookie"
-    ]
+    """Redact or restore a response's headers and body."""
+    headers = [(name, change(value)) for name, value in response.headers]
     body = change(response.body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     return response._replace(headers=headers, body=body)
+
+
+def without_cookies(response: Response) -> Response:
+    return response._replace(headers=[x for x in response.headers if x[0].lower() != "set-cookie"])
 
 
 def script_of(response: Response, timeout: float | None, *, keeps_time: bool = True) -> Script:

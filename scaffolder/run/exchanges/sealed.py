@@ -43,6 +43,11 @@ class Rehearsal:
     """Whether it needed something that cannot be replayed, so that its answer says nothing."""
     answer: Answer = field(default_factory=lambda: Answer(0, None, None, 0))
 
+    @property
+    def is_out_of_step(self) -> bool:
+        """Tell whether a stand-in may have answered the wrong step, as their numbers differ."""
+        return bool(self.differing and (self.unused or self.unrecorded))
+
 
 class SealedArm(Host):
     """Starts an arm at once, and ends it with the `with` block. Nothing that it does is stored."""
@@ -105,6 +110,8 @@ class SealedArm(Host):
             return Permit()  # It may change the app's own state. What it sends is answered here.
         if recorded is None:
             rehearsal.unrecorded = sent
+            # Work that a call leaves behind is in no row's recording.
+            rehearsal.is_blind |= sent.task == TOOL and "between calls" in self._caller.routes
             return "stop"
 
         def settle(ending: Ending | None) -> None:

@@ -1,0 +1,247 @@
+"""A row acts on the world once, and a replayed request is the request."""
+
+import sqlite3
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from support.evals import CLIENT, new_is_better, number_in, prompts_sent
+from support.repos import commit, write
+from support.server import ModelServer, Reply
+
+POST = """
+import json, urllib.request, uuid
+def post(path, **body):
+    sent = urllib.request.Request(os.environ["BANK"] + path, json.dumps(body).encode())
+    with urllib.request.urlopen(sent) as reply:
+        return reply.headers
+"""
+REFUNDS = f"""{POST}
+def answer(question):
+    ask(f"plan {{question}}")
+    post("/refunds", order=question, prompt=PROMPT)
+    return ask(f"{{PROMPT}} {{question}}")
+"""
+
+
+@pytest.fixture
+def bank():
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def make_agent(make_eval, bank):
+    def make(app=REFUNDS, **more):
+        shop = make_eval(app=app, **{"count": 4} | more)
+        shop.env["BANK"] = bank.root
+        return shop
+
+    return make
+
+
+def refunds(bank):
+    """How many orders were refunded once, twice, and so on, by one arm."""
+    return Counter(Counter((x.body["order"], x.body["prompt"]) for x in bank.requests).values())
+
+
+def errors(result):
+    return [arm["errors"] for arm in result["arms"].values()]
+
+
+def test_checks_and_provider_faults_repeat_no_effect(make_agent, server, bank):
+    failed = set()
+
+    def respond(request):
+        if request.text.startswith("new") and request.text not in failed:
+            failed.add(request.text)
+            return Reply("Overloaded", status=503, headers={"retry-after": "0"})
+        return Reply(new_is_better(request), delay=0.05)
+
+    server.respond = respond
+    result = make_agent(count=8).run(expect=0)
+    assert (refunds(bank), errors(result), result["calls"]["ran"]) == ({1: 16}, [0, 0], 16)
+    assert result["calls"]["outside"] == {bank.root.removeprefix("http://"): 16}
+    assert "Checking some rows alone" in result["said"]
+    assert all(result["proofs"].values())
+
+
+def test_a_live_service_is_asked_again_in_a_new_run_but_not_for_a_new_score(make_agent, bank):
+    shop = make_agent()
+    shop.run()
+    shop.replan(("output == case.answer", "case.answer in output"))
+    rescored = shop.run()
+    assert refunds(bank) == {1: 8}
+    assert any("8 rows that used live services did not run again" in x for x in rescored["notes"])
+    assert (shop.run()["sent"], refunds(bank)) == ([], {2: 8})
+
+
+def test_a_run_that_goes_on_after_a_cap_repeats_no_effect(make_agent, bank):
+    shop = make_agent()
+    shop.run("--max-cost", 0.00002, "--concurrency", 4, expect=3)
+    assert (errors(shop.run()), refunds(bank)) == ([0, 0], {1: 8})
+
+
+@pytest.mark.parametrize(
+    ("held", "act", "unknown"),
+    [
+        ("model", "post('/refunds', order=question, prompt=PROMPT)", 0),
+        ("bank", "post('/refunds', order=question, prompt=PROMPT)", 1),
+        ("model", "post('/refunds', order=question, prompt=PROMPT, id=uuid.uuid4().hex)", 1),
+        ("model", "os.system(':'); post('/refunds', order=question, prompt=PROMPT)", 1),
+    ],
+    ids=["recorded", "in flight", "never the same", "not recordable"],
+)
+def test_a_row_that_was_killed_after_it_acted_does_not_act_again(
+    make_agent, server, bank, held, act, unknown
+):
+    reached, hung = threading.Event(), {"model": server, "bank": bank}[held]
+    usual = hung.respond
+    hung.respond = lambda request: reached.set() or Reply(hang=True)
+    app = f"{POST}\ndef answer(question):\n    {act}\n    return ask(f'{{PROMPT}} {{question}}')"
+    shop = make_agent(app, count=2)
+    with shop.start("--concurrency", "1") as run:
+        assert reached.wait(60)
+        run.kill()
+    hung.respond = usual
+    assert (errors(shop.run()), refunds(bank)) == ([unknown, 0], {1: 4})
+
+
+def test_rows_that_are_redone_one_at_a_time_do_not_act_again(make_agent, server, bank):
+    app = f"""{POST}
+now = {{}}
+def answer(question):
+    now["question"] = question
+    post("/refunds", order=question, prompt=PROMPT)
+    ask(f"plan {{question}}")
+    return ask(f"{{PROMPT}} {{now['question']}}")
+"""
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    result = make_agent(app, count=10).run()
+    assert "disturb each other" in result["said"]
+    right = [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
+    assert (right, refunds(bank)) == ([5, 10], {1: 20})
+
+
+def test_a_check_sends_nothing_that_the_row_had_not_sent(make_agent, server, bank):
+    app = REFUNDS.replace('"/refunds"', 'f"/refunds/{uuid.uuid4()}"')
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    result = make_agent(app, count=8).run()
+    assert "Checking some rows alone" in result["said"]
+    assert (refunds(bank), "disturb each other" in result["said"]) == ({1: 16}, False)
+
+
+def test_a_tools_own_failure_is_the_apps_to_handle(make_agent, bank):
+    bank.respond = lambda request: Reply("Broken", status=500)
+    app = REFUNDS.replace(
+        "    post(", "    import contextlib\n    with contextlib.suppress(OSError): post("
+    )
+    assert (errors(make_agent(app).run()), refunds(bank)) == ([0, 0], {1: 8})
+
+
+def with_new_client(shop, old, new):
+    commit(shop.root, {"shop/prompt.txt": "old"})
+    write(shop.root, {"shop/client.py": CLIENT.replace(old, new)})
+    return shop
+
+
+def test_a_header_that_the_provider_rejects_is_not_hidden_by_replay(make_eval, server):
+    server.respond = lambda request: (
+        Reply("Unknown beta", status=400) if "x-beta" in request.headers else "a0"
+    )
+    shop = with_new_client(make_eval(count=3), '{"Auth', '{"X-Beta": "1", "Auth')
+    assert "Unknown beta" in shop.command(expect=2).stderr
+
+
+def test_a_timeout_that_is_too_short_is_not_hidden_by_replay(make_eval, server):
+    server.respond = lambda request: Reply("a0", delay=0.6 if number_in(request) == 1 else 0)
+    shop = with_new_client(make_eval(count=3), "urlopen(request)", "urlopen(request, timeout=0.4)")
+    assert errors(shop.run())[1] >= 1
+
+
+def test_a_replayed_response_has_its_headers_and_takes_its_time(make_eval, server):
+    server.respond = lambda request: Reply("a0", delay=0.2, headers={"X-Region": "north"})
+    app = """
+    import time
+    def answer(question):
+        began, region = time.monotonic(), ask(question)
+        return "a0" if (region, time.monotonic() - began >= 0.19) == ("north", True) else "wrong"
+    """
+    text = 'json.load(response)["choices"][0]["message"]["content"]'
+    client = CLIENT.replace(text, 'response.read() and response.headers["X-Region"]')
+    result = make_eval(app=app, count=1, files={"shop/client.py": client}).run()
+    right = [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
+    assert (right, len(result["sent"])) == ([1, 1], 1)
+
+
+def test_what_the_provider_looked_up_is_shared_in_a_run_and_asked_again_in_the_next(make_eval):
+    client = CLIENT.replace('{"model"', '{"web_search_options": {}, "model"')
+    app = "def answer(question): ask(f'search {question}'); return ask(f'{PROMPT} {question}')"
+    shop = make_eval(app=app, count=2, files={"shop/client.py": client})
+    for _ in range(2):
+        assert prompts_sent(shop.run()) == {"search": 2, "old": 2, "new": 2}
+
+
+def test_a_clock_is_paid_for_again_until_the_plan_has_the_printed_line(make_agent):
+    app = REFUNDS.replace("plan {question}", "The time is {__import__('time').time()} {question}")
+    shop = make_agent(app, count=2)
+    shop.run()
+    said = " ".join(shop.run()["notes"])
+    line = said.partition("add `")[2].partition("` under")[0]
+    shop.replan(("  baseline: main", f"  baseline: main\n  {line}"))
+    assert prompts_sent(shop.run()) == {"The": 2}
+    assert shop.run()["sent"] == []
+
+
+def test_a_server_that_takes_one_request_at_a_time_causes_no_timeout(make_eval, server):
+    turn = threading.Lock()
+
+    def respond(request):
+        with turn:
+            time.sleep(0.3)
+        return new_is_better(request)
+
+    server.respond = respond
+    assert errors(make_eval(count=8).run("--timeout", 3)) == [0, 0]
+    assert server.peak_concurrency <= 8
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        'post("/refunds", order=question, prompt=PROMPT)["set-cookie"].split(";")',
+        'id = uuid.uuid4().hex; assert post("/refunds", id=id, order=question, prompt=PROMPT)'
+        '["x-id"] == id',
+    ],
+    ids=["a cookie", "its own id back"],
+)
+def test_an_app_that_needs_a_tools_very_reply_keeps_its_rows(make_agent, server, bank, step):
+    bank.respond = lambda sent: Reply(headers={"Set-Cookie": "s=1", "X-Id": sent.body.get("id")})
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    app = f"{POST}\ndef answer(question):\n    {step}\n    return ask(f'{{PROMPT}} {{question}}')"
+    result = make_agent(app, count=8).run(expect=0)
+    assert (errors(result), refunds(bank)) == ([0, 0], {1: 16})
+    assert "disturb each other" not in result["said"]
+
+
+def test_an_apps_own_writes_to_a_database_do_not_make_a_new_score_run_it(
+    make_eval, tmp_path_factory
+):
+    orders = tmp_path_factory.mktemp("outside") / "orders.db"
+    with closing(sqlite3.connect(orders)) as database:
+        database.execute("CREATE TABLE orders (question)")
+        app = f"""
+        import contextlib, sqlite3
+        def answer(question):
+            with contextlib.closing(sqlite3.connect({str(orders)!r})) as orders, orders:
+                orders.execute("INSERT INTO orders VALUES (?)", [question])
+            return ask(f"{{PROMPT}} {{question}}")
+        """
+        shop = make_eval(app=app, count=3)
+        shop.run()
+        shop.replan(("act_at: 60%", "act_at: 70%"))
+        shop.run()
+        assert database.execute("SELECT count(*) FROM orders").fetchone() == (6,)
