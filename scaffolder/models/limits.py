@@ -12,6 +12,7 @@ from pathlib import Path
 from scaffolder.models.providers.documents import Document, amount, count, field, parse
 
 _TABLE = "clients/model_metadata/snapshot.json.gz"
+_RESIDENCY = "regional_processing_uplift_multiplier_"
 _PREFIXES = ("", "gemini/", "xai/", "groq/", "mistral/", "deepseek/", "openrouter/")
 
 
@@ -24,6 +25,14 @@ def longest_answer(*names: str) -> int | None:
 def region_surcharge(name: str, region: str) -> float | None:
     """Give what a model's prices are multiplied by when it must run in one region."""
     return amount(field(_table(), name, "provider_specific_entry", region))
+
+
+def residency_surcharge(name: str, region: str) -> float | None:
+    """Give the same for one of OpenAI's regional hosts, where older models cost no more."""
+    entry = _table().get(name)
+    if entry and not any(key.startswith(_RESIDENCY) for key in entry):
+        return 1
+    return amount(field(entry, _RESIDENCY + region))
 
 
 @cache

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from scaffolder.models.ids import bare_name, is_local, provider, same_model
-from scaffolder.models.limits import longest_answer, region_surcharge
+from scaffolder.models.limits import longest_answer, region_surcharge, residency_surcharge
 from scaffolder.models.requests import MAIN_COUNTS, PriceContext, Request
 
 _USUAL_WINDOW = 262_144
@@ -22,6 +22,7 @@ _HOST_NAMES = {"azure_ai": "azure", "fireworks_ai": "fireworks"}
 _ROUTE = re.compile(r"^(?:converse|invoke|models)/")
 _NOT_CONNECTED = re.compile(r"Connect(?!ion)|Connector|NewConnection|Refused|Pool|Proxy|Cert")
 _NOT_FOUND = re.compile(r"gaierror|NameResolution")
+_REGIONAL_HOST = re.compile(r"(?:mtls-)?([a-z]{2})\.api\.openai\.com")
 _FEES = ("web_searches", "storage_searches")
 """Units that are no tokens, and so have no general price to fall back on."""
 
@@ -69,6 +70,8 @@ def why_unpriced(request: Request, model: str | None = None) -> str:
     if request.price_context and _list_price(replace(request, price_context=()), model) is not None:
         tiers = ", ".join(f"{key}: {value}" for key, value in request.price_context)
         return f"`{name}` has no list price with `{tiers}`"
+    if _list_price(replace(request, host=None), model) is not None:
+        return f"`{name}` has no list price at {request.host}"
     return f"`{name}` has no list price for what it used"
 
 
@@ -155,7 +158,10 @@ def _list_price(request: Request, model: str | None) -> float | None:
         if each.cache_read_tokens + each.cache_write_tokens > (each.input_tokens or 0):
             return None
         counts = (*((name, getattr(each, name)) for name in MAIN_COUNTS), *each.other_counts)
-        prices.append(_price(listing, counts, request.price_context))
+        price = _price(listing, counts, request.price_context)
+        regional = _REGIONAL_HOST.fullmatch(request.host or "")
+        surcharge = residency_surcharge(listing.id, regional[1]) if regional else 1
+        prices.append(None if price is None or surcharge is None else price * surcharge)
     return _total(prices)
 
 

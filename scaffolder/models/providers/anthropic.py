@@ -37,6 +37,7 @@ from scaffolder.models.providers.openai_usage import reported_cost
 from scaffolder.models.requests import Request
 
 _TIERS = ("service_tier", "speed", "inference_geo")
+_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _KNOWN_USAGE = frozenset(
     {*_TIERS, "iterations", "fallback_credit", "server_tool_use.web_fetch_requests"}
     | {"type", "model", "total_tokens", "cost", "is_byok", "cost_details"}
@@ -52,8 +53,7 @@ def read_facts(request: Document, documents: Sequence[Document]) -> Facts:
     usage = dict(field(start, "usage") or {})
     updates = [each for each in documents if each.get("type") == "message_delta"]
     for update in updates:
-        later = update.get("usage") or {}
-        usage.update({name: x for name, x in later.items() if x or name not in usage})
+        usage.update(_stated(update.get("usage") or {}))
     passes = objects(usage, "iterations")
     stand_in = latest((x for x in passes if x.get("type") == "fallback_message"), "model")
     answered = stand_in or field(start, "model")
@@ -62,7 +62,7 @@ def read_facts(request: Document, documents: Sequence[Document]) -> Facts:
         **_read_usage(usage),
         "answered": answered,
         "response_id": string(start, "id") if request.get("thread") else None,
-        "price_context": price_context(**{name: usage.get(name) for name in _TIERS}),
+        "price_context": price_context(**{x: usage.get(x) or request.get(x) for x in _TIERS}),
         "reported_cost": reported_cost(usage),
         "extra_passes": tuple(_extra_passes(passes, stand_in)),
         "is_complete": any(each.get("type") == "message_stop" for each in documents[-3:]),
@@ -72,6 +72,12 @@ def read_facts(request: Document, documents: Sequence[Document]) -> Facts:
     if is_stream and latest(updates, "usage") is None and not field(start, "stop_reason"):
         facts["output_tokens"] = None
     return facts
+
+
+def _stated(later: Document) -> Document:
+    """Keep what a stream's later usage states. Some proxies put zeros for all of the input."""
+    blank = () if any(map(later.get, _INPUTS)) else _INPUTS
+    return {name: x for name, x in later.items() if x is not None and name not in blank}
 
 
 def _read_usage(usage: Document) -> Facts:

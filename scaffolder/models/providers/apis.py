@@ -27,7 +27,7 @@ PROVIDER_HOSTS = (
     r"|deepseek\.com|together\.(?:xyz|ai)|fireworks\.ai|cerebras\.ai|perplexity\.ai|voyageai\.com)"
     r"|openrouter\.ai|(?:generativelanguage|(?:[\w-]+-)?aiplatform)\.googleapis\.com"
     r"|bedrock-(?:agent-)?runtime[\w.-]*\.amazonaws\.com|[\w.-]+\.(?:openai|ai)\.azure\.com"
-    r"|ai-gateway\.vercel\.sh"
+    r"|ai-gateway\.vercel\.sh|[\w-]+\.api\.openai\.com"
 )
 """A request to one of these counts as a model request even if its path is unknown."""
 

@@ -16,7 +16,6 @@ from scaffolder.models.providers.documents import (
     Facts,
     as_list,
     count,
-    field,
     latest,
     new_structures,
     objects,
@@ -62,9 +61,16 @@ def read_facts(request: Document, documents: Sequence[Document]) -> Facts:
         "answered": model,
         "price_context": price_context(service_tier=tier.removeprefix("ON_DEMAND_")),
     }
+    if _used_maps(candidates):
+        facts["unpriced"] = "google_maps"
     if latest(documents, "promptFeedback", "blockReason"):
         facts.update(finish="refusal", is_complete=True)
     return facts
+
+
+def _used_maps(candidates: list[Document]) -> bool:
+    sources = (objects(each.get("groundingMetadata"), "groundingChunks") for each in candidates)
+    return any(source.get("maps") for each in sources for source in each)
 
 
 def read_prompt(request: Document) -> list[Message]:
@@ -136,7 +142,9 @@ def read_reply(documents: Sequence[Document]) -> list[Message]:
             parts += map(read_part, own)
         elif not all(isinstance(read_part(part), str) for part in own):
             parts.append(Unknown("calls in several answers"))
-    queries = field(latest(candidates, "groundingMetadata"), "webSearchQueries")
+    queries = latest(candidates, "groundingMetadata", "webSearchQueries")
     if queries and not shows_its_tools:
         parts.insert(0, call("google_search", {"queries": queries}))
+    if _used_maps(candidates) and not shows_its_tools:
+        parts.insert(0, call("google_maps", {}))
     return messages("assistant", parts)

@@ -1,5 +1,6 @@
 """OpenAI's chat and text completions, which most hosts and local servers offer too."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,6 +53,8 @@ def read_facts(request: Document, documents: Sequence[Document]) -> Facts:
         "answered": latest(documents, "model"),
         "price_context": price_context(service_tier=latest(documents, "service_tier")),
     }
+    if _searches(request) and not facts.get("web_searches"):
+        facts["unpriced"] = "web_search"  # Its fee is often most of the bill, and is not stated.
     if DONE in documents[-2:] or field(documents[-1], "stop") is True:  # The second is llama.cpp's.
         facts["is_complete"] = True
     for choice in choices:
@@ -60,6 +63,12 @@ def read_facts(request: Document, documents: Sequence[Document]) -> Facts:
         if choice.get("error"):  # OpenRouter, when the model's host fails after the 200.
             facts.update(read_error(choice["error"]))
     return facts
+
+
+def _searches(request: Document) -> bool:
+    """Tell whether a request asks for a search, or names a model that always makes one."""
+    is_search_model = re.search(r"-search-(?:preview|api)", string(request, "model") or "")
+    return bool(is_search_model) or request.get("web_search_options") is not None
 
 
 def read_prompt(request: Document) -> list[Message]:

@@ -73,6 +73,8 @@ def _response(documents: Sequence[Document]) -> Document:
 
 def output_items(documents: Sequence[Document]) -> list[Document]:
     """List the output. Some hosts leave it out of a stream's last event."""
+    if documents[-1].get("object") == "response.compaction":
+        return []  # It lists the earlier items that it keeps, and none of them is new.
     done = [each.get("item") for each in documents if each.get("type") == _ITEM_DONE]
     return objects(_response(documents), "output") or [x for x in done if isinstance(x, dict)]
 
