@@ -201,8 +201,15 @@ class Comparison:
     def _broken_rules(self):
         """The plan replaces one tool, and replays another for all arms and repeats."""
         calls = Counter((x.name, x.ticket) for x in self.product.contacts if x.outcome in ACTED)
+        in_one_row = Counter()
+        for arm, contacts in self.plain.by_arm.items():
+            for ticket, count in Counter(
+                x.ticket for x in contacts if x.name == "replayed"
+            ).items():
+                repeats = len(self.plain.outputs[arm, ticket])
+                in_one_row[ticket] = max(in_one_row[ticket], count / repeats)
         for (name, ticket), count in calls.items():
-            if count > {"replaced": 0, "replayed": 1}.get(name, count):
+            if count > {"replaced": 0, "replayed": in_one_row[ticket]}.get(name, count):
                 yield f"{name} ran {count} times for ticket {ticket}"
 
     def _may_happen_again(self):

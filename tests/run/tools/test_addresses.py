@@ -159,3 +159,12 @@ def test_a_rule_that_cannot_hold_stops_the_run_before_any_call(
     done = scaffold("run", plan, cwd=shop.root, env=shop.env, expect=2)
     assert says in done.stdout + done.stderr
     assert not (web.requests or server.requests)
+
+
+def test_a_first_plan_lets_nothing_be_reached(make, web, database):
+    shop = make()
+    shutil.rmtree(shop.folder)
+    scaffold("init", "--entry-point", "shop.app:answer", cwd=shop.root, expect=0)
+    done = scaffold("try", "--input", "question=q1", cwd=shop.root, env=shop.env, expect=2)
+    assert "MAIL_URL: block   # POST" in done.stderr
+    assert not (web.requests or database.connections)

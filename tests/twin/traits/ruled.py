@@ -32,7 +32,7 @@ trait(
     async def look_up(ticket):
         return (await tool("replayed", Job(ticket, *[None] * 5)),), {1}
     ---
-    return await inner(job.told(await look_up(job.ticket)))
+    return await inner(job.told(await look_up(f"Ticket {job.number}: ")))
     """,
     tags="counted by rule, replayed tool, http tool",
     needs="function, !replayed tool",
@@ -61,8 +61,14 @@ trait(
 )
 trait(
     "has an address replayed",
-    'return await inner(job.told(await tool("replayed", job)))',
-    'return inner(told(job, await tool("replayed", job)));',
+    """
+    found = await tool("replayed", job._replace(ticket=f"Ticket {job.number}: "))
+    return await inner(job.told(found))
+    """,
+    """
+    const ticket = job.ticket.split(":")[0] + ": ";
+    return inner(told(job, await tool("replayed", { ...job, ticket })));
+    """,
     tags="counted by rule, replayed tool, http tool",
     needs="function, !unseen, !replayed tool",
     prepare=rules(**{"localhost/replayed": "replay"}),
