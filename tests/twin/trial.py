@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from support.forks import Forks
 from twin.events import EVENTS
-from twin.forks import Forks
 from twin.oracle import Comparison, Fault, Terms
 from twin.project import Project
 from twin.world import World

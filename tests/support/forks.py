@@ -20,15 +20,16 @@ from pathlib import Path
 
 
 class Forks:
-    """Runs one script at a time."""
+    """Runs one script at a time. `env` is what Python and the imports see as they start."""
 
-    def __init__(self):
+    def __init__(self, env=None):
+        plain = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
         self._parent = subprocess.Popen(
             [sys.executable, "-P", __file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"},
+            env=env or plain,
         )
 
     def start(self, arguments, *, cwd, env, streams, imports=()):
@@ -85,6 +86,7 @@ def _become(arguments, cwd, env, streams):
             os.dup2(file.fileno(), number)
     if arguments[0] == "-m":
         sys.argv = arguments[1:]
+        sys.path.insert(0, cwd)
         runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
     else:
         sys.argv = arguments
@@ -96,6 +98,9 @@ def _exit(code):
     """End as Python does, but for freeing each object, which would copy the parent's memory."""
     threading._shutdown()
     atexit._run_exitfuncs()
+    if not isinstance(code, int | None):
+        sys.stderr.write(f"{code}\n")
+        code = 1
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code or 0)
