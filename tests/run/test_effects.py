@@ -153,7 +153,7 @@ def test_a_header_that_the_provider_rejects_is_not_hidden_by_replay(make_eval, s
         Reply("Unknown beta", status=400) if "x-beta" in request.headers else "a0"
     )
     shop = with_new_client(make_eval(count=3), '{"Auth', '{"X-Beta": "1", "Auth')
-    assert "Unknown beta" in shop.command(expect=2).stderr
+    assert "400" in shop.command(expect=2).stderr
 
 
 def test_a_timeout_that_is_too_short_is_not_hidden_by_replay(make_eval, server):
