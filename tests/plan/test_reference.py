@@ -1,5 +1,6 @@
 import json
 import re
+from collections import defaultdict
 
 import jsonschema
 import pytest
@@ -26,27 +27,37 @@ def forms(node):
             yield from ((step, form) for _, form in forms(inner))
 
 
-def rows(mapping, prefix="", descend=True):
+def rows(mapping, listed, prefix="", descend=True):
+    """A row for each key. `listed` has the place of each key so far, so that none stands twice."""
+    repeated = defaultdict(list)
     for key, node in mapping["properties"].items():
-        default = node.get("default")
-        shown = "" if default in (None, [], {}) else f"`{json.dumps(default).strip(chr(34))}`"
-        shown = "required" if key in mapping.get("required", []) else shown
         meaning = node.get("description") or next(forms(node))[1]["description"]
-        yield f"| `{prefix}{key}` | {shown} | {meaning} |"
-        # The keys of a number are listed once, under the metric.
+        if key in mapping.get("required", []):
+            meaning = f"Required. {meaning}"
+        elif (default := node.get("default")) not in (None, [], {}):
+            meaning += f" Default: `{json.dumps(default).strip(chr(34))}`."
+        if (place := listed.setdefault((key, meaning), prefix)) != prefix:
+            repeated[place].append(key)
+            continue
+        yield f"| `{prefix}{key}` | {meaning} |"
+        # The keys of a number are listed under the metric, though coverage comes before it.
         inner = forms(node) if descend and key not in ("coverage", "also") else ()
         for step, form in inner:
-            yield from rows(form, f"{prefix}{key}{step}.")
+            yield from rows(form, listed, f"{prefix}{key}{step}.")
+    for place, keys in repeated.items():
+        names = ", ".join(f"`{prefix}{key}`" for key in keys)
+        yield f"| {names} | As for `{place.rstrip('.')}`. |"
 
 
 def table(title, lines):
-    return "\n".join([f"### {title}", "", "| Key | Default | Meaning |", "|---|---|---|", *lines])
+    return "\n".join([f"### {title}", "", "| Key | Meaning |", "|---|---|", *lines])
 
 
 def test_the_key_tables_have_not_drifted():
-    tables = [table("Top level", rows(SCHEMA, descend=False))]
+    listed = {}
+    tables = [table("Top level", rows(SCHEMA, listed, descend=False))]
     for name, node in SCHEMA["properties"].items():
-        tables += [table(f"`{name}{step}`", rows(form)) for step, form in forms(node)]
+        tables += [table(f"`{name}{step}`", rows(form, listed)) for step, form in forms(node)]
     assert_current("docs/plan.md", "\n\n".join(tables))
 
 
