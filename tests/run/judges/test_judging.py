@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 from support.commands import python
-from support.judged_project import MESSAGES, NEW, fair, is_trial, shown, verdict
+from support.judged_project import MESSAGES, NEW, REPLAY, fair, is_trial, shown, verdict
 from support.repos import write
 from support.server import ModelServer, Reply
 
@@ -56,7 +56,7 @@ def test_only_a_change_to_the_judge_or_its_rubric_is_judged_again(project, serve
 
 def test_one_column_may_need_the_judge_while_another_is_all_cached(project, server):
     project.create(BRIEF).run()
-    write(project.root, {"unrelated.txt": "The candidate runs again, and gives the same replies."})
+    write(project.root, {"replay.py": REPLAY + "RUNS_AGAIN = 'and gives the same replies'\n"})
     result = project.edit(("Is it brief", "Is it short")).run()
     assert (result["calls"]["made"], judge_calls(result)) == (12, (2, 20))
 
@@ -139,8 +139,9 @@ def test_the_judge_is_retried_and_capped_as_the_app_is(project, server):
     limited = Reply(status=429, headers={"Retry-After": "0"})
     server.respond = lambda request: limited if request.number < 2 else fair(request)
     assert "30 calls" in project.create().run("--max-calls", 30, expect=3)["stopped"]
-    assert len(server.requests) == 6
-    assert judge_calls(project.run()) == (16, 4)
+    # The app takes 24 calls and the trial one. Of the other five, one sends its request twice.
+    assert len(server.requests) == 7
+    assert judge_calls(project.run()) == (15, 5)
 
 
 def test_the_preflight_makes_one_live_call_for_each_column_and_names_the_fix(project, server):
@@ -195,5 +196,6 @@ def test_a_draft_that_the_cap_cut_off_is_an_error_that_names_the_cap(project, se
     project.create(("JUDGE_KEY}", "JUDGE_KEY, options: {max_tokens: 40}}")).run(expect=3)
     rows = project.table.arms["candidate"]
     assert rows.cells["polite"] == [None] * 12
-    assert "cap of 40 tokens" in rows.errors[0][0].message
-    assert rows.errors[0][0].detail == draft
+    errors = [rows.errors[n][0] for n in range(12)]
+    assert all("cap of 40 tokens" in error.message for error in errors)
+    assert {x.detail for x in errors if not x.message.startswith("not called")} == {draft}
