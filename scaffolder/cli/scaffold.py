@@ -63,7 +63,8 @@ def init(
         str | None, typer.Option(metavar="COMMAND", help="What builds the app, in each arm.")
     ] = None,
     cases: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: a recipe to generate some.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: evals/NAME/cases.csv, or a recipe for it."),
     ] = None,
 ) -> None:
     """Start a plan in evals/NAME from the app's code and cases.
@@ -79,6 +80,7 @@ def init(
     )
     written = start_eval(Path(), name, entry_point, cases, way)
     plan = shlex.quote(shown_path(written[0]))
+    has_cases = cases or written[0].with_name("cases.csv").is_file()
     for path in written:
         print(f"Wrote {shown_path(path)}")
     print("Look it over: what is marked as a guess may be wrong.")
@@ -89,9 +91,10 @@ def init(
     elif not prompt:
         print("Your app may reach no host but its model's, until it is under `prompts.tools`.")
         print("That is no sandbox: child processes, C libraries and writes to files really run.")
-    print(f"Next, to see some outputs: scaffold try {plan}{'' if cases else ' --input NAME=VALUE'}")
+    typed = "" if has_cases else " --input NAME=VALUE"
+    print(f"Next, to see some outputs: scaffold try {plan}{typed}")
     edits = f", fill in {listed(keys)}, then" if (keys := first_edits(written[0])) else ""
-    if cases:
+    if has_cases:
         print(f"For a score{edits}: scaffold score {plan}")
     else:
         print(f"The plan has a recipe for 60 cases. For a score{edits}:")

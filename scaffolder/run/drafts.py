@@ -21,6 +21,7 @@ from scaffolder.errors import Problem, ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.generate.folders import ProjectFolders
 from scaffolder.git.app_source import AppSource
+from scaffolder.plan.inference import with_dependencies
 from scaffolder.plan.measure_section import MeasureSpec, NumberSpec
 from scaffolder.plan.schema import CredentialsSpec, Goal, Models, Plan, UnderTest
 from scaffolder.plan.values import Part, UnreadableError
@@ -78,6 +79,7 @@ def open_draft(
     _require_no_errors(context, _ABOUT_THE_VERDICT, "tried")
     lacks_metric = "metric" not in vars(plan.readable("measure", MeasureSpec.blank()))
     _fill_gaps(plan, inputs)
+    _drop_unfinished_judge(context)
     if lacks_metric:  # `--failing` goes by the metric that a score had.
         with suppress(ScaffoldError, UnreadableError):
             _report_every_column(context)
@@ -183,6 +185,18 @@ def _drop_unwritten_file(context: CheckContext) -> None:
             data.cases = data.cases[1:]
             if not data.cases:
                 del vars(data)["cases"]
+
+
+def _drop_unfinished_judge(context: CheckContext) -> None:
+    """Go without a judge that is yet to be named, and without the columns that need it."""
+    models, measure = context.plan.models, context.plan.measure
+    if not _is_whole(vars(models).get("judge")):
+        vars(models)["judge"], judged = None, measure.judged().keys()
+        measure.columns = {
+            name: column
+            for name, column in measure.columns.items()
+            if judged.isdisjoint(with_dependencies([name], expressions(context)))
+        }
 
 
 def _is_left_for_later(problem: Problem, keys: set[str]) -> bool:

@@ -134,8 +134,15 @@ def test_a_tried_case_is_not_split_into_the_holdout_and_cannot_be_put_there_unno
     assert f"at least {exposed} of its cases" in " ".join(refusal.split())
 
 
+def test_init_takes_the_cases_that_are_in_its_folder_already(app):
+    said = scaffold("init", "--entry-point", "desk:route", cwd=app, expect=0).stdout
+    plan = (app / "evals/route/plan.yaml").read_text()
+    assert "case.team" in plan
+    assert "cases generate" not in said + plan
+
+
 def test_a_typed_case_needs_no_file_and_shows_its_trace(app, server):
-    commit(app, {})
+    commit(app, {"evals/route/cases.csv": None})
     scaffold("init", "--entry-point", "desk:route", cwd=app)
     assert "--input message=..." in try_(app, server, expect=2)
     said = try_(app, server, "--input", "message=a=b 5", "--trace")
@@ -143,6 +150,15 @@ def test_a_typed_case_needs_no_file_and_shows_its_trace(app, server):
     assert f"{steps} assistant: b log routing a=b 5" in " ".join(said.split())
     assert "only the candidate is called" in said
     assert len(server.requests) == 1
+
+
+def test_a_judge_that_is_not_named_yet_leaves_out_only_the_columns_that_need_it(app, server):
+    plan = PLAN.replace("models: {", 'models: {judge: {id: "TODO: which?"}, ')
+    plan = plan.replace("columns: {", "columns: {kind: {judge: Is it kind}, rude: not kind, ")
+    write(app, {"evals/route/plan.yaml": plan})
+    said = try_(app, server, "--limit", "1")
+    assert "short" in said
+    assert "rude" not in said
 
 
 def test_a_typed_case_gets_the_columns_that_need_no_label_and_a_wrong_model_is_named(app, server):

@@ -239,6 +239,8 @@ def start_eval(
             f"there is already a plan at {plan}",
             help="run `scaffold check` to see what it lacks, or give the new eval another name",
         )
+    if cases is None and (own_cases := plan.with_name("cases.csv")).is_file():
+        cases = own_cases  # A recipe would take them for its own, and add to them.
     draft = draft_plan(plan.parent, entry_point, cases, way)
     wanted = [plan, adapter] if draft.needs_adapter and not os.path.lexists(adapter) else [plan]
     texts = {path: _render(path.name, draft) for path in wanted}
