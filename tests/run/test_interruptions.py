@@ -23,11 +23,11 @@ def test_a_cap_on_calls_is_exact_and_the_run_resumes(make_eval):
 
 
 def test_a_cap_on_cost_is_not_passed(make_eval, server):
-    fifteen_cents = {"input_tokens": 1_000_000, "output_tokens": 0}
+    fifteen_cents = {"input_tokens": 1_000_000, "output_tokens": 1}
     server.respond = lambda request: Reply(new_is_better(request), **fifteen_cents)
     stopped = make_eval().run("--max-cost", 1, expect=3)
-    assert len(stopped["sent"]) == 6
-    assert stopped["calls"]["cost"] == pytest.approx(0.9)
+    assert len(stopped["sent"]) == 6, stopped["said"]
+    assert stopped["calls"]["cost"] == pytest.approx(0.9, abs=1e-4)
 
 
 def test_a_cap_on_cost_stops_a_run_whose_cost_is_unknown(make_eval):

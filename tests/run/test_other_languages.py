@@ -83,7 +83,7 @@ def test_each_kind_is_counted_and_a_readme_edit_pays_for_nothing(make_app, kind)
     write(shop.root, {"README.md": "A shop"})
     again = shop.run()
     assert (right(again), again["sent"]) == ([0.5, 1], [])
-    assert again["calls"]["requests_replayed"] == 12
+    assert again["calls"]["ran"] == (0 if kind == "function" else 12)
 
 
 QUEUED = """
@@ -230,7 +230,7 @@ def test_an_app_that_partly_goes_round_the_gateway_has_no_cost(make_app, server,
     body = f"await ask(`too ${{question}}`, {{}}, '{server.url}'); return ask(question)"
     shop = make_app(kind, body, count=2)
     result = shop.run()
-    assert "also reaches its model without the gateway" in json.dumps(result)
+    assert "also reaches its model in a way that cannot be seen" in json.dumps(result)
     assert prompts_sent(result) == {"old": 4, "new": 4}  # No check called it again.
     assert {(row["tokens"], row["cost"]) for row in rows(shop)} == {(None, None)}
     assert "cost is unknown" in shop.command("--fresh", "--max-cost", "1", expect=3).stderr

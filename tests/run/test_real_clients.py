@@ -93,7 +93,7 @@ def test_the_sdks_retries_and_ours_are_bounded_together(make_eval, server):
     server.respond = lambda request: outage if request.text == "new q1" else new_is_better(request)
     result = make_eval(app=OPENAI + "answer = awaited", count=3).run()
     assert result["arms"]["candidate"]["errors"] == 1
-    assert result["sent"].count("new q1") == 3 * ATTEMPTS
+    assert result["sent"].count("new q1") == ATTEMPTS + 2, "ours, and then the SDK's two retries"
 
 
 def test_evaluate_works_inside_a_running_event_loop(make_eval):

@@ -47,7 +47,8 @@ def root(tmp_path_factory):
 def make_secrets(root, tmp_path, monkeypatch):
     """Makes the secrets of a run with these variables, whose app has read these outside files."""
     app, arms = App(entry_point="app:answer", model="local/any"), [Arm("candidate")]
-    plan = {"app": app, "arms": arms, "credentials": Credentials(), "judge": None, "optimize": None}
+    plan = {"app": app, "arms": arms, "credentials": Credentials()}
+    plan |= dict.fromkeys(["judge", "optimize", "user"])
     source = AppSource(app, root, arms)
     assert source.app_files and not source.extras.links
 

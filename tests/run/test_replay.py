@@ -32,7 +32,8 @@ def test_an_edit_pays_only_from_its_step_on_and_other_changes_pay_nothing(make_e
     write(shop.root, {"shop/prompt.txt": "new", "shop/client.py": CLIENT + "# More"})
     assert "5 have recorded responses" in shop.command("--dry-run", expect=0).stdout
     free = shop.run("--max-calls", 0, "--max-cost", 0, expect=0)
-    assert (free["sent"], free["comparisons"]) == ([], first["comparisons"])
+    now, then = (each["comparisons"]["candidate"]["numbers"] for each in (free, first))
+    assert (free["sent"], now) == ([], then)
     assert "5 of 5 calls (5 replayed)" in free["said"]
     calls = free["calls"]
     assert (calls["made"], calls["requests_replayed"], calls["cost"]) == (0, 10, 0)

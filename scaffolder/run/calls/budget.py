@@ -174,11 +174,15 @@ class Budget:
         cap = self._options.max_calls
         return self._counts_requests and cap is not None and self.requests >= cap
 
+    @property
+    def is_out_of_calls(self) -> bool:
+        cap = self._options.max_calls
+        return self._out_of_requests or (cap is not None and self.calls + self.width > cap)
+
     def reached(self, left: int) -> CapReachedError:
         options = self._options
         help = "the answers so far are kept: run again to go on from here"
-        out_of_calls = options.max_calls is not None and self.calls + self.width > options.max_calls
-        if out_of_calls or self._out_of_requests:
+        if self.is_out_of_calls or options.max_cost is None:
             why = f"the cap of {options.max_calls:,} calls is reached"
             if self.requests and self.requests != self.calls:
                 why += f" ({counted(self.requests, 'model request')})"

@@ -139,8 +139,10 @@ class Scheduler(Generic[AnyStage]):
                 f"Waiting for {counted(len(self._in_flight), 'call')} in flight, to keep "
                 "what is paid for. Press Ctrl-C again to stop at once."
             )
-        for caller in +self._busy:
-            self.running[caller].recall()
+        # The cap on calls has already counted those that were sent.
+        if self._interrupted or not self._session.budget.is_out_of_calls:
+            for caller in +self._busy:
+                self.running[caller].recall()
         while self._in_flight:
             self._collect()
 

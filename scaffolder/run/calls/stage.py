@@ -129,8 +129,8 @@ class Stage:
         """Prepare a job that is about to be sent. Return False if the cap has no room for it."""
         tape, health, width = job.tape, self._health[job.caller], self._width
         assert tape is not None
-        claims = 0 if self._may_be_free(job) else 1
-        if claims and not self._budget.claim(1, width):
+        claims = self._budget.claim(1, width)
+        if not (claims or self._may_be_free(job)):
             return False
         if job.number is None:
             job.number, health.sent = health.sent, health.sent + 1
