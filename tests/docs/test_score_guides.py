@@ -1,5 +1,6 @@
 """The guides on scoring, pinning a case and GitLab, followed as they are written."""
 
+import json
 import shutil
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ from support.server import ModelServer
 
 
 def test_a_version_is_scored_and_then_a_bug_is_pinned(tmp_path):
-    [plan], [pin] = blocks("guides/score", "yaml"), blocks("guides/must-pass", "yaml")
+    [plan, _], [pin] = blocks("guides/score", "yaml"), blocks("guides/must-pass", "yaml")
     folder = app_with_plan(tmp_path, plan).parent
     write(tmp_path, {"router/routes.txt": "card"})
     [script], [shown] = commands("guides/score"), blocks("guides/score", "text")
@@ -23,6 +24,13 @@ def test_a_version_is_scored_and_then_a_bug_is_pinned(tmp_path):
     plan = plan.replace("measure:\n", pin).replace("cases.csv", "[cases.csv, bugs.csv]")
     write(folder, {"plan.yaml": plan, "cases.csv": CASES, "bugs.csv": bugs})
     assert shown.splitlines()[1] in shell("scaffold score", cwd=tmp_path, expect=1)
+
+
+def test_the_keys_that_are_shown_take_a_scored_plan_to_a_verdict(tmp_path):
+    plan, more = map(YAML(typ="safe").load, blocks("guides/score", "yaml"))
+    whole = plan | {key: plan.get(key, {}) | added for key, added in more.items()}
+    app_with_plan(tmp_path, json.dumps(whole))
+    assert "Ship candidate: better" in shell("scaffold run", cwd=tmp_path)
 
 
 def test_the_gitlab_job_fails_on_harm_and_pays_once(tmp_path):
