@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.ids import provider, usual_variables
@@ -141,6 +140,9 @@ class BaseUrls:
 
     def proxy_for(self, origin: str) -> str | None:
         """Return the proxy that the arm's variables name for an origin."""
+        # It brings in TLS and mail parsing, which a Python app's run never needs.
+        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
         address, proxies = urlsplit(origin), self._proxies()
         host = address.netloc.rpartition("@")[2]
         if address.hostname in (_LOOPBACK, "localhost") or proxy_bypass_environment(host, proxies):

@@ -10,7 +10,6 @@ from scaffolder.cases.loader import CaseSet
 from scaffolder.check.context import CheckContext
 from scaffolder.check.diagnostics import Diagnostic, Excerpts, Report
 from scaffolder.check.masking import conceal
-from scaffolder.check.plan_summary import summarise
 from scaffolder.check.rule import Rule, Severity, all_rules
 from scaffolder.errors import Finding, Location, Problem, ScaffoldError
 from scaffolder.git.app_source import AppSource
@@ -30,6 +29,8 @@ def check_plan(
     report = apply_rules(context, rules)
     if errors_only or report.errors:
         return report
+    from scaffolder.check.plan_summary import summarise  # A run never shows it.
+
     return replace(report, summary=tuple(map(conceal, summarise(context))))
 
 

@@ -112,12 +112,13 @@ def reused_from_services(
     arms: Sequence[PreparedArm], rows: Sequence[Sequence[Row]]
 ) -> Iterator[str]:
     """Give the age of the rows that used a live service in an earlier run."""
+    always_live = [arm.caller.is_always_live for arm in arms]
     times = [
         row.created
-        for arm, own in zip(arms, rows, strict=True)
+        for arm, own, is_always_live in zip(arms, rows, always_live, strict=True)
         for row in own
+        if is_always_live or row.usage.contact in ("live", "unrecorded")
         if row.id and row.key not in arm.caller.called
-        if arm.caller.is_always_live or row.usage.contact in ("live", "unrecorded")
     ]
     if times:
         day = datetime.fromtimestamp(min(times), UTC)

@@ -9,10 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from scaffolder.apps.chat_app import ChatApp
-from scaffolder.apps.conversation.app import ConversationApp
-from scaffolder.apps.conversation.user_model import UserModel
-from scaffolder.apps.external_app import ExternalApp
 from scaffolder.apps.interface import AppKind
 from scaffolder.apps.python_app import PythonApp
 from scaffolder.cases.case import Case
@@ -81,10 +77,13 @@ class Session:
 
     @cached_property
     def app(self) -> AppKind:
-        """Return the way to run this experiment's kind of app."""
+        """Return the way to run this experiment's kind of app. Other kinds are not imported."""
         experiment = self.experiment
         if not (talk := experiment.app.conversation):
             return self._plain_app()
+        from scaffolder.apps.conversation.app import ConversationApp
+        from scaffolder.apps.conversation.user_model import UserModel
+
         user = None
         if talk.goal and not experiment.user:
             raise ScaffoldError("no model plays the user", help="name one under `models.user`")
@@ -95,8 +94,12 @@ class Session:
 
     def _plain_app(self) -> AppKind:
         if chat := self.experiment.app.chat:
+            from scaffolder.apps.chat_app import ChatApp
+
             return ChatApp(self.experiment, self.source, chat)
         if self.experiment.app.kind in ("javascript", "command", "service"):
+            from scaffolder.apps.external_app import ExternalApp
+
             return ExternalApp(self.experiment, self.source)
         return PythonApp(self.experiment, self.source)
 

@@ -254,12 +254,14 @@ class RowCache:
         return self._entries[generation.id]
 
     def _row(self, entry: tuple[Any, ...], case: Case, arm: str, repeat: int) -> Row:
-        _, id, created, error, detail, size, redacted, text, round, trace, stray, *usage = entry
+        _, id, created, error, detail, size, redacted, text, round, trace, stray = entry[:11]
         output = OnDisk(self._read_output, id, size) if size and text is None else text
         errors = () if error is None else (RowError("app", error, detail=detail or ""),)
         trace = trace and TraceOnDisk(self._read_trace, trace)
-        stored = (id, created, bool(redacted), round, trace)
-        return Row(case, arm, repeat, output, Usage(*usage), errors, *stored, stray)
+        usage, redacted = Usage._make(entry[11:]), bool(redacted)
+        return Row(
+            case, arm, repeat, output, usage, errors, id, created, redacted, round, trace, stray
+        )
 
     def _select(self, condition: str, *values: object) -> Iterator[Generation]:
         query = f"SELECT id, token, parts FROM generations WHERE {condition}"

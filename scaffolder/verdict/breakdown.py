@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from statistics import fmean, median
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from scaffolder.verdict.result import (
     NumberResult,
     Score,
 )
-from scaffolder.verdict.stats.intervals import Floats
 
 MOST_MESSAGES = 3
 
@@ -121,16 +120,16 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
         refused=rows.finishes.get("refusal", 0),
         varying=int(varying.sum()),
         varying_ids=ids_of(varying, cases, table.sealed),
-        mean_cost=_per_call(rows, "cost", np.mean),
-        median_seconds=_per_call(rows, "seconds", np.median) if table.run.timed_together else None,
+        mean_cost=_per_call(rows, "cost", fmean),
+        median_seconds=_per_call(rows, "seconds", median) if table.run.timed_together else None,
     )
 
 
-def _per_call(rows: ArmRows, column: str, average: Callable[[Floats], Any]) -> float | None:
+def _per_call(rows: ArmRows, column: str, average: Callable[[list[float]], float]) -> float | None:
     """Average over the calls that gave an output, so that crashing never looks fast or cheap."""
     failed = [n for n in rows.errors if rows.rows[n].error]
     values = np.delete(np.array(rows.cells[column], np.float64), failed)
-    return float(average(values)) if len(values) and np.isfinite(values).all() else None
+    return average(values.tolist()) if len(values) and np.isfinite(values).all() else None
 
 
 def _error_groups(rows: ArmRows, repeats: int, sealed: bool) -> list[ErrorGroup]:

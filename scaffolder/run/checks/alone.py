@@ -6,6 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import Literal
 
 from scaffolder.models.exchange import TOOL, Exchange
@@ -42,7 +45,11 @@ class ForeignInputs:
     """Finds other cases' inputs in a row's requests to models."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._texts = {text for row in rows[:_CASES_SOUGHT] for text in _as_sent(row)}
+        self._rows = rows[:_CASES_SOUGHT]
+
+    @cached_property
+    def _texts(self) -> set[bytes]:
+        return {text for row in self._rows for text in _as_sent(row)}
 
     def in_requests(self, row: Row, exchanges: Sequence[Exchange]) -> set[bytes]:
         own = json.dumps(row.case.inputs, ensure_ascii=False, default=str).encode()
@@ -168,7 +175,8 @@ def carries_inputs_forward(rows: Sequence[Row]) -> Row | None:
 
 def most_telling_first(own: Sequence[Row], every_arm: Sequence[Sequence[Row]]) -> list[Row]:
     """Sort those of an arm's rows that can be called again: errors, then unusual ones."""
-    outputs = Counter((row.key, row.output_json) for rows in every_arm for row in rows)
+    answer_of = attrgetter("case.key", "repeat", "output_json")
+    outputs = Counter(map(answer_of, chain.from_iterable(every_arm)))
     times_given = Counter(row.case.inputs_hash for row in own)
     rows = [
         row
@@ -179,12 +187,12 @@ def most_telling_first(own: Sequence[Row], every_arm: Sequence[Sequence[Row]]) -
     ]
     groups: dict[tuple[bool, ...], list[Row]] = {}
     for row in sorted(rows, key=lambda row: row.case.key[::-1]):  # Not the order of sending.
-        is_like_others = outputs[row.key, row.output_json] > 1
+        is_like_others = outputs[answer_of(row)] > 1
         kind = row.usage.crowd == 1, not row.error, bool(row.usage.sent), is_like_others
         groups.setdefault(kind, []).append(row)
     # The kinds take turns, so that many rows of one, such as a filter's, cannot fill the sample.
-    turns = [(n, kind, row) for kind, rows in groups.items() for n, row in enumerate(rows)]
-    return [row for _, _, row in sorted(turns, key=lambda turn: (turn[1][0], *turn[:2]))]
+    turns = [(kind[0], n, kind, x) for kind, rows in groups.items() for n, x in enumerate(rows)]
+    return [turn[-1] for turn in sorted(turns)]
 
 
 def _echoes(previous: Row, row: Row, rehearsal: Rehearsal) -> bool:

@@ -88,7 +88,7 @@ class CallGuard:
     ) -> list[Row]:
         """List the rows to call again, or none if that is impossible or has been done."""
         caller, known, crowd = arm.caller, alone_finding(self._session, arm), _crowd(own)
-        new = [x for x in own if x.usage.crowd > 1 and x.key in caller.called]
+        new = (x for x in own if x.usage.crowd > 1 and x.key in caller.called)
         is_vouched_for = (
             known
             and crowd < 2 * known.crowd

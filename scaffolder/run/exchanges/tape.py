@@ -1,7 +1,7 @@
 """One row's exchanges with the outside, over all the attempts at it."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -80,7 +80,7 @@ class Tape:
     """Recordings that have turned out not to serve."""
     effects: list[Effect] = field(default_factory=list)
     """What earlier attempts, in this run or an interrupted one, have done to the world."""
-    failures: Counter[str] = field(default_factory=Counter)
+    failures: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     """By identity, how many of its requests have been sent in vain."""
     must_finish: bool = False
     """Whether it is no row, and so cannot be left unknown: a set-up, or work after a call."""
@@ -167,9 +167,7 @@ class Tape:
     @property
     def strain(self) -> float:
         """Return the largest share of its client's timeout that any request took."""
-        return max(
-            (each.seconds / each.timeout for each in self.entries if each.timeout), default=0
-        )
+        return max([0, *[each.seconds / each.timeout for each in self.entries if each.timeout]])
 
     @property
     def latency(self) -> float | None:
