@@ -50,8 +50,10 @@ class Project:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def build(scratch: Path, entry_point: str, cases: int, files: int = 0) -> Project:
-    """`files` more source files of 2 kB pad the repository out."""
+def build(
+    scratch: Path, entry_point: str, cases: int, files: int = 0, python: str = sys.executable
+) -> Project:
+    """`files` more source files of 2 kB pad the repository out. `python` generates the eval."""
     project = Project(scratch / f"{entry_point.replace(':', '-')}-{cases}-{files}")
     root = project.root
     if root.exists():
@@ -70,8 +72,8 @@ def build(scratch: Path, entry_point: str, cases: int, files: int = 0) -> Projec
     model = "local/none" if entry_point.startswith("nothing:") else "openai/gpt-4o-mini-2024-07-18"
     (project.folder / "plan.yaml").write_text(_PLAN.format(entry_point=entry_point, model=model))
     (project.folder / "cases.csv").write_text(_cases(cases))
-    generate = [sys.executable, "-m", "scaffolder", "generate", project.folder]
-    subprocess.run(generate, check=True, capture_output=True)
+    generate = [python, "-m", "scaffolder", "generate", project.folder]
+    subprocess.run(generate, cwd=root, check=True, capture_output=True)
     return project
 
 

@@ -5,6 +5,7 @@ A peer is spared what it cannot do: both arms call one checkout, and nothing is 
 
 import csv
 import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -14,4 +15,4 @@ app = importlib.import_module(sys.argv[2])
 concurrency = int(sys.argv[3]) if sys.argv[3:] else None
 with (folder / "evals" / "bench" / "cases.csv").open(newline="") as file:
     cases = list(csv.DictReader(file))
-arms = ("old", "new")
+arms = ("old", f"new {os.getenv('PROMPT_EDIT', 0)}")
