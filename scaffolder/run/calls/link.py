@@ -127,7 +127,9 @@ class Link(Host):
         if attempt not in self.setups:
             own = f"{self._session.token} {self._caller.name} set-up"
             effects = self._session.traces.effects.of(own)
-            self.setups[attempt] = Tape("set-up", own, effects=effects, must_finish=True)
+            self.setups[attempt] = Tape(
+                "set-up", own, effects=effects, must_finish=True, claims_each_request=True
+            )
         return self.setups[attempt]
 
     def _late(self, call: int) -> Tape:

@@ -280,6 +280,7 @@ class Recorder:
                 return allowed
             charge = allowed
             tape.paid.append(entry)
+            tape.is_covered = not tape.claims_each_request
         tape.add(entry)
         self._count(entry, 1)
         self._in_flight.add(entry.exchange.key)

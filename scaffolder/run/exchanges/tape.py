@@ -95,6 +95,8 @@ class Tape:
     """How many attempts have been counted against that cap."""
     is_covered: bool = False
     """Whether the present attempt is one of them."""
+    claims_each_request: bool = False
+    """Whether every paid request counts as a call, as those of a set-up do."""
     paid: list[Entry] = field(default_factory=list)
     jobs: dict[Entry, Callable[[Request | None], None]] | None = None
     """While its call runs, how to bill each request that goes on in the provider's background."""
