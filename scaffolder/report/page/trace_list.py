@@ -24,7 +24,8 @@ LONGEST_MESSAGE = 200_000
 LONGEST_LOG = 20_000
 
 _FORMAT = 2
-_MESSAGES_REMEMBERED = 64
+_MESSAGES_REMEMBERED = 512
+"""Each step of an agent sends all its earlier messages, so a shorter memory would never hit."""
 
 
 def list_traces(table: Table, cases: Sequence[int], earlier_page: str = "") -> Html:
