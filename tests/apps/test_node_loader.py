@@ -69,7 +69,7 @@ def node(tmp_path):
             sealed=sealed,
         )
         process, acts = (
-            NodeProcess(Script(*exports, str(app), str(tmp_path / "scratch")), place),
+            NodeProcess(Script(*exports, str(app), str(tmp_path / "scratch"), False), place),
             [],
         )
         process.on_act = lambda *act: acts.append(act)

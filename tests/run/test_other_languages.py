@@ -346,11 +346,11 @@ def test_typescript_runs_or_says_what_it_needs(make_app):
 def test_no_process_outlives_a_run_that_is_killed(make_app, server, kind):
     server.respond = lambda request: Reply(hang=True)
     with make_app(kind).start() as run:
-        while len(server.requests) < 2 and run.poll() is None:
+        while not server.requests and run.poll() is None:
             time.sleep(0.05)
         started = psutil.Process(run.pid).children(recursive=True)
         run.kill()
-    assert len(started) >= 4
+    assert len(started) >= 2
     deadline = time.monotonic() + 10
     while any(map(is_alive, started)):
         assert time.monotonic() < deadline

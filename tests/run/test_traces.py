@@ -200,11 +200,18 @@ def test_a_column_called_trace_keeps_its_meaning(make_eval):
     assert (values(result, "right"), values(result, "n0")) == ([0.5, 1], [0.5, 1])
 
 
-def test_the_manuals_adapter_plays_scripted_turns(make_eval, server):
-    [case], [adapter] = (
-        blocks("guides/conversations", "json"),
-        blocks("guides/conversations", "python"),
-    )
+PLAYS_TURNS = """
+def call(entry, turns):
+    messages = []
+    for turn in turns:
+        messages.append({"role": "user", "content": turn})
+        messages.append({"role": "assistant", "content": entry(list(messages))})
+    return messages
+"""
+
+
+def test_an_adapter_plays_scripted_turns(make_eval, server):
+    case = '{"turns": ["My order is 1042.", "It is a desk.", "Which one?"], "order": "1042"}\n'
     app = """
     def answer(question):
         kept = question if PROMPT == "new" else question[-1:]
@@ -213,10 +220,9 @@ def test_the_manuals_adapter_plays_scripted_turns(make_eval, server):
     server.respond = lambda request: "1042" if "1042" in request.text else "Which?"
     shop = make_eval(count=4, app=app)
     cases = "".join(case.replace("a desk", f"desk {n}") for n in range(4))
-    write(shop.folder, {"adapter.py": adapter, "cases.jsonl": cases})
-    [column] = [x for x in blocks("guides/conversations", "yaml")[0].split("\n") if "output" in x]
+    write(shop.folder, {"adapter.py": PLAYS_TURNS, "cases.jsonl": cases})
     shop.replan(
-        (CORRECT, column.strip()),
+        (CORRECT, "remembered: case.order in output[-1].content"),
         ("value: correct", "value: remembered"),
         ("  files:", "  adapter: adapter:call\n  files:"),
         ("cases.csv\n  id: id\n  inputs: [question]", "cases.jsonl\n  inputs: [turns]"),
