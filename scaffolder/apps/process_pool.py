@@ -375,6 +375,8 @@ class ProcessPool:
         if not self._is_sampled:  # The first call may have been too short to sample.
             self._is_sampled = True
             await asyncio.to_thread(self._look_for_bypass, process)
+        if result is None and call.open:  # What is paid for then serves the next attempt.
+            await asyncio.wait(call.open, timeout=self._recipe.place.timeout - seconds)
         await call.close(is_process_kept=not member.is_retired)
         process.read_prints()
         log = process.output.take_log(call.id)
