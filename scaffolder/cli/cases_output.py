@@ -17,8 +17,6 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import counted, excerpt
 from scaffolder.plan.editing import as_yaml
 
-REGENERATE = "The plan has changed: run `scaffold generate` before the next run."
-
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[excerpt(str(cell), 60) for cell in row] for row in rows]
@@ -95,8 +93,6 @@ def write_splits(plan: Path, by: str | None, shares: Sequence[float], seed: int)
     else:
         print("Every family has its split.")
     _print_split_counts(done.cases, done.category)
-    if done.new_families:
-        print(REGENERATE)
 
 
 def _print_split_counts(cases: Sequence[Case], category: str | None) -> None:
@@ -142,7 +138,6 @@ def print_refresh(done: Refresh) -> None:
     if len(rotation.arriving) != done.aim:
         print(f"The aim was {done.aim:,}; only whole families that are stale can move.")
     print("The holdout is new, so its next score is not comparable with the last.")
-    print(REGENERATE)
 
 
 def _nothing_swapped(short: list[str]) -> ScaffoldError:

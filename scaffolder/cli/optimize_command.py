@@ -36,7 +36,7 @@ def optimize(
     if (search := experiment.optimize) is None:
         raise ScaffoldError(
             "the plan does not say what to optimise",
-            help="add `optimize: {file: THE_PROMPT}` under `prompts`, and run `scaffold generate`",
+            help="add `optimize: {file: THE_PROMPT}` under `prompts`",
         )
     search = replace(
         search, optimizer=optimizer or search.optimizer, budget=budget or search.budget

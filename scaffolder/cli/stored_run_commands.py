@@ -173,7 +173,7 @@ def label(
         f"Wrote {path}: {len(rows):,} to label, from {drawn:,} of the {len(table.cases):,} cases "
         f"of run {table.run.id}.\n"
         f"From the top down, write {choices} under `{LABEL}`, and why under `{REASON}`.\n"
-        f"Then add this to the column `{chosen.name}` in the plan, and run `scaffold generate`:\n\n"
+        f"Then add this to the column `{chosen.name}` in the plan:\n\n"
         f"  human: {{file: {as_yaml(from_plan)}, reason: {REASON}}}"
     )
 
