@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import linecache
 import warnings
 from collections.abc import Iterator
 from copy import deepcopy
@@ -94,8 +95,12 @@ class Expression:
     @cached_property
     def function(self) -> RowFunction:
         scope = {name: getattr(builtins, name) for name in FUNCTIONS}
+        source = f"lambda {', '.join(self.names)}: ({self.python})"
+        # With its source at hand, it has the fingerprint of the same column in `columns.py`.
+        name = f"<plan: {source}>"
+        linecache.cache[name] = len(source), None, [source], name
         with warnings.catch_warnings(action="ignore"):
-            code = compile(f"lambda {', '.join(self.names)}: ({self.python})", "<plan>", "eval")
+            code = compile(source, name, "eval")
         function: RowFunction = eval(code, vars(operators) | {"__builtins__": scope})
         return function
 

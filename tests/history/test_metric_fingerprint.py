@@ -12,6 +12,7 @@ from scaffolder.check.code import definitions
 from scaffolder.git.app_source import AppSource
 from scaffolder.history.metric_fingerprint import metric_fingerprint
 from scaffolder.measures import Computed
+from support.commands import scaffold
 from support.evals import Eval
 from support.repos import write
 from support.server import ModelServer
@@ -159,3 +160,16 @@ def test_it_equals_what_the_first_release_stored(shop, scorer, stored):
         assert fingerprint(load(shop)) == stored
     finally:
         write(shop.root, FILES)
+
+
+@pytest.mark.parametrize(
+    "expression", ["output == case.answer", "matches(output.lower(), 'a') and tokens > 1"]
+)
+def test_a_score_and_a_run_of_one_plan_are_comparable(tmp_path, expression):
+    with ModelServer() as server:
+        shop = Eval(tmp_path, server, count=2, plan=[("output == case.answer", expression)])
+        for command in ("score", "run"):
+            scaffold(command, cwd=shop.folder, env=shop.env, expect=0)
+        said = scaffold("history", cwd=shop.folder, expect=0).stdout
+    assert "the metric changed" not in said
+    assert len((shop.folder / "runs.jsonl").read_text().splitlines()) == 2
