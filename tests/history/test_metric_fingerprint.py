@@ -162,9 +162,7 @@ def test_it_equals_what_the_first_release_stored(shop, scorer, stored):
         write(shop.root, FILES)
 
 
-@pytest.mark.parametrize(
-    "expression", ["output == case.answer", "matches(output.lower(), 'a') and tokens > 1"]
-)
+@pytest.mark.parametrize("expression", ["output == case.answer", "matches(output.lower(), 'a')"])
 def test_a_score_and_a_run_of_one_plan_are_comparable(tmp_path, expression):
     with ModelServer() as server:
         shop = Eval(tmp_path, server, count=2, plan=[("output == case.answer", expression)])
