@@ -21,7 +21,8 @@ from scaffolder.environments.comparison import uses_python
 from scaffolder.environments.python import LOCK_FILES, UV_TOOL, record_version
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text
-from scaffolder.plan.schema import Plan, Prompts
+from scaffolder.plan.prompts_section import Prompts
+from scaffolder.plan.schema import Plan
 from scaffolder.plan.wiring import wire_app
 
 _LISTINGS = (*LOCK_FILES, "requirements.txt", "pyproject.toml", "setup.py")

@@ -44,7 +44,9 @@ from scaffolder.plan.expressions import Expression, ExpressionError, parse, synt
 from scaffolder.plan.formulas import parse_flag, parse_value, sum_expression
 from scaffolder.plan.inference import TYPES, in_dependency_order
 from scaffolder.plan.measure_section import ColumnSpec, GuardrailSpec, NoGuardrailSpec, NumberSpec
-from scaffolder.plan.schema import CommandSpec, JudgeSpec, Plan, UserSpec, Variant
+from scaffolder.plan.models_section import JudgeSpec, UserSpec
+from scaffolder.plan.prompts_section import CommandSpec, Variant
+from scaffolder.plan.schema import Plan
 from scaffolder.plan.values import UnreadableError
 from scaffolder.row_functions import RowFunction
 

@@ -23,7 +23,8 @@ from scaffolder.generate.folders import ProjectFolders
 from scaffolder.git.app_source import AppSource
 from scaffolder.plan.inference import with_dependencies
 from scaffolder.plan.measure_section import MeasureSpec, NumberSpec
-from scaffolder.plan.schema import CredentialsSpec, Goal, Models, Plan, UnderTest
+from scaffolder.plan.models_section import Models, UnderTest
+from scaffolder.plan.schema import CredentialsSpec, Goal, Plan
 from scaffolder.plan.values import Part, UnreadableError
 from scaffolder.plan.wiring import wire
 from scaffolder.run.options import Listener, Options

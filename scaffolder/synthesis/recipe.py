@@ -20,10 +20,10 @@ from scaffolder.curation.splitting import raise_at, read_spec
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Cases, Judge
 from scaffolder.files import read_text
+from scaffolder.plan.data_section import Generated
 from scaffolder.plan.document import Document
 from scaffolder.plan.expressions import Expression
 from scaffolder.plan.formulas import parse_flag
-from scaffolder.plan.schema import Generated
 from scaffolder.plan.values import UnreadableError
 from scaffolder.run.session import Session
 

@@ -13,7 +13,7 @@ from scaffolder.errors import Finding, KeyPath, ScaffoldError
 from scaffolder.git.repository import Repository
 from scaffolder.models.ids import usual_variables
 from scaffolder.plan.document import dotted
-from scaffolder.plan.schema import Endpoint
+from scaffolder.plan.models_section import Endpoint
 from scaffolder.plan.values import UnreadableError
 from scaffolder.secret_detection import looks_random
 

@@ -22,7 +22,7 @@ from scaffolder.models.ids import (
     is_moving_alias,
     same_model,
 )
-from scaffolder.plan.schema import Model
+from scaffolder.plan.models_section import Model
 from scaffolder.plan.values import UnreadableError
 
 _JUDGE = ("models", "judge", "id")
