@@ -228,9 +228,21 @@ def _longest_text(row: Row) -> str:
     return max(texts, key=len, default="").strip()
 
 
+def _last_turns(row: Row) -> Iterator[str]:
+    """Yield the user's last message in each input that is a chat. A short memory keeps that one."""
+    for value in row.case.inputs.values():
+        for message in reversed(value) if isinstance(value, list | tuple) else ():
+            match message:
+                case {"role": "user", "content": str(text)}:
+                    yield text
+                    break
+
+
 def _as_sent(row: Row) -> set[bytes]:
-    """Return the start of a case's longest text, in the two ways that JSON may spell it."""
-    text = _longest_text(row)[:_LONGEST_SOUGHT]
-    spellings = (json.dumps(text, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
-    is_sought = len(text) >= _SHORTEST_SOUGHT
-    return {each.encode(errors="replace") for each in spellings} if is_sought else set()
+    """Return the starts of a case's telling texts, in the two ways that JSON may spell them."""
+    return {
+        json.dumps(text[:_LONGEST_SOUGHT], ensure_ascii=escaped)[1:-1].encode(errors="replace")
+        for text in (_longest_text(row), *_last_turns(row))
+        for escaped in (True, False)
+        if len(text) >= _SHORTEST_SOUGHT
+    }
