@@ -49,6 +49,7 @@ Reason = Annotated[
 ]
 Fresh = Annotated[bool, _flag("--fresh", "Reuse no answer stored so far.")]
 RetryErrors = Annotated[bool, _flag("--retry-errors", "Call again where the app raised.")]
+Batch = Annotated[bool, _flag("--batch", "Pay half: use the provider's batch API, and wait.")]
 JUnit = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write the verdict as JUnit XML.")
 ]
@@ -73,6 +74,7 @@ def _run(
     max_cost: MaxCost = None,
     fresh: Fresh = False,
     retry_errors: RetryErrors = False,
+    batch: Batch = False,
     stop_early: Annotated[
         bool | None,
         _flag("--stop-early/--no-stop-early", "End a dev run once its decision is certain."),
@@ -104,6 +106,7 @@ def score(
     max_cost: MaxCost = None,
     fresh: Fresh = False,
     retry_errors: RetryErrors = False,
+    batch: Batch = False,
 ) -> None:
     """Measure the working tree alone: how good is it, and where does it fail?
 

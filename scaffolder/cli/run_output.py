@@ -130,6 +130,7 @@ def _stopped(session: Session, selection: Selection, error: CapReachedError) -> 
             "made": budget.calls,
             "requests_paid": budget.requests,
             "requests_replayed": budget.replayed,
+            "requests_batched": budget.batched,
             "cost": budget.cost,
             "cost_at_most": budget.cost_at_most,
         },

@@ -13,6 +13,8 @@ RAISED = 422
 """The status of a function's call that raised an exception."""
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 """By HTTP's own rules these change nothing."""
+BATCHED = "x-scaffold-batched"
+"""The header of a response that came in a batch, and so says nothing about time."""
 TIMED_OUT = "TimeoutError"
 """An exchange's error if its client stopped waiting, whatever that client calls it."""
 

@@ -21,6 +21,7 @@ from scaffolder.run.notes import answers_without_requests, same_files, what_is_c
 from scaffolder.run.options import Listener, Options
 from scaffolder.run.selection import Selection, select
 from scaffolder.run.session import Session, open_session
+from scaffolder.store.batches import Batches
 from scaffolder.store.cache import digest
 from scaffolder.store.database import sole_run
 from scaffolder.store.row import Row
@@ -93,7 +94,7 @@ def _table(
     if seal:
         redraw = seal.why_redrawn(selection, arms)
         seal.require_reason(arms[selection.subject], reason, redraw)
-    if session.options.fresh:
+    if session.options.fresh and not _resumes_a_fresh_batch(session):
         # Whatever has changed out of sight has made every stored answer stale, not only these.
         session.secrets.require()
         session.cache.retire()
@@ -127,6 +128,11 @@ def _table(
     found = {name: getattr(table.run, name) for name in _MEASURED_FACTS}
     table.run = replace(run, notes=notes, **found)
     return table, {name: _draw(arm.rows) for name, arm in table.arms.items()}
+
+
+def _resumes_a_fresh_batch(session: Session) -> bool:
+    """Tell whether this same command was stopped while it waited, having made its fresh start."""
+    return session.options.batch and any(x.is_fresh for x in Batches(session.store).under_way())
 
 
 def _draw(rows: Sequence[Row]) -> str:

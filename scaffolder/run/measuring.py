@@ -17,15 +17,18 @@ from scaffolder.run.checks.call_guard import CallGuard
 from scaffolder.run.checks.findings import Findings
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.early_stop import EarlyStop
-from scaffolder.run.rounds import Purpose, Sitting
+from scaffolder.run.rounds import Purpose, Sitting, is_timed
 from scaffolder.run.selection import pinned_among
 from scaffolder.run.session import Session
 from scaffolder.run.tables import make_table
+from scaffolder.store.batches import Batches
 from scaffolder.store.row import Row, RowError
 from scaffolder.store.table import Calls, RunFacts, Table
 
 _BATCH = 2000
 """Cases. Each batch ends by waiting for its slowest call, so they should not be small."""
+_WAITING_BATCH = 50_000
+"""Cases, under `--batch`, where each step of each batch may wait a day for the provider."""
 _STRAY = "a thread or task of the app died with "
 
 
@@ -45,9 +48,19 @@ def measure(
     Unless it is a trial, rows are called again alone to see that calls did not disturb each other.
     With `stop`, the table may hold only some of the cases.
     """
+    if session.options.batch:
+        from scaffolder.run.batches.suitability import require_batchable_plan
+
+        models = [arm.caller.model for arm in arms]
+        require_batchable_plan(session, models, is_timed=is_timed(session.experiment))
+    elif Batches(session.store).under_way():
+        session.listener.note(
+            "An earlier run left a batch with the provider. Without --batch, its requests are "
+            "paid for again."
+        )
     with (
         Scorers(session, with_labels=with_labels) as scorers,
-        Scheduler(session, ArmStage(session)) as calls,
+        Scheduler(session, ArmStage(session).use_batches()) as calls,
     ):
         measurement = _Measurement(session, arms, cases, repeats, calls, scorers, purpose, stop)
         measurement.start()
@@ -63,6 +76,7 @@ def measure(
     spent, budget = table.run.calls, session.budget
     spent.cost, spent.cost_at_most = budget.cost, budget.cost_at_most
     spent.requests_paid, spent.requests_replayed = budget.requests, budget.replayed
+    spent.requests_batched = budget.batched
     return table
 
 
@@ -191,8 +205,9 @@ class _Measurement:
         ranks = [(case.id not in pinned, case.key) for case in self._cases]  # Keys are hashes.
         order = stop.order if stop else sorted(range(size), key=ranks.__getitem__)
         first = stop.pinned if stop else len(pinned)
+        first, most = (0, _WAITING_BATCH) if self._session.options.batch else (first, _BATCH)
         for start, end in pairwise([0, *(stop.looks(self._rows) if stop else ()), size]):
-            edges = sorted({*range(start, end, _BATCH), max(start, first), end})
+            edges = sorted({*range(start, end, most), max(start, first), end})
             yield from (order[low:high] for low, high in pairwise(edges))
             self._ran = sorted(order[:end])
             if stop and end < size:

@@ -20,6 +20,8 @@ class Options:
     """Call again where the app raised. The provider's faults are always tried again."""
     stop_early: bool | None = None
     """End a dev run once its decision is all but certain. None follows `Measure.stop_early`."""
+    batch: bool = False
+    """Send new requests to models through the provider's batch API."""
     patient: bool = True
     """Whether a call that met a passing fault is retried within this run."""
 

@@ -129,6 +129,8 @@ class Calls:
     """The model requests that the app and the judge were seen to send, retries included."""
     requests_replayed: int = 0
     """The model requests that were answered from the store, and so not paid for."""
+    requests_batched: int = 0
+    """Those of the paid requests that were answered in a batch."""
     oldest_reused: float | None = None
     """The age in seconds of the oldest answer taken from the cache."""
 

@@ -64,6 +64,13 @@ class ArmStage(Stage):
                 tape.row = tape.own
         return tape
 
+    def _before_batches(self, first: Job) -> None:
+        from scaffolder.run.batches.suitability import require_restartable
+
+        self._note_setup(first.caller)
+        self.commit()
+        require_restartable(self._session, first.caller, first.row)
+
     def _learn_from(self, job: Job, answer: Answer, outcome: Outcome, row: Row) -> None:
         super()._learn_from(job, answer, outcome, row)
         if job.tape and answer.ended_as("user"):  # An answer that was no message must not return.

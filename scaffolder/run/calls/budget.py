@@ -41,6 +41,8 @@ class Budget:
         """Model requests that were let go."""
         self.replayed = 0
         """Model requests that were answered from the store."""
+        self.batched = 0
+        """Model requests that were let go, and answered in a batch."""
         self.exhausted = False
         """Whether a request has been stopped, so that no more calls should start."""
         self._spent = 0.0

@@ -81,6 +81,8 @@ def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usag
     hidden += [x for x in tape.asides if x.sender == "adapter"]
     seconds = max(answer.seconds - sum(x.seconds for x in hidden), 0)
     usage = Usage(seconds, tools=digest(tools)[:_SHORT_DIGEST] if tools else None)
+    if any(entry.was_batched for entry in tape.entries):
+        usage = usage._replace(seconds=None)
     if not requests:
         return usage
     use, is_whole = model_use(model, requests), BYPASSED not in caller.routes

@@ -16,7 +16,7 @@ from scaffolder.apps.messages import Batch, Call
 from scaffolder.errors import ScaffoldError
 from scaffolder.phrases import counted
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.calls.stage import Job, Stage
+from scaffolder.run.calls.stage import PARKED, Job, Stage
 from scaffolder.run.options import Listener
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
@@ -42,6 +42,8 @@ class Scheduler(Generic[AnyStage]):
         """For each caller, a heap of the jobs that may be sent, in the order that was asked for."""
         self._delayed: list[tuple[float, int, Job]] = []
         """A heap of the jobs that wait to be sent again, by the time when they are due."""
+        self._parked: set[Job] = set()
+        """The jobs that their stage keeps back. It is asked for them when nothing else can run."""
         self._in_flight: dict[int, Job] = {}
         self._busy = Counter[Caller]()
         self._ids = count()
@@ -93,7 +95,7 @@ class Scheduler(Generic[AnyStage]):
             self._finish_calls_in_flight()
         if self._interrupted:
             raise KeyboardInterrupt
-        if self._delayed or any(self._ready.values()):
+        if self._delayed or self._parked or any(self._ready.values()):
             raise self._session.budget.reached(progress.total - progress.done)
         listener.progress(progress)
         self.stage.require_health(finished=progress.done == progress.total)
@@ -129,9 +131,20 @@ class Scheduler(Generic[AnyStage]):
                 session.preloads.pop()()
             may_retry = self._delayed and self.stage.has_room(self._delayed[0][2], 0)
             if not (self._in_flight or may_retry):
-                return
-            listener.progress(self.stage.progress)
+                if not self._parked:
+                    return
+                if self._unpark() or session.budget.exhausted:
+                    continue
+            else:
+                listener.progress(self.stage.progress)
             self._collect()
+
+    def _unpark(self) -> bool:
+        jobs = self.stage.unparked()
+        self._parked.difference_update(jobs)
+        for job in jobs:
+            self._make_ready(job)
+        return bool(jobs)
 
     def _finish_calls_in_flight(self) -> None:
         if self._interrupted and self._in_flight:
@@ -171,9 +184,10 @@ class Scheduler(Generic[AnyStage]):
             self.running[caller].submit(batch)
 
     def _release(self, job: Job) -> None:
-        """Let the next job for the row of a finished one be sent."""
+        """Let the next job for the row of a finished or parked one be sent."""
         if job.next:
             self._make_ready(job.next)
+            job.next = None
 
     def _collect(self) -> None:
         inbox = self._inbox
@@ -212,6 +226,9 @@ class Scheduler(Generic[AnyStage]):
                 yield error
                 continue
             if delay is None:
+                self._release(job)
+            elif delay == PARKED:
+                self._parked.add(job)
                 self._release(job)
             else:
                 heapq.heappush(self._delayed, (time.monotonic() + delay, job.place, job))

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Self
 
 from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import BYPASSED, Answer, Batch
@@ -25,6 +25,8 @@ from scaffolder.run.options import Progress
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row, RowError
 
+PARKED = math.inf
+"""The delay of a job that is not sent again until its stage's `unparked` lists it."""
 _MOST_RESTARTS = 50
 """Of a call that we stopped. Each gets further on what the last one recorded."""
 
@@ -78,7 +80,22 @@ class Stage:
         self._answered: set[Caller] = set()
         """The callers whose process has ended its first call."""
         self._last_sent: dict[Caller, int] = {}
+        self._parked: dict[Tape, Job] = {}
         self.limit_to(session.options.concurrency)
+
+    def use_batches(self) -> Self:
+        """Have new requests to models wait for a batch, if the options ask for that."""
+        if self._session.options.batch:
+            from scaffolder.run.batches.holding import Holding
+
+            self.recorder.holding = Holding(self._session, self.progress.stage)
+        return self
+
+    def unparked(self) -> list[Job]:
+        """List, without waiting, the parked jobs that may go on. Nothing is in flight."""
+        assert self.recorder.holding is not None
+        with self.recorder.lock:
+            return [self._parked.pop(tape) for tape in self.recorder.holding.released()]
 
     def limit_to(self, concurrency: int | None) -> None:
         """Set the most calls in flight. With None, that follows the server."""
@@ -100,16 +117,17 @@ class Stage:
 
     def ended(self, caller: Caller) -> None:
         """Learn that a caller's processes have ended."""
+        self._note_setup(caller)
         link = self._links.pop(caller)
         self._answered.discard(caller)
         caller.end(link.files_read)
-        if setup := next(iter(link.setups.values()), None):
-            caller.setup = [entry.exchange for entry in setup.as_the_app_saw_it]
         self.commit()
+        if self.recorder.holding:
+            self.recorder.holding.finish()
 
     def has_room(self, job: Job, in_flight: int) -> bool:
         """Tell whether the caps make this job worth starting now."""
-        if not self._budget.has_cap or self._may_be_free(job):
+        if not self._budget.has_cap or self._may_be_free(job) or (job.tape and job.tape.is_prepaid):
             return True
         return self._budget.room(in_flight, self._width, self.progress.stage) >= 1
 
@@ -129,8 +147,8 @@ class Stage:
         """Prepare a job that is about to be sent. Return False if the cap has no room for it."""
         tape, health, width = job.tape, self._health[job.caller], self._width
         assert tape is not None
-        claims = self._budget.claim(1, width)
-        if not (claims or self._may_be_free(job)):
+        claims = 0 if tape.is_prepaid else self._budget.claim(1, width)
+        if not (claims or tape.is_prepaid or self._may_be_free(job)):
             return False
         if job.number is None:
             job.number, health.sent = health.sent, health.sent + 1
@@ -138,6 +156,8 @@ class Stage:
         self._last_sent[job.caller] = call
         tape.send_again(width, claims, crowd)
         tape.is_patient = self._session.options.patient and not (job.is_trial or health.given_up)
+        if self.recorder.holding:
+            self.recorder.holding.allow(tape, job.caller, job.key, job.place)
         self._links[job.caller].open(call, tape)
         return True
 
@@ -160,6 +180,8 @@ class Stage:
             tape.talk = answer.talk
             self._charge(job, answer, tape)
             was_stopped = answer.ended_as("stopped") or was_disturbed_by_waiting(answer, tape)
+            if self.recorder.holding and self.recorder.holding.is_holding(tape):
+                return self._park(job, tape) if may_repeat else self._restart(job, tape, False)
             if was_stopped and not tape.is_futile:
                 return self._restart(job, tape, may_repeat)
             outcome = blame(answer, tape, caller.model or None)
@@ -172,6 +194,10 @@ class Stage:
             log = answer.log and self._session.secrets.redact(answer.log)
             self._health[caller].record(job.number or 0, outcome, row.error, log)
             self._conclude(job, self._finished(job, row, log))
+            holding = self.recorder.holding
+            is_first = holding and holding.concluded(tape, worked=not row.errors)
+        if is_first:
+            self._before_batches(job)
         return None
 
     def commit(self) -> None:
@@ -209,6 +235,21 @@ class Stage:
     def _is_kept(self, job: Job, row: Row) -> bool:
         return not row.errors
 
+    def _note_setup(self, caller: Caller) -> None:
+        if setup := next(iter(self._links[caller].setups.values()), None):
+            caller.setup = [entry.exchange for entry in setup.as_the_app_saw_it]
+
+    def _before_batches(self, first: Job) -> None:
+        """Raise if a caller's first live call shows that the others cannot wait for a batch."""
+
+    def _park(self, job: Job, tape: Tape) -> float:
+        assert self.recorder.holding is not None
+        tape.is_prepaid |= bool(tape.paid)
+        tape.counted.update(entry.exchange.key for entry in (*tape.entries, *tape.asides))
+        self.recorder.holding.park(tape)
+        self._parked[tape] = job
+        return PARKED
+
     def _restart(self, job: Job, tape: Tape, may_repeat: bool) -> float | None:
         """Have a call that we stopped sent again, unless that would act on the world twice."""
         job.restarts += 1
@@ -235,16 +276,17 @@ class Stage:
         if paid:
             budget.note_call(stage, cost(paid, caller.model), unseen=False)
         if paid or is_unseen:
-            caller.calls += max(tape.claims, 1)
+            caller.calls += max(tape.claims, not tape.is_prepaid)
             caller.paid_rows.add(job.key)
-        elif tape.entries and not was_stopped:
+        elif tape.entries and not (was_stopped or tape.is_prepaid):
             self.progress.replayed += 1
 
     def _learn_from(self, job: Job, answer: Answer, outcome: Outcome, row: Row) -> None:
         """Tell the cache and the throttle how a call went."""
         caller, tape, throttle = job.caller, job.tape, self.recorder.throttle
         assert tape is not None
-        if row.usage.version and model_use(caller.model, tape.paid_by_the_app).answered:
+        new = tape.requests if tape.is_prepaid else tape.paid_by_the_app
+        if row.usage.version and model_use(caller.model, new).answered:
             caller.cache.saw(caller.model, row.usage.version)
         # A crash wastes every call in flight.
         if answer.ended_as("timeout", "crashed") or (row.errors and outcome.is_overload):

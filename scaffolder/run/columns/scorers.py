@@ -31,7 +31,8 @@ class Scorers(ExitStack):
         session.experiment.measure.require_fair_comparisons(session.experiment.columns)
         self._session = session
         self._arms_seen: set[str] = set()
-        self._judge_calls = self.enter_context(Scheduler(session, ModelStage(session)))
+        judging = ModelStage(session).use_batches()
+        self._judge_calls = self.enter_context(Scheduler(session, judging))
         self._function_calls = self.enter_context(Scheduler(session, ScorerStage(session)))
         functions = cache(lambda: function_caller(session))
         self._judges: list[JudgeScorer] = []

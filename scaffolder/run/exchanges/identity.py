@@ -70,12 +70,7 @@ class Identities:
         return value
 
     def _headers(self, headers: Headers) -> Iterator[str]:
-        for name, value in headers:
-            name = name.lower()
-            if name in _UNHEARD_HEADERS or name.startswith(_UNHEARD_PREFIXES):
-                continue
-            if (name, value) in _ADDED_BY_FETCH:
-                continue
+        for name, value in telling_headers(headers):
             # A key may be rotated. An arm that sends none, or another variable's, is not the same.
             labels = self._secrets.labels_in(value)
             if name in _CREDENTIAL_HEADERS:
@@ -97,6 +92,15 @@ class Identities:
                 return body
             text: str = self.steady(body.decode(errors="surrogateescape"))
             return text.encode(errors="surrogateescape")
+
+
+def telling_headers(headers: Headers) -> Iterator[tuple[str, str]]:
+    """Yield, with lower-case names, the headers that may bear on the answer."""
+    for name, value in headers:
+        name = name.lower()
+        is_unheard = name in _UNHEARD_HEADERS or name.startswith(_UNHEARD_PREFIXES)
+        if not is_unheard and (name, value) not in _ADDED_BY_FETCH:
+            yield name, value
 
 
 def public_url(url: str) -> str:

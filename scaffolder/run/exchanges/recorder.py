@@ -13,10 +13,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit
 from scaffolder.apps.tool_rules import UNRULED
-from scaffolder.models.exchange import FUNCTION, SAFE_METHODS, TIMED_OUT, TOOL, Response
+from scaffolder.models.exchange import (
+    BATCHED,
+    FUNCTION,
+    SAFE_METHODS,
+    TIMED_OUT,
+    TOOL,
+    Response,
+    header,
+)
 from scaffolder.models.ids import is_moving_alias
 from scaffolder.models.outcome import classify
 from scaffolder.models.providers.reading import (
@@ -45,6 +54,9 @@ from scaffolder.store.effects import Effect
 from scaffolder.store.responses import Responses, request_key
 from scaffolder.worker.traffic.transfer import is_passing
 
+if TYPE_CHECKING:
+    from scaffolder.run.batches.holding import Holding
+
 _REFUSALS = (429, 503)
 """A service that answers with one of these has done nothing."""
 _FUTILE_STATUSES, _FUTILE_ATTEMPTS, _FUTILE_SECONDS = (401, 404), 4, 5.0
@@ -60,6 +72,8 @@ class Recorder:
         self.throttle = Throttle(None)
         self.replays = self.keeps_time = True
         """Whether models' responses are shared at all, and whether a replay takes its time."""
+        self.holding: Holding | None = None
+        """Set if new requests to models wait for a batch."""
         self.round_began = time.time()
         self.outside = Counter[str]()
         """How many requests and acts have reached each host, program or file."""
@@ -190,9 +204,27 @@ class Recorder:
             if key in self._in_flight:
                 return "wait"
             if response := self._find(caller, tape, entry):
-                self._budget.replayed += entry.request is not None
+                self._budget.replayed += entry.request is not None and key not in tape.counted
                 return self._replay(tape, entry, response)
-        return self._send(caller, tape, entry, ask)
+        return self._batched(tape, entry, ask) or self._send(caller, tape, entry, ask)
+
+    def _batched(self, tape: Tape, entry: Entry, ask: Ask) -> Decision | None:
+        """Hold a new request for a batch, or answer it with its result. None sends it live."""
+        if self.holding is None or not entry.is_readable:
+            return None
+        result = self.holding.decide(tape, entry, ask)
+        if not isinstance(result, Response):
+            return result
+        if entry.request is None or (response := self._restored(result)) is None:
+            return None
+        facts = read_response(entry.request, entry.exchange._replace(response=response))
+        stored = result._replace(created=time.time(), answered=facts.answered)
+        if self.replays:
+            key = entry.exchange.key
+            self._traces.responses.add(key, tape.row, stored, is_reusable=not facts.failed)
+            self.holding.note_stored(key)
+            tape.barred.discard(key)
+        return self._replay(tape, entry, response._replace(created=stored.created))
 
     def _own(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
         key, address = self._file(entry, tape.own, tape), address_of(entry.exchange)
@@ -232,7 +264,8 @@ class Recorder:
         if request and request.provider_lookup:  # What the provider would find may have changed.
             since = max(since, self.round_began)
         elif request and request.requested and is_moving_alias(request.requested):
-            since = max(since, caller.started - ALIAS_LIFETIME)
+            began = self.holding.began if self.holding else caller.started
+            since = max(since, began - ALIAS_LIFETIME)
         response = self._restored(self._traces.responses.find(key, since))
         if response is None or request is None:
             return response
@@ -258,6 +291,7 @@ class Recorder:
 
     def _replay(self, tape: Tape, entry: Entry, response: Response) -> Permit:
         entry.exchange = entry.exchange._replace(replayed=True)
+        entry.was_batched = bool(header(response.headers, BATCHED))
         tape.add(entry)
         keeps_time = self.keeps_time and entry.sender != "user"
         script = script_of(response, entry.timeout, keeps_time=keeps_time)
@@ -265,6 +299,8 @@ class Recorder:
 
     def _send(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
         """Let a request go, if it is free or the caps allow it."""
+        if self.holding and self.holding.is_holding(tape):  # Nobody would hear the answer.
+            return "stop"
         charge = None
         if entry.request:
             if not tape.is_covered and not self._budget.claim(1, tape.width):

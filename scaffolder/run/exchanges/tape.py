@@ -40,6 +40,8 @@ class Entry:
     """Whether it takes the place of a hidden one."""
     is_doomed: bool = False
     """Whether it failed through our replay, so that its call must start over."""
+    was_batched: bool = False
+    """Whether its response came in a batch, in this run or an earlier one."""
     resend_at: float | None = None
     failure: Script | None = None
     """The failed response, for the app to get if the request is not sent again."""
@@ -97,6 +99,10 @@ class Tape:
     """Whether the present attempt is one of them."""
     claims_each_request: bool = False
     """Whether every paid request counts as a call, as those of a set-up do."""
+    is_prepaid: bool = False
+    """Whether it was counted against that cap before it was parked, for all its later attempts."""
+    counted: set[bytes] = field(default_factory=set)
+    """The keys of its requests that were counted, as paid or replayed, before it was parked."""
     paid: list[Entry] = field(default_factory=list)
     jobs: dict[Entry, Callable[[Request | None], None]] | None = None
     """While its call runs, how to bill each request that goes on in the provider's background."""
@@ -182,7 +188,8 @@ class Tape:
         if self.attempt is not None:
             self.paid = []
             self.begin(None)
-        self.width, self.claims, self.is_covered, self.crowd = width, claims, bool(claims), crowd
+        self.width, self.claims, self.crowd = width, claims, crowd
+        self.is_covered = bool(claims) or self.is_prepaid
 
     def begin(self, attempt: int | None) -> None:
         """Forget the exchanges of an earlier attempt. What it did to the world stays."""

@@ -175,11 +175,7 @@ def calls_line(result: Result) -> str:
         text += f", {counted(calls.errors_replaced, 'stored error')} replaced"
     if calls.judge_made or calls.judge_cached:
         text += f". Judge: {calls.judge_made:,} made, {calls.judge_cached:,} cached"
-    if calls.requests_replayed:
-        paid, replayed = calls.requests_paid, calls.requests_replayed
-        text += f". Model requests: {paid:,} paid, {replayed:,} replayed"
-    elif calls.requests_paid not in (0, calls.made + calls.judge_made):
-        text += f". Model requests: {calls.requests_paid:,}"
+    text += _requests(calls)
     if (cost := calls.cost_at_most or calls.cost) is not None:
         bound = "at most " if calls.cost is None else ""
         text += f". Cost: {bound}${f'{cost:,.2f}' if cost >= 0.1 else plain(cost)}"
@@ -188,6 +184,16 @@ def calls_line(result: Result) -> str:
         if any(arm.mean_cost for arm in result.arms.values()):
             text += " in total, as some requests could not be priced"
     return f"{text}.{_effects(calls)}"
+
+
+def _requests(calls: Calls) -> str:
+    """Count the model requests, unless the count of calls says it all."""
+    text = f". Model requests: {calls.requests_paid:,}"
+    batched = f" ({calls.requests_batched:,} batched)" if calls.requests_batched else ""
+    if calls.requests_replayed:
+        return f"{text} paid{batched}, {calls.requests_replayed:,} replayed"
+    is_news = batched or calls.requests_paid not in (0, calls.made + calls.judge_made)
+    return text + batched if is_news else ""
 
 
 def _effects(calls: Calls) -> str:

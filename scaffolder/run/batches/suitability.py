@@ -1,0 +1,66 @@
+"""Refuses `--batch` where it cannot work or would change the result, before a batch is sent."""
+
+import time
+
+from scaffolder.apps.messages import WorkerError
+from scaffolder.errors import ScaffoldError
+from scaffolder.experiment import Experiment
+from scaffolder.measures import Judged
+from scaffolder.models.ids import provider
+from scaffolder.run.batches.apis import APIS
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.exchanges.identity import host_of
+from scaffolder.run.exchanges.sealed import SealedArm
+from scaffolder.run.session import Session
+from scaffolder.store.row import Row
+
+_LIVE = "run without --batch"
+_TICK = 1.0
+"""Seconds after which a request that holds the time of day has changed."""
+
+
+def require_batchable_plan(session: Session, models: list[str], *, is_timed: bool) -> None:
+    """Refuse a plan that no batch can serve, or say which of its models are called live."""
+    if is_timed:
+        raise ScaffoldError(
+            "`seconds` decides or gates in this plan, and a batch says nothing about time",
+            help=_LIVE,
+        )
+    models = list(dict.fromkeys(filter(None, [*models, _judge_of(session.experiment)])))
+    live = [f"`{x}`" for x in models if provider(x) not in {api.provider for api in APIS}]
+    if live and len(live) == len(models):
+        raise ScaffoldError(
+            f"only OpenAI's and Anthropic's models can be batched, and not {' or '.join(live)}",
+            help=_LIVE,
+        )
+    if live:
+        session.listener.note(f"Requests to {' and '.join(live)} go live, at full price.")
+
+
+def require_restartable(session: Session, caller: Caller, row: Row) -> None:
+    """Refuse an arm whose first row shows that a call cannot be stopped and made again."""
+    if row.usage.contact == "unrecorded" or not caller.is_repeatable:
+        raise ScaffoldError(
+            f"a call to {caller.name} cannot wait for a batch: it uses a socket, a child process, "
+            "a shared thread or a file that cannot be recorded, so it cannot be made again",
+            help=f"{_LIVE}, or replace that tool under `prompts.tools`",
+        )
+    with SealedArm(session, caller, [row]) as sealed:
+        try:
+            sealed.wait_ready()
+            time.sleep(min(max(row.created + _TICK - time.time(), 0), _TICK))
+            rehearsal = sealed.call(row)
+        except WorkerError:  # It cannot start without reaching outside.
+            return
+    if rehearsal.differing and not rehearsal.is_out_of_step:
+        _, sent = rehearsal.differing[0]
+        raise ScaffoldError(
+            f"a call to {caller.name} cannot wait for a batch: when it is made again, it sends "
+            f"{host_of(sent)} a different request, as if that held the time or a random value",
+            help=f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}",
+        )
+
+
+def _judge_of(experiment: Experiment) -> str | None:
+    is_used = any(isinstance(column, Judged) for column in experiment.columns)
+    return experiment.judge.model if experiment.judge and is_used else None
