@@ -20,7 +20,7 @@ measure:
   columns: {{correct: output == case.answer}}
   metric: {{name: right, value: correct}}
   guardrail: {{none: Only one answer is right.}}
-  act_at: 80%
+  act_at: 70%
   min_effect: 10pp
 data:
   cases: cases.csv

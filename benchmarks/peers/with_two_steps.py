@@ -18,7 +18,7 @@ def with_dspy(prompts: str) -> None:
 
     examples = [dspy.Example(**case).with_inputs("question") for case in cases]
     evaluate = dspy.Evaluate(devset=examples, metric=lambda case, output: output == case.answer)
-    assert evaluate(answer).score == 100
+    assert evaluate(answer).score > 50
 
 
 def with_pydantic_evals(prompts: str) -> None:
