@@ -75,7 +75,7 @@ def _product(*arguments, cwd, env, expect):
 
 
 def _new_parent():
-    forks = Forks(_USUAL)
+    forks = Forks(_USUAL | {"OPENBLAS_NUM_THREADS": "1"})  # As a run sets it, before NumPy loads.
     atexit.register(forks.close)
     return forks
 
