@@ -55,9 +55,9 @@ def test_a_prompt_file_goes_from_plan_to_a_holdout_verdict(project):
 
     variant = done.stdout[done.stdout.index("  variants:") :].partition("\n\n")[0]
     add_variant(project, variant + "\n")
-    scaffold("generate", cwd=project.folder, expect=0)
-    command = done.stdout.splitlines()[-1].split()[2:]
-    verdict = json.loads(run_eval(project.folder, *command, "--json", expect=0).stdout)
+    program, *command = done.stdout.splitlines()[-1].split()
+    assert program == "scaffold"
+    verdict = json.loads(scaffold(*command, "--json", cwd=project.folder, expect=0).stdout)
     assert verdict["comparisons"]["optimized"]["ship"]
     assert verdict["arms"]["optimized"]["fingerprint"] == record["fingerprint"]
     git(project.root, "apply", str((project.folder / record["saved"]).with_suffix(".diff")))
