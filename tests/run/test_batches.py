@@ -313,3 +313,23 @@ def test_a_later_call_that_cannot_be_made_again_goes_live(make_app, server, tmp_
     assert right(shop.run("--batch", expect=0)) == [0.5, 1]
     assert sorted(log.read_text().split()) == ["new", "old"]
     assert 3 not in map(number_in, server.batched)
+
+
+def test_a_later_call_whose_tool_gets_a_random_id_is_not_lost(make_app, server, tool):
+    app = """
+    import urllib.request, uuid
+
+    def answer(question):
+        if ask(f"sort {question}") == "refund":
+            urllib.request.urlopen(os.environ["TOOL_URL"], uuid.uuid4().hex.encode()).read()
+        return ask(f"{PROMPT} {question}")
+    """
+
+    def respond(request):
+        is_refund = request in server.batched and request.text.startswith("sort")
+        return "refund" if is_refund else new_is_better(request)
+
+    server.respond = respond
+    result = make_app(app=app).run("--batch", expect=0)
+    assert (right(result), times_paid(server), len(tool.requests)) == ([0.5, 1], {1: 18}, 10)
+    assert "sent 10 requests live" in result["said"]

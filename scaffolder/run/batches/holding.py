@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from scaffolder.apps.permits import Ask
-from scaffolder.models.exchange import Response
+from scaffolder.models.exchange import FUNCTION, SAFE_METHODS, Response
 from scaffolder.phrases import counted
 from scaffolder.run.batches.items import Item, item_for
 from scaffolder.run.batches.results import as_asked_for
 from scaffolder.run.batches.waves import MOST_TRIES, Waves
 from scaffolder.run.calls.caller import Caller
+from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.session import Session
 
@@ -44,11 +45,15 @@ class Holding:
         """The callers that are known to work, so that a batch will not be a day lost."""
         self._first: dict[Caller, Tape | None] = {}
         """For the others, the call that goes live. None once that has failed, when all do."""
+        self._steady: dict[Caller, dict[str, bool]] = {}
+        """For each host that a caller acts on, whether a call made again sends it the same."""
         self._sent_live = Counter[str]()
 
     def allow(self, tape: Tape, caller: Caller, key: str, place: int) -> None:
         """Learn that a row is about to be called, whose requests may be held."""
         self._rows.setdefault(tape, _Waiting(caller, key, place)).held = {}
+        if caller not in self._steady:
+            self._steady[caller] = self._session.cache.finding(_subject(caller)) or {}
 
     def is_holding(self, tape: Tape) -> bool:
         return tape in self._rows and bool(self._rows[tape].held)
@@ -69,12 +74,13 @@ class Holding:
             self._taken.add(key)
             self._proven.add(row.caller)
             return as_asked_for(result, item.route.api.path_of(item.route.url) or "", item.body)
-        if self._waves.was_submitted(key):
+        if was_submitted := self._waves.was_submitted(key):
             self._proven.add(row.caller)
         is_proven = row.caller in self._proven
         if not is_proven and self._first.setdefault(row.caller, tape) in (tape, None):
             return None
-        if not row.held and (why := self._why_live(row, tape, key, ask)):
+        why = None if row.held else self._why_unstoppable(row, tape, ask)
+        if why := why or (None if row.held or was_submitted else self._why_futile(row, tape, key)):
             self._sent_live[why] += 1
             return None
         row.held[key] = item
@@ -102,6 +108,15 @@ class Holding:
             self._first[row.caller] = None
         return worked
 
+    def untried_hosts(self, caller: Caller, tape: Tape) -> set[str]:
+        """List the hosts that a call has acted on, and that no call has been made again with."""
+        return _hosts_acted_on(tape) - self._steady[caller].keys()
+
+    def note_hosts(self, caller: Caller, hosts: set[str], *, are_steady: bool) -> None:
+        self._steady[caller] |= dict.fromkeys(hosts, are_steady)
+        steady = {host: True for host, is_steady in self._steady[caller].items() if is_steady}
+        self._session.cache.keep_finding(_subject(caller), steady)
+
     def released(self) -> list[Tape]:
         """Take the next step, which does not wait, and list the parked rows that may go on."""
         if not self._in_wave:
@@ -124,13 +139,19 @@ class Holding:
             self._session.listener.note(f"{self._stage}: sent {sent} live, at full price: {why}.")
         self._sent_live.clear()
 
-    def _why_live(self, row: _Waiting, tape: Tape, key: bytes, ask: Ask) -> str | None:
+    def _why_unstoppable(self, row: _Waiting, tape: Tape, ask: Ask) -> str | None:
         """Say why stopping a call at this request would lose something, if it would."""
         if tape.has_acted or not row.caller.is_repeatable:
             return "the call had done something that cannot be recorded"
         is_busy = any(each.is_open and not each.exchange.replayed for each in tape.entries)
         if is_busy or ask.inside or tape.jobs:
             return "the call had another request or a tool under way"
+        return None
+
+    def _why_futile(self, row: _Waiting, tape: Tape, key: bytes) -> str | None:
+        """Say why a call might never take this request's result from a batch, if it might not."""
+        if not all(map(self._steady[row.caller].get, _hosts_acted_on(tape))):
+            return "the call had used a tool whose requests are not known to stay the same"
         if self._waves.failures[key] >= MOST_TRIES:
             return "the batch API rejected them, or kept failing"
         if row.awaited and row.awaited.isdisjoint([key, *(x.exchange.key for x in tape.entries)]):
@@ -170,3 +191,14 @@ class Holding:
             row.caller.calls += not tape.is_prepaid
             row.caller.paid_rows.add(row.key)
             tape.is_prepaid = True
+
+
+def _hosts_acted_on(tape: Tape) -> set[str]:
+    """List the hosts that a call may not send anything else, were it made again."""
+    tools = (x.exchange for x in tape.entries if x.request is None and x.is_live_service)
+    acts = (x for x in tools if x.method not in SAFE_METHODS and not x.url.startswith(FUNCTION))
+    return set(map(host_of, acts))
+
+
+def _subject(caller: Caller) -> str:
+    return f"steady hosts {caller.generation.token if caller.generation else caller.name}"

@@ -6,6 +6,7 @@ from scaffolder.apps.messages import WorkerError
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.measures import Judged
+from scaffolder.models.exchange import Exchange
 from scaffolder.models.ids import provider
 from scaffolder.run.batches.apis import APIS
 from scaffolder.run.calls.caller import Caller
@@ -45,20 +46,31 @@ def require_restartable(session: Session, caller: Caller, row: Row) -> None:
             "a shared thread or a file that cannot be recorded, so it cannot be made again",
             help=f"{_LIVE}, or replace that tool under `prompts.tools`",
         )
+    if varying := _request_that_varies(session, caller, row):
+        raise ScaffoldError(
+            f"a call to {caller.name} cannot wait for a batch: when it is made again, it sends "
+            f"{host_of(varying)} a different request, as if that held the time or a random value",
+            help=f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}",
+        )
+
+
+def is_steady(session: Session, caller: Caller, row: Row) -> bool:
+    """Tell whether a row's call sends the same requests when it is made again."""
+    return _request_that_varies(session, caller, row) is None
+
+
+def _request_that_varies(session: Session, caller: Caller, row: Row) -> Exchange | None:
+    """Make a call again, sealed, and find a request that is not the recorded one."""
     with SealedArm(session, caller, [row]) as sealed:
         try:
             sealed.wait_ready()
             time.sleep(min(max(row.created + _TICK - time.time(), 0), _TICK))
             rehearsal = sealed.call(row)
         except WorkerError:  # It cannot start without reaching outside.
-            return
-    if rehearsal.differing and not rehearsal.is_out_of_step:
-        _, sent = rehearsal.differing[0]
-        raise ScaffoldError(
-            f"a call to {caller.name} cannot wait for a batch: when it is made again, it sends "
-            f"{host_of(sent)} a different request, as if that held the time or a random value",
-            help=f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}",
-        )
+            return None
+    return (
+        rehearsal.differing[0][1] if rehearsal.differing and not rehearsal.is_out_of_step else None
+    )
 
 
 def _judge_of(experiment: Experiment) -> str | None:

@@ -64,12 +64,20 @@ class ArmStage(Stage):
                 tape.row = tape.own
         return tape
 
-    def _before_batches(self, first: Job) -> None:
-        from scaffolder.run.batches.suitability import require_restartable
+    def _rehearse(self, job: Job, tape: Tape, *, is_first: bool) -> None:
+        from scaffolder.run.batches.suitability import is_steady, require_restartable
 
-        self._note_setup(first.caller)
+        caller, holding = job.caller, self.recorder.holding
+        assert holding is not None
+        hosts = holding.untried_hosts(caller, tape)
+        if not (is_first or (hosts and caller.is_repeatable and not tape.has_acted)):
+            return
+        self._note_setup(caller)
         self.commit()
-        require_restartable(self._session, first.caller, first.row)
+        if is_first:
+            require_restartable(self._session, caller, job.row)
+        are_steady = is_first or is_steady(self._session, caller, job.row)
+        holding.note_hosts(caller, hosts, are_steady=are_steady)
 
     def _learn_from(self, job: Job, answer: Answer, outcome: Outcome, row: Row) -> None:
         super()._learn_from(job, answer, outcome, row)

@@ -195,9 +195,9 @@ class Stage:
             self._health[caller].record(job.number or 0, outcome, row.error, log)
             self._conclude(job, self._finished(job, row, log))
             holding = self.recorder.holding
-            is_first = holding and holding.concluded(tape, worked=not row.errors)
-        if is_first:
-            self._before_batches(job)
+            is_first = bool(holding and holding.concluded(tape, worked=not row.errors))
+        if holding and not row.errors:
+            self._rehearse(job, tape, is_first=is_first)
         return None
 
     def commit(self) -> None:
@@ -239,8 +239,8 @@ class Stage:
         if setup := next(iter(self._links[caller].setups.values()), None):
             caller.setup = [entry.exchange for entry in setup.as_the_app_saw_it]
 
-    def _before_batches(self, first: Job) -> None:
-        """Raise if a caller's first live call shows that the others cannot wait for a batch."""
+    def _rehearse(self, job: Job, tape: Tape, *, is_first: bool) -> None:
+        """Learn from a call that worked whether others like it can wait for a batch."""
 
     def _park(self, job: Job, tape: Tape) -> float:
         assert self.recorder.holding is not None
