@@ -20,7 +20,7 @@ from scaffolder.cli.plan_commands import PlanPath, nearest_plan, only_plan
 from scaffolder.errors import ScaffoldError
 from scaffolder.run.options import Options
 
-cases = new_app("Import or generate cases, sample and split them, and keep them fresh.")
+cases = new_app("Import, generate, sample, split and refresh cases.")
 
 Traces = Annotated[
     Path, typer.Argument(help="Records of real use: CSV, TSV, JSON Lines, JSON, YAML or xlsx.")
@@ -112,10 +112,10 @@ def sample(
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Draw as many traces for dev as for the holdout: of each category, or else at random.
+    """Draw as many traces for dev as for the holdout.
 
-    Writes a case file with empty columns for a label and its reason, and says which categories ran
-    short. It never replaces a file.
+    It draws from each category, or else at random. Writes a case file with empty columns for a
+    label and its reason, and says which categories ran short. It never replaces a file.
 
     \b
     scaffold cases sample traces.csv --input message --category failure --family customer

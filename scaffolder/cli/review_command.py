@@ -52,7 +52,7 @@ def review(
     ] = None,
     open: Annotated[bool, typer.Option("--open/--no-open", help="Open the browser.")] = True,
 ) -> None:
-    """Read and label outputs, traces or cases in the browser, one at a time.
+    """Read and label outputs, traces or cases in the browser.
 
     A plan gives its latest run's outputs, or its cases if it has no run. Every answer is saved at
     once. No call is made, and a holdout's cases are never shown.

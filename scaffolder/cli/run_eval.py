@@ -108,7 +108,7 @@ def score(
     retry_errors: RetryErrors = False,
     batch: Batch = False,
 ) -> None:
-    """Measure the working tree alone: how good is it, and where does it fail?
+    """Measure the working tree alone, and show where it fails.
 
     It needs only the app, the cases and a column. Exits with 1 if a gate or a must-pass case fails,
     2 if it could not start, 3 if errors leave that open, and otherwise 0.
