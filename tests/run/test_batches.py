@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 
+from support import talks
 from support.batch_server import EXPIRED, BatchServer
 from support.evals import MODEL, Eval, new_is_better, number_in
 from support.judged_project import Project, fair
@@ -333,3 +334,12 @@ def test_a_later_call_whose_tool_gets_a_random_id_is_not_lost(make_app, server, 
     result = make_app(app=app).run("--batch", expect=0)
     assert (right(result), times_paid(server), len(tool.requests)) == ([0.5, 1], {1: 18}, 10)
     assert "sent 10 requests live" in result["said"]
+
+
+def test_each_turn_of_a_conversation_is_a_batch_and_its_user_is_live(tmp_path, server):
+    server.respond = talks.respond
+    shop = talks.Talks(tmp_path, server, user=True, count=4)
+    result = shop.run("--batch")
+    assert (right(result), server.sizes) == ([0.5, 1], [6, 6, 2])
+    assert {request.model for request in server.batched} == {MODEL}
+    assert len(shop.asked()) == 18
