@@ -45,6 +45,8 @@ class Link(Host):
         with self._recorder.lock:
             tape = self._finished[call] = self._running.pop(call)
             self._recorder.abandon_jobs(tape)
+            if self._caller.has_open_route:  # This may be the call that showed it.
+                self._recorder.note_act(tape, "an open connection")
             if any(entry.request is None for entry in tape.entries):
                 self._note_route("service")
             if len(self._finished) > _FINISHED_KEPT:
