@@ -232,9 +232,11 @@ def test_a_prompt_that_holds_a_set_and_the_apps_path_is_not_paid_for_again(make_
     assert shop.run()["sent"] == []
 
 
-def test_a_file_that_both_arms_write_is_named(make_eval, outside):
+@pytest.mark.parametrize("first_step", ["pass", "ask(f'{PROMPT} plan {question}')"])
+def test_a_file_that_both_arms_write_is_named(make_eval, outside, first_step):
     app = f"""
     def answer(question):
+        {first_step}
         kept = Path({str(outside)!r}) / question
         if not kept.exists():
             kept.write_text(ask(f"{{PROMPT}} {{question}}"))

@@ -13,7 +13,12 @@ from scaffolder.run.arms import PreparedArm
 from scaffolder.run.checks.call_guard import alone_finding
 from scaffolder.run.checks.findings import ASKED, REACHED, Findings
 from scaffolder.run.checks.reached import Evidence, changed_prompts, evidence_of
-from scaffolder.run.checks.skipped import cases_out_of_reach, gains_by, skipped_rows
+from scaffolder.run.checks.skipped import (
+    cases_out_of_reach,
+    gains_by,
+    rows_served_by_a_file,
+    skipped_rows,
+)
 from scaffolder.run.checks.tools_seen import NO_TOOLS_SEEN, reads_tools, shows_no_tools
 from scaffolder.run.rounds import is_timed
 from scaffolder.run.session import Session
@@ -177,14 +182,14 @@ def _log(table: Table, rows: Iterable[Row]) -> str:
 
 
 def _shared_file(table: Table, baseline: PreparedArm, arm: PreparedArm) -> str | None:
-    """Say so if on some rows only one arm asked a model, and a file could have told the other."""
+    """Say so if on some rows one arm left out a request, and a file could have answered it."""
     files = [*baseline.written_files, *arm.written_files]
     old, new = table.baseline.rows, table.arms[arm.name].rows
     both_ways = ((old, new), (new, old)) if files else ()
-    if not (count := sum(len(skipped_rows(*pair, same_code=False)) for pair in both_ways)):
+    if not (count := sum(len(rows_served_by_a_file(*pair)) for pair in both_ways)):
         return None
     return (
-        f"On {counted(count, 'row')}, only one of {baseline.name} and {arm.name} asked a model, "
+        f"On {counted(count, 'row')}, one of {baseline.name} and {arm.name} left out a request, "
         f"and they share state through {files[0]}. Keep that file inside the app's folder, where "
         "each arm has its own copy, or switch it off with `prompts.env`."
     )

@@ -31,6 +31,17 @@ def skipped_rows(old: Sequence[Row], new: Sequence[Row], *, same_code: bool) -> 
     return [n for n, pair in enumerate(zip(old, new, strict=True)) if is_skipped(*pair)]
 
 
+def rows_served_by_a_file(writer: Sequence[Row], reader: Sequence[Row]) -> set[int]:
+    """Find where one arm asked no model, or asked less and gave what the other had written down."""
+    return set(skipped_rows(writer, reader, same_code=False)) | {
+        n
+        for n, (one, other) in enumerate(zip(writer, reader, strict=True))
+        if one.usage.contact == "unrecorded" != other.usage.contact
+        if len(other.usage.sent or "") < len(one.usage.sent or "")
+        if not (one.error or other.error) and one.output == other.output
+    }
+
+
 def gains_by(rows: Sequence[int], table: Table, arm: str, experiment: Experiment) -> bool:
     """Tell whether an arm's verdict is good only if these rows count as they came out."""
     old, own = table.baseline.rows, list(table.arms[arm].rows)
