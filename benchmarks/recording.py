@@ -5,7 +5,6 @@ server on loopback that answers at once.
 """
 
 import itertools
-import json
 import os
 import statistics
 import subprocess
@@ -24,8 +23,10 @@ def added_to_a_request(scratch: Path) -> str:
     project = build(scratch, "long_prompt:time_requests", 5)
     command = [sys.executable, project.run_eval, "--concurrency", "1"]
     subprocess.run(command, check=True, capture_output=True)
-    rows = [json.loads(row.output) for row in stored_table(project.folder).baseline.rows]
-    plain, recorded = (statistics.median(row[method] for row in rows) for method in ("PUT", "POST"))
+    rows = stored_table(project.folder).baseline.rows
+    recorded = statistics.median(float(row.output) for row in rows)
+    by_hand = [sys.executable, "-c", "import long_prompt; print(long_prompt.time_requests('Why?'))"]
+    plain = float(subprocess.check_output(by_hand, cwd=project.root))
     return f"{recorded - plain:.2f} ms ({plain:.2f} becomes {recorded:.2f})"
 
 

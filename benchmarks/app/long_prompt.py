@@ -18,25 +18,23 @@ def _body(question: str) -> bytes:
     return json.dumps({"model": MODEL, "messages": turns}).encode()
 
 
-def _send(method: str, body: bytes) -> bytes:
+def _send(body: bytes) -> bytes:
     if not hasattr(_thread, "connection"):
         _thread.connection = http.client.HTTPConnection("127.0.0.1", PORT)
-    _thread.connection.request(method, "/v1/chat/completions", body)
+    _thread.connection.request("POST", "/v1/chat/completions", body)
     return _thread.connection.getresponse().read()
 
 
 def answer(question: str) -> str:
-    reply = json.loads(_send("POST", _body(question)))
+    reply = json.loads(_send(_body(question)))
     return untagged(reply["choices"][0]["message"]["content"])
 
 
 def time_requests(question: str) -> str:
-    """Return the median milliseconds of a recorded POST, and of a PUT, which is not observed."""
-    times: dict[str, list[float]] = {"POST": [], "PUT": []}
+    """Return the median milliseconds of a request."""
+    times = []
     for number in range(100):
-        body = _body(f"{question} {number}")
-        for method, own in times.items():
-            start = time.perf_counter()
-            _send(method, body)
-            own.append(time.perf_counter() - start)
-    return json.dumps({method: 1000 * statistics.median(own) for method, own in times.items()})
+        body, start = _body(f"{question} {number}"), time.perf_counter()
+        _send(body)
+        times.append(time.perf_counter() - start)
+    return str(1000 * statistics.median(times))
