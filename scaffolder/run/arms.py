@@ -199,6 +199,9 @@ def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[st
     for part, value in now.items():
         if part == "model" and not then.get(part):
             continue  # `try` ran before the plan named the model, which is no change to the app.
+        if part == "package" and part not in then:  # It had libraries of its own.
+            yield "the libraries"
+            continue
         if isinstance(value, dict):
             names = dict(value.items() ^ then.get(part, {}).items())
             yield from (f"the {part} {name}" for name in sorted(names))
