@@ -347,7 +347,9 @@ def test_with_no_change_nothing_is_asked_and_the_comments_hold_what_a_run_needs(
     path, _ = drafted(tmp_path, rows("utterance,intent", "lost it {},cards", "lend me {},loans"))
     assert "TODO" not in path.read_text()
     marked = re.sub(r"# (\w+:.*\(run\))", r"\1", path.read_text())
-    path.write_text(marked.replace("path/to/prompt.md", "app.py"))
+    path.write_text(marked := marked.replace("path/to/prompt.md", "app.py"))
+    assert len(read_plan(path).problems) == 1, "the reason for no guardrail is the user's to give"
+    path.write_text(marked.replace('"???"', "One answer is right."))
     assert read_plan(path).problems == []
 
 
