@@ -186,7 +186,10 @@ def _shared_file(table: Table, baseline: PreparedArm, arm: PreparedArm) -> str |
     files = [*baseline.written_files, *arm.written_files]
     old, new = table.baseline.rows, table.arms[arm.name].rows
     both_ways = ((old, new), (new, old)) if files else ()
-    if not (count := sum(len(rows_served_by_a_file(*pair)) for pair in both_ways)):
+    # With an open connection every row counts as having acted.
+    is_blind = any(x.caller.has_open_route and "file" in x.routes for x in (baseline, arm))
+    served = (rows_served_by_a_file(*pair, any_may_write=is_blind) for pair in both_ways)
+    if not (count := sum(map(len, served))):
         return None
     return (
         f"On {counted(count, 'row')}, one of {baseline.name} and {arm.name} left out a request, "
