@@ -119,7 +119,7 @@ def answer(question):
     ask(f"plan {{question}}")
     return ask(f"{{PROMPT}} {{now['question']}}")
 """
-    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.1)
     result = make_agent(app, count=10).run()
     assert "disturb each other" in result["said"]
     right = [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]

@@ -111,7 +111,7 @@ class AloneCheck:
         if not (is_same or first.is_blind or first.answer.ended_as("stopped")):
             self._echoes += bool(previous and _echoes(previous, row, first))
             foreign = self._foreign.in_trace(row) - self._foreign.in_requests(row, first.sent)
-            if foreign or self._echoes >= _FEWEST_ECHOES:
+            if foreign or self._echoes >= _FEWEST_ECHOES or _is_swapped(row, first, self._rows):
                 return Disturbance(row, "another case", "its requests held another case's input")
             if steps := [pair for pair in first.differing if pair[0].task != TOOL]:
                 self.variation = self.variation or (row, *steps[0])
@@ -199,13 +199,28 @@ def _echoes(previous: Row, row: Row, rehearsal: Rehearsal) -> bool:
     """Tell whether a sealed call sent the input of the one before it, as it had not in the run."""
     if not (text := _longest_text(previous)) or not (trace := row.trace):
         return False
+    return _holds(rehearsal.sent, text) and not _holds(trace.exchanges, text)
+
+
+def _is_swapped(row: Row, rehearsal: Rehearsal, rows: Sequence[Row]) -> bool:
+    """Tell whether a step that has the row's input when alone had another row's in its place."""
+    own, trace = _longest_text(row), row.trace
+    if rehearsal.is_out_of_step or not (own and trace):
+        return False
+    for recorded, sent in rehearsal.differing:
+        then = [each for each in trace.exchanges if each.key == recorded.key]
+        if _holds([sent], own) and not _holds(then, own):
+            others = filter(None, map(_longest_text, rows[:_CASES_SOUGHT]))
+            if any(_holds(then, text) and not _holds([sent], text) for text in others):
+                return True
+    return False
+
+
+def _holds(exchanges: Sequence[Exchange], text: str) -> bool:
+    """Tell whether a request to a model has this text, and not just inside a longer word."""
     word = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
-
-    def holds(exchanges: Sequence[Exchange]) -> bool:
-        bodies = (x.request.decode(errors="replace") for x in exchanges if x.task != TOOL)
-        return any(word.search(each) for body in bodies for each in texts_in(body))
-
-    return holds(rehearsal.sent) and not holds(trace.exchanges)
+    bodies = (x.request.decode(errors="replace") for x in exchanges if x.task != TOOL)
+    return any(word.search(each) for body in bodies for each in texts_in(body))
 
 
 def _has_the_output(row: Row, rehearsal: Rehearsal) -> bool:
