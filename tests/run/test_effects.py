@@ -245,3 +245,16 @@ def test_an_apps_own_writes_to_a_database_do_not_make_a_new_score_run_it(
         shop.replan(("act_at: 60%", "act_at: 70%"))
         shop.run()
         assert database.execute("SELECT count(*) FROM orders").fetchone() == (6,)
+
+
+def test_a_logins_token_in_every_request_does_not_prove_an_edit(make_agent, bank):
+    bank.respond = lambda sent: Reply(
+        headers={"X-Token": f"t{sent.number}"}, model=str(sent.number)
+    )
+    app = f"""{POST}
+import functools
+token = functools.cache(lambda: post("/login")["x-token"])
+def answer(question): return ask(f"new {{token()}} {{question}}")
+"""
+    shop = make_agent(app, count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
+    assert shop.run(expect=3)["comparisons"]["candidate"]["verdict"] == "no_verdict"

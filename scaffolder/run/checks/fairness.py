@@ -138,13 +138,15 @@ class _Pair:
             return
         known = alone_finding(self._session, arm)
         varies = known.varies if known else None
+        # What a service told one row, such as a login's token, may be in every later request.
+        is_live = any(row.usage.contact in ("live", "unrecorded") for row in (*old.rows, *new.rows))
         if evidence == "identical":
             why = f"{old.name} and {new.name} sent identical requests, although {files} differs"
         elif evidence == "only through tools":
             why = f"The edit to {files} is in no request. Only what tools returned sets them apart"
         elif not arm.may_have_read(changed):
             why = f"{new.name} never opened {files}, and its edit is in no request"
-        elif evidence == "other difference" and varies is False:
+        elif evidence == "other difference" and varies is False and not is_live:
             return  # The file was read, and nothing else explains the difference.
         elif varies:
             why = f"The edit to {files} is in no request, and the requests vary by themselves"
