@@ -203,7 +203,7 @@ def _echoes(previous: Row, row: Row, rehearsal: Rehearsal) -> bool:
 
 
 def _is_swapped(row: Row, rehearsal: Rehearsal, rows: Sequence[Row]) -> bool:
-    """Tell whether a step that has the row's input when alone had another row's in its place."""
+    """Tell whether a request held another row's input in the run, and its own when sent alone."""
     own, trace = _longest_text(row), row.trace
     if rehearsal.is_out_of_step or not (own and trace):
         return False
