@@ -117,7 +117,7 @@ def reused_from_services(
         row.created
         for arm, own, is_always_live in zip(arms, rows, always_live, strict=True)
         for row in own
-        if is_always_live or row.usage.contact in ("live", "unrecorded")
+        if is_always_live or row.usage.is_live
         if row.id and row.key not in arm.caller.called
     ]
     if times:

@@ -97,7 +97,7 @@ class Sitting:
             round = self._rounds.get(row.round or 0)
             if self.timed and not (round and round.timed == self.timed):
                 return "stale"
-            if is_live or row.usage.contact in ("live", "unrecorded"):
+            if is_live or row.usage.is_live:
                 if not is_free:
                     return "in its pair"
                 caller.is_asked_again = True

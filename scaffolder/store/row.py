@@ -64,6 +64,11 @@ class Usage(NamedTuple):
     """Set if it reached more than its model and its files: a live service, or one in a way that
     cannot be recorded. It is `unknown` for a row of an earlier release."""
 
+    @property
+    def is_live(self) -> bool:
+        """Tell whether it was seen to reach a world that can change."""
+        return self.contact in ("live", "unrecorded")
+
 
 class OnDisk(NamedTuple):
     """A long output that stays in the cache until it is read, so that memory stays flat."""
