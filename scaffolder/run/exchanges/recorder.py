@@ -123,6 +123,12 @@ class Recorder:
         if jobs:
             self._wake()
 
+    def retire_deleted(self, tape: Tape) -> None:
+        """Withdraw the responses that a call has deleted at their provider."""
+        for entry in tape.entries:
+            if entry.exchange.method == "DELETE" and (origin := tape.origin_of(entry.exchange)):
+                self._traces.responses.retire(origin.exchange.key)
+
     def serves_models(self, target: str) -> bool:
         """Tell whether a socket to `host:port` leads to a model's provider."""
         host = re.sub(r":(?:80|443)$", "", target)
@@ -432,7 +438,6 @@ class Recorder:
         if entry.exchange.url.startswith(FUNCTION) and entry.is_live_service:
             self._note_if_unseen(tape, entry)
         self._redraw_if_state_is_lost(tape, entry, ending.status)
-        self._retire_if_deleted(tape, entry)
         if response is None or ending.response is None or not self.replays:
             return None
         is_good = not (entry.was_refused or entry.exchange.error or ending.how == "broken")
@@ -469,12 +474,6 @@ class Recorder:
             if origin and origin.exchange.replayed:
                 self._traces.responses.retire(origin.exchange.key)
                 entry.is_doomed = True
-
-    def _retire_if_deleted(self, tape: Tape, entry: Entry) -> None:
-        """Withdraw a response that the app deletes, if a row that built on it could not restart."""
-        is_deleted = entry.exchange.method == "DELETE" and tape.effects
-        if is_deleted and (origin := tape.origin_of(entry.exchange)):
-            self._traces.responses.retire(origin.exchange.key)
 
     def _close(self, entry: Entry, stored: Response | None) -> None:
         """Move an ended request's bodies out of memory."""
