@@ -354,6 +354,14 @@ def test_a_new_rule_that_wins_by_sparing_the_model_ships_once_the_plan_says_so(m
     assert any("Odd questions have a rule." in note for note in result["notes"])
 
 
+def test_rows_that_hide_an_error_cannot_be_the_ties_that_show_no_worse(make_eval):
+    shop = make_eval(count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
+    app = (shop.root / "shop/app.py").read_text()
+    rule = "if question != 'q0': return 'a' + question[1:]\n    return ask"
+    write(shop.root, {"shop/app.py": app.replace("return ask", rule)})
+    assert "waive `skipped-model`" in doubt(shop.run(expect=3))
+
+
 def test_a_rule_that_spares_the_model_and_gains_nothing_raises_no_alarm(make_eval):
     shop = make_eval()
     app = (shop.root / "shop/app.py").read_text()

@@ -114,7 +114,7 @@ class _Pair:
         such_as = "" if table.sealed else f", such as `{rows[0].case.id}`"
         sentence = (
             f"{name} left out a model request that {self._baseline.name} made, on "
-            f"{counted(len(rows), 'row')}{such_as}. It would not ship if those counted as ties. "
+            f"{counted(len(rows), 'row')}{such_as}. It would not ship without their help. "
             "Look for an error that it hides."
         )
         self._findings.doubt(name, Doubt.SKIPPED_MODEL, sentence, _log(table, rows))
@@ -139,7 +139,7 @@ class _Pair:
         known = alone_finding(self._session, arm)
         varies = known.varies if known else None
         # What a service told one row, such as a login's token, may be in every later request.
-        is_live = any(row.usage.contact in ("live", "unrecorded") for row in (*old.rows, *new.rows))
+        is_live = any(row.usage.is_live for row in (*old.rows, *new.rows))
         if evidence == "identical":
             why = f"{old.name} and {new.name} sent identical requests, although {files} differs"
         elif evidence == "only through tools":

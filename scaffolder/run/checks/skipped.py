@@ -56,7 +56,10 @@ def gains_by(rows: Sequence[int], table: Table, arm: str, experiment: Experiment
     for n in differing:
         own[n] = old[n]._replace(arm=arm, usage=own[n].usage)
     tied = replace(table, arms=table.arms | {arm: replace(table.arms[arm], rows=own)}, labels=[])
-    return _verdict(tied, arm, experiment) not in _GOOD
+    if _verdict(tied, arm, experiment) not in _GOOD:
+        return True
+    # Ties are all that `no_worse` asks for, so the other rows must show it by themselves.
+    return bool(cases_out_of_reach(tied, arm, experiment))
 
 
 def cases_out_of_reach(table: Table, arm: str, experiment: Experiment) -> int:
