@@ -2,14 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from unicodedata import combining, east_asian_width
 
 Line = tuple[str, str | None]
 """A line for a terminal: its text, and the name of its style."""
 
 _STYLES = {"heading": "1", "good": "1;32", "bad": "1;31", "unsure": "1;33"}
-_MOST_LISTED = 5
+_MOST_LISTED, _MOST_COUNTED = 5, 6
 JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
 
 # What a terminal obeys: control codes, and the marks that turn the direction of text around.
@@ -41,6 +41,15 @@ def listed(names: Iterable[object]) -> str:
     if len(quoted) > _MOST_LISTED:
         quoted[_MOST_LISTED:] = [f"{len(quoted) - _MOST_LISTED:,} more"]
     return " and ".join(filter(None, (", ".join(quoted[:-1]), *quoted[-1:])))
+
+
+def with_counts(times: Mapping[str, int]) -> str:
+    """List the commonest names with how often each was called, and then the rest as one."""
+    busiest = sorted(times.items(), key=lambda pair: -pair[1])
+    said = [f"`{name}` {counted(count, 'time')}" for name, count in busiest[:_MOST_COUNTED]]
+    if rest := busiest[_MOST_COUNTED:]:
+        said.append(f"{len(rest):,} more {counted(sum(count for _, count in rest), 'time')}")
+    return ", ".join(said)
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,7 @@ from scaffolder.cli.console import print_coloured, print_json, say, wants_colour
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Arm
 from scaffolder.files import write_text
-from scaffolder.phrases import printable
+from scaffolder.phrases import printable, with_counts
 from scaffolder.run.calls.budget import CapReachedError
 from scaffolder.run.selection import Selection
 from scaffolder.run.session import Session
@@ -89,6 +89,8 @@ def show_run(
         table, result = run_selection(session, selection, reason)
     except CapReachedError as error:
         session.listener.note(f"Stopped with no verdict: {error.message}. Next: {error.help}.")
+        if error.outside:
+            session.listener.note(f"The app has called {with_counts(error.outside)}.")
         if as_json:
             print_json(_stopped(session, selection, error))
         if junit:
@@ -128,6 +130,7 @@ def _stopped(session: Session, selection: Selection, error: CapReachedError) -> 
         "stopped": error.message,
         "calls": {
             "made": budget.calls,
+            "outside": dict(error.outside),
             "requests_paid": budget.requests,
             "requests_replayed": budget.replayed,
             "requests_batched": budget.batched,

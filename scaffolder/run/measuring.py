@@ -10,6 +10,7 @@ from scaffolder.doubts import Doubt
 from scaffolder.run import notes
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.calls.arm_stage import ArmStage
+from scaffolder.run.calls.budget import CapReachedError
 from scaffolder.run.calls.caller import RETRIED
 from scaffolder.run.calls.scheduler import Scheduler
 from scaffolder.run.calls.stage import Job
@@ -67,6 +68,9 @@ def measure(
         before_calls()
         try:
             table = measurement.table()
+        except CapReachedError as error:
+            error.outside = +calls.stage.recorder.outside
+            raise
         finally:  # An interrupted run keeps its rows too.
             unsteady = notes.retire_unsteady(session, arms)
         for name, doubt in unsteady.items():

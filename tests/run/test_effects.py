@@ -134,6 +134,27 @@ def test_a_check_sends_nothing_that_the_row_had_not_sent(make_agent, server, ban
     assert (refunds(bank), "disturb each other" in result["said"]) == ({1: 16}, False)
 
 
+def test_a_run_that_a_cap_stops_says_what_the_app_had_reached(make_agent, bank):
+    stopped, host = make_agent().run("--max-calls", 3), bank.root.removeprefix("http://")
+    assert stopped["calls"]["outside"] == {host: len(bank.requests)}
+    assert f"The app has called `{host}` {len(bank.requests)} times." in stopped["said"]
+
+
+@pytest.mark.parametrize(("spared", "is_stopped"), [(2, False), (8, True)])
+def test_a_first_call_that_spares_the_model_does_not_make_the_cost_unknown(
+    make_agent, spared, is_stopped
+):
+    app = f"""{POST}
+seen = []
+def answer(question):
+    post("/refunds", order=question, prompt=PROMPT)
+    seen.append(question)
+    return "none" if len(seen) <= {spared} else ask(f"{{PROMPT}} {{question}}")
+"""
+    result = make_agent(app, count=8).run("--max-cost", 5, "--concurrency", 1)
+    assert ("stopped" in result, result["calls"]["cost"] is None) == (is_stopped, is_stopped)
+
+
 def test_a_tools_own_failure_is_the_apps_to_handle(make_agent, bank):
     bank.respond = lambda request: Reply("Broken", status=500)
     app = REFUNDS.replace(

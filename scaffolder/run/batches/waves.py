@@ -190,7 +190,7 @@ class Waves:
             charge, item.charge, request = item.charge, None, item.answered_by(response)
             charge(request)
             budget.batched += 1
-            budget.note_call(self._stage, cost([request], item.model), unseen=False)
+            budget.note_call(self._stage, cost([request], item.model))
         self.store.add(key, "", with_text_changed(response, self._session.secrets.redact_output))
 
     def _learn_from(self, failure: Failure, submission: Submission) -> None:

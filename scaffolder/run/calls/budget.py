@@ -7,8 +7,10 @@ cap. So the cap is passed by one request at the very most.
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Literal
 
 from scaffolder.errors import ScaffoldError
@@ -20,9 +22,15 @@ from scaffolder.run.options import Options
 Charge = Callable[[Request | None], None]
 """Takes a request that has ended, or None if it never left."""
 
+_UNSEEN = "the app reaches its model in a way that is not seen"
+_MOST_SILENT_CALLS = 3
+
 
 class CapReachedError(ScaffoldError):
     """The run stopped short, and keeps what it has paid for."""
+
+    outside: Mapping[str, int] = MappingProxyType({})
+    """How often the app had reached each host, program or file."""
 
 
 class Budget:
@@ -50,6 +58,8 @@ class Budget:
         """The most that requests could have cost which ended without saying what they used."""
         self._unpriced: str | None = None
         """Why the cost of some request is unknown and has no bound."""
+        self._silent_calls = Counter[str]()
+        """By caller, the calls that used a service while no request to a model had been seen."""
         self._reserved: list[float] = []
         self._last_reserved = 0.0
         self._dearest_request: dict[str | None, float] = {}
@@ -70,7 +80,7 @@ class Budget:
     def cost_at_most(self) -> float | None:
         """Return the spend, with requests that broke off or timed out at their highest cost."""
         total = self._spent + self._written_off
-        return None if self._unpriced or (self.calls and not total) else total
+        return None if self._unpriced or self._silent_calls or (self.calls and not total) else total
 
     def admit(
         self, request: Request, model: str, *, can_wait: bool = True
@@ -117,17 +127,31 @@ class Budget:
             else:
                 self._unpriced = self._unpriced or why_unpriced(request, model)
 
-    def note_call(self, stage: str, cost: float | None, *, unseen: bool) -> None:
-        """Learn what a whole call costs. It is `unseen` if it answered with no request observed."""
-        if unseen:
-            self._unpriced = self._unpriced or "the app reaches its model in a way that is not seen"
+    def note_call(self, stage: str, cost: float | None) -> None:
+        """Learn what a whole call costs."""
         if cost is not None:
             count, total = self._priced_calls.get(stage, (0, 0.0))
             self._priced_calls[stage] = count + 1, total + cost
 
+    def note_unseen_call(self, caller: str, *, may_be_free: bool) -> None:
+        """Learn of a call that answered before any request to a model had been seen.
+
+        It `may_be_free` if all its requests were seen. A filter has then spared the model, unless
+        one of those services is a model's with an unknown API. The next few calls tell which.
+        """
+        if may_be_free:
+            self._silent_calls[caller] += 1
+        else:
+            self._unpriced = self._unpriced or _UNSEEN
+
+    def note_model_seen(self, caller: str) -> None:
+        """Learn that a caller's requests to its model are seen, so its silent calls were free."""
+        self._silent_calls.pop(caller, None)
+
     def spent_on(self, stage: str) -> float | None:
         """Return what the finished calls of a stage have cost, unless some cost is unknown."""
-        return None if self._unpriced else self._priced_calls.get(stage, (0, 0.0))[1]
+        is_unknown = self._unpriced or self._silent_calls
+        return None if is_unknown else self._priced_calls.get(stage, (0, 0.0))[1]
 
     def claim(self, wanted: int, width: int) -> int:
         """Count as many of these calls as the cap on calls allows, and say how many."""
@@ -169,7 +193,12 @@ class Budget:
         cap = self._options.max_cost
         if cap is None:
             return math.inf
-        return 0 if self._unpriced else cap - self._spent - self._written_off
+        return 0 if self._why_unknown else cap - self._spent - self._written_off
+
+    @property
+    def _why_unknown(self) -> str | None:
+        is_unseen = max(self._silent_calls.values(), default=0) >= _MOST_SILENT_CALLS
+        return self._unpriced or (_UNSEEN if is_unseen else None)
 
     @property
     def _out_of_requests(self) -> bool:
@@ -188,8 +217,8 @@ class Budget:
             why = f"the cap of {options.max_calls:,} calls is reached"
             if self.requests and self.requests != self.calls:
                 why += f" ({counted(self.requests, 'model request')})"
-        elif self._unpriced:
-            why = f"a call's cost is unknown, so a cap on cost cannot be kept ({self._unpriced})"
+        elif unknown := self._why_unknown:
+            why = f"a call's cost is unknown, so a cap on cost cannot be kept ({unknown})"
             help = f"use --max-calls in its place; {help}"
         else:
             why = f"another call could pass the cap of ${options.max_cost:g}"

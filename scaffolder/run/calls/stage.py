@@ -269,12 +269,14 @@ class Stage:
         self.calls += 1
         caller.is_observed = caller.is_observed or bool(tape.requests or tape.paid_by_the_app)
         is_unseen = BYPASSED in caller.routes or not (caller.is_observed or was_stopped)
-        if is_unseen and caller.model:
-            budget.note_call(stage, None, unseen=not answer.failure and caller.may_pay_unseen)
-        else:
+        if caller.is_observed:
+            budget.note_model_seen(caller.name)
+        if not (is_unseen and caller.model):
             budget.correct(tape.claims * tape.width, paid)
+        elif caller.may_pay_unseen and not answer.failure:
+            budget.note_unseen_call(caller.name, may_be_free=caller.shows_every_request)
         if paid:
-            budget.note_call(stage, cost(paid, caller.model), unseen=False)
+            budget.note_call(stage, cost(paid, caller.model))
         if paid or is_unseen:
             caller.calls += max(tape.claims, not tape.is_prepaid)
             caller.paid_rows.add(job.key)

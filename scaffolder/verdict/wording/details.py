@@ -1,9 +1,8 @@
 """The lines below the decision: on numbers, cases, errors, the judge and the calls."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from scaffolder.phrases import counted, excerpt
+from scaffolder.phrases import counted, excerpt, with_counts
 from scaffolder.store.table import Calls
 from scaffolder.verdict.amounts import (
     NOT_AVAILABLE,
@@ -25,7 +24,6 @@ from scaffolder.verdict.result import (
 )
 from scaffolder.verdict.stats.estimate import Estimate
 
-_MOST_TARGETS = 6
 GATES: dict[Gate | None, str] = {
     None: "",
     "held": "held",
@@ -200,11 +198,7 @@ def _effects(calls: Calls) -> str:
     """Say how often the app ran, and what it reached, unless the count of calls says it all."""
     if not calls.outside and calls.ran in (0, calls.made):
         return ""
-    busiest = Counter(calls.outside).most_common()
-    reached = [f"`{name}` {counted(count, 'time')}" for name, count in busiest[:_MOST_TARGETS]]
-    if rest := busiest[_MOST_TARGETS:]:
-        reached.append(f"{len(rest):,} more {counted(sum(count for _, count in rest), 'time')}")
-    called = f", and called {', '.join(reached)}" if reached else ""
+    called = f", and called {with_counts(calls.outside)}" if calls.outside else ""
     return f" The app ran {counted(calls.ran, 'time')}{called}."
 
 
