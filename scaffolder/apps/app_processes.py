@@ -40,6 +40,8 @@ class AppProcess:
     drives_the_talk = False
     """Whether one call makes a whole conversation, as with an adapter that takes `user`."""
     is_reusable = True
+    may_work_on = False
+    """Whether a call may send requests after its reply, with nothing to tell whose they are."""
     is_unfit = False
     """Set once it has shown that it cannot take calls, so that it did nothing with its call."""
     is_watched = False
@@ -51,7 +53,7 @@ class AppProcess:
         """Those that are running."""
         self.output = Output(place.folder, self.calls)
         self.on_act: Callable[[int | None, str, str], bool] = lambda call, route, target: True
-        """Set by the pool. Told of a `socket`, `child` or `file` first. False refuses a socket."""
+        """Set by the pool. Told of each act before it happens. False refuses a socket."""
         self._group: ProcessGroup | None = None
         self._process: asyncio.subprocess.Process | None = None
 

@@ -12,13 +12,18 @@ import psutil
 
 from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.child import how_it_ended
-from scaffolder.apps.messages import Failure
+from scaffolder.apps.messages import Failure, WorkerError
 from scaffolder.apps.replies import LARGEST_OUTPUT, TOO_LARGE, from_response
 from scaffolder.apps.supervisor import IMPORT_LIMIT
 from scaffolder.experiment import Service
 
 _PORT_GRACE = 10.0
-"""Seconds for which a service may listen on other ports alone. One for metrics may be first."""
+"""Seconds for which a service may listen on other ports alone, as one for metrics may be first.
+
+Or for which another process may answer its port, as it has yet to find the port taken.
+"""
+_MOST_PORTS = 4
+_IN_USE = re.compile(r"(?i)EADDRINUSE|address (already )?in use")
 _USE_THE_PORT = (
     "have the service listen on the port in $PORT, or pass `{port}` in `prompts.service.start`. "
     "On a fixed port, both arms would talk to one process. The baseline's code must do so too"
@@ -38,6 +43,8 @@ class Copies:
 class ServiceProcess(AppProcess):
     """Runs a server on a port of its own, and posts the inputs to it."""
 
+    may_work_on = True
+
     def __init__(self, service: Service, copies: Copies, place: Place) -> None:
         super().__init__(place)
         self._service, self._copies = service, copies
@@ -51,32 +58,38 @@ class ServiceProcess(AppProcess):
         if self._copies.allows_several is False and self._older:
             message = "the service allows only one copy in its folder"
             raise self._error("start", message, "run with --concurrency 1")
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        for _ in range(_MOST_PORTS):
+            if await self._start_on(_free_port()):
+                return
+            await super().end()
+        raise self._error("port", "other processes kept taking the service's port", _USE_THE_PORT)
+
+    async def _start_on(self, port: int) -> bool:
+        """Start it, and wait until it listens. Return False if another process took the port."""
         command = self._service.start.replace("{port}", str(port))
         process = await self._spawn(command, {"PORT": str(port)})
-        began, elsewhere_since = time.monotonic(), None
+        began = in_order_at = time.monotonic()
+        grace = min(_PORT_GRACE, self.place.timeout)
         while process.returncode is None:
-            # In this order, or a service that begins to listen in between would look foreign.
             is_answered, listening = await _is_answered(port), self._listening()
             now = time.monotonic()
             if port in listening:
                 self._url = f"http://{listening[port]}:{port}/{self._service.post.lstrip('/')}"
-                return
-            if is_answered and await _is_answered(port):  # It may have listened and then failed.
-                message = f"port {port} is answered by a process that `{command}` did not start"
-                fix = "run the service in the foreground, and not through a daemon or a container"
-                raise self._error("port", message, fix)
-            elsewhere_since = (elsewhere_since or now) if listening else None
-            if elsewhere_since and now - elsewhere_since > min(_PORT_GRACE, self.place.timeout):
-                others = ", ".join(map(str, sorted(listening)))
-                message = f"the service ignores its port, {port}, and listens on {others}"
-                raise self._error("port", message, _USE_THE_PORT)
+                return True
+            if not (is_answered or listening):
+                in_order_at = now
+            elif now - in_order_at > grace:
+                if is_answered and listening:  # Some servers move on to the next port.
+                    return False
+                raise self._misplaced(command, port, sorted(listening))
             if now - began > IMPORT_LIMIT:
                 message = f"the service did not listen on its port within {IMPORT_LIMIT:g} s"
                 raise self._error("port", message, _USE_THE_PORT)
             await asyncio.sleep(min(0.02 + (now - began) / 10, 0.5))
-        if re.search(r"(?i)EADDRINUSE|address (already )?in use", self._last_prints()):
+        complaints = [line for line in self._last_prints().splitlines() if _IN_USE.search(line)]
+        if (process.returncode and not _is_free(port)) or any(str(port) in x for x in complaints):
+            return False
+        if complaints:
             message = f"the service ignores its port, {port}, and binds one that is in use"
             raise self._error("port", message, _USE_THE_PORT)
         raise self._error(
@@ -85,6 +98,15 @@ class ServiceProcess(AppProcess):
             "`prompts.service.start` must run from the repository's root, in every arm's files, "
             "and stay in the foreground",
         )
+
+    def _misplaced(self, command: str, port: int, listening: list[int]) -> WorkerError:
+        if listening:
+            others = ", ".join(map(str, listening))
+            message = f"the service ignores its port, {port}, and listens on {others}"
+            return self._error("port", message, _USE_THE_PORT)
+        message = f"port {port} is answered by a process that `{command}` did not start"
+        fix = "run the service in the foreground, and not through a daemon or a container"
+        return self._error("port", message, fix)
 
     async def call(self, id: int, inputs: bytes) -> str | Failure | None:
         headers = {"Content-Type": "application/json"}
@@ -150,6 +172,22 @@ class ServiceProcess(AppProcess):
                 ip = {"0.0.0.0": "127.0.0.1", "::": "localhost"}.get(ip, ip)
                 found[port] = f"[{ip}]" if ":" in ip else ip
         return found
+
+
+def _free_port(wanted: int = 0) -> int:
+    # It must not listen. A process that another thread is starting holds a copy of every socket
+    # until it has run its program, and would answer on the port after it was closed here.
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", wanted))
+        return int(probe.getsockname()[1])
+
+
+def _is_free(port: int) -> bool:
+    try:
+        return _free_port(port) == port
+    except OSError:
+        return False
 
 
 async def _is_answered(port: int) -> bool:
