@@ -44,6 +44,10 @@ def forecast(session: Session, selection: Selection) -> Forecast:
         arm.caller.generation = None
     rows = [arm.caller.rows(cases, repeats) for arm in arms]
     timed = is_timed(session.experiment)
+    if session.options.batch:
+        from scaffolder.run.batches.suitability import require_batchable_plan
+
+        require_batchable_plan(session, [arm.caller.model for arm in arms], is_timed=timed)
     with Scorers(session, with_labels=True) as scorers:
         sitting = Sitting(session, arms, "holdout" if selection.split == "holdout" else "run")
         reusable = sitting.reusable(rows, scorers.need_traces)
@@ -83,5 +87,17 @@ def _arm_forecast(
         recorded=sum(recorded for _, recorded in to_run) - again,
         again=again,
         why=(arm.why_stale() or unseen) if needed else None,
-        cost=0 if not needed else None if cost is None else cost * needed,
+        cost=_cost_of(needed, cost, arm.caller.model, batch=session.options.batch),
     )
+
+
+def _cost_of(calls: int, each: float | None, model: str, *, batch: bool) -> float | None:
+    if not calls:
+        return 0
+    share: float | None = 1
+    if batch:
+        from scaffolder.run.batches.suitability import share_of_live_price
+
+        share = share_of_live_price(model)
+    # An arm's first call is live in any case.
+    return None if each is None or share is None else each * (1 + (calls - 1) * share)

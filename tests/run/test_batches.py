@@ -12,6 +12,7 @@ from support import talks
 from support.batch_server import EXPIRED, BatchServer
 from support.evals import MODEL, Eval, new_is_better, number_in
 from support.judged_project import Project, fair
+from support.repos import write
 from support.server import Reply
 from support.services import SocketService, WebService
 
@@ -343,3 +344,12 @@ def test_each_turn_of_a_conversation_is_a_batch_and_its_user_is_live(tmp_path, s
     assert (right(result), server.sizes) == ([0.5, 1], [6, 6, 2])
     assert {request.model for request in server.batched} == {MODEL}
     assert len(shop.asked()) == 18
+
+
+def test_a_dry_run_forecasts_what_the_batch_then_costs(make_eval):
+    shop = make_eval(count=5)
+    shop.run()
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    live, batched = (shop.run("--dry-run", *x)["calls"]["cost"] for x in ([], ["--batch"]))
+    assert batched == pytest.approx(live * (1 + 4 / 2) / 5)
+    assert shop.run("--batch")["calls"]["cost"] == pytest.approx(batched)

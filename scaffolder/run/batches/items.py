@@ -50,12 +50,12 @@ class Item:
 
     @property
     def as_billed(self) -> Request:
-        return _at_batch_price(self.request)
+        return at_batch_price(self.request)
 
     def answered_by(self, response: Response) -> Request:
         """Read a whole response as it is billed."""
         exchange = Exchange(self.route.url, orjson.dumps(unstreamed(self.body)), response=response)
-        return _at_batch_price(read_response(self.request, exchange))
+        return at_batch_price(read_response(self.request, exchange))
 
 
 def item_for(sent: Exchange, key: bytes, request: Request, model: str) -> Item | None:
@@ -78,5 +78,5 @@ def item_for(sent: Exchange, key: bytes, request: Request, model: str) -> Item |
     return Item(key, Route(api, url, request.requested, tuple(headers)), body, request, model)
 
 
-def _at_batch_price(request: Request) -> Request:
+def at_batch_price(request: Request) -> Request:
     return replace(request, price_context=(*request.price_context, _AT_BATCH_PRICE))

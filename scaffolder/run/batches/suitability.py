@@ -8,7 +8,10 @@ from scaffolder.experiment import Experiment
 from scaffolder.measures import Judged
 from scaffolder.models.exchange import Exchange
 from scaffolder.models.ids import provider
+from scaffolder.models.prices import cost
+from scaffolder.models.requests import Request
 from scaffolder.run.batches.apis import APIS
+from scaffolder.run.batches.items import at_batch_price
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.exchanges.sealed import SealedArm
@@ -28,7 +31,7 @@ def require_batchable_plan(session: Session, models: list[str], *, is_timed: boo
             help=_LIVE,
         )
     models = list(dict.fromkeys(filter(None, [*models, _judge_of(session.experiment)])))
-    live = [f"`{x}`" for x in models if provider(x) not in {api.provider for api in APIS}]
+    live = [f"`{x}`" for x in models if not _has_batches(x)]
     if live and len(live) == len(models):
         raise ScaffoldError(
             f"only OpenAI's and Anthropic's models can be batched, and not {' or '.join(live)}",
@@ -36,6 +39,16 @@ def require_batchable_plan(session: Session, models: list[str], *, is_timed: boo
         )
     if live:
         session.listener.note(f"Requests to {' and '.join(live)} go live, at full price.")
+
+
+def share_of_live_price(model: str) -> float | None:
+    """Return what a model's requests cost under `--batch`, beside their live price, if known."""
+    if not _has_batches(model):
+        return 1
+    name = model.partition("/")[2] or model
+    sample = Request(name, name, status=200, input_tokens=1000, output_tokens=1000)
+    live, batched = cost([sample], model), cost([at_batch_price(sample)], model)
+    return batched / live if live and batched is not None else None
 
 
 def require_restartable(session: Session, caller: Caller, row: Row) -> None:
@@ -71,6 +84,10 @@ def _request_that_varies(session: Session, caller: Caller, row: Row) -> Exchange
     return (
         rehearsal.differing[0][1] if rehearsal.differing and not rehearsal.is_out_of_step else None
     )
+
+
+def _has_batches(model: str) -> bool:
+    return any(api.provider == provider(model) for api in APIS)
 
 
 def _judge_of(experiment: Experiment) -> str | None:
