@@ -222,3 +222,10 @@ def test_a_verdict_says_when_the_generated_code_has_left_the_plan(make_eval):
 def test_a_crash_of_the_eval_itself_is_not_the_exit_code_for_harm():
     script = "from scaffolder import main; main(None)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 2
+
+
+def test_a_bare_client_shows_why_the_provider_rejected_its_request(make_eval, server):
+    key = "sk-a1b2c3d4e5f6g7h8i9j0"
+    server.respond = lambda request: Reply(f"Unknown parameter `seed` for {key}.", status=400)
+    said = make_eval(count=2).command(env={"OPENAI_API_KEY": key}, expect=2).stderr
+    assert said.count("Unknown parameter `seed`") == 1 and key not in said

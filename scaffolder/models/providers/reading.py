@@ -160,6 +160,15 @@ def _read_failure(response: Response) -> Facts:
     return {"error": code, "retry_after": max((x for x in waits if x is not None), default=None)}
 
 
+def stated_reason(response: Response) -> str:
+    """Return a failed response's own words, which may quote the key or the prompt."""
+    with suppress(*MALFORMED):
+        for document in read_body("", response.body).documents:
+            said = string(document.get("error"), "message")
+            return said or string(document, "error", "message", "detail") or ""
+    return ""
+
+
 def _read_answer(exchange: Exchange, response: Response) -> Facts:
     reader = find_api(urlsplit(exchange.url).path)[0].reader
     documents, is_stream = read_body(response.content_type, response.body)

@@ -18,6 +18,7 @@ from scaffolder.store.row import ErrorKind, Row, RowError, Usage
 
 _LONGEST_MESSAGE = 2000
 _SHORT_DIGEST = 10
+_SAME_START = 20
 
 
 def was_disturbed_by_waiting(answer: Answer, tape: Tape) -> bool:
@@ -66,7 +67,7 @@ def answered_row(
         else Usage(answer.seconds)
     )
     if outcome.kind != "fine":
-        errors = (_error(answer, outcome, secrets),)
+        errors = (_error(answer, outcome, tape, secrets),)
         return Row(row.case, row.arm, row.repeat, None, usage, errors, None, time.time())
     text = secrets.redact_output(answer.output or "null")
     row = Row(row.case, row.arm, row.repeat, text, usage, (), None, time.time(), REMOVED in text)
@@ -97,7 +98,7 @@ def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usag
     )
 
 
-def _error(answer: Answer, outcome: Outcome, secrets: Secrets) -> RowError:
+def _error(answer: Answer, outcome: Outcome, tape: Tape, secrets: Secrets) -> RowError:
     kind: ErrorKind = "provider"
     if answer.ended_as("user"):
         kind = "user"
@@ -113,6 +114,10 @@ def _error(answer: Answer, outcome: Outcome, secrets: Secrets) -> RowError:
         said.append(
             "the app kept sending it, so the call was ended" if is_futile else failure.message
         )
+    # An SDK quotes the provider in its exception. A bare HTTP client gives only the status.
+    reason = next((x.reason for x in reversed(tape.last_tries) if x.reason), "")
+    if reason and outcome.kind != "app" and reason[:_SAME_START] not in said[-1]:
+        said.append(" ".join(reason.split()))
     message = ": ".join(dict.fromkeys(said))
     detail = clean(failure.detail, secrets) if failure else ""
     return RowError(kind, clean(message, secrets)[:_LONGEST_MESSAGE], detail=detail)

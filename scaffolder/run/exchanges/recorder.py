@@ -33,6 +33,7 @@ from scaffolder.models.providers.reading import (
     read_poll,
     read_request,
     read_response,
+    stated_reason,
 )
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import asks_for
@@ -408,6 +409,7 @@ class Recorder:
             return
         if response:
             entry.failure = script_of(response._replace(is_whole=True), None, keeps_time=False)
+            entry.reason = stated_reason(response) if entry.request else ""
         if not entry.was_refused or ending.how in ("timeout", "left"):
             return
         tape.failures[identity] += 1

@@ -45,6 +45,8 @@ class Entry:
     resend_at: float | None = None
     failure: Script | None = None
     """The failed response, for the app to get if the request is not sent again."""
+    reason: str = ""
+    """Why a model's provider failed it, in its own words. Not yet redacted."""
     sender: Sender = "app"
 
     @property
