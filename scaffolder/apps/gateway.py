@@ -5,6 +5,7 @@ It holds no policy. Like a Python worker, it puts each request to the host, and 
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from yarl import URL
 from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.messages import STOPPED, Failure
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, Sender, new_attempt
-from scaffolder.models.exchange import Exchange, Response
+from scaffolder.models.exchange import SAFE_METHODS, Exchange, Response
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import Clock
 from scaffolder.worker.traffic.transfer import LARGEST_BODY, Arrivals
@@ -44,11 +45,12 @@ class GatewayCall:
     def __init__(self, id: int, key: str = "") -> None:
         self.id, self.key, self.attempt = id, key, new_attempt()
         self.clock = Clock()
-        self.open: set[asyncio.Task[object]] = set()
+        self.open: dict[asyncio.Task[object], Exchange] = {}
         """The task that serves each request that has not ended."""
         self.unanswered: dict[_Passage, Exchange] = {}
         """Those that have no response yet."""
         self.has_sent = False
+        self.on_request: Callable[[Exchange], None] = lambda exchange: None
         self.has_failed_request = False
         self.cut_short: asyncio.Future[Failure | None] = asyncio.Future()
         """Set to end the call: with its failure, or with None if it must be sent again."""
@@ -60,6 +62,32 @@ class GatewayCall:
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
             self.cut_short.set_result(failure)
+
+    async def wait_until_quiet(self, seconds: float, timeout: float) -> float | None:
+        """Wait until it has asked no model for so long. Return the longest pause before a request.
+
+        Other requests do not prolong the wait, since a heartbeat would never end.
+        """
+        pauses: list[float] = []
+        since = time.monotonic()
+
+        def note(exchange: Exchange) -> None:
+            nonlocal since
+            if exchange.method not in SAFE_METHODS:
+                pauses.append(time.monotonic() - since)
+                since = time.monotonic() if read_request(exchange) else since
+
+        self.on_request = note
+        while not self.cut_short.done() and self.clock.seconds < timeout:
+            if asking := [task for task, each in self.open.items() if read_request(each)]:
+                await asyncio.wait(asking, timeout=0.1)
+                pauses.append(0)
+                since = time.monotonic()
+            elif (left := since + seconds - time.monotonic()) > 0:
+                await asyncio.sleep(min(left, 0.05))
+            else:
+                break
+        return max(pauses, default=None)
 
     async def close(self, *, is_process_kept: bool) -> None:
         """End its open requests, unless its process lives on and may be waiting for them."""
@@ -145,14 +173,14 @@ class Gateway:
         if call.cut_short.done():
             return _refusal(403, "the eval has ended the call that this request belongs to")
         task: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]
-        call.open.add(task)
-        call.has_sent = True
+        call.open[task], call.has_sent = exchange, True
+        call.on_request(exchange)
         sender: Sender = "adapter" if ADAPTER_HEADER in request.headers else "app"
         try:
             ask = Ask(call.id, call.attempt, exchange, sender=sender)
             return await _Passage(request, call).serve(self, ask)
         finally:
-            call.open.remove(task)
+            del call.open[task]
 
     async def ask(self, call: GatewayCall, ask: Ask) -> Decision:
         # Listed before it is decided, or a wake from another thread could pass it by.

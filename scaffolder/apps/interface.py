@@ -45,7 +45,10 @@ class Host:
         return Permit()
 
     def note_act(self, call: int, route: str, target: str) -> None:
-        """Learn that a call is about to use a `socket`, a `child` or a `file` outside."""
+        """Learn that a call is about to use a `socket`, a `child`, or a `file` or `database`.
+
+        It may also load a `native client`, which has no `target`.
+        """
 
     def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
         """Learn, once the app has ended, every file of its snapshot that it may have read.

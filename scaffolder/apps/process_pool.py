@@ -39,7 +39,7 @@ from scaffolder.apps.messages import (
 )
 from scaffolder.apps.permits import Ask
 from scaffolder.errors import ScaffoldError
-from scaffolder.models.exchange import Exchange, socket_to
+from scaffolder.models.exchange import SAFE_METHODS, Exchange, socket_to
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
@@ -54,6 +54,8 @@ _FILES_PER_PROCESS = 16
 _OPEN_FILES_WANTED = 10_240
 _MOST_IF_STARTING_COSTS = 4
 """Processes, for an app that sends model requests as it starts. Each may pay for them."""
+_FIRST_QUIET, _LEAST_QUIET, _MOST_QUIET = 0.5, 0.02, 5.0
+"""Seconds without a request after which a service's call is over. Its first shows its habits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +114,7 @@ class ProcessPool:
         self._shares = False
         self._is_weighed = self._recalled = self._is_bypassed = False
         self._is_sampled = False
+        self._quiet: float | None = None
         self._fault: ScaffoldError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._ready_or_stopped = threading.Event()
@@ -341,6 +344,8 @@ class ProcessPool:
             # its name too, and would take the other calls' model requests from their rows.
             if not (calls and read_request(exchange)):
                 return GatewayCall(int(named))
+        if member.process.may_work_on and not calls and exchange.method not in SAFE_METHODS:
+            self._quiet = min(_FIRST_QUIET + 2 * (self._quiet or 0), _MOST_QUIET)  # It was late.
         self._stop_sharing(member)
         return next(iter(calls.values()), member.last_call)
 
@@ -353,6 +358,8 @@ class ProcessPool:
             refusal = decision if isinstance(decision, str) else None
         if refusal is None:
             self._host.note_act(id, route, target)
+        if route == "native client":  # From now on any call may use it unseen.
+            self._inbox.put(Batch(self._name, (), Reads(routes=["socket"])))
         if refusal == "stop" or (self._host.is_sealed and refusal is None):
             for each in [*member.process.calls.values(), member.last_call]:
                 each.end_early(STOPPED)
@@ -367,8 +374,11 @@ class ProcessPool:
     async def _answer(self, member: _Member, call: GatewayCall, asked: Call) -> None:
         process = member.process
         result = await self._result(member, call, asked.inputs)
-        failure = result if isinstance(result, Failure) else None
         seconds = call.clock.seconds
+        if process.may_work_on and isinstance(result, str):
+            await self._let_it_finish(call)
+            result = call.cut_short.result() if call.cut_short.done() else result
+        failure = result if isinstance(result, Failure) else None
         if result is None or (failure and failure.kind != "raised") or not process.is_reusable:
             call.end_early(None)
             member.is_retired, member.abandoned[str(call.id)] = True, call
@@ -398,6 +408,13 @@ class ProcessPool:
         else:
             self._inbox.put(Batch(self._name, [Answer(call.id, None, STOPPED, seconds)]))
         self._dispatch()
+
+    async def _let_it_finish(self, call: GatewayCall) -> None:
+        """Keep a call open for what it does after its reply, or the next call would count that."""
+        quiet, timeout = self._quiet or _FIRST_QUIET, self._recipe.place.timeout
+        pause = await call.wait_until_quiet(quiet, timeout)
+        wanted = _LEAST_QUIET if pause is None else min(_FIRST_QUIET + 2 * pause, _MOST_QUIET)
+        self._quiet = max(self._quiet or 0, wanted)
 
     async def _call(
         self, process: AppProcess, call: GatewayCall, inputs: Mapping[str, Any]

@@ -14,6 +14,7 @@ from scaffolder.apps import messages
 from scaffolder.apps.child import Child, Frame
 from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import STOPPED, Answer, Batch, Call, Failure, Launch, WorkerError
+from scaffolder.apps.permits import note_acts
 from scaffolder.errors import ScaffoldError
 
 IMPORT_LIMIT = 600.0
@@ -177,8 +178,8 @@ class Worker:
         if reads and self.launch.saw_files:
             self.launch.saw_files(reads.files)  # First, as a request may hold their keys.
         child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
-        for act in frame.get("acts", ()):
-            self._host.note_act(*act)
+        if "acts" in frame:
+            child.reply(note_acts(frame["acts"], self._host.note_act))
         rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         if rows or reads:
             answers = [child.with_log(messages.answer_from(row)) for row in rows]

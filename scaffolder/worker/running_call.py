@@ -55,6 +55,10 @@ class RunningCall(Clock):
         self.id, self.key, self.stalled_before = id, key, stalled_before
         self.log = CallLog(id)
         self.tickets: set[int] = set()
+        self.has_acted = False
+        """Whether the host knows that it has done something which cannot be recorded."""
+        self.databases: set[str] = set()
+        """The outside SQLite files that it has written to."""
         self.cleanups: list[Callable[[], object]] = []
         self.scratch: Any = None
         self.has_talked = False

@@ -111,7 +111,8 @@ def _isolate_and_watch(
     loading.hand_over(layout.path if layout else [*roots, *path], preloaded)
     files, variables = FileReads(layout, channel.report_read), VariableReads(channel.report_read)
     shared = SharedFiles(folder, channel.report_read)
-    shared.install()  # First, so that it sees a database only after `OwnCopies` has steered it.
+    # First, so that it sees a database only after `OwnCopies` has steered it.
+    shared.install(acts.changed_database)
     isolation = copies = None
     if layout:
 

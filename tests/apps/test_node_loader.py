@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -268,6 +269,27 @@ def test_a_connection_from_the_import_is_an_act_of_each_call_that_uses_it(node):
         top = f"import net from 'node:net'; const database = net.connect({port}, '127.0.0.1');"
         got = each_of(node, ["1", "database.write('x')"], top)
     assert got.acts == [(None, "socket", f"127.0.0.1:{port}"), (1, "socket", f"127.0.0.1:{port}")]
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_write_through_nodes_sqlite_is_an_act(node, tmp_path, sealed):
+    if subprocess.run(["node", "-e", "require('node:sqlite')"], capture_output=True).returncode:
+        pytest.skip("this Node has no SQLite")
+    top = f"""import {{ DatabaseSync }} from "node:sqlite";
+        const [own, shared] = ["own.db", "{tmp_path}/shared.db"].map((x) => new DatabaseSync(x));
+        for (const each of [own, shared]) each.exec("create table a (b)");
+        const insert = shared.prepare("insert into a values (1)");"""
+    count = "shared.prepare('select count(*) as n from a').get().n"
+    writes = ["insert.run().changes", "shared.exec('insert into a values (2)')"]
+    got = each_of(node, [*writes, "own.exec('delete from a')", count], top, sealed=sealed)
+    assert got.acts == [(n, "database", f"{tmp_path}/shared.db") for n in (0, 1)]
+    assert got.outputs[-1] == (0 if sealed else 2)
+
+
+def test_an_addon_is_reported_before_it_is_loaded_unless_it_only_computes(node):
+    files = ["/node_modules/better-sqlite3/a.node", "/node_modules/@img/sharp-linux/a.node"]
+    got = each_of(node, [f"process.dlopen({{ exports: {{}} }}, '{file}')" for file in files])
+    assert got.acts == [(0, "native client", "")]
 
 
 def test_yarns_map_leads_from_a_snapshot_to_the_same_cache(tmp_path):

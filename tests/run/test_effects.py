@@ -268,6 +268,30 @@ def test_an_apps_own_writes_to_a_database_do_not_make_a_new_score_run_it(
         assert database.execute("SELECT count(*) FROM orders").fetchone() == (6,)
 
 
+def test_a_kill_during_the_first_write_to_a_database_does_not_repeat_it(
+    make_eval, server, tmp_path_factory
+):
+    orders, reached = tmp_path_factory.mktemp("outside") / "orders.db", threading.Event()
+    server.respond = lambda request: reached.set() or Reply(hang=True)
+    with closing(sqlite3.connect(orders)) as database:
+        database.execute("CREATE TABLE orders (question, prompt)")
+        app = f"""
+        import sqlite3
+        orders = sqlite3.connect({str(orders)!r}, check_same_thread=False, isolation_level=None)
+        def answer(question):
+            orders.execute("INSERT INTO orders VALUES (?, ?)", [question, PROMPT])
+            return ask(f"{{PROMPT}} {{question}}")
+        """
+        shop = make_eval(app=app, count=2)
+        with shop.start("--concurrency", "1") as run:
+            assert reached.wait(60)
+            run.kill()
+        server.respond = new_is_better
+        result = shop.run()
+        assert list(Counter(database.execute("SELECT * FROM orders")).values()) == [1] * 4
+    assert (errors(result), result["calls"]["outside"]) == ([1, 0], {str(orders): 3})
+
+
 def test_a_logins_token_in_every_request_does_not_prove_an_edit(make_agent, bank):
     bank.respond = lambda sent: Reply(
         headers={"X-Token": f"t{sent.number}"}, model=str(sent.number)

@@ -168,6 +168,26 @@ def test_requests_at_start_up_are_paid_for_once_and_belong_to_no_row(make_app):
     assert {row["tokens"] for row in rows(shop)} == {15}
 
 
+@pytest.mark.parametrize("pause", [0, 60])
+def test_what_a_service_asks_after_its_reply_counts_with_that_call(make_app, server, pause):
+    server.respond = lambda request: Reply(
+        new_is_better(request), input_tokens=100 + number_in(request)
+    )
+    body = f"""const answer = await ask(question);
+        setTimeout(() => ask(`title ${{question}}`), {pause});
+        return answer;"""
+    shop = make_app("service", body, count=2)
+    assert prompts_sent(shop.run("--concurrency", "1")) == {"old": 4, "new": 4}
+    assert all(row["tokens"] == 2 * (105 + int(row["id"][1:])) for row in rows(shop))
+
+
+def test_an_addon_may_act_so_no_check_calls_its_app_again(make_app):
+    top = "try { process.dlopen({ exports: {} }, 'client.node'); } catch {}"
+    result = make_app(top=top, count=4).run()
+    assert (right(result), result["calls"]["outside"]) == ([0.5, 1], {})
+    assert "one call at a time" in json.dumps(result) and "Checking" not in result["said"]
+
+
 def test_an_apps_cache_is_each_arms_own(make_app):
     body = """
         const file = `local/${question}`;

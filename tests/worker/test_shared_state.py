@@ -88,6 +88,38 @@ def test_a_raw_socket_is_named_and_a_sealed_call_never_connects(tmp_path, sealed
         assert bool(select.select([listener], [], [], 0)[0]) != sealed
 
 
+STATEMENTS = {
+    "insert into a values (1)": True,
+    "/* later */ WITH x AS (select 2) REPLACE INTO a select * from x": True,
+    "create table c (d)": True,
+    "create table if not exists a (b)": False,
+    "select replace(b, 'insert', 'delete') as updated from a -- update": False,
+}
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_write_to_sqlite_is_an_act_and_a_sealed_call_never_makes_it(tmp_path, sealed):
+    path = tmp_path / "orders.db"
+    source = f"""
+        import sqlite3
+        def run(x):
+            database, seen = sqlite3.connect({str(path)!r}, isolation_level=None), []
+            database.set_trace_callback(seen.append)
+            database.execute(x)
+            return len(seen)
+    """
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("create table a (b)")
+    with app(tmp_path / "app", source, host=Observer(sealed=sealed)) as worker:
+        for statement, writes in STATEMENTS.items():
+            worker.host.forget()
+            before = path.read_bytes()
+            [answer] = worker.ask(statement)
+            assert worker.host.acts == [(0, "database", str(path))] * writes
+            assert (path.read_bytes() != before) == (writes and not sealed)
+            assert answer.output == (None if writes and sealed else "1")
+
+
 def test_temporary_files_are_no_act_and_a_sealed_process_adds_nothing_to_a_log(tmp_path):
     source = f"""
         import logging, pathlib, tempfile

@@ -2,8 +2,7 @@
 //
 // Each report is a line `[call, route, target]`, and the act waits for the host's one byte in
 // reply. So the host knows of it even if this process is killed a moment later. In a sealed
-// process the act is then prevented, and so is a socket that the host refuses. Native addons go
-// round all of this.
+// process the act is then prevented, and so is a socket that the host refuses.
 
 import childProcess from "node:child_process";
 import dgram from "node:dgram";
@@ -16,6 +15,7 @@ import workerThreads from "node:worker_threads";
 
 import { currentCall, running } from "./calls.mjs";
 import { watchFiles } from "./file_acts.mjs";
+import { watchAddons } from "./native.mjs";
 import { before } from "./patching.mjs";
 
 const [read, write] = [readSync, writeSync];
@@ -46,6 +46,7 @@ export function watchActs({ acts, gateway, sealed, scratch }) {
   watchSockets(act, new URL(gateway).host);
   const children = watchChildren(act, state);
   watchFiles(act, state, scratch);
+  watchAddons(() => act("native client", ""));
   syncBuiltinESMExports();
   return () => {
     state.importing = false;

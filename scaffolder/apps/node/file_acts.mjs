@@ -5,6 +5,8 @@ import { devNull, tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
+import { watchSqlite } from "./native.mjs";
+
 const { O_APPEND, O_CREAT, O_EXCL, O_RDWR, O_TRUNC, O_WRONLY } = fs.constants;
 const realPath = fs.realpathSync.native;
 
@@ -24,9 +26,11 @@ export function watchFiles(act, state, scratch) {
     return /^\/(dev\/(null|tty|stdout|stderr|pts\/|fd\/)|proc\/\d+\/fd\/)/.test(path);
   }
 
-  function changes(path) {
-    if (path && !state.importing && !isOwn(path)) act("file", path);
+  function changes(path, route = "file") {
+    if (path && !state.importing && !isOwn(path)) act(route, path);
   }
+
+  watchSqlite((file) => changes(real(file), "database"));
 
   // Each check gets a function's arguments, and may return others to use.
   const checks = {

@@ -79,7 +79,7 @@ class Link(Host):
             self._note_route(route)
             rule = self._caller.tools.of(socket_to(target)) if route == "socket" else UNRULED
             name = rule.name if rule.is_listed else self._session.secrets.redact(target)
-            self._recorder.outside[name] += 1
+            self._recorder.outside[name] += bool(target)
             if route == "socket":
                 self._sockets.add(target)
             # Any call may use a connection, and any may be behind what belongs to none.

@@ -87,6 +87,15 @@ class Acts:
         if self._is_outside(path):
             self._note("file", spellings(path)[-1])
 
+    def changed_database(self, place: str) -> None:
+        """Note a statement that writes. A call counts once for each file, however many rows."""
+        call = owner() or self._gate.unowned
+        if self._gate.is_setting_up:
+            self._channel.report_read("route", "database")
+        elif place not in call.databases or call.is_stopped:
+            self._note("database", place)
+            call.databases.add(place)
+
     def finish_import(self) -> None:
         """Count the children that the import left running, since any call may use them."""
         forked = getattr(sys.modules.get("multiprocessing"), "active_children", list)
@@ -102,13 +111,14 @@ class Acts:
             self._gate.stop(call)
         if inside_of() == "replay":
             return  # The function's result is recorded, and stands for all that it does.
-        self._channel.queue("acts", (call.id, route, target.encode(errors="replace").decode()))
-        self._channel.send()
+        self._gate.tell_of_act(call, route, target.encode(errors="replace").decode())
         if self._sealed:
             self._gate.stop(call)
 
     def _imported_native(self, _: object) -> None:
         self._channel.report_read("route", "socket")
+        if not self._gate.is_setting_up:
+            self._note("native client", "")
         if self._sealed:
             self._gate.stop(owner() or self._gate.unowned)
 

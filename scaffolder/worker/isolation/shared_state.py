@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import wraps
-from typing import Any
-from weakref import WeakSet
 
 from ..patching import when_imported
-from ..paths import below, database_file, in_interpreter, in_system, spellings
+from ..paths import below, in_interpreter, in_system, spellings
+from .databases import watch_writes
 
 Report = Callable[[str, str], object]
 
@@ -33,12 +30,15 @@ class SharedFiles:
         self._scratch: set[str] = set()
         self._pending: set[str] = set()
         self._reported: set[str] = set()
-        self._connections: WeakSet[Any] = WeakSet()
-        self._has_database = False
         self._lock = threading.RLock()
 
-    def install(self) -> None:
-        when_imported("sqlite3.dbapi2", self._watch_databases)
+    def install(self, before_database_write: Callable[[str], None]) -> None:
+        def before_write(place: str) -> None:
+            self._pending.add(place)
+            self.report_new()  # Or after a kill, this write would look like somebody else's.
+            before_database_write(place)
+
+        when_imported("sqlite3.dbapi2", lambda x: watch_writes(x, self._outside, before_write))
 
     def made_temporary(self, path: str) -> None:
         self._scratch.add(spellings(path)[-1])
@@ -57,11 +57,9 @@ class SharedFiles:
 
     def report_new(self) -> None:
         """Report the files that have become shared. Call it before each answer."""
-        if not (self._pending or self._connections):
+        if not self._pending:
             return
         with self._lock:
-            for connection in list(self._connections):
-                connection.note_changes()
             while self._pending and len(self._reported) < _MOST_FILES:
                 if os.path.lexists(place := self._pending.pop()) and place not in self._reported:
                     self._report("written", place)
@@ -91,46 +89,3 @@ class SharedFiles:
                 return None
             folder = folder.rpartition("/")[0]
         return place
-
-    def _watch_databases(self, module: Any) -> None:
-        """Ask connections whether they changed a row: SQLite opens every file for writing."""
-        connect = module.connect
-
-        def changed(place: str) -> None:
-            if not self._has_database:
-                self._has_database = True
-                self._report("route", "database")
-            self._pending.add(place)
-
-        class Watched:
-            place = ""
-
-            def note_changes(self: Any) -> None:
-                with suppress(module.Error):  # It is closed.
-                    if self.place and self.total_changes:
-                        changed(self.place)
-
-            def close(self: Any) -> None:
-                self.note_changes()
-                super().close()  # type: ignore[misc]
-
-            __del__ = note_changes
-
-        kinds: dict[type, type] = {}
-
-        @wraps(connect)
-        def watched(database: Any, *args: Any, **kw: Any) -> Any:
-            path, writable = database_file(database)
-            factory = kw.get("factory", module.Connection)
-            if not (path and writable and len(args) < 5 and isinstance(factory, type)):
-                return connect(database, *args, **kw)
-            if factory not in kinds:
-                kinds[factory] = type(factory.__name__, (Watched, factory), {})
-            connection = connect(database, *args, **{**kw, "factory": kinds[factory]})
-            if place := self._outside(path):  # Connecting may have put a copy in place of a link.
-                connection.place = place
-                with self._lock:
-                    self._connections.add(connection)
-            return connection
-
-        module.connect = watched

@@ -3,7 +3,8 @@
 The worker holds no policy. Under `asks` it sends a ticket, then the fields of an `Ask`.
 The host replies, when it sees fit, with the ticket and "go", "stop", "fail", "down" or a script to
 replay. Every ticket comes back once under `ended`, with its ending, or with null if the request
-never left. `apps/permits.py` is the host's side.
+never left. An act under `acts` may have a ticket too, whose reply says that it is on record.
+`apps/permits.py` is the host's side.
 """
 
 from __future__ import annotations
@@ -24,6 +25,9 @@ from ..running_call import BACKGROUND, SETUP_CALL, CallStopped, RunningCall
 from .ownership import inside_of, owner
 from .playback import Playback
 from .transfer import Outgoing, Transfer
+
+_ACT_WAIT = 5.0
+"""Seconds. A finalizer may act on the very thread that reads the host's replies."""
 
 _last: ContextVar[Transfer | None] = ContextVar("last", default=None)
 """The request that this thread or task sent last."""
@@ -51,6 +55,7 @@ class Gate:
         self._channel = channel
         self._numbers = count()
         self._tickets: dict[int, _Ticket] = {}
+        self._acts: dict[int, threading.Event] = {}
         in_background(self._listen)
 
     @property
@@ -91,6 +96,18 @@ class Gate:
         finally:
             self._resume(number, ticket)
         return ticket.transfer
+
+    def tell_of_act(self, call: RunningCall, route: str, target: str) -> None:
+        """Report an act. A call's first waits until it is on record, or a kill could repeat it."""
+        number, noted = None if call.has_acted else next(self._numbers), threading.Event()
+        if number is not None:
+            self._acts[number] = noted
+        self._channel.queue("acts", (number, call.id, route, target))
+        self._channel.send()
+        if number is not None:
+            call.pause()
+            call.has_acted = noted.wait(_ACT_WAIT) and call.id != BACKGROUND
+            call.resume()
 
     def leave_responses(self, call: RunningCall) -> None:
         """Report the responses that a finished call has left unread. Its threads may read on."""
@@ -163,3 +180,5 @@ class Gate:
                     ticket.reply = reply
                     with suppress(RuntimeError):  # The app has closed the loop that was waiting.
                         ticket.wake()
+                elif noted := self._acts.pop(number, None):
+                    noted.set()
