@@ -122,15 +122,15 @@ def test_also_blocks_only_as_a_gate():
     assert candidate(table, measure_of(also=[gate])).verdict == "guardrail_broken"
 
 
-def test_staying_silent_on_five_of_forty_does_not_ship():
-    table = router_table(BASELINE, "r" * 35 + "s" * 5 + CONTROLS)
+def test_staying_silent_on_three_of_forty_does_not_ship():
+    table = router_table(BASELINE, "r" * 37 + "s" * 3 + CONTROLS)
     result = decide(table, router_measure())
     found, values = (
         result.comparisons["candidate"],
         [n.figures["candidate"] for n in result.numbers],
     )
     assert [n.role for n in result.numbers] == ["coverage", "metric", "unfiltered", "guardrail"]
-    assert [figure.value for figure in values] == [0.875, 1.0, 0.875, 0.0]
+    assert [figure.value for figure in values] == [0.925, 1.0, 0.925, 0.0]
     assert (found.verdict, found.ship) == ("better", False)
     assert "coverage" in found.blockers[0]
 
@@ -160,7 +160,7 @@ def test_a_min_effect_in_seconds_is_no_margin_for_coverage():
     slow = [9 + n / 40 for n in range(40)]
     arms = {
         "baseline": {"seconds": slow, "acted": passing(40, 40)},
-        "candidate": {"seconds": [1.0] * 40, "acted": passing(36, 40)},
+        "candidate": {"seconds": [1.0] * 40, "acted": passing(37, 40)},
     }
     metric = Number("latency", Mean("seconds"), where="acted", higher_is_better=False)
     measure = measure_of(metric=metric, coverage=Number("c", "acted"), act_at=5, min_effect=2)
@@ -241,8 +241,8 @@ def test_few_cases_block_a_win_only_if_one_of_them_loses_coverage(letters, ships
 
 def test_min_effect_is_coverages_margin_under_a_mean_of_fractions():
     arms = {
-        "baseline": {"f1": [0.5] * 400, "acted": passing(400, 400)},
-        "candidate": {"f1": [0.9] * 400, "acted": passing(395, 400)},
+        "baseline": {"f1": [0.5] * 200, "acted": passing(200, 200)},
+        "candidate": {"f1": [0.9] * 200, "acted": passing(197, 200)},
     }
     metric = Number("f1", Mean("f1"), where="acted")
     measure = measure_of(metric=metric, coverage=Number("c", "acted"), min_effect=0.02)

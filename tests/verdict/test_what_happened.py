@@ -68,7 +68,7 @@ def test_better_on_every_case_says_so_and_asks_for_the_cases_that_would_ship_it(
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("0" * 5 + "1" * 9, "1" * 14), ("1" * 14, "0" * 5 + "1" * 9)]
+    ("old", "new"), [("0" * 5 + "1" * 9, "1" * 14), ("1" * 14, "0" * 3 + "1" * 11)]
 )
 def test_an_interval_includes_zero_when_too_few_cases_differ_for_a_winner(old, new):
     comparison = decide(two_arms(old, new), measure_of()).subject

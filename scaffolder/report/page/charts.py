@@ -16,7 +16,6 @@ from scaffolder.verdict.amounts import (
     threshold,
 )
 from scaffolder.verdict.result import Change, Figure, NumberResult, Result, Slice
-from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 from scaffolder.verdict.wording import details
 
 _AXIS_CHARACTERS = 42
@@ -199,7 +198,7 @@ def _panel(result: Result, numbers: Sequence[NumberResult], gain: float) -> Iter
 
 def _tone(number: NumberResult, change: Change) -> str:
     """Colour a change only if it is beyond noise, by the verdict's own test."""
-    if change.low is None or change.high is None or change.differing < SIGN_TEST_FLOOR:
+    if change.low is None or change.high is None:
         return ""
     if change.low <= 0 <= change.high or not number.direction_known:
         return ""

@@ -9,7 +9,7 @@ from scaffolder.phrases import counted
 from scaffolder.verdict.estimation.estimators import Estimator, Rows, Scenarios, paired
 from scaffolder.verdict.estimation.series import Series
 from scaffolder.verdict.result import Change, Figure, Gate
-from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR, Difference, Estimate
+from scaffolder.verdict.stats.estimate import Difference, Estimate
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def contrast_of(
 
     def difference(old: Rows, new: Rows) -> Difference:
         found = estimator.difference(old, new, comparisons)
-        if found.low is None or found.high is None or found.differing >= SIGN_TEST_FLOOR:
+        if found.low is None or found.high is None or found.may_name_winner:
             return found
         # So few units can name no winner, and the interval must not seem to.
         return replace(found, low=min(found.low, 0.0), high=max(found.high, 0.0))

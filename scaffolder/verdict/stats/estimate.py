@@ -60,12 +60,12 @@ class Difference(Estimate):
 
     differing: int
     leans: Side = 0
-    """The way that the units moved by more than chance, by an exact test."""
+    """The way that the units moved by more than chance. Only harm shows on under six units."""
 
     @property
     def may_name_winner(self) -> bool:
         """Tell whether there is an interval, and enough units differ for it to be believed."""
-        return self.missing is None and self.differing >= SIGN_TEST_FLOOR
+        return self.missing is None and (self.differing >= SIGN_TEST_FLOOR or self.leans != 0)
 
     @property
     def direction(self) -> Side:

@@ -31,7 +31,7 @@ from scaffolder.verdict.stats.estimate import (
     missed_share,
     student,
 )
-from scaffolder.verdict.stats.exact_test import PairedTest, paired_test, with_test
+from scaffolder.verdict.stats.exact_test import PairedTest, paired_test, student_test, with_test
 
 Floats = NDArray[np.float64]
 
@@ -126,14 +126,20 @@ def paired_interval(
     """Estimate candidate minus baseline, widened so that `comparisons` intervals hold together."""
     arms, z = quantity.counted(baseline, candidate), critical_z(comparisons)
     found = Difference(*_estimate(arms, quantity, z), len(arms[0]), count_differing(*arms))
-    return with_test(found, sums_test(arms[0], arms[1], quantity), z, quantity.better)
+    test = sums_test(arms[0], arms[1], quantity)
+    is_loss = found.value and found.value * quantity.better < 0
+    if is_loss and test.is_coarse and (influences := influences_of(arms, quantity)) is not None:
+        finer = student_test(found.value, influences)
+        test = min(test, finer, key=lambda each: each.z * quantity.better)
+    return with_test(found, test, z, quantity.better)
 
 
 def sums_test(baseline: Floats, candidate: Floats, quantity: Quantity) -> PairedTest:
     """Test how much each unit's change moves the number, from halfway between the arms."""
     middle = (column_sums(baseline) + column_sums(candidate)) / 2
     steps = (candidate - baseline)[_differs(baseline, candidate)] / 4
-    return paired_test(quantity.at(middle + steps) - quantity.at(middle - steps))
+    moves = quantity.at(middle + steps) - quantity.at(middle - steps)
+    return paired_test(moves, len(quantity.counted(baseline, candidate)[0]))
 
 
 def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:

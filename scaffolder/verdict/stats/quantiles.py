@@ -138,7 +138,7 @@ def one_way_test(baseline: Distribution, candidate: Distribution) -> PairedTest:
     with np.errstate(invalid="ignore"):
         old, new = (arm.by_unit(arm.values) / arm.by_unit() for arm in (baseline, candidate))
     signs = np.sign(new - old)[~np.isclose(old, new, rtol=1e-12, atol=0, equal_nan=True)]
-    return paired_test(signs) if abs(signs.sum()) == len(signs) else PairedTest()
+    return paired_test(signs, len(signs)) if abs(signs.sum()) == len(signs) else PairedTest()
 
 
 def _correlation(baseline: Distribution, candidate: Distribution) -> float:

@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 
 from scaffolder.verdict.stats.estimate import critical_z
-from scaffolder.verdict.stats.exact_test import paired_test
+from scaffolder.verdict.stats.exact_test import paired_test, student_test
 from scaffolder.verdict.stats.intervals import Quantity, paired_interval, sums_test
 from scaffolder.verdict.stats.judge_statistics import judge_agreement
 
 
 def tail(differences):
-    return NormalDist().cdf(-abs(paired_test(np.array(differences, float)).z))
+    return NormalDist().cdf(-abs(paired_test(np.array(differences, float), len(differences)).z))
+
+
+def totals(*arms):
+    return [np.stack([arm, np.ones(len(arm))], axis=1) for arm in arms]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -22,15 +26,78 @@ def test_it_counts_the_flips_that_trying_them_all_does(seed):
     sizes = random.integers(1, 6, 12) / 5 if seed % 2 else random.lognormal(0, 1, 12)
     differences = sizes * np.where(sizes <= np.sort(sizes)[2], -1, 1) * np.sign(seed % 3 - 0.5)
     totals = np.array(list(product((1, -1), repeat=12))) @ sizes - abs(differences.sum())
-    wanted = np.mean(totals > 1e-9) + np.mean(np.abs(totals) <= 1e-9) / 2
-    assert tail([*differences, 0, 0]) == pytest.approx(wanted, abs=1 / 4096)
+    assert tail([*differences, 0, 0]) == pytest.approx(np.mean(totals > -1e-9), abs=1 / 4096)
 
 
-@pytest.mark.parametrize(("lost", "gained"), [(6, 0), (9, 2), (60, 40), (230, 185), (560, 500)])
-def test_for_passes_and_fails_it_is_mcnemars(lost, gained):
-    flips = lost + gained
-    ways = 2 * sum(comb(flips, n) for n in range(gained)) + comb(flips, gained)
-    assert tail([-1] * lost + [1] * gained) == pytest.approx(ways / 2 ** (flips + 1), rel=0.01)
+def tables(units):
+    """Every (lost, gained) that so many passes and fails can give."""
+    return [(lost, gained) for lost in range(units + 1) for gained in range(units - lost + 1)]
+
+
+def chance(lost, gained, units, losing, gaining):
+    ways = comb(units, lost) * comb(units - lost, gained)
+    return ways * losing**lost * gaining**gained * (1 - losing - gaining) ** (units - lost - gained)
+
+
+@pytest.mark.parametrize(
+    ("lost", "gained", "units"),
+    [(4, 0, 4), (4, 0, 20), (6, 0, 6), (9, 2, 12), (12, 4, 40), (39, 0, 60), (60, 40, 150)],
+)
+def test_for_passes_and_fails_it_adds_up_every_table_as_extreme(lost, gained, units):
+    share = (lost + gained) / units / 2
+    wanted = sum(
+        chance(down, up, units, share, share)
+        for down, up in tables(units)
+        if down > up and (down - up) ** 2 * (lost + gained) >= (lost - gained) ** 2 * (down + up)
+    )
+    differences = [-1] * lost + [1] * gained + [0] * (units - lost - gained)
+    assert tail(differences) == pytest.approx(wanted, rel=1e-5)
+
+
+def test_on_100_000_cases_it_meets_the_bell_curve():
+    differences = [-1] * 20_200 + [1] * 19_800 + [0] * 60_000
+    assert tail(differences) == pytest.approx(NormalDist().cdf(-2), rel=0.005)
+
+
+@pytest.mark.parametrize(("units", "most", "critical_t"), [(10, 0.0266, 2.262), (20, 0.025, 2.093)])
+def test_false_harm_and_power_over_every_table(units, most, critical_t):
+    ours, by_t = [], []
+    for lost, gained in tables(units):
+        change = np.repeat([-1.0, 1, 0], [lost, gained, units - lost - gained])
+        arms = totals(change < 0, change > 0)
+        if paired_interval(*arms, replace(Quantity.rate(), better=1)).direction < 0:
+            ours.append((lost, gained))
+        if change.mean() + critical_t * change.std(ddof=1) / units**0.5 < 0:
+            by_t.append((lost, gained))
+
+    def found(region, losing, gaining):
+        return sum(chance(*table, units, losing, gaining) for table in region)
+
+    assert max(found(ours, share, share) for share in np.linspace(0, 0.5, 51)) <= most
+    for shares in (0.3, 0.05), (0.2, 0.1), (0.1, 0.01):
+        assert found(ours, *shares) >= 0.9 * found(by_t, *shares)
+
+
+@pytest.mark.parametrize(("units", "t", "z"), [(6, 2.5706, 1.96), (10, 3.2498, 2.5758)])
+def test_the_t_test_agrees_with_its_tables(units, t, z):
+    influences = np.resize([1.0, -1.0], units)
+    error = influences.std(ddof=1) / units**0.5
+    assert student_test(-t * error, influences).z == pytest.approx(-z, abs=0.002)
+
+
+@pytest.mark.parametrize("sizes", [[1, 1, 1, 1], [1, 1, 1, 0.9]])
+def test_four_losses_are_harm_and_four_gains_are_no_win(sizes):
+    arms = totals(np.ones(40), 1 - np.pad(sizes, (0, 36)))
+    for better, direction in (1, -1), (-1, 0):
+        assert (
+            paired_interval(*arms, replace(Quantity.rate(), better=better)).direction == direction
+        )
+
+
+@pytest.mark.parametrize("losses", [[0.5, 0.49, 0.5, 0.51, 0.5], [0.5, 0.49, 0.5] + [0] * 3])
+def test_five_units_or_three_losses_never_show_harm(losses):
+    arms = totals(np.ones(len(losses)), 1 - np.array(losses))
+    assert paired_interval(*arms, replace(Quantity.rate(), better=1)).direction == 0
 
 
 @pytest.mark.parametrize("better", [1, -1])
@@ -43,10 +110,14 @@ def test_the_interval_excludes_zero_on_the_bad_side_exactly_when_the_test_reject
         quantity = Quantity.mean((0.0,))
         if random.random() < 0.5:
             old, new, quantity = old > 0.7, new - better * 0.08 > 0.7, Quantity.rate()
-        totals = [np.stack([arm, np.ones(size)], axis=1) for arm in (old, new)]
-        found = paired_interval(*totals, replace(quantity, better=better), comparisons=arms)
-        rejects = -better * sums_test(*totals, quantity).z > critical_z(arms)
+        pair = totals(old, new)
+        found = paired_interval(*pair, replace(quantity, better=better), comparisons=arms)
+        rejects = -better * sums_test(*pair, quantity).z > critical_z(arms)
+        if quantity.kind == "mean":
+            by_t = student_test(found.value, new - old - found.value)
+            rejects |= -better * by_t.z > critical_z(arms)
         assert (found.high < 0 if better > 0 else found.low > 0) == rejects
+        assert (found.direction == -better) == rejects
         assert found.low <= found.value <= found.high
         outcomes.add(bool(rejects))
     assert outcomes == {True, False}
@@ -55,8 +126,7 @@ def test_the_interval_excludes_zero_on_the_bad_side_exactly_when_the_test_reject
 def test_one_large_loss_among_small_ones_is_harm_of_no_sure_size():
     old = np.full(40, 0.9)
     new = old - np.array([0.9] + [0.001] * 39)
-    totals = [np.stack([arm, np.ones(40)], axis=1) for arm in (old, new)]
-    found = paired_interval(*totals, replace(Quantity.mean((0.0,)), better=1))
+    found = paired_interval(*totals(old, new), replace(Quantity.mean((0.0,)), better=1))
     assert found.value / 5 < found.high < 0
 
 
