@@ -17,11 +17,13 @@ from itertools import groupby, product
 from math import sqrt
 
 import numpy as np
+from numpy.random import Generator
 from populations import (
     ALWAYS,
     CASES,
     DESIGNS,
     FAMILIES,
+    FRESH_DESIGNS,
     FURTHER_DESIGNS,
     PREFERENCE,
     PREFERENCE_DESIGNS,
@@ -32,19 +34,17 @@ from populations import (
     QuantileDesign,
 )
 
-from scaffolder.verdict.stats.estimate import ALPHA, SIGN_TEST_FLOOR, critical_z
-from scaffolder.verdict.stats.intervals import (
-    Floats,
-    Quantity,
-    count_differing,
-    interval,
-    paired_interval,
-)
+from scaffolder.verdict.stats.estimate import ALPHA, Difference, Side, critical_z
+from scaffolder.verdict.stats.intervals import Floats, Quantity, interval, paired_interval
 from scaffolder.verdict.stats.quantiles import Distribution, quantile_difference, quantile_interval
 
 BOOTSTRAP_DRAWS = 1000
-FAIR_CHANCE = 1 / 3
-"""Where the t interval finds harm less often, it mostly does so on under six differing cases."""
+LEAST_HELD = 0.92
+"""An interval that holds the truth this often counts as calibrated, be it ours or Student's."""
+LEAST_POWER = 0.9
+"""Of the harm that a calibrated t interval finds."""
+ALLOWANCE = 3
+"""Standard errors of the simulation, by which one setting may miss power or false harm."""
 
 
 def distributions(sample: Floats, share: float) -> list[Distribution]:
@@ -60,7 +60,7 @@ def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator[
     unequal, alike = design.populate(random, 0.3), design.populate(random, 0.0)
     equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(design.arms)], axis=1)
     truth = np.array([each.value for each in distributions(unequal, share)])
-    compare = partial(quantile_difference, comparisons=design.arms - 1)
+    compare = partial(quantile_difference, comparisons=design.arms - 1, better=-1)
     for size in sizes:
         results = []
         for _ in range(runs):
@@ -74,11 +74,11 @@ def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator[
                 [
                     held([(value.low, value.high)], truth[-1:]),
                     held([(each.low, each.high) for each in changes], truth[1:] - truth[0]),
-                    any(compare(null[0], arm).direction for arm in null[1:]),
+                    *false_calls([compare(null[0], arm) for arm in null[1:]], better=-1),
                 ]
             )
         if np.isnan(results).mean(axis=0).max() <= 0.9:
-            yield Outcome(title, f"{size} units", *np.nanmean(results, axis=0)[:, None])
+            yield Outcome(title, f"{size} units", runs, *np.nanmean(results, axis=0)[:, None])
 
 
 def simulate_preference(design: PreferenceDesign, runs: int) -> Iterator["Outcome"]:
@@ -87,13 +87,11 @@ def simulate_preference(design: PreferenceDesign, runs: int) -> Iterator["Outcom
     unequal, alike = design.populate(random, 0.5), design.populate(random, 0.0)
     # Every unit also appears with its wins and losses swapped, so that the arms are exactly equal.
     swapped = np.stack([alike[..., 1] - alike[..., 0], alike[..., 1]], axis=-1)
-    equal, truth = np.concatenate([alike, swapped], axis=1), PREFERENCE.at(unequal.sum(axis=1))
+    equal = np.concatenate([alike, swapped], axis=1)
+    quantity = replace(PREFERENCE, better=-1)  # So that the arm's wins stand for harm.
     for size in FAMILIES if design.families else CASES:
-        results = []
-        for _ in range(runs):
-            sample, null = (p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal))
-            results.append(our_run(sample, null, truth, PREFERENCE)[0])
-        yield Outcome(design.name, f"{size} units", *np.nanmean(results, axis=0)[:, None])
+        shares, power = study(unequal, equal, quantity, size, runs, random)
+        yield Outcome(design.name, f"{size} units", runs, *shares[:, :1], power)
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,11 @@ class Outcome:
 
     design: str
     setting: str
+    runs: int
     value_held: Floats
     difference_held: Floats
     false_winners: Floats
+    false_harm: Floats
     power: "Power | None" = None
 
 
@@ -114,14 +114,24 @@ class Power:
 
     ours: float
     by_t: float
-    by_t_on_six: float
-    """Counting only where six units differ. On fewer, no exact test can find anything."""
     t_held: float
     """How often the paired t interval held the true difference."""
+    error: float
+    """The standard error of `ours` minus its target. Both come from the same runs."""
+
+    @classmethod
+    def of(cls, runs: Sequence[Sequence[bool]]) -> "Power":
+        ours, by_t, t_held = np.array(runs).T
+        error = (ours - LEAST_POWER * by_t).std() / sqrt(len(runs))
+        return cls(ours.mean(), by_t.mean(), t_held.mean(), error)
 
     @property
     def has_target(self) -> bool:
-        return self.t_held >= 0.92 and self.by_t >= FAIR_CHANCE
+        return self.t_held >= LEAST_HELD
+
+    @property
+    def falls_short(self) -> bool:
+        return self.has_target and self.ours + ALLOWANCE * self.error < LEAST_POWER * self.by_t
 
 
 def simulate(design: Design, runs: int) -> Iterator[Outcome]:
@@ -136,41 +146,53 @@ def simulate(design: Design, runs: int) -> Iterator[Outcome]:
         better = design.better or (1 if truth[-1] < truth[0] else -1)
         quantity = replace(design.quantity, better=better)
         for size in design.sizes:
-            weights = random.multinomial(size, [1 / size] * size, BOOTSTRAP_DRAWS).astype(float)
-            results, found = [], []
-            for _ in range(runs):
-                sample, null = (
-                    p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal)
-                )
-                ours, is_worse = our_run(sample, null, truth, quantity)
-                results.append([ours, bootstrap_run(sample, null, truth, quantity, weights)])
-                found.append([is_worse, *t_run(sample, truth, quantity)])
-            differ = design.has_targets and levels[0] != levels[-1]
-            power = Power(*np.mean(found, axis=0)) if differ else None
+            shares, power = study(unequal, equal, quantity, size, runs, random)
             setting = f"{' / '.join(map(str, levels))}, {size} units"
-            yield Outcome(design.name, setting, *np.nanmean(results, axis=0).T, power)
+            is_harm = levels[0] != levels[-1] and not design.better
+            yield Outcome(design.name, setting, runs, *shares, power if is_harm else None)
+
+
+def study(
+    unequal: Floats, equal: Floats, quantity: Quantity, size: int, runs: int, random: Generator
+) -> tuple[Floats, Power]:
+    """Draw evals of one size from both populations. The shares are those of `Outcome`."""
+    truth, results, found = quantity.at(unequal.sum(axis=1)), [], []
+    weights = random.multinomial(size, [1 / size] * size, BOOTSTRAP_DRAWS).astype(float)
+    for _ in range(runs):
+        sample, null = (p[:, random.integers(p.shape[1], size=size)] for p in (unequal, equal))
+        ours, is_worse = our_run(sample, null, truth, quantity)
+        results.append([ours, bootstrap_run(sample, null, truth, quantity, weights)])
+        found.append([is_worse, *t_run(sample, truth, quantity)])
+    return np.nanmean(results, axis=0).T, Power.of(found)
 
 
 def without_bootstrap(outcome: Outcome) -> Outcome:
-    return Outcome(outcome.design, outcome.setting, *shares([outcome])[0, :, :1])
+    ours = shares([outcome])[0, :, :1]
+    return Outcome(outcome.design, outcome.setting, outcome.runs, *ours, outcome.power)
 
 
 def our_run(
     sample: Floats, null: Floats, truth: Floats, quantity: Quantity
 ) -> tuple[list[float], bool]:
-    """Whether the value and every difference were held and equal arms got a winner; and harm."""
+    """One run's part in each share of `Outcome`, and whether the last arm's harm was found."""
     compare = partial(paired_interval, quantity=quantity, comparisons=len(sample) - 1)
     value = interval(sample[-1], quantity)
     differences = [compare(sample[0], arm) for arm in sample[1:]]
     return [
         held([(value.low, value.high)], truth[-1:]),
         held([(each.low, each.high) for each in differences], truth[1:] - truth[0]),
-        any(compare(null[0], arm).direction for arm in null[1:]),
+        *false_calls([compare(null[0], arm) for arm in null[1:]], quantity.better),
     ], differences[-1].direction == -quantity.better
 
 
+def false_calls(differences: Sequence[Difference], better: Side) -> list[bool]:
+    """Whether any of some equal arms was called better or worse, and whether any worse."""
+    directions = [each.direction for each in differences]
+    return [any(directions), -better in directions]
+
+
 def t_run(sample: Floats, truth: Floats, quantity: Quantity) -> list[bool]:
-    """Whether the paired t interval found the last arm's harm, on six units too, and held all.
+    """Whether the paired t interval found the last arm's harm, and held every difference.
 
     For a ratio, it is Tukey's: the t interval of the jackknife's values.
     """
@@ -179,9 +201,7 @@ def t_run(sample: Floats, truth: Floats, quantity: Quantity) -> list[bool]:
     errors = (influences[1:] - influences[0]).std(axis=1, ddof=1) / sqrt(size)
     margins, changes = critical_t(len(sample) - 1, size - 1) * errors, values[1:] - values[0]
     is_held = np.abs(changes - (truth[1:] - truth[0])) <= margins
-    is_worse = -quantity.better * changes[-1] > margins[-1]
-    on_six = count_differing(sample[0], sample[-1]) >= SIGN_TEST_FLOOR
-    return [is_worse, is_worse and on_six, is_held.all()]
+    return [-quantity.better * changes[-1] > margins[-1], is_held.all()]
 
 
 def critical_t(comparisons: int, freedom: int) -> float:
@@ -206,6 +226,7 @@ def bootstrap_run(
         held(percentiles(draws[-1:], ALPHA), truth[-1:]),
         held(percentiles(draws[1:] - draws[0], alpha), truth[1:] - truth[0]),
         held(null_ends, np.zeros(len(null_ends))) == 0,
+        any(None not in ends and max(quantity.better * np.array(ends)) < 0 for ends in null_ends),
     ]
 
 
@@ -231,34 +252,41 @@ def held(intervals: Sequence[Ends], truths: Floats) -> float:
 
 def missed_targets(outcomes: Sequence[Outcome]) -> Iterator[str]:
     for each in outcomes:
-        if (coverage := min(each.value_held[0], each.difference_held[0])) < 0.92:
+        if (coverage := min(each.value_held[0], each.difference_held[0])) < LEAST_HELD:
             yield f"{each.design} ({each.setting}): coverage of {coverage:.1%} is under 92%"
         if each.false_winners[0] > 0.07:
             yield f"{each.design} ({each.setting}): {each.false_winners[0]:.1%} false winners"
-        if (power := each.power) and power.has_target and power.ours < 0.9 * power.by_t_on_six:
-            found = f"harm found in {power.ours:.1%}, and by t in {power.by_t_on_six:.1%}"
+        nominal = ALPHA / 2
+        if each.false_harm[0] > nominal + ALLOWANCE * sqrt(nominal * (1 - nominal) / each.runs):
+            yield f"{each.design} ({each.setting}): {each.false_harm[0]:.1%} false harm"
+        if (power := each.power) and power.falls_short:
+            found = f"harm found in {power.ours:.1%}, and by t in {power.by_t:.1%}"
             yield f"{each.design} ({each.setting}): {found}"
 
 
 def missed_averages(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    value, difference, false_winners = shares(outcomes)[:, :, 0].mean(axis=0)
+    value, difference, false_winners, false_harm = shares(outcomes)[:, :, 0].mean(axis=0)
     for name, coverage in ("a value", value), ("a difference", difference):
         if not 0.94 <= coverage <= 0.97:
             yield f"average coverage of {name} is {coverage:.1%}, outside 94-97%"
     if false_winners > 0.05:
         yield f"false winners average {false_winners:.1%}, over 5%"
+    if false_harm > ALPHA / 2:
+        yield f"false harm averages {false_harm:.1%}, over 2.5%"
 
 
 def shares(outcomes: Sequence[Outcome]) -> Floats:
-    return np.array([[o.value_held, o.difference_held, o.false_winners] for o in outcomes])
+    return np.array(
+        [[o.value_held, o.difference_held, o.false_winners, o.false_harm] for o in outcomes]
+    )
 
 
 def table_row(name: str, outcomes: Sequence[Outcome]) -> str:
     percent = 100 * shares(outcomes)
     cells = [name, str(len(outcomes))]
-    for method, figure in product(range(percent.shape[2]), range(3)):
+    for method, figure in product(range(percent.shape[2]), range(4)):
         column = percent[:, figure, method]
-        worst = column.max() if figure == 2 else column.min()
+        worst = column.max() if figure >= 2 else column.min()
         cells.append(f"{column.mean():.1f}" + (f" ({worst:.1f})" if len(column) > 1 else ""))
     return f"| {' | '.join(cells)} |"
 
@@ -271,16 +299,16 @@ def print_rows(outcomes: Sequence[Outcome], every_setting: bool) -> None:
 
 
 def print_power(outcomes: Sequence[Outcome], every_setting: bool) -> None:
-    """Print the settings with a target by design, then all of them, and then the weaker ones."""
-    held = [each for each in outcomes if each.power and each.power.t_held >= 0.92]
+    """Print the settings on which the t interval is calibrated by design, and then all of them."""
+    held = [each for each in outcomes if each.power and each.power.has_target]
     groups: dict[str, list[Power]] = {}
     for each in held:
         name = f"{each.design} ({each.setting})" if every_setting else each.design
-        for key in (name, "**All**") if each.power.has_target else ("t finds under a third",):
+        for key in name, "**All**":
             groups.setdefault(key, []).append(each.power)
     print("\n| Number | Settings | Harm found | By the t interval | Lowest ratio |")
     print("|---" + "|--:" * 4 + "|")
-    for name in sorted(groups, key=lambda name: (name.startswith("t "), name == "**All**")):
+    for name in sorted(groups, key=lambda name: name == "**All**"):
         ours, by_t = np.array([[each.ours, each.by_t] for each in groups[name]]).T
         cells = 100 * ours.mean(), 100 * by_t.mean(), 100 * (ours / by_t.clip(min=1e-9)).min()
         print(f"| {name} | {len(ours)} | {' | '.join(f'{cell:.1f}' for cell in cells)} |")
@@ -298,22 +326,21 @@ def main() -> int:
         for wanted in (True, False)
     )
     print(
-        "| Number | Settings | Value held | Difference held | False winners "
-        "| Bootstrap: value | Bootstrap: difference | Bootstrap: false winners |"
+        "| Number | Settings | Value held | Difference held | False winners | False harm "
+        "| Bootstrap: value | difference | false winners | false harm |"
     )
-    print("|---" + "|--:" * 7 + "|")
+    print("|---" + "|--:" * 9 + "|")
     print_rows(outcomes, options.every_setting)
     is_whole = len(chosen) == len(DESIGNS)
     if is_whole:
         print(table_row("**All**", outcomes))
     further = [
         each
-        for design in FURTHER_DESIGNS
+        for design in FURTHER_DESIGNS + FRESH_DESIGNS
         if design.name.startswith(tuple(options.only))
         for each in simulate(design, options.runs)
     ]
     print_rows(further + limits, options.every_setting)
-    print_power(outcomes + further, options.every_setting)
     others = [
         each
         for name, design in product(QUANTILES, QUANTILE_DESIGNS)
@@ -325,9 +352,10 @@ def main() -> int:
     for each in PREFERENCE_DESIGNS:
         if each.name.startswith(tuple(options.only)):
             others += simulate_preference(each, options.runs)
-    print("\n| Number | Settings | Value held | Difference held | False winners |")
-    print("|---" + "|--:" * 4 + "|")
+    print("\n| Number | Settings | Value held | Difference held | False winners | False harm |")
+    print("|---" + "|--:" * 5 + "|")
     print_rows(others, options.every_setting)
+    print_power(outcomes + further + limits + others, options.every_setting)
     missed = [
         *missed_targets(outcomes + further + others),
         *(missed_averages(outcomes) if is_whole else ()),

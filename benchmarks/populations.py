@@ -102,6 +102,12 @@ def moved(random: Generator, levels: Levels, change: Callable[[Generator, int], 
     return per_case((usual + noise + shifts).clip(0, 1))
 
 
+def mostly_unchanged(random: Generator, levels: Levels) -> Floats:
+    """Scores from 1 to 10. On seven cases in ten, every arm gives the baseline's output."""
+    scores = means(random, levels, lambda x: (1.5 * x + 7).round().clip(1, 10))
+    return np.where(random.random((POPULATION, 1)) < 0.7, scores[:1], scores)
+
+
 def steady_but_for_collapses(random: Generator, levels: Levels) -> Floats:
     """Each arm is a little lower on every case, for being spared its share of the collapses."""
     shares = 0.05 - np.array(levels)
@@ -209,7 +215,30 @@ FURTHER_DESIGNS = (
     Design("Rate, 3 repeats", Quantity.rate(3), partial(rates, repeats=3), [(0.8, 0.65)], FEW),
     Design("Four arms", RATE, partial(rates, repeats=1), [(0.8, 0.75, 0.7, 0.55)], FEW),
 )
-"""No constant of the method was chosen on these. They have each setting's targets."""
+"""These have each setting's targets, and stay out of the average."""
+
+FALL = [(0.85, 0.65)]
+fresh = partial(Design, sizes=(12, 25, 60, 150))
+once = partial(rates, repeats=1)
+FRESH_DESIGNS = (
+    fresh("Fresh: rate", RATE, once, [(0.95, 0.85), (0.65, 0.45), (0.3, 0.2)]),
+    fresh("Fresh: rate, no luck", RATE, partial(once, luck=0), [(0.8, 0.7)]),
+    fresh("Fresh: 2 repeats", Quantity.rate(2), partial(rates, repeats=2), [(0.9, 0.75)]),
+    fresh("Fresh: 10 repeats", Quantity.rate(10), partial(rates, repeats=10), [(0.75, 0.65)]),
+    fresh("Fresh: filtered rate", RATE, partial(filtered, repeats=1), FALL),
+    fresh("Fresh: 1-10 scale, mostly unchanged", SCORE, mostly_unchanged, LOSS[1:]),
+    fresh(
+        "Fresh: thirds",
+        SCORE,
+        partial(means, shape=lambda x: (x + 2).round().clip(0, 3) / 3),
+        LOSS[:1],
+    ),
+    fresh("Fresh: seconds", MEAN, partial(means, shape=lambda x: (1 + x / 4) ** 3), SHIFT),
+    fresh("Fresh: families", RATE, partial(families, luck=0.6), FALL, sizes=(8, 15, 50)),
+    fresh("Fresh: pooled ratio", SHARE, quotes, [(0.8, 0.65)]),
+    fresh("Fresh: five arms", RATE, once, [(0.85, 0.8, 0.75, 0.7, 0.6)]),
+)
+"""Nothing in the method was chosen on these. A change that is tuned on them needs new ones."""
 
 
 @dataclass(frozen=True)
