@@ -11,8 +11,9 @@ from scaffolder.experiment import Arm, Experiment, Search
 from scaffolder.git.tree import Tree
 from scaffolder.measures import Judged
 from scaffolder.optimize.prompt_files import SAVE_IT, ProgramFile, PromptFile, read_program
-from scaffolder.optimize.scoring import require_scorable
+from scaffolder.optimize.scoring import counts_in_numbers, require_scorable
 from scaffolder.run.arms import PreparedArm, prepare_arms
+from scaffolder.run.selection import pinned_among
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 
@@ -45,7 +46,7 @@ class Allowance:
     row: int
     """One case, once: the app, and the judge on each question."""
     trial: int
-    """One proposal on dev, once."""
+    """One proposal on dev: every repeat of a pinned case, and the others once."""
     least: int
     """What the search needs to bring one proposal to dev."""
 
@@ -78,33 +79,39 @@ def calls_to_propose(optimizer: str, train: int, predictors: int, row: int) -> i
 
 @dataclass(frozen=True)
 class OpenCases:
-    """The cases that a search may use: no holdout case, and none that is withheld."""
+    """The cases that a search may use: no holdout case, and none that is withheld unless pinned."""
 
     train: list[Case]
     """What a proposing model may see. No two have the same inputs."""
     dev: list[Case]
-    """What the app is scored on to choose a winner: the cases of a dev run's headline."""
+    """What the app is scored on to choose a winner: the cases of a dev run's headline, and
+    then the other pinned ones, which count in no number."""
+    pinned: list[Case]
+    """Those of `dev` that must pass."""
     barred: dict[str, str]
     """By the digest of its inputs, why a case may not be used."""
 
     @classmethod
     def of(cls, session: Session) -> Self:
-        barred = {digest(c.inputs): "withheld" for c in session.cases if c.withheld}
-        real_only = session.experiment.measure.headline == "real"
+        withheld = {digest(case.inputs) for case in session.cases if case.withheld}
         train = {digest(case.inputs): case for case in session.scored("train")}
-        dev = [case for case in session.scored("dev") if not (real_only and case.synthetic)]
-        found = cls(
-            [case for inputs, case in train.items() if inputs not in barred],
-            [case for case in dev if digest(case.inputs) not in barred],
-            barred | {digest(c.inputs): "holdout" for c in session.cases if c.split == "holdout"},
-        )
-        if not (found.train and found.dev):
+        taught = [case for inputs, case in train.items() if inputs not in withheld]
+        dev = [
+            case
+            for case in session.scored("dev")
+            if counts_in_numbers(session.experiment, case) and digest(case.inputs) not in withheld
+        ]
+        if not (taught and dev):
             raise ScaffoldError(
-                f"every {'dev' if found.train else 'train'} case is synthetic or withheld",
+                f"every {'dev' if taught else 'train'} case is synthetic or withheld",
                 help="add real cases to that split, or set `data.headline: all`",
             )
+        pinned = [case for case in pinned_among(session, session.cases) if case.split != "holdout"]
+        barred = dict.fromkeys(withheld - {digest(case.inputs) for case in pinned}, "withheld")
+        barred |= {digest(c.inputs): "holdout" for c in session.cases if c.split == "holdout"}
+        found = cls(taught, list({c.id: c for c in [*dev, *pinned]}.values()), pinned, barred)
         found.verify([*found.train, *found.dev])
-        if shared := next((case for case in found.dev if digest(case.inputs) in train), None):
+        if shared := next((case for case in dev if digest(case.inputs) in train), None):
             raise _in_two_splits(shared, "train")
         return found
 
@@ -157,14 +164,15 @@ def prepare(session: Session, search: Search) -> Prepared:
     judged = sum(isinstance(column, Judged) for column in experiment.columns)
     predictors = len(file.texts)
     row = predictors + judged
-    rows, trial = arm.caller.rows(cases.dev, experiment.repeats), len(cases.dev) * row
+    rows, further = arm.caller.rows(cases.dev, experiment.repeats), experiment.repeats - 1
+    trial = (len(cases.dev) + len(cases.pinned) * further) * row
     lead_in = calls_to_propose(search.optimizer, len(cases.train), predictors, row)
     allowance = Allowance(
         budget=search.budget,
         requests=predictors,
         probe=int(model is not None),
         before=predictors * sum(each.is_pending for each in rows) + judged * len(rows),
-        after=trial * (experiment.repeats - 1),
+        after=(len(cases.dev) - len(cases.pinned)) * further * row,
         row=row,
         trial=trial,
         least=lead_in + trial,

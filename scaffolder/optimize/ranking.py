@@ -1,6 +1,6 @@
 """Whether a proposal beats the starting prompt on dev, by the plan's own numbers.
 
-Gates and coverage are conditions, not weights, so no gain in the metric makes up for them.
+Pinned cases, gates and coverage are conditions, not weights: no gain makes up for them.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,13 @@ import numpy as np
 
 from scaffolder.experiment import Experiment
 from scaffolder.measures import Number
-from scaffolder.optimize.scoring import Readings, broken_rows, unknown_rows
+from scaffolder.optimize.scoring import (
+    Readings,
+    broken_rows,
+    counts_in_numbers,
+    pinned_result,
+    unknown_rows,
+)
 from scaffolder.phrases import counted
 from scaffolder.store.table import Table
 from scaffolder.verdict.amounts import amount
@@ -39,15 +45,28 @@ def paired(*tables: Table) -> Table:
 
 def rank_proposal(experiment: Experiment, start: Table, proposal: Table) -> Ranking:
     """Compare one repeat of each. A case that is unknown for either is left out for both."""
+    if why := pinned_objection(experiment, proposal):
+        return Ranking(why)
     table = paired(start, proposal)
     unknown = [row for rows in table.arms.values() for row in unknown_rows(rows)]
-    cases = np.setdiff1d(np.arange(len(table.cases)), np.array(unknown, dtype=np.intp))
+    scored = np.flatnonzero([counts_in_numbers(experiment, case) for case in table.cases])
+    cases = np.setdiff1d(scored, np.array(unknown, dtype=np.intp))
     broken = [len(np.intersect1d(broken_rows(rows), cases)) for rows in table.arms.values()]
     if broken[1] > broken[0]:
         return Ranking(f"out, as {counted(broken[1], 'case')} ended in an error")
-    return _ProposalComparison(experiment, Readings(experiment, table), cases).result(
-        broken[0] - broken[1]
-    )
+    before = pinned_result(experiment, start)
+    comparison = _ProposalComparison(experiment, Readings(experiment, table), cases)
+    return comparison.result(broken[0] - broken[1], fixes_pinned=bool(before and before.failures))
+
+
+def pinned_objection(experiment: Experiment, proposal: Table) -> str | None:
+    """Say why a proposal is out, unless it is known to pass every pinned case."""
+    found = pinned_result(experiment, proposal)
+    if found and found.failures:
+        return f"out, as it fails {counted(found.failures, 'must-pass case')}"
+    if found and found.unknowns:
+        return f"out, as errors hide the result of {counted(found.unknowns, 'must-pass case')}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -56,7 +75,7 @@ class _ProposalComparison:
     readings: Readings
     cases: Indices
 
-    def result(self, mended: int) -> Ranking:
+    def result(self, mended: int, *, fixes_pinned: bool) -> Ranking:
         measure = self.experiment.measure
         gates = [n for n in measure.numbers if n.is_gate and n is not measure.metric]
         excess = {gate: [self._excess(gate, arm) for arm in (BEFORE, AFTER)] for gate in gates}
@@ -74,7 +93,9 @@ class _ProposalComparison:
         eased = sum(new < old for old, new in excess.values())
         gains = (gain, eased, covered, mended)
         held = all(new == 0 for _, new in excess.values())
-        rank = (held, *gains) if gains > (0, 0, 0, 0) else None
+        # As in a verdict, a fix need only lose less than `min_effect`.
+        is_fix = fixes_pinned and gain > -measure.min_effect
+        rank = (held, *gains) if is_fix or gains > (0, 0, 0, 0) else None
         return Ranking(f"{self._described(measure.metric)} on dev", rank)
 
     def _gain(self, number: Number, cases: Indices) -> float:

@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from scaffolder.cases.case import Case
+from scaffolder.cases.pinned import is_only_pinned
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.measures import Compared, Number, Quantile, Statistic
@@ -15,12 +17,25 @@ from scaffolder.verdict.estimation.cells import Cells, Lineage
 from scaffolder.verdict.estimation.estimators import Indices, SumEstimator, mask_of
 from scaffolder.verdict.estimation.figures import meets_act_at, why_missing, within_budget
 from scaffolder.verdict.estimation.series import Series, read_series
+from scaffolder.verdict.must_pass import must_pass_results
+from scaffolder.verdict.result import MustPassResult
 from scaffolder.verdict.stats.intervals import Floats
 
 _PROMPTS_FAULT = ("app", "scorer")
+_MUST_PASS = "This case fails, and it must pass whatever becomes of the others."
 
 COVERAGE_WEIGHT = 0.25
 """Enough that silence scores below a wrong answer. A right one is worth 1, and a gate costs 1."""
+
+
+def counts_in_numbers(experiment: Experiment, case: Case) -> bool:
+    return not (is_only_pinned(case) or (case.synthetic and experiment.measure.headline == "real"))
+
+
+def pinned_result(experiment: Experiment, table: Table) -> MustPassResult | None:
+    """Test the pinned cases, if there are any, in a table that has one arm."""
+    found = must_pass_results(table, experiment.measure, experiment.columns)
+    return found.get(table.baseline.name)
 
 
 def broken_rows(rows: ArmRows) -> list[int]:
@@ -138,7 +153,7 @@ class CaseScorer:
 
     def broken(self, why: str) -> CaseScore:
         """Below any case that was answered."""
-        return CaseScore(-1.0 - len(self.gates), (why,))
+        return CaseScore(-1.0 - len(self.gates) - bool(self.experiment.measure.must_pass), (why,))
 
     def score_cases(self, table: Table) -> list[CaseScore]:
         """Score each case of a table that has one arm and one repeat."""
@@ -150,6 +165,11 @@ class CaseScorer:
             self._score({n: cells[row] for n, cells in values.items() if not isnan(cells[row])})
             for row in range(len(table.cases))
         ]
+        pinned = pinned_result(self.experiment, table)
+        failed = set(pinned.failed if pinned else ())
+        for row, (case, each) in enumerate(zip(table.cases, scored, strict=True)):
+            if case.id in failed:
+                scored[row] = CaseScore((each.score or 0.0) - 1, (*each.faults, _MUST_PASS))
         for row in broken_rows(rows):
             scored[row] = self.broken(f"It ended in an error: {rows.errors[row][0].message}")
         for row in unknown_rows(rows):

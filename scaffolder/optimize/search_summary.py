@@ -124,6 +124,8 @@ def _scores(dev: Result) -> Iterator[str]:
         held = f"  {budget(number)}: {GATES[gate]}" if gate else ""
         judged = "  by the judge alone" if number.judged_by else ""
         yield f"  {number.name:<{width}} {' -> '.join(values)}{held}{judged}"
+    if pinned := dev.must_pass:
+        yield f"  It passes {len(pinned.passed):,} of {counted(pinned.cases, 'must-pass case')}."
     for name, arm in dev.arms.items():
         if arm.errors:
             yield f"  {name.capitalize()}, {arm.errors:,} of {arm.rows:,} rows had an error."

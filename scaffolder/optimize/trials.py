@@ -8,7 +8,7 @@ from scaffolder.cases.case import Case
 from scaffolder.optimize.preparing import Allowance
 from scaffolder.optimize.prompt_files import PredictorCall, ProgramFile, Rewritable
 from scaffolder.optimize.proposer import Halt, halting
-from scaffolder.optimize.ranking import rank_proposal
+from scaffolder.optimize.ranking import pinned_objection, rank_proposal
 from scaffolder.optimize.runner import BrokenAppError, Runner, require_known
 from scaffolder.optimize.scoring import CaseScore, CaseScorer
 from scaffolder.store.cache import digest
@@ -140,8 +140,22 @@ class Trials:
         found = rank_proposal(self._session.experiment, self._start, table)
         self.proposals[data] = found.summary
         if found.rank and found.rank > self._rank:
-            self.best, self.best_table, self._rank = data, table, found.rank
+            if why := self._objection_on_repeats(data):
+                self.proposals[data] = why
+            else:
+                self.best, self.best_table, self._rank = data, table, found.rank
         return self._scorer.score_cases(table)
+
+    def _objection_on_repeats(self, data: bytes) -> str | None:
+        """Run the pinned cases' further repeats, since every one of them must pass."""
+        experiment, pinned = self._session.experiment, self._runner.cases.pinned
+        if not pinned or experiment.repeats == 1:
+            return None
+        try:
+            table = self._runner.run(data, pinned, repeats=experiment.repeats)
+        except BrokenAppError:
+            return "out, as it breaks the app"
+        return pinned_objection(experiment, table)
 
     def _run(self, data: bytes, cases: list[Case], *, train: bool) -> Table | str:
         """Run a version and return its table, or the reason why it could not run."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from scaffolder import App, Cases, Experiment, Mean, Measure, Number, Pooled, Statistic
 from scaffolder.errors import ScaffoldError
+from scaffolder.measures import MustPass
 from scaffolder.optimize.ranking import rank_proposal
 from scaffolder.optimize.scoring import CaseScorer, require_scorable
 from support.tables import set_cells, spoil, table_of
@@ -154,3 +155,21 @@ def test_a_score_from_0_to_1_lets_coverage_fall_no_further_than_the_verdict_does
     start, three_points_quieter = graded("+" * 50 + "x" * 50), graded("+" * 97 + "...")
     assert rank(start, three_points_quieter, metric=metric, min_effect=0.04)
     assert rank(start, three_points_quieter, metric=metric, min_effect=0.02) is None
+
+
+def test_fixing_a_pinned_case_is_a_gain_unless_it_costs_min_effect():
+    must_pass = MustPass("right", where=lambda case: case["pinned"])
+
+    def pinning_last(answers):
+        found = table(answers)
+        cases = [
+            replace(c, fields={**c.fields, "pinned": n == 9}) for n, c in enumerate(found.cases)
+        ]
+        return replace(found, cases=cases)
+
+    start = pinning_last("+++++xxxxx")
+    ranks = [
+        rank(start, pinning_last(each), must_pass=must_pass)
+        for each in ("+++++++++x", "++xxxxxxx+", "+++xxxxxx+", "++++xxxxx+")
+    ]
+    assert ranks[:2] == [None, None] and ranks[2] < ranks[3]

@@ -201,6 +201,41 @@ def test_withheld_cases_are_never_handed_over(project):
     assert "trainhard1a" in sent and "trainhard0a" not in sent and "devhard0a" not in sent
 
 
+def pin(project, id, *, repeats=1):
+    must_pass = f'  must_pass: {{value: correct, where: case.id == "{id}"}}\n'
+    project.edit("plan.yaml", "measure:\n", f"measure:\n  repeats: {repeats}\n{must_pass}")
+
+
+@pytest.mark.parametrize("place", ["dev", "train", "withheld"])
+def test_a_proposal_that_fails_a_pinned_case_is_not_chosen(project, place):
+    split = "train" if place == "train" else "dev"
+    pin(project, f"{split}-easy-0")
+    if place == "withheld":
+        project.edit("plan.yaml", "  id: id\n", '  id: id\n  withheld: case.id == "dev-easy-0"\n')
+    route, own = project.model.route, f"{split}easy0a"
+    project.model.route = lambda text: "loan" if GOOD[:10] in text and own in text else route(text)
+    found = project.optimize()
+    assert (found["proposals"], found["saved"]) == (["out, as it fails 1 must-pass case"], None)
+    assert "deveasy0a" not in "".join(project.sent_to("proposer-1"))
+
+
+def test_a_proposal_must_pass_every_repeat_of_a_pinned_case(project):
+    pin(project, "dev-easy-0", repeats=2)
+    route, answers = project.model.route, iter(["card", "loan"])
+    project.model.route = lambda text: (
+        next(answers) if GOOD[:10] in text and "deveasy0a" in text else route(text)
+    )
+    found = project.optimize()
+    assert (found["proposals"], found["saved"]) == (["out, as it fails 1 must-pass case"], None)
+
+
+def test_a_pinned_train_case_teaches_and_counts_in_no_number(project):
+    pin(project, "train-hard-0")
+    said = project.invoke().stdout
+    assert "33.3% ->  100.0%" in said and "It passes 1 of 1 must-pass case." in said
+    assert "it must pass" in "".join(project.sent_to("proposer-1"))
+
+
 def test_a_train_case_with_a_holdout_cases_inputs_stops_it_before_any_call(project):
     project.edit(
         "cases.csv", project.message("train", "hard", 0), project.message("holdout", "hard", 0)
