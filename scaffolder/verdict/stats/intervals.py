@@ -127,9 +127,10 @@ def paired_interval(
     arms, z = quantity.counted(baseline, candidate), critical_z(comparisons)
     found = Difference(*_estimate(arms, quantity, z), len(arms[0]), count_differing(*arms))
     test = sums_test(arms[0], arms[1], quantity)
-    is_loss = found.value and found.value * quantity.better < 0
+    change = found.value or 0.0
+    is_loss = change * quantity.better < 0
     if is_loss and test.is_coarse and (influences := influences_of(arms, quantity)) is not None:
-        finer = student_test(found.value, influences)
+        finer = student_test(change, influences)
         test = min(test, finer, key=lambda each: each.z * quantity.better)
     return with_test(found, test, z, quantity.better)
 
