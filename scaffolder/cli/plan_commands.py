@@ -163,11 +163,21 @@ def generate(
 
 def checked_plan(path: Path) -> "Document":
     """Read a plan, or raise an error that shows what `check` finds wrong with it."""
+    from scaffolder.check.diagnostics import shown_path
     from scaffolder.check.engine import check_plan
     from scaffolder.check.rendering import render_text
     from scaffolder.plan.document import read_plan
 
-    if (report := check_plan(path, errors_only=True)).errors:
+    report = check_plan(path, errors_only=True)
+    if _is_ready_for_a_score(report):
+        plan = shown_path(report.path)
+        keys = "".join(f"  {each.message}: {each.help}\n" for each in report.errors)
+        raise ScaffoldError(
+            f"{plan} is enough for a score, and this command needs a comparison's keys\n\n{keys}",
+            help="add those keys. Or measure one version, here or as a step in CI: "
+            f"scaffold score {shlex.quote(plan)}",
+        )
+    if report.errors:
         raise ScaffoldError(
             f"the plan does not pass its check\n\n{render_text(report)}\n",
             help="fix these errors, then run this again",

@@ -458,6 +458,10 @@ def test_a_function_and_a_csv_get_a_score_in_two_commands_and_one_edit(tmp_path)
     plan.write_text(re.sub("correct: .TODO.*", "correct: output == case.kind", plan.read_text()))
 
     assert "works already: scaffold score" in scaffold("check", cwd=root, expect=1).stdout
+    for command in "run", "workflow":
+        said = scaffold(command, cwd=root, expect=2).stderr
+        assert "`measure.act_at` is missing" in said and len(said.splitlines()) < 20
+        assert said.endswith("scaffold score evals/sort/plan.yaml\n")
     tried = scaffold("try", cwd=root, expect=0).stdout
     assert tried.endswith("For a score: scaffold score evals/sort/plan.yaml\n")
     assert calls.read_text() == "." * 5
