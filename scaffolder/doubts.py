@@ -10,6 +10,8 @@ class Doubt(StrEnum):
     """An arm ships only through rows on which it asked no model and the baseline did."""
     SHARED_FILE = "shared-file"
     """The arms share state through a file outside the app."""
+    SHARED_CODE = "shared-code"
+    """Both arms took changed code from the checkout: its compiled output, or by a fixed path."""
     NOT_REACHED = "not-reached"
     """Nothing shows that the edit reached the model."""
     DILUTED = "diluted"

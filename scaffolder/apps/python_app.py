@@ -1,8 +1,8 @@
 """A Python app: a function that a worker imports and calls in the app's own interpreter."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Coroutine, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 from scaffolder.apps.interface import ArmSetup, Host, RunningApp
 from scaffolder.apps.messages import Guard, Launch
 from scaffolder.apps.supervisor import Worker
+from scaffolder.apps.workspaces import Workspaces
 from scaffolder.environments.installed import installed
 from scaffolder.experiment import Experiment
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.slots import scratch_root
-from scaffolder.git.snapshots import files_read, snapshot
 from scaffolder.git.tree import Tree
 
 
@@ -24,8 +24,10 @@ class PythonApp:
     def __init__(self, experiment: Experiment, source: AppSource) -> None:
         self._app, self._inputs = experiment.app, experiment.parameters
         self._source, self._files = source, experiment.cases.file_inputs
+        self._workspaces = Workspaces(source)
 
     def identify(self, tree: Tree) -> dict[str, Any]:
+        build = self._app.build
         return {
             "entry point": [self._app.entry_point, self._source.import_roots(tree)],
             "adapter": self._app.adapter,
@@ -33,15 +35,19 @@ class PythonApp:
             "package": self._packages,
             # A file's content is in its case's key, but the form in which the app gets it is not.
             **({"inputs": self._files} if self._files else {}),
+            **({"build": build, "ignored file": self._workspaces.ignored_files} if build else {}),
         }
 
     @contextmanager
     def start(self, arm: ArmSetup, host: Host) -> Iterator[RunningApp]:
         source = self._source
         with (
-            snapshot(source, arm.tree) as folder,
+            self._workspaces.of(arm) as workspace,
             _scratch_root(source.folder, arm.name) as scratch,
         ):
+            folder = workspace.folder
+            if self._app.build and not workspace.is_built:
+                _wait_for(self._workspaces.build(workspace, arm))
             launch = Launch(
                 name=arm.name,
                 python=arm.libraries.python or source.python,
@@ -69,11 +75,24 @@ class PythonApp:
             )
             with Worker(launch, host) as worker:
                 yield worker
-            host.note_files_read(files_read(folder, arm.tree), audited=True)
+            host.note_files_read(self._workspaces.files_read(workspace, arm), audited=True)
 
     @cached_property
     def _packages(self) -> dict[str, str]:
         return installed(self._source.python)
+
+
+def _wait_for(work: Coroutine[Any, Any, None]) -> None:
+    """Do async work in a thread, since this one may have a running loop. Ctrl-C cancels it."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
+        task = loop.create_task(work)
+        try:
+            thread.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
 
 
 @contextmanager

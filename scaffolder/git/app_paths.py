@@ -13,7 +13,7 @@ from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import MANIFEST, STATE, App, script_of
 from scaffolder.git.tree import parents
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_PROJECT_FILES = ("/pyproject.toml", "/setup.py", "/setup.cfg")
 _NOT_PRODUCTION = re.compile(
     r"(?:^|/)(?:\.[^/]+|benchmarks|build|dist|docs?|evals?|examples?|fixtures|node_modules|samples"
     r"|scripts|site-packages|templates?|testdata|tests?)(?:/|$)"
@@ -83,14 +83,28 @@ def find_import_roots(paths: Collection[str], module: str) -> list[str]:
     return [own, *(root for root in others if any(counts[name] == 1 for name in importable[root]))]
 
 
+def package_roots(paths: Collection[str]) -> list[str]:
+    """List the folders from which the repository's installable Python projects are imported."""
+    if not (projects := _projects(paths)):
+        return []
+    roots = _project_roots(paths, [path for path in paths if path.endswith(".py")], ".")
+    if "." not in projects or "src" in roots:
+        roots.discard(".")
+    return sorted(root for root in roots if _is_safe_root(root, paths))
+
+
+def is_production(path: str) -> bool:
+    return not _NOT_PRODUCTION.search(path)
+
+
+def _projects(paths: Iterable[str]) -> set[str]:
+    return {posixpath.dirname(x) or "." for x in paths if f"/{x}".endswith(_PROJECT_FILES)}
+
+
 def _project_roots(paths: Iterable[str], sources: Sequence[str], own: str) -> set[str]:
     """Find packaged folders, and those beside the entry point's, as in `packages/*/src`."""
     with_code = {f for each in {posixpath.dirname(p) for p in sources} for f in parents(f"{each}/")}
-    projects = {
-        posixpath.dirname(path) or "."
-        for path in paths
-        if path.endswith(_PROJECT_FILES) and posixpath.basename(path) in _PROJECT_FILES
-    }
+    projects = _projects(paths)
     if own.endswith("/src"):
         parent = own.split("/")[:-2]
         projects |= {

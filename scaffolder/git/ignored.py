@@ -131,9 +131,7 @@ def for_a_build(extras: IgnoredFiles, root: Path, prompts: Iterable[str]) -> Ign
     )
 
 
-def as_private_copies(
-    extras: IgnoredFiles, root: Path, *, real_packages: bool = False
-) -> IgnoredFiles:
+def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
     """Turn links to the checkout into copies, smallest first, for an app whose writes go unseen.
 
     Installed packages stay links, and so do dotenv files, whose keys should lie in one place.
@@ -149,9 +147,7 @@ def as_private_copies(
     for path in set(_live_paths(root, extras)) - extras.copied - extras.cloned:
         name = posixpath.basename(path)
         with suppress(OSError):
-            if name == _NODE_MODULES and real_packages:
-                own.cloned.add(path)
-            elif name == _NODE_MODULES:
+            if name == _NODE_MODULES:
                 # A folder of links, so that a cache which the app makes in it is its own.
                 inside = [f"{path}/{x}" for x in os.listdir(root / path) if x not in TOOL_CACHES]
                 own.links.update({each: f"{root}/{each}" for each in inside})
@@ -186,6 +182,16 @@ def with_packages_of(extras: IgnoredFiles, folder: Path) -> IgnoredFiles:
         copied=kept(extras.copied),
         cloned=kept(extras.cloned) | own,
     )
+
+
+def with_real_packages(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
+    """Have a snapshot hold the files of every `node_modules`, and not a link to it."""
+    packages = {x for x in _live_paths(root, extras) if posixpath.basename(x) == _NODE_MODULES}
+    return replace(extras, cloned=extras.cloned | packages)
+
+
+def is_build_output(path: str) -> bool:
+    return bool(_BUILD_OUTPUT.search(path))
 
 
 def is_in_packages(path: str) -> bool:

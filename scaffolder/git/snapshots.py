@@ -11,7 +11,7 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,9 @@ from scaffolder.git.ignored import (
     is_in_packages,
     link_destination,
     with_packages_of,
+    with_real_packages,
 )
+from scaffolder.git.package_copies import find_package_copies, refresh_package_copies
 from scaffolder.git.slots import hold_slot, remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, File, Tree, parents
 
@@ -56,15 +58,19 @@ def snapshot(
 
     Pass `for_build` if a build will run there. Ignored files are then copies and never links, and
     the output of earlier builds, such as `dist/`, is left out. Pass `private` for copies with that
-    output kept, if the app could write through a link. With it, `real_packages` puts the files of
+    output kept, if the app could write through a link. `real_packages` puts the files of
     `node_modules` inside the folder, as hard links. `packages` is a folder to take them from, in
     place of the checkout.
     """
     extras = source.extras
+    has_packages = packages or any(path.endswith("node_modules") for path in extras.outermost)
+    copies = find_package_copies(tree, packages or tree.root) if has_packages else {}
+    if real_packages or copies:
+        extras = with_real_packages(extras, tree.root)
     if for_build:
         extras = for_a_build(extras, tree.root, source.app.files)
     elif private:
-        extras = as_private_copies(extras, tree.root, real_packages=real_packages)
+        extras = as_private_copies(extras, tree.root)
     if packages:
         extras = with_packages_of(extras, packages)
     ids = [tree.commit, tree.fingerprint]
@@ -80,8 +86,9 @@ def snapshot(
             untouched_before = marker.stat().st_mtime_ns if marker.exists() else 0
             copier = _Copier(tree.root, packages or tree.root, untouched_before, for_build)
             _mirror(folder, tree, extras, copier)
-            if write_git_folder(folder, source, tree, untouched_before):
-                _mark_unread(folder, tree)
+            refresh_package_copies(folder, copies)
+            has_run_git = write_git_folder(folder, source, tree, untouched_before)
+            _mark_unread(folder, [*(tree.files if has_run_git else ()), *_ignored(tree, extras)])
             _mark_complete(marker, ids)
         except OSError as error:
             raise ScaffoldError(
@@ -92,7 +99,7 @@ def snapshot(
         yield folder
 
 
-def files_read(folder: Path, tree: Tree) -> list[str] | None:
+def files_read(folder: Path, tree: Tree, extras: IgnoredFiles) -> list[str] | None:
     """List the files of a snapshot that anything has read since they were written, even C code.
 
     Each was written with an access time equal to its modification time, and the first read moves
@@ -109,7 +116,22 @@ def files_read(folder: Path, tree: Tree) -> list[str] | None:
         is_intact = status is not None and file.mode != SYMLINK and _holds(status, file)
         if not (status and is_intact and status.st_atime_ns == status.st_mtime_ns):
             read.append(path)
+    for path in _ignored(tree, extras):
+        with suppress(OSError):
+            status = os.lstat(f"{folder}/{path}")
+            if status.st_atime_ns != status.st_mtime_ns and _stands_for(status, tree.root / path):
+                read.append(path)
     return read
+
+
+def _ignored(tree: Tree, extras: IgnoredFiles) -> list[str]:
+    """List the ignored paths whose reading is told: all but installed packages."""
+    return [path for path in extras.links if not is_in_packages(path) and _is_free(path, tree)]
+
+
+def _stands_for(status: os.stat_result, original: Path) -> bool:
+    """Tell whether a file is a link or a copy, and not one that the app has written anew."""
+    return stat.S_ISLNK(status.st_mode) or status.st_mtime_ns == original.stat().st_mtime_ns
 
 
 def _keeps_access_times(folder: Path) -> bool:
@@ -123,13 +145,13 @@ def _keeps_access_times(folder: Path) -> bool:
         return False
 
 
-def _mark_unread(folder: Path, tree: Tree) -> None:
-    """Undo the marks that our own git commands have left for `files_read`."""
-    for path, file in tree.files.items():
-        if file.mode != SYMLINK:
-            status = os.stat(place := f"{folder}/{path}")
+def _mark_unread(folder: Path, paths: Iterable[str]) -> None:
+    """Undo the marks that earlier runs and our own git commands have left for `files_read`."""
+    for path in paths:
+        with suppress(FileNotFoundError):  # A database's journal comes and goes.
+            status = os.lstat(place := f"{folder}/{path}")
             if status.st_atime_ns != status.st_mtime_ns:
-                os.utime(place, ns=(status.st_mtime_ns, status.st_mtime_ns))
+                os.utime(place, ns=(status.st_mtime_ns,) * 2, follow_symlinks=False)
 
 
 def _closeness(slot: Path, ids: list[str]) -> int:

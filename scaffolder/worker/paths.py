@@ -83,6 +83,19 @@ def below(path: str, folder: str) -> str | None:
     return path[len(folder) + 1 :] if path.startswith(folder + "/") else None
 
 
+def into_snapshot(name: str, value: str, checkout: str, snapshot: str) -> str:
+    """Return a variable's value with its paths into the checkout leading to the snapshot."""
+
+    def moved(path: str) -> str:
+        inner = below(real(path), checkout) if path.startswith("/") and "\0" not in path else None
+        if inner is None or not os.path.lexists(own := os.path.join(snapshot, inner)):
+            return path
+        return own.rstrip("/") + "/" * path.endswith("/")
+
+    # In a container, the home folder is often the checkout.
+    return value if name == "HOME" else os.pathsep.join(map(moved, value.split(os.pathsep)))
+
+
 def spellings(path: str) -> list[str]:
     """List a path with the links in its folders resolved, then fully resolved if that differs."""
     folder, name = os.path.split(path)

@@ -165,7 +165,7 @@ def test_a_build_starts_without_the_checkouts_output(root, build_in, contents):
 
 
 def test_private_copies_take_the_apps_writes_and_are_made_once(
-    root, source_of, contents, monkeypatch
+    root, source_of, contents, monkeypatch, request
 ):
     monkeypatch.setattr(ignored, "MOST_LINKS", 2)
     monkeypatch.setattr(ignored, "MOST_COPIED", 200_000)
@@ -180,6 +180,8 @@ def test_private_copies_take_the_apps_writes_and_are_made_once(
             assert {(folder / path).read_text() for path in [*written[:2], *kept]} == {"mine"}
             assert not (folder / "many/new").exists()
             assert (folder / "weights").is_symlink() and (folder / ".env").is_symlink()
-            made.append([(folder / path).stat().st_ctime_ns for path in kept])
+            made.append([(folder / path).stat().st_ino for path in kept])
+            for path in kept:  # While it is open, no new file can get its number.
+                request.addfinalizer((folder / path).open().close)
             write(folder, dict.fromkeys(written, "the app's"))
     assert contents(root) == before and made[0] == made[1]

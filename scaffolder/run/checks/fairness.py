@@ -13,6 +13,7 @@ from scaffolder.run.arms import PreparedArm
 from scaffolder.run.checks.call_guard import alone_finding
 from scaffolder.run.checks.findings import ASKED, REACHED, Findings
 from scaffolder.run.checks.reached import Evidence, changed_prompts, evidence_of
+from scaffolder.run.checks.shared_code import why_code_is_shared
 from scaffolder.run.checks.skipped import (
     cases_out_of_reach,
     gains_by,
@@ -67,6 +68,10 @@ class _Pair:
 
     def assess(self) -> None:
         name, changed = self._arm.name, changed_prompts(self._old, self._new)
+        if shared := why_code_is_shared(self._session, self._baseline, self._arm):
+            self._findings.doubt(name, Doubt.SHARED_CODE, shared)
+        if name in self._table.run.doubts:
+            return
         if not changed and self._is_unchanged():
             self._table.run.unchanged.append(name)
             return

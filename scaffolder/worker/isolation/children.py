@@ -2,7 +2,8 @@
 
 Every child gets a `sitecustomize` module on its PYTHONPATH, even if the app scrubs the environment.
 In a Python child that module installs the guard, which reports faults through a named pipe. Other
-children cannot be watched, so their command line and working folder are checked before they start.
+children cannot be watched, so their command line and working folder are checked before they start,
+and a variable that names the checkout is led to the snapshot.
 """
 
 from __future__ import annotations
@@ -19,10 +20,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, NoReturn
 
-from ..paths import real
+from ..paths import into_snapshot, real
 from .other_versions import Layout
 
-_PYTHONPATH = b"PYTHONPATH"
 _LARGEST_SCRIPT = 100_000
 _WORD = re.compile(r"""[^\s'"=:;&|<>(),`]+""")
 _SKIPS_THE_GUARD = re.compile(
@@ -51,6 +51,7 @@ if sys.version_info >= (3, 9):
 
 # Kept before they are watched: what is read here is not the app's reading.
 _get_variable = type(os.environ).__getitem__
+_list_variables = type(os.environ).__iter__
 _stat = os.stat
 
 
@@ -143,8 +144,8 @@ class Children:
             if env is None:
                 self._fix_inherited()
             else:
-                fixed = self._fixed(dict(entry.split(b"=", 1) for entry in env))
-                env = [b"=".join(pair) for pair in fixed.items()]
+                fixed = self._fixed(entry.split(b"=", 1) for entry in env)
+                env = [os.fsencode("=".join(pair)) for pair in fixed.items()]
             return fork_exec(*given[:5], env, *given[6:])
 
         return guarded
@@ -156,22 +157,23 @@ class Children:
             if env is None:
                 self._fix_inherited()
             else:
-                env = self._fixed({os.fsencode(name): value for name, value in env.items()})
+                env = self._fixed(env.items())
             return spawn(path, argv, env, **options)
 
         return guarded
 
-    def _fixed(self, env: dict[bytes, Any]) -> dict[bytes, Any]:
-        stated = os.fsdecode(env.get(_PYTHONPATH, ""))
-        return {**env, _PYTHONPATH: os.fsencode(self.search_path(stated))}
+    def _fixed(self, pairs: Iterable[Sequence[Any]]) -> dict[str, str]:
+        given = {os.fsdecode(name): os.fsdecode(value) for name, value in pairs}
+        trees = self._layout.live_root, self._layout.snapshot
+        env = {name: into_snapshot(name, value, *trees) for name, value in given.items()}
+        return {**env, "PYTHONPATH": self.search_path(given.get("PYTHONPATH", ""))}
 
     def _fix_inherited(self) -> None:
         """Mend what a child inherits, since the app may have changed or cleared `os.environ`."""
-        try:
-            stated = _get_variable(os.environ, "PYTHONPATH")
-        except KeyError:
-            stated = ""
-        os.putenv("PYTHONPATH", self.search_path(stated))
+        own = {name: _get_variable(os.environ, name) for name in _list_variables(os.environ)}
+        for name, value in self._fixed(own.items()).items():
+            if value != own.get(name) or name == "PYTHONPATH":
+                os.putenv(name, value)
 
     def _check_command(self, command: Iterable[Any], programs: Iterable[Any], cwd: Any) -> None:
         start = os.path.abspath(os.fsdecode(cwd or "."))

@@ -5,12 +5,13 @@ import os
 import posixpath
 import re
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from itertools import dropwhile, takewhile
+from pathlib import Path
+from shutil import which
 
 from scaffolder.apps.command_line import PLACEHOLDER, CommandLine
 from scaffolder.check.code.references import Fault, first_fault
@@ -145,6 +146,8 @@ def _missing_part(
     if "/" not in program and not _is_installed(context, program):
         help = f"write `./{program}`" if tree.find(program) else "install it, or correct its name"
         return Fault(f"`{program}` is not on PATH", help)
+    if "/" not in program and (linked := _linked_into_checkout(tree, program)):
+        return Fault(f"every arm would run the checkout's own {linked}", f"write `./{linked}`")
     if "/" in program and (found := tree.find(program)) and tree.files[found].mode == REGULAR:
         help = f"run `chmod +x {program}` and commit that, or put its interpreter in front"
         is_built = after_build and context.source.app.build
@@ -171,7 +174,16 @@ def _is_installed(context: CheckContext, program: str) -> bool:
     if program in _BUILT_INS or "$" in program or "PATH" in app.env:
         return True
     path = os.pathsep.join([os.environ.get("PATH", ""), f"{root}/node_modules/.bin"])
-    return bool(shutil.which(program, path=path))
+    return bool(which(program, path=path))
+
+
+def _linked_into_checkout(tree: Tree, program: str) -> str | None:
+    """Find the app's file that a program outside it is a link to, as after `npm link`."""
+    found = None if os.path.exists(f"{tree.root}/node_modules/.bin/{program}") else which(program)
+    if found is None or Path(found).parent.resolve().is_relative_to(tree.root):
+        return None
+    target = os.path.relpath(os.path.realpath(found), tree.root)
+    return target if is_inside(target) and not _LIBRARIES.search(target) else None
 
 
 def _missing_file(
