@@ -27,7 +27,7 @@ from .running_calls import RunningCalls
 from .traffic import observer
 from .traffic.asking import Gate
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS = 700_000
 """While the app is imported. That makes many objects and little garbage."""
 _SETUP_STOPPED = (
     "the set-up reached --max-calls or --max-cost",
@@ -73,6 +73,9 @@ def serve(calls: int, replies: int, frames: int, app_path: list[str], preloaded:
         channel.quit(fault=error.args)
     faulthandler.cancel_dump_traceback_later()
     if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:  # The app may have set its own.
+        # This makes the import's objects old at no cost. Otherwise two collections walk them all.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*usual)
     target = tracer.wrap(target)
     acts.finish_import()
