@@ -34,6 +34,12 @@ class _Block:
     """Shown only if one of the parts is."""
     parts: list[tuple[_Need, list[Line]]]
 
+    def lines(self, shown: list[int]) -> list[Line]:
+        """Mark a section that is cut short, or an arm that is left out would seem faultless."""
+        remark = " (the report has more)" if len(shown) < len(self.parts) else ""
+        heading: list[Line] = [(text + remark, style) for text, style in self.heading]
+        return [*heading, *(line for n in shown for line in self.parts[n][1])]
+
 
 def render_first_screen(result: Result, *, colour: bool = False) -> str:
     """Write the start of a verdict, with no final newline. It says what it has left out."""
@@ -50,10 +56,7 @@ def render_first_screen(result: Result, *, colour: bool = False) -> str:
             free -= size
         else:
             caveats_left_out += need is not _Need.DETAIL
-    lines = [
-        [*blocks[b].heading, *(line for n in sorted(shown[b]) for line in blocks[b].parts[n][1])]
-        for b in sorted(shown)
-    ]
+    lines = [blocks[b].lines(sorted(shown[b])) for b in sorted(shown)]
     rest = f"For {counted(caveats_left_out, 'more note')} and" if caveats_left_out else "For"
     report = command("report", result.run.name)
     lines[-1].append((clean(f"{rest} the details: {report} --format text"), None))

@@ -188,7 +188,8 @@ class DecisionRule:
             reason = "rare_loss_not_ruled_out"
         elif is_enough:
             reason = "loss_not_ruled_out"
-        elif gain.differing < SIGN_TEST_FLOOR:
+        elif gain.differing < SIGN_TEST_FLOOR and metric.contrasts[self.arm].change.least is None:
+            # With unknown rows, the count would take in differences that nobody saw.
             reason = "too_few_differ" if gain.differing else "none_differ"
         yield Objection(
             reason, metric, self.arm, "inside_noise", cases=gain.differing, needed=SIGN_TEST_FLOOR

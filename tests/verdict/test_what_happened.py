@@ -253,3 +253,25 @@ def test_the_first_screen_fits_and_opens_on_the_decision(arms):
     if arms == 3:
         reason = lines[lines.index("Do not ship terse-with-examples: guardrail broken") + 1]
         assert "must be at most 10%" in reason
+
+
+def test_a_section_that_does_not_fit_the_first_screen_says_so():
+    names = ["baseline", "candidate", "terse"]
+    table = table_of({name: {"correct": [True, False] * 20} for name in names})
+    for name in names:
+        spoil(table, name, [0])
+    assert "\nErrors\n" in render_first_screen(decide(table, measure_of()))
+    for name in names:
+        for row in range(1, 4):
+            spoil(table, name, [row], kind="timeout", message=f"step {row} hung")
+            spoil(table, name, [row + 4], message=f"KeyError: {row}")
+    assert "\nErrors (the report has more)\n" in render_first_screen(decide(table, measure_of()))
+
+
+def test_cases_that_errors_hide_are_not_said_to_differ():
+    table = two_arms("10" * 20, "10" * 20)
+    for name in table.arms:
+        spoil(table, name, [0, 1], kind="timeout")
+    comparison = decide(table, measure_of()).subject
+    assert comparison.verdict == "inside_noise"
+    assert "differ on" not in " ".join(comparison.blockers)
