@@ -51,6 +51,8 @@ class Session:
     token: str = field(default_factory=lambda: os.urandom(8).hex())
     """Names what is done once in each command, such as an arm's set-up."""
     guard: ToolGuard = field(default_factory=ToolGuard)
+    trace_reads: set[str] = field(default_factory=set)
+    """The fields of `trace` that function columns have been seen to read."""
 
     @cached_property
     def identities(self) -> Identities:

@@ -200,6 +200,26 @@ class CaseRecord(Record):
         return self[key] if key in self else default  # noqa: SIM401
 
 
+def watched(fields: Record, read: set[object]) -> Record:
+    """Make a record that adds the name of each field that is asked for to `read`."""
+
+    class Watched(Record):
+        __slots__ = ()
+
+        def __getitem__(self, key: object) -> Any:
+            read.add(key)
+            return dict.__getitem__(self, key)
+
+        def get(self, key: object, default: Any = None) -> Any:
+            read.add(key)
+            return dict.get(self, key, default)
+
+        def __reduce__(self) -> Any:
+            return Record, (dict(self),)  # A local class cannot be pickled.
+
+    return Watched(fields)
+
+
 def partial_trace(fields: Record, why: str) -> Record:
     """Make a trace that raises for a field which it lacks, even through `get`."""
 

@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import lazy
-from .arguments import CaseRecord, Record, argument_builder, partial_trace, wrap
+from .arguments import CaseRecord, Record, argument_builder, partial_trace, watched, wrap
 from .conversation_names import USER, adapter_inputs
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
@@ -235,11 +235,20 @@ class Loader:
                 for name in ("output", "trace")
                 if name in values
             }
+            read: set[object] = set()
             if "why_partial" in values:
                 given["trace"] = partial_trace(given["trace"], values["why_partial"])
+            elif "trace" in given:
+                given["trace"] = watched(given["trace"], read)
+
+            def scored(value: object) -> Score:
+                """With a trace, also say which of its fields the scorer read."""
+                return Score([value, sorted(map(str, read))] if "trace" in given else value)
+
             case, output = wrap(values["case"], CaseRecord), given.pop("output")
             result = functions[values["function"]](case, output, **given)
-            return _awaited_score(result) if hasattr(type(result), "__await__") else Score(result)
+            is_awaitable = hasattr(type(result), "__await__")
+            return _awaited_score(result, scored) if is_awaitable else scored(result)
 
         return score, sorted(traced)
 
@@ -275,8 +284,8 @@ def _takes_trace(function: Any) -> bool:
     return any(each.name == "trace" and each.default is each.empty for each in later)
 
 
-async def _awaited_score(result: Any) -> Score:
-    return Score(await result)
+async def _awaited_score(result: Any, scored: Callable[[object], Score]) -> Score:
+    return scored(await result)
 
 
 def _require_fit(subject: str, problem: str | None, fix: str) -> None:

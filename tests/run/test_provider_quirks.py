@@ -166,3 +166,32 @@ def test_a_function_sees_the_messages_of_an_app_whose_calls_are_unknown(make_eva
     assert list(table.column("candidate", "talk")) == [1] * 4
     [error] = [error for row in table.arms["candidate"].rows for error in row.errors]
     assert "`trace.tools` is unknown: the model was offered no tools" in error.message
+
+
+READERS = """
+def names(trace):
+    return [call.name for call in trace["tool_calls"]]
+
+def helped(case, output, trace):
+    return "refund" in names(trace)
+
+async def awaited(case, output, trace):
+    return "refund" in trace.tools
+
+def steps(case, output, trace):
+    return trace.steps > 5
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "ships"), [("helped", False), ("awaited", False), ("steps", True)]
+)
+def test_a_function_that_reads_tools_which_no_request_offers_gets_no_verdict(
+    make_eval, name, ships
+):
+    shop = make_eval()
+    write(shop.folder, {"checks.py": READERS})
+    shop.replan((CORRECT, f"{CORRECT}\n    paid: {{function: 'checks:{name}', type: bool}}"), GATE)
+    result = shop.run()
+    assert ("no request offers the model a tool" in json.dumps(result["doubts"])) != ships
+    assert result["comparisons"]["candidate"]["ship"] == ships

@@ -49,7 +49,7 @@ def assess_fairness(session: Session, table: Table, arms: Sequence[PreparedArm])
                 "be seen, such as a WebSocket or a client that does not take its address from a "
                 "variable like OPENAI_BASE_URL."
             )
-    if reads_tools(session.experiment) and shows_no_tools(table):
+    if reads_tools(session) and shows_no_tools(table):
         findings.doubt(baseline.name, Doubt.UNSEEN_TOOLS, NO_TOOLS_SEEN)
     for arm in others:
         if arm.name not in table.run.doubts:

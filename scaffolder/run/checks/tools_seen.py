@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from types import CodeType
 
-from scaffolder.experiment import Experiment
 from scaffolder.measures import Computed, Judged
 from scaffolder.models.steps import read_steps
 from scaffolder.row_functions import reads
 from scaffolder.run.rounds import reads_trace
+from scaffolder.run.session import Session
 from scaffolder.store.row_values import TOOL_FIELDS
 from scaffolder.store.table import Table
 from scaffolder.tools import kind_of
@@ -19,13 +19,13 @@ NO_TOOLS_SEEN = (
 )
 
 
-def reads_tools(experiment: Experiment) -> bool:
-    """Tell whether an expression, a number or a judge names tool calls that may be unseen."""
-    columns = experiment.columns
+def reads_tools(session: Session) -> bool:
+    """Tell whether a column or a number reads tool calls that may be unseen."""
+    experiment, columns = session.experiment, session.experiment.columns
     if any(kind_of(name) == "function" for name in experiment.app.tools):
         return False  # Their calls are seen, however the model asks for them.
     seen = {name for each in columns if isinstance(each, Judged) for name in each.sees}
-    if any(f"trace.{field}" in seen for field in TOOL_FIELDS):
+    if any(f"trace.{field}" in seen or field in session.trace_reads for field in TOOL_FIELDS):
         return True
     computed = [each.function for each in columns if isinstance(each, Computed)]
     functions = [each for each in (*computed, *experiment.measure.sources) if callable(each)]

@@ -110,6 +110,9 @@ class FunctionScorer:
         if result.error:
             return RowError("scorer", result.error.message, detail=result.error.detail)
         value = self._session.secrets.restore(result.output) if result.redacted else result.output
+        if self.reads_trace:
+            value, fields = value
+            self._session.trace_reads.update(fields)
         return _checked(self._column, value)
 
 
