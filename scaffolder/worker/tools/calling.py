@@ -22,6 +22,7 @@ from ..traffic.ownership import inside, owner
 from ..traffic.transfer import Outgoing, Transfer, is_passing
 from . import values
 from .diverting import copy_of, divert, is_async, is_generator
+from .sources import fingerprint
 
 RETURNED, RAISED, FAILED = 200, 422, 500
 """A call's status. It `FAILED` if it could not reach something, which may soon work again."""
@@ -49,12 +50,12 @@ class Tool:
         """Stop the run, which no `except` in the app can prevent."""
         self._channel.quit(fault=(message, fix))
 
-    def take_over(self, function: FunctionType, *, body: str = "", receiver: Any = None) -> None:
+    def take_over(self, function: FunctionType, *, receiver: Any = None) -> None:
         """Divert a function. With `receiver`, only its calls on that object or class count."""
         if is_generator(function) and self.rule == "live":
             why = "a generator would have to be read to its end first"
             self.fault(f"`{self.name}: live` cannot be enforced: {why}", "list its host instead")
-        diverted = _Diverted(self, copy_of(function), body, receiver)
+        diverted = _Diverted(self, copy_of(function), receiver)
         if is_generator(function):
             handler = diverted.items_async if is_async(function) else diverted.items
         else:
@@ -65,9 +66,10 @@ class Tool:
 class _Diverted:
     """Takes one function's calls. A generator's result is the list of its items."""
 
-    def __init__(self, tool: Tool, original: FunctionType, body: str, receiver: Any) -> None:
+    def __init__(self, tool: Tool, original: FunctionType, receiver: Any) -> None:
         self.original = original
-        self._tool, self._body, self._receiver = tool, body, receiver
+        self._tool, self._receiver = tool, receiver
+        self._body = fingerprint(original) if tool.rule == "replay" else ""
         self._signature = inspect.signature(original)
 
     def call(self, /, *args: Any, **keywords: Any) -> Any:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import ast
 import builtins
-import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
-from importlib.machinery import PathFinder, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,9 +22,9 @@ from ..failures import StartError, traceback_tail
 from ..patching import Original, around, when_imported
 from ..traffic.asking import Gate
 from .calling import Tool
+from .sources import DEFINITIONS, file_of, members
 
 _HOOK = "__scaffold_tool__"
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _HOLDERS = ("func", "coroutine", "function", "fn", "__wrapped__")
 """Where the frameworks' tool objects keep their function."""
 _METHODS = ("_run", "_arun", "forward")
@@ -48,9 +47,9 @@ class ListedFunctions:
         self._caught: set[Tool] = set()
         self._in_file: dict[str, list[Tool]] = {}
         for tool in tools:
-            if tool.module not in sys.modules and (file := _file_of(tool.module)):
+            if tool.module not in sys.modules and (file := file_of(tool.module)):
                 self._in_file.setdefault(os.path.realpath(file), []).append(tool)
-        setattr(builtins, _HOOK, lambda number, body: partial(self._defined, tools[number], body))
+        setattr(builtins, _HOOK, lambda number: partial(self._defined, tools[number]))
         # By file, so that it holds for a reload, and for an import under another name.
         around(SourceFileLoader, "get_code")(self._code)
         for tool in tools:
@@ -82,7 +81,7 @@ class ListedFunctions:
         tree = ast.parse(loader.get_data(loader.path), loader.path)
         for tool in tools:
             for node in _definitions(tree, tool.attributes):
-                hook = ast.parse(f"{_HOOK}({self._tools.index(tool)}, {_digest(node)!r})")
+                hook = ast.parse(f"{_HOOK}({self._tools.index(tool)})")
                 decorator = hook.body[0].value  # type: ignore[attr-defined]
                 for part in ast.walk(decorator):
                     ast.copy_location(part, node)
@@ -91,9 +90,9 @@ class ListedFunctions:
                     self._caught.add(tool)  # It is defined when the function around it runs.
         return compile(tree, loader.path, "exec", dont_inherit=True)
 
-    def _defined(self, tool: Tool, body: str, function: FunctionType) -> FunctionType:
+    def _defined(self, tool: Tool, function: FunctionType) -> FunctionType:
         self._caught.add(tool)
-        tool.take_over(function, body=body)
+        tool.take_over(function)
         return function
 
     def _look_up(self, tool: Tool, module: ModuleType) -> str | None:
@@ -117,43 +116,16 @@ class ListedFunctions:
         return f"it is a {kind}, and no function that is written in Python"
 
 
-def _file_of(module: str) -> str | None:
-    """Find a module's source without importing its packages."""
-    path, spec = None, None
-    for part in module.split("."):
-        spec = PathFinder.find_spec(part, path) if path != [] else None
-        if spec is None:
-            return None
-        path = list(spec.submodule_search_locations or ())
-    return spec.origin if spec else None
-
-
-def _members(scope: ast.AST, name: str) -> Iterator[Any]:
-    """Yield each `def` and `class` of this name in a scope, also under `if`, `try` and `with`."""
-    for node in ast.iter_child_nodes(scope):
-        if isinstance(node, (*_DEFINITIONS, ast.ClassDef)):
-            if node.name == name:
-                yield node
-        elif not isinstance(node, ast.expr):
-            yield from _members(node, name)
-
-
 def _definitions(scope: ast.AST, names: list[str]) -> Iterator[Any]:
-    for node in _members(scope, names[0]):
+    for node in members(scope, names[0]):
         if names[1:]:
             yield from _definitions(node, names[1:])
-        elif isinstance(node, _DEFINITIONS):
+        elif isinstance(node, DEFINITIONS):
             yield node
 
 
 def _is_local(tree: ast.AST, names: list[str]) -> bool:
     return any(next(_definitions(tree, names[:end]), None) for end in range(1, len(names)))
-
-
-def _digest(node: Any) -> str:
-    """Hash what a function does. Its docstring is a prompt, and may differ between arms."""
-    body = node.body[1:] if ast.get_docstring(node) is not None else node.body
-    return hashlib.sha256("\n".join(map(ast.unparse, body)).encode()).hexdigest()[:16]
 
 
 def _functions_in(found: Any, owner: Any, name: str) -> Iterator[tuple[FunctionType, Any]]:

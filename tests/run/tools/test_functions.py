@@ -259,3 +259,41 @@ def test_a_rule_that_cannot_hold_stops_the_run(with_tools, server, line, says):
     """
     assert says in with_tools(line, app=app).command(expect=2).stderr
     assert not server.requests
+
+
+REACHING = {
+    "shop/search.py": """
+from shop import ranking
+from shop.ledger import note
+
+class Index:
+    def query(self, question):
+        note("ran")
+        return self.best(question)
+    def best(self, question):
+        return ranking.top(question)
+    def unused(self):
+        return 1
+""",
+    "shop/ranking.py": "from .settings import *\ndef top(x):\n 'Ranks.'\n return PREFIX + x[1:]",
+    "shop/settings.py": "PREFIX = 'wrong'\nTONE = 'dry'",
+    "shop/ledger.py": LEDGER,
+}
+
+
+def test_a_replayed_function_runs_anew_only_if_the_code_that_it_reaches_differs(with_tools):
+    app = """
+    from shop.search import Index
+    def answer(question):
+        ask(f"{PROMPT} {question}")
+        return Index().query(question)
+    """
+    shop = with_tools('"shop.search:Index.query": replay', app=app, files=REACHING)
+    unreached = [("return 1", "return 2"), ("Ranks.", "Sorts."), ("dry", "warm")]
+    edited = dict(REACHING)
+    for old, new in unreached:
+        edited = {path: text.replace(old, new) for path, text in edited.items()}
+    for files, runs, share in [(edited, 4, 0), ({"shop/settings.py": "PREFIX = 'a'"}, 8, 1)]:
+        write(shop.root, files)
+        right = shop.run()["arms"]["candidate"]["numbers"]["right"]["value"]
+        assert (len(shop.ledger.read_text().split()), right) == (runs, share)
