@@ -69,7 +69,11 @@ def test_compiled_output_that_the_change_is_no_source_of_raises_no_doubt(make_ap
         "README.md": "",
     }
     live = {"main.js": f"require('./made/client.js'); {NEW}", "ui/page.js": "1", "README.md": "1"}
-    live |= {"made/client.js": "// See README.md", "dist/page.js": ""}
+    live |= {
+        "made/client.js": "// See README.md, client.example.js",
+        "client.example.js": "",
+        "dist/page.js": "",
+    }
     result = make_app("entry_point: main.js:answer", committed, live).run()
     assert (right(result), doubts(result)) == ([0, 1], "")
 

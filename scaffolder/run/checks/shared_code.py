@@ -23,8 +23,11 @@ _BINARIES = (".so", ".node", ".wasm", ".class", ".jar", ".dll", ".dylib")
 _COMPILED_LANGUAGES = (
     *SCRIPT_SUFFIXES,
     *(".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".c", ".cc", ".cpp"),
+    *(".pyx", ".proto"),
 )
 _PROSE = (".md", ".rst")
+_NO_SOURCE = re.compile(r"(?:^|/)[^./]*$|\.(?:json|txt)$|\.(?:example|sample|template)\b")
+"""Files that code often names, such as LICENSE and package.json, without being made of them."""
 _LARGEST_OUTPUT, _LARGEST_SETTINGS = 256 << 20, 100_000
 _MOST_SOURCES = 50
 
@@ -85,10 +88,9 @@ def _compiled(
             is_code = source.endswith(_COMPILED_LANGUAGES)
             # An app that opens no file in the source's language runs all of that from its output.
             runs_only_output = tracked is not None and Path(source).suffix not in suffixes_run
-            is_near = source.startswith(project) and (
-                _stem(source) == _stem(output) or (is_built and is_code and runs_only_output)
-            )
-            if is_near or (is_named and not source.endswith(".json")):
+            is_made_of_it = Path(source).stem == _stem(output) or (is_built and runs_only_output)
+            is_near = is_code and source.startswith(project) and is_made_of_it
+            if is_near or (is_named and not _NO_SOURCE.search(source)):
                 yield source, output
 
 
@@ -113,7 +115,7 @@ def _named(
 
 
 def _stem(path: str) -> str:
-    """Return what `a.ts`, `a.js`, `a.cpython-311.so` and `a_pb2.py` have in common."""
+    """Return `a` for `a.js`, `a.cpython-311.so` and `a_pb2.py`."""
     return posixpath.basename(path).partition(".")[0].partition("_pb2")[0]
 
 
