@@ -39,10 +39,12 @@ def test_no_http_request_counts_as_an_act(tmp_path):
         ("subprocess.Popen(['sleep', '60'])", "helper"),
         ("pool = multiprocessing.get_context('fork').Pool(1)", "helper"),
         ("subprocess.run(['true'])", None),
+        ("import duckdb; duckdb.connect('../orders.duckdb')", "database"),
+        ("import duckdb as d; d.connect('own.duckdb'), d.connect('../a', read_only=True)", None),
     ],
 )
 def test_what_an_import_leaves_open_is_a_route_for_every_call(tmp_path, at_import, route):
-    write(tmp_path, {"psycopg.py": ""})
+    write(tmp_path, {"psycopg.py": "", "duckdb.py": "def connect(*_, **__): pass"})
     with app(tmp_path, f"import multiprocessing, subprocess\n{at_import}\ndef run(x): 1") as worker:
         worker.outputs(1)
     assert (worker.read("routes"), worker.host.acts) == ({route} - {None}, [])

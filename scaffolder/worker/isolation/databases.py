@@ -1,14 +1,16 @@
-"""Sees each write to a SQLite file before it happens. SQLite opens every file for writing."""
+"""Sees writes to databases that are files, which their libraries make in native code."""
 
 from __future__ import annotations
 
 import re
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-from ..paths import database_file
+from ..patching import Original, around, when_imported
+from ..paths import absolute, database_file
 from ..running_call import CallStopped
 
 # apps/node/native.mjs has the same two patterns.
@@ -17,12 +19,37 @@ _WRITES = (
     r"(?i)\b(?:insert|update|delete|drop|alter|replace\s+into)\b"
     r"|\bcreate\b(?![\w\s]*\sif\s+not\s+exists\b)"
 )
+_OPENERS = {"duckdb": "connect", "libsql": "connect", "lmdb": "open"}
+"""Other embedded databases, whose writes nothing shows."""
 
 
-def watch_writes(
+def watch_databases(
+    shared_place: Callable[[str], str | None],
+    before_write: Callable[[str], None],
+    on_unwatched: Callable[[], object],
+) -> None:
+    """Watch the databases that have a `shared_place`, in each library that the app imports."""
+
+    def watch_opening(module: Any) -> None:
+        def opening(original: Original, /, *args: Any, **kw: Any) -> Any:
+            path = absolute(args[0] if args else kw.get("database") or kw.get("path"))
+            may_write = not (kw.get("read_only") or kw.get("readonly") or ":memory:" in str(path))
+            if path and may_write and shared_place(path):
+                on_unwatched()
+            return original(*args, **kw)
+
+        with suppress(AttributeError):  # The app's own module of that name.
+            around(module, _OPENERS[module.__name__])(opening)
+
+    for name in ("sqlite3.dbapi2", "pysqlite3.dbapi2"):
+        when_imported(name, lambda sqlite: _watch_writes(sqlite, shared_place, before_write))
+    for name in _OPENERS:
+        when_imported(name, watch_opening)
+
+
+def _watch_writes(
     sqlite: Any, shared_place: Callable[[str], str | None], before_write: Callable[[str], None]
 ) -> None:
-    """Call `before_write` with the `shared_place` of a database, if it has one."""
     connect, not_code, writes = sqlite.connect, re.compile(_NOT_CODE), re.compile(_WRITES)
 
     class Watched:

@@ -6,9 +6,8 @@ import os
 import threading
 from collections.abc import Callable
 
-from ..patching import when_imported
 from ..paths import below, in_interpreter, in_system, spellings
-from .databases import watch_writes
+from .databases import watch_databases
 
 Report = Callable[[str, str], object]
 
@@ -38,7 +37,7 @@ class SharedFiles:
             self.report_new()  # Or after a kill, this write would look like somebody else's.
             before_database_write(place)
 
-        when_imported("sqlite3.dbapi2", lambda x: watch_writes(x, self._outside, before_write))
+        watch_databases(self._outside, before_write, lambda: self._report("route", "database"))
 
     def made_temporary(self, path: str) -> None:
         self._scratch.add(spellings(path)[-1])
