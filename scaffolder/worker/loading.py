@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from . import lazy
-from .arguments import CaseRecord, Record, argument_builder, partial_trace, watched, wrap
+from .arguments import argument_builder
 from .conversation_names import USER, adapter_inputs
 from .decimals import ScorerDecimal, loads
 from .failures import StartError, traceback_tail
@@ -20,15 +20,15 @@ from .input_files import InputFiles
 from .invoking import invoker
 from .outputs import Score
 from .paths import SCRATCH, below
+from .records import CaseRecord, Record, partial_trace, watched, wrap
 from .runners import Target
+from .signatures import is_async, misfit, scratch_parameter, signature_of, takes_trace
 
 if TYPE_CHECKING:
     from .adapters import AdapterSupport
     from .conversation import Conversations
 
 _HELPERS = "_scaffold_helpers"
-
-_ASYNC_FLAGS = 0x80 | 0x200  # CO_COROUTINE and CO_ASYNC_GENERATOR
 
 
 def hand_over(path: list[str], preloaded: set[str]) -> None:
@@ -95,60 +95,6 @@ class Helpers:
         return module if ours else f"{_HELPERS}.{module}"
 
 
-def is_async(function: object) -> bool:
-    return bool(getattr(getattr(function, "__code__", None), "co_flags", 0) & _ASYNC_FLAGS)
-
-
-def misfit(function: Any, positional: int, keywords: Sequence[str]) -> str | None:
-    """Explain why a function cannot take these arguments. Return None if it can, or may."""
-    if not callable(function):
-        return "it is not a function"
-    if _plainly_fits(function, positional, keywords):
-        return None
-    outer = _signature(function, follow_wrapped=False)
-    if outer and (problem := _refusal(outer, outer.bind, positional, keywords)):
-        return problem
-    own = outer.parameters if outer else {}
-    passes_on = not outer or any(each.kind is each.VAR_KEYWORD for each in own.values())
-    if passes_on and (inner := _signature(function, follow_wrapped=True)):
-        # A decorator may supply arguments of its own, so only unknown names count against it.
-        passed = [name for name in keywords if name not in own]
-        return _refusal(inner, inner.bind_partial, positional, passed)
-    return None
-
-
-def _signature(function: Any, *, follow_wrapped: bool) -> Any:
-    try:
-        return lazy.inspect.signature(function, follow_wrapped=follow_wrapped)
-    except (TypeError, ValueError):  # Some functions written in C have none.
-        return None
-
-
-def _refusal(signature: Any, bind: Any, positional: int, keywords: Sequence[str]) -> str | None:
-    try:
-        bind(*[None] * positional, **dict.fromkeys(keywords))
-    except TypeError as error:
-        return f"{error} (its parameters: {', '.join(signature.parameters) or 'none'})"
-    return None
-
-
-def _plainly_fits(function: Any, positional: int, keywords: Sequence[str]) -> bool:
-    """Check the usual case without importing inspect, which takes a quarter of the start-up."""
-    if type(function) is not FunctionType:
-        return False
-    code = function.__code__
-    names = code.co_varnames[: code.co_argcount]
-    if code.co_kwonlyargcount or code.co_posonlyargcount or len(names) < positional:
-        return False
-    required = names[positional : len(names) - len(function.__defaults__ or ())]
-    return set(required) <= set(keywords) <= set(names[positional:]) and not vars(function)
-
-
-def _scratch_parameter(function: Any) -> list[str]:
-    signature = _signature(function, follow_wrapped=True)
-    return [SCRATCH] if signature and SCRATCH in signature.parameters else []
-
-
 class Loader:
     """Imports the user's functions. `announce` is told before each import, in case it hangs."""
 
@@ -184,8 +130,8 @@ class Loader:
 
             return talks.played(called, is_async=is_async(entry)), is_async(entry)
         call = self.load("adapter", adapter)
-        folders = [] if SCRATCH in inputs else _scratch_parameter(call)
-        if talks.parameter and (signature := _signature(call, follow_wrapped=True)):
+        folders = [] if SCRATCH in inputs else scratch_parameter(call)
+        if talks.parameter and (signature := signature_of(call, follow_wrapped=True)):
             inputs = adapter_inputs(inputs, talks.parameter, signature.parameters)
         drives = inputs != settings["parameters"]
         _require_fit(
@@ -208,7 +154,7 @@ class Loader:
     def _set_up(self, reference: str, entry: Any, support: AdapterSupport) -> Any:
         """Run the set-up. What it returns, if anything, takes the entry point's place."""
         setup = self.load("set-up", reference)
-        folders = _scratch_parameter(setup)
+        folders = scratch_parameter(setup)
         _require_fit(
             f"the set-up `{reference}` cannot be called with the entry point",
             misfit(setup, 1, folders),
@@ -221,7 +167,7 @@ class Loader:
     def scorers(self, references: list[str]) -> tuple[Target, list[str]]:
         """Load the scorers. Return the function to call, and those of them that take `trace`."""
         functions = {reference: self.load("scorer", reference) for reference in references}
-        traced = {name for name, function in functions.items() if _takes_trace(function)}
+        traced = {name for name, function in functions.items() if takes_trace(function)}
         for reference, function in functions.items():
             _require_fit(
                 f"the scorer `{reference}` cannot be called with a case and an output",
@@ -272,16 +218,6 @@ class Loader:
                 f"{step} failed\n{traceback_tail(error)}", _import_fix(error, module)
             ) from None
         return found
-
-
-def _takes_trace(function: Any) -> bool:
-    """Tell whether a scorer needs `trace` after its case and its output.
-
-    One with a default is left alone: a DSPy metric's `trace=None` means something else.
-    """
-    signature = _signature(function, follow_wrapped=True)
-    later = list(signature.parameters.values())[2:] if signature else []
-    return any(each.name == "trace" and each.default is each.empty for each in later)
 
 
 async def _awaited_score(result: Any, scored: Callable[[object], Score]) -> Score:

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from scaffolder.worker.arguments import CaseRecord, Record, wrap
 from scaffolder.worker.decimals import dumps
+from scaffolder.worker.records import CaseRecord, Record, wrap
 from support.repos import write
 from support.workers import Session
 
