@@ -6,26 +6,22 @@ time, which no program can set, tells whether it has been touched since.
 """
 
 import os
-import posixpath
-import shutil
 import stat
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.git.app_source import AppSource
+from scaffolder.git.copier import EARLIEST, FOLDER_MODE, Copier, as_seen_from
 from scaffolder.git.git_folder import write_git_folder
 from scaffolder.git.ignored import (
-    TOOL_CACHES,
     IgnoredFiles,
     as_private_copies,
     for_a_build,
     is_in_packages,
-    link_destination,
     with_packages_of,
     with_real_packages,
 )
@@ -33,10 +29,7 @@ from scaffolder.git.package_copies import find_package_copies, refresh_package_c
 from scaffolder.git.slots import hold_slot, remove
 from scaffolder.git.tree import EXECUTABLE, SYMLINK, File, Tree, parents
 
-_FOLDER_MODE = 0o755
-_EARLIEST, _SPAN = 500_000_000 * 10**6, 10**15  # In microseconds: the years 1985 to 2017.
-_BACKDATED_SPAN = 10**14  # The three years before those.
-
+_SPAN = 10**15  # Of its files' times, in microseconds: the years 1985 to 2017.
 _MARKER = ".scaffold-seal"
 """Written when a snapshot is complete. Its time counts; its text only helps to pick a slot."""
 
@@ -84,7 +77,7 @@ def snapshot(
             for stray in set(slot.iterdir()) - {folder, marker}:
                 remove(stray)
             untouched_before = marker.stat().st_mtime_ns if marker.exists() else 0
-            copier = _Copier(tree.root, packages or tree.root, untouched_before, for_build)
+            copier = Copier(tree.root, packages or tree.root, untouched_before, for_build)
             _mirror(folder, tree, extras, copier)
             refresh_package_copies(folder, copies)
             has_run_git = write_git_folder(folder, source, tree, untouched_before)
@@ -175,17 +168,17 @@ def _mark_complete(marker: Path, ids: list[str]) -> None:
         time.sleep(0.001)
 
 
-def _mirror(folder: Path, tree: Tree, extras: IgnoredFiles, copier: "_Copier") -> None:
+def _mirror(folder: Path, tree: Tree, extras: IgnoredFiles, copier: Copier) -> None:
     """Make `folder` hold the tree and the ignored files, rewriting only what is wrong."""
     missing = _Missing(tree, extras)
     if folder.is_symlink() or folder.is_file():
         folder.unlink()
     folder.mkdir(exist_ok=True)
-    folder.chmod(_FOLDER_MODE)
+    folder.chmod(FOLDER_MODE)
     missing.sweep(str(folder), "", copier)
     for path in sorted(missing.folders):
         os.mkdir(f"{folder}/{path}")
-        os.chmod(f"{folder}/{path}", _FOLDER_MODE)
+        os.chmod(f"{folder}/{path}", FOLDER_MODE)
     for path, file in missing.files.items():
         _write(f"{folder}/{path}", file, tree.stored(path))
     for path, target in missing.links.items():
@@ -218,9 +211,9 @@ class _Missing:
         }
         self.clones = extras.cloned & (links.keys() - tree.files.keys())
         links = {path: target for path, target in links.items() if path not in self.clones}
-        self.links = {path: _as_seen_from(path, target) for path, target in links.items()}
+        self.links = {path: as_seen_from(path, target) for path, target in links.items()}
 
-    def sweep(self, folder: str, prefix: str, copier: "_Copier") -> None:
+    def sweep(self, folder: str, prefix: str, copier: Copier) -> None:
         """Delete whatever is not right as it stands."""
         with os.scandir(folder) as found:
             entries = list(found)
@@ -236,8 +229,8 @@ class _Missing:
                 del self.copies[path]
             elif stat.S_ISDIR(status.st_mode) and path in self.folders:
                 self.folders.remove(path)
-                if stat.S_IMODE(status.st_mode) != _FOLDER_MODE:
-                    os.chmod(entry.path, _FOLDER_MODE)
+                if stat.S_IMODE(status.st_mode) != FOLDER_MODE:
+                    os.chmod(entry.path, FOLDER_MODE)
                 self.sweep(entry.path, f"{path}/", copier)
             elif stat.S_ISDIR(status.st_mode) and entry.name == "__pycache__":
                 bytecode = entry.path
@@ -249,109 +242,8 @@ class _Missing:
             _sweep_bytecode(bytecode, intact)
 
 
-@dataclass(frozen=True)
-class _Copier:
-    """Brings ignored files of the checkout into a snapshot as real files."""
-
-    root: Path
-    packages: Path
-    """The folder that stands in for `root` inside `node_modules`."""
-    untouched_before: int
-    """When, in nanoseconds, the snapshot was last handed to an app."""
-    for_build: bool
-
-    def is_untouched(self, status: os.stat_result) -> bool:
-        return status.st_ctime_ns < self.untouched_before
-
-    def is_copy(self, status: os.stat_result, original: str) -> bool:
-        """Tell whether a copy is newer than its original's last change, and untouched since."""
-        try:
-            source = os.stat(original)
-        except OSError:
-            return False
-        return (
-            (status.st_mode, status.st_size) == (source.st_mode, source.st_size)
-            and status.st_mtime_ns == self._time_of_copy(source)
-            and source.st_ctime_ns < status.st_ctime_ns < self.untouched_before
-        )
-
-    def copy(self, original: str, place: str) -> None:
-        try:
-            source = os.stat(original)
-        except FileNotFoundError:  # A database's journal comes and goes.
-            return
-        if stat.S_ISREG(source.st_mode) and os.access(original, os.R_OK):
-            shutil.copyfile(original, place)
-            os.chmod(place, stat.S_IMODE(source.st_mode))
-            os.utime(place, ns=(source.st_atime_ns, self._time_of_copy(source)))
-
-    def clone(self, path: str, place: str) -> None:
-        """Make `place` match the checkout's folder `path`, with its links turned inwards."""
-        try:
-            os.mkdir(place)
-            present = {}
-        except FileExistsError:
-            os.chmod(place, _FOLDER_MODE)
-            present = _entries(place)
-        for name, original in _entries(f"{self._root_of(path)}/{path}").items():
-            if name in TOOL_CACHES and path.endswith("node_modules"):
-                continue
-            inner, own = f"{path}/{name}", present.pop(name, None)
-            if own and not self._is_clone(own, original, inner):
-                remove(own.path)
-                own = None
-            if original.is_dir(follow_symlinks=False):
-                self.clone(inner, f"{place}/{name}")
-            elif own is None and original.is_symlink():
-                os.symlink(self._link_text(inner), f"{place}/{name}")
-            elif own is None:
-                self._clone_file(inner, f"{place}/{name}")
-        for stray in present.values():
-            remove(stray.path)
-
-    def _is_clone(self, own: os.DirEntry[str], original: os.DirEntry[str], path: str) -> bool:
-        if original.is_symlink():
-            return own.is_symlink() and os.readlink(own.path) == self._link_text(path)
-        if original.is_dir():
-            return own.is_dir(follow_symlinks=False)
-        if own.inode() == original.inode():
-            return self._may_share(path)
-        return self.is_copy(own.stat(follow_symlinks=False), original.path)
-
-    def _may_share(self, path: str) -> bool:
-        """Tell whether a hard link, which takes no room, will do. Only builds write to packages."""
-        return not self.for_build and is_in_packages(path)
-
-    def _clone_file(self, path: str, place: str) -> None:
-        original = f"{self._root_of(path)}/{path}"
-        if self._may_share(path):
-            with suppress(OSError):  # Not across file systems.
-                return os.link(original, place)
-        return self.copy(original, place)
-
-    def _link_text(self, link: str) -> str:
-        return _as_seen_from(link, link_destination(self._root_of(link), link))
-
-    def _root_of(self, path: str) -> Path:
-        return self.packages if is_in_packages(path) else self.root
-
-    def _time_of_copy(self, source: os.stat_result) -> int:
-        """For a build, pick a time before every source's, so that `make` takes nothing as built."""
-        if not self.for_build:
-            return source.st_mtime_ns
-        return (_EARLIEST - 1 - (source.st_mtime_ns + source.st_ino) % _BACKDATED_SPAN) * 1000
-
-
-def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return {entry.name: entry for entry in entries}
-    except PermissionError:
-        return {}
-
-
 def _sweep_bytecode(folder: str, intact: set[str]) -> None:
-    os.chmod(folder, _FOLDER_MODE)
+    os.chmod(folder, FOLDER_MODE)
     for name in os.listdir(folder):
         if not (name.endswith(".pyc") and f"{name.partition('.')[0]}.py" in intact):
             remove(f"{folder}/{name}")
@@ -365,18 +257,12 @@ def _is_free(path: str, tree: Tree) -> bool:
     return tree.files.keys().isdisjoint(parents(f"{path}/"))
 
 
-def _as_seen_from(link: str, target: str) -> str:
-    if posixpath.isabs(target):
-        return target
-    return posixpath.relpath(f"/{target}", posixpath.dirname(f"/{link}"))
-
-
 def _permissions(file: File) -> int:
     return 0o755 if file.mode == EXECUTABLE else 0o644
 
 
 def _stamp(file: File, size: int) -> int:
-    return (_EARLIEST + (int(file.blob[:15], 16) + size) % _SPAN) * 1000
+    return (EARLIEST + (int(file.blob[:15], 16) + size) % _SPAN) * 1000
 
 
 def _holds(status: os.stat_result, file: File | None) -> bool:
