@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
+from scaffolder.apps.proxies import proxies_in, proxy_for
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.ids import provider, usual_variables
 from scaffolder.models.providers.reading import PROVIDER_HOSTS
@@ -112,8 +113,8 @@ class BaseUrls:
         for name, (scheme, host, path, query, _) in self._addresses.items():
             number = self.origins.index(f"{scheme}://{host}")
             changed[name] = f"{gateway}/{number}{path}" + (f"?{query}" if query else "")
-        if self._proxies().keys() - {"no"}:
-            direct = ",".join(filter(None, [self._proxies().get("no"), _LOOPBACK]))
+        if (proxies := proxies_in(self._environment)).keys() - {"no"}:
+            direct = ",".join(filter(None, [proxies.get("no"), _LOOPBACK]))
             changed["NO_PROXY"] = changed["no_proxy"] = direct
         return changed
 
@@ -140,22 +141,8 @@ class BaseUrls:
 
     def proxy_for(self, origin: str) -> str | None:
         """Return the proxy that the arm's variables name for an origin."""
-        # It brings in TLS and mail parsing, which a Python app's run never needs.
-        from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-        address, proxies = urlsplit(origin), self._proxies()
-        host = address.netloc.rpartition("@")[2]
-        if address.hostname in (_LOOPBACK, "localhost") or proxy_bypass_environment(host, proxies):
-            return None
-        return proxies.get(address.scheme)
-
-    def _proxies(self) -> dict[str, str]:
-        get = self._environment.get
-        found = {
-            kind: get(f"{kind}_proxy") or get(f"{kind.upper()}_PROXY")
-            for kind in ("http", "https", "no")
-        }
-        return {kind: value for kind, value in found.items() if value}
+        is_local = urlsplit(origin).hostname in (_LOOPBACK, "localhost")
+        return None if is_local else proxy_for(origin, self._environment)
 
 
 def _origin(address: SplitResult) -> str:

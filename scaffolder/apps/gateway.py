@@ -5,7 +5,6 @@ It holds no policy. Like a Python worker, it puts each request to the host, and 
 
 import asyncio
 import secrets
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -17,7 +16,7 @@ from yarl import URL
 from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.messages import STOPPED, Failure
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, Sender, new_attempt
-from scaffolder.models.exchange import SAFE_METHODS, Exchange, Response
+from scaffolder.models.exchange import Exchange, Response
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import Clock
 from scaffolder.worker.traffic.transfer import LARGEST_BODY, Arrivals
@@ -62,32 +61,6 @@ class GatewayCall:
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
             self.cut_short.set_result(failure)
-
-    async def wait_until_quiet(self, seconds: float, timeout: float) -> float | None:
-        """Wait until it has asked no model for so long. Return the longest pause before a request.
-
-        Other requests do not prolong the wait, since a heartbeat would never end.
-        """
-        pauses: list[float] = []
-        since = time.monotonic()
-
-        def note(exchange: Exchange) -> None:
-            nonlocal since
-            if exchange.method not in SAFE_METHODS:
-                pauses.append(time.monotonic() - since)
-                since = time.monotonic() if read_request(exchange) else since
-
-        self.on_request = note
-        while not self.cut_short.done() and self.clock.seconds < timeout:
-            if asking := [task for task, each in self.open.items() if read_request(each)]:
-                await asyncio.wait(asking, timeout=0.1)
-                pauses.append(0)
-                since = time.monotonic()
-            elif (left := since + seconds - time.monotonic()) > 0:
-                await asyncio.sleep(min(left, 0.05))
-            else:
-                break
-        return max(pauses, default=None)
 
     async def close(self, *, is_process_kept: bool) -> None:
         """End its open requests, unless its process lives on and may be waiting for them."""
@@ -145,7 +118,8 @@ class Gateway:
         self._open_to_any.add(address.rpartition("/")[2])
 
     def close_door(self, address: str) -> None:
-        self._owners.pop(address.rpartition("/")[2], None)
+        self._owners.pop(token := address.rpartition("/")[2], None)
+        self._open_to_any.discard(token)
 
     def decide(self) -> None:
         """Put every waiting request to the host again, oldest first."""

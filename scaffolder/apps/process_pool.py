@@ -8,7 +8,6 @@ could not name.
 import asyncio
 import os
 import random
-import resource
 import threading
 import time
 from collections import deque
@@ -16,16 +15,15 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self
-
-import psutil
 
 from scaffolder.apps.app_processes import AppProcess, Place
 from scaffolder.apps.base_urls import BaseUrls
+from scaffolder.apps.capacity import Capacity
 from scaffolder.apps.conversation.turns import take_turns
 from scaffolder.apps.gateway import Gateway, GatewayCall
 from scaffolder.apps.interface import Host
+from scaffolder.apps.late_requests import LateRequests
 from scaffolder.apps.messages import (
     BYPASSED,
     STOPPED,
@@ -39,23 +37,13 @@ from scaffolder.apps.messages import (
 )
 from scaffolder.apps.permits import Ask
 from scaffolder.errors import ScaffoldError
-from scaffolder.models.exchange import SAFE_METHODS, Exchange, socket_to
+from scaffolder.models.exchange import Exchange, socket_to
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
 _TICK = 0.1
 _SHARE_OF_TIME_WATCHING = 0.02
 """Of one core, for looking at the processes' connections."""
-_SHARE_OF_MEMORY = 0.25
-"""Of what is free, for each arm."""
-_SMALLEST_PROCESS = 32 * 2**20
-_FILES_PER_PROCESS = 16
-"""Pipes and sockets, for a process of this arm and one of another."""
-_OPEN_FILES_WANTED = 10_240
-_MOST_IF_STARTING_COSTS = 4
-"""Processes, for an app that sends model requests as it starts. Each may pay for them."""
-_FIRST_QUIET, _LEAST_QUIET, _MOST_QUIET = 0.5, 0.02, 5.0
-"""Seconds without a request after which a service's call is over. Its first shows its habits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,12 +97,9 @@ class ProcessPool:
         self._gateway = Gateway(recipe.urls, host.admit)
         self._queue: deque[_Queued] = deque()
         self._members: list[_Member] = []
-        self._most = 0
-        """How many processes there may be. None is started before the build has ended."""
+        self._capacity, self._late = Capacity(), LateRequests(recipe.place.timeout)
         self._shares = False
-        self._is_weighed = self._recalled = self._is_bypassed = False
-        self._is_sampled = False
-        self._quiet: float | None = None
+        self._recalled = self._is_bypassed = self._is_sampled = False
         self._fault: ScaffoldError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._ready_or_stopped = threading.Event()
@@ -195,7 +180,6 @@ class ProcessPool:
 
     async def _begin(self) -> None:
         await self._recipe.build()
-        self._most = min(_free_memory() // _SMALLEST_PROCESS, _open_files() // _FILES_PER_PROCESS)
         member = self._add_member()
         is_watched = member.process.is_watched
         # Calls that share a process can be checked for disturbing each other only if it is watched.
@@ -241,13 +225,12 @@ class ProcessPool:
         try:
             await self._start_within_caps(member)
             member.is_ready = True
-            self._weigh(member)
+            self._capacity.weigh(member.process)
         except WorkerError:
-            if not (
-                working := sum(each.is_ready and not each.is_retired for each in self._members)
-            ):
+            working = sum(each.is_ready and not each.is_retired for each in self._members)
+            if not working:
                 raise
-            self._most = working  # Perhaps each one locks a file. Those that run will do.
+            self._capacity.lower_to(working)  # Perhaps each locks a file. Those that run will do.
             await self._end(member)
         self._dispatch()
 
@@ -273,12 +256,6 @@ class ProcessPool:
         if member in self._members:
             self._members.remove(member)
 
-    def _weigh(self, member: _Member) -> None:
-        """Bound the pool by the size of its first process."""
-        if not self._is_weighed and (size := member.process.memory()):
-            self._is_weighed = True
-            self._most = min(self._most, _free_memory() // size)
-
     def _dispatch(self) -> None:
         """Hand queued calls to processes that have room, and start processes for the rest."""
         queue = self._queue
@@ -302,7 +279,7 @@ class ProcessPool:
             return  # The build has not ended.
         wanted = max(sum(each.alone for each in list(queue)), 1) if self._shares else len(queue)
         starting = sum(not each.is_ready for each in self._members)
-        room = max(self._most, 1) - len(self._members)
+        room = self._capacity.processes - len(self._members)
         for _ in range(min(min(wanted, len(queue), os.cpu_count() or 1) - starting, room)):
             self._in_background(self._start(self._add_member()))
 
@@ -330,10 +307,10 @@ class ProcessPool:
 
     def _owner(self, member: _Member, named: str | None, exchange: Exchange) -> GatewayCall:
         """Find the call that a request belongs to."""
-        self._weigh(member)
+        self._capacity.weigh(member.process)
         calls = member.process.calls
         if member.last_call.id == SETUP_CALL:
-            self._most = min(self._most, _MOST_IF_STARTING_COSTS)
+            self._capacity.note_request_at_start()
             return member.last_call
         if named in member.abandoned:
             return member.abandoned[named]
@@ -344,8 +321,8 @@ class ProcessPool:
             # its name too, and would take the other calls' model requests from their rows.
             if not (calls and read_request(exchange)):
                 return GatewayCall(int(named))
-        if member.process.may_work_on and not calls and exchange.method not in SAFE_METHODS:
-            self._quiet = min(_FIRST_QUIET + 2 * (self._quiet or 0), _MOST_QUIET)  # It was late.
+        if member.process.may_work_on and not calls:
+            self._late.note_missed(exchange)
         self._stop_sharing(member)
         return next(iter(calls.values()), member.last_call)
 
@@ -376,7 +353,7 @@ class ProcessPool:
         result = await self._result(member, call, asked.inputs)
         seconds = call.clock.seconds
         if process.may_work_on and isinstance(result, str):
-            await self._let_it_finish(call)
+            await self._late.wait_for(call)
             result = call.cut_short.result() if call.cut_short.done() else result
         failure = result if isinstance(result, Failure) else None
         if result is None or (failure and failure.kind != "raised") or not process.is_reusable:
@@ -408,13 +385,6 @@ class ProcessPool:
         else:
             self._inbox.put(Batch(self._name, [Answer(call.id, None, STOPPED, seconds)]))
         self._dispatch()
-
-    async def _let_it_finish(self, call: GatewayCall) -> None:
-        """Keep a call open for what it does after its reply, or the next call would count that."""
-        quiet, timeout = self._quiet or _FIRST_QUIET, self._recipe.place.timeout
-        pause = await call.wait_until_quiet(quiet, timeout)
-        wanted = _LEAST_QUIET if pause is None else min(_FIRST_QUIET + 2 * pause, _MOST_QUIET)
-        self._quiet = max(self._quiet or 0, wanted)
 
     async def _call(
         self, process: AppProcess, call: GatewayCall, inputs: Mapping[str, Any]
@@ -455,20 +425,3 @@ class ProcessPool:
         finally:
             work.cancel()
             await asyncio.wait([work])
-
-
-def _free_memory() -> int:
-    """Return the bytes that one arm's processes may take, also inside a container."""
-    free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return int(free * _SHARE_OF_MEMORY)
-
-
-def _open_files() -> int:
-    """Raise the limit on open files, which is 256 on macOS, and return it."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES_WANTED if hard < 0 else min(_OPEN_FILES_WANTED, hard)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    return wanted

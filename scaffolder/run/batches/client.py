@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
+from scaffolder.apps.proxies import proxy_for
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.exchange import Headers
 
@@ -42,13 +43,8 @@ class Client:
     def __init__(self, base: str, headers: Headers, environment: Mapping[str, str]) -> None:
         self.host = urlsplit(base).netloc
         self._base, self._headers = base, dict(headers)
-        proxies = {
-            name.lower().removesuffix("_proxy"): value
-            for name, value in sorted(environment.items())  # The lower-case name wins.
-            if value and name.lower() in ("http_proxy", "https_proxy", "no_proxy")
-        }
-        if urllib.request.proxy_bypass_environment(self.host, proxies):  # type: ignore[attr-defined]
-            proxies = {}
+        proxy = proxy_for(base, environment)
+        proxies = {urlsplit(base).scheme: proxy} if proxy else {}
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler(proxies), _NoRedirects
         )
