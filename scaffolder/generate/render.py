@@ -3,7 +3,10 @@
 import re
 import shlex
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+
+from jinja2 import Template
 
 from scaffolder.experiment import GENERATED_CODE, STATE
 from scaffolder.generate.python_code import ColumnsCode, ExperimentCode, literal
@@ -66,13 +69,16 @@ def render(plan: Plan, plan_name: str, folder: Path, requirement: str | None) ->
         "requirement": requirement and direct_reference(requirement, _extra(plan)),
         "is_portable": requirement and not is_local(requirement),
     }
-    environment = template_environment("project", _FILTERS)
     return {
-        path: environment.get_template(f"{template}.jinja")
-        .render(context)
-        .encode(errors="backslashreplace")
-        for path, template in TEMPLATES.items()
+        path: template(name).render(context).encode(errors="backslashreplace")
+        for path, name in TEMPLATES.items()
     }
+
+
+@cache
+def template(name: str) -> Template:
+    """Compile one of the project's templates, which takes far longer than to fill it in."""
+    return template_environment("project", _FILTERS).get_template(f"{name}.jinja")
 
 
 def expected_variables(plan: Plan) -> list[str]:
