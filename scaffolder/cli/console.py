@@ -129,7 +129,7 @@ def launch(app: typer.Typer, obj: Any = None) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
-    sys.stdout, sys.stderr = _Filtered(sys.stdout), _Filtered(sys.stderr)
+    sys.stdout, sys.stderr = _Filtered(unfiltered(sys.stdout)), _Filtered(unfiltered(sys.stderr))
     # Imports and tables make many objects and little garbage. Looking for it as often as Python
     # does by default, and again on the way out, takes a fifth of a command's time.
     gc.set_threshold(500_000)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
@@ -103,8 +104,7 @@ def run(
     named = without_copies(plan for given in plans or () for plan in find_plans(given))
     chosen = named or every_eval(Repository.find(Path.cwd()))
     if len(chosen) == 1 and not summary:
-        # Becoming the run leaves its output, its signals and its exit code exactly as they are.
-        os.execv(sys.executable, _command(up_to_date_project(chosen[0]), context.obj, junit))
+        _become(_command(up_to_date_project(chosen[0]), context.obj, junit))
     outcomes = _run_all(chosen, context.obj, with_junit=bool(junit))
     if junit:
         _write_junit(Path(junit), outcomes)
@@ -117,7 +117,15 @@ def run(
 
 def _command(project: Path, options: Sequence[str], junit: Path | None) -> list[str]:
     options = [*options, f"--junit={junit}"] if junit else options
-    return [sys.executable, str(project / "run_eval.py"), *options]
+    return [str(project / "run_eval.py"), *options]
+
+
+def _become(command: list[str]) -> NoReturn:
+    """Run a script as Python would, but in this process, which has done half of its imports."""
+    sys.argv, script = command, command[0]
+    sys.path[: 0 if sys.flags.safe_path else 1] = [os.path.dirname(script)]
+    runpy.run_path(script, run_name="__main__")
+    raise typer.Exit
 
 
 def _write_junit(path: Path, outcomes: Sequence[EvalOutcome]) -> None:
@@ -171,7 +179,7 @@ def _run_one(
     # A run that cannot start leaves the last run's summary in place.
     latest = Reports(project).summary
     before = _modified(latest)
-    code, printed = _wait_for(_command(project, options, junit), capture)
+    code, printed = _wait_for([sys.executable, *_command(project, options, junit)], capture)
     summary = read_text(latest) if _modified(latest) not in (None, before) else None
     if code == 1 and summary is None and not printed:
         code = CANNOT_START  # Python's own code for a crash, as in a broken experiment.py.
