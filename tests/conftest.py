@@ -1,7 +1,9 @@
+import gc
 import os
 import signal
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -9,6 +11,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and so would the runs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# As the command line does. Looking for garbage as often as Python would takes a tenth of the time.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -19,6 +23,9 @@ def private_machine(tmp_path_factory):
         for name in list(os.environ):
             if name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE")) or name.startswith("GITHUB_"):
                 patch.delenv(name)
+        # No test speaks TLS to a real host, and each process would read every certificate.
+        patch.delenv("NODE_EXTRA_CA_CERTS", raising=False)
+        patch.setenv("SSL_CERT_FILE", str(_one_certificate(home)))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         for role in ("AUTHOR", "COMMITTER"):
@@ -28,6 +35,12 @@ def private_machine(tmp_path_factory):
         patch.setenv("DSPY_CACHEDIR", str(home / "dspy"))
         patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         yield
+
+
+def _one_certificate(folder):
+    first, end, _ = Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----\n")
+    (path := folder / "certificates.pem").write_text(first + end)
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -67,7 +67,7 @@ def test_a_second_ctrl_c_leaves_no_worker_and_keeps_the_answers(
     run = shop.start("--concurrency", "4")
     assert all_hung.wait(60)
     run.send_signal(signal.SIGINT)
-    assert any("Ctrl-C again" in line for line in run.stderr)
+    run.wait_until_it_says("Ctrl-C again")
     run.send_signal(signal.SIGINT)
     _, said = run.communicate(timeout=60)
     assert (run.returncode, "Traceback" in said) == (130, False)
@@ -92,7 +92,7 @@ def test_the_first_ctrl_c_lets_calls_finish_so_that_none_is_paid_twice(make_eval
     run = shop.start("--concurrency", "16")
     assert reached.wait(60)
     run.send_signal(signal.SIGINT)
-    assert any("Ctrl-C again" in line for line in run.stderr)
+    run.wait_until_it_says("Ctrl-C again")
     pressed.set()
     run.communicate(timeout=60)
     assert run.returncode == 130
@@ -118,7 +118,7 @@ def test_runs_killed_at_twenty_random_moments_add_up_to_the_uninterrupted_one(ma
         reached.clear()
         run = shop.start("--concurrency", str(in_flight))
         # One time in four it dies while it starts up.
-        reached.wait(60 if chance.random() < 0.75 else chance.uniform(0.1, 0.6))
+        reached.wait(60 if chance.random() < 0.75 else chance.uniform(0, 0.3))
         time.sleep(chance.uniform(0, 0.005))
         run.kill()
         run.communicate()

@@ -107,15 +107,19 @@ def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, bod
     assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))
 
 
+BLOCKS = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
+"""Stops the event loop for good, as an endless loop does, but takes no CPU."""
+
+
 @pytest.mark.parametrize(
     ("kind", "fault"),
     [
         ("function", "process.exit(3)"),
-        ("function", "while (true);"),
+        ("function", BLOCKS),
         ("function", "await new Promise(() => {})"),
         ("command", "process.exit(3)"),
         ("service", "process.exit(3)"),
-        ("service", "while (true);"),
+        ("service", BLOCKS),
     ],
 )
 def test_a_crash_or_a_hang_spoils_one_row(make_app, kind, fault):
@@ -366,7 +370,7 @@ def test_typescript_runs_or_says_what_it_needs(make_app):
 def test_no_process_outlives_a_run_that_is_killed(make_app, server, kind):
     server.respond = lambda request: Reply(hang=True)
     with make_app(kind).start() as run:
-        while not server.requests and run.poll() is None:
+        while not server.requests and psutil.pid_exists(run.pid):
             time.sleep(0.05)
         started = psutil.Process(run.pid).children(recursive=True)
         run.kill()

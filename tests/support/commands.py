@@ -11,17 +11,16 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
-from support.forks import Forks
+import psutil
+
+from support.forks import PRODUCT, Forks
 
 _PATIENCE = 300
-_PARTS = ("apps", "cases", "check", "cli", "generate", "git", "history", "plan", "report", "run")
-_PRELOADED = [
-    *(f"scaffolder.{part}.*" for part in (*_PARTS, "environments", "store", "verdict")),
-    *("scaffolder.plan.schema:json_schema", "genai_prices.data", "git", "numpy.ma"),
-]
 
 
 def python(*arguments, cwd, env=None, expect=None):
@@ -63,37 +62,73 @@ _idle = deque()
 
 
 def _product(*arguments, cwd, env, expect):
-    env = os.environ | (env or {})
-    if _read_at_start(env) != _USUAL:
+    if _read_at_start(os.environ | (env or {})) != _USUAL:
         return python(*arguments, cwd=cwd, env=env, expect=expect)
-    # Two parents take turns. Their hash seeds differ, as those of two real runs do, so a key
-    # that depends on the order of a set still fails its test.
-    forks = _idle.popleft() if len(_idle) > 1 else _new_parent()
-    done = _run_in(forks, arguments, Path(cwd).resolve(), env)
-    _idle.append(forks)
-    return _checked(done, expect)
+    run = Started(*arguments, cwd=cwd, env=env)
+    printed = run.communicate()
+    return _checked(subprocess.CompletedProcess(arguments, run.returncode, *printed), expect)
+
+
+class Started:
+    """`python ARGUMENTS`, running in a fork. It has the parts of `Popen` that tests use."""
+
+    def __init__(self, *arguments, cwd, env=None):
+        # Two parents take turns. Their hash seeds differ, as those of two real runs do, so a key
+        # that depends on the order of a set still fails its test.
+        self._forks = _idle.popleft() if len(_idle) > 1 else _new_parent()
+        self._folder, self._lock = tempfile.TemporaryDirectory(), threading.Lock()
+        self._printed = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
+        self.returncode = None
+        self.pid = self._forks.start(
+            arguments,
+            cwd=Path(cwd).resolve(),
+            env={name: os.fspath(value) for name, value in (os.environ | (env or {})).items()},
+            streams=[os.devnull, *self._printed],
+            imports=[PRODUCT],
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.wait()
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def wait_until_it_says(self, text):
+        deadline = time.monotonic() + _PATIENCE
+        while text.encode() not in self._printed[1].read_bytes():
+            assert time.monotonic() < deadline and psutil.pid_exists(self.pid)
+            time.sleep(0.01)
+
+    def wait(self, timeout=_PATIENCE):
+        """Return the exit code. After `timeout` the run is killed. Any thread may call it."""
+        watchdog = threading.Timer(timeout, self.kill)
+        watchdog.start()
+        try:
+            with self._lock:
+                if self.returncode is None:
+                    self.returncode = self._forks.wait()
+                    _idle.append(self._forks)
+        finally:
+            self.kill()
+            watchdog.cancel()
+        return self.returncode
+
+    def communicate(self, timeout=_PATIENCE):
+        self.wait(timeout)
+        with self._folder:
+            return [path.read_text(encoding="utf-8") for path in self._printed]
 
 
 def _new_parent():
-    forks = Forks(_USUAL | {"OPENBLAS_NUM_THREADS": "1"})  # As a run sets it, before NumPy loads.
+    # As a run sets it, before NumPy loads.
+    forks = Forks(_USUAL | {"OPENBLAS_NUM_THREADS": "1"})
     atexit.register(forks.close)
     return forks
-
-
-def _run_in(forks, arguments, cwd, env):
-    env = {name: os.fspath(value) for name, value in env.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        printed = [Path(folder, name) for name in ("stdout", "stderr")]
-        streams = [os.devnull, *printed]
-        pid = forks.start(arguments, cwd=cwd, env=env, streams=streams, imports=_PRELOADED)
-        watchdog = threading.Timer(_PATIENCE, os.kill, (pid, signal.SIGKILL))
-        watchdog.start()
-        try:
-            code = forks.wait()
-        except BaseException:
-            os.kill(pid, signal.SIGKILL)
-            raise
-        finally:
-            watchdog.cancel()
-        stdout, stderr = (path.read_text(encoding="utf-8") for path in printed)
-    return subprocess.CompletedProcess(arguments, code, stdout, stderr)

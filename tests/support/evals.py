@@ -1,14 +1,11 @@
 """A generated eval of a small app that calls a scripted model server."""
 
 import json
-import os
-import subprocess
-import sys
 from textwrap import dedent
 
 from scaffolder.generate.project import generate_project
 from scaffolder.plan.document import read_plan
-from support.commands import run_eval
+from support.commands import Started, run_eval
 from support.repos import commit, write
 
 MODEL = "gpt-4o-mini-2024-07-18"
@@ -104,14 +101,7 @@ class Eval:
         return run_eval(self.folder, *arguments, env=self.env | (env or {}), expect=expect)
 
     def start(self, *arguments):
-        return subprocess.Popen(
-            [sys.executable, "run_eval.py", *arguments],
-            cwd=self.folder,
-            env=os.environ | self.env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        return Started("run_eval.py", *arguments, cwd=self.folder, env=self.env)
 
     def run(self, *arguments, env=None, expect=None):
         """The JSON result, with `said` for standard error and `sent` for what the server got."""

@@ -9,14 +9,15 @@ import gc
 import importlib
 import json
 import os
-import pkgutil
 import runpy
 import signal
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from pathlib import Path
+
+PRODUCT = str(Path(__file__).with_name("preload.py"))
+"""Among the `imports`, it stands for all that a run is slow to import or build."""
 
 
 class Forks:
@@ -47,29 +48,19 @@ class Forks:
         self._parent.communicate()
 
 
-def _import(name):
-    """Import a module, each module of `package.*`, or call `module:function` to warm it up."""
-    name, _, function = name.partition(":")
-    module = importlib.import_module(name.removesuffix(".*"))
-    if function:
-        getattr(module, function)()
-    elif name.endswith(".*"):
-        for found in pkgutil.walk_packages(module.__path__, module.__name__ + "."):
-            with suppress(ImportError):
-                importlib.import_module(found.name)
-
-
 def _next_fork():
     """Fork for each order. Returns only in a fork, with what it should run."""
     imported = set()
+    gc.disable()
     while line := sys.stdin.readline():
         *order, imports = json.loads(line)
         for name in imports:
             if name not in imported:
                 imported.add(name)
-                _import(name)
+                (runpy.run_path if name == PRODUCT else importlib.import_module)(name)
         gc.freeze()
         if not (pid := os.fork()):
+            gc.enable()
             return order
         os.write(1, b"%d\n" % pid)
         os.write(1, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))

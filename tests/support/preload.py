@@ -1,0 +1,30 @@
+"""The slow work that every run begins with. A forking parent does it once, for all its forks."""
+
+import importlib
+import pkgutil
+from contextlib import suppress
+
+import scaffolder
+from scaffolder.check.rule import all_rules
+from scaffolder.generate.render import TEMPLATES, template
+from scaffolder.history.entries import Entry
+from scaffolder.models.prices import rates
+from scaffolder.plan.schema import Plan
+
+# These run only in a worker, or bring in DSPy.
+_LEFT_OUT = ("__main__", ".worker.", "_program", "judge_client", "optimize.", "align.")
+_LIBRARIES = ("dotenv", "encodings.utf_8_sig", "git", "numpy.ma", "typer._adapters")
+
+for module in pkgutil.walk_packages(scaffolder.__path__, "scaffolder."):
+    if not any(part in module.name for part in _LEFT_OUT):
+        importlib.import_module(module.name)
+for name in _LIBRARIES:
+    with suppress(ImportError):
+        importlib.import_module(name)
+
+all_rules()
+Plan.model_rebuild()
+Entry.model_rebuild()
+rates("openai/gpt-4o-mini-2024-07-18")
+for name in TEMPLATES.values():
+    template(name)
