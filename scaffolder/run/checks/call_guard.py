@@ -1,5 +1,6 @@
 """What a run does about calls that disturb each other: one at a time, or no verdict."""
 
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -41,6 +42,8 @@ class AloneFinding:
 
 
 def alone_finding(session: Session, arm: PreparedArm) -> AloneFinding | None:
+    if session.experiment.app.chat:  # The code that sends it is ours, and keeps nothing.
+        return AloneFinding(sys.maxsize, varies=False)
     stored = session.cache.finding(f"alone {arm.generation.token}")
     stored = stored or session.cache.finding(f"alone {arm.code}")
     return AloneFinding(**stored) if stored else None
