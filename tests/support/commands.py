@@ -128,7 +128,6 @@ class Started:
 
 
 def _new_parent():
-    # As a run sets it, before NumPy loads.
-    forks = Forks(_USUAL | {"OPENBLAS_NUM_THREADS": "1"})
+    forks = Forks(_USUAL)
     atexit.register(forks.close)
     return forks

@@ -1,13 +1,13 @@
 """The slow work that every run begins with. A forking parent does it once, for all its forks."""
 
 import importlib
+import os
 import pkgutil
 from contextlib import suppress
 
 import scaffolder
 from scaffolder.check.rule import all_rules
 from scaffolder.generate.render import TEMPLATES, template
-from scaffolder.history.entries import Entry
 from scaffolder.models.prices import rates
 from scaffolder.plan.schema import Plan
 
@@ -15,6 +15,7 @@ from scaffolder.plan.schema import Plan
 _LEFT_OUT = ("__main__", ".worker.", "_program", "judge_client", "optimize.", "align.")
 _LIBRARIES = ("dotenv", "encodings.utf_8_sig", "git", "numpy.ma", "typer._adapters")
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As a run sets it, before NumPy loads.
 for module in pkgutil.walk_packages(scaffolder.__path__, "scaffolder."):
     if not any(part in module.name for part in _LEFT_OUT):
         importlib.import_module(module.name)
@@ -24,7 +25,6 @@ for name in _LIBRARIES:
 
 all_rules()
 Plan.model_rebuild()
-Entry.model_rebuild()
 rates("openai/gpt-4o-mini-2024-07-18")
 for name in TEMPLATES.values():
     template(name)

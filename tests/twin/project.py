@@ -10,6 +10,7 @@ import threading
 from dataclasses import dataclass, field
 from textwrap import dedent
 
+from support.forks import PRODUCT
 from support.repos import write
 from twin import sources
 
@@ -21,12 +22,6 @@ MODELS = {
     "gemini": "gemini/gemini-2.5-flash",
 }
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
-PARTS = ("cli", "run", "report", "generate", "check", "apps")
-PRODUCT = [
-    *(f"scaffolder.{part}.*" for part in PARTS),
-    *("scaffolder.plan.schema:json_schema", "genai_prices.data", "git", "numpy.ma"),
-]
-"""What a run is slow to import or build."""
 PATIENCE = 300
 """Seconds after which a process counts as hung."""
 
@@ -161,7 +156,7 @@ class Project:
         return outputs
 
     def command(self, *arguments):
-        return self._python(self.product_forks, arguments, self.root, "", PRODUCT)
+        return self._python(self.product_forks, arguments, self.root, "", [PRODUCT])
 
     def _generate(self):
         cases = (
