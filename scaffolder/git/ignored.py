@@ -23,6 +23,7 @@ from pathlib import Path
 from scaffolder.experiment import MANIFEST
 from scaffolder.git.app_paths import Scope
 from scaffolder.git.tree import destination, parents
+from scaffolder.worker.paths import DATABASE_NAME
 
 MOST_LINKS = 10_000
 """For one ignored folder. The parts of it that do not fit are linked whole."""
@@ -56,7 +57,6 @@ _BUILD_OUTPUT = re.compile(
 _NODE_MODULES = "node_modules"
 _YARN_MAP = re.compile(r"(?:^|/)\.pnp\.[\w.]+\Z")
 _SCRIPTS = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
-_DATABASE = re.compile(r"(.*\.(?:db3?|sqlite3?|duckdb|ddb|mdb))(?:[-.]wal|-journal)?")
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
                 own.folders.add(path)
                 del own.links[path]
             # A database that is still a link is too large, and must not be parted from its journal.
-            elif not (name.split(".")[:2] == ["", "env"] or _DATABASE.fullmatch(name)):
+            elif not (name.split(".")[:2] == ["", "env"] or DATABASE_NAME.fullmatch(name)):
                 sizes[path] = _size_of_copy(f"{root}/{path}")
     room: float = MOST_COPIED
     for size, path in sorted((size, path) for path, size in sizes.items()):
@@ -250,7 +250,7 @@ def _databases(links: dict[str, str]) -> Iterator[str]:
     """List the databases to copy, smallest first, each together with its journal."""
     found: dict[str, dict[str, int]] = {}
     for path, target in links.items():
-        named = _DATABASE.fullmatch(path)
+        named = DATABASE_NAME.fullmatch(path)
         if (
             named
             and os.path.isabs(target)

@@ -157,3 +157,10 @@ def test_a_program_that_is_linked_to_the_checkout_is_refused(make_app, tmp_path_
         shop.replan(("command: cat", "command: route"))
     said = shop.command(env={"PATH": f"{programs}:{os.environ['PATH']}"}, expect=2).stderr
     assert "every arm would run the checkout's own" in said
+
+
+def test_what_a_child_writes_to_an_ignored_file_stays_in_its_arm(make_app):
+    tool = "[ -s local.conf ] || cat data/answer > local.conf; cat local.conf"
+    shop = make_app(PYTHON, {"tool.sh": tool, "data/answer": "wrong"}, {}, app=CHILD)
+    write(shop.root, {"data/answer": "a0", "local.conf": ""})
+    assert (right(shop.run()), (shop.root / "local.conf").read_text()) == ([0, 1], "")
