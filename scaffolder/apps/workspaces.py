@@ -15,7 +15,7 @@ from scaffolder.git.app_paths import package_roots
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.ignored import for_a_build
 from scaffolder.git.snapshots import files_read, snapshot
-from scaffolder.worker.paths import REPOSITORY_VARIABLES, into_snapshot
+from scaffolder.worker.paths import into_snapshot
 
 _MOST_BUILDS_KEPT = 8
 _DOTENV = re.compile(r"\.env(?:\.[\w.-]+)?(?<!example)(?<!sample)(?<!template)(?<!dist)")
@@ -84,7 +84,6 @@ class Workspaces:
         kept = {
             name: into_snapshot(name, value, root, folder)
             for name, value in arm.environment.items()
-            if name not in REPOSITORY_VARIABLES
         }
         kept["PATH"] = f"{folder}/node_modules/.bin{os.pathsep}{kept.get('PATH', os.defpath)}"
         # Or Python would import the version that is installed, which is often the checkout.

@@ -28,6 +28,7 @@ from scaffolder.secret_detection import (
     without_logins,
 )
 from scaffolder.store.cache import REMOVED, UNNAMED_KEY, digest
+from scaffolder.worker.paths import REPOSITORY_VARIABLES
 
 _LARGEST_DOTENV = 256 * 1024
 _DOTENV_NAME = re.compile(r"(^|/)\.env[^/]*$|\.env$")
@@ -64,7 +65,7 @@ class Secrets:
         stored = _dotenv_if_there(experiment.folder / os.path.expanduser(file)) if file else {}
         self.environment = stored | {n: v for n, v in os.environ.items() if v or n not in stored}
         # Inside a git hook these would point an app's own git commands at the user's index.
-        for name in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"):
+        for name in REPOSITORY_VARIABLES:
             self.environment.pop(name, None)
         self._required = [*experiment.credentials.env]
         for each in (experiment.app.chat, experiment.judge, experiment.user):
