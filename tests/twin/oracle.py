@@ -268,7 +268,12 @@ class Comparison:
         if self.terms.disturbed:
             allowed.update(each.name for each in self._contacts if not _can_be_replayed(each))
         sent = Counter(each.name for each in self._requests(self._contacts))
-        for name, count in (sent - allowed).items():
+        extra = sent - allowed
+        # A row that a kill cut short starts again, and a request with a clock in it is then new.
+        varied = [x for x in self.terms.before if x.name in extra and NOISE.search(x.exact)]
+        if len({each.ticket for each in varied}) <= self.terms.in_flight:
+            extra -= Counter(each.name for each in varied)
+        for name, count in extra.items():
             yield f"sent {count + allowed[name]} times, and {allowed[name]} may be: {_brief(name)}"
 
     @property

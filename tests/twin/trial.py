@@ -31,12 +31,11 @@ class Trial:
 
     @property
     def is_finished(self):
-        """Whether the last run gave a verdict on every row."""
+        """Whether the last run gave a verdict, and left no row for the next to try again."""
         if not self.comparisons or self.comparisons[-1].is_refused:
             return False
-        return not any(
-            arm["errors"] for arm in self.comparisons[-1].product.result["arms"].values()
-        )
+        outputs = (x for row in self.comparisons[-1].product.outputs.values() for x in row)
+        return all(isinstance(x, str) or x["error"].startswith("app:") for x in outputs)
 
     def compare(self, *flags, terms=None, meddle=None, stopped_by=None):
         """Run plainly and by the product. With `stopped_by`, a run with those flags goes first.

@@ -131,7 +131,7 @@ trait(
         """
     },
     plan={"prompts.adapter": "adapter:call"},
-    needs="watched, !async",
+    needs="watched, !async, !conversation",
 )
 trait("has many cases", "", "", prepare=lambda trial: trial.project.add_cases(24))
 trait("runs one call at a time", "", "", prepare=lambda trial: trial.flags.update(concurrency=1))
