@@ -35,6 +35,8 @@ class Host:
 
     is_sealed = False
     """Whether nothing may leave the app's process but its questions to `admit`."""
+    is_second = False
+    """Whether the arm is running for another host too, whose files must be left as they are."""
 
     def __init__(self, inbox: SimpleQueue[Batch] | None = None) -> None:
         self.inbox = SimpleQueue[Batch]() if inbox is None else inbox

@@ -243,7 +243,7 @@ class _Measurement:
     def _call(self, batch: Sequence[int]) -> None:
         """Answer the pending rows case by case, so that a provider's drift hits all arms alike."""
         turns, places = list(range(len(self._arms))), []
-        if self._stop is None and self._stage.one_at_a_time:  # As in a run by hand.
+        if self._stop is None and self._stage.overlap.one_at_a_time:  # As in a run by hand.
             batch = sorted(batch, key=lambda n: (self._cases[n].file, self._cases[n].position))
         for repeat in range(self._repeats):
             for case in batch:

@@ -139,11 +139,15 @@ class Row(NamedTuple):
         return self.errors[0] if self.errors and self.errors[0].column is None else None
 
     @property
+    def output_text(self) -> str | None:
+        """Return what the app returned, as JSON."""
+        text = self.output_json
+        return text.read(text.id) if isinstance(text, OnDisk) else text
+
+    @property
     def output(self) -> Any:
         """Return what the app returned, as data. It is None where the call failed."""
-        text = self.output_json
-        if isinstance(text, OnDisk):
-            text = text.read(text.id)
+        text = self.output_text
         return None if text is None else decimals.loads(text)
 
     @property

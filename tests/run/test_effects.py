@@ -110,20 +110,61 @@ def test_a_row_that_was_killed_after_it_acted_does_not_act_again(
     assert (errors(shop.run()), refunds(bank)) == ([unknown, 0], {1: 4})
 
 
-def test_rows_that_are_redone_one_at_a_time_do_not_act_again(make_agent, server, bank):
+def scores(result):
+    return [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
+
+
+@pytest.mark.parametrize("stamp", ["0", "uuid.uuid4().hex"])
+def test_calls_that_would_refund_each_others_orders_never_overlap(make_agent, server, bank, stamp):
     app = f"""{POST}
 now = {{}}
 def answer(question):
-    now["question"] = question
+    now["order"] = question
+    reply = ask(f"{{PROMPT}} {{question}}")
+    post("/refunds", order=now["order"], prompt=PROMPT, stamp={stamp})
+    return reply
+"""
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.02)
+    result = make_agent(app, count=10).run()
+    assert "Going on one call at a time" in result["said"]
+    assert (scores(result), refunds(bank)) == ([5, 10], {1: 20})
+
+
+def test_a_sound_agent_overlaps_after_a_trial_that_leaves_its_set_up_alone(make_agent, server):
+    adapter = """
+def setup(entry, scratch):
+    global NOTE
+    (NOTE := scratch / "note").write_text(__import__("uuid").uuid4().hex)
+    setup.written = NOTE.read_text()
+def call(entry, question):
+    assert NOTE.read_text() == setup.written
+    return entry(question)
+"""
+    keys = "  baseline: main\n  adapter: adapter:call\n  setup: adapter:setup"
+    app = REFUNDS.replace("order=question", "order=question, id=uuid.uuid4().hex")
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    files, plan = {"evals/shop/adapter.py": adapter}, [("  baseline: main", keys)]
+    result = make_agent(app, count=12, files=files, plan=plan).run()
+    assert (scores(result), "disturb" in result["said"]) == ([6, 12], False)
+    assert server.peak_concurrency > 2
+
+
+def test_rows_that_are_redone_one_at_a_time_do_not_act_again(make_agent, server, bank):
+    app = f"""{POST}
+import threading
+pool = threading.Semaphore(3)  # Enough for a trial, and not for the run.
+def answer(question):
     post("/refunds", order=question, prompt=PROMPT)
-    ask(f"plan {{question}}")
-    return ask(f"{{PROMPT}} {{now['question']}}")
+    if not pool.acquire(blocking=False):
+        return "busy"
+    reply = ask(f"{{PROMPT}} {{question}}")
+    pool.release()
+    return reply
 """
     server.respond = lambda request: Reply(new_is_better(request), delay=0.1)
     result = make_agent(app, count=10).run()
-    assert "disturb each other" in result["said"]
-    right = [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
-    assert (right, refunds(bank)) == ([5, 10], {1: 20})
+    assert "Running the rows again" in result["said"]
+    assert (scores(result), refunds(bank)) == ([5, 10], {1: 20})
 
 
 def test_a_check_sends_nothing_that_the_row_had_not_sent(make_agent, server, bank):

@@ -13,6 +13,7 @@ CHOSEN = [
     Scenario("urllib", ACTS, (FIRST_RUN, "a rebuilt index")),
     Scenario("httpx2, async", (*ACTS, "streams"), ("kill -9 during three calls",)),
     Scenario("node fetch", (*ACTS, "shares its last answer between calls")),
+    Scenario("http.client", ("deletes its stored response", "inserts into a database outside")),
 ]
 QUICK_TO_START = (each for each in map(draw, count()) if each.library.weight >= 4)
 

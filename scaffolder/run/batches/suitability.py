@@ -74,7 +74,7 @@ def is_steady(session: Session, caller: Caller, row: Row) -> bool:
 
 def _request_that_varies(session: Session, caller: Caller, row: Row) -> Exchange | None:
     """Make a call again, sealed, and find a request that is not the recorded one."""
-    with SealedArm(session, caller, [row]) as sealed:
+    with SealedArm(session, caller, [row], is_second=True) as sealed:
         try:
             sealed.wait_ready()
             time.sleep(min(max(row.created + _TICK - time.time(), 0), _TICK))

@@ -1,10 +1,9 @@
 """The stage that calls the arms. Its rows have traces, and act on the world once in a round."""
 
-from collections import Counter
-
-from scaffolder.apps.messages import UNWATCHED, Answer
+from scaffolder.apps.messages import Answer
 from scaffolder.models.outcome import Outcome
 from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.overlap import FIRST_ROWS, Overlap
 from scaffolder.run.calls.stage import Job, Stage
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
@@ -16,26 +15,22 @@ from scaffolder.store.traces import Trace
 class ArmStage(Stage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "app")
-        self.one_at_a_time: set[Caller] = set()
-        """The arms whose calls never overlap in their process."""
-        self.guards_unchecked = True
-        """Whether an arm whose rows cannot be checked for disturbing each other is one of them."""
-        self.ran_unchecked: set[Caller] = set()
-        """The arms that were held to one call at a time for that reason."""
+        self.overlap = Overlap()
         self._round: Round | None = None
-        self._rows, self._unrecorded = Counter[Caller](), Counter[Caller]()
 
     def begin_round(self, round: Round) -> None:
         self._round, self.recorder.round_began = round, round.began
 
     def limit_for(self, caller: Caller) -> float:
-        if UNWATCHED in caller.routes:  # Each of its calls has a process to itself.
-            return super().limit_for(caller)
-        is_unchecked = not caller.is_repeatable or 2 * self._unrecorded[caller] > self._rows[caller]
-        if is_unchecked and self.guards_unchecked:
-            self.ran_unchecked.add(caller)
-            return 1
-        return 1 if caller in self.one_at_a_time else super().limit_for(caller)
+        overlap, left = self.overlap, self.progress.total - self.progress.done
+        if overlap.due and self.limit > 1 and left > FIRST_ROWS * len(self._links):
+            # Starting the app once more may rebuild what a call in flight is reading.
+            if any(link.is_busy for link in self._links.values()):
+                return 0
+            for each in overlap.due:
+                self._note_setup(each)
+            overlap.try_out_those_due()
+        return super().limit_for(caller) if overlap.allows(caller) else 1
 
     def require_health(self, *, finished: bool) -> None:
         guard = self._session.guard
@@ -50,7 +45,8 @@ class ArmStage(Stage):
 
     def _may_be_free(self, job: Job) -> bool:
         # One that could not be called again must not be stopped half way by the cap on calls.
-        may_be_stopped = not (job.caller.has_open_route or self._unrecorded[job.caller])
+        caller = job.caller
+        may_be_stopped = not (caller.has_open_route or self.overlap.has_acted_unrecorded(caller))
         is_capped = self._budget.has_cap
         return is_capped and may_be_stopped and self._session.traces.responses.has_any(job.key)
 
@@ -88,11 +84,15 @@ class ArmStage(Stage):
             self._health[job.caller].record_models(job.caller.model, job.tape.requests)
 
     def _finished(self, job: Job, row: Row, log: str) -> Row:
+        assert job.tape is not None
+        row = self._traced(job, job.tape, row, log)
+        is_typical = bool(row.usage.version) and not any(x.failed for x in job.tape.requests)
+        self.overlap.note(job.caller, row, is_typical=is_typical)
+        return row
+
+    def _traced(self, job: Job, tape: Tape, row: Row, log: str) -> Row:
         """Store the row's trace, and give it the age that replay would hide."""
-        caller, tape, traces = job.caller, job.tape, self._session.traces
-        assert tape is not None
-        self._rows[caller] += 1
-        self._unrecorded[caller] += tape.has_acted
+        traces = self._session.traces
         round = self._round.id if self._round else None
         if not (tape.entries or tape.effects or log or tape.talk or job.company > 1):
             return row._replace(round=round)

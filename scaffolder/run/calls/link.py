@@ -35,6 +35,10 @@ class Link(Host):
         self._finished = OrderedDict[int, Tape]()
         self._sockets: set[str] = set()
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
     def open(self, call: int, tape: Tape) -> None:
         with self._recorder.lock:
             self._running[call], tape.jobs = tape, {}

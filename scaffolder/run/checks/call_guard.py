@@ -3,22 +3,23 @@
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from scaffolder.apps.messages import UNWATCHED, WorkerError
 from scaffolder.doubts import Doubt
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.calls.arm_stage import ArmStage
-from scaffolder.run.checks.alone import (
-    AloneCheck,
-    Disturbance,
-    ForeignInputs,
-    Scores,
-    carries_inputs_forward,
-    most_telling_first,
-)
+from scaffolder.run.calls.caller import Caller
+from scaffolder.run.checks.alone import AloneCheck, Disturbance, Scores, most_telling_first
 from scaffolder.run.checks.findings import UNDISTURBED, Findings
-from scaffolder.run.checks.spoken import as_spoken
+from scaffolder.run.checks.inputs import (
+    CaseInputs,
+    as_spoken,
+    carries_inputs_forward,
+    gathers_inputs,
+)
+from scaffolder.run.checks.together import first_disturbed
 from scaffolder.run.checks.variation import why_it_varies
 from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.session import Session
@@ -57,9 +58,16 @@ class CallGuard:
     ) -> None:
         self._session, self._arms, self._stage, self._findings = session, arms, stage, findings
         self._is_waived = Doubt.DISTURBED in findings.waived
-        stage.guards_unchecked = not (self._is_waived or session.options.concurrency)
-        if stage.guards_unchecked and session.cache.safe_concurrency():
-            stage.one_at_a_time.update(arm.caller for arm in arms)
+        self._overlap = overlap = stage.overlap
+        overlap.guards_unchecked = not (self._is_waived or session.options.concurrency)
+        if overlap.guards_unchecked and session.cache.safe_concurrency():
+            overlap.one_at_a_time.update(arm.caller for arm in arms)
+        overlap.try_out = self._try_together
+        for arm in arms:
+            known = alone_finding(session, arm)
+            # Under --batch no row ends until the last batch has, so the first would go alone.
+            if self._is_waived or session.options.batch or (known and known.crowd > 1):
+                overlap.cleared.add(arm.caller)
 
     def accepts(self, rows: Sequence[Sequence[Row]], seconds: float, scores: Scores) -> bool:
         """Check rows whose calls took `seconds`. False means that they must be called again."""
@@ -79,12 +87,35 @@ class CallGuard:
         results = [each.result() for each in checks]
         for arm, own, _, found in results:
             if found and _crowd(own) > 1:
-                self._slow_down(arm, found)
+                case = self._case(found.row.case.id)
+                self._slow_down(
+                    arm,
+                    f"When {case} ran again alone, {found.what}. Running the rows again, one at a "
+                    "time. What they have already sent is replayed.",
+                )
                 return False
         for arm, own, check, found in results:
             self._keep(arm, own, check, found)
         self._report(rows)
         return True
+
+    def _try_together(self, caller: Caller, rows: Sequence[Row]) -> None:
+        """Decide whether the calls of an arm that may act can overlap, before any of them do."""
+        [arm] = (each for each in self._arms if each.caller is caller)
+        rows, found = as_spoken(self._session, rows), None
+        with (
+            SealedArm(self._session, caller, rows, is_second=True) as sealed,
+            suppress(WorkerError),
+        ):
+            sealed.wait_ready()
+            found = first_disturbed(sealed, rows)
+        if found:
+            self._slow_down(
+                arm,
+                f"In a trial from their recordings, {self._case(found.case.id)} came out otherwise "
+                "beside other calls. Going on one call at a time.",
+            )
+        self._overlap.cleared.update(each.caller for each in self._arms if each.code == arm.code)
 
     def _sample(
         self, arm: PreparedArm, own: Sequence[Row], every_arm: Sequence[Sequence[Row]]
@@ -101,10 +132,10 @@ class CallGuard:
             return []
         traces, rows = self._session.traces, most_telling_first(own, every_arm)
         rows = [x for x in rows if not x.stored_trace or traces.has(x.stored_trace.id)]
-        foreign = ForeignInputs(own)
+        inputs = CaseInputs(own)
         # With no crowd, only what one call leaves for the next can be wrong.
-        is_suspect = crowd > 1 or caller in self._stage.one_at_a_time
-        return rows if is_suspect or any(map(foreign.in_trace, rows[:_ROWS_SEARCHED])) else []
+        is_suspect = crowd > 1 or caller in self._overlap.one_at_a_time
+        return rows if is_suspect or any(map(inputs.foreign, rows[:_ROWS_SEARCHED])) else []
 
     def _check(
         self,
@@ -115,29 +146,25 @@ class CallGuard:
         scores: Scores,
     ) -> tuple[PreparedArm, Sequence[Row], AloneCheck, Disturbance | None]:
         with SealedArm(self._session, arm.caller, own) as alone:
-            check = AloneCheck(alone, sample, ForeignInputs(own), scores)
+            check = AloneCheck(alone, sample, CaseInputs(own), scores)
             try:
                 alone.wait_ready()
                 return arm, own, check, check.run(seconds)
             except WorkerError:  # It cannot start without reaching outside.
                 return arm, own, check, None
 
-    def _slow_down(self, arm: PreparedArm, found: Disturbance) -> None:
+    def _slow_down(self, arm: PreparedArm, why: str) -> None:
         cache = self._session.cache
         cache.set_safe_concurrency(1)
         for each in self._arms:
             cache.withdraw_crowded(each.generation)
-            self._stage.one_at_a_time.add(each.caller)
-        self._session.listener.note(
-            f"Calls to {arm.name} disturb each other. When {self._case(found.row.case.id)} ran "
-            f"again alone, {found.what}. Running the rows again, one at a time. What they have "
-            "already sent is replayed."
-        )
+            self._overlap.one_at_a_time.add(each.caller)
+        self._session.listener.note(f"Calls to {arm.name} disturb each other. {why}")
 
     def _keep(
         self, arm: PreparedArm, own: Sequence[Row], check: AloneCheck, found: Disturbance | None
     ) -> None:
-        if not (check.checked or found):
+        if not (found or (check.checked and _could_be_sampled(own))):
             return
         finding = AloneFinding(
             _crowd(own), bool(check.variation), found.row.case.id if found else None, check.is_exact
@@ -160,7 +187,7 @@ class CallGuard:
             if known and known.carried_over is not None:
                 said = self._carried_over(arm, known.carried_over)
                 findings.doubt(arm.name, Doubt.CARRIED_OVER, said)
-            elif not known and arm.written_files and self._gathers_inputs(own):
+            elif not known and arm.written_files and gathers_inputs(own):
                 findings.doubt(arm.name, Doubt.SHARED_FILE, _through_a_file(arm))
             elif not known and (case := self._carrier(arm, own)) is not None:
                 findings.doubt(arm.name, Doubt.CARRIED_OVER, self._carried_over(arm, case))
@@ -168,23 +195,17 @@ class CallGuard:
             if not (is_apart or (known and _crowd(own) < 2 * known.crowd)):
                 unchecked.append(arm.name)
         findings.checked(UNDISTURBED, could=not unchecked)
-        if self._stage.ran_unchecked and self._stage.calls > 2 * len(self._arms):
+        if self._overlap.ran_unchecked and self._stage.calls > 2 * len(self._arms):
             findings.note(
                 "Each arm ran one call at a time: the app uses a socket, a child process or a file "
                 "that cannot be recorded, so its calls cannot be checked for disturbing each "
                 "other. If they are independent, set `prompts.concurrency`."
             )
-        elif self._stage.one_at_a_time and self._stage.calls:
+        elif self._overlap.one_at_a_time and self._stage.calls:
             findings.note(
                 "Each arm ran one call at a time, as more disturbed each other. Once the app "
                 "allows more, pass --concurrency."
             )
-
-    def _gathers_inputs(self, own: Sequence[Row]) -> bool:
-        """Tell whether the newest row's requests hold more cases' inputs than the oldest's."""
-        stored = sorted((row for row in own if row.usage.sent), key=lambda row: row.id or 0)
-        foreign = ForeignInputs(own)
-        return bool(stored) and len(foreign.in_trace(stored[-1])) > len(foreign.in_trace(stored[0]))
 
     def _carrier(self, arm: PreparedArm, own: Sequence[Row]) -> str | None:
         """Name a case that carries earlier ones' inputs, by the traces or what they once showed."""
@@ -208,6 +229,12 @@ class CallGuard:
 
 def _crowd(rows: Sequence[Row]) -> int:
     return max((row.usage.crowd for row in rows), default=1)
+
+
+def _could_be_sampled(rows: Sequence[Row]) -> bool:
+    """Tell whether most rows that ran in a crowd can be called again, and so speak for the rest."""
+    crowded = [row.usage.contact for row in rows if row.usage.crowd > 1]
+    return 2 * crowded.count("unrecorded") <= len(crowded)
 
 
 def _through_a_file(arm: PreparedArm) -> str:

@@ -16,7 +16,7 @@ _WORD = re.compile(r"\S+")
 def texts_in(body: str) -> list[str]:
     """List the texts and numbers of a request's body. One that is not JSON is a single text."""
     with suppress(ValueError, RecursionError):
-        return list(_leaves(json.loads(body)))
+        return list(texts_of(json.loads(body)))
     return [body]
 
 
@@ -53,9 +53,10 @@ def _difference(old: str, new: str) -> tuple[str, str | None]:
     return shown, "'" + pattern.replace("'", "''") + "'"
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
+def texts_of(value: Any) -> Iterator[str]:
+    """Yield the texts and numbers in data."""
+    if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+            yield from texts_of(item)
     else:
-        yield value if isinstance(value, str) else json.dumps(value)
+        yield value if isinstance(value, str) else json.dumps(value, default=str)

@@ -3,14 +3,18 @@
 Every request is answered from the recording of the arm's rows, or else its call is stopped.
 """
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
+from queue import Empty
 from typing import Self
 
 from scaffolder.apps.interface import Host
-from scaffolder.apps.messages import Answer, Call
+from scaffolder.apps.messages import Answer, Batch, Call
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit
 from scaffolder.models.exchange import FUNCTION, SOCKET, TIMED_OUT, TOOL, Exchange
 from scaffolder.run.calls.caller import Caller
@@ -24,6 +28,12 @@ from scaffolder.store.row import Row
 from scaffolder.store.traces import Trace
 from scaffolder.tools import Fake
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
+
+_MOST_TRIES, _TIME_TO_TRY = 24, 2.0
+_CLOCK_TICK = 1.05
+"""Seconds after which a clock in an output has moved."""
+_LONGEST_HOLD = 0.1
+"""Seconds for which a request waits for the other calls' requests. A lock may keep those back."""
 
 
 @dataclass
@@ -44,6 +54,11 @@ class Rehearsal:
     answer: Answer = field(default_factory=lambda: Answer(0, None, None, 0))
 
     @property
+    def is_as_recorded(self) -> bool:
+        """Tell whether it sent just the requests that its row had sent."""
+        return not (self.differing or self.unused or self.unrecorded)
+
+    @property
     def is_out_of_step(self) -> bool:
         """Tell whether a stand-in may have answered the wrong step, as their numbers differ."""
         return bool(self.differing and (self.unused or self.unrecorded))
@@ -54,12 +69,20 @@ class SealedArm(Host):
 
     is_sealed = True
 
-    def __init__(self, session: Session, caller: Caller, rows: Sequence[Row] = ()) -> None:
+    def __init__(
+        self, session: Session, caller: Caller, rows: Sequence[Row] = (), *, is_second: bool = False
+    ) -> None:
         super().__init__()
+        self.is_second = is_second
         self._session, self._caller, self._rows = session, caller, rows
         self._recorder = Recorder(session, lambda: None)
-        self._setup, self._present = Rehearsal(list(caller.setup)), Rehearsal([])
-        self._calls = 0
+        self._setup = Rehearsal(list(caller.setup))
+        self._present: dict[int, Rehearsal] = {}
+        """The calls in flight, by id."""
+        self._ids = count(1)
+        self._held: set[Ask] = set()
+        self._released: set[Ask] = set()
+        self._holding = threading.RLock()
         self._running = ExitStack()
         self._app = self._running.enter_context(caller.start(self))
 
@@ -74,16 +97,64 @@ class SealedArm(Host):
 
     def call(self, row: Row, *, keeps_time: bool = False) -> Rehearsal:
         """Call the arm on a row's case. Unless it `keeps_time`, responses come at once."""
-        rehearsal = Rehearsal(self._recording_of(row), row.usage.seconds or 0, keeps_time)
-        self._present, self._calls = rehearsal, self._calls + 1
-        self._app.submit([Call(self._calls, row.case.inputs, row.key, self._trace_of(row).talk)])
-        while not (batch := self.inbox.get()).answers:
-            if batch.fault:
-                raise batch.fault
-        [rehearsal.answer] = batch.answers
+        [rehearsal] = self.call_together([row], keeps_time=keeps_time)
         return rehearsal
 
+    def call_together(self, rows: Sequence[Row], *, keeps_time: bool = False) -> list[Rehearsal]:
+        """Call the arm on several cases at once. They go in step, so that they surely overlap."""
+        rehearsals = [
+            Rehearsal(self._recording_of(row), row.usage.seconds or 0, keeps_time) for row in rows
+        ]
+        calls = [Call(next(self._ids), x.case.inputs, x.key, self._trace_of(x).talk) for x in rows]
+        self._present = dict(zip((call.id for call in calls), rehearsals, strict=True))
+        self._app.submit(calls)
+        while self._present:
+            with suppress(Empty):
+                self._receive(self.inbox.get(timeout=_LONGEST_HOLD))
+            self._release()
+        return rehearsals
+
+    def tries(self, row: Row) -> Iterator[Rehearsal]:
+        """Call a row again and again, so that whatever varies by itself has the chance to."""
+        began = time.monotonic()
+        yield self.call(row)
+        yield self.call(row, keeps_time=True)  # The app may race two requests, or time one.
+        for _ in range(_MOST_TRIES):
+            if time.monotonic() - began < _TIME_TO_TRY:
+                yield self.call(row)
+        time.sleep(max(began + _CLOCK_TICK - time.monotonic(), 0))
+        yield self.call(row)
+
+    def _receive(self, batch: Batch) -> None:
+        present = dict(self._present)  # The supervising thread may be reading it.
+        for answer in batch.answers:
+            present.pop(answer.id).answer = answer
+        self._present = present
+        if batch.fault and present:
+            raise batch.fault
+
+    def _is_held(self, ask: Ask) -> bool:
+        """Keep a request back until every other call has one waiting too."""
+        with self._holding:
+            if ask not in self._released and len(self._present) > 1:
+                self._held.add(ask)
+                if not {each.call for each in self._held}.issuperset(self._present):
+                    return True
+                self._release()
+            self._released.discard(ask)
+            return False
+
+    def _release(self) -> None:
+        with self._holding:
+            held, self._held = self._held, set()
+            self._released |= held
+        if held:
+            self._app.wake()
+
     def admit(self, ask: Ask) -> Decision:
+        rehearsal = self._setup if ask.call == SETUP_CALL else self._present.get(ask.call)
+        if rehearsal and self._is_held(ask):
+            return "wait"
         entry = self._recorder.read(ask, self._caller)
         is_function = entry.exchange.url.startswith(FUNCTION)
         if entry.rule.action == "block" and not is_function:
@@ -91,11 +162,9 @@ class SealedArm(Host):
         if ask.exchange.url.startswith(SOCKET):  # The act is reported next, and prevented.
             return Permit()
         if ask.call == BACKGROUND:
-            self._present.is_blind = True
+            self._go_blind()
             return "stop" if is_function else "down"
-        if ask.call not in (SETUP_CALL, self._calls):
-            return "stop"
-        return self._answer(self._setup if ask.call == SETUP_CALL else self._present, entry)
+        return self._answer(rehearsal, entry) if rehearsal else "stop"
 
     def _answer(self, rehearsal: Rehearsal, entry: Entry) -> Decision:
         sent = entry.exchange
@@ -127,7 +196,11 @@ class SealedArm(Host):
         return "down"
 
     def note_act(self, call: int, route: str, target: str) -> None:
-        self._present.is_blind = True
+        self._go_blind()
+
+    def _go_blind(self) -> None:
+        for rehearsal in self._present.values():
+            rehearsal.is_blind = True
 
     def may_repeat(self, call: int) -> bool:
         return False

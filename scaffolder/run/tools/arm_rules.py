@@ -43,7 +43,8 @@ def start_arm(session: Session, arm: ArmSetup, host: Host) -> AbstractContextMan
     arm.tools.require_addresses(session.experiment.app.kind)
     environment = {**arm.environment, **arm.tools.blocked_variables()}
     tools = arm.tools.without(_only_in_other_arms(session, arm.tree))
-    return session.app.start(replace(arm, environment=environment, tools=tools), host)
+    name = f"{arm.name} (check)" if host.is_second else arm.name  # It names the set-up's folder.
+    return session.app.start(replace(arm, name=name, environment=environment, tools=tools), host)
 
 
 def addresses_read(caller: Caller) -> list[str]:

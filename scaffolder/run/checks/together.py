@@ -1,0 +1,53 @@
+"""May an arm's calls overlap? Its first rows are called again, together and sealed.
+
+A call that is disturbed while it is live may refund another case's order, and no later check undoes
+that. So an arm that may act is tried first. A false alarm costs only time.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from scaffolder.models.exchange import Exchange
+from scaffolder.run.checks.inputs import CaseInputs
+from scaffolder.run.exchanges.sealed import Rehearsal, SealedArm
+from scaffolder.store.row import Row
+
+_WORD = re.compile(rb"\w+")
+
+_Words = Counter[tuple[str, bytes]]
+"""All that a call sent and answered: each word, with where it went."""
+
+
+def first_disturbed(sealed: SealedArm, rows: Sequence[Row]) -> Row | None:
+    """Find a row that does otherwise beside the others than it did alone, if any does."""
+    rows, inputs = rows[::-1], CaseInputs(rows)  # In this order, a memory of earlier calls shows.
+    rehearsals = sealed.call_together(rows)
+    if any(rehearsal.is_blind for rehearsal in rehearsals):
+        return None
+    for row, together in zip(rows, rehearsals, strict=True):
+        if inputs.foreign(row, together.sent) - inputs.foreign(row):
+            return row
+        if _loses_words(sealed, row, together):
+            return row
+    return None
+
+
+def _loses_words(sealed: SealedArm, row: Row, together: Rehearsal) -> bool:
+    """Tell whether a call lacked something that it has every time alone, as no id or clock does."""
+    if together.is_as_recorded and together.answer.output == row.output_text:
+        return False
+    trace = row.trace
+    steady = _words(trace.exchanges if trace else (), row.output_text)
+    found, tries = _words(together.sent, together.answer.output), sealed.tries(row)
+    while steady - found:
+        if (alone := next(tries, None)) is None:
+            return True
+        steady &= _words(alone.sent, alone.answer.output)
+    return False
+
+
+def _words(exchanges: Sequence[Exchange], output: str | None) -> _Words:
+    texts = [(each.method, b"%b %b" % (each.url.encode(), each.request)) for each in exchanges]
+    texts.append(("output", b"failed" if output is None else f"answered {output}".encode()))
+    return Counter((place, word) for place, text in texts for word in _WORD.findall(text))
