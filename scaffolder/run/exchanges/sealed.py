@@ -32,8 +32,9 @@ from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 _MOST_TRIES, _TIME_TO_TRY = 24, 2.0
 _CLOCK_TICK = 1.05
 """Seconds after which a clock in an output has moved."""
-_LONGEST_HOLD = 0.1
-"""Seconds for which a request waits for the other calls' requests. A lock may keep those back."""
+_FIRST_HOLD, _LATER_HOLD = 1.0, 0.1
+"""Seconds for which a request waits for the other calls' requests. A lock may keep those back, and
+once one has, there is less reason to wait."""
 
 
 @dataclass
@@ -82,6 +83,7 @@ class SealedArm(Host):
         self._ids = count(1)
         self._held: set[Ask] = set()
         self._released: set[Ask] = set()
+        self._held_since = 0.0
         self._holding = threading.RLock()
         self._running = ExitStack()
         self._app = self._running.enter_context(caller.start(self))
@@ -108,10 +110,15 @@ class SealedArm(Host):
         calls = [Call(next(self._ids), x.case.inputs, x.key, self._trace_of(x).talk) for x in rows]
         self._present = dict(zip((call.id for call in calls), rehearsals, strict=True))
         self._app.submit(calls)
+        longest = _FIRST_HOLD
         while self._present:
             with suppress(Empty):
-                self._receive(self.inbox.get(timeout=_LONGEST_HOLD))
-            self._release()
+                self._receive(self.inbox.get(timeout=_LATER_HOLD))
+            if self._are_all_held():
+                self._release()
+            elif self._held and time.monotonic() > self._held_since + longest:
+                longest = _LATER_HOLD
+                self._release()
         return rehearsals
 
     def tries(self, row: Row) -> Iterator[Rehearsal]:
@@ -137,12 +144,18 @@ class SealedArm(Host):
         """Keep a request back until every other call has one waiting too."""
         with self._holding:
             if ask not in self._released and len(self._present) > 1:
+                if not self._held:
+                    self._held_since = time.monotonic()
                 self._held.add(ask)
-                if not {each.call for each in self._held}.issuperset(self._present):
+                if not self._are_all_held():
                     return True
                 self._release()
             self._released.discard(ask)
             return False
+
+    def _are_all_held(self) -> bool:
+        with self._holding:
+            return {each.call for each in self._held}.issuperset(self._present)
 
     def _release(self) -> None:
         with self._holding:
