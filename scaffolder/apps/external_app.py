@@ -58,7 +58,7 @@ class ExternalApp:
         from scaffolder.apps.base_urls import BaseUrls
         from scaffolder.apps.process_pool import ProcessPool, Recipe
 
-        with self._workspaces.of(arm, private=True) as workspace:
+        with self._workspaces.of(arm) as workspace:
             folder, root = workspace.folder, self._source.repository.root
             dotenvs = self._dotenvs(arm.tree, folder)
             environment = self._workspaces.shell_variables(workspace, arm)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scaffolder.apps.interface import ArmSetup, Host, RunningApp
-from scaffolder.apps.messages import Guard, Launch
+from scaffolder.apps.messages import Batch, Guard, Launch, Reads
 from scaffolder.apps.supervisor import Worker
 from scaffolder.apps.workspaces import Workspaces
 from scaffolder.environments.installed import installed
@@ -75,7 +75,11 @@ class PythonApp:
             )
             with Worker(launch, host) as worker:
                 yield worker
-            host.note_files_read(self._workspaces.files_read(workspace, arm), audited=True)
+            read = self._workspaces.files_read(workspace, arm)
+            host.note_files_read(read, audited=True)
+            # Native code opens a file, such as a search index, without the worker's knowledge.
+            if ignored := [f"{arm.tree.root}/{x}" for x in read or () if x not in arm.tree.files]:
+                host.inbox.put(Batch(arm.name, (), Reads(files=ignored)))
 
     @cached_property
     def _packages(self) -> dict[str, str]:

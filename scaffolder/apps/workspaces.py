@@ -13,7 +13,8 @@ from pathlib import Path
 from scaffolder.apps.interface import ArmSetup
 from scaffolder.git.app_paths import package_roots
 from scaffolder.git.app_source import AppSource
-from scaffolder.git.ignored import for_a_build
+from scaffolder.git.ignored import MOST_COPIED, MOST_COPIED_FOR_PYTHON, for_a_build
+from scaffolder.git.package_copies import find_package_copies, refresh_package_copies
 from scaffolder.git.snapshots import files_read, snapshot
 from scaffolder.worker.paths import into_snapshot
 
@@ -42,13 +43,14 @@ class Workspaces:
         weakref.finalize(self, _release, self._built, 0)
 
     @contextmanager
-    def of(self, arm: ArmSetup, *, private: bool = False) -> Iterator[Workspace]:
-        """Check an arm out. Pass `private` for an app whose writes no worker sees."""
+    def of(self, arm: ArmSetup) -> Iterator[Workspace]:
+        """Check an arm out."""
         checked_out = partial(snapshot, self._source, arm.tree, packages=arm.libraries.packages)
         if not self._build:
+            kind = self._source.app.kind
+            room = MOST_COPIED_FOR_PYTHON if kind == "python" else MOST_COPIED
             # A service may be a bundler's, and Turbopack follows no link out of the app.
-            is_service = self._source.app.service is not None
-            with checked_out(private=private, real_packages=is_service) as folder:
+            with checked_out(most_copied=room, real_packages=kind == "service") as folder:
                 yield Workspace(folder)
             return
         key = arm.name, arm.tree.commit, arm.tree.fingerprint, frozenset(arm.environment.items())
@@ -66,7 +68,6 @@ class Workspaces:
     async def build(self, workspace: Workspace, arm: ArmSetup) -> None:
         """Run `prompts.build`, if there is one."""
         from scaffolder.apps.app_processes import BuildProcess, Place
-        from scaffolder.git.package_copies import find_package_copies, refresh_package_copies
 
         if self._build:
             folder, environment = workspace.folder, self.shell_variables(workspace, arm)

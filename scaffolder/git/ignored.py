@@ -1,9 +1,9 @@
 """The live checkout's ignored files, which every arm is given alike.
 
 A folder is rebuilt around links to its files, so that a file which the app adds to it stays in
-the snapshot. The worker swaps a link for a copy when the app writes to it. It cannot see what a
-database's own library writes, so databases are copied beforehand. An app that has no worker gets
-copies throughout: see `as_private_copies`.
+the snapshot. Nobody sees what native code or a child process writes, so databases are copied, and
+as many other files as there is room for: see `as_private_copies`. The worker swaps any other link
+for a copy when Python writes to it.
 
 Node follows a link to its real path before it resolves that file's imports. So scripts are copied,
 and in a workspace `node_modules` is cloned file by file: see `snapshots.py`.
@@ -23,12 +23,13 @@ from pathlib import Path
 from scaffolder.experiment import MANIFEST
 from scaffolder.git.app_paths import Scope
 from scaffolder.git.tree import destination, parents
-from scaffolder.worker.paths import DATABASE_NAME
 
 MOST_LINKS = 10_000
 """For one ignored folder. The parts of it that do not fit are linked whole."""
 MOST_COPIED = 1 << 30
 """Bytes of databases in all, and of other private copies. The largest, if too large, are linked."""
+MOST_COPIED_FOR_PYTHON = 128 << 20
+"""Of those others, where the worker sees most writes."""
 TOOL_CACHES = (".cache", ".tmp", ".vite")
 """Folders in `node_modules` where tools keep what they compiled from the checkout's sources."""
 
@@ -57,6 +58,7 @@ _BUILD_OUTPUT = re.compile(
 _NODE_MODULES = "node_modules"
 _YARN_MAP = re.compile(r"(?:^|/)\.pnp\.[\w.]+\Z")
 _SCRIPTS = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
+_DATABASE = re.compile(r"(.*\.(?:db3?|sqlite3?|duckdb|ddb|mdb))(?:[-.]wal|-journal)?")
 
 
 @dataclass(frozen=True)
@@ -131,8 +133,8 @@ def for_a_build(extras: IgnoredFiles, root: Path, prompts: Iterable[str]) -> Ign
     )
 
 
-def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
-    """Turn links to the checkout into copies, smallest first, for an app whose writes go unseen.
+def as_private_copies(extras: IgnoredFiles, root: Path, room: float) -> IgnoredFiles:
+    """Turn links to the checkout into copies, smallest first, up to `room` bytes in all.
 
     Installed packages stay links, and so do dotenv files, whose keys should lie in one place.
     """
@@ -154,9 +156,8 @@ def as_private_copies(extras: IgnoredFiles, root: Path) -> IgnoredFiles:
                 own.folders.add(path)
                 del own.links[path]
             # A database that is still a link is too large, and must not be parted from its journal.
-            elif not (name.split(".")[:2] == ["", "env"] or DATABASE_NAME.fullmatch(name)):
-                sizes[path] = _size_of_copy(f"{root}/{path}")
-    room: float = MOST_COPIED
+            elif not (name.split(".")[:2] == ["", "env"] or _DATABASE.fullmatch(name)):
+                sizes[path] = _size_of_copy(f"{root}/{path}", room)
     for size, path in sorted((size, path) for path, size in sizes.items()):
         if (room := room - size) >= 0:
             (own.cloned if os.path.isdir(root / path) else own.copied).add(path)
@@ -198,13 +199,13 @@ def is_in_packages(path: str) -> bool:
     return _NODE_MODULES in path.split("/")
 
 
-def _size_of_copy(path: str) -> float:
+def _size_of_copy(path: str, largest: float) -> float:
     """Return the bytes in a file or folder. Infinity if it cannot be copied, or is too large."""
     total, waiting = 0, [path]
     while waiting:
         status = os.lstat(each := waiting.pop())
         total += max(status.st_size, _LEAST_SIZE)
-        if total > MOST_COPIED:
+        if total > largest:
             return math.inf
         if stat.S_ISDIR(status.st_mode):
             waiting += [f"{each}/{name}" for name in os.listdir(each)]
@@ -250,7 +251,7 @@ def _databases(links: dict[str, str]) -> Iterator[str]:
     """List the databases to copy, smallest first, each together with its journal."""
     found: dict[str, dict[str, int]] = {}
     for path, target in links.items():
-        named = DATABASE_NAME.fullmatch(path)
+        named = _DATABASE.fullmatch(path)
         if (
             named
             and os.path.isabs(target)

@@ -40,7 +40,7 @@ def snapshot(
     tree: Tree,
     *,
     for_build: bool = False,
-    private: bool = False,
+    most_copied: int = 0,
     real_packages: bool = False,
     packages: Path | None = None,
 ) -> Iterator[Path]:
@@ -50,10 +50,9 @@ def snapshot(
     lead into the checkout lead into the snapshot instead.
 
     Pass `for_build` if a build will run there. Ignored files are then copies and never links, and
-    the output of earlier builds, such as `dist/`, is left out. Pass `private` for copies with that
-    output kept, if the app could write through a link. `real_packages` puts the files of
-    `node_modules` inside the folder, as hard links. `packages` is a folder to take them from, in
-    place of the checkout.
+    the output of earlier builds, such as `dist/`, is left out. Otherwise `most_copied` bytes of
+    them are copies. `real_packages` puts the files of `node_modules` inside the folder, as hard
+    links. `packages` is a folder to take them from, in place of the checkout.
     """
     extras = source.extras
     has_packages = packages or any(path.endswith("node_modules") for path in extras.outermost)
@@ -62,8 +61,8 @@ def snapshot(
         extras = with_real_packages(extras, tree.root)
     if for_build:
         extras = for_a_build(extras, tree.root, source.app.files)
-    elif private:
-        extras = as_private_copies(extras, tree.root)
+    elif most_copied:
+        extras = as_private_copies(extras, tree.root, most_copied)
     if packages:
         extras = with_packages_of(extras, packages)
     ids = [tree.commit, tree.fingerprint]
@@ -124,7 +123,7 @@ def _ignored(tree: Tree, extras: IgnoredFiles) -> list[str]:
 
 def _stands_for(status: os.stat_result, original: Path) -> bool:
     """Tell whether a file is a link or a copy, and not one that the app has written anew."""
-    return stat.S_ISLNK(status.st_mode) or status.st_mtime_ns == original.stat().st_mtime_ns
+    return stat.S_ISLNK(status.st_mode) or status.st_mtime_ns <= original.stat().st_mtime_ns
 
 
 def _keeps_access_times(folder: Path) -> bool:

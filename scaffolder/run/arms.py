@@ -127,7 +127,7 @@ def _prepare(
         libraries=libraries,
         tools=rules_for(session, tree, variables),
     )
-    outside = OutsideState(setup.environment, tree, session.secrets)
+    outside = OutsideState(setup.environment, session.source, tree, session.secrets)
     parts, last = _identity(session, arm, setup), cache.last_used(arm.name)
     free = (each for each in cache.generations(parts, first=last) if each.id not in taken)
     found = next((each for each in free if _fits(each, tree, outside)), None)

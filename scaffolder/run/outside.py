@@ -8,13 +8,16 @@ import io
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
 from scaffolder.apps.messages import Reads
 from scaffolder.errors import ScaffoldError
 from scaffolder.files import read_text
+from scaffolder.git.app_source import AppSource
 from scaffolder.git.tree import Tree, parents
 from scaffolder.run.redaction import Secrets, has_dotenv_name, read_dotenv
 from scaffolder.store.cache import digest
@@ -48,8 +51,10 @@ _PER_TERMINAL = re.compile(
 
 
 class OutsideState:
-    def __init__(self, environment: Mapping[str, str], tree: Tree, secrets: Secrets) -> None:
-        self._environment = environment
+    def __init__(
+        self, environment: Mapping[str, str], source: AppSource, tree: Tree, secrets: Secrets
+    ) -> None:
+        self._environment, self._source, self._began = environment, source, time.time()
         self._tree, self._root = tree, tree.root
         self._secrets = secrets
 
@@ -63,7 +68,7 @@ class OutsideState:
         names += [f"folder:{self._portable(path)}" for path in reads.folders]
         names += [f"own file:{_storable(path)}" for path in reads.own_files]
         names += [f"own folder:{_storable(path)}" for path in reads.own_folders]
-        return {name: self._digest(name) for name in names if name not in known}
+        return {name: self._as_read(name) for name in names if name not in known}
 
     def names(self, *, only_modules: bool) -> dict[str, str]:
         """Return the read that stands for which files there are, as a new one may take effect."""
@@ -97,6 +102,15 @@ class OutsideState:
     def _portable(self, path: str) -> str:
         """Make a path relative to the root, so that a copied checkout looks at its own files."""
         return _storable(path.removeprefix(f"{self._root}/"))
+
+    def _as_read(self, name: str) -> str:
+        """Digest a read. An arm's copy of an ignored file may be older than the checkout's."""
+        kind, _, subject = name.partition(":")
+        if kind == "file" and subject in self._source.extras.links:
+            with suppress(OSError):
+                if self._began < (self._root / subject).stat().st_ctime <= time.time():
+                    return "changed since it was copied"
+        return self._digest(name)
 
     def _digest(self, name: str) -> str:
         kind, _, subject = name.partition(":")

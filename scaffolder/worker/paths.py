@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from functools import lru_cache
 
@@ -21,9 +20,6 @@ REPOSITORY_VARIABLES = (
     "GIT_WORK_TREE",
 )
 """Git sets these for its hooks. They would point git at the user's repository from any folder."""
-
-DATABASE_NAME = re.compile(r"(.*\.(?:db3?|sqlite3?|duckdb|ddb|mdb))(?:[-.]wal|-journal)?")
-"""Matches a database or its journal. The group is the database."""
 
 _SYSTEM = (
     *("/bin/", "/dev/", "/lib/", "/lib64/", "/nix/store/", "/proc/", "/sbin/", "/sys/", "/usr/"),

@@ -126,7 +126,6 @@ def _isolate_and_watch(
         isolation.install()
         copies = OwnCopies(layout, files.was_read, stop)
         copies.install()
-        acts.before_child = copies.before_child
     variables.install()
     acts.install()
     channel.before_answers = shared.report_new

@@ -168,7 +168,6 @@ def test_private_copies_take_the_apps_writes_and_are_made_once(
     root, source_of, contents, monkeypatch, request
 ):
     monkeypatch.setattr(ignored, "MOST_LINKS", 2)
-    monkeypatch.setattr(ignored, "MOST_COPIED", 200_000)
     written = ["cache.json", "many/0", "many/new", "node_modules/.cache/answers"]
     kept = ["dist/app.bin", "many/1", "many/2", "node_modules/a/index.js", ".env"]
     ignore = "cache.json\nmany\ndist\nnode_modules\nweights\n.env"
@@ -176,7 +175,7 @@ def test_private_copies_take_the_apps_writes_and_are_made_once(
     write(root, {".git/info/exclude": ignore, "weights": "w" * 200_000})
     source, before, made = source_of(root), contents(root), []
     for _ in range(2):
-        with snapshot(source, source.tree(Arm("arm")), private=True) as folder:
+        with snapshot(source, source.tree(Arm("arm")), most_copied=200_000) as folder:
             assert {(folder / path).read_text() for path in [*written[:2], *kept]} == {"mine"}
             assert not (folder / "many/new").exists()
             assert (folder / "weights").is_symlink() and (folder / ".env").is_symlink()

@@ -287,18 +287,19 @@ def test_report_does_not_pass_old_grades_off_as_todays(make_eval):
 
 
 def test_answers_from_while_a_file_was_edited_are_dropped_also_if_the_run_is_capped(
-    make_eval, server
+    make_eval, server, tmp_path
 ):
-    app = "def answer(question): return ask(Path('local/tone.txt').read_text() + PROMPT + question)"
+    tone = tmp_path / "tone.txt"
+    app = f"def answer(question): return ask(Path('{tone}').read_text() + PROMPT + question)"
     shop = make_eval(app=app, count=5)
-    write(shop.root, {"local/tone.txt": "warm "})
+    tone.write_text("warm ")
 
     def respond(request):
         if request.number == 3:
-            write(shop.root, {"local/tone.txt": "cold "})
+            tone.write_text("cold ")
         return new_is_better(request)
 
     server.respond = respond
     shop.run("--concurrency", 1, "--max-calls", 8, expect=3)
-    write(shop.root, {"local/tone.txt": "warm "})
+    tone.write_text("warm ")
     assert prompts_sent(shop.run()) == {"warm": 6}

@@ -164,3 +164,48 @@ def test_what_a_child_writes_to_an_ignored_file_stays_in_its_arm(make_app):
     shop = make_app(PYTHON, {"tool.sh": tool, "data/answer": "wrong"}, {}, app=CHILD)
     write(shop.root, {"data/answer": "a0", "local.conf": ""})
     assert (right(shop.run()), (shop.root / "local.conf").read_text()) == ([0, 1], "")
+
+
+NATIVE = """
+import ctypes
+libc = ctypes.CDLL(None)
+def read(path):
+    text = ctypes.create_string_buffer(100)
+    libc.read(libc.open(path, os.O_RDONLY), text, 99)
+    return text.value
+"""
+
+
+@pytest.mark.parametrize(
+    "writes",
+    [
+        "libc.write(libc.open(b'local.conf', os.O_WRONLY), read(b'data/answer'), 2)",
+        "os.system('cat data/answer > local.conf')",
+    ],
+)
+def test_what_an_import_writes_unseen_to_an_ignored_file_stays_in_its_arm(make_app, writes):
+    app = f"{NATIVE}{writes}\ndef answer(question): return read(b'local.conf').decode()"
+    shop = make_app(PYTHON, {"data/answer": "no"}, {"data/answer": "a0", "local.conf": ""}, app=app)
+    assert (right(shop.run()), (shop.root / "local.conf").read_text()) == ([0, 1], "")
+
+
+def test_arms_run_again_when_an_ignored_file_that_native_code_read_has_changed(make_app):
+    app = f"{NATIVE}def answer(question): return read(b'made/index').decode()"
+    shop = make_app(PYTHON, {}, {"made/index": "wrong", "made/other": ""}, app=app)
+    assert right(shop.run()) == [0, 0]
+    write(shop.root, {"made/other": "unread"})
+    assert "runs again" not in shop.run()["said"]
+    write(shop.root, {"made/index": "a0"})
+    result = shop.run()
+    assert right(result) == [1, 1]
+    assert "made/index changed" in result["said"]
+
+
+def test_an_ignored_file_that_changes_after_it_was_copied_gives_no_verdict(make_app, server):
+    app = f"{NATIVE}def answer(question): return ask(question) and read(b'made/index').decode()"
+    shop = make_app(PYTHON, {}, {"made/index": "wrong"}, app=app)
+    usual = server.respond
+    server.respond = lambda request: write(shop.root, {"made/index": "a0"}) or "done"
+    assert "made/index changed" in shop.command(expect=3).stdout
+    server.respond = usual
+    assert right(shop.run()) == [1, 1]

@@ -10,7 +10,6 @@ import builtins
 import io
 import os
 import sys
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -43,8 +42,6 @@ class Acts:
         self._channel, self._gate, self._sealed = channel, gate, sealed
         self._guarded = guarded
         """Whether the host must be asked before a socket is used."""
-        self.before_child: Callable[[], None] = lambda: None
-        """Called before a call starts a child, or may use one that the import left running."""
         self._own = set(folders)
         self._hosts: dict[str, str] = {}
         """By IP address, the name that last led to it. A connection shows only the address."""
@@ -79,7 +76,6 @@ class Acts:
     def started_child(self, program: str) -> None:
         if not (self._gate.is_setting_up or is_harmless()):
             self._note("child", program)
-            self.before_child()
 
     def made_temporary(self, path: str) -> None:
         self._own.add(spellings(path)[-1])
@@ -105,7 +101,6 @@ class Acts:
         forked = getattr(sys.modules.get("multiprocessing"), "active_children", list)
         if any(process.poll() is None for process in self._started_at_import) or forked():
             self._channel.report_read("route", "helper")
-            self.before_child()
         self._started_at_import.clear()
 
     def _note(self, route: str, target: str) -> None:

@@ -1,6 +1,6 @@
 """Keeps what an arm writes out of the user's files, and so out of the other arms.
 
-Ignored files reach a snapshot as links, so that no secret and no large file is copied for nothing.
+Dotenv files and the largest ignored files reach a snapshot as links.
 A link gives way to a copy just before the app changes what it leads to.
 """
 
@@ -8,20 +8,17 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 from ..patching import when_imported
-from ..paths import DATABASE_NAME, absolute, below, database_file, forget_links, is_installed, real
+from ..paths import absolute, below, database_file, forget_links, is_installed, real
 from .other_versions import Layout
 
 _BESIDE_A_DATABASE = ("-wal", "-journal", "-shm")
 _NOT_STATE = (".lock", ".log")
 _CHUNK = 1 << 20
-_MOST_FOR_A_CHILD = 128 << 20
-"""Bytes in all. They are copied again in each run."""
 
 
 class OwnCopies:
@@ -41,7 +38,6 @@ class OwnCopies:
         self._on_fault = on_fault
         self._lock = threading.RLock()
         self._busy: int | None = None
-        self._has_had_a_child = False
 
     def install(self) -> None:
         os.path.realpath = self._staying_inside(os.path.realpath)
@@ -71,42 +67,6 @@ class OwnCopies:
         for ending in ("", *_BESIDE_A_DATABASE):
             self.before_change(database + ending)
 
-    def before_child(self) -> None:
-        """Copy the linked files, smallest first, since nobody sees what a child writes to."""
-        with self._lock:
-            if self._has_had_a_child:
-                return
-            self._has_had_a_child, room = True, _MOST_FOR_A_CHILD
-            with self._copying():
-                links = sorted(self._linked_files())
-            for size, link in links:
-                if (room := room - size) >= 0:
-                    with suppress(OSError):  # It cannot be read.
-                        self._own(link, keep_content=True)
-
-    def _linked_files(self) -> Iterator[tuple[int, str]]:
-        """Yield the size and path of links to ignored files, but for two kinds.
-
-        Keys should lie in one place. A linked database is too large, and needs its journal.
-        """
-        snapshot = self._layout.snapshot
-        for folder, inner, names in os.walk(snapshot):
-            inner[:] = set(inner) - {".git", "node_modules"}
-            for link in (f"{folder}/{name}" for name in names if not name.startswith(".env")):
-                original = self._layout.live_root + link.removeprefix(snapshot)
-                with suppress(OSError):
-                    if os.readlink(link) == original and not DATABASE_NAME.fullmatch(link):
-                        yield os.lstat(original).st_size, link
-
-    @contextmanager
-    def _copying(self) -> Iterator[None]:
-        self._busy = threading.get_ident()
-        try:
-            yield
-        finally:
-            self._busy = None
-            forget_links()
-
     def _unlink_folders(self, path: str) -> None:
         place = ""
         for part in filter(None, path.split("/")):
@@ -128,8 +88,12 @@ class OwnCopies:
                 if not os.path.islink(real(link)):  # Else the links form a loop.
                     self.before_change(step, keep_content=keep_content)
                 return
-            with self._copying():
+            self._busy = threading.get_ident()
+            try:
                 _replace(link, real(link), keep_content)
+            finally:
+                self._busy = None
+                forget_links()
 
     def _users_name(self, place: str) -> str | None:
         """Return its path from the root, if it is in the live checkout and not the eval's."""
@@ -212,7 +176,7 @@ def _replace(link: str, source: str, keep_content: bool) -> None:
             os.fchmod(copy.fileno(), status.st_mode & 0o777)
             while keep_content and (data := original.read(_CHUNK)):
                 copy.write(data)
-        os.utime(draft, ns=(status.st_mtime_ns, status.st_mtime_ns))  # As if it were unread.
+        os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
         os.rename(draft, link)
     elif not os.path.exists(source):
         os.unlink(link)
