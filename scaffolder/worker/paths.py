@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Collection
 from functools import lru_cache
 
 SCRATCH = "scratch"
@@ -81,6 +82,15 @@ def below(path: str, folder: str) -> str | None:
     if path == folder:
         return ""
     return path[len(folder) + 1 :] if path.startswith(folder + "/") else None
+
+
+def is_within(path: str, places: Collection[str]) -> bool:
+    """Tell whether a path is one of these places, or lies below one."""
+    while places and path:
+        if path in places:
+            return True
+        path = path.rpartition("/")[0]
+    return False
 
 
 def into_snapshot(name: str, value: str, checkout: str, snapshot: str) -> str:

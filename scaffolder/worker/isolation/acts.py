@@ -15,7 +15,7 @@ from typing import Any
 
 from ..channel import Channel
 from ..patching import Original, around, when_imported
-from ..paths import absolute, below, in_interpreter, in_system, spellings
+from ..paths import absolute, below, in_interpreter, in_system, is_within, spellings
 from ..traffic.asking import Gate
 from ..traffic.clients.describing import DOWN
 from ..traffic.ownership import inside_of, is_sending, owner
@@ -153,16 +153,14 @@ class Acts:
                 self._started_at_import.append(process)
 
     def _is_outside(self, path: str) -> bool:
-        place = folder = spellings(path)[-1]
+        place = spellings(path)[-1]
         if in_interpreter(place) or in_system(place):
             return False
         if "/__pycache__/" in place or place.endswith(".lock"):
             return False
         if sys.pycache_prefix and below(place, sys.pycache_prefix) is not None:
             return False
-        while folder and folder not in self._own:
-            folder = folder.rpartition("/")[0]
-        return not folder
+        return not is_within(place, self._own)
 
     def _without_outside_writes(self, open: Any) -> Any:
         """Have a log or an outbox that is opened at import write nowhere."""

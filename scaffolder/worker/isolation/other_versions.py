@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..paths import below, is_installed, real, spellings
+from ..paths import below, is_installed, is_within, real, spellings
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _DECLARED_NAME = r"""(?m)(?:^|setup\()\s*name\s*=\s*["']?([\w.-]+)"""
@@ -188,9 +188,7 @@ class Layout:
 
     def is_tracked(self, name: str) -> bool:
         """Tell whether a name is one of the app's files, or lies behind a tracked link."""
-        while name and name not in self._files:
-            name = name.rpartition("/")[0]
-        return bool(name)
+        return is_within(name, self._files)
 
     def redirect_folder(self, folder: str) -> str:
         """Return the snapshot's version of a checkout's folder, and any other folder as it is."""

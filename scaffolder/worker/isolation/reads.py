@@ -9,7 +9,7 @@ from stat import S_ISDIR
 from typing import Any
 
 from ..patching import when_imported
-from ..paths import below, in_interpreter, in_system, real, spellings
+from ..paths import below, in_interpreter, in_system, is_within, real, spellings
 from .other_versions import Layout
 
 _stat = os.stat  # Kept before `Audit` wraps it, since the wrapper calls this module.
@@ -109,13 +109,7 @@ class FileReads:
         return bool(self._layout and below(spellings(path)[-1], self._layout.snapshot))
 
     def _is_own(self, place: str) -> bool:
-        if place in self._created:
-            return True
-        while place and self._created_folders:
-            if place in self._created_folders:
-                return True
-            place = place.rpartition("/")[0]
-        return False
+        return place in self._created or is_within(place, self._created_folders)
 
 
 def _is_folder(path: str) -> bool:

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 
-from ..paths import below, in_interpreter, in_system, spellings
+from ..paths import below, in_interpreter, in_system, is_within, spellings
 from .databases import watch_databases
 
 Report = Callable[[str, str], object]
@@ -82,9 +82,4 @@ class SharedFiles:
             return None
         if "/__pycache__/" in place or place.endswith(_NOT_STATE) or ".log." in place[-16:]:
             return None
-        folder = place
-        while folder and self._scratch:
-            if folder in self._scratch:
-                return None
-            folder = folder.rpartition("/")[0]
-        return place
+        return None if is_within(place, self._scratch) else place
