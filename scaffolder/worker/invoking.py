@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .outputs import lineage_of
+from .objects import lineage_of
 
 _METHODS = ("invoke", "ainvoke")
 _RUNNABLE = "langchain_core.Runnable"

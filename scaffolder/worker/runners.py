@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from . import lazy, main_thread
 from .channel import in_background
 from .frameworks import finished
-from .outputs import Stream, lineage_of, to_json
+from .objects import lineage_of
+from .outputs import Stream, to_json
 from .running_call import RunningCall
 from .running_calls import RunningCalls
 

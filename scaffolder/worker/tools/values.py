@@ -16,7 +16,8 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any, get_type_hints
 
-from ..outputs import MAX_DEPTH, NO_FORM, lineage_of, scalar_of, to_json
+from ..objects import NO_FORM, lineage_of, scalar_of
+from ..outputs import MAX_DEPTH, to_json
 
 _CONTEXTS = re.compile(
     r"RunContext|ToolContext|ToolRuntime|RunnableConfig|CallbackManager|InjectedToolCallId"
