@@ -1,5 +1,6 @@
 """Reading and writing files, with errors that name the file and the fix."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -25,6 +26,17 @@ def read_text(path: Path, encoding: str = "utf-8-sig", *, fix: str = "save it as
             help=fix,
             at=Location(path, data.count(b"\n", 0, error.start) + 1),
         ) from error
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    return dotenv_variables(read_text(path))
+
+
+def dotenv_variables(text: str) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    values = dotenv_values(stream=io.StringIO(text))
+    return {name: value for name, value in values.items() if value is not None}
 
 
 @contextmanager

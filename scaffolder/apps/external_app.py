@@ -1,6 +1,5 @@
 """An app in any language: a JavaScript or TypeScript function, a command or an HTTP service."""
 
-import io
 import json
 import posixpath
 from base64 import b64encode
@@ -17,7 +16,7 @@ from scaffolder.apps.node_files import Glue, point_yarn_at_its_cache
 from scaffolder.apps.workspaces import Workspace, Workspaces, is_dotenv
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Command, Experiment
-from scaffolder.files import read_text
+from scaffolder.files import read_dotenv
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.tree import Tree
 from scaffolder.worker.input_files import InputFiles
@@ -119,8 +118,6 @@ class ExternalApp:
 
     def _dotenvs(self, tree: Tree, folder: Path) -> "list[Dotenv]":
         """Read an arm's dotenv files, and tell which of them it can be taken to load."""
-        from dotenv import dotenv_values
-
         from scaffolder.apps.base_urls import Dotenv
 
         app = self._app
@@ -128,8 +125,7 @@ class ExternalApp:
         found = []
         for path in sorted(filter(is_dotenv, {*tree.files, *self._source.extras.links})):
             with suppress(ScaffoldError, OSError):
-                values = dotenv_values(stream=io.StringIO(read_text(folder / path)))
-                variables = {name: value for name, value in values.items() if value}
+                variables = {name: x for name, x in read_dotenv(folder / path).items() if x}
                 found.append(Dotenv(path, variables, is_near=posixpath.dirname(path) in named))
         return found
 

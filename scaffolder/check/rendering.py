@@ -29,6 +29,13 @@ _STYLES = {
 JSON_VERSION = 1
 
 
+def require_no_errors(report: Report, opening: str = "the plan does not pass its check") -> None:
+    """Raise an error that shows the report, if it has errors."""
+    if report.errors:
+        help = "fix these errors, then run this again"
+        raise ScaffoldError(f"{opening}\n\n{render_text(report)}\n", help=help)
+
+
 def render_text(report: Report, *, colour: bool = False, questions: bool = False) -> str:
     """Write the errors, the warnings, the summary and the tally, with no final newline.
 

@@ -165,7 +165,7 @@ def checked_plan(path: Path) -> "Document":
     """Read a plan, or raise an error that shows what `check` finds wrong with it."""
     from scaffolder.check.diagnostics import shown_path
     from scaffolder.check.engine import check_plan
-    from scaffolder.check.rendering import render_text
+    from scaffolder.check.rendering import require_no_errors
     from scaffolder.plan.document import read_plan
 
     report = check_plan(path, errors_only=True)
@@ -177,11 +177,7 @@ def checked_plan(path: Path) -> "Document":
             help="add those keys. Or measure one version, here or as a step in CI: "
             f"scaffold score {shlex.quote(plan)}",
         )
-    if report.errors:
-        raise ScaffoldError(
-            f"the plan does not pass its check\n\n{render_text(report)}\n",
-            help="fix these errors, then run this again",
-        )
+    require_no_errors(report)
     return read_plan(path)
 
 

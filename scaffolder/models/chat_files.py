@@ -42,7 +42,6 @@ class PromptFile:
 
     messages: list[Message]
     settings: dict[str, Any] = field(default_factory=dict)
-    has_roles: bool = False
 
 
 def read_prompt_file(path: str, data: bytes, role: str) -> PromptFile:
@@ -62,7 +61,7 @@ def read_prompt_file(path: str, data: bytes, role: str) -> PromptFile:
     settings = {key: value for key, value in settings.items() if not _DESCRIBES.fullmatch(key)}
     if isinstance(listed, list) and any(map(_names_a_role, listed)):
         messages = [_message(path, number, each) for number, each in enumerate(listed, 1)]
-        return PromptFile(messages, settings, has_roles=True)
+        return PromptFile(messages, settings)
     for key in listed if suffix in _DATA and isinstance(listed, dict) else ():
         if _HOLDS_A_PROMPT.fullmatch(key):
             raise ScaffoldError(

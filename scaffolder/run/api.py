@@ -51,7 +51,7 @@ def evaluate(
     cases: str | Path | None = None,
     reason: str | None = None,
 ) -> Result:
-    """Do what `python run_eval.py` does, silently. It is safe inside a running event loop."""
+    """Do what `scaffold run` does, silently. It is safe inside a running event loop."""
     with open_session(experiment, options or Options(), Listener()) as session:
         selection = select(session, split, arm, Path(cases) if cases else None)
         return run_selection(session, selection, reason)[1]

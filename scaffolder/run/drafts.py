@@ -15,7 +15,7 @@ from scaffolder.cases.problems import raise_first
 from scaffolder.check.context import CheckContext
 from scaffolder.check.engine import apply_rules
 from scaffolder.check.plan_expressions import expressions, typing
-from scaffolder.check.rendering import render_text
+from scaffolder.check.rendering import require_no_errors
 from scaffolder.check.rule import Severity, all_rules
 from scaffolder.errors import Problem, ScaffoldError
 from scaffolder.experiment import Experiment
@@ -77,7 +77,7 @@ def open_draft(
     if "prompts" in vars(plan) and "baseline" not in vars(plan.prompts) and not problems:
         listener.note("`prompts.baseline` is not set, so the baseline is HEAD.")
         _fill(plan.prompts, baseline="HEAD")
-    _require_no_errors(context, _ABOUT_THE_VERDICT, "tried")
+    _check(context, _ABOUT_THE_VERDICT, "tried")
     lacks_metric = "metric" not in vars(plan.readable("measure", MeasureSpec.blank()))
     _fill_gaps(plan, inputs)
     _drop_unfinished_judge(context)
@@ -121,7 +121,7 @@ def read_for_score(path: Path) -> Draft:
         _fill(plan, models=Models.model_construct())
         if "metric" in unwritten:
             _report_every_column(context)
-    _require_no_errors(context, _ABOUT_A_COMPARISON, "scored")
+    _check(context, _ABOUT_A_COMPARISON, "scored")
     prose = {key: vars(plan).get(key) for key in ("goal", "known_gaps")}
     _fill_gaps(plan, [])
     vars(plan).update({key: part for key, part in prose.items() if part and _is_whole(part)})
@@ -158,14 +158,10 @@ def _report_every_column(context: CheckContext) -> None:
     vars(measure).update(metric=metric, also=[*measure.also, *others])
 
 
-def _require_no_errors(context: CheckContext, skipped: set[str], use: str) -> None:
+def _check(context: CheckContext, skipped: set[str], use: str) -> None:
     rules = (rule for rule in all_rules().values() if rule.severity is Severity.ERROR)
     report = apply_rules(context, (rule for rule in rules if rule.name not in skipped))
-    if report.errors:
-        raise ScaffoldError(
-            f"the plan cannot be {use} yet\n\n{render_text(report)}\n",
-            help="fix these errors, then run this again",
-        )
+    require_no_errors(report, f"the plan cannot be {use} yet")
 
 
 def _wired(context: CheckContext, use: str) -> Experiment:

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from scaffolder.apps.messages import Reads
 from scaffolder.errors import ScaffoldError
-from scaffolder.files import read_text
+from scaffolder.files import read_dotenv, read_text
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.tree import Tree, parents
-from scaffolder.run.redaction import Secrets, has_dotenv_name, read_dotenv
+from scaffolder.run.redaction import Secrets, has_dotenv_name
 from scaffolder.store.cache import digest
 
 _ABSENT = "absent"

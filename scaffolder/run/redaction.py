@@ -15,7 +15,7 @@ from typing import Any
 from scaffolder.cases.case import Case
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
-from scaffolder.files import read_text
+from scaffolder.files import dotenv_variables, read_dotenv, read_text
 from scaffolder.git.app_source import AppSource
 from scaffolder.run.known_secrets import KnownSecrets, Span
 from scaffolder.run.settings_files import has_settings_name, secrets_of
@@ -38,10 +38,6 @@ _CODE = (".py", ".pyc", ".so", ".js", ".ts")
 _MARK = re.compile(re.escape(REMOVED) + r"([^\[\]]+)\]")
 _MOST_UNREPORTED = 100
 """How many ignored settings files, nearest the root, are read before the app is seen to."""
-
-
-def read_dotenv(path: Path) -> dict[str, str]:
-    return _variables(read_text(path))
 
 
 def has_dotenv_name(path: str) -> bool:
@@ -227,13 +223,6 @@ def _replaced(text: str, spans: Iterable[Span], opening: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _variables(text: str) -> dict[str, str]:
-    from dotenv import dotenv_values
-
-    values = dotenv_values(stream=io.StringIO(text))
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def _dotenv_if_there(path: Path) -> dict[str, str]:
     return read_dotenv(path) if path.is_file() else {}
 
@@ -251,4 +240,4 @@ def _quiet_dotenv(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     lines = parse_stream(io.StringIO(text))
-    return _variables("".join(line.original.string for line in lines if not line.error))
+    return dotenv_variables("".join(line.original.string for line in lines if not line.error))

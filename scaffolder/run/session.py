@@ -15,7 +15,7 @@ from scaffolder.cases.case import Case
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.problems import raise_first
 from scaffolder.check.engine import check_plan
-from scaffolder.check.rendering import render_text
+from scaffolder.check.rendering import require_no_errors
 from scaffolder.environments.arms import Environments
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
@@ -128,11 +128,8 @@ def open_session(experiment: Experiment, options: Options, listener: Listener) -
     plan = current_plan(folder)
     found = read_cases(experiment.cases, folder)
     source = AppSource(experiment.app, folder, experiment.arms)
-    if plan and (report := check_plan(plan, errors_only=True, cases=found, source=source)).errors:
-        raise ScaffoldError(
-            f"the plan does not pass its check\n\n{render_text(report)}\n",
-            help="fix these errors, then run this again",
-        )
+    if plan:
+        require_no_errors(check_plan(plan, errors_only=True, cases=found, source=source))
     raise_first(found.problems + found.deferred)
     with start_session(experiment, options, listener, source, found.cases, folder) as session:
         yield session

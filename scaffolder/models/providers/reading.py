@@ -28,6 +28,7 @@ __all__ = [
     "read_poll",
     "read_request",
     "read_response",
+    "stated_reason",
 ]
 
 MALFORMED = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError)

@@ -10,9 +10,9 @@ from scaffolder.check.code.modules import Codebase
 from scaffolder.check.code.references import Target
 from scaffolder.check.code.resolver import Resolver
 from scaffolder.errors import ScaffoldError
+from scaffolder.files import read_dotenv
 from scaffolder.git.tree import Tree
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.redaction import read_dotenv
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
 from scaffolder.tools import kind_of, why_unenforceable
