@@ -134,11 +134,20 @@ def quantile_difference(
 
 
 def one_way_test(baseline: Distribution, candidate: Distribution) -> PairedTest:
-    """Run a sign test if every unit that differs moved the same way, as all quantiles then do."""
+    """Run a sign test if every unit that differs moved the same way, as all quantiles then do.
+
+    It shows which way a quantile moved, but not how far: only the smallest move is sure to carry
+    over, and less of it where some units tie.
+    """
     with np.errstate(invalid="ignore"):
         old, new = (arm.by_unit(arm.values) / arm.by_unit() for arm in (baseline, candidate))
-    signs = np.sign(new - old)[~np.isclose(old, new, rtol=1e-12, atol=0, equal_nan=True)]
-    return paired_test(signs, len(signs)) if abs(signs.sum()) == len(signs) else PairedTest()
+    moves = (new - old)[~np.isclose(old, new, rtol=1e-12, atol=0, equal_nan=True)]
+    if not len(moves) or abs(np.sign(moves).sum()) != len(moves):
+        return PairedTest()
+    smallest, change = float(np.abs(moves).min()), abs(candidate.value - baseline.value)
+    moved = len(moves) / int(np.count_nonzero(~np.isnan(old)))
+    test = paired_test(np.sign(moves), len(moves))
+    return replace(test, evenness=moved * smallest / max(change, smallest))
 
 
 def _correlation(baseline: Distribution, candidate: Distribution) -> float:
