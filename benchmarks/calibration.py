@@ -4,7 +4,7 @@ Each setting builds a large population of cases, so that the truth is known, and
 evals from it. Prints Markdown tables of coverage, beside the plain percentile bootstrap's, and of
 power, beside the paired t interval's. Exits with 1 if a target is missed.
 
-    python benchmarks/calibration.py [--runs N] [--every-setting] [--only WORD ...]
+    python benchmarks/calibration.py [--runs N] [--seed N] [--every-setting] [--only WORD ...]
 """
 
 import argparse
@@ -47,16 +47,23 @@ ALLOWANCE = 3
 """Standard errors of the simulation, by which one setting may miss power or false harm."""
 
 
+def generator(name: str, seed: int) -> Generator:
+    """Each design has its own draws, so `--only` gives the rows of the whole run."""
+    return np.random.default_rng(zlib.crc32(name.encode(), seed))
+
+
 def distributions(sample: Floats, share: float) -> list[Distribution]:
     owners, rows = np.nonzero(~np.isnan(sample[0]))
     weights, size = np.ones(len(owners)), sample.shape[1]
     return [Distribution.of(arm[owners, rows], weights, owners, size, share) for arm in sample]
 
 
-def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator["Outcome"]:
+def simulate_quantile(
+    name: str, design: QuantileDesign, runs: int, seed: int
+) -> Iterator["Outcome"]:
     """One outcome for each size at which a tenth of the runs or more get an interval."""
     (share, sizes), title = QUANTILES[name], f"{name}, {design.name}"
-    random = np.random.default_rng(zlib.crc32(title.encode()))
+    random = generator(title, seed)
     unequal, alike = design.populate(random, 0.3), design.populate(random, 0.0)
     equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(design.arms)], axis=1)
     truth = np.array([each.value for each in distributions(unequal, share)])
@@ -81,9 +88,9 @@ def simulate_quantile(name: str, design: QuantileDesign, runs: int) -> Iterator[
             yield Outcome(title, f"{size} units", runs, *np.nanmean(results, axis=0)[:, None])
 
 
-def simulate_preference(design: PreferenceDesign, runs: int) -> Iterator["Outcome"]:
+def simulate_preference(design: PreferenceDesign, runs: int, seed: int) -> Iterator["Outcome"]:
     """One outcome for each size."""
-    random = np.random.default_rng(zlib.crc32(design.name.encode()))
+    random = generator(design.name, seed)
     unequal, alike = design.populate(random, 0.5), design.populate(random, 0.0)
     # Every unit also appears with its wins and losses swapped, so that the arms are exactly equal.
     swapped = np.stack([alike[..., 1] - alike[..., 0], alike[..., 1]], axis=-1)
@@ -134,9 +141,9 @@ class Power:
         return self.has_target and self.ours + ALLOWANCE * self.error < LEAST_POWER * self.by_t
 
 
-def simulate(design: Design, runs: int) -> Iterator[Outcome]:
+def simulate(design: Design, runs: int, seed: int) -> Iterator[Outcome]:
     """One outcome for each of the design's levels and sizes."""
-    random = np.random.default_rng(zlib.crc32(design.name.encode()))
+    random = generator(design.name, seed)
     for levels in design.levels:
         unequal = design.populate(random, levels)
         alike = design.populate(random, [levels[0]] * len(levels))
@@ -317,12 +324,14 @@ def print_power(outcomes: Sequence[Outcome], every_setting: bool) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000, help="simulated evals per setting")
+    parser.add_argument("--seed", type=int, default=0, help="for other populations and draws")
     parser.add_argument("--every-setting", action="store_true", help="one row for each")
     parser.add_argument("--only", nargs="+", default=[""], help="the rows that start with these")
     options = parser.parse_args()
+    draws = options.runs, options.seed
     chosen = [each for each in DESIGNS if each.name.startswith(tuple(options.only))]
     outcomes, limits = (
-        [each for d in chosen if d.has_targets == wanted for each in simulate(d, options.runs)]
+        [each for d in chosen if d.has_targets == wanted for each in simulate(d, *draws)]
         for wanted in (True, False)
     )
     print(
@@ -338,20 +347,20 @@ def main() -> int:
         each
         for design in FURTHER_DESIGNS + FRESH_DESIGNS
         if design.name.startswith(tuple(options.only))
-        for each in simulate(design, options.runs)
+        for each in simulate(design, *draws)
     ]
     print_rows(further + limits, options.every_setting)
     others = [
         each
         for name, design in product(QUANTILES, QUANTILE_DESIGNS)
         if f"{name}, {design.name}".startswith(tuple(options.only))
-        for each in simulate_quantile(name, design, options.runs)
+        for each in simulate_quantile(name, design, *draws)
     ]
     if ALWAYS.name.startswith(tuple(options.only)):
-        others += map(without_bootstrap, simulate(ALWAYS, options.runs))
+        others += map(without_bootstrap, simulate(ALWAYS, *draws))
     for each in PREFERENCE_DESIGNS:
         if each.name.startswith(tuple(options.only)):
-            others += simulate_preference(each, options.runs)
+            others += simulate_preference(each, *draws)
     print("\n| Number | Settings | Value held | Difference held | False winners | False harm |")
     print("|---" + "|--:" * 5 + "|")
     print_rows(others, options.every_setting)

@@ -237,6 +237,33 @@ FRESH_DESIGNS = (
     fresh("Fresh: families", RATE, partial(families, luck=0.6), FALL, sizes=(8, 15, 50)),
     fresh("Fresh: pooled ratio", SHARE, quotes, [(0.8, 0.65)]),
     fresh("Fresh: five arms", RATE, once, [(0.85, 0.8, 0.75, 0.7, 0.6)]),
+    fresh("Fresh: rate near the top", RATE, once, [(0.99, 0.88)]),
+    fresh(
+        "Fresh: 4 repeats, nearly alike",
+        Quantity.rate(4),
+        partial(rates, repeats=4, luck=0.1),
+        FALL,
+    ),
+    fresh(
+        "Fresh: score with a long low tail",
+        SCORE,
+        partial(means, shape=lambda x: (1 - np.exp(-x) / 12).clip(0, 1)),
+        [(0.0, -0.5)],
+    ),
+    fresh(
+        "Fresh: counts, mostly 0",
+        MEAN,
+        partial(means, shape=lambda x: (2 * x).clip(min=0).astype(int).astype(float)),
+        [(0.0, 0.5)],
+    ),
+    fresh("Fresh: F1", F1, retrieval, [(0.9, 0.8)]),
+    fresh(
+        "Fresh: families, three arms",
+        RATE,
+        partial(families, luck=0.7),
+        [(0.8, 0.75, 0.65)],
+        sizes=(12, 25, 60),
+    ),
 )
 """Nothing in the method was chosen on these. A change that is tuned on them needs new ones."""
 
@@ -270,6 +297,7 @@ class QuantileDesign:
 QUANTILE_DESIGNS = (
     QuantileDesign("log-normal"),
     QuantileDesign("arms nearly alike", suited=0.05),
+    QuantileDesign("counts, arms nearly alike", lambda x: np.exp(x + 1).round(), suited=0.08),
     QuantileDesign("1-5 scale", lambda x: (x + 3).round().clip(1, 5)),
     QuantileDesign("small counts", lambda x: np.exp(x + 1).round()),
     QuantileDesign("two clusters", lambda x: x + 10 * (x > 0.1)),
