@@ -88,7 +88,7 @@ def test_crashes_that_both_arms_share_are_ties(value, repeats):
     assert result.subject.change == clean.change
     assert result.subject.flips.tied == clean.flips.tied + 10
     assert "rose from 63.6% to 81.8%, a gain of 18.2 points" in opening(result)
-    assert "Both versions crashed on the same 10 cases" in opening(result)
+    assert "It and the baseline crashed on the same 10 cases" in opening(result)
     assert "*" not in render_text(result) and "at worst" not in render_text(result)
 
 
@@ -275,3 +275,40 @@ def test_cases_that_errors_hide_are_not_said_to_differ():
     comparison = decide(table, measure_of()).subject
     assert comparison.verdict == "inside_noise"
     assert "differ on" not in " ".join(comparison.blockers)
+
+
+@pytest.mark.parametrize("share", [1.0, 0.3])
+def test_a_p95_that_rose_on_every_changed_case_keeps_the_doubt_about_how_far(share):
+    random, held = np.random.default_rng(0), 0
+    old = random.lognormal(size=100_000)
+    new = old * np.where(random.random(len(old)) < share, 1.5, 1)
+    truth = np.quantile(new, 0.95) - np.quantile(old, 0.95)
+    measure = measure_of(metric=Number("slowest", Quantile("seconds", 0.95)), act_at=99)
+    for cases in random.integers(len(old), size=(40, 100)):
+        arms = {"baseline": old[cases], "candidate": new[cases]}
+        found = decide(table_of({a: {"seconds": x.tolist()} for a, x in arms.items()}), measure)
+        change = found.subject.change
+        assert found.subject.verdict == "worse" or not change.delta
+        held += change.low <= truth <= change.high
+    assert held >= 37
+
+
+@pytest.mark.parametrize(
+    ("new", "rude", "verdict", "is_said"),
+    [
+        ("10" * 20, "0" * 40, "inside_noise", True),
+        ("1" * 40, "1" * 40, "guardrail_broken", True),
+        ("0" * 10 + "10" * 15, "1" * 40, "guardrail_broken", False),
+    ],
+)
+def test_an_arm_that_does_not_ship_says_that_no_kind_fell_unless_it_fell_overall(
+    new, rude, verdict, is_said
+):
+    arms = {
+        "baseline": {"correct": "10" * 20, "rude": "0" * 40},
+        "candidate": {"correct": new, "rude": rude},
+    }
+    table = table_of(arms, fields={"kind": list("abcde") * 8}, slices=["kind"])
+    result = decide(table, measure_of(guardrail=Number("rude", "rude", at_most=0.1)))
+    assert (result.subject.verdict, result.subject.harmed) == (verdict, [])
+    assert ("No kind of case got clearly worse on `right`." in opening(result)) == is_said

@@ -39,6 +39,8 @@ class Listing:
     """What was left out or cut."""
     counts: Counter[tuple[str, str]]
     """How many of the table's cases have each kind of mark, by kind and arm."""
+    causes: Counter[Mark]
+    """The same, by cause as well."""
 
 
 def list_cases(table: Table, result: Result) -> Listing:
@@ -71,7 +73,8 @@ def list_cases(table: Table, result: Result) -> Listing:
     data = b"".join([b'{"head":', script_json(head), b',"cases":[', entries, b"]}"])
     counts = Counter(pair for own in marks.values() for pair in {mark[:2] for mark in own})
     caveats = _caveats(listed, len(table.cases), len(marks), cut)
-    return Listing(data.decode(), chosen, caveats, counts)
+    causes = Counter(chain.from_iterable(marks.values()))
+    return Listing(data.decode(), chosen, caveats, counts, causes)
 
 
 def number_label(name: str, *, synthetic: bool) -> str:

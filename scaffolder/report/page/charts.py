@@ -131,7 +131,7 @@ def differences(result: Result) -> Html:
         caption += " A thick bar is the range that errors leave open."
     gain = -min_effect if result.aim == "no_worse" else min_effect
     plots = (tag("div.plot", *_panel(result, panel, gain)) for panel in panels.values())
-    return tag("figure", *plots, tag("figcaption", caption))
+    return tag("figure", tag("figcaption", caption), *plots)
 
 
 def numbers_table(

@@ -159,7 +159,7 @@ def _decision(result: Result, decision: Decision, listing: Listing | None) -> Ht
     points, more = decision.key_points, decision.further_points
     if len(result.comparisons) < 2:
         points, more = [*points, *more], []
-    summary = tag("summary", counted(len(more), "more point"))
+    summary = tag("summary", counted(len(more), "more note"))
     links = list(_shortcuts(result, decision.arm, listing)) if listing else []
     return tag(
         f"section.decision.{decision.tone}",
@@ -179,7 +179,19 @@ def _shortcuts(result: Result, arm: str, listing: Listing) -> Iterator[Html]:
         if count := listing.counts.get((kind, arm)):
             if kind == "failing" and not result.metric.percent:
                 what = "did worse than usual"
+            if kind in ("worse", "better"):
+                what += _other_causes(result, arm, kind, listing)
             yield to_cases(result, f"{counted(count, 'case')} {what}", arm=arm, show=kind)
+
+
+def _other_causes(result: Result, arm: str, kind: str, listing: Listing) -> str:
+    """Count the cases that a crash or a limit moved, or the total would not fit the metric."""
+    others = [
+        f"{excerpt(cause, 30)}: {count:,}"
+        for (*whose, cause), count in listing.causes.most_common()
+        if whose == [kind, arm] and cause != result.metric.name
+    ]
+    return f" ({', '.join(others)})" if others else ""
 
 
 def _must_pass(result: Result) -> Iterator[str]:

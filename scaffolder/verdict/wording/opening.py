@@ -8,6 +8,7 @@ from scaffolder.measures import TIE
 from scaffolder.phrases import counted, listed
 from scaffolder.verdict.amounts import Style, margin, signed_in_words, spoken
 from scaffolder.verdict.estimation.figures import extreme
+from scaffolder.verdict.judges import untrusted_columns
 from scaffolder.verdict.result import (
     HARMS,
     Change,
@@ -221,10 +222,16 @@ def _pinned(comparison: Comparison) -> Iterator[str]:
 
 
 def _no_harmed_slice(result: Result, comparison: Comparison) -> Iterator[str]:
-    has_gained = comparison.verdict in ("better", "no_worse")
-    flips = comparison.flips  # Without them the metric has no value by case, and no fair test.
-    if result.slices and has_gained and flips.gained + flips.tied and not comparison.harmed:
-        yield "No kind of case got clearly worse."
+    """Say that the slices were tested and none fell, unless that would soften a loss overall."""
+    metric, flips = result.metric, comparison.flips
+    if comparison.verdict not in ("better", "no_worse", "inside_noise", "guardrail_broken"):
+        return
+    # Without flips the metric has no value by case, and no fair test.
+    is_tested = result.slices and metric.direction_known and flips.gained + flips.tied
+    is_trusted = set(metric.judged_by).isdisjoint(untrusted_columns(result.judges))
+    has_fallen = _side(comparison.change) == (-1 if metric.rises else 1)
+    if is_tested and is_trusted and not has_fallen and not comparison.harmed:
+        yield f"No kind of case got clearly worse on `{metric.name}`."
 
 
 def _cost(result: Result, comparison: Comparison) -> Iterator[str]:
@@ -259,7 +266,8 @@ def _failures(result: Result, comparison: Comparison) -> Iterator[str]:
     for kind in new | old:
         failed = FAILURES.get(kind, "failed on")
         if kind == "app" and alike == old.get(kind) == new.get(kind):
-            yield f"Both versions crashed on the same {counted(alike, 'case')}, counted as ties."
+            same = counted(alike, "case")
+            yield f"It and the baseline crashed on the same {same}, counted as ties."
             continue
         ties = f" The {alike:,} that they share count as ties." if kind == "app" and alike else ""
         if kind in new:

@@ -24,7 +24,7 @@ def listed(page, count):
 
 def test_worse_is_one_arms_and_includes_new_crashes_and_broken_controls(show, agent):
     page = show(agent, MEASURE)
-    page.get_by_role("link", name="5 cases got worse").click()
+    page.get_by_role("link", name="5 cases got worse (new crash: 1, acted off-topic: 1)").click()
     expect(ids(page)).to_have_text(["c001", "c002", "c009", "c021", "c041"])
     expect(page.locator("#legend")).to_contain_text("candidate did worse than the baseline")
     ids(page).nth(1).click()
