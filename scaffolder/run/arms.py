@@ -14,7 +14,7 @@ from scaffolder.run.calls.caller import Caller
 from scaffolder.run.outside import OutsideState
 from scaffolder.run.session import Session
 from scaffolder.run.tools.arm_rules import identify_rules, rules_for, start_arm
-from scaffolder.store.cache import READS_KNOWN, Generation, digest
+from scaffolder.store.cache import READS_KNOWN, Generation, RowCache, digest
 from scaffolder.store.database import identity_of
 from scaffolder.store.run_records import Record
 
@@ -130,7 +130,7 @@ def _prepare(
     outside = OutsideState(setup.environment, session.source, tree, session.secrets)
     parts, last = _identity(session, arm, setup), cache.last_used(arm.name)
     free = (each for each in cache.generations(parts, first=last) if each.id not in taken)
-    found = next((each for each in free if _fits(each, tree, outside)), None)
+    found = next((each for each in free if _fits(each, tree, outside, cache)), None)
     changes = []
     if last and not found:
         changes = [*_differences(last.parts, parts), *outside.changes(last.reads)]
@@ -151,12 +151,12 @@ def _prepare(
     )
 
 
-def _fits(generation: Generation, tree: Tree, outside: OutsideState) -> bool:
+def _fits(generation: Generation, tree: Tree, outside: OutsideState, cache: RowCache) -> bool:
     """Tell whether nothing that a generation read has changed. Other files are no change."""
     is_known = READS_KNOWN in generation.facts or generation.parts["code"] == tree.fingerprint
-    return is_known and not any(
-        outside.changes_by_others(generation.reads, generation.written_files)
-    )
+    # An arm may have been stopped before its own first write, and after another arm's.
+    written = [*generation.written_files, *cache.written_beside(generation)]
+    return is_known and not any(outside.changes_by_others(generation.reads, written))
 
 
 def version_of(session: Session, arm: Arm) -> Record:

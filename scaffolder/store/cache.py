@@ -158,6 +158,15 @@ class RowCache:
         found = self._database.execute(f"{query} ORDER BY id DESC")
         return [Round(id, token, set(json.loads(ids)), *rest) for id, token, ids, *rest in found]
 
+    def written_beside(self, generation: Generation) -> list[str]:
+        """List the files that any arm wrote in the generation's last round, if it was cut short."""
+        query = """
+            SELECT name FROM facts, json_each((
+                SELECT iif(scoring IS NULL, generations, '[]') FROM rounds, json_each(generations)
+                WHERE value = ? ORDER BY rounds.id DESC LIMIT 1
+            )) WHERE generation = value AND kind = 'written'"""
+        return [name for (name,) in self._database.execute(query, (generation.id,))]
+
     def finish_round(self, round: Round, scoring: str) -> None:
         with self._database:
             update = "UPDATE rounds SET scoring = ? WHERE id = ?"

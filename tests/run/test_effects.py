@@ -317,9 +317,10 @@ def test_a_kill_during_the_first_write_to_a_database_does_not_repeat_it(
     with closing(sqlite3.connect(orders)) as database:
         database.execute("CREATE TABLE orders (question, prompt)")
         app = f"""
-        import sqlite3
+        import sqlite3, time
         orders = sqlite3.connect({str(orders)!r}, check_same_thread=False, isolation_level=None)
         def answer(question):
+            time.sleep(0.3)  # The other arm has opened the file by then.
             orders.execute("INSERT INTO orders VALUES (?, ?)", [question, PROMPT])
             return ask(f"{{PROMPT}} {{question}}")
         """
