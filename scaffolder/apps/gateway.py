@@ -5,6 +5,7 @@ It holds no policy. Like a Python worker, it puts each request to the host, and 
 
 import asyncio
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -49,14 +50,19 @@ class GatewayCall:
         self.unanswered: dict[_Passage, Exchange] = {}
         """Those that have no response yet."""
         self.has_sent = False
+        self.last_heard = time.monotonic()
+        """When it began, or one of its requests last ended."""
         self.on_request: Callable[[Exchange], None] = lambda exchange: None
         self.has_failed_request = False
         self.cut_short: asyncio.Future[Failure | None] = asyncio.Future()
         """Set to end the call: with its failure, or with None if it must be sent again."""
 
-    @property
-    def awaits_a_model(self) -> bool:
-        return any(read_request(exchange) for exchange in self.unanswered.values())
+    def may_have_asked_for(self, other: "GatewayCall") -> bool:
+        """Tell whether another call has been silent ever since this one asked a model something."""
+        return not other.open and any(
+            other.last_heard <= passage.began and read_request(exchange)
+            for passage, exchange in self.unanswered.items()
+        )
 
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
@@ -155,6 +161,7 @@ class Gateway:
             return await _Passage(request, call).serve(self, ask)
         finally:
             del call.open[task]
+            call.last_heard = time.monotonic()
 
     async def ask(self, call: GatewayCall, ask: Ask) -> Decision:
         # Listed before it is decided, or a wake from another thread could pass it by.
@@ -187,7 +194,7 @@ class _Passage:
     """One request of an app on its way through, over as many attempts as the host allows."""
 
     def __init__(self, request: web.BaseRequest, call: GatewayCall) -> None:
-        self._request, self._call = request, call
+        self._request, self._call, self.began = request, call, time.monotonic()
         self._reply: web.StreamResponse | None = None
         """Set once the app has been sent the start of a response."""
         self._arrivals = Arrivals()

@@ -417,7 +417,7 @@ class ProcessPool:
             result = work.result()
             if is_crowded and isinstance(result, Failure) and result.kind == "crashed":
                 return None
-            if is_crowded and call.awaits_a_model:
+            if any(map(call.may_have_asked_for, process.calls.values())):
                 # A queue in the app may have sent another call's request in this one's name.
                 self._stop_sharing(member)
                 return None

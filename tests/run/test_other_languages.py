@@ -107,6 +107,23 @@ def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, bod
     assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))
 
 
+def test_a_request_that_misses_its_deadline_costs_no_new_process(make_app, server):
+    """Each process would log in, or load its index, once more."""
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.2 + 2 * is_late(request))
+    body = """
+    ask(`late ${process.pid} ${question}`);
+    await ask(`first ${question}`);
+    return ask(question);
+    """
+
+    def is_late(request):
+        return " late " in request.text
+
+    assert right(make_app(body=body, count=6).run()) == [0.5, 1]
+    assert server.peak_concurrency > 4
+    assert len({each.text.split()[2] for each in server.requests if is_late(each)}) == 2
+
+
 BLOCKS = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
 """Stops the event loop for good, as an endless loop does, but takes no CPU."""
 
