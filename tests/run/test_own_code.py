@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from scaffolder.git.tree import Tree
+from scaffolder.run.checks.shared_code import compiled_from
 from support.evals import prompts_sent
 from support.repos import write
 
@@ -209,3 +211,34 @@ def test_an_ignored_file_that_changes_after_it_was_copied_gives_no_verdict(make_
     assert "made/index changed" in shop.command(expect=3).stdout
     server.respond = usual
     assert right(shop.run()) == [1, 1]
+
+
+CLIENT = {"src/generated/client.js": "// Generated from schema.prisma"}
+
+
+@pytest.mark.parametrize(
+    ("opened", "ignored", "changed", "is_shared"),
+    [
+        ("main.py", {"config.py": ""}, "web/config.ts", False),
+        ("main.py", {"local_settings.py": "STOCK = 'stock.csv'"}, "stock.csv", False),
+        ("main.py", {"made/client.py": "# __init__.py, my_rules.baml"}, "web/__init__.py", False),
+        ("main.py", {"made/client.py": "# __init__.py, my_rules.baml"}, "rules.baml", False),
+        ("main.py", {"rules_gen.py": "# Generated from rules.baml"}, "rules.baml", True),
+        ("main.py", {"orders_pb2.py": ""}, "proto/orders.proto", True),
+        ("main.py", {"rank.cpython-312.so": ""}, "rank.pyx", True),
+        ("run.sh", {"lib/fast.so": ""}, "web/page.ts", False),
+        ("run.sh", {"target/app.jar": ""}, "src/Router.java", True),
+        ("src/route.ts", CLIENT, "src/Button.tsx", False),
+        ("src/route.ts", CLIENT, "src/worker.go", False),
+        ("src/route.ts", CLIENT, "schema.prisma", True),
+        ("main.js", {"dist/bundle.js": ""}, "eslint.config.mjs", False),
+        ("main.js", {"dist/bundle.js": ""}, "src/Page.tsx", True),
+    ],
+)
+def test_only_what_can_be_made_of_a_changed_file_stands_in_for_it(
+    tmp_path, opened, ignored, changed, is_shared
+):
+    write(tmp_path, ignored)
+    tree = Tree(root=tmp_path, commit="", files=dict.fromkeys([opened, changed]), origins={})
+    tracked = None if opened.endswith(".py") else [opened]
+    assert any(compiled_from(tree, [changed], ignored, tracked)) == is_shared

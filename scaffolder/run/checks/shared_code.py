@@ -15,16 +15,17 @@ from scaffolder.apps.workspaces import is_dotenv
 from scaffolder.experiment import SCRIPT_SUFFIXES
 from scaffolder.git.app_paths import is_production
 from scaffolder.git.ignored import is_build_output, is_in_packages
-from scaffolder.git.tree import parents
+from scaffolder.git.tree import Tree, parents
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.session import Session
 
 _BINARIES = (".so", ".node", ".wasm", ".class", ".jar", ".dll", ".dylib")
-_COMPILED_LANGUAGES = (
-    *SCRIPT_SUFFIXES,
+_NATIVE_LANGUAGES = (
     *(".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".c", ".cc", ".cpp"),
     *(".pyx", ".proto"),
 )
+_PLAIN_SCRIPTS = (".js", ".mjs", ".cjs")
+_SAYS_IT_IS_GENERATED = re.compile(rb"(?i)generated|do not edit")
 _PROSE = (".md", ".rst")
 _NO_SOURCE = re.compile(r"(?:^|/)[^./]*$|\.(?:json|txt)$|\.(?:example|sample|template)\b")
 """Files that code often names, such as LICENSE and package.json, without being made of them."""
@@ -51,7 +52,9 @@ def why_code_is_shared(session: Session, baseline: PreparedArm, arm: PreparedArm
     ]
     tracked = sorted(path for path in read if path in baseline.tree.files)
     is_python = session.experiment.app.kind == "python"
-    for source, output in _compiled(baseline, unopened, ignored, None if is_python else tracked):
+    for source, output in compiled_from(
+        baseline.tree, unopened, ignored, None if is_python else tracked
+    ):
         return (
             f"{source} differs, and neither {baseline.name} nor {arm.name} opened it. Both got "
             f"{output}, which git ignores, as it was last compiled in your checkout. Add the "
@@ -66,32 +69,48 @@ def why_code_is_shared(session: Session, baseline: PreparedArm, arm: PreparedArm
     return None
 
 
-def _compiled(
-    arm: PreparedArm, sources: Sequence[str], ignored: Sequence[str], tracked: Sequence[str] | None
+def compiled_from(
+    tree: Tree, sources: Sequence[str], ignored: Sequence[str], tracked: Sequence[str] | None
 ) -> Iterator[tuple[str, str]]:
     """Pair sources with the ignored code that was made from them. `tracked` is all that it read."""
-    root, suffixes_run = arm.tree.root, {Path(path).suffix for path in tracked or ()}
-    folders = {folder for path in arm.tree.files for folder in parents(path)}
+    folders = {folder for path in tree.files for folder in parents(path)}
+    suffixes_run = {Path(path).suffix for path in tracked or ()}
+    if scripts_run := suffixes_run.intersection(SCRIPT_SUFFIXES):
+        # What runs TypeScript or JSX runs every kind of script.
+        suffixes_run.update(SCRIPT_SUFFIXES if scripts_run - {*_PLAIN_SCRIPTS} else _PLAIN_SCRIPTS)
     for output in ignored:
-        is_binary = output.endswith(_BINARIES) or (
-            not Path(output).suffix and os.access(root / output, os.X_OK)
-        )
-        if not (is_binary or output.endswith((*SCRIPT_SUFFIXES, ".py"))):
+        if not (languages := _source_languages(tree.root / output)):
             continue
         project = max((f"{x}/" for x in parents(output) if x in folders), default="")
-        is_built = is_binary or is_build_output(output.removeprefix(project))
-        content = _content(root / output, _LARGEST_OUTPUT)
+        inner, content = output.removeprefix(project), _content(tree.root / output, _LARGEST_OUTPUT)
+        is_built = languages is _NATIVE_LANGUAGES or is_build_output(inner)
+        # A lone ignored file may be the user's own settings, which name files too.
+        is_generated = is_built or "/" in inner or _SAYS_IT_IS_GENERATED.search(content[:2000])
         for source in sources:
-            # Bundlers, compilers and generators name their sources. Scripts share many a name.
-            name = source.split("/")[-2 if source.endswith(SCRIPT_SUFFIXES) else -1 :]
-            is_named = os.fsencode("/".join(name)) in content
-            is_code = source.endswith(_COMPILED_LANGUAGES)
             # An app that opens no file in the source's language runs all of that from its output.
             runs_only_output = tracked is not None and Path(source).suffix not in suffixes_run
             is_made_of_it = Path(source).stem == _stem(output) or (is_built and runs_only_output)
-            is_near = is_code and source.startswith(project) and is_made_of_it
-            if is_near or (is_named and not _NO_SOURCE.search(source)):
+            is_near = source.endswith(languages) and source.startswith(project) and is_made_of_it
+            if is_near or (is_generated and _is_named_in(content, source)):
                 yield source, output
+
+
+def _source_languages(output: Path) -> tuple[str, ...]:
+    """List the suffixes of the code that a file may be compiled from. Empty if it is no code."""
+    if output.suffix in _BINARIES or (not output.suffix and os.access(output, os.X_OK)):
+        return _NATIVE_LANGUAGES
+    if output.suffix in SCRIPT_SUFFIXES:
+        return (*SCRIPT_SUFFIXES, ".proto")
+    return (".proto",) if output.suffix == ".py" else ()
+
+
+def _is_named_in(content: bytes, source: str) -> bool:
+    """Bundlers, compilers and generators name their sources. Scripts share many a name."""
+    steps = source.split("/")[-2 if source.endswith((*SCRIPT_SUFFIXES, ".py")) else -1 :]
+    name = re.escape(os.fsencode("/".join(steps)))
+    # The name comes first, which makes the search fast. It must be no part of a longer one.
+    whole = rb"%b(?<![a-zA-Z_-]%b)" % (name, name)
+    return not _NO_SOURCE.search(source) and bool(re.search(whole, content))
 
 
 def _named(
@@ -103,7 +122,7 @@ def _named(
     if root.is_relative_to(home):
         spellings += [f"{x}/{root.relative_to(home)}" for x in ("~", "$HOME", "${HOME}")]
     path = re.compile(
-        rf"(?<![\w./-])(?:{'|'.join(map(re.escape, spellings))})((?:/[\w.@+-]+)*)/?(?![\w./-])"
+        rf"(?<![\w./@-])(?:{'|'.join(map(re.escape, spellings))})((?:/[\w.@+-]+)*)/?(?![\w./-])"
     )
     for file in files:
         if is_dotenv(file):  # Its variables have been led to the snapshot.
