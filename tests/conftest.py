@@ -14,6 +14,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # As the command line does. Looking for garbage as often as Python would takes a tenth of the time.
 gc.set_threshold(100_000)
 
+_CERTIFICATES = os.environ.get("SSL_CERT_FILE")
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as many tests wait for a retry or a timeout."""
+    return (yield) + 1
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_machine(tmp_path_factory):
@@ -23,7 +31,7 @@ def private_machine(tmp_path_factory):
         for name in list(os.environ):
             if name.endswith(("_API_KEY", "_BASE_URL", "_API_BASE")) or name.startswith("GITHUB_"):
                 patch.delenv(name)
-        # No test speaks TLS to a real host, and each process would read every certificate.
+        # Each process would read every certificate. Only `model_hub` needs them.
         patch.delenv("NODE_EXTRA_CA_CERTS", raising=False)
         patch.setenv("SSL_CERT_FILE", str(_one_certificate(home)))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -41,6 +49,14 @@ def _one_certificate(folder):
     first, end, _ = Path(certifi.where()).read_text().partition("-----END CERTIFICATE-----\n")
     (path := folder / "certificates.pem").write_text(first + end)
     return path
+
+
+@pytest.fixture
+def model_hub(monkeypatch):
+    """Let the demo's app download its model, if this machine does not have it yet."""
+    monkeypatch.delenv("SSL_CERT_FILE")
+    if _CERTIFICATES:
+        monkeypatch.setenv("SSL_CERT_FILE", _CERTIFICATES)
 
 
 @pytest.fixture(scope="session")

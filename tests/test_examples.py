@@ -73,7 +73,7 @@ def test_the_demo_names_the_extra_that_it_lacks(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_the_demo_reaches_a_verdict_and_can_be_run_again(tmp_path):
+def test_the_demo_reaches_a_verdict_and_can_be_run_again(model_hub, tmp_path):
     done = scaffold("demo", cwd=tmp_path, expect=0)
     assert "$ scaffold run scaffold-demo/evals/ticket-router/plan.yaml --check" in done.stdout
     assert "ticket-router: preflight OK." in done.stdout + done.stderr
@@ -84,7 +84,7 @@ def test_the_demo_reaches_a_verdict_and_can_be_run_again(tmp_path):
     assert result["comparisons"]["candidate"]["ship"]
 
 
-def test_on_real_messages_the_counts_equal_those_of_direct_calls(public_data, tmp_path):
+def test_on_real_messages_the_counts_equal_those_of_direct_calls(public_data, model_hub, tmp_path):
     """CLINC150 (Larson et al., 2019; CC BY 3.0), written and labelled by crowd workers."""
     rows = json.loads((public_data / "clinc150" / "data_full.json").read_text())
     banking = json.loads((public_data / "clinc150" / "domains.json").read_text())["banking"]

@@ -26,7 +26,7 @@ def save(path, rows):
         csv.writer(file).writerows([("message", "route", "opening"), *named])
 
 
-def test_real_messages_go_from_traces_to_a_holdout_verdict(public_data, tmp_path):
+def test_real_messages_go_from_traces_to_a_holdout_verdict(public_data, model_hub, tmp_path):
     rows = json.loads((public_data / "clinc150" / "data_full.json").read_text())
     banking = json.loads((public_data / "clinc150" / "domains.json").read_text())["banking"]
     plan = build_example("ticket-router", tmp_path / "app")
