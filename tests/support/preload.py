@@ -5,11 +5,12 @@ import os
 import pkgutil
 from contextlib import suppress
 
+from pydantic import BaseModel
+
 import scaffolder
 from scaffolder.check.rule import all_rules
 from scaffolder.generate.render import TEMPLATES, template
 from scaffolder.models.prices import rates
-from scaffolder.plan.schema import Plan
 
 # These run only in a worker, or bring in DSPy.
 _LEFT_OUT = ("__main__", ".worker.", "_program", "judge_client", "optimize.", "align.")
@@ -24,7 +25,11 @@ for name in _LIBRARIES:
         importlib.import_module(name)
 
 all_rules()
-Plan.model_rebuild()
+models = BaseModel.__subclasses__()
+for model in models:
+    models += model.__subclasses__()
+    if model.__module__.startswith("scaffolder."):
+        model.model_rebuild()
 rates("openai/gpt-4o-mini-2024-07-18")
 for name in TEMPLATES.values():
     template(name)

@@ -26,5 +26,5 @@ def commit(root, files, message="Change the app"):
     if not (root / ".git").exists():
         git(root, "init", "--quiet", "--initial-branch=main")
     git(root, "add", "--all")
-    git(root, "commit", "--quiet", "--allow-empty", "--message", message)
+    git(root, "-c", "maintenance.auto=false", "commit", "--quiet", "--allow-empty", "-m", message)
     return git(root, "rev-parse", "HEAD")
