@@ -35,6 +35,7 @@ lint: .venv/.dev
 # The peers get an environment of their own, so that tests do not depend on them.
 benchmark: .venv-bench/.ready
 	.venv-bench/bin/python benchmarks/side_by_side.py $(addprefix --promptfoo ,$(PROMPTFOO))
+	.venv-bench/bin/python benchmarks/stages.py
 	.venv-bench/bin/python benchmarks/dollars.py
 	.venv-bench/bin/python benchmarks/commands.py
 	.venv-bench/bin/python benchmarks/recording.py

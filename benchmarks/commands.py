@@ -1,4 +1,4 @@
-"""The CPU time of every other command, on a small eval and on large ones."""
+"""The wall time of every other command, on a small eval and on large ones."""
 
 import os
 import shutil
@@ -13,23 +13,23 @@ _SIZES = (200, 10_000, 100_000)
 
 
 def command_times(project: Project, scratch: Path) -> dict[str, float]:
-    def cpu(*arguments: str | Path) -> float:
-        return timed(sys.executable, "-m", "scaffolder", *arguments).cpu
+    def wall(*arguments: str | Path) -> float:
+        return timed(sys.executable, "-m", "scaffolder", *arguments).wall
 
     folder, copy = project.folder, project.folder.with_name("split")
     times = {
-        "`try`, five cases": cpu("try", folder),
-        "`run`, the first": cpu("run", folder),
-        "`run`, unchanged": cpu("run", folder),
-        "`run --dry-run`": cpu("run", folder, "--dry-run"),
-        "`report`": cpu("report", folder),
-        "`export`": cpu("export", folder, "--out", scratch / f"{project.root.name}.csv"),
-        "`status`": cpu("status", folder),
-        "`score`, cached": cpu("score", folder),
-        "`check`": cpu("check", folder),
+        "`try`, five cases": wall("try", folder),
+        "`run`, the first": wall("run", folder),
+        "`run`, unchanged": wall("run", folder),
+        "`run --dry-run`": wall("run", folder, "--dry-run"),
+        "`report`": wall("report", folder),
+        "`export`": wall("export", folder, "--out", scratch / f"{project.root.name}.csv"),
+        "`status`": wall("status", folder),
+        "`score`, cached": wall("score", folder),
+        "`check`": wall("check", folder),
     }
     shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(".*", "*.py"))
-    return times | {"`cases split`": cpu("cases", "split", copy / "plan.yaml", "--by", "topic")}
+    return times | {"`cases split`": wall("cases", "split", copy / "plan.yaml", "--by", "topic")}
 
 
 def main() -> None:
