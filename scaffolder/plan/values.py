@@ -118,7 +118,9 @@ def is_import_path(text: str) -> bool:
 def _import_path(text: str) -> str:
     if is_import_path(text):
         return text
-    parts = re.findall(r"\w+", re.sub(r"\.py\b", "", text))
+    # A folder with a hyphen is no package, so the module's name starts below it.
+    importable = re.sub(r"^[^:]*-\w*[/.]", "", re.sub(r"\.py\b", "", text))
+    parts = re.findall(r"\w+", importable)
     guess = f"{'.'.join(parts[:-1])}:{parts[-1]}" if len(parts) > 1 else "package.module:function"
     raise invalid("is not an import path", f"write `module:name`, as in `{guess}`", "import-path")
 

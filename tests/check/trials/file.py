@@ -42,6 +42,7 @@ TRIALS = [
     fails("placeholder", "a column", {"measure.columns.acted": "tbd"}, at="tbd"),
     passes("placeholder", "a sentence about one", {"goal.today": "Todo lists go unrouted."}),
     fails("import-path", "a file", {"prompts.entry_point": "app/a.py:b"}, says="`app.a:b`"),
+    fails("import-path", "a hyphen", {"prompts.entry_point": "my-app/a.py:b"}, says="`a:b`"),
     passes("import-path", "a method", {"prompts.entry_point": "router.triage:Router.route"}),
     fails("unanswered-question", "no background", {"goal.background": None}, says="What does"),
     fails("unanswered-question", "no failure, once", {"goal.failure": None}, at="goal"),
