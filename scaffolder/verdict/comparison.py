@@ -98,6 +98,8 @@ def _by_figures(found: Findings, undecided: Comparison) -> Comparison:
     untrusted, fixes = untrusted_columns(found.judges), bool(pinned and pinned.fixes)
     rule = DecisionRule(measure, found.evidence, arm, untrusted, fixes)
     ruling = rule.apply()
+    if pinned and pinned.failures:  # That decides it, however the unknown rows would have gone.
+        ruling = replace(ruling, hangs_between=None)
     verdict, blockers = ruling.verdict, reasons.blockers(ruling, table, measure, undecided.flips)
     if verdict == "no_worse" and arm in table.run.unproven:
         verdict, blockers = "no_verdict", [table.run.unproven[arm], *blockers]

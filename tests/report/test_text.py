@@ -1,6 +1,6 @@
 import re
 
-from scaffolder.measures import Mean, Number
+from scaffolder.measures import Mean, MustPass, Number
 from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text
 from scaffolder.store.table import Calls
@@ -50,6 +50,23 @@ def test_an_arm_with_errors_shows_its_worst_value_beside_its_flattering_rate():
     assert "candidate: app errors on 5 of 20 cases\n    5 x ValueError: no route" in text
 
 
+def test_errors_whose_messages_are_not_shown_are_counted():
+    table = two_arms(passing(15, 20), passing(15, 20))
+    for row in range(8):
+        spoil(table, "candidate", [row], message=f"KeyError: {row}")
+    assert "1 x KeyError: 2\n    and 5 more\n" in render_text(decide(table, measure_of()))
+
+
+def test_a_failed_pinned_case_is_not_said_to_leave_the_decision_open():
+    table = two_arms("1" * 40, "1" * 40, fields={"bug": ["7"] + [""] * 39})
+    measure = measure_of(
+        must_pass=MustPass("correct", where=lambda case: case["bug"]), aim="no_worse"
+    )
+    text = " ".join(render_text(decide(spoil(table, "candidate", range(20)), measure)).split())
+    assert "it fails a case that must pass" in text
+    assert "The decision is the same either way" in text and "decision depends" not in text
+
+
 def test_wide_tables_stay_within_the_width_and_lose_no_cell(tmp_path):
     text = render_text(decide(agent_table(tmp_path), MEASURE))
     assert max(map(len, text.splitlines())) <= 100
@@ -83,6 +100,12 @@ def test_the_runs_own_facts_are_all_there():
         "Calls: 3 made, 9 cached (up to 3 days old), 1 stored error replaced. "
         "Judge: 2 made, 0 cached. Cost: $0.0123."
     )
+
+
+def test_an_age_follows_the_calls_that_have_it():
+    table = win(run={"calls": Calls(cached=9, ran=9, oldest_reused=3e5)})
+    text = render_text(decide(table, router_measure()))
+    assert "Calls: 0 made, 9 replayed (up to 3 days old)." in text
 
 
 def test_a_corrected_figure_stands_beside_the_judges_own():

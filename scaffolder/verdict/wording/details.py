@@ -111,6 +111,8 @@ def error_lines(result: Result) -> Iterator[str]:
                 where += f" ({group.rows:,} of {counted(arm.rows, 'call')})"
             yield f"{arm.name}: {kind} on {where}"
             yield from (f"  {count:,} x {message}" for message, count in group.messages.items())
+            if group.messages and (rest := group.rows - sum(group.messages.values())):
+                yield f"  and {rest:,} more"
 
 
 def judge_heading(judge: JudgeResult) -> str:
@@ -164,9 +166,9 @@ def calls_line(result: Result) -> str:
     calls = result.run.calls
     text = f"Calls: {calls.made:,} made, {calls.cached:,} cached"
     if (replayed := min(calls.ran - calls.made, calls.cached)) > 0:
-        text = (
-            f"Calls: {calls.made:,} made, {replayed:,} replayed, {calls.cached - replayed:,} cached"
-        )
+        text = f"Calls: {calls.made:,} made, {replayed:,} replayed"
+        if cached := calls.cached - replayed:
+            text += f", {cached:,} cached"
     if calls.oldest_reused is not None:
         text += f" (up to {_age(calls.oldest_reused)} old)"
     if calls.errors_replaced:

@@ -76,7 +76,7 @@ OVERFITTED = (
     "It is rejected as overfitted: the holdout rules out the gain seen on dev. Keep the baseline, "
     "and add varied dev cases before choosing again."
 )
-UNCHANGED = "It sent the same requests as the baseline and gave the same outputs on every case."
+UNCHANGED = "No change from the baseline had any effect on its requests or its outputs."
 
 _MOST_HARMED = 3
 _MOST_PINNED = 10
