@@ -103,8 +103,8 @@ class _Measurement:
         self._stage, self._is_trial = calls.stage, purpose == "trial"
         self._sitting = Sitting(session, arms, purpose)
         self._run = RunFacts(split="holdout" if purpose == "holdout" else "dev")
-        findings = Findings(self._run, session.experiment.waived)
-        self._guard = CallGuard(session, arms, self._stage, findings)
+        self._findings = Findings(self._run, session.experiment.waived)
+        self._guard = CallGuard(session, arms, self._stage, self._findings)
         self._cached: list[list[Row]] = []
         self._rows: list[list[Row]] = []
         self._ran: Sequence[int] = ()
@@ -145,7 +145,9 @@ class _Measurement:
         same_places = zip(*self._rows, strict=True)
         run.timed_together = all(len({x.round for x in rows if x.id}) < 2 for rows in same_places)
         cached = self._that_ran(self._cached)
-        run.notes += notes.new_requests(self._arms, cached, self._rows, sealed=table.sealed)
+        notes.explain_new_requests(
+            self._findings, self._arms, cached, self._rows, sealed=table.sealed
+        )
         run.notes += notes.reused_from_services(self._arms, self._rows)
         return table
 

@@ -11,8 +11,8 @@ from scaffolder.models.exchange import TOOL
 from scaffolder.phrases import counted, listed
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.calls.caller import Caller
+from scaffolder.run.checks.findings import Findings
 from scaffolder.run.checks.reached import first_tool_to_differ
-from scaffolder.run.checks.variation import why_it_varies
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 from scaffolder.store.table import Table
@@ -72,13 +72,14 @@ def _written(arms: Sequence[PreparedArm]) -> list[str]:
     return [path for arm in arms for path in arm.written_files]
 
 
-def new_requests(
+def explain_new_requests(
+    findings: Findings,
     arms: Sequence[PreparedArm],
     before: Sequence[Sequence[Row]],
     after: Sequence[Sequence[Row]],
     *,
     sealed: bool,
-) -> Iterator[str]:
+) -> None:
     """Say why an arm that has not changed sent other requests than it did before."""
     for arm, cached, rows in zip(arms, before, after, strict=True):
         pairs = [
@@ -104,8 +105,8 @@ def new_requests(
         elif pairs[0][1].usage.contact == "unrecorded" or sealed:
             said += " Its data or the time must have changed."
         elif parting:
-            said += f" {why_it_varies(*(x.request.decode(errors='replace') for x in parting))}"
-        yield said
+            findings.note_variation(*(x.request.decode(errors="replace") for x in parting))
+        findings.note(said)
 
 
 def reused_from_services(

@@ -345,3 +345,11 @@ def answer(question): return ask(f"new {{token()}} {{question}}")
 """
     shop = make_agent(app, count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
     assert shop.run(expect=3)["comparisons"]["candidate"]["verdict"] == "no_verdict"
+
+
+def test_a_random_id_in_a_prompt_is_pointed_out_once(make_agent):
+    shop = make_agent(REFUNDS.replace("plan {", "Your ticket is {uuid.uuid4()} {"))
+    shop.command()
+    said = " ".join(shop.command().stdout.split())
+    assert said.count(r"add `volatile: ['Your ticket is \S+']`") == 1
+    assert "baseline has not changed, but sent new requests on 4 rows" in said

@@ -20,7 +20,6 @@ from scaffolder.run.checks.inputs import (
     gathers_inputs,
 )
 from scaffolder.run.checks.together import first_disturbed
-from scaffolder.run.checks.variation import why_it_varies
 from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
@@ -178,7 +177,7 @@ class CallGuard:
                 next((x for x in trace.exchanges if x.key == recorded.key), sent) if trace else sent
             )
             now = self._session.secrets.redact_output(sent.request.decode(errors="replace"))
-            self._findings.note(why_it_varies(then.request.decode(errors="replace"), now))
+            self._findings.note_variation(then.request.decode(errors="replace"), now)
 
     def _report(self, rows: Sequence[Sequence[Row]]) -> None:
         findings, unchecked = self._findings, []

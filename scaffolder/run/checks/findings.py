@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scaffolder.doubts import Doubt
 from scaffolder.phrases import excerpt
+from scaffolder.run.checks.variation import VARIES, why_it_varies
 from scaffolder.store.table import RunFacts
 
 ASKED = "each arm asked its model"
@@ -50,6 +51,11 @@ class Findings:
     def note(self, sentence: str) -> None:
         if sentence not in self.run.notes:
             self.run.notes.append(sentence)
+
+    def note_variation(self, then: str, now: str) -> None:
+        """Show where two sendings of a request differ. One example serves the whole run."""
+        if not any(note.startswith(VARIES) for note in self.run.notes):
+            self.note(why_it_varies(then, now))
 
     def _unless_waived(self, name: Doubt, sentence: str) -> str | None:
         if name in _CHECKS:

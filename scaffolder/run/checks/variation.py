@@ -9,6 +9,8 @@ from typing import Any
 
 from scaffolder.phrases import excerpt
 
+VARIES = "The app's requests vary by themselves, so they are paid for again."
+
 _WORDS_BEFORE = 3
 _WORD = re.compile(r"\S+")
 
@@ -22,7 +24,6 @@ def texts_in(body: str) -> list[str]:
 
 def why_it_varies(then: str, now: str) -> str:
     """Write the note for a request that differs although nothing has changed."""
-    opening = "The app's requests vary by themselves, so they are paid for again."
     pairs = zip_longest(texts_in(then), texts_in(now), fillvalue="")
     lines = (
         pair
@@ -31,10 +32,10 @@ def why_it_varies(then: str, now: str) -> str:
     )
     old, new = next(((one, other) for one, other in lines if one != other), ("", ""))
     if old == new:
-        return f"{opening} A header differs. Add a pattern for `name: value` to `prompts.volatile`."
+        return f"{VARIES} A header differs. Add a pattern for `name: value` to `prompts.volatile`."
     shown, pattern = _difference(old, new)
     advice = f" If that cannot change the answer, add `volatile: [{pattern}]` under `prompts`."
-    return f"{opening} Its trace says: {shown}.{advice if pattern else ''}"
+    return f"{VARIES} Its trace says: {shown}.{advice if pattern else ''}"
 
 
 def _difference(old: str, new: str) -> tuple[str, str | None]:
