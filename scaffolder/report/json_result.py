@@ -34,7 +34,7 @@ def as_json(result: Result) -> dict[str, Any]:
         "comparisons": {
             name: {
                 **each["change"],
-                **_without(each, "arm", "change", "pressing"),
+                **_without(each, "arm", "change", "pressing", "cost_change"),
                 "numbers": changes[name],
             }
             for name, each in rest["comparisons"].items()

@@ -125,9 +125,17 @@ def describe_arm(table: Table, name: str, series: Series, cases: Sequence[Case])
     )
 
 
-def _per_call(rows: ArmRows, column: str, average: Callable[[list[float]], float]) -> float | None:
+def cost_change(baseline: ArmRows, arm: ArmRows) -> float | None:
+    """Compare costs where both arms gave an output. To crash on dear cases is no saving."""
+    old, new = _per_call(baseline, "cost", fmean, arm), _per_call(arm, "cost", fmean, baseline)
+    return new / old - 1 if old and new is not None else None
+
+
+def _per_call(
+    rows: ArmRows, column: str, average: Callable[[list[float]], float], *beside: ArmRows
+) -> float | None:
     """Average over the calls that gave an output, so that crashing never looks fast or cheap."""
-    failed = [n for n in rows.errors if rows.rows[n].error]
+    failed = [n for arm in (rows, *beside) for n in arm.errors if arm.rows[n].error]
     values = np.delete(np.array(rows.cells[column], np.float64), failed)
     return average(values.tolist()) if len(values) and np.isfinite(values).all() else None
 

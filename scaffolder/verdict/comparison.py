@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from scaffolder.cases.case import Case
 from scaffolder.measures import Measure
 from scaffolder.store.table import Table
-from scaffolder.verdict.breakdown import flips_of
+from scaffolder.verdict.breakdown import cost_change, flips_of
 from scaffolder.verdict.decision_rule import DecisionRule, runaway_shortfall
 from scaffolder.verdict.estimation.estimators import SumEstimator
 from scaffolder.verdict.estimation.evidence import Evidence
@@ -72,6 +72,7 @@ def compare(found: Findings, arm: str) -> Comparison:
         advice=reasons.remedies(table, arm),
         flips=flips_of(found.by_case, arm, found.cases, table.sealed),
         must_pass=pinned,
+        cost_change=cost_change(table.baseline, table.arms[arm]),
     )
     if doubts:
         return undecided

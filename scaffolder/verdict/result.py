@@ -235,6 +235,8 @@ class Comparison:
     """So many of the first `cautions` belong beside the decision itself."""
     needs_more_cases: bool = False
     """It would pass on what was seen, but the cases are too few to rule out a rare failure."""
+    cost_change: float | None = None
+    """As a share of the baseline's cost, on the rows where both arms gave an output."""
 
     @property
     def overfitted(self) -> bool:

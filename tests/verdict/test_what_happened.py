@@ -312,3 +312,13 @@ def test_an_arm_that_does_not_ship_says_that_no_kind_fell_unless_it_fell_overall
     result = decide(table, measure_of(guardrail=Number("rude", "rude", at_most=0.1)))
     assert (result.subject.verdict, result.subject.harmed) == (verdict, [])
     assert ("No kind of case got clearly worse on `right`." in opening(result)) == is_said
+
+
+@pytest.mark.parametrize(
+    ("cost", "said"), [(1.0, []), (2.0, ["Its calls cost 100% more on average."])]
+)
+def test_costs_are_compared_on_the_cases_that_both_arms_answered(cost, said):
+    costs = {"baseline": [9.0] * 10 + [1.0] * 10, "candidate": [cost] * 20}
+    table = table_of({arm: {"correct": "1" * 20, "cost": x} for arm, x in costs.items()})
+    result = decide(spoil(table, "candidate", range(10)), measure_of())
+    assert [point for point in key_points(result, result.subject) if "cost" in point] == said

@@ -236,10 +236,9 @@ def _no_harmed_slice(result: Result, comparison: Comparison) -> Iterator[str]:
 
 def _cost(result: Result, comparison: Comparison) -> Iterator[str]:
     """Mention a marked change in cost, which the plan may not have thought to measure."""
-    old, new = next(iter(result.arms.values())).mean_cost, result.arms[comparison.arm].mean_cost
-    if not old or new is None or result.metric.unit == "dollars":
+    if (change := comparison.cost_change) is None or result.metric.unit == "dollars":
         return
-    if _is_fair(result, comparison) and abs(change := new / old - 1) >= _MARKED_COST_CHANGE:
+    if _is_fair(result, comparison) and abs(change) >= _MARKED_COST_CHANGE:
         yield f"Its calls cost {abs(change):,.0%} {'more' if change > 0 else 'less'} on average."
 
 
