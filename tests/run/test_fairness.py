@@ -232,17 +232,24 @@ def test_a_prompt_that_holds_a_set_and_the_apps_path_is_not_paid_for_again(make_
     assert shop.run()["sent"] == []
 
 
-@pytest.mark.parametrize("first_step", ["pass", "ask(f'{PROMPT} plan {question}')"])
-def test_a_file_that_both_arms_write_is_named(make_eval, outside, first_step):
+PLANS = "ask(f'{PROMPT} plan {question}')"
+
+
+@pytest.mark.parametrize(
+    ("first_step", "ending"), [("pass", "''"), (PLANS, "''"), (PLANS, "uuid.uuid4().hex")]
+)
+def test_a_file_that_both_arms_write_is_named(make_eval, server, outside, first_step, ending):
+    server.respond = lambda request: f"The reply to {request.text}"
     app = f"""
+    import uuid
     def answer(question):
         {first_step}
         kept = Path({str(outside)!r}) / question
         if not kept.exists():
             kept.write_text(ask(f"{{PROMPT}} {{question}}"))
-        return kept.read_text()
+        return kept.read_text() + {ending}
     """
-    assert str(outside) in doubt(make_eval(app=app).run("--concurrency", 1, expect=3))
+    assert str(outside) in doubt(make_eval(app=app, count=4).run("--concurrency", 1, expect=3))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,9 @@ from dataclasses import replace
 
 from scaffolder.experiment import Experiment
 from scaffolder.measures import NoGuardrail
+from scaffolder.models.steps import read_steps
+from scaffolder.run.checks.inputs import is_telling
+from scaffolder.run.checks.variation import texts_of
 from scaffolder.store.row import Row
 from scaffolder.store.table import RunFacts, Table
 
@@ -43,8 +46,22 @@ def rows_served_by_a_file(
         for n, (one, other) in enumerate(zip(writer, reader, strict=True))
         if any_may_write or one.usage.contact == "unrecorded" != other.usage.contact
         if len(other.usage.sent or "") < len(one.usage.sent or "")
-        if not (one.error or other.error) and one.output == other.output
+        if not (one.error or other.error) and _gives_the_answer_of(one, other)
     }
+
+
+def _gives_the_answer_of(writer: Row, reader: Row) -> bool:
+    """Tell whether a row's output is another's, or holds a reply that only the other was given."""
+    if writer.output == reader.output:
+        return True
+    theirs, own = (_replies(row) for row in (writer, reader))
+    output = "\0".join(texts_of(reader.output))
+    return any(is_telling(x) and x in output and x not in "\0".join(own) for x in theirs)
+
+
+def _replies(row: Row) -> list[str]:
+    exchanges = trace.exchanges if (trace := row.trace) else ()
+    return [step.text.strip() for step in read_steps(exchanges)]
 
 
 def gains_by(rows: Sequence[int], table: Table, arm: str, experiment: Experiment) -> bool:
