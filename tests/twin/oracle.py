@@ -260,6 +260,11 @@ class Comparison:
         if "unsound" in self.tags:
             return
         allowed = Counter(each.name for each in self._requests(self.plain.contacts))
+        # A request with a short deadline may be given up before it leaves, in the plain run too.
+        for each in self._requests(self._contacts):
+            if "be abandoned" in each.name:
+                rows = (x for (_, ticket), x in self.plain.outputs.items() if ticket == each.ticket)
+                allowed[each.name] = max(allowed[each.name], sum(map(len, rows)))
         if self.terms.rescores:
             allowed.clear()
         if self._lost_state:
