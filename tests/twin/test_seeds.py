@@ -14,6 +14,9 @@ CHOSEN = [
     Scenario("httpx2, async", (*ACTS, "streams"), ("kill -9 during three calls",)),
     Scenario("node fetch", (*ACTS, "shares its last answer between calls")),
     Scenario("http.client", ("deletes its stored response", "inserts into a database outside")),
+    Scenario(
+        "urllib", ("remembers earlier tickets", "opens a claim once", "talks with a simulated user")
+    ),
 ]
 QUICK_TO_START = (each for each in map(draw, count()) if each.library.weight >= 4)
 

@@ -46,10 +46,10 @@ class CaseInputs:
 
 
 def inputs_of(row: Row) -> set[str]:
-    """Return the starts of the texts that set a case apart: its longest, and its chats' ends."""
+    """Return the starts of the texts that set a case apart: its longest, and some of a chat."""
     texts = (value for value in row.case.inputs.values() if isinstance(value, str))
     longest = max(texts, key=len, default="").strip()
-    return {text[:_LONGEST_SOUGHT] for text in (longest, *_last_turns(row)) if text}
+    return {text[:_LONGEST_SOUGHT] for text in (longest, *_main_turns(row)) if text}
 
 
 def is_telling(text: str) -> bool:
@@ -92,8 +92,7 @@ def as_spoken(session: Session, rows: Sequence[Row]) -> Sequence[Row]:
         trace = row.stored_trace and session.traces.read(row.stored_trace.id, bodies=False)
         if not (trace and trace.talk):
             return row
-        longest = max(trace.talk.script, key=len, default="")
-        said = {conversation.field: longest, conversation.input: trace.talk.messages}
+        said = {conversation.field: "", conversation.input: trace.talk.messages}
         return row._replace(case=replace(row.case, inputs=row.case.inputs | said))
 
     return list(map(spoken, rows))
@@ -110,11 +109,15 @@ def _holds(body: str, text: str) -> bool:
     return is_telling(text) or bool(re.search(rf"(?<!\w){re.escape(text)}(?!\w)", body))
 
 
-def _last_turns(row: Row) -> Iterator[str]:
-    """Yield the user's last message in each input that is a chat. A short memory keeps that one."""
+def _main_turns(row: Row) -> Iterator[str]:
+    """Yield the user's first, last and longest message in each chat. A memory may keep one."""
     for value in row.case.inputs.values():
-        for message in reversed(value) if isinstance(value, list | tuple) else ():
-            match message:
-                case {"role": "user", "content": str(text)}:
-                    yield text
-                    break
+        if said := list(_said_by_user(value)):
+            yield from (said[0], said[-1], max(said, key=len))
+
+
+def _said_by_user(chat: object) -> Iterator[str]:
+    for message in chat if isinstance(chat, list | tuple) else ():
+        match message:
+            case {"role": "user", "content": str(text)}:
+                yield text
