@@ -85,6 +85,9 @@ class ArmStage(Stage):
 
     def _finished(self, job: Job, row: Row, log: str) -> Row:
         assert job.tape is not None
+        # A call that built on one would have to start over, as a call like this one cannot.
+        if job.tape.effects or not job.caller.is_repeatable:
+            self.recorder.retire_deleted(job.tape)
         row = self._traced(job, job.tape, row, log)
         is_typical = bool(row.usage.version) and not any(x.failed for x in job.tape.requests)
         self.overlap.note(job.caller, row, is_typical=is_typical)

@@ -51,9 +51,6 @@ class Link(Host):
             self._recorder.abandon_jobs(tape)
             if self._caller.has_open_route:  # This may be the call that showed it.
                 self._recorder.note_act(tape, "an open connection")
-            # A call that built on one would have to start over, as a call like this one cannot.
-            if tape.effects or not self._caller.is_repeatable:
-                self._recorder.retire_deleted(tape)
             if any(entry.request is None for entry in tape.entries):
                 self._note_route("service")
             if len(self._finished) > _FINISHED_KEPT:
