@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Literal
 
@@ -64,15 +64,13 @@ class AloneCheck:
 
     def _fails_its_control(self) -> bool:
         """Tell whether a row that ran alone comes out otherwise too, so that replay is to blame."""
-        row = next((each for each in self._rows if each.usage.crowd == 1), None)
-        if row is None:
-            return False
-        rehearsal = self._alone.call(row)
-        return bool(
-            rehearsal.differing
-            and not _has_the_output(row, rehearsal)
-            and self._compare_scores(row, rehearsal)
-        )
+        controls = (row for row in self._rows if row.usage.crowd == 1 and row.usage.sent)
+        for row in islice(controls, _FEWEST_ROWS):
+            rehearsal = self._alone.call(row)
+            is_suspect = rehearsal.differing and not _has_the_output(row, rehearsal)
+            if is_suspect and self._compare_scores(row, rehearsal):
+                return True
+        return False
 
     def _check(self, row: Row) -> Disturbance | None:
         first, previous, self._previous = self._alone.call(row), self._previous, row
@@ -110,6 +108,9 @@ class AloneCheck:
             if rehearsal.is_blind or rehearsal.is_out_of_step:
                 return None
             facts = self._facts(row, rehearsal)
+            # An app may rightly refuse a tool's answer that was given to another id.
+            if facts == {_FAILED} != stored and any(x.task == TOOL for x, _ in rehearsal.differing):
+                return None
             steady = facts if steady is None else steady & facts
             if steady <= stored:
                 self.checked += 1
