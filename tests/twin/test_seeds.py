@@ -14,6 +14,10 @@ CHOSEN = [
     Scenario("httpx2, async", (*ACTS, "streams"), ("kill -9 during three calls",)),
     Scenario("node fetch", (*ACTS, "shares its last answer between calls")),
     Scenario("http.client", ("deletes its stored response", "inserts into a database outside")),
+    Scenario("urllib", ("skips thank-you notes", "gets its own id back from a tool")),
+    Scenario(
+        "urllib", ("hands its work to a queue", "searches"), (FIRST_RUN, "a lower concurrency")
+    ),
     Scenario(
         "urllib", ("remembers earlier tickets", "opens a claim once", "talks with a simulated user")
     ),

@@ -18,11 +18,13 @@ from scaffolder.store.row import Row
 
 ALIAS_LIFETIME = 24 * 60 * 60
 RETRIED = "errors are being tried again"
+QUEUE = "queue"
+"""The route of a thread that serves many calls. Only a lone call can claim its requests."""
 
 _LOCAL_ROUTES = frozenset({"file", "database"})
 _OPEN_ROUTES = frozenset({"socket", "helper", "database"})
 """Once an arm has one of these ways out, any of its calls may use it unseen."""
-_UNREPEATABLE = _OPEN_ROUTES | {UNWATCHED, BYPASSED, "queue"}
+_UNREPEATABLE = _OPEN_ROUTES | {UNWATCHED, BYPASSED, QUEUE}
 _ALWAYS_LIVE = _OPEN_ROUTES | {UNWATCHED, "between calls"}
 
 

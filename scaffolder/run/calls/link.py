@@ -9,7 +9,7 @@ from scaffolder.apps.messages import BYPASSED, Batch, Reads
 from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.apps.tool_rules import UNRULED
 from scaffolder.models.exchange import FUNCTION, SOCKET, socket_to
-from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.caller import QUEUE, Caller
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
@@ -119,7 +119,7 @@ class Link(Host):
         tape, recorder = self._late(BACKGROUND), self._recorder
         entry = recorder.read(ask, self._caller)
         if entry.request or entry.exchange.url.startswith(FUNCTION):  # A trace must have these.
-            self._note_route("queue")
+            self._note_route(QUEUE)
             if len(self._running) == 1:
                 [tape] = self._running.values()
         elif entry.is_live_service and ask not in tape.waiting:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from scaffolder.apps.messages import UNWATCHED
 from scaffolder.models.steps import read_steps
-from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.caller import QUEUE, Caller
 from scaffolder.store.row import Row
 
 FIRST_ROWS = 3
@@ -38,6 +38,8 @@ class Overlap:
     def allows(self, caller: Caller) -> bool:
         if UNWATCHED in caller.routes:  # Each of its calls has a process to itself.
             return True
+        if QUEUE in caller.routes:
+            return False
         if self._is_unchecked(caller) and self.guards_unchecked:
             self.ran_unchecked.add(caller)
             return False

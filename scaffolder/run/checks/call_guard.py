@@ -10,7 +10,7 @@ from scaffolder.apps.messages import UNWATCHED, WorkerError
 from scaffolder.doubts import Doubt
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.calls.arm_stage import ArmStage
-from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.caller import QUEUE, Caller
 from scaffolder.run.checks.alone import AloneCheck, Disturbance, Scores, most_telling_first
 from scaffolder.run.checks.findings import UNDISTURBED, Findings
 from scaffolder.run.checks.inputs import (
@@ -194,7 +194,13 @@ class CallGuard:
             if not (is_apart or (known and _crowd(own) < 2 * known.crowd)):
                 unchecked.append(arm.name)
         findings.checked(UNDISTURBED, could=not unchecked)
-        if self._overlap.ran_unchecked and self._stage.calls > 2 * len(self._arms):
+        if self._stage.calls and any(QUEUE in arm.routes for arm in self._arms):
+            findings.note(
+                "Each arm ran one call at a time: a thread that serves many calls sends their "
+                "requests, which could not otherwise be told apart. Those of a "
+                "`ThreadPoolExecutor` can."
+            )
+        elif self._overlap.ran_unchecked and self._stage.calls > 2 * len(self._arms):
             findings.note(
                 "Each arm ran one call at a time: the app uses a socket, a child process or a file "
                 "that cannot be recorded, so its calls cannot be checked for disturbing each "
