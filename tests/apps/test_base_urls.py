@@ -58,6 +58,14 @@ def test_only_model_addresses_are_changed():
     assert found == [variables["LLM_BASE_URL"], variables["UPSTREAM"], None, None]
 
 
+@pytest.mark.parametrize(
+    "address",
+    ["https://llm.test", "https://llm.test:8/a%2Fb/", "https://llm.test/chat?api-version=2&x=%20"],
+)
+def test_an_address_keeps_its_port_its_path_and_its_query(address):
+    assert leads_to("LLM_ENDPOINT", environment={"LLM_ENDPOINT": address}) == address
+
+
 def test_the_shell_comes_before_dotenv_files_and_a_local_file_before_the_plain_one():
     files = [dotenv(".env", "a"), dotenv(".env.local", "b"), dotenv("docs/.env", "c", False)]
     assert leads_to("OPENAI_BASE_URL", dotenvs=files) == "http://b/v1"
@@ -78,13 +86,15 @@ def test_an_address_is_never_guessed_from_a_file_that_may_not_be_loaded(files):
         BaseUrls("openai/gpt-4o", {}, files)
 
 
-def test_the_gateway_uses_the_apps_proxy_and_the_app_reaches_the_gateway_directly():
-    urls = BaseUrls(
-        "openai/gpt-4o", {"HTTPS_PROXY": "http://proxy.test", "NO_PROXY": "in.test"}, []
-    )
+@pytest.mark.parametrize("spelt", [str.upper, str.lower])
+def test_the_gateway_uses_the_apps_proxy_and_the_app_reaches_the_gateway_directly(spelt):
+    variables = {spelt("https_proxy"): "http://proxy.test", spelt("no_proxy"): "in.test"}
+    urls = BaseUrls("openai/gpt-4o", variables, [])
     assert urls.proxy_for("https://api.openai.com") == "http://proxy.test"
-    assert urls.proxy_for("https://llm.in.test") is None
-    assert urls.environment(DOOR)["NO_PROXY"] == "in.test,127.0.0.1"
+    for direct in ("https://llm.in.test", "http://llm.test", "https://localhost:8"):
+        assert urls.proxy_for(direct) is None
+    given = urls.environment(DOOR)
+    assert given["NO_PROXY"] == given["no_proxy"] == "in.test,127.0.0.1"
 
 
 def test_bedrocks_address_is_left_alone_unless_its_requests_carry_a_key():

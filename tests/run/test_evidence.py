@@ -9,6 +9,8 @@ from support.evals import cases, new_is_better, prompts_sent
 from support.repos import commit, write
 from support.server import ModelServer, Reply
 
+TIME_GATE = "  also: [{name: slow, value: mean(seconds), at_most: 60}]\n"
+
 
 def scores(result):
     return [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
@@ -34,8 +36,7 @@ def test_a_request_that_was_refused_takes_no_other_effect_with_it(tmp_path):
 
 
 def test_times_from_different_runs_are_not_compared(make_eval):
-    gate = "  also: [{name: slow, value: mean(seconds), at_most: 60}]\n  act_at"
-    shop = make_eval(count=2, plan=[("  act_at", gate)])
+    shop = make_eval(count=2, plan=[("  act_at", f"{TIME_GATE}  act_at")])
     for prompt in ("new", "newer", "new"):
         write(shop.root, {"shop/prompt.txt": prompt})
         assert prompts_sent(shop.run()) == {"old": 2, prompt: 2}
@@ -87,6 +88,28 @@ def test_an_arm_that_asks_a_tool_for_something_else_is_not_unchanged(make_eval):
         result = shop.run(env={"BANK": bank.root})
     assert sorted(each.body["dollars"] for each in bank.requests) == [5, 5, 500, 500]
     assert result["comparisons"]["candidate"]["verdict"] == "inside_noise"
+
+
+@pytest.mark.parametrize(
+    ("ending", "gate", "is_unchanged"),
+    [("  # More", "", True), ("  # More", TIME_GATE, False), (" + ' '", "", False)],
+    ids=["the same outputs", "time counts", "other outputs"],
+)
+def test_other_code_with_the_same_requests_is_unchanged_only_if_nothing_else_can_differ(
+    make_eval, ending, gate, is_unchanged
+):
+    shop = make_eval(count=2, plan=[("  act_at", f"{gate}  act_at")])
+    code = (shop.root / "shop/app.py").read_text().rstrip() + ending
+    write(shop.root, {"shop/app.py": code, "shop/prompt.txt": "old"})
+    assert (shop.run()["comparisons"]["candidate"]["verdict"] == "unchanged") == is_unchanged
+
+
+def test_whether_an_edit_was_sent_is_asked_anew_of_other_cases(make_eval):
+    app = "def answer(question): return ask(f'{PROMPT if question > \"q1\" else 0} {question}')"
+    shop = make_eval(app=app)
+    for count, is_reached in [(2, False), (4, True), (2, False)]:
+        write(shop.folder, {"cases.csv": cases(range(count))})
+        assert shop.run()["proofs"]["the change reached the model"] == is_reached
 
 
 def test_a_number_that_turns_up_elsewhere_does_not_show_that_an_edit_was_sent(make_eval):
