@@ -28,6 +28,7 @@ def identity(url=URL, body=BODY, headers=HEADERS, method="POST", volatile=(), mo
         {"headers": {name.lower(): value for name, value in reversed(HEADERS.items())}},
         {"headers": HEADERS | {"traceparent": "00-1", "X-Stainless-Retry-Count": "2"}},
         {"headers": HEADERS | {"User-Agent": "sdk/2", "Idempotency-Key": "7"}},
+        {"headers": HEADERS | {"Cookie": "set_by_an_earlier_response=1"}},
         {"body": dict(reversed(BODY.items()))},
         {"body": BODY | {"user": "u1", "metadata": {"run": 1}, "prompt_cache_key": "k"}},
         {"url": URL.replace(".test", ".test:443") + "?key=secret"},

@@ -351,7 +351,11 @@ class _Provider(_Http):
         noise = " " + fresh_id() if "Freely" in text else ""
         return Reply(
             f"{said} {hashlib.sha256(text.encode()).hexdigest()[:6]}{noise}",
-            headers={"x-request-id": fresh_id(), "x-region": "north"},
+            headers={
+                "x-request-id": fresh_id(),
+                "x-region": "north",
+                "set-cookie": "edge=1; Path=/",
+            },
             model=body.get("model") or self.path.rpartition("/")[2].partition(":")[0],
         )
 

@@ -73,6 +73,8 @@ class Identities:
         for name, value in telling_headers(headers):
             # A key may be rotated. An arm that sends none, or another variable's, is not the same.
             labels = self._secrets.labels_in(value)
+            if name == "cookie" and not labels:  # A client sends back what earlier calls were set.
+                continue
             if name in _CREDENTIAL_HEADERS:
                 value = ""
             elif labels:
