@@ -24,6 +24,17 @@ def test_a_queue_never_grows_to_the_timeout(slots, seconds):
     assert -(-max(limits_against(slots, seconds)) // slots) * seconds < 120
 
 
+def test_a_quick_answer_among_slow_ones_adds_no_call():
+    throttle = Throttle(None)
+    for crowd, seconds in [(1, 22), (2, 30), (2, 22), (2, 32), (2, 23)]:
+        throttle.answered(crowd, seconds / 60, seconds, 0, asked=True)
+    assert throttle.limit == 2
+
+
+def test_a_slow_model_with_room_is_not_held_to_one_call():
+    assert max(limits_against(slots=1000, seconds=50)) > 16
+
+
 def test_a_server_that_keeps_up_gets_the_most():
     assert max(limits_against(slots=1000, seconds=0.5)) == MOST_CONCURRENCY
 

@@ -18,11 +18,11 @@ TIMED_OUT_ATTEMPTS = 2
 """Each may be billed."""
 LONGEST_WAIT = 120.0
 
-_EASY_STRAIN, _HIGH_STRAIN, _MOST_STRAIN = 1 / 3, 0.6, 0.75
+_EASY_STRAIN, _HIGH_STRAIN, _MOST_STRAIN = 1 / 3, 0.6, 0.9
 """Shares of a timeout: to aim for, to back off from, and never to plan for."""
 _SLOWER, _JITTER = 2, 0.1
 """Answers have slowed if they take this many times as long as with few in flight, plus seconds."""
-_FEWEST_SAMPLES, _SAMPLES_KEPT = 4, 16
+_FEWEST_SAMPLES, _SAMPLES_KEPT, _STRAINS_KEPT = 4, 16, 8
 _LOW_ALLOWANCE = 0.1
 
 
@@ -40,6 +40,7 @@ class Throttle:
         self._ceiling = concurrency or MOST_CONCURRENCY
         self._limit = float(concurrency or 2)
         self._has_leapt = False
+        self._strains = deque[float](maxlen=_STRAINS_KEPT)
         self._latencies = defaultdict[int, deque[float]](lambda: deque(maxlen=_SAMPLES_KEPT))
         """By the number of binary digits in the crowd that they were sent into."""
         self._lock = threading.RLock()
@@ -65,7 +66,9 @@ class Throttle:
                 self.pushed_back(cuts)
                 return
             safe = crowd * _EASY_STRAIN / strain if strain else math.inf
-            if strain * (crowd + 1) / crowd < _MOST_STRAIN:
+            # One more call may find every slot taken, and wait a whole turn.
+            self._strains.append(strain)
+            if 2 * max(self._strains) < _MOST_STRAIN:
                 safe = max(safe, crowd + 1)
             if asked and not (self._has_leapt or self.cuts):
                 self._has_leapt, self._limit = True, min(max(self._limit, FIRST_CONCURRENCY), safe)
