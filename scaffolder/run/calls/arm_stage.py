@@ -46,9 +46,12 @@ class ArmStage(Stage):
     def _may_be_free(self, job: Job) -> bool:
         # One that could not be called again must not be stopped half way by the cap on calls.
         caller = job.caller
-        may_be_stopped = not (caller.has_open_route or self.overlap.has_acted_unrecorded(caller))
-        is_capped = self._budget.has_cap
-        return is_capped and may_be_stopped and self._session.traces.responses.has_any(job.key)
+        if caller.has_open_route or self.overlap.has_acted_unrecorded(caller):
+            return False
+        # Nor is it worth using a service, once the arm's requests have proved to be new.
+        if caller.paid_rows and "service" in caller.routes:
+            return False
+        return self._budget.has_cap and self._session.traces.responses.has_any(job.key)
 
     def _new_tape(self, job: Job) -> Tape:
         tape, round = super()._new_tape(job), self._round
