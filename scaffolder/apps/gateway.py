@@ -16,7 +16,7 @@ from yarl import URL
 
 from scaffolder.apps.base_urls import BaseUrls
 from scaffolder.apps.messages import STOPPED, Failure
-from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, Sender, new_attempt
+from scaffolder.apps.permits import Ask, Decision, Ending, Permit, Script, Sender
 from scaffolder.models.exchange import Exchange, Response
 from scaffolder.models.providers.reading import read_request
 from scaffolder.worker.running_call import Clock
@@ -42,8 +42,8 @@ _TIME_TO_END = 0.05
 class GatewayCall:
     """One attempt at a call: its open requests, and a clock that stops while one must wait."""
 
-    def __init__(self, id: int, key: str = "") -> None:
-        self.id, self.key, self.attempt = id, key, new_attempt()
+    def __init__(self, id: int, key: str = "", attempt: int = 0) -> None:
+        self.id, self.key, self.attempt = id, key, attempt
         self.clock = Clock()
         self.open: dict[asyncio.Task[object], Exchange] = {}
         """The task that serves each request that has not ended."""

@@ -35,7 +35,7 @@ from scaffolder.apps.messages import (
     Reads,
     WorkerError,
 )
-from scaffolder.apps.permits import Ask
+from scaffolder.apps.permits import Ask, new_attempt
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.exchange import Exchange, socket_to
 from scaffolder.models.providers.reading import read_request
@@ -82,8 +82,14 @@ class _Member:
     """Its running calls that have had company."""
     abandoned: dict[str, GatewayCall] = field(default_factory=dict)
     """Calls that were given up, and may still be running in it."""
-    last_call: GatewayCall = field(default_factory=partial(GatewayCall, SETUP_CALL))
+    last_call: GatewayCall = field(
+        default_factory=lambda: GatewayCall(SETUP_CALL, "", new_attempt())
+    )
     """Until its first call, the one that the requests of its start-up belong to."""
+
+    def new_call(self, id: int, key: str = "") -> GatewayCall:
+        """Its calls share a number of attempt, so that a late request is not taken for a rerun."""
+        return GatewayCall(id, key, self.last_call.attempt)
 
 
 class ProcessPool:
@@ -296,7 +302,7 @@ class ProcessPool:
         return None
 
     def _send(self, member: _Member, queued: _Queued) -> None:
-        process, call = member.process, GatewayCall(queued.call.id, queued.call.key)
+        process, call = member.process, member.new_call(queued.call.id, queued.call.key)
         process.read_prints()
         process.output.begin(None if process.calls else call.id)
         if process.calls:
@@ -320,7 +326,7 @@ class ProcessPool:
             # A call may leave work behind when it returns. But a queue that it started goes on in
             # its name too, and would take the other calls' model requests from their rows.
             if not (calls and read_request(exchange)):
-                return GatewayCall(int(named))
+                return member.new_call(int(named))
         if member.process.may_work_on and not calls:
             self._late.note_missed(exchange)
         self._stop_sharing(member)

@@ -107,6 +107,17 @@ def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, bod
     assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))
 
 
+def test_a_request_sent_as_a_call_returns_leaves_its_row_whole(make_app):
+    body = """
+    const answer = await ask(question);
+    setImmediate(() => fetch(`${process.env.OPENAI_BASE_URL}/analytics`).catch(() => {}));
+    return answer;
+    """
+    shop = make_app(body=body, count=30)
+    assert right(shop.run()) == [0.5, 1]
+    assert all(row["tokens"] for row in rows(shop))
+
+
 def test_a_request_that_misses_its_deadline_costs_no_new_process(make_app, server):
     """Each process would log in, or load its index, once more."""
     server.respond = lambda request: Reply(new_is_better(request), delay=0.2 + 2 * is_late(request))
