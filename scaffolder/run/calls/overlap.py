@@ -26,7 +26,9 @@ class Overlap:
         """The arms that need show no more."""
         self.due: dict[Caller, list[Row]] = {}
         self.try_out: Callable[[Caller, Sequence[Row]], None] = lambda caller, rows: None
-        """Tries an arm on its first rows. It may add to `one_at_a_time` and `cleared`."""
+        """Tries an arm on its first rows. It may add to any of these sets."""
+        self.fail_sealed: set[Caller] = set()
+        """The arms whose calls fail on their own recordings, and so cannot be checked."""
         self.guards_unchecked = True
         """Whether an arm whose rows cannot be checked for disturbing each other never overlaps."""
         self.ran_unchecked: set[Caller] = set()
@@ -74,7 +76,9 @@ class Overlap:
                 self.cleared.add(caller)
 
     def _is_unchecked(self, caller: Caller) -> bool:
-        return not caller.is_repeatable or 2 * self._unrecorded[caller] > self._rows[caller]
+        if caller in self.fail_sealed or not caller.is_repeatable:
+            return True
+        return 2 * self._unrecorded[caller] > self._rows[caller]
 
 
 def _offers_tools(row: Row) -> bool:

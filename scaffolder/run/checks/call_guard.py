@@ -19,7 +19,7 @@ from scaffolder.run.checks.inputs import (
     carries_inputs_forward,
     gathers_inputs,
 )
-from scaffolder.run.checks.together import first_disturbed
+from scaffolder.run.checks.together import can_be_checked, first_disturbed
 from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
@@ -101,6 +101,7 @@ class CallGuard:
     def _try_together(self, caller: Caller, rows: Sequence[Row]) -> None:
         """Decide whether the calls of an arm that may act can overlap, before any of them do."""
         [arm] = (each for each in self._arms if each.caller is caller)
+        alike = [each.caller for each in self._arms if each.code == arm.code]
         rows, found = as_spoken(self._session, rows), None
         with (
             SealedArm(self._session, caller, rows, is_second=True) as sealed,
@@ -108,13 +109,15 @@ class CallGuard:
         ):
             sealed.wait_ready()
             found = first_disturbed(sealed, rows)
+            if not (found or can_be_checked(sealed, rows)):
+                self._overlap.fail_sealed.update(alike)
         if found:
             self._slow_down(
                 arm,
                 f"In a trial from their recordings, {self._case(found.case.id)} came out otherwise "
                 "beside other calls. Going on one call at a time.",
             )
-        self._overlap.cleared.update(each.caller for each in self._arms if each.code == arm.code)
+        self._overlap.cleared.update(alike)
 
     def _sample(
         self, arm: PreparedArm, own: Sequence[Row], every_arm: Sequence[Sequence[Row]]
@@ -202,9 +205,9 @@ class CallGuard:
             )
         elif self._overlap.ran_unchecked and self._stage.calls > 2 * len(self._arms):
             findings.note(
-                "Each arm ran one call at a time: the app uses a socket, a child process or a file "
-                "that cannot be recorded, so its calls cannot be checked for disturbing each "
-                "other. If they are independent, set `prompts.concurrency`."
+                "Each arm ran one call at a time: the app uses a socket, a child process, a file "
+                "or a tool that cannot be replayed, so its calls cannot be checked for disturbing "
+                "each other. If they are independent, set `prompts.concurrency`."
             )
         elif self._overlap.one_at_a_time and self._stage.calls:
             findings.note(
