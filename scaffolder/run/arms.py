@@ -39,6 +39,8 @@ class PreparedArm:
     caller: Caller
     changes: list[str]
     """What differs from the last time that this arm ran, if that is why nothing is cached."""
+    has_lost_its_rows: bool
+    """They still fit, but another arm has them, as the baseline does once a change is merged."""
 
     @property
     def name(self) -> str:
@@ -90,6 +92,8 @@ class PreparedArm:
 
     def why_stale(self) -> str | None:
         """Say why earlier rows are not reused, if there are any that are not."""
+        if self.has_lost_its_rows:
+            return "its earlier answers are now another arm's"
         if not self.changes:
             live = "it uses live services, which may have changed" * self.caller.is_asked_again
             return self.caller.why_expired or live or None
@@ -131,8 +135,10 @@ def _prepare(
     parts, last = _identity(session, arm, setup), cache.last_used(arm.name)
     free = (each for each in cache.generations(parts, first=last) if each.id not in taken)
     found = next((each for each in free if _fits(each, tree, outside, cache)), None)
-    changes = []
+    changes, has_lost = [], False
     if last and not found:
+        is_same = identity_of(last.parts) == identity_of(parts)
+        has_lost = last.id in taken and is_same and _fits(last, tree, outside, cache)
         changes = [*_differences(last.parts, parts), *outside.changes(last.reads)]
     generation = found or Generation(parts)
     caller = Caller(
@@ -146,8 +152,9 @@ def _prepare(
         parts=parts,
         retry_errors=session.options.retry_errors,
     )
+    changes = list(dict.fromkeys(changes))
     return PreparedArm(
-        arm, tree, libraries, parts, app.files, generation, caller, list(dict.fromkeys(changes))
+        arm, tree, libraries, parts, app.files, generation, caller, changes, has_lost
     )
 
 

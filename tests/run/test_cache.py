@@ -82,6 +82,15 @@ def test_a_module_that_the_prompt_imports_is_part_of_the_arm(make_eval):
     assert "candidate runs again: the file shop/words.py changed" in result["said"]
 
 
+def test_a_file_that_was_never_read_is_not_blamed_once_the_candidate_is_merged(make_eval):
+    shop = make_eval(count=2, files={"README.md": "Shop"})
+    shop.run()
+    commit(shop.root, {})
+    write(shop.root, {"README.md": "A shop"})
+    said = shop.run()["said"]
+    assert "candidate runs again: its earlier answers are now another arm's." in said
+
+
 def test_a_changed_adapter_calls_every_arm_again(make_eval):
     adapter = "def call(entry, question):\n    return entry(question)\n"
     shop = make_eval(count=3)
