@@ -1,9 +1,9 @@
 """Dividing labels, by case, into those that teach, those that choose and those that test."""
 
-from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
+from scaffolder.cases.joining import joined
 from scaffolder.cases.labels import Labelled
 from scaffolder.errors import ScaffoldError
 from scaffolder.history.rubrics import case_mark
@@ -70,16 +70,6 @@ def split_labels(labels: Sequence[Labelled], learned_from: Container[str]) -> La
 
 def _groups(labels: Sequence[Labelled]) -> dict[str, list[Labelled]]:
     """Group labels by unit, joining units that share a case's content. Key each by a hash."""
-    parents: dict[str, str] = {}
-
-    def root(node: str) -> str:
-        while (parent := parents.setdefault(node, node)) != node:
-            parents[node] = node = parents[parent]
-        return node
-
-    for label in labels:
-        parents[root(case_mark(label))] = root(unit_of(label))
-    joined = defaultdict(list)
-    for label in sorted(labels, key=lambda x: (case_mark(x), [each.key for each in x.outputs])):
-        joined[root(unit_of(label))].append(label)
-    return {digest(min(map(unit_of, group))): group for group in joined.values()}
+    ordered = sorted(labels, key=lambda x: (case_mark(x), [each.key for each in x.outputs]))
+    groups = joined((label, case_mark(label), unit_of(label)) for label in ordered)
+    return {digest(min(map(unit_of, group))): group for group in groups}

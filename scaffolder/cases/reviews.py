@@ -16,6 +16,8 @@ from scaffolder.experiment import Cases
 
 VERSION = 1
 PIN = "must_pass"
+LABELLED_BY = "labelled_by"
+"""It says `model` in a generated case, until a review makes it `person`."""
 FIELDS = ("version", "case_id", "sets", "was")
 
 

@@ -1,7 +1,7 @@
 """Which cases must share a split, and dividing those groups among the splits."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from scaffolder.cases.case import Case, map_text
+from scaffolder.cases.joining import joined
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Split
 
@@ -46,21 +47,8 @@ def stratum(case: Case, category: str | None) -> Stratum:
 
 def inseparable(cases: Iterable[Case]) -> list[list[Case]]:
     """Group cases by family, joining families that share inputs. Other cases stand alone."""
-    parents: dict[str | bytes, str | bytes] = {}
-
-    def root(node: str | bytes) -> str | bytes:
-        while (parent := parents.setdefault(node, node)) != node:
-            parents[node] = node = parents[parent]
-        return node
-
-    keyed = [(wording(case), case) for case in cases]
-    for inputs, case in keyed:
-        if case.family:
-            parents[root(inputs)] = root(case.family)
-    groups = defaultdict(list)
-    for inputs, case in keyed:
-        groups[root(inputs)].append(case)
-    return list(groups.values())
+    keyed = ((case, wording(case)) for case in cases)
+    return joined((case, inputs, case.family or inputs) for case, inputs in keyed)
 
 
 def divide(

@@ -97,15 +97,14 @@ class PythonListing(Listing):
         old, new = other._declared, self._declared
         changed = [name for name in new if new[name] != old.get(name)]
         if self.name in LOCK_FILES:
-            is_stale = changed and self.blobs([self.path]) == other.blobs([self.path])
+            is_same = self.blobs([self.path]) == other.blobs([self.path])
         else:
+            is_same = self.pins == other.pins
             # A range may change and still fit. A new pin must show in the requirements.
-            is_stale = self.pins == other.pins and (
-                changed := [n for n in changed if new[n].is_exact and new[n] != self.pins.get(n)]
-            )
-        return (
-            f"pyproject.toml changes `{changed[0]}`, and {self.path} does not" if is_stale else None
-        )
+            changed = [n for n in changed if new[n].is_exact and new[n] != self.pins.get(n)]
+        if changed and is_same:
+            return f"pyproject.toml changes `{changed[0]}`, and {self.path} does not"
+        return None
 
     def key(self, installer: Installer) -> object:
         python = os.path.realpath(self.user.find())
@@ -208,9 +207,8 @@ class PythonListing(Listing):
 
     @property
     def _picks_its_python(self) -> bool:
-        return len({peer._python_version for peer in self.peers} - {""}) > 1 and bool(
-            self._python_version
-        )
+        stated = {peer._python_version for peer in self.peers} - {""}
+        return len(stated) > 1 and bool(self._python_version)
 
     @cached_property
     def _python_version(self) -> str:

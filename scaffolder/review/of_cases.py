@@ -25,7 +25,6 @@ from scaffolder.review.review import Review, Scope, digest, shuffled
 from scaffolder.store.row import Row
 
 _FILE = "reviews.jsonl"
-_LABELLED_BY = "labelled_by"
 
 
 class _PlanReview(Review):
@@ -90,8 +89,8 @@ class _PlanReview(Review):
     def _row_for(self, key: str, answers: Answers, *, was_pinned: bool, confirms: bool) -> Record:
         (answer, *others), case = answers, self._cases[key]
         sets = self._typed_values(answer)
-        if (sets or confirms) and case.get(_LABELLED_BY) == "model":
-            sets[_LABELLED_BY] = "person"
+        if (sets or confirms) and case.get(reviews.LABELLED_BY) == "model":
+            sets[reviews.LABELLED_BY] = "person"
         # Another row may have pinned it, or unpinned it, so compare with the case's file too.
         if self._pin and len({answer.must_pass, was_pinned, self._is_pinned(case)}) > 1:
             sets[self._pin] = answer.must_pass

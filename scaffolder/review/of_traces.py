@@ -66,9 +66,9 @@ class TraceReview(Review):
 
     def advice(self) -> Iterator[str]:
         keys = self.answers()
-        if open := sum(row.get(EXPECTED) is None for key in keys for row in self._rows[key]):
+        if lacking := sum(row.get(EXPECTED) is None for key in keys for row in self._rows[key]):
             yield (
-                f"No right answer was given for {counted(open, 'failing trace')}. "
+                f"No right answer was given for {counted(lacking, 'failing trace')}. "
                 f"A column that compares with `{EXPECTED}` fails such a case whatever the app says."
             )
         yield f"To score the app on them: scaffold init --cases {shlex.quote(str(self.path))}"

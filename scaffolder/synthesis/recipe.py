@@ -14,6 +14,7 @@ from scaffolder.cases.formats.appending import require_appendable
 from scaffolder.cases.labels import split_sees
 from scaffolder.cases.loader import read_cases
 from scaffolder.cases.named_fields import flags
+from scaffolder.cases.reviews import LABELLED_BY
 from scaffolder.check.leaks.pasted_cases import readings
 from scaffolder.curation.grouping import GENERATED_BY
 from scaffolder.curation.splitting import raise_at, read_spec
@@ -28,7 +29,6 @@ from scaffolder.plan.values import UnreadableError
 from scaffolder.run.session import Session
 
 SETTINGS = ("data", "source", "generated")
-LABELLED_BY = "labelled_by"
 MOST_CASES = 5000
 
 _MOST_CHOICES = 30

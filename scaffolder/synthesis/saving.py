@@ -6,6 +6,7 @@ from scaffolder.cases.case import Case, Record, flatten, put_field
 from scaffolder.cases.fixtures import escape_fixtures
 from scaffolder.cases.formats.appending import with_records
 from scaffolder.cases.loader import SPLITS, load_cases
+from scaffolder.cases.reviews import LABELLED_BY
 from scaffolder.curation.grouping import GENERATED_BY
 from scaffolder.curation.splitting import read_spec
 from scaffolder.errors import ScaffoldError
@@ -14,7 +15,7 @@ from scaffolder.files import writing
 from scaffolder.plan.editing import edit_plan
 from scaffolder.store.cache import digest
 from scaffolder.synthesis.design import Kind
-from scaffolder.synthesis.recipe import LABELLED_BY, SETTINGS, Recipe
+from scaffolder.synthesis.recipe import SETTINGS, Recipe
 
 
 class CaseMaker:

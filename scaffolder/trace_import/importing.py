@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from scaffolder.cases.case import Record
-from scaffolder.cases.fixtures import escape_fixtures
+from scaffolder.cases.fixtures import MAX_CASE_BYTES, escape_fixtures
 from scaffolder.cases.formats.writing import to_json
 from scaffolder.errors import Location, ScaffoldError
 from scaffolder.experiment import Cases
@@ -37,7 +37,6 @@ REPEAT = "that exactly repeated an earlier one"
 Report = Callable[[str, float], None]
 """Receives the name of a stage, and the share of it that is done."""
 
-_LARGEST_CASE = 16 * 2**20
 _TRACES_PER_REPORT = 500
 _CONTENT = ("messages", "inputs", "logged_output", "tool_calls", "feedback")
 """Two traces that agree in these fields are exact repeats."""
@@ -172,7 +171,7 @@ def _write_cases(traces: Iterator[list[Span]], file: IO[bytes], imported: Import
         if not id or _hash(id) in ids:
             id = f"{id}{'-' if id else 't'}{content:016x}"
         line = _line({"id": id, **case, "session": case["session"] or id})
-        if len(line) > _LARGEST_CASE:
+        if len(line) > MAX_CASE_BYTES:
             imported.skip_trace(TOO_LARGE, trace)
             continue
         file.write(line)

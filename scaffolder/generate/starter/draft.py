@@ -9,7 +9,7 @@ from scaffolder.cases.assertions import holds_assertions
 from scaffolder.generate.starter import clues
 from scaffolder.generate.starter.call_clues import GuessedCall
 from scaffolder.generate.starter.case_clues import CaseFile, is_message
-from scaffolder.generate.starter.clues import EntrySignature, Parameter
+from scaffolder.generate.starter.entry_signature import EntrySignature, Parameter
 from scaffolder.plan.expressions import METHODS
 from scaffolder.plan.values import is_identifier
 
