@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scaffolder.cases.case import Record, Spelling, flatten
-from scaffolder.cases.formats.csv_files import find_separator
+from scaffolder.cases.formats.csv_files import find_separator, is_aligned, is_spaced
 from scaffolder.cases.formats.reading import is_table, read_records
-from scaffolder.cases.formats.records import has_text
+from scaffolder.cases.formats.records import Header, has_text
 from scaffolder.cases.formats.writing import guard, separator_for, to_cell, to_json
-from scaffolder.errors import ScaffoldError
+from scaffolder.errors import Location, ScaffoldError
 from scaffolder.files import read_text
 
 _APPENDABLE = (".csv", ".tsv", ".jsonl", ".ndjson")
@@ -72,11 +72,18 @@ def _longer_table(
 ) -> str:
     spelling = Spelling(fields)
     separator, header = find_separator(text.encode(), path, spelling)
+    if is_aligned(text.encode(), separator, header) and not is_unwritten(path):
+        # With a row that is not lined up, the spaces would be read as part of every old cell.
+        raise ScaffoldError(
+            f"cases cannot be added to {path.name}, whose cells are padded with spaces",
+            help="remove the spaces before each separator, and run this again",
+            at=Location(path, header.line),
+        )
     names = spelling.respell([cell.strip() for cell in header.cells])
     added = [field for field in fields if field not in names]
     out = io.StringIO()
     if names:
-        out.writelines(_widened(text, separator, header.line, added))
+        out.writelines(_widened(text, separator, header, added))
     else:
         separator = separator_for(path) or separator
         csv.writer(out, delimiter=separator, lineterminator=ending).writerow(map(guard, added))
@@ -88,18 +95,21 @@ def _longer_table(
     return out.getvalue()
 
 
-def _widened(text: str, separator: str, header_line: int, added: Sequence[str]) -> list[str]:
+def _widened(text: str, separator: str, header: Header, added: Sequence[str]) -> list[str]:
     """Return the table's lines, with the added names in the header and empty cells below them."""
     lines = io.StringIO(text, newline="").readlines()
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader, header = csv.reader(lines[header_line - 1 :], delimiter=separator), None
+    spaced, first = is_spaced(header), None
+    reader = csv.reader(lines[header.line - 1 :], delimiter=separator, skipinitialspace=spaced)
+    # The header decides whether the old cells' spaces are content, so it keeps its style.
+    headings = [" " * spaced + guard(name) for name in added]
     for cells in reader if added else ():
-        header = header or cells
+        first = first or cells
         if has_text(cells):
             names = io.StringIO()
-            more = map(guard, added) if cells == header else [""] * len(added)
+            more = headings if cells == first else [""] * len(added)
             csv.writer(names, delimiter=separator, lineterminator="").writerow(["", *more])
-            last = header_line + reader.line_num - 2
+            last = header.line + reader.line_num - 2
             body = lines[last].rstrip("\r\n")
             lines[last] = body + names.getvalue() + lines[last][len(body) :]
     return lines

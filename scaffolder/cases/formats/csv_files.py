@@ -69,8 +69,7 @@ def find_separator(data: bytes, path: Path, spelling: Spelling) -> tuple[str, He
 
 def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbered]:
     """Read the rows under the header, less any copy of it that joining two files left."""
-    spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
-    dialect = {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
+    dialect = {"delimiter": separator, "skipinitialspace": is_spaced(header), "strict": True}
     try:
         rows = list(_rows(data, path, header.line, **dialect))
     except UnreadableFileError:
@@ -78,7 +77,7 @@ def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbe
             raise
         # Many programs write tab-separated text with no quoting, so a quote is only a character.
         rows = list(_rows(data, path, header.line, quoting=csv.QUOTE_NONE, **dialect))
-    if _is_aligned(data, separator, header):
+    if is_aligned(data, separator, header):
         rows = [(line, [cell.strip() for cell in cells]) for line, cells in rows]
     return [row for row in rows[1:] if len(row[1]) == 1 or row[1] != rows[0][1]]
 
@@ -96,7 +95,12 @@ def _refuse_markdown(rows: list[Numbered], path: Path) -> None:
             raise UnreadableFileError(message, help=FENCE_HELP, at=Location(path, line))
 
 
-def _is_aligned(data: bytes, separator: str, header: Header) -> bool:
+def is_spaced(header: Header) -> bool:
+    """Tell whether a space follows each separator, and so is no content."""
+    return len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
+
+
+def is_aligned(data: bytes, separator: str, header: Header) -> bool:
     """Tell whether spaces only line the columns up or pad separators, and so are no content."""
     if not any(cell.endswith(" ") for cell in header.cells[:-1]):
         return False
