@@ -80,7 +80,7 @@ def measure(
     spent, budget = table.run.calls, session.budget
     spent.cost, spent.cost_at_most = budget.cost, budget.cost_at_most
     spent.requests_paid, spent.requests_replayed = budget.requests, budget.replayed
-    spent.requests_batched = budget.batched
+    spent.requests_batched, spent.stubbed = budget.batched, session.guard.stubbed
     return table
 
 

@@ -115,6 +115,8 @@ class Calls:
     """How often the app ran, paid for or not. The sealed calls of a check are not among these."""
     outside: dict[str, int] = field(default_factory=dict)
     """How many of its requests and acts reached each host, program or file, other than models."""
+    stubbed: dict[str, int] = field(default_factory=dict)
+    """How many of its calls to each tool got the plan's `returns` or `function` instead."""
     made: int = 0
     """The calls that paid for a request, or whose requests could not be seen."""
     cached: int = 0

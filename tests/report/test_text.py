@@ -178,3 +178,9 @@ def test_a_variants_own_edit_is_not_called_uncommitted():
     table = table_of({arm: {"correct": "10"} for arm in ("baseline", "candidate", "short")})
     table.arms["short"].dirty = True
     assert re.search(r"short +3{10} with changes\n", render_text(decide(table, measure_of())))
+
+
+def test_the_summary_counts_stubbed_calls_apart_from_real_ones():
+    calls = Calls(made=4, ran=4, stubbed={"shop:refund": 3})
+    text = render_text(decide(win(run={"calls": calls}), measure_of()))
+    assert "The app ran 4 times. Stubs stood in for `shop:refund` 3 times." in text

@@ -12,7 +12,7 @@ from scaffolder.apps.tool_rules import Rule, ToolRules
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.exchange import FUNCTION, RAISED, SAFE_METHODS, SOCKET, Exchange, Response
 from scaffolder.phrases import counted
-from scaffolder.tools import Returns, word_for
+from scaffolder.tools import WORDS, Returns, word_for
 from scaffolder.yaml_text import to_yaml
 
 _CHOICES = (
@@ -42,6 +42,11 @@ class ToolGuard:
     @property
     def has_refused(self) -> bool:
         return bool(self._unlisted or self._unkept)
+
+    @property
+    def stubbed(self) -> dict[str, int]:
+        """Count the calls to each tool that a result or a fake stood in for."""
+        return {name: count for (name, word), count in self.seen.items() if word not in WORDS}
 
     def count(self, rule: Rule) -> None:
         if rule.is_listed:

@@ -198,10 +198,11 @@ def _requests(calls: Calls) -> str:
 
 def _effects(calls: Calls) -> str:
     """Say how often the app ran, and what it reached, unless the count of calls says it all."""
-    if not calls.outside and calls.ran in (0, calls.made):
+    if not (calls.outside or calls.stubbed) and calls.ran in (0, calls.made):
         return ""
     called = f", and called {with_counts(calls.outside)}" if calls.outside else ""
-    return f" The app ran {counted(calls.ran, 'time')}{called}."
+    stubbed = f" Stubs stood in for {with_counts(calls.stubbed)}." if calls.stubbed else ""
+    return f" The app ran {counted(calls.ran, 'time')}{called}.{stubbed}"
 
 
 def _cases(result: Result, count: int, ids: Sequence[str], most: int = MOST_NAMED) -> str:

@@ -90,6 +90,8 @@ def test_a_rule_holds_however_the_function_is_reached(with_tools):
     result = shop.run()
     assert "old [1, 2, 3, 4, 5, 6, 7, 'real', 8, 9, None] down paid q0 True q0" in result["sent"]
     assert (ran(shop), result["calls"]["outside"], result["doubts"]) == ([], {}, {})
+    stubbed = result["calls"]["stubbed"]
+    assert (stubbed["shop.ways:faked"], "shop.ways:blocked" in stubbed) == (8, False)
     assert shop.run()["calls"]["ran"] == 0
 
     (shop.folder / "fakes.py").write_text(FAKES.replace("paid", "declined"))
