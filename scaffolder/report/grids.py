@@ -1,5 +1,7 @@
 """The tables of a report as rows of text, before any layout."""
 
+from dataclasses import replace
+
 from scaffolder.phrases import counted, excerpt
 from scaffolder.verdict.amounts import (
     NOT_AVAILABLE,
@@ -10,7 +12,7 @@ from scaffolder.verdict.amounts import (
     figure_counts,
     signed,
 )
-from scaffolder.verdict.result import Change, Figure, JudgeResult, NumberResult, Result, Slice
+from scaffolder.verdict.result import Change, Figure, Gain, JudgeResult, NumberResult, Result, Slice
 from scaffolder.verdict.wording.details import GATES, accuracy_cells
 from scaffolder.verdict.wording.opening import level_with_best
 
@@ -133,10 +135,15 @@ def slice_grid(result: Result) -> Grid:
             _slice_name(each),
             f"{each.cases:,}",
             *(_short(figure, metric, varies) for figure in each.figures.values()),
-            *(change_cell(each.changes[arm], metric) for arm in subject),
+            *(_slice_change(each, arm, metric) for arm in subject),
         ]
         for each in result.slices[:MOST_SLICES]
     ]
+
+
+def _slice_change(each: Slice, arm: str, metric: NumberResult) -> str:
+    own = replace(metric, figures=each.figures, changes=each.changes)
+    return change_cell(each.changes[arm], own)
 
 
 def _slice_name(each: Slice) -> str:
@@ -161,7 +168,7 @@ def gains_grid(result: Result) -> Grid:
         ["", f"dev ({dev})", "holdout (the figure to report)"],
         ["before", *(value_cell(each.before, metric) for each in both)],
         ["after", *(value_cell(each.after, metric) for each in both)],
-        ["change", *(_gain(each.change, metric) for each in both)],
+        ["change", *(_gain(each, metric) for each in both)],
         ["from", *(each.source for each in both)],
     ]
 
@@ -223,7 +230,12 @@ def _change_bounds(change: Change, number: NumberResult) -> str:
 
 
 def tiny_cost(number: NumberResult) -> float | None:
-    """Return the baseline's cost if it is so small that a change reads better as a share of it."""
+    """Return the baseline's cost if it is so small that a change reads better as a share of it.
+
+    A change that errors confine to some of the cases is no share of the cost of them all.
+    """
+    if any(change.before is not None for change in number.changes.values()):
+        return None
     base = next(iter(number.figures.values())).value
     return base if number.unit == "dollars" and base and 0 < base < _SMALLEST_PLAIN_COST else None
 
@@ -254,9 +266,11 @@ def _row(
     ]
 
 
-def _gain(change: Change, number: NumberResult) -> str:
+def _gain(gain: Gain, metric: NumberResult) -> str:
     """Write a gain with its interval, if it has one. An optimisation records none."""
-    return change_size(change, number) if change.low is None else change_cell(change, number)
+    change = gain.change
+    own = replace(metric, figures={"before": gain.before}, changes={"after": change})
+    return change_size(change, own) if change.low is None else change_cell(change, own)
 
 
 def _short(figure: Figure, number: NumberResult, total_only: bool) -> str:

@@ -11,13 +11,13 @@ from scaffolder.report.markdown import render_markdown
 from scaffolder.report.page.html_page import render_html
 from scaffolder.report.text import render_text
 from scaffolder.verdict.decide import decide
-from scaffolder.verdict.wording.opening import explanation
+from scaffolder.verdict.wording.decisions import decisions
 from support.tables import measure_of, passing, spoil, table_of, two_arms
 
 
 def opening(table, **changes):
-    result = decide(table, measure_of(**changes))
-    return " ".join(explanation(result, result.subject))
+    first, *_ = decisions(decide(table, measure_of(**changes)))
+    return " ".join([*first.key_points, *first.further_points])
 
 
 def with_usage(cases):

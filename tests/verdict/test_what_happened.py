@@ -8,13 +8,15 @@ import pytest
 
 from scaffolder.errors import ScaffoldError
 from scaffolder.measures import Always, Compared, Computed, Mean, MustPass, Number, Pooled, Quantile
+from scaffolder.report import grids
 from scaffolder.report.first_screen import render_first_screen
 from scaffolder.report.json_result import as_json
 from scaffolder.report.junit import render_junit
 from scaffolder.report.markdown import render_markdown
 from scaffolder.report.text import render_text
 from scaffolder.verdict.decide import decide
-from scaffolder.verdict.wording.opening import explanation, headline, key_points
+from scaffolder.verdict.wording.decisions import decisions
+from scaffolder.verdict.wording.opening import headline, key_points
 from support.projects import HOSTILE
 from support.tables import measure_of, passing, spoil, table_of, two_arms
 
@@ -29,7 +31,8 @@ def steady(shift, cases=40, column="score", usual=0.83):
 
 
 def opening(result):
-    return " ".join([headline(result.subject), *explanation(result, result.subject)])
+    first, *_ = decisions(result)
+    return " ".join([first.headline, *first.key_points, *first.further_points])
 
 
 @pytest.mark.parametrize("rises", [True, False])
@@ -312,6 +315,28 @@ def test_an_arm_that_does_not_ship_says_that_no_kind_fell_unless_it_fell_overall
     result = decide(table, measure_of(guardrail=Number("rude", "rude", at_most=0.1)))
     assert (result.subject.verdict, result.subject.harmed) == (verdict, [])
     assert ("No kind of case got clearly worse on `right`." in opening(result)) == is_said
+
+
+def test_a_kind_that_is_too_small_to_test_is_not_called_unharmed_when_it_fell():
+    fields = {"kind": ["refund"] * 5 + ["other"] * 60}
+    table = two_arms("1" * 5 + "10" * 30, "0" * 5 + "1" * 60, fields=fields, slices=["kind"])
+    result = decide(table, measure_of())
+    assert (result.subject.verdict, result.subject.harmed) == ("better", [])
+    assert "No kind of case" not in opening(result)
+
+
+def test_a_change_in_a_tiny_cost_is_a_share_of_what_the_same_cases_cost():
+    old, new = [0.0001] * 10 + [0.0009] * 10, [0.0002] * 10 + [0.0009] * 10
+    arms = {"baseline": {"cost": old}, "candidate": {"cost": new}}
+    table = table_of(arms, fields={"kind": ["short"] * 10 + ["long"] * 10}, slices=["kind"])
+    measure = measure_of(metric=Number("cost", Mean("cost")), act_at=0.001, min_effect=0.0001)
+    result = decide(table, measure)
+    assert grids.change_size(result.subject.change, result.metric) == "+10.0%"
+    name, *_, change = grids.slice_grid(result)[1]
+    assert (name, change.split()[0]) == ("kind: short", "+100.0%")
+
+    result = decide(spoil(table, "candidate", range(12, 20)), measure)
+    assert grids.change_size(result.subject.change, result.metric) == "+$0.0000833"
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,10 @@ from scaffolder.verdict.result import (
     Comparison,
     NumberResult,
     Result,
+    Slice,
     Verdict,
 )
+from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 VERDICTS: dict[Verdict, str] = {
     "better": "better",
@@ -126,10 +128,6 @@ def further_points(result: Result, comparison: Comparison) -> list[str]:
     ]
 
 
-def explanation(result: Result, comparison: Comparison) -> list[str]:
-    return [*key_points(result, comparison), *further_points(result, comparison)]
-
-
 def purpose(result: Result) -> str:
     """Label the plan's `goal.decision`, which would otherwise read as one more verdict."""
     decision = result.run.decision.strip()
@@ -229,9 +227,19 @@ def _no_harmed_slice(result: Result, comparison: Comparison) -> Iterator[str]:
     # Without flips the metric has no value by case, and no fair test.
     is_tested = result.slices and metric.direction_known and flips.gained + flips.tied
     is_trusted = set(metric.judged_by).isdisjoint(untrusted_columns(result.judges))
-    has_fallen = _side(comparison.change) == (-1 if metric.rises else 1)
+    down = -1 if metric.rises else 1
+    has_fallen = _side(comparison.change) == down or any(
+        _may_have_fallen(each, comparison.arm, down) for each in result.slices
+    )
     if is_tested and is_trusted and not has_fallen and not comparison.harmed:
         yield f"No kind of case got clearly worse on `{metric.name}`."
+
+
+def _may_have_fallen(each: Slice, arm: str, down: int) -> bool:
+    """Spot a slice whose own row shows a loss, or that fell and is too small for the test."""
+    change = each.changes[arm]
+    is_untested = each.cases < SIGN_TEST_FLOOR and (change.delta or 0) * down > 0
+    return is_untested or _side(change) == down
 
 
 def _cost(result: Result, comparison: Comparison) -> Iterator[str]:
