@@ -159,7 +159,7 @@ TRIALS = [
         "a p95",
         {BUDGET: "2", "measure.guardrail.value": "p95(seconds)"},
         files=FEW,
-        says="it takes 20",
+        says="it takes 20 to test this limit: add cases that it counts; a looser limit takes as",
     ),
     passes(
         "guardrail-restates-metric",

@@ -178,10 +178,12 @@ def _short_of_cases(
         said = f"nothing can ship: `{number.name}` counts only {' and '.join(short)}"
         yield Finding(said, (*at, "value"), f"it takes {needed} to meet a rare runaway call")
     elif short:
+        is_rate = scale(context, number) == "rate"
+        instead = ", or loosen it" if is_rate else "; a looser limit takes as many"
         yield Finding(
             f"nothing can ship: the gate on `{number.name}` counts only {' and '.join(short)}",
             at=(*at, keys[0]),
-            help=f"it takes {needed} to test this limit: add cases that it counts, or loosen it",
+            help=f"it takes {needed} to test this limit: add cases that it counts{instead}",
         )
 
 

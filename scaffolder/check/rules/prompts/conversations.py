@@ -7,7 +7,7 @@ from scaffolder.check.context import CheckContext
 from scaffolder.check.rule import Severity, rule
 from scaffolder.errors import Finding
 from scaffolder.models.talk import script_in
-from scaffolder.phrases import counted
+from scaffolder.phrases import more_cases
 from scaffolder.plan.wiring import wire_conversation
 
 _AT = ("prompts", "conversation")
@@ -70,9 +70,7 @@ def unusable_goal(context: CheckContext) -> Iterator[Finding]:
                 raise ValueError("is empty")
         except ValueError as error:
             faults.append((case, error))
-    if faults:
-        (case, why), more = faults[0], len(faults) - 1
-        others = f" (and in {counted(more, 'other case')})" if more else ""
+    for case, why in faults[:1]:
         script = 'write a JSON list, such as `["Hello", "Order 1042"]`'
         help = script if talk.turns else "say what the user wants, and what they know"
-        yield Finding(f"`{talk.field}` {why}{others}", case.location, help)
+        yield Finding(f"`{talk.field}` {why}{more_cases(len(faults) - 1)}", case.location, help)
