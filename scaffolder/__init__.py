@@ -110,9 +110,8 @@ _MODULES = {
     "cli.run_eval": ("main",),
     "errors": ("ScaffoldError",),
     "experiment": (
-        *("App", "Arm", "Cases", "Chat", "Credentials", "Edit", "Experiment", "Judge"),
-        "Conversation",
-        *("Command", "Replacement", "Search", "Service", "Splits"),
+        *("App", "Arm", "Cases", "Chat", "Command", "Conversation", "Credentials", "Edit"),
+        *("Experiment", "Judge", "Replacement", "Search", "Service", "Splits"),
     ),
     "measures": (
         *("Always", "Compared", "Computed", "HumanLabels", "Judged", "Mean", "Measure"),

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from scaffolder.experiment import FieldType
-from scaffolder.plan.models_section import (
-    Endpoint,
-)
+from scaffolder.plan.models_section import Endpoint
 from scaffolder.plan.values import (
     Choice,
     Count,

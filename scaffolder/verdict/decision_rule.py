@@ -124,8 +124,7 @@ class DecisionRule:
         return Ruling(verdict, objections)
 
     def _objections(self, evidence: Evidence, best_case: bool) -> Iterator[Objection]:
-        number = evidence.number
-        compared = evidence.role == "metric" or (evidence.role == "coverage" and not number.is_gate)
+        number, compared = evidence.number, evidence.is_contrasted
         if not (compared or number.is_gate):
             return
         if objection := self._unmeasured(evidence, compared):

@@ -52,9 +52,7 @@ _Outcome = tuple[Verdict, str | None]
 def why_unpredictable(measure: Measure) -> str | None:
     """Say why no part of the cases can settle this measure's decision, if none can."""
     for number in measure.numbers:
-        is_compared = number is measure.metric or (
-            number is measure.coverage and not number.is_gate
-        )
+        is_compared = number in measure.contrasted
         if isinstance(number.value, Statistic) and (is_compared or number.is_gate):
             return f"`{number.name}` is a `Statistic`, which one more case could move by any amount"
         if isinstance(number.value, Quantile) and is_compared:
@@ -95,7 +93,7 @@ def is_settled(
         return False
     headline = np.flatnonzero([counts(case) for case in table.cases])
     seen = EvidenceReader(table, measure, columns).evidence(headline)
-    seen = [each for each in seen if each.number.is_gate or _is_compared(each)]
+    seen = [each for each in seen if each.number.is_gate or each.is_contrasted]
     untrusted, arms = untrusted_columns(assess_judges(table)), list(table.arms)[1:]
 
     must_pass = must_pass_results(table, measure, columns)
@@ -130,11 +128,6 @@ def is_settled(
                 return False
             dissenting.update(filter(dissents, outer))
     return len(dissenting) <= _MOST_DISSENTING
-
-
-def _is_compared(evidence: Evidence) -> bool:
-    role = evidence.role
-    return role == "metric" or (role == "coverage" and not evidence.number.is_gate)
 
 
 def _outcome(ruling: Ruling) -> _Outcome:
@@ -206,7 +199,7 @@ class _Draws:
             }
             series = replace(each.series, arms=arms)
             figures = {arm: figure_of(series, arm, with_interval=False) for arm in arms}
-            contrasts = contrasts_of(series, figures) if _is_compared(each) else {}
+            contrasts = contrasts_of(series, figures) if each.is_contrasted else {}
             found.append(replace(each, series=series, figures=figures, contrasts=contrasts))
         return found
 
@@ -219,7 +212,7 @@ class _Draws:
                     yield (values := tally.quantity.at(sums))
                     if each.number.is_gate:
                         yield sums.max(axis=1)
-                    for old in baseline if _is_compared(each) else ():
+                    for old in baseline if each.is_contrasted else ():
                         yield values - old.quantity.at(self._sums(old))
 
     def _sums(self, tally: _Tally) -> Floats:

@@ -22,10 +22,10 @@ from scaffolder.verdict.stats.intervals import Floats
 
 Source = str | RowFunction
 NO_OUTPUT = ("app", "provider", "connection", "timeout", "unfinished", "user")
+"""The kinds of error that leave usage unknown, or crashing at once would look fast and cheap."""
 NUMERIC = (Real, np.bool_)
 
 _BOOLEAN = (bool, np.bool_)
-"""Unknown on a failed call, or an arm that crashes at once would look fast and cheap."""
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,11 @@ class Evidence:
         return self.series.number
 
     @property
+    def is_contrasted(self) -> bool:
+        """Tell whether it decides by how it differs from the baseline's."""
+        return self.role == "metric" or (self.role == "coverage" and not self.number.is_gate)
+
+    @property
     def result(self) -> NumberResult:
         number = self.number
         return NumberResult(
