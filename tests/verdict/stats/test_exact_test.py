@@ -78,6 +78,14 @@ def test_false_harm_and_power_over_every_table(units, most, critical_t):
         assert found(ours, *shares) >= 0.9 * found(by_t, *shares)
 
 
+def test_with_four_arms_every_loss_that_t_finds_is_found():
+    for lost, gained in tables(20):
+        change = np.repeat([-1.0, 1, 0], [lost, gained, 20 - lost - gained])
+        if change.mean() + 2.625 * change.std(ddof=1) / 20**0.5 < 0:
+            arms, rate = totals(change < 0, change > 0), replace(Quantity.rate(), better=1)
+            assert paired_interval(*arms, rate, comparisons=3).direction < 0
+
+
 @pytest.mark.parametrize(("units", "t", "z"), [(6, 2.5706, 1.96), (10, 3.2498, 2.5758)])
 def test_the_t_test_agrees_with_its_tables(units, t, z):
     influences = np.resize([1.0, -1.0], units)
@@ -118,8 +126,8 @@ def test_the_interval_excludes_zero_on_the_bad_side_exactly_when_the_test_reject
         pair = totals(old, new)
         found = paired_interval(*pair, replace(quantity, better=better), comparisons=arms)
         rejects = -better * sums_test(*pair, quantity).z > critical_z(arms)
-        if quantity.kind == "mean":
-            by_t = student_test(found.value, new - old - found.value, np.ones(size))
+        if quantity.kind == "mean" or arms > 1:
+            by_t = student_test(found.value, 1.0 * new - old - found.value, np.ones(size))
             rejects |= -better * by_t.z > critical_z(arms)
         assert (found.high < 0 if better > 0 else found.low > 0) == rejects
         assert (found.direction == -better) == rejects
