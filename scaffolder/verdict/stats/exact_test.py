@@ -61,16 +61,13 @@ def paired_test(differences: Floats, units: int, comparisons: int = 1) -> Paired
     return PairedTest(z if rough > 0 else -z, min(abs(rough) / z, 1.0) if z else 1.0, is_coarse)
 
 
-def student_test(change: float, influences: Floats, sizes: Floats) -> PairedTest:
-    """Run the paired t test, from each unit's jackknife influence on the change.
-
-    Units of unequal `sizes` count as fewer (Kish), or a few large families would show false harm.
-    """
-    variance = float(np.sort(influences**2).mean()) / (len(influences) - 1)
-    freedom = float(np.sort(sizes).sum() ** 2 / np.sort(sizes**2).sum()) - 1
-    if not variance or freedom < 2:
+def student_test(change: float, influences: Floats) -> PairedTest:
+    """Run the paired t test, from each unit's jackknife influence on the change."""
+    freedom = len(influences) - 1
+    variance = float(np.sort(influences**2).mean()) / freedom
+    if not variance:
         return PairedTest()
-    # Hill's series turns t into a normal deviate.
+    # Hill's series turns t into a normal deviate, to within 0.01% from five degrees of freedom on.
     z = sqrt((freedom - 0.5) * log1p(change**2 / variance / freedom))
     z += (z**3 + 3 * z) / (48 * (freedom - 0.5) ** 2)
     return PairedTest(z if change > 0 else -z)

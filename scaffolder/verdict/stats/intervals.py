@@ -130,9 +130,7 @@ def paired_interval(
     change = found.value or 0.0
     is_loss = change * quantity.better < 0
     if is_loss and test.is_coarse and (influences := influences_of(arms, quantity)) is not None:
-        both = np.abs(arms[0]) + np.abs(arms[1])
-        sizes = both.sum(axis=1) if quantity.kind == "pooled" else both[:, 1]
-        finer = student_test(change, influences, sizes / sizes.max())
+        finer = student_test(change, influences)
         test = min(test, finer, key=lambda each: each.z * quantity.better)
     return with_test(found, test, z, quantity.better)
 

@@ -90,12 +90,7 @@ def test_with_four_arms_every_loss_that_t_finds_is_found():
 def test_the_t_test_agrees_with_its_tables(units, t, z):
     influences = np.resize([1.0, -1.0], units)
     error = influences.std(ddof=1) / units**0.5
-    assert student_test(-t * error, influences, np.ones(units)).z == pytest.approx(-z, abs=0.002)
-
-
-def test_a_few_large_families_leave_the_t_test_few_degrees_of_freedom():
-    influences, sizes = np.resize([1.0, -1.0], 10), np.array([1.0] * 4 + [1e-9] * 6)
-    assert student_test(3.1824 / 3, influences, sizes).z == pytest.approx(1.96, abs=0.01)
+    assert student_test(-t * error, influences).z == pytest.approx(-z, abs=0.002)
 
 
 @pytest.mark.parametrize("sizes", [[1, 1, 1, 1], [1, 1, 1, 0.9]])
@@ -127,7 +122,7 @@ def test_the_interval_excludes_zero_on_the_bad_side_exactly_when_the_test_reject
         found = paired_interval(*pair, replace(quantity, better=better), comparisons=arms)
         rejects = -better * sums_test(*pair, quantity).z > critical_z(arms)
         if quantity.kind == "mean" or arms > 1:
-            by_t = student_test(found.value, 1.0 * new - old - found.value, np.ones(size))
+            by_t = student_test(found.value, 1.0 * new - old - found.value)
             rejects |= -better * by_t.z > critical_z(arms)
         assert (found.high < 0 if better > 0 else found.low > 0) == rejects
         assert (found.direction == -better) == rejects
