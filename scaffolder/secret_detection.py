@@ -205,13 +205,15 @@ def secret_parts(name: str, value: str, kind: Secrecy) -> Iterator[tuple[str, st
             parts += _LONG_PART.findall(value.replace("\\n", " "))
         elif url[1] and _is_secret_address(name, value):
             parts += [url[1], *_LONG_PART.findall(url[1].replace("/", " "))]
+    passwords = []  # As a driver decodes them. They are secret even if they read like words.
     for number, login in enumerate(_LOGIN.finditer(value), 1):
         yield f"{name} password {number}", login[1]
         yield f"{name} login {number}", login[0]
-        parts.append(unquote(login[1]))
+        passwords.append(unquote(login[1]))
+    parts += passwords
     parts += [unquote(value[start:end]) for start, end in _query_spans(value, _is_query_key)]
     for number, part in enumerate(dict.fromkeys(parts), 1):
-        if not is_plain(part):
+        if part in passwords or not is_plain(part):
             yield f"{name} part {number}", part
 
 
