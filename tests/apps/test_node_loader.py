@@ -305,3 +305,19 @@ def test_yarns_map_leads_from_a_snapshot_to_the_same_cache(tmp_path):
     point_yarn_at_its_cache(snapshot, tmp_path / "app")
     mended = json.loads((snapshot / ".pnp.data.json").read_text())
     assert [each["packageLocation"] for each in mended] == list(locations.values())
+
+
+def test_a_request_that_is_given_to_undicis_dispatcher_keeps_its_query(node):
+    """This is how `undici.request` sends one."""
+    top = """
+    const agent = globalThis[Symbol.for("undici.globalDispatcher.1")];
+    const send = (options) => new Promise((onComplete, onError) => {
+      const handler = { onConnect() {}, onHeaders() {}, onData() {}, onComplete, onError };
+      agent.dispatch({ origin: "http://a.test", method: "GET", ...options }, handler);
+    }).then(() => "sent");
+    """
+    calls = ["send({ path: '/find?q=a' })", "send({ path: '/find', query: { q: ['a b', 2] } })"]
+    assert [each[:3] for each in each_of(node, calls, top).seen] == [
+        ("/door/any", "http://a.test/find?q=a", "0"),
+        ("/door/any", "http://a.test/find?q=a%20b&q=2", "1"),
+    ]

@@ -4,13 +4,17 @@ import json
 import os
 import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from scaffolder.git.tree import Tree
-from scaffolder.run.checks.shared_code import compiled_from
+from scaffolder.git.tree import File, Tree
+from scaffolder.run.arms import PreparedArm
+from scaffolder.run.checks.shared_code import compiled_from, why_code_is_shared
+from scaffolder.store.cache import READS_KNOWN, Generation
 from support.evals import prompts_sent
 from support.repos import write
+from support.sessions import experiment_of
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 
@@ -242,3 +246,22 @@ def test_only_what_can_be_made_of_a_changed_file_stands_in_for_it(
     tree = Tree(root=tmp_path, commit="", files=dict.fromkeys([opened, changed]), origins={})
     tracked = None if opened.endswith(".py") else [opened]
     assert any(compiled_from(tree, [changed], ignored, tracked)) == is_shared
+
+
+@pytest.mark.parametrize("reader", [None, "baseline", "candidate"])
+def test_a_changed_file_that_either_arm_opened_was_not_taken_from_the_checkout(tmp_path, reader):
+    """Only one arm can open a file that the change adds or removes."""
+    write(tmp_path, {"rules_gen.py": "# Generated from rules.baml"})
+
+    def arm(name):
+        files = {"main.py": File("100644", "same")}
+        files |= {"rules.baml": File("100644", name)} if reader in (None, name) else {}
+        opened = ["main.py", "rules_gen.py", *["rules.baml"] * (name == reader)]
+        seen = Generation({}, {f"own file:{path}": "" for path in opened}, facts={READS_KNOWN})
+        tree = Tree(root=tmp_path, commit="", files=files, origins={})
+        caller = SimpleNamespace(routes=set())
+        return PreparedArm(SimpleNamespace(name=name), tree, None, {}, [], seen, caller, [], False)
+
+    session = SimpleNamespace(experiment=experiment_of(), source=SimpleNamespace(app_files=()))
+    why = why_code_is_shared(session, arm("baseline"), arm("candidate"))
+    assert bool(why) == (reader is None)

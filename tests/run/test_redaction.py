@@ -284,3 +284,17 @@ def test_threads_learn_and_redact_at_once(make_secrets, tmp_path):
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(read_and_quote, range(150)))
     assert found == [(True, True, [f"tool{n}.api_key"]) for n in range(150)]
+
+
+@pytest.mark.parametrize("password", ["Zq7 Lm2/Xw9+Tb4", "Z7q@Lm2:X9w#é%"])
+@pytest.mark.parametrize("is_in_address", [False, True])
+def test_a_password_is_hidden_however_it_is_spelled(make_secrets, password, is_in_address):
+    """A driver decodes the one in its address, and an HTTP client encodes one that it is given."""
+    address = f"postgres://shop:{quote(password, safe='')}@db.test/shop"
+    variables = {"DATABASE_URL": address} if is_in_address else {"DB_PASSWORD": password}
+    secrets = make_secrets(**variables)
+    for spelling in (password, quote(password), quote(password, safe=""), quote_plus(password)):
+        text = f"refused {spelling} today"
+        stored = secrets.redact_output(json.dumps(text))
+        assert "Lm2" not in secrets.redact(text) + stored
+        assert secrets.restore(json.loads(stored)) == text

@@ -9,7 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from multiprocessing.pool import ThreadPool
 
@@ -179,6 +179,10 @@ def on_shared_loop(work):
     asyncio.run_coroutine_threadsafe(asyncio.to_thread(work), loop).result()
 
 
+def map_on_pool(method, work):
+    list(getattr(started_by_the_first_call("pool"), method)(lambda _: work(), [0]))
+
+
 def through_queue(work):
     started_by_the_first_call("queue").put(work)
     started_by_the_first_call("queue").join()
@@ -188,7 +192,10 @@ WAYS = {
     "thread": in_thread,
     "nested threads": lambda work: in_thread(in_thread, work),
     "executor": lambda work: started_by_the_first_call("executor").submit(work).result(),
-    "thread pool": lambda work: started_by_the_first_call("pool").map(lambda _: work(), [0]),
+    "thread pool": partial(map_on_pool, "map"),
+    "thread pool, one job": lambda work: started_by_the_first_call("pool").apply(work),
+    "thread pool, lazily": partial(map_on_pool, "imap"),
+    "thread pool, in any order": partial(map_on_pool, "imap_unordered"),
     "loop in a thread": lambda work: in_thread(asyncio.run, asyncio.to_thread(work)),
     "shared loop": on_shared_loop,
     "shared loop from a thread": lambda work: in_thread(on_shared_loop, work),
