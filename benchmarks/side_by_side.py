@@ -119,8 +119,10 @@ class Bench:
         ratio = first[_OURS].wall / min(first[name].wall for name in peers)
         work, said = "500 cases, default settings: a first run", f"{ratio:.2f} of the best time"
         yield _row(work, first, said, "at most 1.15", ratio <= 1.15)
-        ratio = min(edited[name].wall for name in peers - {"DSPy"}) / edited[_OURS].wall
-        yield _row("A prompt edit", edited, f"{ratio:.1f} times as fast", "2 times", ratio >= 2)
+        best = min(peers - {"DSPy"}, key=edited.__getitem__)  # The target names the other two.
+        ratio = edited[best].wall / edited[_OURS].wall
+        said = f"{ratio:.1f} times as fast as {best}"
+        yield _row("A prompt edit", edited, said, "2 times", ratio >= 2)
         ratio = again["DSPy"].wall / again[_OURS].wall
         said = f"{ratio:.1f} times as fast as DSPy"
         yield _row("An unchanged rerun", again, said, "5 times", ratio >= 5)
