@@ -187,8 +187,9 @@ class Comparison:
             route, name, row = effect
             if row[1] is None and ("function" not in self.tags or "unseen" in self.tags):
                 continue  # Each process does this once, and there may be one for each call.
-            if not allowed[effect] and count == 1 and ("unsound" in self.tags or row[1] in busy):
-                continue  # A disturbed call may choose another tool.
+            turns = 2 if "conversation" in self.tags else 1
+            if count + allowed[effect] <= turns and ("unsound" in self.tags or row[1] in busy):
+                continue  # In each turn, a disturbed call may choose another tool.
             if count > again[effect]:
                 yield f"{name} ({route}) ran {count + allowed[effect]} times for {_row(row)}, " + (
                     f"and {allowed[effect]} may"
