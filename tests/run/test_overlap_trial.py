@@ -142,6 +142,8 @@ USES = {
     "body": lambda order: post("refunds", order),
     "path": lambda order: post(f"orders/{order}/refund"),
     "query": lambda order: post(f"refunds?order={order}"),
+    "header": lambda order: post("refunds")._replace(headers=[("X-Order", order)]),
+    "login": lambda order: post("refunds")._replace(headers=[("Authorization", f"Key {order}")]),
     "prompt": lambda order: ask(f"Sum up {order}"),
 }
 

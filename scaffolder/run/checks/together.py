@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from scaffolder.models.exchange import Exchange
+from scaffolder.models.exchange import Exchange, Headers
 from scaffolder.run.checks.inputs import CaseInputs
 from scaffolder.run.exchanges.sealed import Rehearsal, SealedArm
 from scaffolder.store.row import Row
@@ -40,19 +40,22 @@ def can_be_checked(sealed: SealedArm, rows: Sequence[Row]) -> bool:
 
 def _loses_words(sealed: SealedArm, row: Row, together: Rehearsal) -> bool:
     """Tell whether a call lacked something that it has every time alone, as no id or clock does."""
-    if together.is_as_recorded and together.answer.output == row.output_text:
-        return False
-    trace = row.trace
-    steady = _words(trace.exchanges if trace else (), row.output_text)
-    found, tries = _words(together.sent, together.answer.output), sealed.tries(row)
+    trace, first = row.trace, sealed.call(row)
+    recorded = _words(trace.exchanges if trace else (), first.headers, row.output_text)
+    steady, found, tries = recorded & _words_of(first), _words_of(together), sealed.tries(row)
     while steady - found:
         if (alone := next(tries, None)) is None:
             return True
-        steady &= _words(alone.sent, alone.answer.output)
+        steady &= _words_of(alone)
     return False
 
 
-def _words(exchanges: Sequence[Exchange], output: str | None) -> _Words:
+def _words_of(rehearsal: Rehearsal) -> _Words:
+    return _words(rehearsal.sent, rehearsal.headers, rehearsal.answer.output)
+
+
+def _words(exchanges: Sequence[Exchange], headers: Headers, output: str | None) -> _Words:
     texts = [(each.method, b"%b %b" % (each.url.encode(), each.request)) for each in exchanges]
+    texts += [(f"header {name}", value.encode(errors="replace")) for name, value in headers]
     texts.append(("output", b"failed" if output is None else f"answered {output}".encode()))
     return Counter((place, word) for place, text in texts for word in _WORD.findall(text))

@@ -18,7 +18,7 @@ from scaffolder.apps.messages import Answer, Batch, Call
 from scaffolder.apps.permits import Ask, Decision, Ending, Permit
 from scaffolder.models.exchange import FUNCTION, SOCKET, TIMED_OUT, TOOL, Exchange
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.exchanges.identity import address_of
+from scaffolder.run.exchanges.identity import address_of, telling_headers
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.scripts import script_of, silence, with_text_changed
 from scaffolder.run.exchanges.tape import Entry
@@ -52,6 +52,8 @@ class Rehearsal:
     """The request at which it was stopped, since no row had sent anything like it."""
     is_blind: bool = False
     """Whether it needed something that cannot be replayed, so that its answer says nothing."""
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    """Those of all its requests. No recording has any."""
     answer: Answer = field(default_factory=lambda: Answer(0, None, None, 0))
 
     @property
@@ -177,7 +179,10 @@ class SealedArm(Host):
         if ask.call == BACKGROUND:
             self._go_blind()
             return "stop" if is_function else "down"
-        return self._answer(rehearsal, entry) if rehearsal else "stop"
+        if rehearsal is None:
+            return "stop"
+        rehearsal.headers += telling_headers(ask.exchange.headers)
+        return self._answer(rehearsal, entry)
 
     def _answer(self, rehearsal: Rehearsal, entry: Entry) -> Decision:
         sent = entry.exchange
