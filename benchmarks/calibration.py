@@ -10,7 +10,7 @@ power, beside the paired t interval's. Exits with 1 if a target is missed.
 import argparse
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, product
@@ -45,6 +45,8 @@ LEAST_POWER = 0.9
 """Of the harm that a calibrated t interval finds."""
 ALLOWANCE = 3
 """Standard errors of the simulation, by which one setting may miss power or false harm."""
+SECOND_LOOK = 5
+"""Of hundreds of settings some miss by luck, so those get this many times as many new runs."""
 
 
 def generator(name: str, seed: int) -> Generator:
@@ -59,7 +61,7 @@ def distributions(sample: Floats, share: float) -> list[Distribution]:
 
 
 def simulate_quantile(
-    name: str, design: QuantileDesign, runs: int, seed: int
+    name: str, design: QuantileDesign, runs: int, seed: int = 0
 ) -> Iterator["Outcome"]:
     """One outcome for each size at which a tenth of the runs or more get an interval."""
     (share, sizes), title = QUANTILES[name], f"{name}, {design.name}"
@@ -68,7 +70,8 @@ def simulate_quantile(
     equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(design.arms)], axis=1)
     truth = np.array([each.value for each in distributions(unequal, share)])
     compare = partial(quantile_difference, comparisons=design.arms - 1, better=-1)
-    for size in sizes:
+
+    def play(size: int, runs: int) -> Outcome | None:
         results = []
         for _ in range(runs):
             sample, null = (
@@ -84,11 +87,15 @@ def simulate_quantile(
                     *false_calls([compare(null[0], arm) for arm in null[1:]], better=-1),
                 ]
             )
-        if np.isnan(results).mean(axis=0).max() <= 0.9:
-            yield Outcome(title, f"{size} units", runs, *np.nanmean(results, axis=0)[:, None])
+        if np.isnan(results).mean(axis=0).max() > 0.9:
+            return None
+        figures = np.nanmean(results, axis=0)[:, None]
+        return Outcome(title, f"{size} units", runs, *figures, None, partial(play, size))
+
+    yield from filter(None, (play(size, runs) for size in sizes))
 
 
-def simulate_preference(design: PreferenceDesign, runs: int, seed: int) -> Iterator["Outcome"]:
+def simulate_preference(design: PreferenceDesign, runs: int, seed: int = 0) -> Iterator["Outcome"]:
     """One outcome for each size."""
     random = generator(design.name, seed)
     unequal, alike = design.populate(random, 0.5), design.populate(random, 0.0)
@@ -96,9 +103,13 @@ def simulate_preference(design: PreferenceDesign, runs: int, seed: int) -> Itera
     swapped = np.stack([alike[..., 1] - alike[..., 0], alike[..., 1]], axis=-1)
     equal = np.concatenate([alike, swapped], axis=1)
     quantity = replace(PREFERENCE, better=-1)  # So that the arm's wins stand for harm.
-    for size in FAMILIES if design.families else CASES:
+
+    def play(size: int, runs: int) -> Outcome:
         shares, power = study(unequal, equal, quantity, size, runs, random)
-        yield Outcome(design.name, f"{size} units", runs, *shares[:, :1], power)
+        again = partial(play, size)
+        return Outcome(design.name, f"{size} units", runs, *shares[:, :1], power, again)
+
+    yield from (play(size, runs) for size in (FAMILIES if design.families else CASES))
 
 
 @dataclass(frozen=True)
@@ -112,7 +123,9 @@ class Outcome:
     difference_held: Floats
     false_winners: Floats
     false_harm: Floats
-    power: "Power | None" = None
+    power: "Power | None"
+    again: Callable[[int], "Outcome | None"]
+    """Plays the same setting on this many new draws."""
 
 
 @dataclass(frozen=True)
@@ -141,22 +154,31 @@ class Power:
         return self.has_target and self.ours + ALLOWANCE * self.error < LEAST_POWER * self.by_t
 
 
-def simulate(design: Design, runs: int, seed: int) -> Iterator[Outcome]:
+def simulate(design: Design, runs: int, seed: int = 0) -> Iterator[Outcome]:
     """One outcome for each of the design's levels and sizes."""
     random = generator(design.name, seed)
     for levels in design.levels:
-        unequal = design.populate(random, levels)
-        alike = design.populate(random, [levels[0]] * len(levels))
-        # Every arm takes every arm's place in turn, so that their true values are exactly equal.
-        equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(len(levels))], axis=1)
-        truth = design.quantity.at(unequal.sum(axis=1))
-        better = design.better or (1 if truth[-1] < truth[0] else -1)
-        quantity = replace(design.quantity, better=better)
-        for size in design.sizes:
-            shares, power = study(unequal, equal, quantity, size, runs, random)
-            setting = f"{' / '.join(map(str, levels))}, {size} units"
-            is_harm = levels[0] != levels[-1] and not design.better
-            yield Outcome(design.name, setting, runs, *shares, power if is_harm else None)
+        yield from simulate_levels(design, levels, runs, random)
+
+
+def simulate_levels(
+    design: Design, levels: Sequence[float], runs: int, random: Generator
+) -> Iterator[Outcome]:
+    unequal = design.populate(random, levels)
+    alike = design.populate(random, [levels[0]] * len(levels))
+    # Every arm takes every arm's place in turn, so that their true values are exactly equal.
+    equal = np.concatenate([np.roll(alike, i, axis=0) for i in range(len(levels))], axis=1)
+    truth = design.quantity.at(unequal.sum(axis=1))
+    better = design.better or (1 if truth[-1] < truth[0] else -1)
+    quantity = replace(design.quantity, better=better)
+    is_harm = levels[0] != levels[-1] and not design.better
+
+    def play(size: int, runs: int) -> Outcome:
+        shares, power = study(unequal, equal, quantity, size, runs, random)
+        setting, again = f"{' / '.join(map(str, levels))}, {size} units", partial(play, size)
+        return Outcome(design.name, setting, runs, *shares, power if is_harm else None, again)
+
+    yield from (play(size, runs) for size in design.sizes)
 
 
 def study(
@@ -175,7 +197,9 @@ def study(
 
 def without_bootstrap(outcome: Outcome) -> Outcome:
     ours = shares([outcome])[0, :, :1]
-    return Outcome(outcome.design, outcome.setting, outcome.runs, *ours, outcome.power)
+    return Outcome(
+        outcome.design, outcome.setting, outcome.runs, *ours, outcome.power, outcome.again
+    )
 
 
 def our_run(
@@ -365,8 +389,11 @@ def main() -> int:
     print("|---" + "|--:" * 5 + "|")
     print_rows(others, options.every_setting)
     print_power(outcomes + further + limits + others, options.every_setting)
+    doubtful = [each for each in outcomes + further + others if any(missed_targets([each]))]
+    more = SECOND_LOOK * options.runs
+    print(f"\n{len(doubtful)} settings missed a target. Each is judged on {more:,} new runs.")
     missed = [
-        *missed_targets(outcomes + further + others),
+        *missed_targets([each.again(more) or each for each in doubtful]),
         *(missed_averages(outcomes) if is_whole else ()),
     ]
     for message in missed:
