@@ -5,9 +5,8 @@ counts the ways of flipping those signs that give a total as extreme as the one 
 
 Flips are coarse where few units differ: four losses and no gain cannot go below 1 in 16. For passes
 and fails, the test therefore counts over how many units differ too, since that is luck as well.
-This is Liddell's unconditional form of McNemar's test. Differences of several sizes have no such
-form, and Student's t stands in for it. It does so with several arms too, whose share of the error
-rate lies so far out that a few cases give hardly any table there.
+This is Liddell's unconditional form of McNemar's test. Any exact test still moves in steps, and
+misses a loss that falls between two. So harm that Student's t finds counts as well.
 """
 
 from dataclasses import dataclass, replace
@@ -38,27 +37,24 @@ class PairedTest:
     z: float = 0.0
     evenness: float = 1.0
     """Near 0 if a few units make up most of the total, whose size is then far less sure."""
-    is_coarse: bool = False
-    """Its steps are large, though enough units differ for a finer test to find more."""
 
 
-def paired_test(differences: Floats, units: int, comparisons: int = 1) -> PairedTest:
+def paired_test(differences: Floats, units: int) -> PairedTest:
     """Test whether the differences lean one way. The rest of the `units` are ties."""
     differences = np.sort(differences[np.isfinite(differences) & (differences != 0)])
     if len(differences) < _FEWEST_LOSSES:
         return PairedTest()
     differences = differences / np.abs(differences).max()
     is_one_size = np.abs(differences).min() > 1 - 1e-6
-    is_coarse = (not is_one_size or comparisons > 1) and units >= SIGN_TEST_FLOOR
     rough = float(differences.sum()) / sqrt(float(differences @ differences))
     if not _SURELY_CHANCE < abs(rough) < _SURELY_NOT:
-        return PairedTest(rough, is_coarse=is_coarse)
+        return PairedTest(rough)
     if is_one_size:
         tail = _unconditional_tail(abs(int(np.sign(differences).sum())), len(differences), units)
     else:
         tail = _upper_tail(differences * np.sign(rough))
     z = -NormalDist().inv_cdf(min(max(tail, 1e-300), 0.5))
-    return PairedTest(z if rough > 0 else -z, min(abs(rough) / z, 1.0) if z else 1.0, is_coarse)
+    return PairedTest(z if rough > 0 else -z, min(abs(rough) / z, 1.0) if z else 1.0)
 
 
 def student_test(change: float, influences: Floats) -> PairedTest:

@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike, NDArray
 from scaffolder.verdict.stats.estimate import (
     ALPHA,
     FEWEST_UNITS,
+    SIGN_TEST_FLOOR,
     Difference,
     Ends,
     Estimate,
@@ -126,23 +127,21 @@ def paired_interval(
     """Estimate candidate minus baseline, widened so that `comparisons` intervals hold together."""
     arms, z = quantity.counted(baseline, candidate), critical_z(comparisons)
     found = Difference(*_estimate(arms, quantity, z), len(arms[0]), count_differing(*arms))
-    test = sums_test(arms[0], arms[1], quantity, comparisons)
+    test = sums_test(arms[0], arms[1], quantity)
     change = found.value or 0.0
-    is_loss = change * quantity.better < 0
-    if is_loss and test.is_coarse and (influences := influences_of(arms, quantity)) is not None:
+    may_be_harm = change * quantity.better < 0 and found.units >= SIGN_TEST_FLOOR
+    if may_be_harm and (influences := influences_of(arms, quantity)) is not None:
         finer = student_test(change, influences)
         test = min(test, finer, key=lambda each: each.z * quantity.better)
     return with_test(found, test, z, quantity.better)
 
 
-def sums_test(
-    baseline: Floats, candidate: Floats, quantity: Quantity, comparisons: int = 1
-) -> PairedTest:
+def sums_test(baseline: Floats, candidate: Floats, quantity: Quantity) -> PairedTest:
     """Test how much each unit's change moves the number, from halfway between the arms."""
     middle = (column_sums(baseline) + column_sums(candidate)) / 2
     steps = (candidate - baseline)[_differs(baseline, candidate)] / 4
     moves = quantity.at(middle + steps) - quantity.at(middle - steps)
-    return paired_test(moves, len(quantity.counted(baseline, candidate)[0]), comparisons)
+    return paired_test(moves, len(quantity.counted(baseline, candidate)[0]))
 
 
 def _estimate(arms: Sequence[Floats], quantity: Quantity, z: float) -> Ends:

@@ -59,7 +59,7 @@ def test_on_100_000_cases_it_meets_the_bell_curve():
     assert tail(differences) == pytest.approx(NormalDist().cdf(-2), rel=0.005)
 
 
-@pytest.mark.parametrize(("units", "most", "critical_t"), [(10, 0.0266, 2.262), (20, 0.025, 2.093)])
+@pytest.mark.parametrize(("units", "most", "critical_t"), [(10, 0.0266, 2.262), (20, 0.029, 2.093)])
 def test_false_harm_and_power_over_every_table(units, most, critical_t):
     ours, by_t = [], []
     for lost, gained in tables(units):
@@ -74,8 +74,7 @@ def test_false_harm_and_power_over_every_table(units, most, critical_t):
         return sum(chance(*table, units, losing, gaining) for table in region)
 
     assert max(found(ours, share, share) for share in np.linspace(0, 0.5, 51)) <= most
-    for shares in (0.3, 0.05), (0.2, 0.1), (0.1, 0.01):
-        assert found(ours, *shares) >= 0.9 * found(by_t, *shares)
+    assert set(ours) >= set(by_t)
 
 
 def test_with_four_arms_every_loss_that_t_finds_is_found():
@@ -121,9 +120,8 @@ def test_the_interval_excludes_zero_on_the_bad_side_exactly_when_the_test_reject
         pair = totals(old, new)
         found = paired_interval(*pair, replace(quantity, better=better), comparisons=arms)
         rejects = -better * sums_test(*pair, quantity).z > critical_z(arms)
-        if quantity.kind == "mean" or arms > 1:
-            by_t = student_test(found.value, 1.0 * new - old - found.value)
-            rejects |= -better * by_t.z > critical_z(arms)
+        by_t = student_test(found.value, 1.0 * new - old - found.value)
+        rejects |= -better * by_t.z > critical_z(arms)
         assert (found.high < 0 if better > 0 else found.low > 0) == rejects
         assert (found.direction == -better) == rejects
         assert found.low <= found.value <= found.high
