@@ -17,6 +17,9 @@ from projects import Project, build
 from timing import Time, in_turn, prepare, timed
 
 _CASES, _ROUNDS, _IN_FLIGHT = 500, 3, "64"
+_BY_HAND = """import("./fetching.mjs")
+  .then((app) => app.latency({ question: "q".repeat(71) }))
+  .then(console.log)"""
 
 
 def gateway_row(scratch: Path, server: model_server.ModelServer) -> str:
@@ -24,7 +27,8 @@ def gateway_row(scratch: Path, server: model_server.ModelServer) -> str:
     # The preflight makes one call, records its requests as a run does, and prints its answer.
     with server.answering_at_once():
         said = subprocess.check_output([sys.executable, project.run_eval, "--check"], text=True)
-    direct, through = map(float, re.findall(r"medians ([\d.]+) ([\d.]+)", said)[0])
+        plain = subprocess.check_output(["node", "-e", _BY_HAND], cwd=project.root, text=True)
+    direct, through = (float(re.findall(r"median ([\d.]+)", each)[0]) for each in (plain, said))
     added, cells = through - direct, [f"{through:.2f} ms", f"directly {direct:.2f} ms"]
     return _row("One request of 2 kB", *cells, f"adds {added:.2f} ms", "under 3 ms", added < 3)
 
@@ -62,8 +66,6 @@ def main() -> None:
         prepare(scratch := Path(folder))
         server = model_server.ModelServer()
         os.environ["OPENAI_BASE_URL"] = f"http://127.0.0.1:{server.port}/v1"
-        # Under another name, or the loader would send this through the gateway too.
-        os.environ["DIRECT_ADDRESS"] = f"http://localhost:{server.port}/v1"
         print("| Work | plan-to-eval | Others | Ratio | Target | Met |\n" + "|---" * 6 + "|")
         print(gateway_row(scratch, server), flush=True)
         for program in sys.argv[1:2]:

@@ -4,12 +4,12 @@ import { readFileSync } from "node:fs";
 
 const ownPrompt = readFileSync(new URL("prompt.txt", import.meta.url), "utf8");
 
-export async function answer({ question, prompt = ownPrompt, base = process.env.OPENAI_BASE_URL }) {
+export async function answer({ question, prompt = ownPrompt }) {
   const messages = [
     { role: "system", content: prompt },
     { role: "user", content: question },
   ];
-  const response = await fetch(`${base}/chat/completions`, {
+  const response = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {
     method: "POST",
     headers: { "content-type": "application/json" },
     body: JSON.stringify({ model: "gpt-4o-mini-2024-07-18", messages }),
@@ -17,17 +17,13 @@ export async function answer({ question, prompt = ownPrompt, base = process.env.
   return (await response.json()).choices[0].message.content.replace(/<.*?>/g, "");
 }
 
-// Returns the median milliseconds of a request, sent directly and through the gateway in turn.
+// Returns the median milliseconds of a request.
 export async function latency({ question }) {
-  const bases = { direct: process.env.DIRECT_ADDRESS, gateway: process.env.OPENAI_BASE_URL };
-  const times = { direct: [], gateway: [] };
+  const times = [];
   for (let number = 0; number < 500; number++) {
-    for (const [way, base] of Object.entries(bases)) {
-      const start = performance.now();
-      await answer({ question: `${number} ${question.repeat(30)}`, base });
-      times[way].push(performance.now() - start);
-    }
+    const start = performance.now();
+    await answer({ question: `${number} ${question.repeat(30)}` });
+    times.push(performance.now() - start);
   }
-  const median = (values) => values.sort((a, b) => a - b)[values.length / 2];
-  return `medians ${median(times.direct)} ${median(times.gateway)}`;
+  return `median ${times.sort((a, b) => a - b)[times.length / 2]}`;
 }
