@@ -48,8 +48,8 @@ class ArmStage(Stage):
         caller = job.caller
         if caller.has_open_route or self.overlap.has_acted_unrecorded(caller):
             return False
-        # Nor is it worth using a service, once the arm's requests have proved to be new.
-        if caller.paid_rows and "service" in caller.routes:
+        # Nor is it worth starting to use a service, once the arm's requests have proved to be new.
+        if job.number is None and caller.paid_rows and "service" in caller.routes:
             return False
         return self._budget.has_cap and self._session.traces.responses.has_any(job.key)
 
