@@ -131,8 +131,9 @@ def _unrecovered(requests: Sequence[Request]) -> list[Request]:
             sent.add((request.requested, request.digest))
             models.add(request.requested)
         elif request.failed and (request.requested, request.digest) not in sent:
-            mended = _kind(request) == "rejected" and request.requested in models
-            if not mended:
+            if _kind(request) == "rejected" and request.requested in models:
+                sent.add((request.requested, request.digest))  # Its earlier attempts are over too.
+            else:
                 failures.append(request)
     # Of the attempts at one request, the last says why it failed for good.
     last = {(request.requested, request.digest): request for request in reversed(failures)}

@@ -150,3 +150,8 @@ def test_tokens_add_up_only_when_every_answer_gave_a_count():
     assert total_tokens([bad(429), ok(), EMBEDDING]) == 25
     assert total_tokens([ok(), ok(output_tokens=None)]) is None
     assert total_tokens([]) is None
+
+
+def test_a_fault_before_a_handled_rejection_is_over():
+    requests = [bad(503), bad(400, "context_length_exceeded"), ok(digest="shorter")]
+    assert classify(ARM, requests).kind == "fine"
