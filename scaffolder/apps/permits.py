@@ -62,6 +62,8 @@ class Ending(NamedTuple):
     """What came, if it was sent and is not too large to keep."""
     is_decoded: bool = True
     """Whether the client undid the response's `Content-Encoding`."""
+    was_redirected: bool = False
+    """Whether the status is that of a later request, which the client made out of sight."""
 
 
 class Script(NamedTuple):
@@ -144,6 +146,7 @@ def note_acts(acts: Iterable[list[Any]], note: Callable[[int, str, str], None]) 
 
 def _ending_from(fields: dict[str, Any]) -> Ending:
     ending = Ending(*(fields[name] for name in ("how", "error", "status", "size", "seconds")))
+    ending = ending._replace(was_redirected=fields["was_redirected"])
     if "headers" not in fields:
         return ending
     response = Response(

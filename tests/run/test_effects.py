@@ -110,6 +110,26 @@ def test_a_row_that_was_killed_after_it_acted_does_not_act_again(
     assert (errors(shop.run()), refunds(bank)) == ([unknown, 0], {1: 4})
 
 
+def test_a_refusal_after_a_redirect_repeats_no_effect(make_agent, bank):
+    app = """
+    import aiohttp
+    async def answer(question):
+        async with aiohttp.ClientSession() as session:
+            await session.post(os.environ["BANK"] + "/refunds", json={"order": question})
+        return ask(f"{PROMPT} {question}")
+    """
+
+    def respond(request):
+        if request.path == "/refunds":
+            return Reply(status=307, headers={"Location": "/receipt"})
+        is_busy = request.number in range(14, 18)
+        return Reply(status=429 if is_busy else 200, headers={"retry-after": "0"})
+
+    bank.respond = respond
+    make_agent(app, count=8).run()
+    assert sum(each.path == "/refunds" for each in bank.requests) == 16
+
+
 def scores(result):
     return [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
 

@@ -90,6 +90,7 @@ def call(session):
     [
         *((answered(status), True, "replayed") for status in (429, 503)),
         *((answered(status), False, "replayed") for status in (404, 408, 409, 500, 502, 504)),
+        (answered(429)._replace(was_redirected=True), False, "replayed"),
         (Ending("unreached", "ConnectError"), False, "sent"),
         (Ending("broken", "ReadError"), False, "stop"),
         (Ending("timeout", "ReadTimeout"), False, "stop"),

@@ -187,6 +187,8 @@ class Comparison:
             route, name, row = effect
             if row[1] is None and ("function" not in self.tags or "unseen" in self.tags):
                 continue  # Each process does this once, and there may be one for each call.
+            if name == "moved" and row[1] in busy:
+                continue  # A GET that was refused is sent again from its first address.
             turns = 2 if "conversation" in self.tags else 1
             if count + allowed[effect] <= turns and ("unsound" in self.tags or row[1] in busy):
                 continue  # In each turn, a disturbed call may choose another tool.
@@ -310,7 +312,7 @@ class Comparison:
         said = sum(count for name, count in (outside or {}).items() if name in names)
         seen = sum(each.route == "http" for each in self.product.contacts)
         # Some clients follow a redirect out of sight, as part of the one call.
-        redirects = sum(each.name == "moved" for each in self.product.contacts)
+        redirects = sum(x.name == "moved" and x.outcome in ACTED for x in self.product.contacts)
         if said not in (seen, seen - redirects):
             yield f"`calls.outside` is {outside}, and the tools got {seen} requests"
 

@@ -382,7 +382,7 @@ class Recorder:
             entry.request = read_response(entry.request, entry.exchange)
             entry.exchange = entry.exchange._replace(error=entry.request.error)
             entry.was_refused = entry.request.failed
-        else:
+        elif entry.exchange.method in SAFE_METHODS or not ending.was_redirected:
             entry.was_refused = ending.how == "unreached" or ending.status in _REFUSALS
 
     def _follow_job(self, tape: Tape, poll: Entry) -> None:

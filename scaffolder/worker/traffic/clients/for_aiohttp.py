@@ -55,6 +55,7 @@ class _Aiohttp(Client):
             self.replaying.reset(token)
 
     def attach(self, response: Any, transfer: Transfer) -> None:
+        transfer.was_redirected = bool(response.history)
         transfer.head(response.status, as_pairs(response.raw_headers), decodes=True)
         transfer.ends_when(lambda response: response.content.at_eof(), response)
         self._bodies.attach(response, transfer, response.content)
