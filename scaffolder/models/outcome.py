@@ -95,8 +95,8 @@ def classify(
         return _FINE
     limited = any(map(_is_rate_limit, requests))
     failures = _unrecovered(requests)
+    got_an_answer = any(r.succeeded or (r.failed and _kind(r) == "rejected") for r in requests)
     if raised is None:
-        got_an_answer = any(request.succeeded for request in requests)
         failures = [
             each
             for each in failures
@@ -108,7 +108,7 @@ def classify(
     waiting = [r for r in requests if not r.succeeded and not r.failed]
     if raised is not None:
         return _blame_exception(raised, waiting, answered=answered, limited=limited)
-    if waiting and not any(request.succeeded for request in requests):
+    if waiting and not got_an_answer:
         return Outcome("transient", "the app returned before its model answered", None, limited)
     # A cheap filter, or a search that finds nothing, may rightly end a call before the model is
     # asked. But if it was asked and another one answered, the output is not the arm's.

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from scaffolder.models.exchange import TIMED_OUT
 from scaffolder.models.outcome import classify
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import model_use, total_tokens, why_unanswered
@@ -155,3 +156,9 @@ def test_tokens_add_up_only_when_every_answer_gave_a_count():
 def test_a_fault_before_a_handled_rejection_is_over():
     requests = [bad(503), bad(400, "context_length_exceeded"), ok(digest="shorter")]
     assert classify(ARM, requests).kind == "fine"
+
+
+@pytest.mark.parametrize("given_up", [UNFINISHED, bad(None, TIMED_OUT, digest="slow")])
+def test_a_handled_rejection_is_an_answer_beside_a_request_that_was_given_up(given_up):
+    assert classify(ARM, [given_up, bad(400, "content_filter")]).kind == "fine"
+    assert classify(ARM, [given_up]).kind == "transient"
