@@ -130,6 +130,22 @@ def test_a_refusal_after_a_redirect_repeats_no_effect(make_agent, bank):
     assert sum(each.path == "/refunds" for each in bank.requests) == 16
 
 
+def test_a_login_that_is_in_no_trace_is_no_sign_of_disturbance(make_agent, server, bank):
+    app = f"""{POST}
+import functools
+log_in = functools.cache(lambda: post("/login", order=None, prompt=PROMPT))
+def answer(question):
+    is_first = not log_in.cache_info().currsize
+    log_in()
+    if is_first:
+        raise ConnectionError  # The call is made again, and then needs no login.
+    return ask(f"{{PROMPT}} {{question}}")
+"""
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    result = make_agent(app, count=8).run()
+    assert (scores(result), refunds(bank)) == ([4, 8], {1: 2})
+
+
 def scores(result):
     return [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
 

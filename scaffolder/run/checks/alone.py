@@ -67,7 +67,8 @@ class AloneCheck:
         controls = (row for row in self._rows if row.usage.crowd == 1 and row.usage.sent)
         for row in islice(controls, _FEWEST_ROWS):
             rehearsal = self._alone.call(row)
-            is_suspect = rehearsal.differing and not _has_the_output(row, rehearsal)
+            is_new = rehearsal.differing or rehearsal.unrecorded
+            is_suspect = is_new and not _has_the_output(row, rehearsal)
             if is_suspect and self._compare_scores(row, rehearsal):
                 return True
         return False
