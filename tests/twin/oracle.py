@@ -109,6 +109,8 @@ class Comparison:
     def _wrong_scores(self):
         if self.verdict is None or (self.is_refused and "unsound" in self.tags):
             return
+        if self.tags >= {"unsound", "unrecordable", "vouched for"}:
+            return  # It cannot be checked, so the user's word is all there is.
         # A row that has acted where it cannot be replayed, and is then stopped, is unknown.
         may_be_unknown = self.terms.disturbed and (
             self.tags & {"unrecordable", "stamped", "unsound"} or not self._sees_tools
