@@ -26,6 +26,7 @@ def parse_options():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=20, help="how many seeds")
     parser.add_argument("--jobs", type=job_count, default=1, help="how many at once, or `auto`")
+    parser.add_argument("--more-traits", type=int, default=0, help="for each app, beyond its usual")
     parser.add_argument("--no-shrink", action="store_true", help="show failures as they were drawn")
     one = parser.add_argument_group("one scenario")
     one.add_argument("-c", "--client", choices=CLIENTS)
@@ -42,9 +43,9 @@ def faults_of(scenario, forks):
         return [Fault("could not be played", traceback.format_exc())]
 
 
-def try_seed(seed, forks, shrinks):
+def try_seed(seed, forks, options):
     """Return the kinds of the seed's faults, or `right` or `skipped`, and a report."""
-    scenario = draw(seed)
+    scenario = draw(seed, options.more_traits)
     if not scenario.library.is_installed:
         return ["skipped"], f"skipped {seed}: {scenario.client} is not installed"
     if not (faults := faults_of(scenario, forks)):
@@ -55,7 +56,7 @@ def try_seed(seed, forks, shrinks):
         found[simpler] = faults_of(simpler, forks)
         return any(fault.kind == faults[0].kind for fault in found[simpler])
 
-    smallest = shrink(scenario, fails) if shrinks else scenario
+    smallest = scenario if options.no_shrink else shrink(scenario, fails)
     lines = [f"WRONG {seed}: {scenario}", f"python -m twin {smallest.arguments}"]
     lines += [f"{kind}: {detail}" for kind, detail in found[smallest]]
     return {fault.kind for fault in faults}, "\n    ".join(lines)
@@ -66,7 +67,7 @@ def try_seeds(options):
 
     def work(seed):
         forks = idle.get()
-        kinds, report = try_seed(seed, forks, not options.no_shrink)
+        kinds, report = try_seed(seed, forks, options)
         idle.put(forks)
         print(report + "\n", end="", flush=True)
         return kinds

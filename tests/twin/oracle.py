@@ -279,12 +279,20 @@ class Comparison:
             allowed.update(each.name for each in self._contacts if not _can_be_replayed(each))
         sent = Counter(each.name for each in self._requests(self._contacts))
         extra = sent - allowed
-        # A row that a kill cut short starts again, and a request with a clock in it is then new.
-        varied = [x for x in self.terms.before if x.name in extra and NOISE.search(x.exact)]
-        if len({each.ticket for each in varied}) <= self.terms.in_flight:
-            extra -= Counter(each.name for each in varied)
+        extra -= Counter(x.name for x in self._before_a_restart(extra) if NOISE.search(x.exact))
         for name, count in extra.items():
             yield f"sent {count + allowed[name]} times, and {allowed[name]} may be: {_brief(name)}"
+
+    def _before_a_restart(self, names):
+        """Return those of these requests whose row had to start again, for a kill or a cut reply.
+
+        One with a clock in it is then a new request, which no recording can answer.
+        """
+        killed = [x for x in self.terms.before if x.name in names and NOISE.search(x.exact)]
+        if len({each.ticket for each in killed}) > self.terms.in_flight:
+            killed = []
+        cuts = {each.row: each.answered for each in self._contacts if each.outcome == "cut"}
+        return killed + [x for x in self._contacts if x.arrived < cuts.get(x.row, 0)]
 
     @property
     def _lost_state(self):

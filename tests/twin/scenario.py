@@ -63,14 +63,18 @@ class Scenario:
         return True
 
 
-def draw(seed):
-    """Return the seed's scenario, which is the same whatever is installed."""
+def draw(seed, more_traits=0):
+    """Return the seed's scenario, which is the same whatever is installed.
+
+    Most faults take two or three traits together, so `more_traits` finds them in fewer seeds.
+    """
     dice = random.Random(seed)
     [client] = dice.choices(list(CLIENTS), [each.weight for each in CLIENTS.values()])
     scenario = Scenario(client, events=())
     sound = [name for name, each in TRAITS.items() if "unsound" not in each.tags]
     unsound = [name for name in TRAITS if name not in sound]
-    pools = [sound] * dice.randint(2, 6) + [["streams"]] * (dice.random() < 0.2)
+    pools = [sound] * (dice.randint(2, 6) + more_traits)
+    pools += [["streams"]] * (dice.random() < 0.2)
     pools += [unsound] * (dice.random() < 0.2)
     dice.shuffle(pools)
     for names in pools:
