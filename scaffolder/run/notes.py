@@ -91,7 +91,7 @@ def explain_new_requests(
         if not pairs:
             continue
         said = f"{arm.name} has not changed, but sent new requests on {counted(len(pairs), 'row')}."
-        then, now = (trace.exchanges if (trace := row.trace) else () for row in pairs[0])
+        then, now = (row.exchanges for row in pairs[0])
         steps = zip(*([x for x in each if x.task != TOOL] for each in (then, now)), strict=False)
         parting = next(
             ((one, other) for one, other in steps if one.identity != other.identity), None

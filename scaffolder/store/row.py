@@ -1,11 +1,12 @@
 """The row: one call of one arm on one case, as every later step sees it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from scaffolder.cases.case import Case
+from scaffolder.models.exchange import Exchange
 from scaffolder.store.traces import Trace
 from scaffolder.worker import decimals
 
@@ -154,6 +155,11 @@ class Row(NamedTuple):
     def trace(self) -> Trace | None:
         """Return its exchanges and its log. None if there were none, or they are not here."""
         return self.stored_trace and self.stored_trace.read(self.stored_trace.id)
+
+    @property
+    def exchanges(self) -> Sequence[Exchange]:
+        """Return the exchanges of its trace, if that is here."""
+        return trace.exchanges if (trace := self.trace) else ()
 
     @property
     def output_size(self) -> int:

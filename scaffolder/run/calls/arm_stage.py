@@ -88,7 +88,8 @@ class ArmStage(Stage):
 
     def _finished(self, job: Job, row: Row, log: str) -> Row:
         assert job.tape is not None
-        # A call that built on one would have to start over, as a call like this one cannot.
+        # A replayed response that the provider has deleted can fail the next step. The call would
+        # then have to start over, and one that acts cannot.
         if job.tape.effects or not job.caller.is_repeatable:
             self.recorder.retire_deleted(job.tape)
         row = self._traced(job, job.tape, row, log)

@@ -82,5 +82,4 @@ class Overlap:
 
 
 def _offers_tools(row: Row) -> bool:
-    exchanges = trace.exchanges if (trace := row.trace) else ()
-    return any(step.offers_tools for step in read_steps(exchanges))
+    return any(step.offers_tools for step in read_steps(row.exchanges))

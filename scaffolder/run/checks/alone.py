@@ -88,7 +88,7 @@ class AloneCheck:
 
     def _shows_another_case(self, row: Row, alone: Rehearsal, previous: Row | None) -> bool:
         """Tell whether the inputs in a row's requests depend on which other calls were made."""
-        then = self._inputs.held_by(trace.exchanges if (trace := row.trace) else ())
+        then = self._inputs.held_by(row.exchanges)
         now = self._inputs.held_by(alone.sent)
         foreign = [text for text in then - now if not is_own(row, text)]
         if any(is_telling(text) and text not in now for text in foreign):

@@ -175,10 +175,7 @@ class CallGuard:
             self._session.cache.keep_finding(f"alone {subject}", asdict(finding))
         if check.variation and not found and self._findings.run.split != "holdout":
             row, recorded, sent = check.variation
-            trace = row.trace
-            then = (
-                next((x for x in trace.exchanges if x.key == recorded.key), sent) if trace else sent
-            )
+            then = next((x for x in row.exchanges if x.key == recorded.key), sent)
             now = self._session.secrets.redact_output(sent.request.decode(errors="replace"))
             self._findings.note_variation(then.request.decode(errors="replace"), now)
 

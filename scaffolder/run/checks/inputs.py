@@ -40,9 +40,8 @@ class CaseInputs:
         """List other cases' telling inputs in a row's trace, or else in these requests."""
         if not any(map(is_telling, self._texts)):
             return set()
-        if exchanges is None:
-            exchanges = trace.exchanges if (trace := row.trace) else ()
-        return {x for x in self.held_by(exchanges) if is_telling(x) and not is_own(row, x)}
+        held = self.held_by(row.exchanges if exchanges is None else exchanges)
+        return {x for x in held if is_telling(x) and not is_own(row, x)}
 
 
 def inputs_of(row: Row) -> set[str]:

@@ -60,8 +60,7 @@ def _gives_the_answer_of(writer: Row, reader: Row) -> bool:
 
 
 def _replies(row: Row) -> list[str]:
-    exchanges = trace.exchanges if (trace := row.trace) else ()
-    return [step.text.strip() for step in read_steps(exchanges)]
+    return [step.text.strip() for step in read_steps(row.exchanges)]
 
 
 def gains_by(rows: Sequence[int], table: Table, arm: str, experiment: Experiment) -> bool:

@@ -39,9 +39,12 @@ def can_be_checked(sealed: SealedArm, rows: Sequence[Row]) -> bool:
 
 
 def _loses_words(sealed: SealedArm, row: Row, together: Rehearsal) -> bool:
-    """Tell whether a call lacked something that it has every time alone, as no id or clock does."""
-    trace, first = row.trace, sealed.call(row)
-    recorded = _words(trace.exchanges if trace else (), first.headers, row.output_text)
+    """Tell whether a call, beside others, left out a word that it sends or answers when alone.
+
+    Only words that come in every try alone count, so ids and clocks raise no alarm.
+    """
+    first = sealed.call(row)
+    recorded = _words(row.exchanges, first.headers, row.output_text)
     steady, found, tries = recorded & _words_of(first), _words_of(together), sealed.tries(row)
     while steady - found:
         if (alone := next(tries, None)) is None:
