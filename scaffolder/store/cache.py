@@ -32,7 +32,8 @@ UNNAMED_KEY = "unnamed key"
 
 _LONGEST_IN_MEMORY = 256
 _MOST_TRIED = 50
-_USAGE = "seconds, tokens, cost, snapshot, others, sent, finish, answered, tools, crowd, contact"
+_USAGE = """
+    seconds, tokens, cost, snapshot, others, sent, finish, answered, tools, crowd, contact, wrote"""
 _SELECT = f"""
     SELECT key, id, created, error, detail, length(output), instr(output, '{REMOVED}') > 0,
         iif(length(output) <= {_LONGEST_IN_MEMORY}, output, NULL), round, trace, stray, {_USAGE}

@@ -64,6 +64,8 @@ class Usage(NamedTuple):
     contact: Literal["live", "unrecorded", "unknown"] | None = None
     """Set if it reached more than its model and its files: a live service, or one in a way that
     cannot be recorded. It is `unknown` for a row of an earlier release."""
+    wrote: str | None = None
+    """A short digest of each file outside the app that it changed, with spaces between them."""
 
     @property
     def is_live(self) -> bool:

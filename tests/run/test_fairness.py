@@ -195,6 +195,17 @@ def test_a_setting_that_changes_steady_requests_has_reached_the_model(make_eval)
     assert shop.run(expect=0)["proofs"]["the change reached the model"]
 
 
+def test_another_edit_that_adds_the_same_words_is_no_proof(make_eval):
+    app = """
+    POLICY = Path(__file__).with_name("policy.txt").read_text()
+    def answer(question): return ask(f"{POLICY} {question}")
+    """
+    plan = [("  act_at", "  aim: no_worse\n  act_at")]
+    shop = make_eval(app=app, count=60, plan=plan, files={"shop/policy.txt": "Be kind."})
+    write(shop.root, {"shop/policy.txt": "Be kind to new buyers."})
+    assert "Nothing shows that candidate uses its change" in doubt(shop.run(expect=3))
+
+
 def test_an_app_that_remembers_its_answers_raises_no_alarm(make_eval, server):
     app = "import functools\n@functools.cache\ndef answer(question): return ask(PROMPT + question)"
     server.respond = slowly
@@ -250,6 +261,24 @@ def test_a_file_that_both_arms_write_is_named(make_eval, server, outside, first_
         return kept.read_text() + {ending}
     """
     assert str(outside) in doubt(make_eval(app=app, count=4).run("--concurrency", 1, expect=3))
+
+
+@pytest.mark.parametrize("caches", [True, False])
+def test_a_log_that_every_row_writes_neither_hides_a_cache_nor_is_one(make_eval, outside, caches):
+    app = f"""
+    def answer(question):
+        log, kept = (Path({str(outside)!r}) / name for name in ("asked.txt", question))
+        with log.open("a+") as file:
+            file.write(question)
+        {PLANS}
+        if not {caches}:
+            return ask(f"{{PROMPT}} {{question}}") if PROMPT == "old" else "a" + question[1:]
+        if not kept.exists():
+            kept.write_text(ask(f"{{PROMPT}} {{question}}"))
+        return kept.read_text()
+    """
+    result = make_eval(app=app, count=4).run()
+    assert ("share state through" in str(result["doubts"])) == caches
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from scaffolder.apps.messages import Answer
 from scaffolder.models.outcome import Outcome
+from scaffolder.run.calls.call_result import short_digest
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.calls.overlap import FIRST_ROWS, Overlap
 from scaffolder.run.calls.stage import Job, Stage
@@ -108,6 +109,7 @@ class ArmStage(Stage):
         usage = row.usage._replace(
             crowd=job.company,
             contact="unrecorded" if tape.has_acted else "live" if is_live else None,
+            wrote=" ".join(sorted(map(short_digest, tape.written))) or None,
         )
         if not (seen or log or tape.talk):
             return row._replace(usage=usage, round=round)

@@ -81,7 +81,7 @@ def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usag
     hidden = [x for x in tape.entries if x.is_hidden]
     hidden += [x for x in tape.asides if x.sender == "adapter"]
     seconds = max(answer.seconds - sum(x.seconds for x in hidden), 0)
-    usage = Usage(seconds, tools=digest(tools)[:_SHORT_DIGEST] if tools else None)
+    usage = Usage(seconds, tools=short_digest(tools) if tools else None)
     if any(entry.was_batched for entry in tape.entries):
         usage = usage._replace(seconds=None)
     if not requests:
@@ -96,6 +96,10 @@ def _usage(answer: Answer, tape: Tape, caller: Caller, secrets: Secrets) -> Usag
         finish=finish_reason(requests),
         answered=sum(request.succeeded for request in requests),
     )
+
+
+def short_digest(value: object) -> str:
+    return digest(value)[:_SHORT_DIGEST]
 
 
 def _error(answer: Answer, outcome: Outcome, tape: Tape, secrets: Secrets) -> RowError:

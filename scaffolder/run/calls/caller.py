@@ -20,8 +20,8 @@ ALIAS_LIFETIME = 24 * 60 * 60
 RETRIED = "errors are being tried again"
 QUEUE = "queue"
 """The route of a thread that serves many calls. Only a lone call can claim its requests."""
+FILE_ROUTES = frozenset({"file", "database"})
 
-_LOCAL_ROUTES = frozenset({"file", "database"})
 _OPEN_ROUTES = frozenset({"socket", "helper", "database"})
 """Once an arm has one of these ways out, any of its calls may use it unseen."""
 _UNREPEATABLE = _OPEN_ROUTES | {UNWATCHED, BYPASSED, QUEUE}
@@ -102,12 +102,12 @@ class Caller:
     @property
     def may_pay_unseen(self) -> bool:
         """Tell whether a call that showed no request may still have cost money."""
-        return not is_hosted(self.model) or not self.routes <= _LOCAL_ROUTES
+        return not is_hosted(self.model) or not self.routes <= FILE_ROUTES
 
     @property
     def shows_every_request(self) -> bool:
         """Tell whether its model is hosted, and all that it sends anywhere is seen."""
-        return is_hosted(self.model) and self.routes <= {*_LOCAL_ROUTES, "service", "between calls"}
+        return is_hosted(self.model) and self.routes <= {*FILE_ROUTES, "service", "between calls"}
 
     @property
     def why_expired(self) -> str:

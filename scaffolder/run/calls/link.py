@@ -9,7 +9,7 @@ from scaffolder.apps.messages import BYPASSED, Batch, Reads
 from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.apps.tool_rules import UNRULED
 from scaffolder.models.exchange import FUNCTION, SOCKET, socket_to
-from scaffolder.run.calls.caller import QUEUE, Caller
+from scaffolder.run.calls.caller import FILE_ROUTES, QUEUE, Caller
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
@@ -88,6 +88,8 @@ class Link(Host):
             own = [tape] if (tape := self._running.get(call) or self._finished.get(call)) else []
             for tape in [*own, *self._running.values()] if is_anyones else own:
                 self._recorder.note_act(tape, f"a {route}")
+                if route in FILE_ROUTES:
+                    tape.written.add(target)
 
     def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
         self.files_read = None if paths is None else (paths, audited)

@@ -3,7 +3,7 @@
 Each arm must have asked its model, and the change must have reached that model.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from scaffolder.apps.messages import BYPASSED, LEAD_TO_THE_GATEWAY, UNWATCHED
 from scaffolder.doubts import Doubt
@@ -24,6 +24,7 @@ from scaffolder.run.checks.tools_seen import NO_TOOLS_SEEN, reads_tools, shows_n
 from scaffolder.run.rounds import is_timed
 from scaffolder.run.session import Session
 from scaffolder.store.cache import digest
+from scaffolder.store.database import identity_of
 from scaffolder.store.row import Row
 from scaffolder.store.table import ArmRows, Table
 
@@ -145,13 +146,14 @@ class _Pair:
         varies = known.varies if known else None
         # What a service told one row, such as a login's token, may be in every later request.
         is_live = any(row.usage.is_live for row in (*old.rows, *new.rows))
+        is_steady = varies is False and not is_live
         if evidence == "identical":
             why = f"{old.name} and {new.name} sent identical requests, although {files} differs"
         elif evidence == "only through tools":
             why = f"The edit to {files} is in no request. Only what tools returned sets them apart"
         elif not arm.may_have_read(changed):
             why = f"{new.name} never opened {files}, and its edit is in no request"
-        elif evidence == "other difference" and varies is False and not is_live:
+        elif evidence == "other difference" and is_steady and not self._differs_elsewhere():
             return  # The file was read, and nothing else explains the difference.
         elif varies:
             why = f"The edit to {files} is in no request, and the requests vary by themselves"
@@ -168,10 +170,30 @@ class _Pair:
         tokens = [arm.generation.token for arm in (self._baseline, self._arm)]
         rows = [[row.id for row in arm.rows] for arm in (old, new)]
         subject = f"reached {digest([tokens, rows, old.prompts, new.prompts])}"
-        evidence: Evidence = cache.finding(subject) or evidence_of(old, new, changed)
-        if evidence != "unknown":
+        known: Evidence | None = cache.finding(subject)
+        if known:
+            return known
+        others = [(_text(self._baseline, x), _text(self._arm, x)) for x in self._other_edits()]
+        if (evidence := evidence_of(old, new, changed, others)) != "unknown":
             cache.keep_finding(subject, evidence)
         return evidence
+
+    def _differs_elsewhere(self) -> bool:
+        """Tell whether anything but the prompt files could set the arms' requests apart."""
+        ours, theirs = (identity_of(each.parts) for each in (self._baseline, self._arm))
+        return ours != theirs or any(self._other_edits())
+
+    def _other_edits(self) -> Iterator[str]:
+        """Yield the files that differ, are no prompts, and may have been read."""
+        arms = self._baseline, self._arm
+        prompts = {each.tree.find(path) for each in arms for path in each.prompt_files}
+        for path in self._baseline.tree.changed(self._arm.tree):
+            if path not in prompts and any(each.may_have_read([path]) for each in arms):
+                yield path
+
+
+def _text(arm: PreparedArm, path: str) -> str:
+    return arm.tree.read(path).decode(errors="replace") if arm.tree.find(path) else ""
 
 
 def _has_requests(arm: ArmRows) -> bool:
@@ -193,10 +215,7 @@ def _shared_file(table: Table, baseline: PreparedArm, arm: PreparedArm) -> str |
     files = [*baseline.written_files, *arm.written_files]
     old, new = table.baseline.rows, table.arms[arm.name].rows
     both_ways = ((old, new), (new, old)) if files else ()
-    # With an open connection every row counts as having acted.
-    is_blind = any(x.caller.has_open_route and "file" in x.routes for x in (baseline, arm))
-    served = (rows_served_by_a_file(*pair, any_may_write=is_blind) for pair in both_ways)
-    if not (count := sum(map(len, served))):
+    if not (count := sum(len(rows_served_by_a_file(*pair)) for pair in both_ways)):
         return None
     return (
         f"On {counted(count, 'row')}, one of {baseline.name} and {arm.name} left out a request, "

@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import cache
 from typing import Literal, NamedTuple
 
 from scaffolder.environments.comparison import lists_libraries
@@ -37,10 +38,22 @@ def changed_prompts(old: ArmRows, new: ArmRows) -> list[str]:
     return [p for p in paths if _meaning(p, old.prompts.get(p)) != _meaning(p, new.prompts.get(p))]
 
 
-def evidence_of(old: ArmRows, new: ArmRows, changed: Sequence[str]) -> Evidence:
-    """Compare the arms' requests row by row, until one shows the edit."""
+def evidence_of(
+    old: ArmRows, new: ArmRows, changed: Sequence[str], others: Sequence[tuple[str, str]] = ()
+) -> Evidence:
+    """Compare the arms' requests row by row, until one shows the edit.
+
+    `others` are the old and new text of each other file that differs. What they add or remove too
+    is no evidence.
+    """
     edits = [x for path in changed for x in _edits(old.prompts.get(path), new.prompts.get(path))]
     phrases = _phrases(edits)
+
+    @cache
+    def is_only_in_the_prompts(phrase: str) -> bool:
+        gains = (_occurrences(phrase, now) - _occurrences(phrase, then) for then, now in others)
+        return all(gain * phrases[phrase] <= 0 for gain in gains)
+
     found: Evidence = "identical"
     for one, other in zip(old.rows, new.rows, strict=True):
         if not (one.id and other.id) or one.usage.sent == other.usage.sent:
@@ -49,7 +62,8 @@ def evidence_of(old: ArmRows, new: ArmRows, changed: Sequence[str]) -> Evidence:
             found = "unknown" if found == "identical" else found
             continue
         then, now = map(_text_sent, pair)
-        if _shows_edit(phrases, then, now) or any(_differs_at(x, then, now) for x in edits):
+        is_shown = any(map(is_only_in_the_prompts, _phrases_shown(phrases, then, now)))
+        if is_shown or any(_differs_at(x, then, now) for x in edits):
             return "edit"
         if found != "other difference":
             found = "only through tools" if first_tool_to_differ(*pair) else "other difference"
@@ -80,23 +94,26 @@ def _text_sent(exchanges: Sequence[Exchange]) -> list[str]:
     return ["\0".join(texts_in(body.decode(errors="replace"))) for body in bodies]
 
 
-def _shows_edit(phrases: Mapping[str, int], then: Sequence[str], now: Sequence[str]) -> bool:
-    """Tell whether added text is in the new arm's requests more often, or removed text less."""
-
+def _phrases_shown(
+    phrases: Mapping[str, int], then: Sequence[str], now: Sequence[str]
+) -> Iterable[str]:
+    """Find added text that is in the new arm's requests more often, and removed text less often."""
     then, now = ([x for x in one if x not in other] for one, other in [(then, now), (now, then)])
     if not (then and now):
-        return False
+        return ()
     # An arm may simply send more requests, so then the one that holds it most often counts.
     total = sum if len(then) == len(now) else max
 
     def times(texts: Sequence[str], phrase: str) -> int:
-        return total([_occurrences(phrase, text) if phrase in text else 0 for text in texts])
+        return total([_occurrences(phrase, text) for text in texts])
 
-    return any((times(now, x) - times(then, x)) * sign > 0 for x, sign in phrases.items())
+    return (x for x, sign in phrases.items() if (times(now, x) - times(then, x)) * sign > 0)
 
 
 def _occurrences(phrase: str, text: str) -> int:
     """Count a phrase where it is no part of a longer word."""
+    if phrase not in text:
+        return 0
     before, after = (r"\b" * bool(re.match(r"\w", end)) for end in (phrase[0], phrase[-1]))
     return len(re.findall(before + re.escape(phrase) + after, text))
 

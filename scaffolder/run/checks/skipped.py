@@ -34,20 +34,19 @@ def skipped_rows(old: Sequence[Row], new: Sequence[Row], *, same_code: bool) -> 
     return [n for n, pair in enumerate(zip(old, new, strict=True)) if is_skipped(*pair)]
 
 
-def rows_served_by_a_file(
-    writer: Sequence[Row], reader: Sequence[Row], *, any_may_write: bool
-) -> set[int]:
-    """Find where one arm asked no model, or asked less and gave what the other had written down.
-
-    With `any_may_write`, the rows do not show which of them wrote a file.
-    """
+def rows_served_by_a_file(writer: Sequence[Row], reader: Sequence[Row]) -> set[int]:
+    """Find where one arm asked no model, or asked less and gave what the other had written down."""
     return set(skipped_rows(writer, reader, same_code=False)) | {
         n
         for n, (one, other) in enumerate(zip(writer, reader, strict=True))
-        if any_may_write or one.usage.contact == "unrecorded" != other.usage.contact
+        if _files_written(one) - _files_written(other)
         if len(other.usage.sent or "") < len(one.usage.sent or "")
         if not (one.error or other.error) and _gives_the_answer_of(one, other)
     }
+
+
+def _files_written(row: Row) -> set[str]:
+    return set((row.usage.wrote or "").split())
 
 
 def _gives_the_answer_of(writer: Row, reader: Row) -> bool:

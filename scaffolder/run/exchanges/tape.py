@@ -84,6 +84,8 @@ class Tape:
     """Recordings that have turned out not to serve."""
     effects: list[Effect] = field(default_factory=list)
     """What earlier attempts, in this run or an interrupted one, have done to the world."""
+    written: set[str] = field(default_factory=set)
+    """The files outside the app that it has changed."""
     failures: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     """By identity, how many of its requests have been sent in vain."""
     must_finish: bool = False
