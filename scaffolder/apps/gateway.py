@@ -6,7 +6,7 @@ It holds no policy. Like a Python worker, it puts each request to the host, and 
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
@@ -24,6 +24,8 @@ from scaffolder.worker.traffic.transfer import LARGEST_BODY, Arrivals
 
 CALL_HEADER = "x-scaffold-call"
 """Node's loader names a request's call in it."""
+LATE_HEADER = "x-scaffold-late"
+"""Marks a request that was sent after that call had returned."""
 URL_HEADER = "x-scaffold-url"
 """With the path `any`, it holds the address that the loader's `fetch` was given."""
 
@@ -33,10 +35,11 @@ ADAPTER_HEADER = "x-scaffold-adapter"
 _NOT_PASSED_ON = frozenset(
     {"connection", "keep-alive", "proxy-authorization", "te", "trailer", "transfer-encoding"}
     | {"upgrade", "expect", "host", "content-length", "accept-encoding", CALL_HEADER, URL_HEADER}
-    | {ADAPTER_HEADER}
+    | {ADAPTER_HEADER, LATE_HEADER}
 )
 _TIME_TO_END = 0.05
 """Seconds for the responses of a finished call to reach their end, which the app need not read."""
+_GLANCE = 0.005
 
 
 class GatewayCall:
@@ -49,7 +52,7 @@ class GatewayCall:
         """The task that serves each request that has not ended."""
         self.unanswered: dict[_Passage, Exchange] = {}
         """Those that have no response yet."""
-        self.has_sent = False
+        self.has_sent = self.has_returned = False
         self.last_heard = time.monotonic()
         """When it began, or one of its requests last ended."""
         self.on_request: Callable[[Exchange], None] = lambda exchange: None
@@ -57,12 +60,25 @@ class GatewayCall:
         self.cut_short: asyncio.Future[Failure | None] = asyncio.Future()
         """Set to end the call: with its failure, or with None if it must be sent again."""
 
-    def may_have_asked_for(self, other: "GatewayCall") -> bool:
-        """Tell whether another call has been silent ever since this one asked a model something."""
-        return not other.open and any(
-            other.last_heard <= passage.began and read_request(exchange)
+    async def has_asked_for(self, calls: Collection["GatewayCall"]) -> bool:
+        """Tell whether one of the running calls waits on a request that this one left behind.
+
+        A call that waits is silent from before the request until its answer. A slow one speaks up.
+        """
+
+        def may_be_waited_on(passage: _Passage) -> bool:
+            silent = (each for each in calls if not (each.open or each.has_returned))
+            return any(each.last_heard <= passage.began for each in silent)
+
+        while suspects := [
+            passage
             for passage, exchange in self.unanswered.items()
-        )
+            if may_be_waited_on(passage) and read_request(exchange)
+        ]:
+            await asyncio.sleep(_GLANCE)
+            if any(passage not in self.unanswered for passage in suspects):
+                return True
+        return False
 
     def end_early(self, failure: Failure | None) -> None:
         if not self.cut_short.done():
@@ -78,8 +94,8 @@ class GatewayCall:
             await asyncio.wait(self.open, timeout=0.1)
 
 
-Owner = Callable[[str | None, Exchange], GatewayCall]
-"""Finds the call of a process's request, given its `CALL_HEADER`."""
+Owner = Callable[[Exchange, str | None, bool], GatewayCall]
+"""Finds the call of a process's request, given its `CALL_HEADER` and whether it is late."""
 
 
 class Gateway:
@@ -149,7 +165,7 @@ class Gateway:
             return _refusal(404, "this address is not one that the eval gave to its app")
         body = await request.clone(client_max_size=4 * LARGEST_BODY).read()
         exchange = Exchange(url, body, method=request.method, headers=_passed_on(request.headers))
-        call = owner(request.headers.get(CALL_HEADER), exchange)
+        call = owner(exchange, request.headers.get(CALL_HEADER), LATE_HEADER in request.headers)
         if call.cut_short.done():
             return _refusal(403, "the eval has ended the call that this request belongs to")
         task: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]

@@ -311,7 +311,9 @@ class ProcessPool:
         member.is_reserved = queued.alone
         self._in_background(self._answer(member, call, queued.call))
 
-    def _owner(self, member: _Member, named: str | None, exchange: Exchange) -> GatewayCall:
+    def _owner(
+        self, member: _Member, exchange: Exchange, named: str | None, is_late: bool
+    ) -> GatewayCall:
         """Find the call that a request belongs to."""
         self._capacity.weigh(member.process)
         calls = member.process.calls
@@ -325,7 +327,7 @@ class ProcessPool:
                 return calls[int(named)]
             # A call may leave work behind when it returns. But a queue that it started goes on in
             # its name too, and would take the other calls' model requests from their rows.
-            if not (calls and read_request(exchange)):
+            if not (is_late and calls and read_request(exchange)):
                 return member.new_call(int(named))
         if member.process.may_work_on and not calls:
             self._late.note_missed(exchange)
@@ -334,6 +336,9 @@ class ProcessPool:
 
     def _note_act(self, member: _Member, call: int | None, route: str, target: str) -> bool:
         """Tell the host of an act, unless it refuses the socket. Return whether it may happen."""
+        if route == "shared file":  # The write itself is reported next.
+            self._inbox.put(Batch(self._name, (), Reads(written=[target])))
+            return True
         unowned = BACKGROUND if member.is_ready else SETUP_CALL
         id, refusal = unowned if call is None else call, None
         if route == "socket" and self._recipe.guards_sockets:
@@ -420,14 +425,16 @@ class ProcessPool:
                 if is_crowded and not await process.is_responsive():
                     return None
                 return Failure("timeout", f"no answer within {timeout:g} s")
-            result = work.result()
+            result, call.has_returned = work.result(), True
             if is_crowded and isinstance(result, Failure) and result.kind == "crashed":
                 return None
-            if any(map(call.may_have_asked_for, process.calls.values())):
-                # A queue in the app may have sent another call's request in this one's name.
+            # A queue in the app may have sent another call's request in this one's name.
+            call.clock.pause()
+            if await call.has_asked_for(process.calls.values()):
                 self._stop_sharing(member)
                 return None
-            return result
+            call.clock.resume()
+            return call.cut_short.result() if call.cut_short.done() else result
         finally:
             work.cancel()
             await asyncio.wait([work])

@@ -135,6 +135,47 @@ def test_a_request_that_misses_its_deadline_costs_no_new_process(make_app, serve
     assert len({each.text.split()[2] for each in server.requests if is_late(each)}) == 2
 
 
+def test_a_call_that_pauses_is_not_taken_to_wait_on_anothers_request(make_app, server):
+    server.respond = lambda request: Reply(new_is_better(request), delay=2 * is_late(request))
+    body = """
+    await new Promise((resolve) => setTimeout(resolve, question.slice(1) % 2 * 400));
+    ask(`late ${process.pid} ${question}`);
+    return ask(question);
+    """
+
+    def is_late(request):
+        return " late " in request.text
+
+    assert right(make_app(body=body, count=5).run("--concurrency", 8)) == [0.6, 1]
+    assert len({each.text.split()[2] for each in server.requests if is_late(each)}) == 2
+
+
+@pytest.mark.parametrize(
+    ("keeps", "is_shared"),
+    [
+        ("fs.existsSync(kept) || fs.writeFileSync(kept, await ask(question))", True),
+        ("await readFile(kept).catch(async () => writeFile(kept, await ask(question)))", True),
+        ("fs.writeFileSync(kept, prompt == 'old' ? await ask(question) : 'a0')", False),
+    ],
+    ids=["looks for it", "reads it", "only writes it"],
+)
+def test_a_cache_that_both_arms_use_is_named(make_app, tmp_path_factory, keeps, is_shared):
+    outside = tmp_path_factory.mktemp("outside")
+    top = """
+    import fs from "node:fs";
+    import { readFile, writeFile } from "node:fs/promises";
+    import { prompt } from "./client.mjs";
+    """
+    body = f"""
+    const kept = `{outside}/${{question}}${{{str(is_shared).lower()} ? "" : prompt}}`;
+    await ask(`plan ${{question}}`);
+    {keeps};
+    return fs.readFileSync(kept, "utf8");
+    """
+    result = make_app(body=body, top=top, count=4).run()
+    assert (f"share state through {outside}" in str(result["doubts"])) == is_shared
+
+
 BLOCKS = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
 """Stops the event loop for good, as an endless loop does, but takes no CPU."""
 

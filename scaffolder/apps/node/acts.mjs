@@ -45,7 +45,7 @@ export function watchActs({ acts, gateway, sealed, scratch }) {
 
   watchSockets(act, new URL(gateway).host);
   const children = watchChildren(act, state);
-  watchFiles(act, state, scratch);
+  watchFiles(act, (path) => report("shared file", path), state, scratch);
   watchAddons(() => act("native client", ""));
   syncBuiltinESMExports();
   return () => {

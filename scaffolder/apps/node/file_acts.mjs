@@ -1,4 +1,6 @@
 // Finds the app's writes to files that are neither in its snapshot nor its own temporary ones.
+//
+// A file that it consults and then writes may carry state from arm to arm, so `share` is told of it.
 
 import fs from "node:fs";
 import { devNull, tmpdir } from "node:os";
@@ -8,6 +10,7 @@ import { fileURLToPath } from "node:url";
 import { watchSqlite } from "./native.mjs";
 
 const { O_APPEND, O_CREAT, O_EXCL, O_RDWR, O_TRUNC, O_WRONLY } = fs.constants;
+const { existsSync } = fs;
 const realPath = fs.realpathSync.native;
 
 // For each function, the positions of the paths that it changes.
@@ -15,10 +18,13 @@ const CONTENT = { truncate: [0], chmod: [0], chown: [0], utimes: [0], copyFile: 
 const NAMES = { rename: [0, 1], unlink: [0], rm: [0], rmdir: [0], symlink: [1], link: [1] };
 // For each that opens a file, its flag if none is given.
 const OPENING = { open: "r", readFile: "r", writeFile: "w", appendFile: "a" };
+const LOOKING = ["access", "stat", "lstat"];
+const MOST_SHARED = 20;
 
-export function watchFiles(act, state, scratch) {
+export function watchFiles(act, share, state, scratch) {
   const temporary = real(tmpdir());
   const own = new Set([process.cwd(), real(scratch)]);
+  const [lookedFor, read, shared] = [new Set(), new Set(), new Set()];
 
   function isOwn(path) {
     if (path.startsWith(join(temporary, "tsx-"))) return true; // The compiler's cache.
@@ -30,32 +36,55 @@ export function watchFiles(act, state, scratch) {
     if (path && !state.importing && !isOwn(path)) act(route, path);
   }
 
-  watchSqlite((file) => changes(real(file), "database"));
+  function shares(path) {
+    if (!path || shared.size === MOST_SHARED || shared.has(path) || isOwn(path)) return;
+    shared.add(path);
+    share(path);
+  }
+
+  // A file that is only looked for and appended to is a log.
+  function writes(given, { appends = false } = {}) {
+    const path = pathOf(given);
+    if (read.has(path) || (lookedFor.has(path) && !appends)) shares(fileOf(given));
+  }
+
+  watchSqlite((file) => {
+    shares(real(file));
+    changes(real(file), "database");
+  });
 
   // Each check gets a function's arguments, and may return others to use.
   const checks = {
-    mkdir: ([given]) => void (fs.existsSync(given) || changes(placeOf(given))),
+    mkdir: ([given]) => void (existsSync(given) || changes(placeOf(given))),
     mkdtemp: ([prefix]) => void (isInside(placeOf(prefix), temporary) || changes(placeOf(prefix))),
   };
   for (const [name, positions] of Object.entries({ ...CONTENT, ...NAMES })) {
     const locate = name in NAMES ? placeOf : fileOf;
-    checks[name] = (given) => positions.forEach((at) => changes(locate(given[at])));
+    checks[name] = (given) => {
+      if (name === "rename" || name === "copyFile") writes(given[1]);
+      positions.forEach((at) => changes(locate(given[at])));
+    };
   }
+  const looksFor = ([given]) => void lookedFor.add(pathOf(given));
+  for (const name of LOOKING) checks[name] = looksFor;
   for (const [name, usual] of Object.entries(OPENING)) {
     checks[name] = ([given, ...rest]) => {
       const stated = name === "open" ? rest[0] : rest[name === "readFile" ? 0 : 1]?.flag;
       const flag = ["string", "number"].includes(typeof stated) ? stated : usual;
       const has = (letters, bits) => (typeof flag === "string" ? letters.test(flag) : flag & bits);
       const path = has(/[wa+]/, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) && fileOf(given);
-      if (!path || isOwn(path)) return;
+      if (!path) return void read.add(pathOf(given));
+      if (isOwn(path)) return;
       // A temporary file is the app's own only if nobody else could have been using it.
-      const isNew = has(/x/, O_EXCL) && dirname(path) === temporary && !fs.existsSync(path);
+      const isNew = has(/x/, O_EXCL) && dirname(path) === temporary && !existsSync(path);
       if (isNew) return void own.add(path);
       if (state.importing && state.sealed && has(/a/, O_APPEND)) return [devNull, ...rest];
+      writes(given, { appends: has(/a/, O_APPEND) });
       changes(path);
     };
   }
 
+  patch(fs, "existsSync", (run, given) => run(looksFor(given) ?? given));
   for (const [name, check] of Object.entries(checks)) {
     const keep = (made) => (name === "mkdtemp" && made && own.add(real(String(made))), made);
     patch(fs, `${name}Sync`, (run, given) => keep(run(check(given) ?? given)));
@@ -84,7 +113,7 @@ const isInside = (path, folder) => path.startsWith(`${folder}/`);
 
 // A path that is given as text, bytes or a URL. A file that is open already has none.
 function pathOf(given) {
-  if (given instanceof URL) return fileURLToPath(given);
+  if (given instanceof URL) return given.protocol === "file:" ? fileURLToPath(given) : undefined;
   return typeof given === "string" || Buffer.isBuffer(given) ? resolve(String(given)) : undefined;
 }
 

@@ -11,7 +11,7 @@ import { stringify } from "node:querystring";
 import { checkServerIdentity } from "node:tls";
 import { types } from "node:util";
 
-import { currentCall } from "./calls.mjs";
+import { currentCall, running } from "./calls.mjs";
 import { isAdapters } from "./conversation.mjs";
 
 const DISPATCHERS = [2, 1].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
@@ -29,7 +29,9 @@ export function leadToGateway({ gateway, origins }) {
   // Return the path and headers with which a request goes to the gateway, or undefined.
   function detour(origin, path, isPlain) {
     const url = new URL(origin);
-    const headers = { "x-scaffold-call": String(currentCall.getStore() ?? "") };
+    const id = currentCall.getStore();
+    const headers = { "x-scaffold-call": String(id ?? "") };
+    if (!running.has(id)) headers["x-scaffold-late"] = "1";
     if (isAdapters()) headers["x-scaffold-adapter"] = "1";
     if (isOurs(url)) return { path, headers };
     const { NODE_EXTRA_CA_CERTS, NODE_TLS_REJECT_UNAUTHORIZED } = process.env;

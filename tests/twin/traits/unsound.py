@@ -86,6 +86,13 @@ trait(
         cached.write_text(await inner(job))
     return cached.read_text()
     """,
+    """
+    const cached = `${SHARED}/cached-${job.number}`;
+    if (!(fs.existsSync(cached) && fs.readFileSync(cached, "utf8"))) {
+      fs.writeFileSync(cached, await inner(job));
+    }
+    return fs.readFileSync(cached, "utf8");
+    """,
     tags="unsound, innermost, unrecordable",
     needs="!unsound, watched",
 )
