@@ -63,7 +63,7 @@ class Ending(NamedTuple):
     is_decoded: bool = True
     """Whether the client undid the response's `Content-Encoding`."""
     was_redirected: bool = False
-    """Whether the status is that of a later request, which the client made out of sight."""
+    """Whether the ending is that of a later request, which the client made out of sight."""
 
 
 class Script(NamedTuple):

@@ -1,5 +1,6 @@
 """A row acts on the world once, and a replayed request is the request."""
 
+import socket
 import sqlite3
 import threading
 import time
@@ -144,6 +145,24 @@ def answer(question):
     server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
     result = make_agent(app, count=8).run()
     assert (scores(result), refunds(bank)) == ([4, 8], {1: 2})
+
+
+def test_a_redirect_to_a_host_that_is_down_counts_as_a_call(make_agent, bank):
+    app = """
+    import aiohttp, contextlib
+    async def answer(question):
+        async with aiohttp.ClientSession() as session:
+            with contextlib.suppress(aiohttp.ClientConnectorError):
+                await session.post(os.environ["BANK"] + "/refunds", json={"order": question})
+        return ask(f"{PROMPT} {question}")
+    """
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        down = f"http://127.0.0.1:{deaf.getsockname()[1]}/receipt"
+        bank.respond = lambda request: Reply(status=307, headers={"Location": down})
+        result = make_agent(app, count=2).run()
+    assert result["calls"]["outside"] == {bank.root.removeprefix("http://"): 4}
+    assert len(bank.requests) == 4
 
 
 def scores(result):

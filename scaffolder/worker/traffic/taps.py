@@ -29,7 +29,7 @@ class Client:
         """Describe the request, or return None to leave it alone."""
         raise NotImplementedError
 
-    def send(self, original: Original, /, *args: Any, **kw: Any) -> Any:
+    def send(self, transfer: Transfer, original: Original, /, *args: Any, **kw: Any) -> Any:
         return original(*args, **kw)
 
     def replay(self, playback: Playback, original: Original, /, *args: Any, **kw: Any) -> Any:
@@ -148,7 +148,7 @@ def _sender(client: Client, transfer: Transfer, original: Original) -> Original:
 
     if transfer.playback:
         return partial(client.replay, transfer.playback, original)
-    return down if transfer.reply == "down" else partial(client.send, original)
+    return down if transfer.reply == "down" else partial(client.send, transfer, original)
 
 
 class Chunks:

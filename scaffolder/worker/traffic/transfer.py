@@ -77,7 +77,9 @@ class Transfer:
         self.playback: Playback | None = None
         self.status = 0
         self.is_open = True
-        self.is_being_read = self.was_redirected = False
+        self.is_being_read = False
+        self.connections = 0
+        """Counted for a client that follows redirects within one request."""
         self._on_end = on_end
         self._handling: BaseException | None = None
         self._head: dict[str, Any] = {}
@@ -137,7 +139,7 @@ class Transfer:
         self.is_open, arrivals = False, self._arrivals
         ending: dict[str, Any] = {"how": how, "error": error, "status": self.status}
         ending.update(size=arrivals.size, seconds=arrivals.seconds)
-        ending.update(was_redirected=self.was_redirected)
+        ending.update(was_redirected=self.connections > 1)
         if self.playback is None and arrivals.body is not None:
             body = b2a_base64(arrivals.body, newline=False).decode("ascii")
             ending.update(self._head, body=body, arrivals=arrivals.times)

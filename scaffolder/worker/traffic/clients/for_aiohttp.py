@@ -28,6 +28,7 @@ class _Aiohttp(Client):
 
     def __init__(self, aiohttp: ModuleType, bodies: Bodies) -> None:
         self.replaying: ContextVar[Playback | None] = ContextVar("replaying", default=None)
+        self.sending: ContextVar[Transfer | None] = ContextVar("sending", default=None)
         self._aiohttp, self._bodies = aiohttp, bodies
 
     def describe(self, session: Any, method: str, url: Any, **kw: Any) -> Outgoing:
@@ -43,9 +44,13 @@ class _Aiohttp(Client):
         limit = timeout.sock_read or timeout.total
         return Outgoing(method.upper(), str(address), headers, as_bytes(data), limit)
 
-    async def send(self, original: Original, /, *args: Any, **kw: Any) -> Any:
-        # An error's status is raised when the host hands that response back.
-        return await original(*args, **{**kw, "raise_for_status": False})
+    async def send(self, transfer: Transfer, original: Original, /, *args: Any, **kw: Any) -> Any:
+        token = self.sending.set(transfer)
+        try:
+            # An error's status is raised when the host hands that response back.
+            return await original(*args, **{**kw, "raise_for_status": False})
+        finally:
+            self.sending.reset(token)
 
     async def replay(self, playback: Playback, send: Original, /, *args: Any, **kw: Any) -> Any:
         token = self.replaying.set(playback)
@@ -55,7 +60,6 @@ class _Aiohttp(Client):
             self.replaying.reset(token)
 
     def attach(self, response: Any, transfer: Transfer) -> None:
-        transfer.was_redirected = bool(response.history)
         transfer.head(response.status, as_pairs(response.raw_headers), decodes=True)
         transfer.ends_when(lambda response: response.content.at_eof(), response)
         self._bodies.attach(response, transfer, response.content)
@@ -132,6 +136,8 @@ def observe(gate: Gate, aiohttp: ModuleType) -> None:
 
     @around(aiohttp.BaseConnector, "connect")
     def connect(original: Original, connector: Any, /, *args: Any, **kw: Any) -> Any:
+        if transfer := client.sending.get():  # Each redirect that it follows asks for another.
+            transfer.connections += 1
         playback = client.replaying.get()
         return original(client.connector(playback) if playback else connector, *args, **kw)
 

@@ -57,7 +57,9 @@ class _Urllib3(Client):
     def unreachable(self, pool: Any, connection: Any, *_: Any, **__: Any) -> BaseException:
         return self._urllib3.exceptions.NewConnectionError(connection, DOWN)  # type: ignore[no-any-return]
 
-    def send(self, original: Original, /, pool: Any, connection: Any, *args: Any, **kw: Any) -> Any:
+    def send(
+        self, _: Transfer, original: Original, /, pool: Any, connection: Any, *args: Any, **kw: Any
+    ) -> Any:
         try:
             return original(pool, connection, *args, **kw)
         except Exception:
