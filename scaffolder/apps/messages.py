@@ -113,6 +113,8 @@ class Reads:
 
     They may be in `files` too, since a file is often read before it is written.
     """
+    handed: Sequence[str] = ()
+    """Those of `files` that the command of a child process names. The child may write them."""
     own_files: Sequence[str] = ()
     own_folders: Sequence[str] = ()
     """Like `files` and `folders`, for paths in its snapshot, from the root."""
@@ -223,6 +225,7 @@ def reads_from(pairs: list[list[str]]) -> Reads:
         folders=[name for kind, name in pairs if kind == "folder"],
         routes=[name for kind, name in pairs if kind == "route"],
         written=[name for kind, name in pairs if kind == "written"],
+        handed=[name for kind, name in pairs if kind == "handed"],
         own_files=[name for kind, name in pairs if kind == "own file"],
         own_folders=[name for kind, name in pairs if kind == "own folder"],
         opened=[name for kind, name in pairs if kind == "opened"],

@@ -65,6 +65,11 @@ class PreparedArm:
         return self._facts("opened")
 
     @property
+    def handed_to_children(self) -> set[str]:
+        """Name its reads of the files that its child processes were given, and may write."""
+        return self._facts("handed")
+
+    @property
     def written_files(self) -> list[str]:
         return self.generation.written_files
 

@@ -64,11 +64,15 @@ class OutsideState:
             f"variable:{name}" for name in reads.variables if not _PER_TERMINAL.fullmatch(name)
         ]
         names += ["environment:"] if reads.whole_environment else []
-        names += [f"file:{self._portable(path)}" for path in reads.files]
+        names += map(self.read_of_file, reads.files)
         names += [f"folder:{self._portable(path)}" for path in reads.folders]
         names += [f"own file:{_storable(path)}" for path in reads.own_files]
         names += [f"own folder:{_storable(path)}" for path in reads.own_folders]
         return {name: self._as_read(name) for name in names if name not in known}
+
+    def read_of_file(self, path: str) -> str:
+        """Name the read of a file outside the snapshot."""
+        return f"file:{self._portable(path)}"
 
     def names(self, *, only_modules: bool) -> dict[str, str]:
         """Return the read that stands for which files there are, as a new one may take effect."""

@@ -155,6 +155,7 @@ class Caller:
             return
         self.cache.add_reads(self.generation, self.outside.newly_read(reads, self.generation.reads))
         seen = {"route": reads.routes, "opened": reads.opened, "written": reads.written}
+        seen["handed"] = list(map(self.outside.read_of_file, reads.handed))
         facts = ((kind, name) for kind, names in seen.items() for name in names)
         self.cache.add_facts(self.generation, facts)
 

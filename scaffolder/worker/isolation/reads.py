@@ -65,6 +65,10 @@ class FileReads:
             if not _is_folder(place):
                 self._note("file", place)
 
+    def handed_to_a_child(self, path: str) -> None:
+        for place in self._places(path):
+            self._note("handed", place)
+
     def listed(self, path: str) -> None:
         self._note_own("own folder", path)
         for place in self._places(path):

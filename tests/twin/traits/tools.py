@@ -255,6 +255,17 @@ trait(
     tags="unrecordable, index",
 )
 trait(
+    "has a child write a file that it names",
+    """
+    import subprocess
+    ---
+    script = 'printf %s "$0" >> "$1"'
+    subprocess.run(["sh", "-c", script, job.line("child", "append"), SHARED / "ledger"], check=True)
+    return await inner(job)
+    """,
+    tags="unrecordable",
+)
+trait(
     "talks to a child over pipes",
     """
     import subprocess, threading
