@@ -10,10 +10,10 @@ import pytest
 
 from support import talks
 from support.batch_server import EXPIRED, BatchServer
-from support.evals import MODEL, Eval, new_is_better, number_in
+from support.evals import CLIENT, MODEL, Eval, new_is_better, number_in
 from support.judged_project import Project, fair
 from support.repos import write
-from support.server import Reply
+from support.server import ModelServer, Reply
 from support.services import SocketService, WebService
 
 CLAUDE = "claude-haiku-4-5-20251001"
@@ -281,6 +281,56 @@ def test_an_app_whose_requests_hold_the_time_is_refused_after_one_call(make_app,
     app = "import time\ndef answer(question): return ask(f'{PROMPT} {int(time.time())} {question}')"
     assert "prompts.volatile" in make_app(app=app).command("--batch", expect=2).stderr
     assert (len(server.requests), server.sizes) == (1, [])
+
+
+def test_an_app_that_looks_for_its_new_id_in_a_reply_is_refused(make_app, server):
+    app = """
+    import json, urllib.request, uuid
+    def answer(question):
+        id = uuid.uuid4().hex
+        reply = urllib.request.urlopen(os.environ["ECHO"], json.dumps({"id": id}).encode())
+        assert reply.headers["x-id"] == id
+        return ask(f"{PROMPT} {question}")
+    """
+    with ModelServer(lambda request: Reply(headers={"x-id": request.body["id"]})) as echo:
+        shop = make_app(app=app)
+        shop.env["ECHO"] = f"{echo.root}/echo"
+        assert "a different request" in shop.command("--batch", expect=2).stderr
+    assert (len(echo.requests), server.sizes) == (1, [])
+
+
+def test_an_app_that_needs_a_responses_header_is_refused(make_app, server):
+    server.respond = lambda request: Reply(new_is_better(request), headers={"x-region": "north"})
+    client = CLIENT.replace("return json", "response.headers['x-region'].title(); return json")
+    shop = make_app(files={"shop/client.py": client})
+    assert "the headers of its model's response" in shop.command("--batch", expect=2).stderr
+    assert (len(server.requests), server.sizes) == (1, [])
+
+
+def test_calls_that_share_their_case_give_a_tool_no_other_cases_data(make_app, server, tool):
+    app = """
+    import time, urllib.request
+    def answer(question):
+        os.environ["CASE"] = question
+        ask(f"plan {question}")
+        time.sleep(0.02)
+        urllib.request.urlopen(os.environ["TOOL_URL"], f"{PROMPT} {os.environ['CASE']}".encode())
+        return ask(f"{PROMPT} {question}")
+    """
+    assert right(make_app(app=app).run("--batch")) == [0.5, 1]
+    assert len(set(tool.requests)) == len(tool.requests) == 12
+
+
+def test_a_request_that_one_arm_sends_live_leaves_the_others_batch(make_app, server, tmp_path):
+    app = f"""
+    def answer(question):
+        if (PROMPT, question) == ("new", "q3"):
+            Path({str(tmp_path)!r}, "log").write_text(question)
+        ask(f"plan {{question}}")
+        return ask(f"{{PROMPT}} {{question}}")
+    """
+    assert right(make_app(app=app).run("--batch")) == [0.5, 1]
+    assert list(times_paid(server)) == [1]
 
 
 def test_a_host_without_a_batch_api_is_named(make_app, server):

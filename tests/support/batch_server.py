@@ -60,6 +60,16 @@ class ScriptedBatch:
     is_deleted: bool = False
 
 
+@dataclass
+class _Step:
+    name: str
+    take: object
+    arguments: tuple
+
+    def __call__(self, raw, headers):
+        return self.take(raw, headers, *self.arguments)
+
+
 class BatchServer(ModelServer):
     """`requests` has all that reached a model, and `batched` those of them that came in a batch.
 
@@ -88,6 +98,13 @@ class BatchServer(ModelServer):
         """What the provider still keeps that could have been deleted."""
         own = [x for x in self.batches.values() if x.endpoint == "/v1/messages"]
         return [*self.files, *(x.id for x in own if not x.is_deleted)]
+
+    def step_for(self, method, path):
+        """Return the step that a request asks for, as a function of its body and its headers."""
+        for name, pattern in _ROUTES.items():
+            if found := re.fullmatch(pattern, f"{method} {path.partition('?')[0]}"):
+                return _Step(name, getattr(self, name), found.groups())
+        return None
 
     def upload(self, raw, headers):
         form = message_from_bytes(f"Content-Type: {headers['content-type']}\r\n\r\n".encode() + raw)
@@ -245,15 +262,14 @@ class _BatchHandler(_Handler, BaseHTTPRequestHandler):
         self._take_step()
 
     def _take_step(self):
-        owner, asked = self.server.owner, f"{self.command} {self.path.partition('?')[0]}"
-        for name, pattern in _ROUTES.items():
-            if found := re.fullmatch(pattern, asked):
-                raw = self.rfile.read(int(self.headers.get("content-length", 0)))
-                key = self.headers["x-api-key"] or self.headers["authorization"]
-                assert key.removeprefix("Bearer ") == (owner.key or "test-key")
-                answer = getattr(owner, name)(raw, self.headers, *found.groups())
-                status = owner.on_step(name) or (404 if answer is None else 200)
-                body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
-                self._send(Reply(status=status), {"Content-Length": len(body)}, body)
-                return True
-        return False
+        owner = self.server.owner
+        if not (step := owner.step_for(self.command, self.path)):
+            return False
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        key = self.headers["x-api-key"] or self.headers["authorization"]
+        assert key.removeprefix("Bearer ") == (owner.key or "test-key")
+        answer = step(raw, self.headers)
+        status = owner.on_step(step.name) or (404 if answer is None else 200)
+        body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self._send(Reply(status=status), {"Content-Length": len(body)}, body)
+        return True

@@ -163,6 +163,12 @@ def _ci(trial):
     trial.compare()
 
 
+@event("--batch", needs="!gemini API, !timed", tags="last, disturbs", weight=1.5)
+def _batch(trial):
+    trial.project.set_prompt(5)
+    trial.compare("--batch", terms=Terms(batched=True))
+
+
 def _now_and_then(route, fault, *, every, most):
     """Return a meddler that fails a few requests, and none of them twice."""
     arrivals, failed, lock = itertools.count(1), set(), threading.Lock()

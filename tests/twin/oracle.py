@@ -11,6 +11,8 @@ from twin.world import NOISE
 ACTED = ("served", "rejected")
 """The outcomes of a contact that was not turned away by a fault."""
 RULED = ("replaced", "replayed")
+CANNOT_WAIT = {"unrecordable", "stamped", "noisy", "queue", "reads headers", "unsound"}
+"""The tags of apps whose calls cannot be stopped for a batch and made again."""
 
 
 class Fault(NamedTuple):
@@ -33,6 +35,7 @@ class Terms:
     in_flight: int = 0
     """The most rows that were under way when that run was killed."""
     capped: bool = False
+    batched: bool = False
 
 
 @dataclass
@@ -98,6 +101,9 @@ class Comparison:
             yield f"it crashed: {ended.err[-600:]}"
         elif ended.code not in (0, 1, 2, 3):
             yield f"it ended with {ended.code}: {ended.err[-300:]}"
+        elif self.terms.batched and "run without --batch" in ended.err:
+            if not self.tags & CANNOT_WAIT:
+                yield f"it would not use a batch: {ended.err[-400:]}"
         elif self.is_refused and "unsound" not in self.tags:
             doubts = {arm: said for arm, said in result.get("doubts", {}).items() if said}
             # Errors can leave a verdict open. `_wrong_scores` says whether they belong there.
@@ -275,7 +281,7 @@ class Comparison:
         if self._lost_state:
             allowed += allowed
         allowed.update(each.name for each in self._may_happen_again())
-        if self.terms.disturbed:
+        if self.terms.disturbed or self.terms.batched:
             allowed.update(each.name for each in self._contacts if not _can_be_replayed(each))
         sent = Counter(each.name for each in self._requests(self._contacts))
         extra = sent - allowed

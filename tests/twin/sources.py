@@ -102,6 +102,7 @@ async def ask(job):
         "gemini": ("GOOGLE_GEMINI", "/v1beta/models/" + verb, "x-goog-api-key", "GEMINI"),
     }[API]
     url, headers = os.environ[base + "_BASE_URL"] + path, {header: os.environ[key + "_API_KEY"]}
+    headers |= {"anthropic-version": "2023-06-01"} if API == "messages" else {}
     read = whole if STREAMS else None
     _, data = await send("POST", url, body_of(job), headers | job.headers, job.timeout, read)
     if not STREAMS:

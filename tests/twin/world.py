@@ -23,6 +23,7 @@ from socketserver import StreamRequestHandler
 from urllib.parse import unquote
 
 from support import wire
+from support.batch_server import BatchServer
 from support.server import Received, Reply
 
 LARGER_MODEL = "gpt-4.1-2025-04-14"
@@ -33,7 +34,7 @@ DELAYS = {"Slowly": 0.6, "Steadily": 0.12}
 """How long the model takes, by a word of the prompt."""
 REJECTIONS = {"Summarise": "context_length_exceeded", "Moderate": "content_filter"}
 """The error that the usual model gives every third ticket, by a word of the prompt."""
-UNSEEN_BY_MODEL = ("user", "metadata", "prompt_cache_key")
+UNSEEN_BY_MODEL = ("user", "metadata", "prompt_cache_key", "stream", "stream_options")
 SEEN_BY_MODEL = ("x-route", "anthropic-beta")
 """Headers that change the answer."""
 
@@ -102,6 +103,7 @@ class World:
         self.index = "Nothing was found."
         self.stored = {}
         self.zips = False
+        self.batches = BatchServer(None)
         self.meddle = lambda contact: None
         self._log, self._ledger_read, self._database_read = [], 0, 0
         self._clock, self._lock = itertools.count(1), threading.RLock()
@@ -297,26 +299,46 @@ class _Tools(_Http):
 
 class _Provider(_Http):
     def respond(self):
+        if step := self.world.batches.step_for(self.command, self.path):
+            return self._take_batch_step(step)
         if self.command != "POST":
             return self._stored_response()
         body = json.loads(self.raw)
         if body.get("model") == USER_MODEL:
             return self._play_the_user(body)
+        contact, request, reply = self._ask_the_model(self.path, body)
+        return self._write(contact, wire.dialect(self.path)(request, reply))
+
+    def _take_batch_step(self, step):
+        """A batch runs when it is polled, with the headers of that request."""
+
+        def respond(item):
+            _, request, reply = self._ask_the_model(item.path, item.body)
+            if item.body.get("store"):
+                self.world.stored[f"resp_{item.number + 1}"] = request.text
+            return reply
+
+        self.world.batches.respond = respond
+        answer = step(self.raw, self.headers)
+        body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self.send(404 if answer is None else 200, {}, body)
+
+    def _ask_the_model(self, path, body):
         shown = {name: body[name] for name in body if name not in UNSEEN_BY_MODEL}
         shown |= {name: self.headers[name] for name in SEEN_BY_MODEL if name in self.headers}
-        exact = re.sub(r"<now [^<>]*>", "", json.dumps([self.path, shown], sort_keys=True))
+        exact = re.sub(r"<now [^<>]*>", "", json.dumps([path, shown], sort_keys=True))
         if earlier := shown.pop("previous_response_id", None):
             shown["earlier"] = self.world.stored.get(earlier)
-        text = NOISE.sub("", json.dumps([self.path, shown], sort_keys=True))
+        text = NOISE.sub("", json.dumps([path, shown], sort_keys=True))
         contact = self.meet("model", text, text, exact)
         if contact.outcome == "served" and earlier and not shown["earlier"]:
             contact.outcome = "lost"
         reply = self._fault(contact) or self._reply(contact, body, text)
         self.world.answer(contact, next((DELAYS[x] for x in DELAYS if x in text), 0.004))
-        request = Received(secrets.randbits(40), self.path, {}, self.raw, body, text)
+        request = Received(secrets.randbits(40), path, {}, self.raw, body, text)
         if body.get("store"):
             self.world.stored[f"resp_{request.number + 1}"] = contact.name
-        return self._write(contact, wire.dialect(self.path)(request, reply))
+        return contact, request, reply
 
     def _play_the_user(self, body):
         """Open with the goal, react once to the reply, and end. Instructions have no bearing."""

@@ -11,6 +11,7 @@ from scaffolder.run.batches.items import Item, item_for
 from scaffolder.run.batches.results import as_asked_for
 from scaffolder.run.batches.waves import MOST_TRIES, Waves
 from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.overlap import FIRST_ROWS
 from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.session import Session
@@ -45,9 +46,12 @@ class Holding:
         """The callers that are known to work, so that a batch will not be a day lost."""
         self._first: dict[Caller, Tape | None] = {}
         """For the others, the call that goes live. None once that has failed, when all do."""
+        self._tried = Counter[Caller]()
         self._steady: dict[Caller, dict[str, bool]] = {}
         """For each host that a caller acts on, whether a call made again sends it the same."""
         self._sent_live = Counter[str]()
+        self._live_keys: set[bytes] = set()
+        """The requests that have gone live since parked rows last went on."""
 
     def allow(self, tape: Tape, caller: Caller, key: str, place: int) -> None:
         """Learn that a row is about to be called, whose requests may be held."""
@@ -60,6 +64,13 @@ class Holding:
 
     def decide(self, tape: Tape, entry: Entry, ask: Ask) -> Response | Literal["stop"] | None:
         """Give a new request its result, or hold it. None means that it is sent live."""
+        if (decision := self._result_or_stop(tape, entry, ask)) is None:
+            self._live_keys.add(entry.exchange.key)
+        return decision
+
+    def _result_or_stop(
+        self, tape: Tape, entry: Entry, ask: Ask
+    ) -> Response | Literal["stop"] | None:
         row, key = self._rows.get(tape), entry.exchange.key
         if row is None or entry.request is None or entry.sender != "app" or entry.is_resend:
             return None
@@ -102,11 +113,14 @@ class Holding:
         row = self._rows.pop(tape, None)
         if row is None or row.caller in self._proven or not tape.paid:
             return False
-        if worked:
+        # A call whose request was rejected may have left out the steps that others take.
+        self._tried[row.caller] += 1
+        is_typical = not any(request.failed for request in tape.requests)
+        if is_proof := worked and (is_typical or self._tried[row.caller] >= FIRST_ROWS):
             self._proven.add(row.caller)
         else:
             self._first[row.caller] = None
-        return worked
+        return is_proof
 
     def untried_hosts(self, caller: Caller, tape: Tape) -> set[str]:
         """List the hosts that a call has acted on, and that no call has been made again with."""
@@ -119,6 +133,8 @@ class Holding:
 
     def released(self) -> list[Tape]:
         """Take the next step, which does not wait, and list the parked rows that may go on."""
+        if answered := self._take_those_answered_live():
+            return answered
         if not self._in_wave:
             self._begin_wave()
         self._waves.look()
@@ -157,6 +173,14 @@ class Holding:
         if row.awaited and row.awaited.isdisjoint([key, *(x.exchange.key for x in tape.entries)]):
             return "the app asked for something else when it was called again"
         return None
+
+    def _take_those_answered_live(self) -> list[Tape]:
+        """Unpark the rows whose request another arm has since sent live, so it is paid for once."""
+        live, self._live_keys = self._live_keys, set()
+        parked, self._parked, answered = self._parked, [], list[Tape]()
+        for tape in parked:
+            (self._parked if live.isdisjoint(self._rows[tape].held) else answered).append(tape)
+        return answered
 
     def _begin_wave(self) -> None:
         """Submit what the caps allow, for the earliest rows first so that rows get finished."""

@@ -1,12 +1,13 @@
 """Refuses `--batch` where it cannot work or would change the result, before a batch is sent."""
 
 import time
+from typing import NamedTuple
 
 from scaffolder.apps.messages import WorkerError
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.measures import Judged
-from scaffolder.models.exchange import Exchange
+from scaffolder.models.exchange import SAFE_METHODS, TOOL
 from scaffolder.models.ids import provider
 from scaffolder.models.prices import cost
 from scaffolder.models.requests import Request
@@ -14,13 +15,30 @@ from scaffolder.run.batches.apis import APIS
 from scaffolder.run.batches.items import at_batch_price
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.identity import host_of
-from scaffolder.run.exchanges.sealed import SealedArm
+from scaffolder.run.exchanges.sealed import Rehearsal, SealedArm
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 
 _LIVE = "run without --batch"
 _TICK = 1.0
 """Seconds after which a request that holds the time of day has changed."""
+
+
+class _Obstacle(NamedTuple):
+    why: str
+    fix: str
+
+
+_UNRECORDED = _Obstacle(
+    "it uses a socket, a child process, a shared thread or a file that cannot be recorded, so it "
+    "cannot be made again",
+    f"{_LIVE}, or replace that tool under `prompts.tools`",
+)
+_NEEDS_LIVE = _Obstacle(
+    "it depends on the headers of its model's response, or on how long that takes, and a batch "
+    "gives neither",
+    _LIVE,
+)
 
 
 def require_batchable_plan(session: Session, models: list[str], *, is_timed: bool) -> None:
@@ -54,36 +72,46 @@ def share_of_live_price(model: str) -> float | None:
 def require_restartable(session: Session, caller: Caller, row: Row) -> None:
     """Refuse an arm whose first row shows that a call cannot be stopped and made again."""
     if row.usage.contact == "unrecorded" or not caller.is_repeatable:
-        raise ScaffoldError(
-            f"a call to {caller.name} cannot wait for a batch: it uses a socket, a child process, "
-            "a shared thread or a file that cannot be recorded, so it cannot be made again",
-            help=f"{_LIVE}, or replace that tool under `prompts.tools`",
-        )
-    if varying := _request_that_varies(session, caller, row):
-        raise ScaffoldError(
-            f"a call to {caller.name} cannot wait for a batch: when it is made again, it sends "
-            f"{host_of(varying)} a different request, as if that held the time or a random value",
-            help=f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}",
-        )
+        obstacle: _Obstacle | None = _UNRECORDED
+    else:
+        obstacle = _obstacle_when_made_again(session, caller, row)
+    if obstacle:
+        message = f"a call to {caller.name} cannot wait for a batch: {obstacle.why}"
+        raise ScaffoldError(message, help=obstacle.fix)
 
 
 def is_steady(session: Session, caller: Caller, row: Row) -> bool:
-    """Tell whether a row's call sends the same requests when it is made again."""
-    return _request_that_varies(session, caller, row) is None
+    """Tell whether a row's call does the same when it is made again."""
+    return _obstacle_when_made_again(session, caller, row) is None
 
 
-def _request_that_varies(session: Session, caller: Caller, row: Row) -> Exchange | None:
-    """Make a call again, sealed, and find a request that is not the recorded one."""
+def _obstacle_when_made_again(session: Session, caller: Caller, row: Row) -> _Obstacle | None:
+    """Make a call again, sealed, with its models' responses as a batch would give them."""
     with SealedArm(session, caller, [row], is_second=True) as sealed:
         try:
             sealed.wait_ready()
             time.sleep(min(max(row.created + _TICK - time.time(), 0), _TICK))
-            rehearsal = sealed.call(row)
+            if not (obstacle := _obstacle_in(sealed.call(row, has_headers=False))):
+                return None
+            as_live = sealed.call(row, keeps_time=True)
         except WorkerError:  # It cannot start without reaching outside.
             return None
-    return (
-        rehearsal.differing[0][1] if rehearsal.differing and not rehearsal.is_out_of_step else None
-    )
+    return _NEEDS_LIVE if as_live.is_as_recorded and not as_live.answer.failure else obstacle
+
+
+def _obstacle_in(rehearsal: Rehearsal) -> _Obstacle | None:
+    for _, sent in rehearsal.differing:
+        # Whatever step it belongs to, a changed request that acts would end its row.
+        is_an_act = sent.task == TOOL and sent.method not in SAFE_METHODS
+        if is_an_act or not rehearsal.is_out_of_step:
+            return _Obstacle(
+                f"when it is made again, it sends {host_of(sent)} a different request, as if that "
+                "held the time or a random value",
+                f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}",
+            )
+    if rehearsal.answer.ended_as("raised") and not rehearsal.is_blind:
+        return _Obstacle("it fails when it is made again from its recording", _LIVE)
+    return None
 
 
 def _has_batches(model: str) -> bool:

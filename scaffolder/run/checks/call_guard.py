@@ -64,8 +64,7 @@ class CallGuard:
         overlap.try_out = self._try_together
         for arm in arms:
             known = alone_finding(session, arm)
-            # Under --batch no row ends until the last batch has, so the first would go alone.
-            if self._is_waived or session.options.batch or (known and known.crowd > 1):
+            if self._is_waived or (known and known.crowd > 1):
                 overlap.cleared.add(arm.caller)
 
     def accepts(self, rows: Sequence[Sequence[Row]], seconds: float, scores: Scores) -> bool:

@@ -45,6 +45,8 @@ class Rehearsal:
     seconds: float = 0
     """How long the row took, and so the longest that a request without a response was awaited."""
     keeps_time: bool = False
+    has_headers: bool = True
+    """Whether its models' responses have their headers, as those from a batch do not."""
     sent: list[Exchange] = field(default_factory=list)
     differing: list[tuple[Exchange, Exchange]] = field(default_factory=list)
     """Each recorded request that stood in for one which was not the same, with that one."""
@@ -99,15 +101,18 @@ class SealedArm(Host):
     def wait_ready(self) -> None:
         self._app.wait_ready()
 
-    def call(self, row: Row, *, keeps_time: bool = False) -> Rehearsal:
+    def call(self, row: Row, *, keeps_time: bool = False, has_headers: bool = True) -> Rehearsal:
         """Call the arm on a row's case. Unless it `keeps_time`, responses come at once."""
-        [rehearsal] = self.call_together([row], keeps_time=keeps_time)
+        [rehearsal] = self.call_together([row], keeps_time=keeps_time, has_headers=has_headers)
         return rehearsal
 
-    def call_together(self, rows: Sequence[Row], *, keeps_time: bool = False) -> list[Rehearsal]:
+    def call_together(
+        self, rows: Sequence[Row], *, keeps_time: bool = False, has_headers: bool = True
+    ) -> list[Rehearsal]:
         """Call the arm on several cases at once. They go in step, so that they surely overlap."""
         rehearsals = [
-            Rehearsal(self._recording_of(row), row.usage.seconds or 0, keeps_time) for row in rows
+            Rehearsal(self._recording_of(row), row.usage.seconds or 0, keeps_time, has_headers)
+            for row in rows
         ]
         calls = [Call(next(self._ids), x.case.inputs, x.key, self._trace_of(x).talk) for x in rows]
         self._present = dict(zip((call.id for call in calls), rehearsals, strict=True))
@@ -206,6 +211,9 @@ class SealedArm(Host):
 
         if response := self._session.traces.response_to(recorded):
             response = with_text_changed(response, self._session.secrets.restore)
+            if not rehearsal.has_headers and recorded.task == "generation":
+                kept = [x for x in response.headers if x[0].lower().startswith("content-")]
+                response = response._replace(headers=kept)
             return Permit(
                 settle, script_of(response, entry.timeout, keeps_time=rehearsal.keeps_time)
             )

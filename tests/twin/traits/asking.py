@@ -110,6 +110,7 @@ trait(
         raise reply
     return inner(job.told(reply))
     """,
+    tags="queue",
     needs="!async",
 )
 trait(
@@ -132,6 +133,7 @@ trait(
     print("request", headers["x-request-id"], file=sys.stderr)
     return await inner(job.told(headers["x-region"]))
     """,
+    tags="reads headers",
 )
 trait(
     "stops reading a stream",

@@ -22,7 +22,7 @@ trait(
     const opinion = await Promise.race([late, pause(0.05)]);
     return inner(told(job, Date.now() - began < 400 ? opinion : undefined));
     """,
-    tags="parallel, abandons",
+    tags="parallel, abandons, timed",
 )
 trait(
     "times a step",
@@ -39,6 +39,7 @@ trait(
     await ask(aside(job, "Steadily plan."));
     return await inner(job) + (Date.now() - began > 100 ? " late" : " early");
     """,
+    tags="timed",
 )
 trait(
     "has a slow step",
