@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scaffolder.cases.case import Record, Spelling, flatten
-from scaffolder.cases.formats.csv_files import find_separator, is_aligned, is_spaced
+from scaffolder.cases.formats.csv_files import find_separator, is_aligned, is_spaced, spare_cells
 from scaffolder.cases.formats.reading import is_table, read_records
 from scaffolder.cases.formats.records import Header, has_text
 from scaffolder.cases.formats.writing import guard, separator_for, to_cell, to_json
@@ -87,10 +87,12 @@ def _longer_table(
     else:
         separator = separator_for(path) or separator
         csv.writer(out, delimiter=separator, lineterminator=ending).writerow(map(guard, added))
+    spare = [""] * spare_cells(text.encode(), path, separator, header) if names else []
     for row in rows:
         # Text with a line break is quoted only if the break is part of the writer's line ending.
         line = io.StringIO()
-        csv.writer(line, delimiter=separator).writerow(to_cell(row.get(x)) for x in names + added)
+        cells = [to_cell(row.get(name)) for name in names + added]
+        csv.writer(line, delimiter=separator).writerow(cells + spare)
         out.write(line.getvalue().removesuffix("\r\n") + ending)
     return out.getvalue()
 
@@ -107,7 +109,8 @@ def _widened(text: str, separator: str, header: Header, added: Sequence[str]) ->
         first = first or cells
         if has_text(cells):
             names = io.StringIO()
-            more = headings if cells == first else [""] * len(added)
+            missing = max(len(first) - len(cells), 0)  # The header may end in a separator.
+            more = headings if cells is first else [""] * (missing + len(added))
             csv.writer(names, delimiter=separator, lineterminator="").writerow(["", *more])
             last = header.line + reader.line_num - 2
             body = lines[last].rstrip("\r\n")

@@ -67,6 +67,12 @@ def find_separator(data: bytes, path: Path, spelling: Spelling) -> tuple[str, He
     return max(headers.items(), key=lambda found: found[1].rank)
 
 
+def spare_cells(data: bytes, path: Path, separator: str, header: Header) -> int:
+    """Count the cells that every row has beyond the header's, as when each ends in a separator."""
+    lengths = (len(cells) for _, cells in _body(data, path, separator, header))
+    return max(min(lengths, default=0) - len(header.cells), 0)
+
+
 def _body(data: bytes, path: Path, separator: str, header: Header) -> list[Numbered]:
     """Read the rows under the header, less any copy of it that joining two files left."""
     dialect = {"delimiter": separator, "skipinitialspace": is_spaced(header), "strict": True}
