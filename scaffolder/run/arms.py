@@ -65,11 +65,6 @@ class PreparedArm:
         return self._facts("opened")
 
     @property
-    def handed_to_children(self) -> set[str]:
-        """Name its reads of the files that its child processes were given, and may write."""
-        return self._facts("handed")
-
-    @property
     def written_files(self) -> list[str]:
         return self.generation.written_files
 
@@ -168,7 +163,7 @@ def _fits(generation: Generation, tree: Tree, outside: OutsideState, cache: RowC
     is_known = READS_KNOWN in generation.facts or generation.parts["code"] == tree.fingerprint
     # An arm may have been stopped before its own first write, and after another arm's.
     written = [*generation.written_files, *cache.written_beside(generation)]
-    return is_known and not any(outside.changes_by_others(generation.reads, written))
+    return is_known and not any(outside.changes_by_others(generation.steady_reads, written))
 
 
 def version_of(session: Session, arm: Arm) -> Record:

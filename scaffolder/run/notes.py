@@ -56,10 +56,9 @@ def worker_trouble(running: Mapping[Caller, RunningApp]) -> Iterator[str]:
 
 def retire_unsteady(session: Session, arms: Sequence[PreparedArm]) -> dict[str, str]:
     """Retire the rows of arms for which an ignored file changed during the run, and say why."""
-    doubts, handed = {}, {name for arm in arms for name in arm.handed_to_children}
+    doubts = {}
     for arm in (arm for arm in arms if arm.caller.called):
-        outside = arm.caller.outside
-        reads = {name: then for name, then in arm.generation.reads.items() if name not in handed}
+        outside, reads = arm.caller.outside, arm.generation.steady_reads
         if outside and (changed := next(outside.changes_by_others(reads, _written(arms)), None)):
             session.cache.retire(arm.generation)
             doubts[arm.name] = (

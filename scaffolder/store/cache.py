@@ -61,6 +61,17 @@ class Generation:
         """Return the files outside its snapshot that it both reads and writes."""
         return sorted(name for kind, name in self.facts if kind == "written")
 
+    @property
+    def handed_to_children(self) -> set[str]:
+        """Name its reads of files that the children of its calls were given, and may write."""
+        return {name for kind, name in self.facts if kind == "handed"}
+
+    @property
+    def steady_reads(self) -> dict[str, str]:
+        """Return the reads that its own children cannot have changed."""
+        handed = self.handed_to_children
+        return {name: then for name, then in self.reads.items() if name not in handed}
+
 
 class Round(NamedTuple):
     """One sitting, in which some arms ran side by side. An interrupted one can be resumed."""

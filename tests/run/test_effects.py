@@ -165,14 +165,16 @@ def test_a_redirect_to_a_host_that_is_down_counts_as_a_call(make_agent, bank):
     assert len(bank.requests) == 4
 
 
-def test_a_file_that_the_apps_own_child_changes_raises_no_doubt(make_agent, tmp_path):
+def test_a_file_that_the_apps_own_child_changes_is_no_change(make_agent, tmp_path):
     (outbox := tmp_path / "outbox").touch()
     app = f"""
     def answer(question):
         os.system(f"echo {{question}} >> {outbox}")
         return ask(f"{{PROMPT}} {{question}}")
     """
-    assert scores(make_agent(app).run(expect=0)) == [2, 4]
+    shop = make_agent(app)
+    shop.run("--max-calls", 4, expect=3)
+    assert scores(shop.run(expect=0)) == [2, 4]
     assert len(outbox.read_text().split()) == 8
 
 

@@ -88,7 +88,8 @@ class Caller:
     @property
     def is_always_live(self) -> bool:
         """Tell whether any of its rows may depend on a service, whatever it was seen to do."""
-        return bool(self.written_files) or not self.routes.isdisjoint(_ALWAYS_LIVE)
+        may_write = self.written_files or (self.generation and self.generation.handed_to_children)
+        return bool(may_write) or not self.routes.isdisjoint(_ALWAYS_LIVE)
 
     def is_free_to_call(self, *, is_observed: bool) -> bool:
         """Tell whether calling a row again would pay only for new requests."""
