@@ -9,6 +9,10 @@ from contextlib import closing
 
 import pytest
 
+from scaffolder.apps.messages import Answer
+from scaffolder.models.exchange import Exchange
+from scaffolder.run.calls.call_result import was_disturbed_by_waiting
+from scaffolder.run.exchanges.tape import Entry, Tape
 from support.evals import CLIENT, new_is_better, number_in, prompts_sent
 from support.repos import commit, write
 from support.server import ModelServer, Reply
@@ -68,6 +72,16 @@ def test_checks_and_provider_faults_repeat_no_effect(make_agent, server, bank):
     assert result["calls"]["outside"] == {bank.root.removeprefix("http://"): 16}
     assert "Checking some rows alone" in result["said"]
     assert all(result["proofs"].values())
+
+
+def test_a_report_sent_as_a_call_returns_does_not_restart_one_that_was_held():
+    tape = Tape("row", "own", was_held=True)
+    report = Entry(Exchange("http://127.0.0.1/analytics", b"", method="POST"), None, None, True)
+    tape.add(report)
+    report.began += 3600  # However slow this machine is.
+    assert not was_disturbed_by_waiting(Answer(0, "1", None, 0), tape)
+    report.began -= 7200
+    assert was_disturbed_by_waiting(Answer(0, "1", None, 0), tape)
 
 
 def test_a_live_service_is_asked_again_in_a_new_run_but_not_for_a_new_score(make_agent, bank):

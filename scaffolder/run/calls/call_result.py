@@ -11,7 +11,7 @@ from scaffolder.models.prices import cost_without_cache
 from scaffolder.models.requests import Request
 from scaffolder.models.usage import finish_reason, model_use, total_tokens
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.exchanges.tape import Tape
+from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.redaction import Secrets
 from scaffolder.store.cache import REMOVED, digest
 from scaffolder.store.row import ErrorKind, Row, RowError, Usage
@@ -19,14 +19,21 @@ from scaffolder.store.row import ErrorKind, Row, RowError, Usage
 _LONGEST_MESSAGE = 2000
 _SHORT_DIGEST = 10
 _SAME_START = 20
+_PARTING = 0.1
+"""Seconds between a request that is left to run on and the arrival of its call's answer."""
 
 
 def was_disturbed_by_waiting(answer: Answer, tape: Tape) -> bool:
     """Tell whether holding a request back may have changed the answer, as under a deadline."""
     if not tape.was_held or answer.ended_as("timeout"):
         return False
-    unanswered = (not (x.exchange.response or x.exchange.error) for x in tape.entries)
-    return bool(tape.waiting) or any(unanswered)
+    unanswered = [x for x in tape.entries if not (x.exchange.response or x.exchange.error)]
+    return bool(tape.waiting) or not all(map(_is_parting_report, unanswered))
+
+
+def _is_parting_report(entry: Entry) -> bool:
+    """Tell whether a request went to a service as its call returned, so that nothing awaited it."""
+    return entry.is_open and not entry.request and time.monotonic() - entry.began < _PARTING
 
 
 def blame(answer: Answer, tape: Tape, model: str | None) -> Outcome:

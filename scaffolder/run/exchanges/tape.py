@@ -30,6 +30,7 @@ class Entry:
     rule: Rule = UNRULED
     pieces: Pieces | None = None
     """Its body in the traces, once it has ended."""
+    began: float = field(default_factory=time.monotonic)
     seconds: float = 0
     is_open: bool = True
     was_refused: bool = False
