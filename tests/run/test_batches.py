@@ -126,15 +126,18 @@ def test_a_batch_is_billed_at_half_and_a_row_costs_what_it_would_live(make_app, 
     shop = make_app(kind, app=TWO_STEPS)
     result = shop.run("--batch", expect=0)
     assert right(result) == [0.5, 1]
-    # Both arms share the first step, and each arm's first call is live.
-    assert (server.sizes, times_paid(server), server.left_over) == ([5, 10], {1: 18}, [])
+    # Both arms share the first step. One arm's first three calls are live, and the other's until
+    # the trial of that one has ended.
+    assert server.sizes in ([3, 6], [4, 6], [5, 6])
+    assert (times_paid(server), server.left_over) == ({1: 18}, [])
+    batched = sum(server.sizes)
     assert len(tool.requests) == len(set(tool.requests)) == 12
     calls, table = result["calls"], rows(shop)
     counts = [calls[f"requests_{x}"] for x in ("paid", "batched", "replayed")]
-    assert (calls["made"], counts) == (12, [18, 15, 6])
+    assert (calls["made"], counts) == (12, [18, batched, 6])
     [two_requests] = {row["cost"] for row in table}
-    assert calls["cost"] == pytest.approx(two_requests / 2 * (3 + 15 / 2))
-    assert sum(row["seconds"] is None for row in table) == 10
+    assert calls["cost"] == pytest.approx(two_requests / 2 * (18 - batched / 2))
+    assert sum(row["seconds"] is None for row in table) == batched - 3
     stored = b"".join(x.read_bytes() for x in (shop.folder / ".scaffold").glob("*.sqlite*"))
     assert KEY.encode() not in stored
 
@@ -167,10 +170,10 @@ def test_ctrl_c_ends_the_wait_and_the_same_command_picks_the_batch_up(make_app, 
 
 
 def test_a_fresh_run_is_picked_up_and_not_begun_again(make_app, server, tool):
-    shop = make_app(app=TWO_STEPS, count=3)
+    shop = make_app(app=TWO_STEPS, count=4)
     end_at(shop, "poll", "--fresh")
     assert right(shop.run("--batch", "--fresh"))[1] == 1
-    assert (times_paid(server), len(tool.requests)) == ({1: 9}, 6)
+    assert (times_paid(server), len(tool.requests)) == ({1: 12}, 8)
 
 
 def test_a_batch_of_someone_else_is_neither_taken_nor_deleted(make_app, server):

@@ -102,7 +102,7 @@ class Comparison:
         elif ended.code not in (0, 1, 2, 3):
             yield f"it ended with {ended.code}: {ended.err[-300:]}"
         elif self.terms.batched and "run without --batch" in ended.err:
-            if not self.tags & CANNOT_WAIT:
+            if self._sees_tools and not self.tags & CANNOT_WAIT:
                 yield f"it would not use a batch: {ended.err[-400:]}"
         elif self.is_refused and "unsound" not in self.tags:
             doubts = {arm: said for arm, said in result.get("doubts", {}).items() if said}
@@ -118,8 +118,9 @@ class Comparison:
         if self.tags >= {"unsound", "unrecordable", "vouched for"}:
             return  # It cannot be checked, so the user's word is all there is.
         # A row that has acted where it cannot be replayed, and is then stopped, is unknown.
+        is_stamped = "stamped" in self.tags or self.tags >= {"mails its answer", "noisy answer"}
         may_be_unknown = self.terms.disturbed and (
-            self.tags & {"unrecordable", "stamped", "unsound"} or not self._sees_tools
+            is_stamped or self.tags & {"unrecordable", "unsound"} or not self._sees_tools
         )
         excused, unknown = self._excused_tickets, []
         for (arm, ticket), outputs in self.plain.outputs.items():
@@ -195,6 +196,8 @@ class Comparison:
             route, name, row = effect
             if row[1] is None and ("function" not in self.tags or "unseen" in self.tags):
                 continue  # Each process does this once, and there may be one for each call.
+            if row[1] is None and "node" in self.tags and self.terms.batched:
+                continue  # Only the end of its process can stop a call there.
             if name == "moved" and row[1] in busy:
                 continue  # A GET that was refused is sent again from its first address.
             turns = 2 if "conversation" in self.tags else 1

@@ -1,6 +1,7 @@
 """Decides which requests wait for a batch, and when the jobs that were parked for one go on."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -33,7 +34,9 @@ class _Waiting:
 class Holding:
     """One stage's part in `--batch`. `decide` is called under the recorder's lock."""
 
-    def __init__(self, session: Session, stage: str) -> None:
+    def __init__(self, session: Session, stage: str, wants_rows: Callable[[Caller], bool]) -> None:
+        self._wants_rows = wants_rows
+        """Whether the stage needs more finished rows of a caller, whose calls so stay live."""
         self._session, self._budget, self._stage = session, session.budget, stage
         self._waves = Waves(session, stage)
         self.began = self._waves.began
@@ -45,8 +48,10 @@ class Holding:
         self._proven: set[Caller] = set()
         """The callers that are known to work, so that a batch will not be a day lost."""
         self._first: dict[Caller, Tape | None] = {}
-        """For the others, the call that goes live. None once that has failed, when all do."""
+        """For the others, the call that goes live. None once that has ended, when all do."""
         self._tried = Counter[Caller]()
+        self._shown: set[Caller] = set()
+        """Those of them with a live call that worked."""
         self._steady: dict[Caller, dict[str, bool]] = {}
         """For each host that a caller acts on, whether a call made again sends it the same."""
         self._sent_live = Counter[str]()
@@ -58,6 +63,11 @@ class Holding:
         self._rows.setdefault(tape, _Waiting(caller, key, place)).held = {}
         if caller not in self._steady:
             self._steady[caller] = self._session.cache.finding(_subject(caller)) or {}
+            if has_waited_before(self._session, caller):
+                self._proven.add(caller)
+        if caller in self._shown and caller not in self._proven and not self._wants_rows(caller):
+            self._proven.add(caller)
+            self._session.cache.keep_finding(_subject(caller, "waited"), True)
 
     def is_holding(self, tape: Tape) -> bool:
         return tape in self._rows and bool(self._rows[tape].held)
@@ -111,16 +121,15 @@ class Holding:
     def concluded(self, tape: Tape, *, worked: bool) -> bool:
         """Forget a finished row. Return whether it is the first to show that its caller works."""
         row = self._rows.pop(tape, None)
-        if row is None or row.caller in self._proven or not tape.paid:
+        if row is None or row.caller in self._proven | self._shown or not tape.paid:
             return False
-        # A call whose request was rejected may have left out the steps that others take.
         self._tried[row.caller] += 1
+        # A call whose request was rejected may have left out the steps that others take.
         is_typical = not any(request.failed for request in tape.requests)
-        if is_proof := worked and (is_typical or self._tried[row.caller] >= FIRST_ROWS):
-            self._proven.add(row.caller)
-        else:
-            self._first[row.caller] = None
-        return is_proof
+        self._first[row.caller] = None
+        if worked and (is_typical or self._tried[row.caller] >= FIRST_ROWS):
+            self._shown.add(row.caller)
+        return row.caller in self._shown
 
     def untried_hosts(self, caller: Caller, tape: Tape) -> set[str]:
         """List the hosts that a call has acted on, and that no call has been made again with."""
@@ -224,5 +233,10 @@ def _hosts_acted_on(tape: Tape) -> set[str]:
     return set(map(host_of, acts))
 
 
-def _subject(caller: Caller) -> str:
-    return f"steady hosts {caller.generation.token if caller.generation else caller.name}"
+def has_waited_before(session: Session, caller: Caller) -> bool:
+    """Tell whether an earlier run has made the live calls that go before a caller's batches."""
+    return bool(caller.generation and session.cache.finding(_subject(caller, "waited")))
+
+
+def _subject(caller: Caller, finding: str = "steady hosts") -> str:
+    return f"{finding} {caller.generation.token if caller.generation else caller.name}"

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from scaffolder.apps.messages import WorkerError
+from scaffolder.apps.messages import UNWATCHED, WorkerError
 from scaffolder.errors import ScaffoldError
 from scaffolder.experiment import Experiment
 from scaffolder.measures import Judged
@@ -29,6 +29,10 @@ class _Obstacle(NamedTuple):
     fix: str
 
 
+_UNSEEN = _Obstacle(
+    "the tools of a command or a service cannot be seen, so a call cannot be made again",
+    f"{_LIVE}, or name a Python or Node function as `prompts.entry_point`",
+)
 _UNRECORDED = _Obstacle(
     "it uses a socket, a child process, a shared thread or a file that cannot be recorded, so it "
     "cannot be made again",
@@ -71,8 +75,10 @@ def share_of_live_price(model: str) -> float | None:
 
 def require_restartable(session: Session, caller: Caller, row: Row) -> None:
     """Refuse an arm whose first row shows that a call cannot be stopped and made again."""
-    if row.usage.contact == "unrecorded" or not caller.is_repeatable:
-        obstacle: _Obstacle | None = _UNRECORDED
+    if UNWATCHED in caller.routes:
+        obstacle: _Obstacle | None = _UNSEEN
+    elif row.usage.contact == "unrecorded" or not caller.is_repeatable:
+        obstacle = _UNRECORDED
     else:
         obstacle = _obstacle_when_made_again(session, caller, row)
     if obstacle:

@@ -64,6 +64,9 @@ class ArmStage(Stage):
                 tape.row = tape.own
         return tape
 
+    def _wants_more_rows(self, caller: Caller) -> bool:
+        return self.overlap.wants_more_rows(caller)
+
     def _rehearse(self, job: Job, tape: Tape, *, is_first: bool) -> None:
         from scaffolder.run.batches.suitability import is_steady, require_restartable
 

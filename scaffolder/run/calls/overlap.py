@@ -50,11 +50,14 @@ class Overlap:
     def has_acted_unrecorded(self, caller: Caller) -> bool:
         return bool(self._unrecorded[caller])
 
+    def wants_more_rows(self, caller: Caller) -> bool:
+        return not (caller in self.cleared or caller in self.due or caller in self.one_at_a_time)
+
     def note(self, caller: Caller, row: Row, *, is_typical: bool) -> None:
         """Learn from a finished row. It `is_typical` if a model answered its every request."""
         self._rows[caller] += 1
         self._unrecorded[caller] += row.usage.contact == "unrecorded"
-        if caller in self.cleared or caller in self.due or caller in self.one_at_a_time:
+        if not self.wants_more_rows(caller):
             return
         (first := self._first_rows[caller]).append(row)
         if row.usage.is_live or _offers_tools(row):

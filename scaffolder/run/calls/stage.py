@@ -88,7 +88,9 @@ class Stage:
         if self._session.options.batch:
             from scaffolder.run.batches.holding import Holding
 
-            self.recorder.holding = Holding(self._session, self.progress.stage)
+            self.recorder.holding = Holding(
+                self._session, self.progress.stage, self._wants_more_rows
+            )
         return self
 
     def unparked(self) -> list[Job]:
@@ -238,6 +240,10 @@ class Stage:
     def _note_setup(self, caller: Caller) -> None:
         if setup := next(iter(self._links[caller].setups.values()), None):
             caller.setup = [entry.exchange for entry in setup.as_the_app_saw_it]
+
+    def _wants_more_rows(self, caller: Caller) -> bool:
+        """Tell whether it takes more finished rows to know how a caller may be called."""
+        return False
 
     def _rehearse(self, job: Job, tape: Tape, *, is_first: bool) -> None:
         """Learn from a call that worked whether others like it can wait for a batch."""

@@ -64,7 +64,7 @@ class CallGuard:
         overlap.try_out = self._try_together
         for arm in arms:
             known = alone_finding(session, arm)
-            if self._is_waived or (known and known.crowd > 1):
+            if self._is_waived or (known and known.crowd > 1) or _goes_on_in_batches(session, arm):
                 overlap.cleared.add(arm.caller)
 
     def accepts(self, rows: Sequence[Sequence[Row]], seconds: float, scores: Scores) -> bool:
@@ -229,6 +229,15 @@ class CallGuard:
 
     def _case(self, id: str) -> str:
         return "a case" if self._findings.run.split == "holdout" else f"the case `{id}`"
+
+
+def _goes_on_in_batches(session: Session, arm: PreparedArm) -> bool:
+    """Tell whether an arm's trial is behind it, and no row may end until a last batch has."""
+    if not session.options.batch:
+        return False
+    from scaffolder.run.batches.holding import has_waited_before
+
+    return has_waited_before(session, arm.caller)
 
 
 def _crowd(rows: Sequence[Row]) -> int:

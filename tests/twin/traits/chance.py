@@ -83,7 +83,7 @@ trait(
     "gives a reference number",
     'return await inner(job) + " " + new_id()',
     'return await inner(job) + " " + newId();',
-    tags="noisy",
+    tags="noisy, noisy answer",
 )
 trait(
     "numbers its calls",
@@ -94,5 +94,5 @@ trait(
     return await inner(job) + f" <call {next(CALLS)}>"
     """,
     "let calls = 0;\n---\nreturn await inner(job) + ` <call ${calls++}>`;",
-    tags="noisy",
+    tags="noisy, noisy answer",
 )

@@ -30,6 +30,8 @@ TAGS = {
     "parallel": "Two exchanges of one ticket and arm can be under way at once.",
     "detached": "It acts after its call has returned, so the run may end first.",
     "noisy": "Its requests or outputs differ between two plain runs.",
+    "noisy answer": "Its answer holds a new id.",
+    "mails its answer": "It sends its answer to a tool. With a noisy one, it is `stamped`.",
     "queue": "One thread sends the requests of many calls.",
     "reads headers": "It needs a header of its model's response, which a batch does not give.",
     "timed": "Its output depends on how long its model takes, of which a batch says nothing.",

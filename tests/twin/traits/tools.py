@@ -44,7 +44,7 @@ trait(
     await ask(aside(job, "Confirm " + await tool("email", job, "POST", {}, { answer })));
     return answer;
     """,
-    tags="noisy, http tool",
+    tags="noisy, mails its answer, http tool",
 )
 trait(
     "opens a claim once",
