@@ -114,7 +114,7 @@ class Reads:
     They may be in `files` too, since a file is often read before it is written.
     """
     handed: Sequence[str] = ()
-    """Those of `files` that a call names in a child's command. The child may write them."""
+    """Those of `files` that a child's command names. The child may write them."""
     own_files: Sequence[str] = ()
     own_folders: Sequence[str] = ()
     """Like `files` and `folders`, for paths in its snapshot, from the root."""

@@ -63,7 +63,9 @@ class Generation:
 
     @property
     def handed_to_children(self) -> set[str]:
-        """Name its reads of files that the children of its calls were given, and may write."""
+        """Name its reads of files that its children were given, and may write during its calls."""
+        if self.facts.isdisjoint([("route", "child"), ("route", "helper")]):
+            return set()  # They had all ended with the import.
         return {name for kind, name in self.facts if kind == "handed"}
 
     @property

@@ -125,6 +125,24 @@ def test_a_row_that_was_killed_after_it_acted_does_not_act_again(
     assert (errors(shop.run()), refunds(bank)) == ([unknown, 0], {1: 4})
 
 
+def test_a_first_call_that_may_have_used_a_helper_is_not_made_again(make_agent, server, tmp_path):
+    app = f"""
+    import subprocess
+    HELPER = subprocess.Popen("cat >> {tmp_path}/outbox", shell=True, stdin=-1, bufsize=0)
+    def answer(question):
+        HELPER.stdin.write(f"{{PROMPT}}-{{question}} ".encode())
+        return ask(f"{{PROMPT}} {{question}}")
+    """
+    reached, usual, shop = threading.Event(), server.respond, make_agent(app, count=2)
+    server.respond = lambda request: reached.set() or Reply(hang=True)
+    with shop.start("--concurrency", "1") as run:
+        assert reached.wait(60)
+        run.kill()
+    server.respond = usual
+    assert errors(shop.run()) == [1, 0]
+    assert set(Counter((tmp_path / "outbox").read_text().split()).values()) == {1}
+
+
 def test_a_refusal_after_a_redirect_repeats_no_effect(make_agent, bank):
     app = """
     import aiohttp

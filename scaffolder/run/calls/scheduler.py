@@ -85,6 +85,8 @@ class Scheduler(Generic[AnyStage]):
         for caller in dict.fromkeys(job.caller for job in jobs):
             self.start(caller)
         self.wait_ready()
+        if self._inbox.qsize():  # What an import has opened may make even a first call an act.
+            self._collect()
         progress = self.stage.progress
         progress.total = max(progress.total, progress.done + len(jobs))
         listener = self._session.listener if self.stage.shows_progress else Listener()

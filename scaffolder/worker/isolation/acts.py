@@ -55,10 +55,6 @@ class Acts:
         if self._sealed:
             builtins.open = io.open = self._without_outside_writes(io.open)
 
-    @property
-    def is_setting_up(self) -> bool:
-        return self._gate.is_setting_up
-
     def connected(self, _socket: object, address: Any) -> None:
         if is_sending() or address is None:
             return

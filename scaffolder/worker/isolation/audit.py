@@ -182,8 +182,7 @@ class Audit:
                 for word in {text, *text[:4096].replace("=", " ").split()}:
                     if (path := absolute(word.strip("'\""))) and os.path.lexists(path):
                         self._read(path)
-                        if not self._acts.is_setting_up:
-                            self._files.handed_to_a_child(path)
+                        self._files.handed_to_a_child(path)
 
 
 class _Probe:
