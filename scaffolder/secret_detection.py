@@ -233,7 +233,8 @@ def key_spans(text: str) -> Iterator[tuple[int, int]]:
         return
     for start in _KEY_ENDS:
         # On long text, finding each start is several times quicker than one pattern for all.
-        at = text.find(start)
+        # Looking for one character is quicker still, and rules out most of them.
+        at = text.find(start) if start[-1] in text else -1
         while at >= 0:
             match = _key_pattern(start).match(text, at)
             if match and not re.search(r"[-_/][xX]{16,}$", match[0][:200]):
