@@ -54,10 +54,15 @@ class AppSource:
         """Return an arm's files, with its variant's change applied."""
         ref = arm.ref
         if self._arms and arm == self._arms[0] and self.baseline:
-            ref = self.baseline.commit
-        if ref not in self._by_ref:
-            self._by_ref[ref] = self._working_tree() if ref is None else self._committed_tree(ref)
-        tree = self._by_ref[ref]
+            tree = self._committed_tree(self.baseline.commit)
+        elif ref in self._by_ref:
+            tree = self._by_ref[ref]
+        else:
+            tree = self._by_ref[ref] = (
+                self._working_tree()
+                if ref is None
+                else self._committed_tree(self.repository.resolve(ref))
+            )
         match arm.change:
             case Edit():
                 return edited(tree, arm.change)
@@ -78,7 +83,7 @@ class AppSource:
         """Return the files of the commit that `tree` started from, if this clone has them all."""
         try:
             if tree.dirty:
-                return self._by_commit.get(tree.commit) or self._committed_tree(tree.commit)
+                return self._committed_tree(tree.commit)
         except MissingSubmoduleError:
             pass
         return tree
@@ -156,8 +161,7 @@ class AppSource:
         root = self.repository.root
         return self.folder.relative_to(root).as_posix() if root in self.folder.parents else None
 
-    def _committed_tree(self, ref: str) -> Tree:
-        commit = self.repository.resolve(ref)
+    def _committed_tree(self, commit: str) -> Tree:
         if commit not in self._by_commit:
             whole = self._whole(list_commit(self.repository, commit), commit)
             evals = self._live_evals | generated_folders(whole.files, whole.stored)
@@ -175,7 +179,7 @@ class AppSource:
             self._whole(self._checkout.listing(self._scope.includes), head), self._scope
         )
         try:
-            committed = self._by_commit.get(head) or self._committed_tree(head)
+            committed = self._committed_tree(head)
         except MissingSubmoduleError:
             return replace(tree, dirty=True)
         return replace(tree, dirty=tree.files != committed.files)

@@ -67,6 +67,7 @@ def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_befo
     if recorded[:1] == keys[:1]:
         (place / _RECORD).unlink()
         (place / "objects/info/alternates").unlink()
+        _restore_index(git)
     else:
         _create(git, texts, committed)
         _hide_files_left_out(git, source.repository.git, tree.commit)
@@ -121,13 +122,17 @@ def _hide_files_left_out(own: Git, users: Git, commit: str) -> None:
         _write(own.folder / ".git/refs/replace" / whole, f"{staged}\n")
 
 
+def _restore_index(git: Git) -> None:
+    """Bring the index back to where `_create` leaves it."""
+    shutil.copyfile(git.folder / ".git" / _COMMITTED_INDEX, git.folder / ".git/index")
+    git.attempt("update-index", "-q", "--refresh")
+
+
 def _update_index(git: Git, committed: Tree, changed: dict[str, bool]) -> None:
     """Make `ls-files` list the snapshot's files, and `status` the uncommitted changes.
 
     `changed` tells for each such path whether the snapshot has it.
     """
-    shutil.copyfile(git.folder / ".git" / _COMMITTED_INDEX, git.folder / ".git/index")
-    git.attempt("update-index", "-q", "--refresh")
     # Git LFS files are here in full, where the commit has pointers.
     if large := set(git.records("diff-files", "--name-only")).difference(changed):
         git.run("update-index", "--assume-unchanged", "-z", "--stdin", stdin=as_records(large))
