@@ -88,7 +88,9 @@ class Quantity:
     def at(self, sums: Floats) -> Floats:
         """Apply the formula to each row of column sums. It gives NaN where it is undefined."""
         with np.errstate(all="ignore"):
-            values = np.broadcast_to(self.formula(*sums.T), len(sums))
+            values = self.formula(*sums.T)
+        if np.shape(values) != (len(sums),):
+            values = np.broadcast_to(values, len(sums))
         return np.where(np.isfinite(values), values, np.nan)
 
     def value(self, totals: Floats) -> float | None:
