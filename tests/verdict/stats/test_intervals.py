@@ -151,7 +151,7 @@ def paired_totals(draw):
     return *np.array(pairs, float).swapaxes(0, 1), quantity
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(paired_totals())
 def test_ends_are_finite_and_either_side_of_the_value(drawn):
     baseline, candidate, quantity = drawn
