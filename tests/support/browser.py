@@ -9,6 +9,11 @@ from playwright.sync_api import expect, sync_playwright
 _QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
+    # The address bar's menus are pages too, and took half of the time that a window takes to open.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    # Chromium heeds only the last such flag, so these are repeated from Playwright's.
+    "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,HttpsUpgrades,LensOverlay,MediaRouter,"
+    "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch",
 ]
 HOSTILE = "</script><b id=planted>{{ x }} $title <!-- <script> \"'&amp; \u202eabc \ud83d \0 😀"
 SHOWN = "</script><b id=planted>{{ x }} $title <!-- <script> \"'&amp; \\u202eabc \\ud83d \\u0000 😀"
