@@ -5,6 +5,7 @@ A module in `trials/` lists `TRIALS`, made with `fails` and `passes`. `test_rule
 
 import shutil
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -75,6 +76,7 @@ CANDIDATE = {"router/routes.md": "cards: any card.\nloans: borrowing.\nExplain y
 """Uncommitted, on top of `APP`."""
 
 
+@cache
 def message(number):
     """Nine words that share little with any other number's."""
     return " ".join(f"w{(number + 1) * prime % 9973}" for prime in range(101, 1000, 100))
