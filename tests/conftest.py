@@ -7,6 +7,8 @@ import certifi
 import pytest
 from hypothesis import settings
 
+from support import warm_workers
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and so would the runs that the tests interrupt.
@@ -42,7 +44,16 @@ def private_machine(tmp_path_factory):
         patch.setenv("SCAFFOLD_SNAPSHOTS", str(home / "snapshots"))
         patch.setenv("DSPY_CACHEDIR", str(home / "dspy"))
         patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        patch.setenv(warm_workers.PARENTS, warm_workers.parents())
         yield
+
+
+@pytest.fixture(autouse=True)
+def _marked_workers(request, monkeypatch):
+    if request.node.get_closest_marker("cold_workers"):
+        monkeypatch.delenv(warm_workers.PARENTS)
+    elif mark := request.node.get_closest_marker("preloaded"):
+        monkeypatch.setenv(warm_workers.PARENTS, warm_workers.parents(*mark.args))
 
 
 def _one_certificate(folder):

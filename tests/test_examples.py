@@ -108,6 +108,7 @@ def test_on_real_messages_the_counts_equal_those_of_direct_calls(public_data, mo
         assert direct.items() <= counts(result, arm).items()
 
 
+@pytest.mark.preloaded("openai")
 def test_the_chat_example_sends_each_arms_prompt_even_one_since_deleted(tmp_path):
     root = tmp_path / "app"
     scaffold("demo", root, "--example", "sentiment", cwd=tmp_path, expect=0)

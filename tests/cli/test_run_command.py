@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.commands import run_eval, scaffold
+from support.commands import Started, run_eval, scaffold
 from support.projects import CASES, PLAN, TRIAGE, app_with_plan
 from support.repos import commit, write
 
@@ -71,8 +71,7 @@ def test_an_earlier_verdict_never_passes_for_that_of_a_failed_run(tmp_path, brok
     scaffold("run", "--summary", "all.md", cwd=tmp_path, expect=0)
     assert "routed right" in (tmp_path / "all.md").read_text()
     write(plan.parent, broken)
-    command = [sys.executable, "-m", "scaffolder", "run", "--summary", "all.md"]
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 2
+    assert Started("-m", "scaffolder", "run", "--summary", "all.md", cwd=tmp_path).wait() == 2
     assert "routed right" not in (tmp_path / "all.md").read_text()
     assert "could not run" in (tmp_path / "all.md").read_text()
 

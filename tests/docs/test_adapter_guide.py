@@ -10,6 +10,8 @@ from support.manual import blocks
 from support.repos import commit, write
 from support.server import ModelServer
 
+pytestmark = pytest.mark.preloaded("openai")
+
 APP, *ADAPTERS = blocks("guides/adapters", "python")
 PLANS = blocks("guides/adapters", "yaml")
 FOLDER = "evals/assistant"

@@ -10,6 +10,8 @@ from support.commands import run_eval
 from support.manual import ROOT, blocks, commands, shell
 from support.server import ModelServer, Reply
 
+pytestmark = pytest.mark.preloaded("openai")
+
 load = YAML(typ="safe").load
 
 
@@ -41,7 +43,12 @@ def extractor(request):
 @pytest.mark.parametrize(
     ("page", "respond", "expected"),
     [
-        ("agents", order_agent, {"found the order": [0, 1], "steps": [1, 1.75]}),
+        pytest.param(
+            "agents",
+            order_agent,
+            {"found the order": [0, 1], "steps": [1, 1.75]},
+            marks=pytest.mark.preloaded("openai", "pydantic_ai.models.openai"),
+        ),
         ("rag", handbook, {"faithful": [0.5, 1], "retrieved": [1, 1]}),
         ("extraction", extractor, {"F1": [60 / 100, 1], "recall": [30 / 70, 1]}),
     ],

@@ -1,12 +1,12 @@
 """The tutorial, followed block by block against a scripted server."""
 
 import csv
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
+import pytest
+
+from support.manual import shell
 from support.repos import write
 from support.server import ModelServer
 
@@ -23,20 +23,15 @@ def help_desk(request):
     return next((case["team"] for case in CASES if case["message"] == message), "shipping")
 
 
+@pytest.mark.preloaded("openai")
 def test_it_leads_to_the_verdict_that_it_shows(tmp_path):
     printed = ""
     with ModelServer(help_desk) as server:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        env = os.environ | server.env() | {"PATH": path, "COLUMNS": "100"}
         for kind, file, text in BLOCKS:
             if file:
                 write(tmp_path, {file: text})
             elif kind == "sh":
-                done = subprocess.run(
-                    ["sh", "-ec", text], cwd=tmp_path, env=env, capture_output=True, text=True
-                )
-                assert done.returncode == 0, done.stdout + done.stderr
-                printed = done.stdout
+                printed = shell(text, cwd=tmp_path, env=server.env() | {"COLUMNS": "100"})
             else:
                 assert text in printed
     assert "user: Can I swap it for store credit?" in printed

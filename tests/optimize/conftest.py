@@ -7,11 +7,13 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
+from scaffolder.apps import child
 from scaffolder.cli.run_eval import app
 from scaffolder.plan.document import read_plan
 from scaffolder.plan.wiring import wire
 from support.repos import commit, write
 from support.server import ModelServer
+from support.warm_workers import forking_subprocess
 
 APP = """\
 import json, os, urllib.request
@@ -138,4 +140,5 @@ def project(tmp_path, monkeypatch):
     with ModelServer(Model(), key=KEY) as server:
         for name, value in {**server.env(), "ROUTER_KEY": KEY, "PROPOSER_KEY": KEY}.items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setattr(child, "subprocess", forking_subprocess)
         yield Project(tmp_path, server)

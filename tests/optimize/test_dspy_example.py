@@ -50,6 +50,7 @@ class Town:
 
 
 @pytest.mark.parametrize("optimizer", ["gepa", "mipro", "bootstrap"])
+@pytest.mark.preloaded("dspy")
 def test_each_optimiser_goes_from_plan_to_a_holdout_verdict(optimizer, tmp_path):
     plan = build_example("notice-qa", tmp_path)
     folder, town = plan.parent, Town(plan.parent)

@@ -10,6 +10,8 @@ from scaffolder.errors import ScaffoldError
 from support.repos import write
 from support.server import Reply
 
+pytestmark = pytest.mark.preloaded("dspy")
+
 APP = """\
 import os, dspy
 

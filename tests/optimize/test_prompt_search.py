@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 
 import pytest
 
 from scaffolder.errors import ScaffoldError
-from support.commands import run_eval, scaffold
+from support.commands import Started, run_eval, scaffold
 from support.records import read_records
 from support.repos import git
 from support.server import Reply
@@ -290,9 +289,8 @@ def test_an_interrupt_keeps_the_best_so_far(project):
 
     project.model.propose = propose
     scaffold("generate", cwd=project.folder, expect=0)
-    command = [sys.executable, "run_eval.py", "optimize", "--json"]
-    with subprocess.Popen(command, cwd=project.folder, stdout=subprocess.PIPE) as search:
-        found = json.load(search.stdout)
+    search = Started("run_eval.py", "optimize", "--json", cwd=project.folder)
+    found = json.loads(search.communicate()[0])
     assert search.returncode == 130
     assert project.saved(found) == "Mind hard. {message}\n"
 
@@ -322,6 +320,7 @@ def test_a_score_with_unknown_rows_comes_with_its_range(project):
     assert found["after"]["least"] == pytest.approx(11 / 12)
 
 
+@pytest.mark.preloaded("dspy")
 def test_a_prompt_with_no_app_is_searched_and_an_unknown_placeholder_loses(project):
     app = "  entry_point: router:route\n  files: [prompt.txt]\n"
     project.edit("plan.yaml", app, "  chat: {user: prompt.txt, key_env: ROUTER_KEY}\n")

@@ -77,6 +77,7 @@ def two_rounds_of_calls(request):
 
 
 @pytest.mark.parametrize("package", FRAMEWORKS)
+@pytest.mark.preloaded("openai", "pydantic_ai.models.openai", "pydantic_ai.models.anthropic")
 def test_tool_calls_are_read_through_a_framework(package, make_eval, server):
     if not is_installed(package):
         pytest.skip(f"{package} is not installed")

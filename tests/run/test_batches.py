@@ -233,6 +233,7 @@ def test_a_cap_on_cost_counts_what_is_submitted(make_app, server):
     assert spent <= 1.075
 
 
+@pytest.mark.preloaded("openai")
 def test_the_official_sdk_gets_a_stream(make_app, server):
     app = f"""
     import openai

@@ -161,6 +161,7 @@ def test_a_generous_cap_lets_calls_overlap(make_eval, server):
     assert len(make_eval().run("--max-cost", 5, expect=0)["sent"]) == 40
 
 
+@pytest.mark.preloaded("anthropic")
 def test_a_stream_that_breaks_off_is_retried_under_a_cap(make_eval, server):
     app = """
     from anthropic import Anthropic

@@ -49,6 +49,7 @@ def test_each_arm_sends_its_own_prompt_and_only_a_change_is_paid_for(run, server
     assert [each.body["temperature"] for each in server.requests] == [0.5] * 40
 
 
+@pytest.mark.preloaded("dspy")
 def test_each_arm_calls_its_own_model(run, server):
     other = "claude-haiku-4-5-20251001"
     run(
@@ -60,6 +61,7 @@ def test_each_arm_calls_its_own_model(run, server):
     assert sent == {("gpt-4o-2024-08-06", "old"), (MODEL, "new"), (other, "new")}
 
 
+@pytest.mark.preloaded("dspy")
 def test_images_and_pdfs_go_with_the_users_message(run, server, tmp_path):
     files = {"a.png": b"\x89PNG\r\n\x1a\nimage", "b.pdf": b"%PDF-1.4 text"}
     rows = "".join(f"c{n},q{n},a{n},@{name}\n" for n, name in enumerate(files))
@@ -74,6 +76,7 @@ def test_images_and_pdfs_go_with_the_users_message(run, server, tmp_path):
         assert [base64.b64encode(data) in raw for raw in sent] == [True, True]
 
 
+@pytest.mark.preloaded("dspy")
 def test_a_file_of_messages_is_sent_as_its_turns_and_thinking_is_not_scored(run, server, tmp_path):
     def listing(prompt):
         return json.dumps([["system", prompt], ["human", "{question}"]])

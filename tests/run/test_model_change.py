@@ -11,6 +11,8 @@ from support.commands import run_eval, scaffold
 from support.repos import git
 from support.server import ModelServer
 
+pytestmark = pytest.mark.preloaded("openai")
+
 OLD, NEW = "gpt-4.1-2025-04-14", "gpt-4.1-mini-2025-04-14"
 BASELINE = f"    baseline: openai/{OLD}"
 ADVICE = "{id: NEW, baseline: OLD}"

@@ -63,6 +63,7 @@ THRICE = ("measure:\n", "measure:\n  repeats: 3\n")
     [(OPENAI, f"openai/{MODEL}"), (ANTHROPIC, f"anthropic/{CLAUDE}"), (DSPY, f"openai/{MODEL}")],
     ids=["openai", "anthropic", "dspy"],
 )
+@pytest.mark.cold_workers
 def test_every_repeat_is_one_priced_request_and_a_new_key_repeats_none(
     make_eval, server, tmp_path, client, model
 ):
@@ -88,6 +89,7 @@ def test_every_repeat_is_one_priced_request_and_a_new_key_repeats_none(
     assert not [path for path in files if MARKER.encode() in path.read_bytes()]
 
 
+@pytest.mark.preloaded("openai")
 def test_the_sdks_retries_and_ours_are_bounded_together(make_eval, server):
     outage = Reply(status=500, headers={"retry-after-ms": "1"})
     server.respond = lambda request: outage if request.text == "new q1" else new_is_better(request)

@@ -5,20 +5,22 @@ time of a small run. A test of what is imported, or of how Python starts, calls 
 """
 
 import atexit
+import json
 import os
-import signal
+import shlex
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections import deque
-from contextlib import suppress
+from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import psutil
 
-from support.forks import PRODUCT, Forks
+from support import forks
+from support.forks import PRELOADS, PRODUCT, Forks, read_at_start
 
 _PATIENCE = 300
 
@@ -51,41 +53,55 @@ def _checked(done, expect):
     return done
 
 
-def _read_at_start(env):
-    """The variables that Python or an import reads once, so that a fork would miss a change."""
-    prefixes = ("PYTHON", "PATH", "HOME", "LANG", "LC_", "TZ", "TMPDIR")
-    return {name: value for name, value in env.items() if name.startswith(prefixes)}
+_USUAL = read_at_start(os.environ)
+_IMPORTS = [PRODUCT, f"{PRELOADS}/own_python.py"]
 
 
-_USUAL = _read_at_start(os.environ)
-_idle = deque()
+def _can_fork(env):
+    return read_at_start(os.environ | (env or {})) == _USUAL
 
 
 def _product(*arguments, cwd, env, expect):
-    if _read_at_start(os.environ | (env or {})) != _USUAL:
+    if not _can_fork(env):
         return python(*arguments, cwd=cwd, env=env, expect=expect)
     run = Started(*arguments, cwd=cwd, env=env)
     printed = run.communicate()
     return _checked(subprocess.CompletedProcess(arguments, run.returncode, *printed), expect)
 
 
+def shell_functions(env):
+    """Shell code after which `scaffold` and `python run_eval.py` run in forks."""
+    if not _can_fork(env):
+        return ""
+    program = shlex.quote(str(Path(sys.executable).with_name("scaffold")))
+    fork = shlex.join(
+        [sys.executable, "-SP", forks.__file__, next(_parents()).address, json.dumps(_IMPORTS)]
+    )
+    return f"""
+        scaffold() {{ {fork} {program} "$@"; }}
+        python() {{ case $1 in *run_eval.py) {fork} "$@";; *) command python "$@";; esac; }}
+    """
+
+
+def forked(*arguments, cwd, printing_to, env=None):
+    """Start `python ARGUMENTS`. `printing_to` is two paths, or two descriptors that it closes."""
+    return next(_parents()).fork(
+        arguments,
+        cwd=Path(cwd).resolve(),
+        env={name: os.fspath(value) for name, value in (os.environ | (env or {})).items()},
+        streams=[os.devnull, *printing_to],
+        imports=_IMPORTS,
+    )
+
+
 class Started:
     """`python ARGUMENTS`, running in a fork. It has the parts of `Popen` that tests use."""
 
     def __init__(self, *arguments, cwd, env=None):
-        # Two parents take turns. Their hash seeds differ, as those of two real runs do, so a key
-        # that depends on the order of a set still fails its test.
-        self._forks = _idle.popleft() if len(_idle) > 1 else _new_parent()
         self._folder, self._lock = tempfile.TemporaryDirectory(), threading.Lock()
         self._printed = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
-        self.returncode = None
-        self.pid = self._forks.start(
-            arguments,
-            cwd=Path(cwd).resolve(),
-            env={name: os.fspath(value) for name, value in (os.environ | (env or {})).items()},
-            streams=[os.devnull, *self._printed],
-            imports=[PRODUCT],
-        )
+        self._fork = fork = forked(*arguments, cwd=cwd, env=env, printing_to=self._printed)
+        self.pid, self.send_signal, self.kill = fork.pid, fork.send_signal, fork.kill
 
     def __enter__(self):
         return self
@@ -93,13 +109,9 @@ class Started:
     def __exit__(self, *_):
         self.wait()
 
-    def send_signal(self, number):
-        if self.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, number)
-
-    def kill(self):
-        self.send_signal(signal.SIGKILL)
+    @property
+    def returncode(self):
+        return self._fork.returncode
 
     def wait_until_it_says(self, text):
         deadline = time.monotonic() + _PATIENCE
@@ -113,13 +125,10 @@ class Started:
         watchdog.start()
         try:
             with self._lock:
-                if self.returncode is None:
-                    self.returncode = self._forks.wait()
-                    _idle.append(self._forks)
+                return self._fork.wait()
         finally:
             self.kill()
             watchdog.cancel()
-        return self.returncode
 
     def communicate(self, timeout=_PATIENCE):
         self.wait(timeout)
@@ -127,7 +136,11 @@ class Started:
             return [path.read_text(encoding="utf-8") for path in self._printed]
 
 
-def _new_parent():
-    forks = Forks(_USUAL)
-    atexit.register(forks.close)
-    return forks
+@cache
+def _parents():
+    # Two parents take turns. Their hash seeds differ, as those of two real runs do, so a key that
+    # depends on the order of a set still fails its test.
+    parents = [Forks(_USUAL), Forks(_USUAL)]
+    for each in parents:
+        atexit.register(each.close)
+    return cycle(parents)

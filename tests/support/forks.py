@@ -1,108 +1,114 @@
 """Runs Python scripts in forks of a process that has already done their slow imports.
 
 Most of a small run's time goes on imports. The forking process is apart from the test's own,
-whose servers have threads.
+whose servers have threads. A shell calls this file with a parent's address, the imports as JSON and
+Python's arguments.
 """
 
-import atexit
-import gc
-import importlib
 import json
 import os
-import runpy
+import select
 import signal
+import socket
 import subprocess
 import sys
-import threading
-from pathlib import Path
+import tempfile
+from contextlib import ExitStack, suppress
 
-PRODUCT = str(Path(__file__).with_name("preload.py"))
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+PRELOADS = f"{_HERE}/preloads"
+PRODUCT = f"{PRELOADS}/product.py"
 """Among the `imports`, it stands for all that a run is slow to import or build."""
 
 
+def read_at_start(env):
+    """The variables that Python or an import reads once, so that a fork would miss a change."""
+    names, prefixes = ("HOME", "LANG", "PATH", "TMPDIR", "TZ"), ("LC_", "PYTHON")
+    return {key: value for key, value in env.items() if key in names or key.startswith(prefixes)}
+
+
+class Fork:
+    """`python ARGUMENTS`, forked by the parent at `address`. It has the usual parts of `Popen`.
+
+    The first three `descriptors` are its streams. The numbers of any others end its arguments.
+    `imports` names modules or scripts, which the parent runs once. Group 0 is a new process group.
+    """
+
+    def __init__(self, address, arguments, *, cwd, env, descriptors, imports=(), group=0):
+        order = [[*map(str, arguments)], str(cwd), dict(env), group, imports]
+        self._parent = socket.socket(socket.AF_UNIX)
+        self._parent.connect(address)
+        socket.send_fds(self._parent, [b"."], descriptors)
+        self._parent.sendall(json.dumps(order).encode() + b"\n")
+        self.pid, self.returncode = self._next_number(), None
+
+    def _next_number(self):
+        with self._parent.makefile("rb", buffering=0) as lines:
+            return int(lines.readline())
+
+    def poll(self):
+        if self.returncode is None and select.select([self._parent], [], [], 0)[0]:
+            self.wait()
+        return self.returncode
+
+    def wait(self):
+        if self.returncode is None:
+            self.returncode = self._next_number()
+            self._parent.close()
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
 class Forks:
-    """Runs one script at a time. `env` is what Python and the imports see as they start."""
+    """A parent. `env` is what Python and the imports see as they start."""
 
     def __init__(self, env=None):
         plain = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
-        self._parent = subprocess.Popen(
-            [sys.executable, "-P", __file__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env=env or plain,
-        )
+        self._folder = tempfile.TemporaryDirectory()
+        self.address = f"{self._folder.name}/socket"
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(self.address)
+            listener.listen()
+            self._parent = subprocess.Popen(
+                [sys.executable, "-P", f"{_HERE}/fork_parent.py", str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                # Python remembers whether a stream can seek, and a fork's may be a pipe.
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[listener.fileno()],
+                env=env or plain,
+            )
 
-    def start(self, arguments, *, cwd, env, streams, imports=()):
-        """Start `python ARGUMENTS` with three files as its streams, and return its process id."""
-        order = [[*map(str, arguments)], str(cwd), env, [*map(str, streams)], imports]
-        self._parent.stdin.write(json.dumps(order) + "\n")
-        self._parent.stdin.flush()
-        return int(self._parent.stdout.readline())
+    def fork(self, arguments, *, streams, **options):
+        """Start `python ARGUMENTS` with three files as its streams."""
+        with ExitStack() as opened:
+            modes = zip(streams, ("rb", "wb", "wb"), strict=True)
+            descriptors = [opened.enter_context(open(*each)).fileno() for each in modes]
+            return Fork(self.address, arguments, descriptors=descriptors, **options)
+
+    def start(self, arguments, **options):
+        """Fork, and return the process id."""
+        self._latest = self.fork(arguments, **options)
+        return self._latest.pid
 
     def wait(self):
-        """Return the script's exit code."""
-        return int(self._parent.stdout.readline())
+        """Return the exit code of the script that was started last."""
+        return self._latest.wait()
 
     def close(self):
-        self._parent.communicate()
-
-
-def _next_fork():
-    """Fork for each order. Returns only in a fork, with what it should run."""
-    imported = set()
-    gc.disable()
-    while line := sys.stdin.readline():
-        *order, imports = json.loads(line)
-        for name in imports:
-            if name not in imported:
-                imported.add(name)
-                (runpy.run_path if name == PRODUCT else importlib.import_module)(name)
-        gc.freeze()
-        if not (pid := os.fork()):
-            gc.enable()
-            return order
-        os.write(1, b"%d\n" % pid)
-        os.write(1, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-    sys.exit()
-
-
-def _become(arguments, cwd, env, streams):
-    os.setpgid(0, 0)
-    os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(env)
-    for number, path in enumerate(streams):
-        with open(path, "wb" if number else "rb") as file:
-            os.dup2(file.fileno(), number)
-    if arguments[0] == "-m":
-        sys.argv = arguments[1:]
-        sys.path.insert(0, cwd)
-        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
-    else:
-        sys.argv = arguments
-        sys.path.insert(0, str(Path(arguments[0]).resolve().parent))
-        runpy.run_path(arguments[0], run_name="__main__")
-
-
-def _exit(code):
-    """End as Python does, but for freeing each object, which would copy the parent's memory."""
-    threading._shutdown()
-    atexit._run_exitfuncs()
-    if not isinstance(code, int | None):
-        sys.stderr.write(f"{code}\n")
-        code = 1
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code or 0)
+        with self._folder:
+            sys.stderr.write(self._parent.communicate()[0].decode())
 
 
 if __name__ == "__main__":
-    # A background job ignores Ctrl-C, and so would its forks.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    script = _next_fork()
-    try:
-        _become(*script)
-    except SystemExit as end:
-        _exit(end.code)
-    _exit(0)
+    here = {"cwd": os.getcwd(), "env": os.environ, "descriptors": [0, 1, 2], "group": os.getpgrp()}
+    address, imports, *arguments = sys.argv[1:]
+    sys.exit(Fork(address, arguments, imports=json.loads(imports), **here).wait())

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
+from support.commands import shell_functions
+
 ROOT = Path(__file__).parents[2]
 FENCED = re.compile(r"^ *```(\w*).*?\n(.*?)^ *```", re.M | re.S)
 
@@ -24,10 +26,10 @@ def commands(page):
 
 
 def shell(script, *, cwd, env=None, expect=0):
-    """What it prints. `python` and `scaffold` are those that run the tests."""
+    """What it prints. `python` and `scaffold` are those that run the tests, mostly in forks."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        ["sh", "-ec", script],
+        ["sh", "-ec", shell_functions(env) + script],
         cwd=cwd,
         env=os.environ | (env or {}) | {"PATH": path},
         capture_output=True,

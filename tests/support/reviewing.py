@@ -1,13 +1,13 @@
 """Made-up traces, and `scaffold review` running as a user would start it."""
 
 import json
+import os
 import re
 import signal
-import subprocess
-import sys
 from contextlib import contextmanager
 
 from scaffolder.review.answers import Answer
+from support.commands import forked
 
 
 def trace(n, **fields):
@@ -48,10 +48,10 @@ def answer(review, id, label, **fields):
 
 
 class Served:
-    def __init__(self, process):
-        self.process, first = process, process.stdout.readline()
+    def __init__(self, process, output):
+        self.process, self._output, first = process, output, output.readline()
         found = re.search(r"http://\S+", first)
-        assert found, first + process.stdout.read()
+        assert found, first + output.read()
         self.address = found[0]
 
     def kill(self):
@@ -61,17 +61,19 @@ class Served:
     def end(self):
         """Press Ctrl-C, and return all that was printed."""
         self.process.send_signal(signal.SIGINT)
-        printed = self.process.stdout.read()
+        printed = self._output.read()
         assert self.process.wait() == 0, printed
         return printed
 
 
 @contextmanager
 def serving(folder, *arguments):
-    command = [sys.executable, "-m", "scaffolder", "review", *map(str, arguments)]
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
-    with subprocess.Popen(command, cwd=folder, **streams) as process:
+    reader, writer = os.pipe()
+    pipes = writer, os.dup(writer)
+    process = forked("-m", "scaffolder", "review", *arguments, cwd=folder, printing_to=pipes)
+    with open(reader, encoding="utf-8") as output:
         try:
-            yield Served(process)
+            yield Served(process, output)
         finally:
             process.kill()
+            process.wait()

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from scaffolder.generate.starter.bundled_examples import build_example
 from support.commands import run_eval, scaffold
 from support.judged_project import MESSAGES, read_sheet, shown, with_labels, write_sheet
@@ -105,6 +107,7 @@ def test_a_search_is_refused_before_any_call(project, server):
     assert not server.requests
 
 
+@pytest.mark.preloaded("openai")
 def test_the_summariser_example_ships_the_summaries_that_the_judge_prefers(tmp_path):
     def respond(request):
         if request.model.startswith("claude"):

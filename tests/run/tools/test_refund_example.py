@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from scaffolder.generate.starter.bundled_examples import build_example
 from support.commands import scaffold
 from support.server import ModelServer, Reply
@@ -18,6 +20,7 @@ def follows_its_prompt(request):
     return Reply(tool_calls=(("issue_refund", order),)) if is_recent else "Done."
 
 
+@pytest.mark.preloaded("openai", "pydantic_ai.models.openai")
 def test_the_agent_is_scored_on_tools_that_never_run(tmp_path):
     plan = build_example("refund-agent", tmp_path)
     # The model's call and the function's are one call.
