@@ -1,6 +1,9 @@
 import gc
 import os
+import shlex
+import shutil
 import signal
+import tempfile
 from pathlib import Path
 
 import certifi
@@ -17,6 +20,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(100_000)
 
 _CERTIFICATES = os.environ.get("SSL_CERT_FILE")
+
+
+def pytest_configure(config):
+    """Have Node leave WebAssembly unoptimised. Optimising `fetch`'s is a third of a short run."""
+    if (node := shutil.which("node")) and not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        program = Path(folder.name, "node")
+        program.write_text(f'#!/bin/sh\nexec {shlex.quote(node)} --liftoff-only "$@"\n')
+        program.chmod(0o755)
+        os.environ["PATH"] = f"{folder.name}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
