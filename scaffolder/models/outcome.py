@@ -94,7 +94,7 @@ def classify(
     if not requests and raised is None:
         return _FINE
     limited = any(map(_is_rate_limit, requests))
-    failures = _unrecovered(requests)
+    failures = _unrecovered(requests, raised or ())
     got_an_answer = any(r.succeeded or (r.failed and _kind(r) == "rejected") for r in requests)
     if raised is None:
         failures = [
@@ -117,11 +117,12 @@ def classify(
     return Outcome("fine", _FINE.message, None, limited)
 
 
-def _unrecovered(requests: Sequence[Request]) -> list[Request]:
+def _unrecovered(requests: Sequence[Request], raised: Sequence[str]) -> list[Request]:
     """List the failures that no later request recovered from, the last first.
 
     A retry sends the same bytes, so another request's success does not count. A rejected request
-    can only be mended by changing it, so there any later answer of that model does.
+    can only be mended by changing it, so there any later answer of that model does. Nothing
+    has mended a failure whose exception the call then `raised`.
     """
     sent: set[tuple[str | None, str]] = set()
     models: set[str | None] = set()
@@ -130,6 +131,8 @@ def _unrecovered(requests: Sequence[Request]) -> list[Request]:
         if request.succeeded:
             sent.add((request.requested, request.digest))
             models.add(request.requested)
+        elif request.error in raised:
+            failures.append(request)
         elif request.failed and (request.requested, request.digest) not in sent:
             if _kind(request) == "rejected" and request.requested in models:
                 sent.add((request.requested, request.digest))  # Its earlier attempts are over too.

@@ -71,6 +71,12 @@ def test_another_requests_success_does_not_make_a_failure_good(requests):
     assert outcome.message.endswith("the app hid the failure and returned an answer")
 
 
+def test_a_failure_that_the_call_raised_was_not_made_good_by_a_request_like_it():
+    requests = [bad(200, "IncompleteRead"), ok()]
+    assert classify("gpt-4o", requests, ["IncompleteRead", "Exception"]).kind == "transient"
+    assert classify("gpt-4o", requests, ["KeyError", "Exception"]).kind == "app"
+
+
 def test_a_fallback_models_answer_is_not_the_arms():
     outcome = classify(ARM, [bad(503, "overloaded")] * 21 + [ok("gpt-4o-mini", "b")])
     assert outcome.kind == "transient"

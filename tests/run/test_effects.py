@@ -6,12 +6,14 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from scaffolder.apps.messages import Answer
 from scaffolder.models.exchange import Exchange
-from scaffolder.run.calls.call_result import was_disturbed_by_waiting
+from scaffolder.models.requests import Request
+from scaffolder.run.calls.call_result import blame, was_disturbed_by_waiting
 from scaffolder.run.exchanges.tape import Entry, Tape
 from support.evals import CLIENT, new_is_better, number_in, prompts_sent
 from support.repos import commit, write
@@ -72,6 +74,14 @@ def test_checks_and_provider_faults_repeat_no_effect(make_agent, server, bank):
     assert result["calls"]["outside"] == {bank.root.removeprefix("http://"): 16}
     assert "Checking some rows alone" in result["said"]
     assert all(result["proofs"].values())
+
+
+@pytest.mark.parametrize(("second_key", "kind"), [(b"first", "fine"), (b"second", "transient")])
+def test_a_failed_vote_is_made_good_by_its_retry_and_not_by_another_vote(second_key, kind):
+    tape, vote = Tape("row", "own"), Request("gpt-4o", "gpt-4o", digest="alike", status=200)
+    for key, error in ((b"first", "IncompleteRead"), (second_key, None)):
+        tape.add(Entry(Exchange("", b"", key=key), replace(vote, error=error), None, True))
+    assert blame(Answer(0, "1", None, 0), tape, "gpt-4o").kind == kind
 
 
 def test_a_report_sent_as_a_call_returns_does_not_restart_one_that_was_held():

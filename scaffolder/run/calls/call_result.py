@@ -38,7 +38,9 @@ def _is_parting_report(entry: Entry) -> bool:
 
 def blame(answer: Answer, tape: Tape, model: str | None) -> Outcome:
     """Decide whether a call worked, and if not, whose fault that is."""
-    failure, requests = answer.failure, tape.requests
+    # A retry has the key of the request that failed. One of several alike, such as a vote, has not.
+    requests = [replace(x.request, digest=x.exchange.key.hex()) for x in tape.entries if x.request]
+    failure = answer.failure
     if failure and failure.kind == "crashed":
         return Outcome("app", failure.message)
     if failure and failure.kind == "user":
