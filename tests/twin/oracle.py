@@ -196,13 +196,15 @@ class Comparison:
             route, name, row = effect
             if row[1] is None and ("function" not in self.tags or "unseen" in self.tags):
                 continue  # Each process does this once, and there may be one for each call.
-            if row[1] is None and "node" in self.tags and self.terms.batched:
+            stops_calls = self.terms.batched or self.terms.in_flight
+            if row[1] is None and "node" in self.tags and stops_calls:
                 continue  # Only the end of its process can stop a call there.
             if name == "moved" and row[1] in busy:
                 continue  # A GET that was refused is sent again from its first address.
-            turns = 2 if "conversation" in self.tags else 1
+            repeats = len(self.plain.outputs.get(("baseline", row[1]), [None]))
+            turns = repeats * (2 if "conversation" in self.tags else 1)
             if count + allowed[effect] <= turns and ("unsound" in self.tags or row[1] in busy):
-                continue  # In each turn, a disturbed call may choose another tool.
+                continue  # In each turn of a row, a disturbed call may choose another tool.
             if count > again[effect]:
                 yield f"{name} ({route}) ran {count + allowed[effect]} times for {_row(row)}, " + (
                     f"and {allowed[effect]} may"

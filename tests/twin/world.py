@@ -17,7 +17,7 @@ import sqlite3
 import sys
 import threading
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler
 from urllib.parse import unquote
@@ -316,7 +316,8 @@ class _Provider(_Http):
             _, request, reply = self._ask_the_model(item.path, item.body)
             if item.body.get("store"):
                 self.world.stored[f"resp_{item.number + 1}"] = request.text
-            return reply
+            # Anthropic's results are checked against its types, which have no such codes.
+            return replace(reply, code=None) if item.path == "/v1/messages" else reply
 
         self.world.batches.respond = respond
         answer = step(self.raw, self.headers)

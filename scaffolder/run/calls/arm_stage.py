@@ -18,6 +18,7 @@ class ArmStage(Stage):
         super().__init__(session, "app")
         self.overlap = Overlap()
         self._round: Round | None = None
+        self._deleted: list[bytes] = []
 
     def begin_round(self, round: Round) -> None:
         self._round, self.recorder.round_began = round, round.began
@@ -32,6 +33,10 @@ class ArmStage(Stage):
                 self._note_setup(each)
             overlap.try_out_those_due()
         return super().limit_for(caller) if overlap.allows(caller) else 1
+
+    def ended(self, caller: Caller) -> None:
+        self._retire_deleted()
+        super().ended(caller)
 
     def require_health(self, *, finished: bool) -> None:
         guard = self._session.guard
@@ -95,11 +100,17 @@ class ArmStage(Stage):
         # A replayed response that the provider has deleted can fail the next step. The call would
         # then have to start over, and one that acts cannot.
         if job.tape.effects or not job.caller.is_repeatable:
-            self.recorder.retire_deleted(job.tape)
+            self._deleted += job.tape.deleted
+        if not self.recorder.holding:  # Otherwise a row that waits for a batch may still need one.
+            self._retire_deleted()
         row = self._traced(job, job.tape, row, log)
         is_typical = bool(row.usage.version) and not any(x.failed for x in job.tape.requests)
         self.overlap.note(job.caller, row, is_typical=is_typical)
         return row
+
+    def _retire_deleted(self) -> None:
+        while self._deleted:
+            self._session.traces.responses.retire(self._deleted.pop())
 
     def _traced(self, job: Job, tape: Tape, row: Row, log: str) -> Row:
         """Store the row's trace, and give it the age that replay would hide."""

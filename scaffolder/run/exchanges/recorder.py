@@ -124,12 +124,6 @@ class Recorder:
         if jobs:
             self._wake()
 
-    def retire_deleted(self, tape: Tape) -> None:
-        """Withdraw the responses that a call has deleted at their provider."""
-        for entry in tape.entries:
-            if entry.exchange.method == "DELETE" and (origin := tape.origin_of(entry.exchange)):
-                self._traces.responses.retire(origin.exchange.key)
-
     def serves_models(self, target: str) -> bool:
         """Tell whether a socket to `host:port` leads to a model's provider."""
         host = re.sub(r":(?:80|443)$", "", target)

@@ -148,6 +148,12 @@ class Tape:
         return [each.key for each in asked if each.identity in failed]
 
     @property
+    def deleted(self) -> list[bytes]:
+        """List the keys of the responses that it has deleted at their provider."""
+        deletions = (x.exchange for x in self.entries if x.exchange.method == "DELETE")
+        return [origin.exchange.key for origin in map(self.origin_of, deletions) if origin]
+
+    @property
     def requests(self) -> list[Request]:
         """List the present attempt's requests to models."""
         return [entry.request for entry in self.entries if entry.request]
