@@ -295,15 +295,19 @@ class Comparison:
             yield f"sent {count + allowed[name]} times, and {allowed[name]} may be: {_brief(name)}"
 
     def _before_a_restart(self, names):
-        """Return those of these requests whose row had to start again, for a kill or a cut reply.
+        """Return those of these requests whose row started again after a kill, cap or cut reply.
 
         One with a clock in it is then a new request, which no recording can answer.
         """
-        killed = [x for x in self.terms.before if x.name in names and NOISE.search(x.exact)]
-        if len({each.ticket for each in killed}) > self.terms.in_flight:
-            killed = []
+        stopped = [x for x in self.terms.before if x.name in names and NOISE.search(x.exact)]
+        if self.terms.capped:
+            seen = {(each.row, each.name) for each in self.terms.before}
+            unfinished = {x.row for x in self.product.contacts if (x.row, x.name) not in seen}
+            stopped = [each for each in stopped if each.row in unfinished]
+        elif len({each.ticket for each in stopped}) > self.terms.in_flight:
+            stopped = []
         cuts = {each.row: each.answered for each in self._contacts if each.outcome == "cut"}
-        return killed + [x for x in self._contacts if x.arrived < cuts.get(x.row, 0)]
+        return stopped + [x for x in self._contacts if x.arrived < cuts.get(x.row, 0)]
 
     @property
     def _lost_state(self):
