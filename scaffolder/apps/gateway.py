@@ -40,6 +40,7 @@ _NOT_PASSED_ON = frozenset(
 _TIME_TO_END = 0.05
 """Seconds for the responses of a finished call to reach their end, which the app need not read."""
 _GLANCE = 0.005
+"""Seconds between two looks at the calls that may wait on a request."""
 
 
 class GatewayCall:

@@ -131,9 +131,7 @@ class RowCache:
                 generation.parts = parts
                 update = "UPDATE generations SET parts = ? WHERE id = ?"
                 self._database.execute(update, (json.dumps(parts), generation.id))
-            generation.facts.discard(READS_KNOWN)
-            delete = "DELETE FROM facts WHERE generation = ? AND kind = ?"
-            self._database.execute(delete, (generation.id, READS_KNOWN[0]))
+            self.drop_facts(generation, [READS_KNOWN])
 
     def retire(self, generation: Generation | None = None) -> None:
         """Never reuse this generation, or any so far. Stored tables can still read its outputs."""
@@ -155,6 +153,12 @@ class RowCache:
         generation.facts |= new
         insert = "INSERT OR IGNORE INTO facts VALUES (?, ?, ?)"
         self._database.executemany(insert, [(generation.id, *fact) for fact in new])
+
+    def drop_facts(self, generation: Generation, facts: Iterable[tuple[str, str]]) -> None:
+        known = generation.facts.intersection(facts)
+        generation.facts -= known
+        delete = "DELETE FROM facts WHERE generation = ? AND kind = ? AND name = ?"
+        self._database.executemany(delete, [(generation.id, *fact) for fact in known])
 
     def begin_round(self, generations: Iterable[Generation], purpose: str, timed: int) -> Round:
         ids, token, began = [each.id for each in generations], os.urandom(8).hex(), time.time()

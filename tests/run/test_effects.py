@@ -220,6 +220,18 @@ def test_a_file_that_the_apps_own_child_changes_is_no_change(make_agent, tmp_pat
     assert len(outbox.read_text().split()) == 8
 
 
+def test_a_file_that_a_child_only_reads_is_an_input(make_agent, tmp_path):
+    (notes := tmp_path / "notes").write_text("first")
+    app = f"""
+    def answer(question):
+        return ask(f"{{PROMPT}} {{os.popen('cat {notes}').read()}} {{question}}")
+    """
+    shop = make_agent(app, count=2)
+    shop.run()
+    notes.write_text("second")
+    assert f"the file {notes} changed" in shop.run()["said"]
+
+
 def scores(result):
     return [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()]
 

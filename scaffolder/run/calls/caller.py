@@ -140,7 +140,13 @@ class Caller:
 
     def end(self, files_read: tuple[Sequence[str], bool] | None) -> None:
         """Note that its processes have ended, and what else of its own files they had read."""
-        if not (files_read and self.outside and self.generation and self.generation.id):
+        if not (self.outside and self.generation and self.generation.id):
+            return
+        # A file that its children have left as it was is an input like any other.
+        reads, handed = self.generation.reads, self.generation.handed_to_children
+        inputs = (x for x in handed & reads.keys() if not any(self.outside.changes({x: reads[x]})))
+        self.cache.drop_facts(self.generation, [("handed", name) for name in inputs])
+        if not files_read:
             return
         paths, audited = files_read
         self.note_reads(Reads(own_files=paths))
