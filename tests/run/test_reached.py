@@ -64,9 +64,16 @@ def test_only_the_edited_text_in_a_request_to_a_model_shows_the_edit(then, now, 
     assert evidence_of(arm(OLD, then), arm(NEW, now), ["prompt.txt"]) == shown
 
 
-def test_requests_that_differ_show_nothing_without_their_traces():
+def test_without_their_traces_requests_that_differ_show_only_what_they_did_before():
     old, new = arm(OLD, [asks(OLD)], has_trace=False), arm(NEW, [asks(NEW)])
     assert evidence_of(old, new, ["prompt.txt"]) == "unknown"
+    assert evidence_of(old, new, ["prompt.txt"], earlier="edit") == "edit"
+
+
+@pytest.mark.parametrize("name", ["the old text in both", "the same requests"])
+def test_what_other_rows_showed_before_does_not_stand_for_rows_that_can_be_read(name):
+    then, now, shown = CASES[name]
+    assert evidence_of(arm(OLD, then), arm(NEW, now), ["prompt.txt"], earlier="edit") == shown
 
 
 @pytest.mark.parametrize(

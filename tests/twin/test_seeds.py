@@ -16,6 +16,11 @@ CHOSEN = [
     Scenario("http.client", ("deletes its stored response", "inserts into a database outside")),
     Scenario("urllib", ("skips thank-you notes", "gets its own id back from a tool")),
     Scenario(
+        "urllib",
+        ("aims at no worse", "handles a content filter", "logs in once"),
+        (FIRST_RUN, "only CI's cached files"),
+    ),
+    Scenario(
         "urllib", ("hands its work to a queue", "searches"), (FIRST_RUN, "a lower concurrency")
     ),
     Scenario(

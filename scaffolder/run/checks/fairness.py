@@ -12,7 +12,7 @@ from scaffolder.phrases import counted, listed
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.checks.call_guard import alone_finding
 from scaffolder.run.checks.findings import ASKED, REACHED, Findings
-from scaffolder.run.checks.reached import Evidence, changed_prompts, evidence_of
+from scaffolder.run.checks.reached import Evidence, changed_prompts, evidence_of, stronger
 from scaffolder.run.checks.shared_code import why_code_is_shared
 from scaffolder.run.checks.skipped import (
     cases_out_of_reach,
@@ -168,14 +168,16 @@ class _Pair:
         """Read the traces, or else what they showed before, since CI keeps none."""
         cache, old, new = self._session.cache, self._old, self._new
         tokens = [arm.generation.token for arm in (self._baseline, self._arm)]
-        rows = [[row.id for row in arm.rows] for arm in (old, new)]
-        subject = f"reached {digest([tokens, rows, old.prompts, new.prompts])}"
-        known: Evidence | None = cache.finding(subject)
+        any_rows = f"reached {digest([tokens, old.prompts, new.prompts])}"
+        these_rows = f"{any_rows} {digest([[row.id for row in arm.rows] for arm in (old, new)])}"
+        known: Evidence | None = cache.finding(these_rows)
         if known:
             return known
         others = [(_text(self._baseline, x), _text(self._arm, x)) for x in self._other_edits()]
-        if (evidence := evidence_of(old, new, changed, others)) != "unknown":
-            cache.keep_finding(subject, evidence)
+        earlier: Evidence = cache.finding(any_rows) or "unknown"
+        if (evidence := evidence_of(old, new, changed, others, earlier)) != "unknown":
+            cache.keep_finding(these_rows, evidence)
+            cache.keep_finding(any_rows, stronger(earlier, evidence))
         return evidence
 
     def _differs_elsewhere(self) -> bool:

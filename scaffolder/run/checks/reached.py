@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from scaffolder.environments.comparison import lists_libraries
 from scaffolder.models.exchange import TOOL, Exchange
@@ -13,8 +13,8 @@ from scaffolder.run.checks.variation import texts_in
 from scaffolder.store.row import Row
 from scaffolder.store.table import ArmRows
 
-Evidence = Literal["edit", "other difference", "only through tools", "identical", "unknown"]
-"""What two arms' requests show. Unless it is the `edit`, something else may set them apart."""
+Evidence = Literal["identical", "unknown", "only through tools", "other difference", "edit"]
+"""What two arms' requests show, weakest first. Only the `edit` proves that the change was sent."""
 
 _TOKEN = re.compile(r"\w+|[^\w\s]|\s+")
 _LONGEST_PHRASE = 3
@@ -39,12 +39,16 @@ def changed_prompts(old: ArmRows, new: ArmRows) -> list[str]:
 
 
 def evidence_of(
-    old: ArmRows, new: ArmRows, changed: Sequence[str], others: Sequence[tuple[str, str]] = ()
+    old: ArmRows,
+    new: ArmRows,
+    changed: Sequence[str],
+    others: Sequence[tuple[str, str]] = (),
+    earlier: Evidence = "unknown",
 ) -> Evidence:
     """Compare the arms' requests row by row, until one shows the edit.
 
     `others` are the old and new text of each other file that differs. What they add or remove too
-    is no evidence.
+    is no evidence. What the arms showed `earlier` stands for the rows whose traces are gone.
     """
     edits = [x for path in changed for x in _edits(old.prompts.get(path), new.prompts.get(path))]
     phrases = _phrases(edits)
@@ -54,20 +58,24 @@ def evidence_of(
         gains = (_occurrences(phrase, now) - _occurrences(phrase, then) for then, now in others)
         return all(gain * phrases[phrase] <= 0 for gain in gains)
 
-    found: Evidence = "identical"
-    for one, other in zip(old.rows, new.rows, strict=True):
-        if not (one.id and other.id) or one.usage.sent == other.usage.sent:
-            continue
+    def shown_by(one: Row, other: Row) -> Evidence:
         if (pair := _exchanges(one, other)) is None:
-            found = "unknown" if found == "identical" else found
-            continue
+            return earlier
         then, now = map(_text_sent, pair)
         is_shown = any(map(is_only_in_the_prompts, _phrases_shown(phrases, then, now)))
         if is_shown or any(_differs_at(x, then, now) for x in edits):
             return "edit"
-        if found != "other difference":
-            found = "only through tools" if first_tool_to_differ(*pair) else "other difference"
+        return "only through tools" if first_tool_to_differ(*pair) else "other difference"
+
+    found: Evidence = "identical"
+    for one, other in zip(old.rows, new.rows, strict=True):
+        if found != "edit" and one.id and other.id and one.usage.sent != other.usage.sent:
+            found = stronger(found, shown_by(one, other))
     return found
+
+
+def stronger(one: Evidence, other: Evidence) -> Evidence:
+    return max(one, other, key=get_args(Evidence).index)
 
 
 def first_tool_to_differ(then: Sequence[Exchange], now: Sequence[Exchange]) -> Exchange | None:
