@@ -22,6 +22,11 @@ class Talk(NamedTuple):
         """List the user's messages."""
         return [each["content"] for each in self.messages if each["role"] == "user"]
 
+    @property
+    def replies(self) -> list[str]:
+        """List the app's messages."""
+        return [each["content"] for each in self.messages if each["role"] == "assistant"]
+
 
 def shared_start(talks: Sequence[Talk]) -> int:
     """Count the messages before some talks part."""

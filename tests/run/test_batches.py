@@ -400,6 +400,30 @@ def test_each_turn_of_a_conversation_is_a_batch_and_its_user_is_live(tmp_path, s
     assert len(shop.asked()) == 18
 
 
+def test_a_reply_with_a_random_id_is_refused_until_the_plan_declares_it(tmp_path, server):
+    """Each batch starts the conversation again, and its user would be paid for every time."""
+    app = """
+    import secrets
+    def answer(messages):
+        reply = ask(PROMPT + "|" + "|".join(x["content"] for x in messages if x["role"] == "user"))
+        return reply if reply == "Refunded." else f"{reply} #{secrets.token_hex(4)}"
+    """
+
+    def respond(request):
+        last = request.body["messages"][-1]
+        last["content"] = last["content"].partition(" #")[0]
+        return talks.respond(request)
+
+    server.respond = respond
+    shop = talks.Talks(tmp_path, server, user=True, count=4, app=app)
+    assert "gives the simulated user a different reply" in shop.command("--batch", expect=2).stderr
+    assert server.sizes == []
+    shop.replan(("  baseline: main", "  baseline: main\n  volatile: ['#[0-9a-f]{8}']"))
+    before = len(shop.asked(talks.USER))
+    assert right(shop.run("--batch", "--fresh")) == [0.5, 1]
+    assert len(shop.asked(talks.USER)) - before == 4 * 3 + 2, "two talks part at the end"
+
+
 def test_a_dry_run_forecasts_what_the_batch_then_costs(make_eval):
     shop = make_eval(count=5)
     shop.run()

@@ -20,6 +20,8 @@ from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 
 _LIVE = "run without --batch"
+_AS_IF_VOLATILE = "as if that held the time or a random value"
+_DECLARE_VOLATILE = f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}"
 _TICK = 1.0
 """Seconds after which a request that holds the time of day has changed."""
 
@@ -37,6 +39,10 @@ _UNRECORDED = _Obstacle(
     "it uses a socket, a child process, a shared thread or a file that cannot be recorded, so it "
     "cannot be made again",
     f"{_LIVE}, or replace that tool under `prompts.tools`",
+)
+_OTHER_REPLY = _Obstacle(
+    f"when it is made again, it gives the simulated user a different reply, {_AS_IF_VOLATILE}",
+    _DECLARE_VOLATILE,
 )
 _NEEDS_LIVE = _Obstacle(
     "it depends on the headers of its model's response, or on how long that takes, and a batch "
@@ -97,8 +103,9 @@ def _obstacle_when_made_again(session: Session, caller: Caller, row: Row) -> _Ob
         try:
             sealed.wait_ready()
             time.sleep(min(max(row.created + _TICK - time.time(), 0), _TICK))
-            if not (obstacle := _obstacle_in(sealed.call(row, has_headers=False))):
-                return None
+            as_batched = sealed.call(row, has_headers=False)
+            if not (obstacle := _obstacle_in(as_batched)):
+                return _OTHER_REPLY if _replies_otherwise(session, row, as_batched) else None
             as_live = sealed.call(row, keeps_time=True)
         except WorkerError:  # It cannot start without reaching outside.
             return None
@@ -110,14 +117,23 @@ def _obstacle_in(rehearsal: Rehearsal) -> _Obstacle | None:
         # Whatever step it belongs to, a changed request that acts would end its row.
         is_an_act = sent.task == TOOL and sent.method not in SAFE_METHODS
         if is_an_act or not rehearsal.is_out_of_step:
-            return _Obstacle(
-                f"when it is made again, it sends {host_of(sent)} a different request, as if that "
-                "held the time or a random value",
-                f"add a pattern for what differs to `prompts.volatile`, or {_LIVE}",
-            )
+            why = f"when it is made again, it sends {host_of(sent)} a different request"
+            return _Obstacle(f"{why}, {_AS_IF_VOLATILE}", _DECLARE_VOLATILE)
     if rehearsal.answer.ended_as("raised") and not rehearsal.is_blind:
         return _Obstacle("it fails when it is made again from its recording", _LIVE)
     return None
+
+
+def _replies_otherwise(session: Session, row: Row, rehearsal: Rehearsal) -> bool:
+    """Tell whether the simulated user would have to be asked again for the turns it has taken."""
+    conversation, trace = session.experiment.app.conversation, row.trace
+    then, now = trace and trace.talk, rehearsal.answer.talk
+    if not (conversation and conversation.goal and then and now) or rehearsal.is_blind:
+        return False
+    steady, redact = session.identities.steady, session.secrets.redact_output
+    # No batch comes after the last reply.
+    replies = zip(then.replies[:-1], now.replies, strict=False)
+    return any(steady(one) != steady(redact(other)) for one, other in replies)
 
 
 def _has_batches(model: str) -> bool:
