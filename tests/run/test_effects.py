@@ -271,11 +271,13 @@ def call(entry, question):
     assert server.peak_concurrency > 2
 
 
-def test_rows_that_are_redone_one_at_a_time_do_not_act_again(make_agent, server, bank):
+def test_rows_that_are_redone_one_at_a_time_do_not_act_or_log_in_again(make_agent, server, bank):
     app = f"""{POST}
-import threading
+import functools, threading
 pool = threading.Semaphore(3)  # Enough for a trial, and not for the run.
+log_in = functools.cache(lambda: post("/login", order="none", prompt=PROMPT))
 def answer(question):
+    log_in()
     post("/refunds", order=question, prompt=PROMPT)
     if not pool.acquire(blocking=False):
         return "busy"
@@ -286,7 +288,7 @@ def answer(question):
     server.respond = lambda request: Reply(new_is_better(request), delay=0.1)
     result = make_agent(app, count=10).run()
     assert "Running the rows again" in result["said"]
-    assert (scores(result), refunds(bank)) == ([5, 10], {1: 20})
+    assert (scores(result), refunds(bank)) == ([5, 10], {1: 22})
 
 
 def test_a_check_sends_nothing_that_the_row_had_not_sent(make_agent, server, bank):

@@ -1,6 +1,9 @@
 """The stage that calls the arms. Its rows have traces, and act on the world once in a round."""
 
+from collections.abc import Sequence
+
 from scaffolder.apps.messages import Answer
+from scaffolder.models.exchange import TOOL
 from scaffolder.models.outcome import Outcome
 from scaffolder.run.calls.call_result import short_digest
 from scaffolder.run.calls.caller import Caller
@@ -19,9 +22,18 @@ class ArmStage(Stage):
         self.overlap = Overlap()
         self._round: Round | None = None
         self._deleted: list[bytes] = []
+        self._borrowed: dict[tuple[Caller, str], dict[str, bytes]] = {}
+        """For each row that may be redone, its tape's `borrowed`."""
 
     def begin_round(self, round: Round) -> None:
         self._round, self.recorder.round_began = round, round.began
+
+    def expect_again(self, caller: Caller, rows: Sequence[Row]) -> None:
+        """Learn that some rows may be redone, in a new process that has not yet logged in."""
+        done = [row for row in rows if self._round and row.round == self._round.id]
+        exchanges = (each for row in done if row.usage.is_live for each in row.exchanges)
+        sent = {x.identity: x.key for x in exchanges if x.task == TOOL and x.response}
+        self._borrowed |= {(caller, row.key): sent for row in done}
 
     def limit_for(self, caller: Caller) -> float:
         overlap, left = self.overlap, self.progress.total - self.progress.done
@@ -65,6 +77,7 @@ class ArmStage(Stage):
         if round:
             tape.own = f"{round.token} {job.caller.name} {job.key}"
             tape.effects = self._session.traces.effects.of(tape.own)
+            tape.borrowed = self._borrowed.get((job.caller, job.key), tape.borrowed)
             if round.timed:  # Another arm's or another day's response says nothing of the time.
                 tape.row = tape.own
         return tape

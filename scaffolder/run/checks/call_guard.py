@@ -91,6 +91,8 @@ class CallGuard:
                     f"When {case} ran again alone, {found.what}. Running the rows again, one at a "
                     "time. What they have already sent is replayed.",
                 )
+                for each, done in zip(self._arms, rows, strict=True):
+                    self._stage.expect_again(each.caller, done)
                 return False
         for arm, own, check, found in results:
             self._keep(arm, own, check, found)

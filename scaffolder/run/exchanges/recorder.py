@@ -237,6 +237,8 @@ class Recorder:
             response = self._restored(self._traces.effects.find(key))
             if response and key not in tape.barred:
                 return self._replay(tape, entry, response)
+        elif permit := self._borrow(tape, entry):
+            return permit
         if earlier and entry.exchange.method not in SAFE_METHODS and not tape.must_finish:
             tape.unfinishable = f"it had already sent a request to {host_of(entry.exchange)}"
             return "stop"
@@ -244,6 +246,16 @@ class Recorder:
         if isinstance(decision, Permit):
             self._begin_effect(tape, Effect(address, key))
         return decision
+
+    def _borrow(self, tape: Tape, entry: Entry) -> Permit | None:
+        """Answer a redone row that now asks what another had asked for it, such as a login."""
+        identity = entry.exchange.identity
+        if (key := tape.borrowed.get(identity)) is None or tape.occurrence(identity):
+            return None
+        if (response := self._restored(self._traces.effects.find(key))) is None:
+            return None
+        entry.exchange = entry.exchange._replace(key=key)
+        return self._replay(tape, entry, response)
 
     def _file(self, entry: Entry, under: str, tape: Tape) -> bytes:
         identity = entry.exchange.identity

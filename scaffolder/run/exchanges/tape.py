@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from scaffolder.apps.permits import Ask, Script, Sender
@@ -85,6 +85,8 @@ class Tape:
     """Recordings that have turned out not to serve."""
     effects: list[Effect] = field(default_factory=list)
     """What earlier attempts, in this run or an interrupted one, have done to the world."""
+    borrowed: Mapping[str, bytes] = field(default_factory=dict)
+    """If it is redone, the key of what any of its arm's rows got from a service, by identity."""
     written: set[str] = field(default_factory=set)
     """The files outside the app that it has changed."""
     failures: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
