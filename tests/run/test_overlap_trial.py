@@ -7,6 +7,7 @@ recorder and checks run in this process, and calls take turns in the same order 
 import json
 from contextlib import nullcontext
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,14 +16,20 @@ from scaffolder.apps.permits import Ask, Ending, Permit, new_attempt
 from scaffolder.apps.tool_rules import ToolRules
 from scaffolder.cases.case import Case
 from scaffolder.models.exchange import FUNCTION, Exchange, Response
+from scaffolder.run.calls.arm_stage import ArmStage
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.calls.overlap import FIRST_ROWS, Overlap
+from scaffolder.run.checks.call_guard import CallGuard
+from scaffolder.run.checks.findings import UNDISTURBED, Findings
+from scaffolder.run.checks.inputs import carries_inputs_forward
 from scaffolder.run.checks.together import first_disturbed
 from scaffolder.run.exchanges import sealed
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.exchanges.tape import Tape
+from scaffolder.store.cache import Generation
 from scaffolder.store.row import Row, TraceOnDisk, Usage
+from scaffolder.store.table import RunFacts
 from scaffolder.store.traces import Trace
 from support.repos import commit
 from support.sessions import MODEL, session_in
@@ -48,6 +55,9 @@ class SealedApp:
     def __init__(self, app, host):
         self._app, self._host, self._state, self._waiting = app, host, {}, {}
         self._is_stepping = False
+
+    def wait_ready(self):
+        pass
 
     def submit(self, calls):
         for call in calls:
@@ -214,3 +224,61 @@ def test_an_arm_that_may_act_goes_alone_until_it_has_been_tried(session, sign):
     overlap.try_out_those_due()
     assert (allowed, tried) == ([not sign] * FIRST_ROWS, arm.rows if sign else [])
     assert overlap.allows(arm.caller)
+
+
+def as_cached(rows, crowds):
+    """Give each row its place in the cache, and the number of calls that were in flight with it."""
+    pairs = enumerate(zip(rows, crowds, strict=True), 1)
+    return [row._replace(id=n, usage=Usage(sent="one", crowd=crowd)) for n, (row, crowd) in pairs]
+
+
+def checked_after_the_run(session, arm, rows):
+    """Check rows that are scored by the first item of their output, and say what came of it."""
+    arm.caller.called.update(row.key for row in rows)
+    prepared = SimpleNamespace(name="arm", code="same", caller=arm.caller, routes=set())
+    prepared.generation, prepared.written_files = Generation({}), []
+    findings = Findings(RunFacts(), {})
+    guard = CallGuard(session, [prepared], ArmStage(session), findings)
+    if not guard.accepts([rows], 0, lambda row: {row.output[0]}):
+        return "redone"
+    return "passed" if findings.run.proofs[UNDISTURBED] else "unchecked"
+
+
+@pytest.mark.parametrize(("last_crowd", "result"), [(1, "unchecked"), (4, "redone")])
+def test_a_check_shows_nothing_if_a_row_that_ran_alone_fails_it_too(session, last_crowd, result):
+    ids = count()
+
+    def app(state, order):
+        reply = yield ask(f"Repeat {(id := next(ids))} for {order}")
+        # Only a live reply has the new id. The first row does not look for it, and so passes.
+        return [order == ORDERS[0] or f'"draw {id}"' in reply]
+
+    arm = Arm(session, app)
+    assert checked_after_the_run(session, arm, as_cached(arm.rows, [4, 4, last_crowd])) == result
+
+
+@pytest.mark.parametrize(("varies", "result"), [(False, "passed"), (True, "redone")])
+def test_a_check_vouches_for_new_rows_only_if_it_saw_the_very_same_outputs(session, varies, result):
+    references = count()
+
+    def app(state, order):
+        yield ask(order)
+        return ["done", next(references) if varies else 0]
+
+    arm = Arm(session, app)
+    *rows, new = as_cached(arm.rows, [4, 4, 4])
+    assert checked_after_the_run(session, arm, rows) == "passed"
+    rows.append(new._replace(output_json='["busy", 0]'))
+    assert checked_after_the_run(session, arm, rows) == result
+
+
+@pytest.mark.parametrize("remembers", [False, True])
+def test_a_case_that_the_prompt_quotes_neither_hides_a_memory_nor_is_one(session, remembers):
+    tickets = (*TICKETS, "Send me an invoice", "Change my address")
+
+    def app(state, ticket):
+        yield ask(f"For example: {tickets[-1]}. {state.get('last', '')} {ticket}")
+        state["last"] = ticket if remembers else ""
+
+    rows = as_cached(Arm(session, app, tickets).rows, [1] * len(tickets))
+    assert carries_inputs_forward(rows) == (rows[1] if remembers else None)
