@@ -13,9 +13,10 @@ from scaffolder.models.exchange import Exchange
 from scaffolder.models.outcome import Outcome
 from scaffolder.models.talk import Talk
 from scaffolder.run.calls.call_result import answered_row
+from scaffolder.run.columns.batch import RowBatch
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.redaction import Secrets
-from scaffolder.store.row import Row
+from scaffolder.store.row import Row, RowError
 from scaffolder.store.traces import Trace
 from support.repos import commit
 from support.sessions import session_in
@@ -23,6 +24,7 @@ from support.sessions import session_in
 KEY = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 LONGER = f"{KEY}.Zq7Lm2Xw9Tb4Hc5Rv8Nd"
 OF_AN_ARM = "Hc5Rv8NdZq7Lm2Xw9Tb4"
+OVERRIDDEN = "Xw9Tb4Hc5Rv8NdZq7Lm2"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,9 @@ def secrets(tmp_path_factory):
     app = App(entry_point="app:answer", model="local/any")
     arms = [Arm("candidate", env={"SEARCH_API_KEY": OF_AN_ARM})]
     source = AppSource(app, root, arms)
-    plan = SimpleNamespace(folder=root, app=app, arms=arms, credentials=Credentials())
+    (keys := tmp_path_factory.mktemp("home") / "keys.env").write_text(f"CRM_API_KEY={OVERRIDDEN}")
+    credentials = Credentials(env_file=str(keys))
+    plan = SimpleNamespace(folder=root, app=app, arms=arms, credentials=credentials)
     plan.judge = plan.optimize = plan.user = None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", {"CRM_API_KEY": KEY, "CRM_TOKEN": LONGER})
@@ -41,6 +45,11 @@ def secrets(tmp_path_factory):
 
 def test_a_key_that_only_one_arm_has_is_hidden(secrets):
     assert secrets.redact(f"refused {OF_AN_ARM}") == "refused [SEARCH_API_KEY]"
+
+
+def test_a_key_of_the_env_file_is_hidden_although_the_shell_overrides_it(secrets):
+    assert secrets.environment["CRM_API_KEY"] == KEY
+    assert secrets.redact(f"refused {OVERRIDDEN}") == "refused [CRM_API_KEY in the env file]"
 
 
 def test_a_secret_that_starts_with_another_is_hidden_whole(secrets):
@@ -56,6 +65,14 @@ def test_a_secret_that_names_a_field_of_an_output_is_restored(secrets):
 
 def test_a_key_that_a_column_cuts_short_is_hidden(secrets):
     assert secrets.redact_cell(f"Use {KEY}"[:28]) == "Use [CRM_API_KEY]"
+
+
+def test_a_key_in_the_error_of_a_column_is_hidden(secrets):
+    batch = RowBatch([Row(None, "candidate")], secrets, ())
+    batch.add("size", [RowError("scorer", f"not a number: {KEY}", detail=f"int({KEY})")])
+    [row] = batch.scored_rows()
+    hidden = RowError("scorer", "not a number: [CRM_API_KEY]", "size", "int([CRM_API_KEY])")
+    assert row.errors == (hidden,)
 
 
 def row_of(answer, outcome, secrets):
