@@ -301,9 +301,10 @@ class Comparison:
         """
         stopped = [x for x in self.terms.before if x.name in names and NOISE.search(x.exact)]
         if self.terms.capped:
+            # By ticket, as the simulated user's requests name no arm.
             seen = {(each.row, each.name) for each in self.terms.before}
-            unfinished = {x.row for x in self.product.contacts if (x.row, x.name) not in seen}
-            stopped = [each for each in stopped if each.row in unfinished]
+            unfinished = {x.ticket for x in self.product.contacts if (x.row, x.name) not in seen}
+            stopped = [each for each in stopped if each.ticket in unfinished]
         elif len({each.ticket for each in stopped}) > self.terms.in_flight:
             stopped = []
         cuts = {each.row: each.answered for each in self._contacts if each.outcome == "cut"}
