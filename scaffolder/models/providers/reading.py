@@ -128,8 +128,8 @@ def read_response(request: Request, exchange: Exchange) -> Request:
             facts.update(_read_failure(response))
         elif request.task != "unknown" and _is_readable(response):
             facts.update(_read_answer(exchange, response))
-    if not facts["is_complete"]:
-        facts["error"] = facts.get("error") or exchange.error
+    # A connection that breaks after the answer's last event still fails the client that reads on.
+    facts["error"] = facts.get("error") or exchange.error
     return replace(request, **{name: value for name, value in facts.items() if value is not None})
 
 

@@ -167,12 +167,12 @@ def test_a_stream_that_is_left_anywhere_has_its_whole_usage_or_none(name, share)
     assert total_tokens([request]) in (None, 10)
 
 
-def test_a_clients_exception_counts_only_if_the_answer_was_not_whole():
+def test_a_clients_exception_counts_even_after_the_answers_last_event():
     url, kind, start, rest = STREAMS["chat"]
     early, late = (
         read(url, x, kind, to_the_end=False, error="ReadError") for x in (start, start + rest)
     )
-    assert (early.error, late.error) == ("ReadError", None)
+    assert (early.error, late.error, late.is_complete) == ("ReadError", "ReadError", True)
 
 
 @every_stream
