@@ -170,6 +170,27 @@ def test_no_key_is_stored_and_only_a_rows_own_recording_has_cookies(call, sessio
     assert body == answered(text=KEY).response.body
 
 
+def test_a_key_in_an_address_is_not_stored_and_its_row_still_acts_once(call, session):
+    webhook = REFUND._replace(url=f"https://chat.test/bot{KEY}/send")
+    first = call()
+    first.send(webhook)
+    [effect] = session.traces.effects.of(first.tape.own)
+    assert effect.address == "POST https://chat.test/bot[CRM_API_KEY]/send"
+    assert call().send(webhook) == "replayed"
+    assert call().send(webhook._replace(request=b"Other words")) == "stop"
+
+
+@pytest.mark.parametrize(("how", "has_failed"), [("broken", 1), ("timeout", 1), ("left", 0)])
+def test_a_request_fails_if_its_client_does_even_after_the_last_event(call, how, has_failed):
+    choice = {"delta": {"content": "Hi"}, "finish_reason": "stop"}
+    body = f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n".encode()
+    response = Response(200, [("Content-Type", "text/event-stream")], body, is_whole=False)
+    first = call()
+    first.send(QUESTION, Ending(how, "ReadError", 200, len(body), response=response))
+    [request] = first.tape.requests
+    assert (request.is_complete, request.failed) == (True, has_failed)
+
+
 def test_a_response_whose_key_cannot_be_put_back_is_asked_for_again(call, session):
     call().send(QUESTION, answered(text=KEY))
     with (

@@ -228,7 +228,8 @@ class Recorder:
         return self._replay(tape, entry, response._replace(created=stored.created))
 
     def _own(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        key, address = self._file(entry, tape.own, tape), address_of(entry.exchange)
+        key = self._file(entry, tape.own, tape)
+        address = self._secrets.redact(address_of(entry.exchange))  # A webhook's holds its key.
         done = {each.exchange.key for each in tape.entries if not each.was_refused}
         earlier = [
             each for each in tape.effects if each.address == address and each.key not in done
