@@ -222,7 +222,7 @@ def _at_request(number, action):
     return meddle
 
 
-@event("Ctrl-C", tags="last, disturbs")
+@event("Ctrl-C", tags="last, disturbs, vouched for")
 def _interrupt(trial):
     trial.project.set_prompt(5)
     meddle = _at_request(4, lambda: os.killpg(trial.project.pid, signal.SIGINT))
@@ -230,7 +230,7 @@ def _interrupt(trial):
 
 
 def kill(name, concurrency, request):
-    @event(name, tags="last, disturbs", weight=1.5)
+    @event(name, tags="last, disturbs" + ", vouched for" * (concurrency > 1), weight=1.5)
     def _happen(trial):
         def kill_product():
             product = psutil.Process(trial.project.pid)
