@@ -25,10 +25,13 @@ def speak(goal: Any, messages: list[Said]) -> str | None:
     """Return the user's next message, or None to end the talk."""
     turns = request_from_openai_chat({"model": _lm.model, "messages": request_for(goal, messages)})
     is_opening = all(each["role"] != "user" for each in messages)
-    for _ in range(_TRIES):
+    for tries in range(1, _TRIES + 1):
         try:
             response = _lm(build_request(_lm, turns))
         except dspy.LMError as error:
+            # The reply may have broken off. Failing would make the app start its talk again.
+            if isinstance(error, dspy.LMTransportError) and tries < _TRIES:
+                continue
             drop_advice(error)
             raise
         message = message_in(without_thinking(reply_text(response), ""), is_opening=is_opening)

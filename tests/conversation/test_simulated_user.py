@@ -74,3 +74,14 @@ def test_the_cap_on_cost_counts_the_user(make_talks):
     assert "cap of $0.001" in done.stderr
     assert len(talks.asked(USER)) <= 3  # Each costs $0.0004, and the app's next to nothing.
     assert {request.model for request in talks.server.requests} == {USER, MODEL}
+
+
+def test_a_users_reply_that_breaks_off_does_not_start_the_talk_again(make_talks):
+    talks = make_talks(user=True, count=1)
+    talks.server.respond = lambda request: (
+        Reply(cut=True) if request.number == 2 else respond(request)
+    )
+    result = talks.run()
+    assert talks.server.requests[2].model == USER
+    assert [arm["numbers"]["right"]["value"] for arm in result["arms"].values()] == [1, 1]
+    assert (result["calls"]["ran"], len(talks.asked(USER))) == (2, 3 + 1)
