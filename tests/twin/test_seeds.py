@@ -21,7 +21,9 @@ CHOSEN = [
         (FIRST_RUN, "only CI's cached files"),
     ),
     Scenario(
-        "urllib", ("hands its work to a queue", "searches"), (FIRST_RUN, "a lower concurrency")
+        "urllib",
+        ("hands its work to a queue", "searches"),
+        ("a lower concurrency", "replies that break off"),
     ),
     Scenario(
         "urllib", ("remembers earlier tickets", "opens a claim once", "talks with a simulated user")

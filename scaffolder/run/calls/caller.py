@@ -24,7 +24,7 @@ FILE_ROUTES = frozenset({"file", "database"})
 
 _OPEN_ROUTES = frozenset({"socket", "helper", "database"})
 """Once an arm has one of these ways out, any of its calls may use it unseen."""
-_UNREPEATABLE = _OPEN_ROUTES | {UNWATCHED, BYPASSED, QUEUE}
+_UNSEEN_ROUTES = _OPEN_ROUTES | {UNWATCHED, BYPASSED}
 _ALWAYS_LIVE = _OPEN_ROUTES | {UNWATCHED, "between calls"}
 
 
@@ -81,9 +81,14 @@ class Caller:
         return not self.routes.isdisjoint(_OPEN_ROUTES)
 
     @property
+    def may_act_unseen(self) -> bool:
+        """Tell whether a call may have acted although its tape shows no act."""
+        return not self.routes.isdisjoint(_UNSEEN_ROUTES)
+
+    @property
     def is_repeatable(self) -> bool:
-        """Tell whether a call that was not seen to act can be known to have done nothing."""
-        return self.routes.isdisjoint(_UNREPEATABLE)
+        """Tell whether a call that was not seen to act can be stopped, or replayed in a check."""
+        return not (self.may_act_unseen or QUEUE in self.routes)
 
     @property
     def is_always_live(self) -> bool:

@@ -191,7 +191,9 @@ class Stage:
             self._learn_from(job, answer, outcome, row)
             if row.errors and outcome.kind == "refused":
                 raise CallsFailedError(f"a call to {caller.name} failed", outcome, row.errors[0])
-            if may_repeat and (delay := self._retry_delay(job, answer, outcome)) is not None:
+            # A call that uses a queue cannot be stopped, but one that has failed can be made again.
+            may_retry = not (tape.has_acted or caller.may_act_unseen)
+            if may_retry and (delay := self._retry_delay(job, answer, outcome)) is not None:
                 return delay
             log = answer.log and self._session.secrets.redact(answer.log)
             self._health[caller].record(job.number or 0, outcome, row.error, log)
