@@ -11,6 +11,7 @@ from scaffolder.models.exchange import Exchange, Response
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.recorder import Recorder
 from scaffolder.run.exchanges.tape import Tape
+from scaffolder.store.effects import Effect
 from support.repos import commit
 from support.sessions import MODEL, session_in
 
@@ -198,3 +199,25 @@ def test_a_response_whose_key_cannot_be_put_back_is_asked_for_again(call, sessio
         keyless.with_cache_in(session.store) as later,
     ):
         assert Call(Recorder(later, lambda: None), later, "baseline").send(QUESTION) == "sent"
+
+
+def test_once_a_provider_has_lost_a_response_a_row_that_has_acted_asks_afresh(call):
+    def asks(**body):
+        return Exchange("https://api.openai.com/v1/responses", json.dumps(body).encode())
+
+    def stored(id):
+        body = json.dumps({"id": id, "model": NAME, "status": "completed", "output": []}).encode()
+        return Ending("whole", None, 200, response=Response(200, body=body))
+
+    def acting():
+        (row := call("candidate")).tape.effects.append(Effect("a child", b""))
+        return row
+
+    first, second = (asks(model=NAME, input=text) for text in ("one", "two"))
+    call().send(first, stored("resp_0123456789"))
+    call().send(second, stored("resp_9876543210"))
+    assert acting().send(second) == "replayed"
+    loser = call("candidate")
+    assert loser.send(first, stored("resp_0123456789")) == "replayed"
+    loser.send(asks(model=NAME, previous_response_id="resp_0123456789"), answered(404))
+    assert (call("candidate").send(second), acting().send(second)) == ("replayed", "sent")

@@ -84,6 +84,8 @@ class Recorder:
         self._budget, self._secrets, self._traces = session.budget, session.secrets, session.traces
         self._model_hosts: set[str] = set()
         self._working_hosts: set[str] = set()
+        self._forgetful: set[str] = set()
+        """The addresses at which a provider has lost a response that was replayed."""
         self._in_flight: set[bytes] = set()
         self._has_waiting = False
 
@@ -280,6 +282,9 @@ class Recorder:
         elif request and request.requested and is_moving_alias(request.requested):
             began = self.holding.began if self.holding else caller.started
             since = max(since, began - ALIAS_LIFETIME)
+        can_start_over = caller.is_repeatable and not tape.has_acted
+        if not can_start_over and address_of(entry.exchange) in self._forgetful:
+            since = max(since, caller.started)  # Another lost response would cost the row.
         response = self._restored(self._traces.responses.find(key, since))
         if response is None or request is None:
             return response
@@ -290,7 +295,7 @@ class Recorder:
             and (response.answered or caller.model) not in caller.versions
         ):
             return None
-        if response.is_whole or (caller.is_repeatable and not tape.has_acted):
+        if response.is_whole or can_start_over:
             return response
         # An app that reads past the end would have to be called again.
         as_left = read_response(request, entry.exchange._replace(response=response))
@@ -482,6 +487,7 @@ class Recorder:
             origin = tape.origin_of(entry.exchange)
             if origin and origin.exchange.replayed:
                 self._traces.responses.retire(origin.exchange.key)
+                self._forgetful.add(address_of(origin.exchange))
                 entry.is_doomed = True
 
     def _close(self, entry: Entry, stored: Response | None) -> None:
