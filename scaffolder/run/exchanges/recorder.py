@@ -231,7 +231,8 @@ class Recorder:
 
     def _own(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
         key = self._file(entry, tape.own, tape)
-        address = self._secrets.redact(address_of(entry.exchange))  # A webhook's holds its key.
+        # The address is stored, and a webhook has its key in the path.
+        address = self._secrets.redact(address_of(entry.exchange))
         done = {each.exchange.key for each in tape.entries if not each.was_refused}
         earlier = [
             each for each in tape.effects if each.address == address and each.key not in done
@@ -251,7 +252,7 @@ class Recorder:
         return decision
 
     def _borrow(self, tape: Tape, entry: Entry) -> Permit | None:
-        """Answer a redone row that now asks what another had asked for it, such as a login."""
+        """Answer a redone row from another row's recording, so that it does not log in again."""
         identity = entry.exchange.identity
         if (key := tape.borrowed.get(identity)) is None or tape.occurrence(identity):
             return None

@@ -86,7 +86,7 @@ class Tape:
     effects: list[Effect] = field(default_factory=list)
     """What earlier attempts, in this run or an interrupted one, have done to the world."""
     borrowed: Mapping[str, bytes] = field(default_factory=dict)
-    """If it is redone, the key of what any of its arm's rows got from a service, by identity."""
+    """For a redone row, maps each request that its arm sent to a service to the recording's key."""
     written: set[str] = field(default_factory=set)
     """The files outside the app that it has changed."""
     failures: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
