@@ -194,12 +194,12 @@ def test_long_outputs_are_cut_and_never_all_held_at_once(tmp_path):
 
 
 def test_a_prompt_that_every_row_sends_is_written_once_for_each_arm(tmp_path):
-    traces = page_of(agent_table(tmp_path), MEASURE).partition('id="traces"')[2]
+    traces = page_of(agent_table(tmp_path, 40), MEASURE).partition('id="traces"')[2]
     assert traces.count("Rule 17: be brief") == 3
 
 
 def test_without_traces_a_page_has_its_cases_and_no_request_prompt_or_log(tmp_path):
-    table = agent_table(tmp_path)
+    table = agent_table(tmp_path, 40)
     table.cases[0].fields["note"] = table.arms["terse"].prompts["p"] = "<!--end of request text-->"
     result = decide(table, MEASURE)
     whole, bare = render_html(table, result), render_html(table, result, traces=False)
@@ -234,13 +234,13 @@ def test_an_unchanged_rerun_reads_no_trace_and_a_changed_one_does(tmp_path):
             stored_trace=stored._replace(read=lambda id: read.append(id) or stored.read(id))
         )
 
-    table, read = agent_table(tmp_path), []
+    table, read = agent_table(tmp_path, 40), []
     first = publish(table)
     edit_rows(table, "candidate", watched)
     assert (publish(table), read) == (first, [])
     edit_rows(table, "terse", lambda n, row: row if n else row._replace(stored_trace=None))
     assert publish(table) != first
-    assert len(read) == 120
+    assert len(read) == 80
 
 
 def test_traces_keep_to_their_budget(tmp_path, monkeypatch):

@@ -57,9 +57,14 @@ def test_what_github_would_link_is_code(text):
     }
 
 
+@pytest.fixture(scope="module")
+def plain():
+    return [token.type for token in tokens_with("plain")]
+
+
 @settings(max_examples=150)
 @given(st.text("`\\|*_[]()<>#@!-+~=&:.1a \n", min_size=1, max_size=12).filter(str.strip))
-def test_no_text_adds_markup_or_changes_the_structure(text):
+def test_no_text_adds_markup_or_changes_the_structure(plain, text):
     tokens = tokens_with(text)
     assert {span.type for span in spans(tokens)} <= {"text", "code_inline"}
-    assert [token.type for token in tokens] == [token.type for token in tokens_with("plain")]
+    assert [token.type for token in tokens] == plain

@@ -1,7 +1,7 @@
 """Headless Chromium, in which a test fails if its page logs or loads anything."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -15,6 +15,7 @@ _QUIET = [
     "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,HttpsUpgrades,LensOverlay,MediaRouter,"
     "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch",
 ]
+_LAPTOP = {"width": 1280, "height": 720}
 HOSTILE = "</script><b id=planted>{{ x }} $title <!-- <script> \"'&amp; \u202eabc \ud83d \0 😀"
 SHOWN = "</script><b id=planted>{{ x }} $title <!-- <script> \"'&amp; \\u202eabc \\ud83d \\u0000 😀"
 
@@ -33,22 +34,32 @@ def chromium():
 
 
 @contextmanager
-def visiting(browser, expected=()):
-    """Yield a function that opens an address. `expected` are the messages that may be logged."""
-    complaints, pages = [], []
+def visiting(browser, expected=(), window=None):
+    """Yield a function that opens an address. `expected` are the messages that may be logged.
 
-    def visit(address, **settings):
+    A new window is a new process. So the first visit that sets at most a size borrows `window`.
+    """
+    complaints, spare = [], [window] if window else []
+
+    def visit(address, viewport=_LAPTOP, **settings):
         own = address.partition("#")[0]
-        pages.append(page := browser.new_page(**settings))
-        page.on("console", lambda each: complaints.append(each.text))
-        page.on("pageerror", lambda each: complaints.append(str(each)))
-        page.on("request", lambda each: each.url.startswith(own) or complaints.append(each.url))
+        if spare and not settings:
+            (page := spare.pop()).set_viewport_size(viewport)
+            opened.callback(page.goto, "about:blank")
+        else:
+            page = opened.enter_context(browser.new_page(viewport=viewport, **settings))
+        for event, listener in {
+            "console": lambda each: complaints.append(each.text),
+            "pageerror": lambda each: complaints.append(str(each)),
+            "request": lambda each: each.url.startswith(own) or complaints.append(each.url),
+        }.items():
+            page.on(event, listener)
+            listening.callback(page.remove_listener, event, listener)
         page.goto(address)
         return page
 
-    yield visit
-    for page in pages:
-        page.close()
+    with ExitStack() as listening, ExitStack() as opened:
+        yield visit
     assert not [each for each in complaints if not any(part in each for part in expected)]
 
 

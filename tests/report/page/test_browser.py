@@ -22,8 +22,8 @@ def listed(page, count):
     expect(page.get_by_role("status")).to_have_text(f"{count} of 60 cases")
 
 
-def test_worse_is_one_arms_and_includes_new_crashes_and_broken_controls(show, agent):
-    page = show(agent, MEASURE)
+def test_worse_is_one_arms_and_includes_new_crashes_and_broken_controls(visit, agent):
+    page = visit(agent)
     page.get_by_role("link", name="5 cases got worse (new crash: 1, acted off-topic: 1)").click()
     expect(ids(page)).to_have_text(["c001", "c002", "c009", "c021", "c041"])
     expect(page.locator("#legend")).to_contain_text("candidate did worse than the baseline")
@@ -37,8 +37,8 @@ def test_worse_is_one_arms_and_includes_new_crashes_and_broken_controls(show, ag
     expect(ids(page).first).to_have_text("c005")
 
 
-def test_every_figure_leads_to_as_many_cases_as_it_counts(show, agent):
-    page = show(agent, MEASURE)
+def test_every_figure_leads_to_as_many_cases_as_it_counts(visit, agent):
+    page = visit(agent)
     for section, name, count in [
         ("#slices", "team: invoice", 18),
         ("#errors", "candidate: app errors on 1 of 60 cases", 1),
@@ -56,23 +56,23 @@ def test_every_figure_leads_to_as_many_cases_as_it_counts(show, agent):
     expect(page.locator(".title").first).to_have_text("c009worse100%")
 
 
-def test_the_address_holds_the_view_and_the_case(show, agent):
-    page = show(agent, MEASURE)
+def test_the_address_holds_the_view_and_the_case(visit, agent):
+    page = visit(agent)
     page.locator("[name=slice]").select_option("team: invoice")
     page.get_by_label("Better").check()
     ids(page).nth(1).click()
     page.get_by_role("button", name="Repeat 2").click()
-    sent = show(agent, MEASURE, view=page.url.partition("#")[2])
+    sent = visit(agent, view=page.url.partition("#")[2])
     expect(ids(sent)).to_have_text(ids(page).all_text_contents())
     expect(sent.locator("#detail h3 code")).to_have_text("c016")
     expect(sent.locator("#detail h3")).to_be_in_viewport()
     expect(sent.get_by_role("button", pressed=True)).to_have_text("Repeat 2")
-    stale = show(agent, MEASURE, view="cases?case=gone&arm=gone&show=constructor&repeat=9")
+    stale = visit(agent, view="cases?case=gone&arm=gone&show=constructor&repeat=9")
     expect(stale.locator("#detail")).to_have_text("This page has no case gone.")
 
 
-def test_search_finds_only_what_is_shown_and_the_counts_follow_it(show, agent):
-    page = show(agent, MEASURE)
+def test_search_finds_only_what_is_shown_and_the_counts_follow_it(visit, agent):
+    page = visit(agent)
     search = page.get_by_role("searchbox")
     for hidden in ("2156", "1201", "reply"):  # A timing, a count of tokens and a field's name.
         search.fill(hidden)
@@ -89,8 +89,8 @@ def test_search_finds_only_what_is_shown_and_the_counts_follow_it(show, agent):
     listed(page, 60)
 
 
-def test_a_case_shows_the_right_answer_what_differs_and_where_the_steps_part(show, agent):
-    page = show(agent, MEASURE, view="cases?case=c001")
+def test_a_case_shows_the_right_answer_what_differs_and_where_the_steps_part(visit, agent):
+    page = visit(agent, view="cases?case=c001")
     expect(page.locator(".expected")).to_have_text("Right answerteaminvoice")
     expect(page.locator(".input .role")).to_have_text(["assistant", "user"])
     expect(page.locator(".row").first).to_contain_text("charged twice for order 7001")
@@ -114,8 +114,8 @@ def test_a_case_shows_the_right_answer_what_differs_and_where_the_steps_part(sho
     expect(page.locator(".parted").first).to_contain_text("baseline and terse got the same replies")
 
 
-def test_a_judges_disagreement_leads_to_its_case_with_both_reasons(show, agent):
-    page = show(agent, MEASURE)
+def test_a_judges_disagreement_leads_to_its_case_with_both_reasons(visit, agent):
+    page = visit(agent)
     expect(page.locator("#judges")).to_contain_text("agreement97.5%")
     page.get_by_text("Disagreements (1 of 1)").click()
     page.locator(".disputes").get_by_role("link", name="c003").click()
@@ -153,8 +153,8 @@ def test_a_case_opens_on_the_repeat_that_differs(show):
 
 
 @pytest.mark.parametrize("width", [390, 1280])
-def test_choosing_a_case_brings_its_outputs_into_sight(show, agent, width):
-    page = show(agent, MEASURE, viewport={"width": width, "height": 844})
+def test_choosing_a_case_brings_its_outputs_into_sight(visit, agent, width):
+    page = visit(agent, viewport={"width": width, "height": 844})
     page.locator("#list").press("ArrowDown")
     expect(page.locator("#detail h3 code")).to_have_text("c002")
     expect(page.locator("[aria-selected=true]")).to_be_in_viewport()

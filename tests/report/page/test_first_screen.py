@@ -39,9 +39,14 @@ def three_arms(tmp_path_factory):
     return table
 
 
+@pytest.fixture(scope="module")
+def comparison(publish, three_arms):
+    return publish(three_arms, WITH_COST)
+
+
 @pytest.mark.parametrize("size", [(390, 844), (768, 1024), (1280, 620)])
-def test_the_first_screen_says_what_ships_by_how_much_and_what_got_worse(show, three_arms, size):
-    page = show(three_arms, WITH_COST, viewport={"width": size[0], "height": size[1]})
+def test_the_first_screen_says_what_ships_by_how_much_and_what_got_worse(visit, comparison, size):
+    page = visit(comparison, viewport={"width": size[0], "height": size[1]})
     ships, held_back = page.locator(".decision").all()
     for card, said in [
         (ships, "Ship candidate"),
@@ -58,8 +63,8 @@ def test_the_first_screen_says_what_ships_by_how_much_and_what_got_worse(show, t
     expect(page.locator("#detail h3")).to_contain_text("candidate: worse")
 
 
-def test_the_figures_agree_with_their_counts(show, three_arms):
-    page = show(three_arms, WITH_COST)
+def test_the_figures_agree_with_their_counts(visit, comparison):
+    page = visit(comparison)
     # 94 to 119 of the 132 that no arm crashed on, and 147 of 147 in both arms.
     sizes = ["+18.9 points", "+15.2 points", "0.0 points", "+66.7 points", "0.0 points"]
     expect(page.locator(".amount a")).to_contain_text([*sizes, "+15.0%"])

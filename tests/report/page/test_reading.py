@@ -43,8 +43,8 @@ def with_traces(table, **traces):
     return table
 
 
-def test_back_undoes_a_search_a_filter_and_leaving_a_link_that_was_sent(show, agent):
-    page = show(agent, MEASURE, view="cases?case=c021")
+def test_back_undoes_a_search_a_filter_and_leaving_a_link_that_was_sent(visit, agent):
+    page = visit(agent, view="cases?case=c021")
     page.locator(".row").first.click()
     for _ in range(3):
         page.keyboard.press("j")
@@ -65,8 +65,8 @@ def test_back_undoes_a_search_a_filter_and_leaving_a_link_that_was_sent(show, ag
     expect(opened(page)).not_to_have_text("c021")
 
 
-def test_back_from_the_first_search_stays_in_the_report(show, agent):
-    page = show(agent, MEASURE)
+def test_back_from_the_first_search_stays_in_the_report(visit, agent):
+    page = visit(agent)
     page.get_by_role("searchbox").press_sequentially("7033")
     page.go_back()
     expect(page.get_by_role("status")).to_have_text("60 of 60 cases")
@@ -88,9 +88,9 @@ def test_an_id_opens_that_very_case_and_a_filter_that_hides_it_is_named(show):
     expect(opened(page)).to_have_text("t2")
 
 
-def test_the_menu_keeps_the_open_case_and_its_link_can_be_copied(show, agent):
+def test_the_menu_keeps_the_open_case_and_its_link_can_be_copied(visit, agent):
     clipboard = ["clipboard-read", "clipboard-write"]
-    page = show(agent, MEASURE, view="cases?show=worse&case=c021", permissions=clipboard)
+    page = visit(agent, view="cases?show=worse&case=c021", permissions=clipboard)
     sent = page.url
     for section in ("Numbers", "Cases"):
         page.get_by_role("navigation").get_by_role("link", name=section).click()
@@ -122,8 +122,8 @@ def test_each_arm_has_its_own_mark_and_may_part_on_a_tools_result(show):
     expect(page.locator(".output mark")).to_have_text(["shipped", "vanished"])
 
 
-def test_a_tick_is_always_good_and_a_cross_always_bad(show, agent):
-    page = show(agent, MEASURE, view="cases?case=c009")
+def test_a_tick_is_always_good_and_a_cross_always_bad(visit, agent):
+    page = visit(agent, view="cases?case=c009")
     old, new, _ = page.locator(".answer").all()
     expect(old.locator(".good")).to_contain_text(["✓ acted: no"])
     expect(new.locator(".bad")).to_have_text(["✗ acted: yes"])
