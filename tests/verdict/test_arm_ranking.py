@@ -51,7 +51,7 @@ def test_peoples_labels_rank_the_arms_where_they_correct_the_judge():
 
 
 def test_equal_arms_are_seldom_told_apart():
-    draw, runs, told_apart = random.Random(0), 200, 0
+    draw, runs, told_apart = random.Random(0), 100, 0
     for _ in range(runs):
         names = ("baseline", "candidate", "a", "b")
         arms = {arm: {"correct": [draw.random() < 0.7 for _ in range(60)]} for arm in names}

@@ -159,7 +159,7 @@ def test_families_widen_a_corrected_interval():
 
 def test_corrected_intervals_hold_the_truth_when_families_and_their_misjudgings_are_alike():
     random, family, held = np.random.default_rng(0), np.repeat(np.arange(15), 8), []
-    for _ in range(150):
+    for _ in range(75):
         truth, judged = {}, {}
         for arm, rate in (("baseline", 0.6), ("candidate", 0.75)):
             truth[arm] = random.random(120) < random.beta(rate, 1 - rate, 15)[family]

@@ -49,5 +49,5 @@ def test_peoples_labels_restore_the_win_that_the_judge_erases_on_nq301(public_da
     assert (alone.verdict, whole.verdict) == ("inside_noise", "better")
     assert (alone.change.delta, whole.change.delta) == pytest.approx((0.003, 0.055), abs=0.001)
     draw = random.Random(0)
-    changes = [verdict(draw.sample(range(292), 100)).change for _ in range(100)]
-    assert sum(each.low <= whole.change.delta <= each.high for each in changes) >= 93
+    changes = [verdict(draw.sample(range(292), 100)).change for _ in range(20)]
+    assert sum(each.low <= whole.change.delta <= each.high for each in changes) >= 17

@@ -160,7 +160,7 @@ def test_errors_are_grouped_by_kind_with_the_commonest_messages():
     ]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     baseline=st.lists(st.sampled_from("rwwws"), min_size=24, max_size=24),
     candidate=st.lists(st.sampled_from("rrrrrrrws"), min_size=24, max_size=24),

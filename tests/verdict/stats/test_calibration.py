@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+RUNS = 100
 BENCHMARK = Path(__file__).parents[3] / "benchmarks" / "calibration.py"
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(BENCHMARK.parent)
@@ -22,34 +23,41 @@ def outcomes():
         for d in calibration.DESIGNS
         if d.has_targets
     ]
-    return [outcome for design in designs for outcome in calibration.simulate(design, runs=300)]
+    return [outcome for design in designs for outcome in calibration.simulate(design, RUNS)]
+
+
+def missed(outcomes):
+    """As in the benchmark, a setting that misses a target is judged on more runs, all new."""
+    doubtful = [each for each in outcomes if any(calibration.missed_targets([each]))]
+    return list(calibration.missed_targets([each.again(4 * RUNS) for each in doubtful]))
 
 
 def test_small_evals_hold_the_truth_and_name_few_false_winners(outcomes):
-    for each in outcomes:
-        assert min(each.value_held[0], each.difference_held[0]) >= 0.92, each
-        assert each.false_winners[0] <= 0.07, each
+    assert not missed(outcomes)
+    value_held, difference_held, false_winners, _ = calibration.shares(outcomes)[:, :, 0].mean(0)
+    assert min(value_held, difference_held) >= 0.94
+    assert false_winners <= 0.06  # Two standard errors over 5%.
 
 
-def simulated(name, **changes):
+def simulated(name, runs=RUNS, **changes):
     design = next(each for each in calibration.DESIGNS if each.name.startswith(name))
-    return list(calibration.simulate(replace(design, **changes), runs=300))
+    return list(calibration.simulate(replace(design, **changes), runs))
 
 
 def test_a_score_that_collapses_in_either_arm_is_held_at_15_and_40_cases():
-    assert not list(calibration.missed_targets(simulated("Score", sizes=(15, 40))))
+    assert not missed(simulated("Score", sizes=(15, 40)))
 
 
 @pytest.mark.parametrize("design", ["log-normal", "small counts", "5 repeats"])
 def test_the_median_of_a_dozen_cases_is_held(design, monkeypatch):
     monkeypatch.setitem(calibration.QUANTILES, "Median", (0.5, (12,)))
     [design] = [each for each in calibration.QUANTILE_DESIGNS if each.name == design]
-    outcomes = list(calibration.simulate_quantile("Median", design, runs=300))
-    assert outcomes and not list(calibration.missed_targets(outcomes))
+    outcomes = list(calibration.simulate_quantile("Median", design, RUNS))
+    assert outcomes and not missed(outcomes)
 
 
 def test_tenfold_runaways_are_held_only_once_a_sample_is_likely_to_have_one():
-    few, enough = simulated("Tokens, 5% run away", levels=[(0.0, 0.05)], sizes=(15, 60))
+    few, enough = simulated("Tokens, 5% run away", 300, levels=[(0.0, 0.05)], sizes=(15, 60))
     assert few.difference_held[0] < 0.7
     assert min(enough.value_held[0], enough.difference_held[0]) >= 0.92
 

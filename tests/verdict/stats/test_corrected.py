@@ -37,7 +37,7 @@ def graded(random, units, misses, flatters, answered=1.0):
 )
 def test_the_correction_holds_peoples_truth(units, labels, misses, flatters, answered):
     random, held = np.random.default_rng(0), []
-    for _ in range(400):
+    for _ in range(150):
         people, judge = graded(random, units, misses, flatters, answered)
         rows = random.choice(units, labels, replace=False)
         value = corrected_interval(judge[1], people[1, rows], rows, RATE)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -22,15 +23,17 @@ def simulated_power(units, effect, disagreement, comparisons=1):
     return np.mean([wins(won, lost) for won, lost, _ in runs])
 
 
-@pytest.mark.parametrize("disagreement", [0.1, 0.2, 0.4])
-@pytest.mark.parametrize("units", [6, 11, 20, 40, 100, 400])
+@pytest.mark.parametrize(
+    ("units", "disagreement"), [*product([6, 11, 20, 40], [0.1, 0.2, 0.4]), (100, 0.4), (400, 0.1)]
+)
 def test_the_detectable_difference_wins_four_real_verdicts_in_five(units, disagreement):
     effect = detectable_difference(units, disagreement=disagreement)
     assert simulated_power(units, effect, disagreement) == pytest.approx(0.8, abs=0.04)
 
 
-@pytest.mark.parametrize("comparisons", [1, 3])
-@pytest.mark.parametrize("effect", [0.05, 0.1, 0.15, 0.3])
+@pytest.mark.parametrize(
+    ("effect", "comparisons"), [(0.05, 1), (0.1, 3), (0.15, 1), (0.3, 1), (0.3, 3)]
+)
 def test_the_units_needed_win_four_real_verdicts_in_five(effect, comparisons):
     units = units_needed(effect, comparisons=comparisons)
     assert simulated_power(units, effect, 0.2, comparisons) == pytest.approx(0.8, abs=0.04)

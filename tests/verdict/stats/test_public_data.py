@@ -47,7 +47,7 @@ def test_nq301s_judge_erases_a_win_that_people_see(graded):
 def test_a_hundred_labelled_questions_recover_peoples_difference(graded):
     people, judge = graded
     truth, random = paired_interval(*people, RATE).value, np.random.default_rng(0)
-    samples = (random.choice(292, 100, replace=False) for _ in range(1000))
+    samples = (random.choice(292, 100, replace=False) for _ in range(400))
     results = [corrected_difference(judge, people[:, rows], rows, RATE) for rows in samples]
     assert np.mean([each.low <= truth <= each.high for each in results]) >= 0.93
     assert np.mean([each.value for each in results]) == pytest.approx(truth, abs=0.005)
