@@ -131,6 +131,8 @@ class Project:
     """From the repository's root, committed on `main`: both arms have them."""
     then: object = None
     """Called last, with the repository's root."""
+    rows: int = 250
+    """How many cases there are, unless `files` has its own."""
 
     def build(self, root, template):
         """Write the project in `root`, which does not exist yet. Returns the plan's path."""
@@ -138,12 +140,25 @@ class Project:
         if self.committed:
             commit(root, self.committed)
         write(root, {k: v for k, v in CANDIDATE.items() if k not in self.committed} | self.app)
-        text = plan_text(self.plan) if isinstance(self.plan, dict) else self.plan
-        write(root / EVAL, {"plan.yaml": text, "cases.csv": cases()})
-        write(root / EVAL, self.files)
+        self.write_eval(root / EVAL)
         if self.then:
             self.then(root)
         return root / EVAL / "plan.yaml"
+
+    def write_eval(self, folder):
+        text = plan_text(self.plan) if isinstance(self.plan, dict) else self.plan
+        write(folder, {"plan.yaml": text, "cases.csv": cases(self.rows)})
+        write(folder, self.files)
+
+    @property
+    def has_the_sound_app(self):
+        """Whether only the cases change, and parts of the plan that say nothing of the app."""
+        return (
+            not (self.app or self.committed or self.then)
+            and all(name == "cases.csv" and text for name, text in self.files.items())
+            and isinstance(self.plan, dict)
+            and all(key.startswith(("goal", "measure", "data")) for key in self.plan)
+        )
 
 
 @dataclass
@@ -174,6 +189,14 @@ def passes(rule, about, plan=None, **changes):
     return Trial(rule, about, Project(plan or {}, **changes))
 
 
+_COUNTING = ("data", "data_values", "leaks", "measure_judges", "measure_numbers")
+"""The modules of trials whose rules count the cases, or look at their mix. Others need only few."""
+
+
 def all_trials():
-    names = sorted(path.stem for path in (Path(__file__).parent / "trials").glob("*.py"))
-    return [trial for name in names for trial in import_module(f"check.trials.{name}").TRIALS]
+    trials = []
+    for name in sorted(path.stem for path in (Path(__file__).parent / "trials").glob("*.py")):
+        for trial in import_module(f"check.trials.{name}").TRIALS:
+            trial.project.rows = 250 if name in _COUNTING else 15
+            trials.append(trial)
+    return trials

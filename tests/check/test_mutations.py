@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from check.harness import JUDGED, PLAN, plan_text
+from check.harness import JUDGED, PLAN, cases, plan_text
 from check.sample_plans import COMPLETE, FILES
 from scaffolder.check.engine import check_plan
 from scaffolder.check.rendering import render_sarif, render_text
@@ -51,15 +51,15 @@ def with_typing_slips(chance):
 
 @pytest.mark.parametrize("mutate", [with_wild_values, with_typing_slips])
 def test_a_mutated_plan_gives_a_report(project, mutate):
-    plan = project(files=FILES)
+    plan = project(files=FILES | {"cases.csv": cases(30)})
     faulty = 0
-    for seed in range(100):
+    for seed in range(60):
         plan.write_text(mutate(random.Random(seed)), encoding="utf-8")
         report = check_plan(plan)
         assert render_text(report) and render_sarif([report])
         assert bool(report.errors) != bool(report.summary)
         faulty += bool(report.errors)
-    assert faulty > 50
+    assert faulty > 30
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_ordinary_text_is_no_secret(text):
 
 @pytest.mark.parametrize("key", [*PLAN, *JUDGED, "ignore.no-review", "prompts.env.A", KEY])
 def test_a_key_in_any_value_is_reported_and_never_repeated(project, key):
-    report, said = everything_said(project(JUDGED | {key: KEY}))
+    report, said = everything_said(project(JUDGED | {key: KEY}, rows=10))
     assert "secret-in-plan" in {each.rule for each in report.errors}
     assert BODY[:6].lower() not in said.lower()
 
