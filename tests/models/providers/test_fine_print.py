@@ -1,12 +1,9 @@
 """What the providers' fields mean, where their types alone do not say. Prices are by hand."""
 
 import pytest
-from anthropic.lib.streaming._beta_messages import accumulate_event
-from anthropic.types.beta import BetaRawMessageStreamEvent
-from openai import OpenAI
-from pydantic import TypeAdapter
 
 from models.providers.samples import CHAT_USAGE, USAGE, exchange, facts
+from models.providers.sdks import accumulated, sdk
 from scaffolder.models.prices import cost, why_unpriced
 from scaffolder.models.steps import read_steps
 
@@ -51,12 +48,10 @@ def inputs(fresh, read, written):
 @pytest.mark.parametrize("at_end", [(10, 5000, 0), (10, 0, 5000), (5010, 0, 0), (0, 5010, 0)])
 def test_a_streams_last_counts_replace_its_first_as_in_the_sdk(at_start, at_end):
     """They differ after a fallback, whose model has another cache."""
-    events, message = claude_stream(inputs(*at_start), inputs(*at_end)), None
-    for event in map(TypeAdapter(BetaRawMessageStreamEvent).validate_python, events):
-        message = accumulate_event(
-            event=event, current_snapshot=message, request_headers={}, json_bufs={}
-        )
-    whole, streamed = (facts(exchange({}, x, "/v1/messages")) for x in (message.to_dict(), events))
+    events = claude_stream(inputs(*at_start), inputs(*at_end))
+    whole, streamed = (
+        facts(exchange({}, x, "/v1/messages")) for x in (accumulated(events), events)
+    )
     assert streamed == whole
     assert streamed.input_tokens == 5010
 
@@ -108,7 +103,8 @@ def test_a_chat_that_counts_its_searches_has_a_cost():
     ],
 )
 def test_openais_regions_add_their_surcharge(model, region, dollars):
-    url = f"{OpenAI(api_key='unused', data_residency=region).base_url}chat/completions"
+    client = sdk("openai").OpenAI(api_key="unused", data_residency=region)
+    url = f"{client.base_url}chat/completions"
     reply = {"model": model, "choices": SAID, "usage": CHAT_USAGE}
     assert cost([facts(exchange({"model": model}, reply, url=url))]) == pytest.approx(dollars)
 
