@@ -9,6 +9,8 @@ from support.repos import write
 from support.server import ModelServer
 from support.workers import Session, app, oldest_python, virtual_environment
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 
 @pytest.fixture(params=["running", "oldest"])
 def python(request):

@@ -4,6 +4,8 @@ import pytest
 
 from support.workers import app
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 GRAPH = """
 class Graph:
     checkpointer, threads = {saver}, set()

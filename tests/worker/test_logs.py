@@ -7,6 +7,8 @@ import pytest
 from scaffolder.apps.output import LOG_KEPT, Output
 from support.workers import app, oldest_python
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 BUSY = """
     import asyncio, logging, sys, threading, time, warnings
     from concurrent.futures import ThreadPoolExecutor

@@ -7,6 +7,8 @@ import pytest
 from support.repos import write
 from support.workers import Checkout, oldest_python
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 CHANGES = {
     "open('state/a', 'a').write('+')": {"a": "1+", "deep/b": "2"},
     "open('state/a', 'w').write('+')": {"a": "+", "deep/b": "2"},

@@ -9,6 +9,8 @@ from scaffolder.worker.records import CaseRecord, Record, wrap
 from support.repos import write
 from support.workers import Session
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 
 def test_a_field_is_an_attribute_and_a_key_at_any_depth():
     output = wrap({"steps": [{"tool": {"name": "search"}}]}, Record)

@@ -11,6 +11,8 @@ from support.repos import write
 from support.server import ModelServer
 from support.workers import Checkout, Observer, app
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 CLIENTS = """
     import asyncio, httpx2, os, platform, subprocess, urllib.request
     subprocess.run(["git", "version"])
