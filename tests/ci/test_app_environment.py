@@ -11,7 +11,7 @@ import pytest
 
 from scaffolder.ci.app_environment import AppEnvironment
 from scaffolder.plan.document import read_plan
-from support.commands import scaffold
+from support.commands import Started, scaffold
 from support.projects import PLAN, app_with_plan
 from support.repos import commit, git, write
 
@@ -45,6 +45,14 @@ def offline(tmp_path):
     }
 
 
+def install(root, env, expect=0):
+    """Run `scaffold ci install` in a fork, which will do: PATH is read only to find uv."""
+    run = Started("-m", "scaffolder", "ci", "install", cwd=root, env=env)
+    _, said = run.communicate()
+    assert run.returncode == expect, said
+    return said
+
+
 def version(root, name):
     code = f"from importlib.metadata import version; print(version({name!r}))"
     return subprocess.check_output([root / ".venv/bin/python", "-c", code], text=True).strip()
@@ -57,7 +65,7 @@ def test_a_flat_layout_gets_its_libraries_and_its_version(tmp_path, offline, req
     write(root, {"pyproject.toml": PROJECT, ".venv/.gitignore": "*"})
     write(root, {"requirements.txt": requirements.encode()} if requirements else {})
     before = git(root, "status", "--short")
-    scaffold("ci", "install", cwd=root, env=offline, expect=0)
+    install(root, offline)
     assert (version(root, "pinned"), version(root, "my-router")) == ("1.0", "2.5")
     assert git(root, "status", "--short") == before
 
@@ -68,7 +76,7 @@ def test_a_lock_file_outranks_the_newest_release(tmp_path, offline):
     write(root, {"pyproject.toml": PROJECT.replace("==1.0", ">=1"), "requirements.txt": "pinned"})
     lock = ["uv", "lock", "--upgrade-package", "pinned==1.0"]
     subprocess.run(lock, cwd=root, env=os.environ | offline, check=True)
-    scaffold("ci", "install", cwd=root, env=offline, expect=0)
+    install(root, offline)
     assert version(root, "pinned") == "1.0"
 
 
@@ -76,10 +84,9 @@ def test_a_failed_install_is_named_and_an_existing_environment_is_left_alone(tmp
     root = tmp_path / "app"
     app_with_plan(root)
     write(root, {"requirements.txt": "pinned==3.0"})
-    failed = scaffold("ci", "install", cwd=root, env=offline, expect=2)
-    assert "requirements.txt` failed" in failed.stderr
+    assert "requirements.txt` failed" in install(root, offline, expect=2)
     write(root, {".venv/mine": ""})
-    assert "there already" in scaffold("ci", "install", cwd=root, env=offline, expect=0).stderr
+    assert "there already" in install(root, offline)
     assert (root / ".venv/mine").exists()
 
 

@@ -105,8 +105,20 @@ def test_ruff_accepts_the_project_from_its_folder_and_from_the_app(document, com
 
 
 @pytest.mark.parametrize("document", [RICH_PLAN], ids=["rich"], indirect=True)
-def test_strict_mypy_accepts_the_project(document):
-    options = ["--strict", "--follow-imports=silent", "--cache-dir=/dev/null"]
+def test_strict_mypy_accepts_the_project(document, tmp_path):
+    # The project imports none of these libraries, and reading them is most of mypy's work.
+    unread = ["anyio", "httpx2", "jinja2", "numpy", "pydantic", "rich", "ruamel", "typer"]
+    sections = "".join(f"[mypy-{name}.*]\nfollow_imports = skip\n" for name in unread)
+    (config := tmp_path / "mypy.ini").write_text(
+        f"[mypy]\nfollow_imports_for_stubs = true\n{sections}"
+    )
+    options = [
+        "--strict",
+        "--follow-imports=silent",
+        "--cache-dir=/dev/null",
+        "--config-file",
+        config,
+    ]
     python("-m", "mypy", *options, ".", cwd=document.folder, expect=0)
 
 

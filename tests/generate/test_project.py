@@ -13,7 +13,7 @@ from scaffolder.experiment import MANIFEST
 from scaffolder.generate.manifest import current_plan, digest
 from scaffolder.generate.project import generate_project
 from scaffolder.plan.document import read_plan
-from support.commands import python, scaffold
+from support.commands import python, run_eval, scaffold
 from support.projects import PLAN, app_with_plan, contents
 from support.repos import git, write
 
@@ -182,13 +182,12 @@ def test_the_generated_tests_pass_in_an_app_with_two_evals(plan, tmp_path):
 
 def test_no_summary_in_the_help_is_cut_short(plan):
     generate(plan)
-    for command in (
-        ["-m", "scaffolder"],
-        *(["-m", "scaffolder", each] for each in ("cases", "ci")),
-        ["run_eval.py"],
+    narrow = {"env": {"COLUMNS": "80"}, "expect": 0}
+    for shown in (
+        *(scaffold(*each, "--help", cwd=plan.parent, **narrow) for each in ([], ["cases"], ["ci"])),
+        run_eval(plan.parent, "--help", **narrow),
     ):
-        shown = python(*command, "--help", cwd=plan.parent, env={"COLUMNS": "80"}, expect=0).stdout
-        assert "..." not in shown.partition("Commands:")[2]
+        assert "..." not in shown.stdout.partition("Commands:")[2]
 
 
 def test_a_python_without_the_runtime_cannot_be_taken_for_a_verdict_of_harm(plan):

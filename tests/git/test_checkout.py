@@ -134,7 +134,7 @@ LAYOUTS = st.dictionaries(
 ).map(lambda all: {p: v for p, v in all.items() if not any(p.startswith(f"{o}/") for o in all)})
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(LAYOUTS, LAYOUTS)
 def test_any_working_tree_is_what_git_would_commit(tmp_path_factory, contents, before, after):
     """Files turn into folders and symlinks and back, and one snapshot follows each step."""

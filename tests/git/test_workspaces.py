@@ -56,8 +56,8 @@ def run(folder, *command):
     return subprocess.check_output(command, cwd=folder, text=True).strip()
 
 
-def loaded(folder, name):
-    return run(folder / "packages/app", "node", "-p", f"require('{name}')")
+def loaded(folder, *names):
+    return run(folder / "packages/app", "node", "-p", f"{list(names)}.map(require).join(' ')")
 
 
 @pytest.fixture
@@ -75,8 +75,8 @@ def test_each_arm_loads_its_own_workspace_package(root, snapshot_of, build_in, l
     install(root, layout)
     for take in (snapshot_of, build_in):
         with take(root, "main") as old, take(root) as new:
-            for name in ("@acme/prompts", "plugin"):
-                assert (loaded(old, name), loaded(new, name)) == ("old", "new")
+            names = "@acme/prompts", "plugin"
+            assert (loaded(old, *names), loaded(new, *names)) == ("old old", "new new")
             assert git(old, "status", "--porcelain") == ""
 
 
