@@ -4,13 +4,14 @@ import shlex
 import shutil
 import signal
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import certifi
 import pytest
 from hypothesis import settings
 
-from support import warm_workers
+from support import shared_parents, warm_workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,14 +24,21 @@ _CERTIFICATES = os.environ.get("SSL_CERT_FILE")
 
 
 def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        undo = ExitStack()
+        config.add_cleanup(undo.close)
+        undo.enter_context(shared_parents.sharing())
+        _quicken_node(undo)
+
+
+def _quicken_node(undo):
     """Have Node leave WebAssembly unoptimised. Optimising `fetch`'s is a third of a short run."""
-    if (node := shutil.which("node")) and not hasattr(config, "workerinput"):
-        folder = tempfile.TemporaryDirectory()
-        config.add_cleanup(folder.cleanup)
-        program = Path(folder.name, "node")
+    if node := shutil.which("node"):
+        folder = undo.enter_context(tempfile.TemporaryDirectory())
+        program = Path(folder, "node")
         program.write_text(f'#!/bin/sh\nexec {shlex.quote(node)} --liftoff-only "$@"\n')
         program.chmod(0o755)
-        os.environ["PATH"] = f"{folder.name}{os.pathsep}{os.environ['PATH']}"
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)

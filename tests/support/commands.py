@@ -1,11 +1,10 @@
 """Running the command lines as a user would.
 
 `scaffold` and `run_eval` run in a fork that has the product imported already, which halves the
-time of a small run. A test of what is imported, or of how Python starts, calls `python`.
+time of a small run. So do the commands that `scaffold demo` and `scaffold run` start. A test of
+what is imported, of how Python starts, or of a signal to those commands, calls `python`.
 """
 
-import atexit
-import json
 import os
 import shlex
 import subprocess
@@ -19,8 +18,8 @@ from pathlib import Path
 
 import psutil
 
-from support import forks
-from support.forks import PRELOADS, PRODUCT, Forks, read_at_start
+from support.forks import RUN_IMPORTS, fork, in_fork, read_at_start
+from support.shared_parents import address_of
 
 _PATIENCE = 300
 
@@ -54,7 +53,6 @@ def _checked(done, expect):
 
 
 _USUAL = read_at_start(os.environ)
-_IMPORTS = [PRODUCT, f"{PRELOADS}/own_python.py"]
 
 
 def _can_fork(env):
@@ -74,23 +72,22 @@ def shell_functions(env):
     if not _can_fork(env):
         return ""
     program = shlex.quote(str(Path(sys.executable).with_name("scaffold")))
-    fork = shlex.join(
-        [sys.executable, "-SP", forks.__file__, next(_parents()).address, json.dumps(_IMPORTS)]
-    )
+    start = shlex.join(in_fork(next(_parents()), RUN_IMPORTS))
     return f"""
-        scaffold() {{ {fork} {program} "$@"; }}
-        python() {{ case $1 in *run_eval.py) {fork} "$@";; *) command python "$@";; esac; }}
+        scaffold() {{ {start} {program} "$@"; }}
+        python() {{ case $1 in *run_eval.py) {start} "$@";; *) command python "$@";; esac; }}
     """
 
 
 def forked(*arguments, cwd, printing_to, env=None):
     """Start `python ARGUMENTS`. `printing_to` is two paths, or two descriptors that it closes."""
-    return next(_parents()).fork(
+    return fork(
+        next(_parents()),
         arguments,
         cwd=Path(cwd).resolve(),
         env={name: os.fspath(value) for name, value in (os.environ | (env or {})).items()},
         streams=[os.devnull, *printing_to],
-        imports=_IMPORTS,
+        imports=RUN_IMPORTS,
     )
 
 
@@ -100,8 +97,8 @@ class Started:
     def __init__(self, *arguments, cwd, env=None):
         self._folder, self._lock = tempfile.TemporaryDirectory(), threading.Lock()
         self._printed = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
-        self._fork = fork = forked(*arguments, cwd=cwd, env=env, printing_to=self._printed)
-        self.pid, self.send_signal, self.kill = fork.pid, fork.send_signal, fork.kill
+        self._fork = run = forked(*arguments, cwd=cwd, env=env, printing_to=self._printed)
+        self.pid, self.send_signal, self.kill = run.pid, run.send_signal, run.kill
 
     def __enter__(self):
         return self
@@ -140,7 +137,4 @@ class Started:
 def _parents():
     # Two parents take turns. Their hash seeds differ, as those of two real runs do, so a key that
     # depends on the order of a set still fails its test.
-    parents = [Forks(_USUAL), Forks(_USUAL)]
-    for each in parents:
-        atexit.register(each.close)
-    return cycle(parents)
+    return cycle([address_of(f"runs {n}", _USUAL) for n in range(2)])

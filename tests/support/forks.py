@@ -20,6 +20,10 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 PRELOADS = f"{_HERE}/preloads"
 PRODUCT = f"{PRELOADS}/product.py"
 """Among the `imports`, it stands for all that a run is slow to import or build."""
+RUN_IMPORTS = [PRODUCT, f"{PRELOADS}/own_python.py"]
+"""For a run whose workers and commands are forks too."""
+OWN_ADDRESS = "FORK_PARENT"
+"""The variable that tells a parent's imports its address."""
 
 
 def read_at_start(env):
@@ -67,36 +71,50 @@ class Fork:
         self.send_signal(signal.SIGKILL)
 
 
+def fork(address, arguments, *, streams, **options):
+    """Start `python ARGUMENTS` with three files as its streams."""
+    with ExitStack() as opened:
+        modes = zip(streams, ("rb", "wb", "wb"), strict=True)
+        descriptors = [opened.enter_context(open(*each)).fileno() for each in modes]
+        return Fork(address, arguments, descriptors=descriptors, **options)
+
+
+def in_fork(address, imports):
+    """A command that takes Python's arguments and runs them in a fork. It passes on no signal."""
+    return [sys.executable, "-SP", f"{_HERE}/forks.py", address, json.dumps(imports)]
+
+
+def start_parent(address, env, *, stdin, stdout):
+    """It serves until `stdin` ends. `env` is what Python and the imports see as they start.
+
+    `stdout` must be a pipe: Python remembers whether a stream can seek, and a fork's may not.
+    """
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address)
+        listener.listen()
+        return subprocess.Popen(
+            [sys.executable, "-P", f"{_HERE}/fork_parent.py", str(listener.fileno())],
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.STDOUT,
+            pass_fds=[listener.fileno()],
+            env={**env, OWN_ADDRESS: address},
+        )
+
+
 class Forks:
-    """A parent. `env` is what Python and the imports see as they start."""
+    """A parent of one's own."""
 
     def __init__(self, env=None):
         plain = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "PYTHONHASHSEED": "0"}
         self._folder = tempfile.TemporaryDirectory()
         self.address = f"{self._folder.name}/socket"
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(self.address)
-            listener.listen()
-            self._parent = subprocess.Popen(
-                [sys.executable, "-P", f"{_HERE}/fork_parent.py", str(listener.fileno())],
-                stdin=subprocess.PIPE,
-                # Python remembers whether a stream can seek, and a fork's may be a pipe.
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=[listener.fileno()],
-                env=env or plain,
-            )
-
-    def fork(self, arguments, *, streams, **options):
-        """Start `python ARGUMENTS` with three files as its streams."""
-        with ExitStack() as opened:
-            modes = zip(streams, ("rb", "wb", "wb"), strict=True)
-            descriptors = [opened.enter_context(open(*each)).fileno() for each in modes]
-            return Fork(self.address, arguments, descriptors=descriptors, **options)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._parent = start_parent(self.address, env or plain, **pipes)
 
     def start(self, arguments, **options):
         """Fork, and return the process id."""
-        self._latest = self.fork(arguments, **options)
+        self._latest = fork(self.address, arguments, **options)
         return self._latest.pid
 
     def wait(self):

@@ -9,7 +9,6 @@ Two marks change this for a test. With `cold_workers`, all start anew. With `pre
 that library is imported before the fork, so the worker does not see what its import does.
 """
 
-import atexit
 import json
 import os
 import subprocess
@@ -19,14 +18,16 @@ from types import SimpleNamespace
 
 from scaffolder.apps import child
 from scaffolder.models.judge_prompt import SETTINGS_VARIABLE
-from support.forks import PRELOADS, Fork, Forks, read_at_start
+from support.forks import PRELOADS, Fork, read_at_start
+from support.shared_parents import address_of
 
 PARENTS = "WARM_WORKERS"
 """The variable that tells a run where to get its workers. Without it, they start anew."""
 
 _LIBRARIES = {
     "dspy": [f"{PRELOADS}/dspy_calls.py"],
-    "openai": [f"openai.resources.{part}" for part in ("chat", "embeddings", "responses")],
+    "openai": [f"{PRELOADS}/openai_calls.py"],
+    "pydantic_ai.models.openai": ["pydantic_ai.models.openai", "genai_prices.data"],
 }
 """What to import for a library that loads its parts only as they are used."""
 _STEADY_SETS = {"PYTHONHASHSEED": "0"}
@@ -47,10 +48,9 @@ def parents(*libraries):
 
 @cache
 def _parent(*libraries):
-    forks = Forks(os.environ | _STEADY_SETS | {"PYTHONUNBUFFERED": "1"})
-    atexit.register(forks.close)
+    env = os.environ | _STEADY_SETS | {"PYTHONUNBUFFERED": "1"}
     modules = [name for each in libraries for name in _LIBRARIES.get(each, [each])]
-    return forks.address, [f"{PRELOADS}/worker.py", *modules]
+    return address_of(f"workers with {libraries}", env), [f"{PRELOADS}/worker.py", *modules]
 
 
 def _start(command, **options):

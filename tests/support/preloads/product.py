@@ -4,7 +4,9 @@ import importlib
 import os
 import pkgutil
 from contextlib import suppress
+from functools import cache
 
+import typer.main
 from pydantic import BaseModel
 
 import scaffolder
@@ -14,7 +16,15 @@ from scaffolder.models.prices import rates
 
 # These run only in a worker, or bring in DSPy.
 _LEFT_OUT = ("__main__", ".worker.", "_program", "judge_client", "optimize.", "align.")
-_LIBRARIES = ("dotenv", "encodings.utf_8_sig", "git", "numpy.ma", "typer._adapters")
+_LIBRARIES = (
+    "dotenv",
+    "encodings.utf_8_sig",
+    "git",
+    "numpy.ma",
+    "numpy.random",
+    "typer._adapters",
+    "typer._click.decorators",
+)
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As a run sets it, before NumPy loads.
 for module in pkgutil.walk_packages(scaffolder.__path__, "scaffolder."):
@@ -33,3 +43,17 @@ for model in models:
 rates("openai/gpt-4o-mini-2024-07-18")
 for name in TEMPLATES.values():
     template(name)
+pkgutil.resolve_name("os")  # Its pattern is slow to compile.
+
+
+def _build_options(command):
+    for option in command.params:
+        with suppress(AttributeError):  # Older versions of Typer have nothing to build.
+            option.get_runtime_param()
+    for each in getattr(command, "commands", {}).values():
+        _build_options(each)
+
+
+typer.main.get_command = cache(typer.main.get_command)
+for app in (scaffolder.cli.scaffold.app, scaffolder.cli.run_eval.app):
+    _build_options(typer.main.get_command(app))
