@@ -69,19 +69,19 @@ def test_a_set_up_is_capped_and_paid_for_once(tmp_path, server):
 
 
 def test_scratch_folders_are_private_and_leave_nothing_behind(tmp_path, server):
-    (temporary := tmp_path / "tmp").mkdir()
     (root := tmp_path / "app").mkdir()
     checked = ADAPTERS[2].replace(
         "    assistant.draft", "    assert not any(scratch.iterdir())\n    assistant.draft"
     )
     start(root, PLANS[2], checked)
-    env = server.env() | {"TMPDIR": str(temporary)}
+    env = server.env() | {"SCAFFOLD_SNAPSHOTS": str(tmp_path / "cache")}
     first, again = (
         json.loads(scaffold("run", "--json", cwd=root, env=env, expect=0).stdout) for _ in range(2)
     )
     assert first["comparisons"]["candidate"]["verdict"] == "better"
     assert again["calls"]["requests_replayed"] == again["calls"]["made"] == 0
-    assert not list(temporary.glob("scaffold-scratch-*"))
+    [scratch] = tmp_path.glob("cache/*/scratch/*")
+    assert not list(scratch.iterdir())
 
 
 def test_a_set_up_that_raises_stops_the_run_with_its_traceback(tmp_path, server):
