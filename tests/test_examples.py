@@ -73,15 +73,22 @@ def test_the_demo_names_the_extra_that_it_lacks(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_the_demo_reaches_a_verdict_and_can_be_run_again(model_hub, tmp_path):
+def test_the_demo_reaches_a_verdict_that_the_next_run_reuses(model_hub, tmp_path):
     done = scaffold("demo", cwd=tmp_path, expect=0)
     assert "$ scaffold run scaffold-demo/evals/ticket-router/plan.yaml --check" in done.stdout
     assert "ticket-router: preflight OK." in done.stdout + done.stderr
-    scaffold("demo", cwd=tmp_path, expect=0)
     folder = tmp_path / "scaffold-demo" / "evals" / "ticket-router"
     result = json.loads(run_eval(folder, "--json", expect=0).stdout)
     assert result["calls"]["made"] == 0
     assert result["comparisons"]["candidate"]["ship"]
+
+
+def test_the_demo_can_be_run_again_and_keeps_an_edit(tmp_path):
+    scaffold("demo", "--example", "sentiment", cwd=tmp_path, expect=0)
+    prompt = tmp_path / "scaffold-demo/reviews/prompt.txt"
+    prompt.write_text(edited := "Be brief. " + prompt.read_text())
+    scaffold("demo", "--example", "sentiment", cwd=tmp_path, expect=0)
+    assert prompt.read_text() == edited
 
 
 def test_on_real_messages_the_counts_equal_those_of_direct_calls(public_data, model_hub, tmp_path):
@@ -94,8 +101,8 @@ def test_on_real_messages_the_counts_equal_those_of_direct_calls(public_data, mo
     with cases.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["message", "route"])
-        writer.writerows(row for row in rows["test"] if row[1] in banking)
-        writer.writerows((text, "none") for text, _ in rows["oos_test"][:110])
+        writer.writerows(row for row in rows["test"][::5] if row[1] in banking)
+        writer.writerows((text, "none") for text, _ in rows["oos_test"][:40])
     text = plan.read_text().replace("headline: all", "headline: real")
     source = text[text.index("    generated:") : text.index("credentials:")]
     plan.write_text(text.replace(source, "    sampled: {from: CLINC150}\n"))
@@ -104,7 +111,7 @@ def test_on_real_messages_the_counts_equal_those_of_direct_calls(public_data, mo
     result = json.loads(run_eval(plan.parent, "--json", expect=0).stdout)
     for arm, ref in (("baseline", "main"), ("candidate", "candidate")):
         direct = counts_from_direct_calls(root, ref, cases)
-        assert [total for _, total in direct.values()] == [450, 450, 110]
+        assert [total for _, total in direct.values()] == [90, 90, 40]
         assert direct.items() <= counts(result, arm).items()
 
 

@@ -109,7 +109,9 @@ def test_a_recent_sample_far_below_the_holdout_is_drift(tmp_path, server):
 def test_a_diagnostic_set_drifts_by_category_and_not_by_its_mix(tmp_path, server):
     easy = {n for n in (*HOLDOUT, *range(5000, 5400)) if n % 2 == 0}
     plan = [("  category: kind", "  category: kind\n  diagnostic: true"), ("60%", "40%")]
-    shop = Shop(tmp_path / "app", server, {"old": set(), "new": easy}, plan=plan)
+    shop = Shop(
+        tmp_path / "app", server, {"old": set(), "new": easy}, holdout=HOLDOUT[:60], plan=plan
+    )
     shop.run("--split", "holdout")
 
     def drift(*samples):
@@ -124,7 +126,7 @@ def test_a_diagnostic_set_drifts_by_category_and_not_by_its_mix(tmp_path, server
     outcomes = {name: shift["outcome"] for name, shift in easy_ones_fail["categories"].items()}
     assert easy_ones_fail["drifted"]
     assert outcomes == {"k0": "worse", "k1": "inside_noise"}
-    assert "`k0`: 33.3% (10 of 30) against 100.0% (100 of 100)" in shop.says("status")
+    assert "`k0`: 33.3% (10 of 30) against 100.0% (30 of 30)" in shop.says("status")
 
 
 @pytest.fixture

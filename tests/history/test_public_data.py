@@ -39,8 +39,9 @@ def test_real_messages_go_from_traces_to_a_holdout_verdict(public_data, model_hu
     scaffold("cases", "sample", *sample.split(), "--out", "sampled.csv", cwd=folder, expect=0)
     scaffold("cases", "split", "--by", "opening", cwd=folder, expect=0)
     scaffold("generate", plan, cwd=folder, expect=0)
+    flags = "--json", "--concurrency", "1", "--split"
     dev, holdout = (
-        json.loads(run_eval(folder, "--json", "--split", split).stdout)["comparisons"]["candidate"]
+        json.loads(run_eval(folder, *flags, split).stdout)["comparisons"]["candidate"]
         for split in ("dev", "holdout")
     )
     assert holdout["low"] > 0

@@ -1,12 +1,11 @@
 """What steers a search, and what picks its winner."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from scaffolder import App, Cases, Experiment, Mean, Measure, Number, Pooled, Statistic
 from scaffolder.errors import ScaffoldError
@@ -74,10 +73,10 @@ def test_more_right_answers_rank_higher_under_every_kind_of_metric(metric):
 
 
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
-@given(silenced=st.sets(st.integers(0, 9), min_size=1))
-def test_going_silent_on_any_cases_never_wins(metric, silenced):
-    answers = "".join("." if n in silenced else each for n, each in enumerate("+++++xxxxx"))
-    assert rank(START, table(answers), metric=metric) is None
+def test_going_silent_on_any_cases_never_wins(metric):
+    for right, wrong in product(range(6), repeat=2):
+        answers = f"{'+' * right:.<5}{'x' * wrong:.<5}"
+        assert rank(START, table(answers), metric=metric) is None, answers
 
 
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)

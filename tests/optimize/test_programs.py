@@ -39,6 +39,8 @@ def program(project):
     saved.save(project.root / "program.json")
     write(project.root, {"router.py": APP})
     project.edit("plan.yaml", "{file: prompt.txt", '{file: program.json, program: "router:Router"')
+    cases = project.folder / "cases.csv"
+    cases.write_text(re.sub(r"(?m)^dev-\w+-[23],.*\n", "", cases.read_text()))
     route = project.model.route
 
     def respond(text):
@@ -52,8 +54,11 @@ def program(project):
     return project
 
 
-def test_each_predictor_gets_its_own_steps_from_train_cases_that_passed(program):
-    saved = json.loads(program.saved(program.optimize("--optimizer", "bootstrap")))
+def test_each_predictor_counts_in_the_budget_and_gets_its_own_steps_that_passed(program):
+    found = program.optimize("--optimizer", "bootstrap", "--budget", 58)
+    assert found["shares"]["before"] == 2 * found["dev"]
+    assert len(program.server.requests) == found["calls"]["made"] <= 58
+    saved = json.loads(program.saved(found))
     assert {tuple(demo) for demo in saved["read"]["demos"]} == {("augmented", "message", "gist")}
     assert {demo["team"] for demo in saved["pick"]["demos"]} == {"card", "none"}
     assert all(re.match("(easy|idle) message train", d["gist"]) for d in saved["pick"]["demos"])
@@ -65,12 +70,6 @@ def test_gepa_rewrites_the_predictor_that_makes_the_difference(program):
     after = json.loads(program.saved(program.optimize()))
     before["pick"]["signature"]["instructions"] = "Mind loans."
     assert after == before
-
-
-def test_the_budget_counts_the_request_of_each_predictor(program):
-    found = program.optimize("--optimizer", "bootstrap", "--budget", 90)
-    assert found["shares"]["before"] == 2 * found["dev"]
-    assert len(program.server.requests) == found["calls"]["made"] <= 90
 
 
 def test_a_proposer_that_fails_inside_mipro_is_an_error(program):

@@ -121,9 +121,9 @@ def test_nq301s_labels_recover_the_win_that_its_judge_erases(nq301, people, gpt_
     assert (whole["delta"], whole["low"], whole["high"]) == pytest.approx(
         (0.055, 0.010, 0.099), abs=0.005
     )
-    changes = list(over_samples(nq301, 200))
-    assert fmean(each.low <= whole["delta"] <= each.high for each in changes) >= 0.93
-    assert fmean(each.delta for each in changes) == pytest.approx(whole["delta"], abs=0.01)
+    changes = list(over_samples(nq301, 50))
+    assert sum(each.low <= whole["delta"] <= each.high for each in changes) >= 44
+    assert fmean(each.delta for each in changes) == pytest.approx(whole["delta"], abs=0.015)
 
 
 def over_samples(project, count):

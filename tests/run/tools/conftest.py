@@ -17,11 +17,11 @@ def database():
 
 @pytest.fixture
 def with_tools(make_eval, web, database, tmp_path):
-    """Make an eval of four cases whose plan has these lines under `tools`."""
+    """Make an eval whose plan has these lines under `tools`."""
 
-    def make(*lines, plan=(), beside=None, **more):
+    def make(*lines, count=4, plan=(), beside=None, **more):
         tools = "  tools:\n" + "".join(f"    {line}\n" for line in lines) if lines else ""
-        shop = make_eval(count=4, **more)
+        shop = make_eval(count=count, **more)
         for name, text in (beside or {}).items():
             (shop.folder / name).write_text(text)
         shop.replan(("  baseline: main\n", f"  baseline: main\n{tools}"), *plan)

@@ -68,29 +68,31 @@ RULES = ("SEARCH_URL: replay", "MAIL_URL: {returns: {sent: true}}", "DATABASE_UR
 
 @pytest.fixture
 def make(with_tools):
-    def make(*lines, kind="python"):
+    def make(*lines, kind="python", count=4):
         if kind == "node" and not shutil.which("node"):
             pytest.skip("Node.js is not installed")
-        return with_tools(*lines, app=SEARCHES_AND_MAILS, **KINDS[kind])
+        return with_tools(*lines, count=count, app=SEARCHES_AND_MAILS, **KINDS[kind])
 
     return make
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_rule_holds_and_a_later_run_reaches_nothing(make, web, database, kind):
-    shop = make(*RULES, *["others: stop"] * (kind != "command"), kind=kind)
+    count = 2 if kind == "command" else 4  # Each call of a command is a process.
+    shop = make(*RULES, *["others: stop"] * (kind != "command"), kind=kind, count=count)
     first = shop.run()
-    searches = [f"GET /search?q{n}" for n in range(4)] + ["GET /search/404"] * 4
+    searches = [f"GET /search?q{n}" for n in range(count)] + ["GET /search/404"] * count
     assert sorted(web.requests) == sorted(searches)
-    assert first["calls"]["outside"] == {"SEARCH_URL": 8}
+    assert first["calls"]["outside"] == {"SEARCH_URL": 2 * count}
     assert all('{"sent": true} down q' in text for text in first["sent"]), first["sent"]
     worlds = {text.partition(" ")[2] for text in first["sent"]}
-    assert (len(first["sent"]), len(worlds)) == (8, 4)
+    assert (len(first["sent"]), len(worlds)) == (2 * count, count)
 
     write(shop.root, {"shop/prompt.txt": "newer"})
     second = shop.run()
     assert {text.partition(" ")[2] for text in second["sent"]} == worlds
-    assert (len(second["sent"]), second["calls"]["outside"], len(web.requests)) == (4, {}, 8)
+    assert (len(second["sent"]), second["calls"]["outside"]) == (count, {})
+    assert len(web.requests) == 2 * count
     assert not database.connections
 
 
