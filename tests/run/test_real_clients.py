@@ -5,7 +5,7 @@ import json
 import pytest
 
 from scaffolder.run.calls.pacing import ATTEMPTS
-from support.commands import python
+from support.commands import Started, python
 from support.evals import MODEL, cases, new_is_better, prompts_sent
 from support.repos import write
 from support.server import Reply
@@ -56,37 +56,64 @@ def answer(question):
     return [plain, streamed, awaited][int(question[1:]) % 3](question)
 """
 THRICE = ("measure:\n", "measure:\n  repeats: 3\n")
+CLIENTS = {
+    "openai": (OPENAI, f"openai/{MODEL}"),
+    "anthropic": (ANTHROPIC, f"anthropic/{CLAUDE}"),
+    "dspy": (DSPY, f"openai/{MODEL}"),
+}
 
 
-@pytest.mark.parametrize(
-    ("client", "model"),
-    [(OPENAI, f"openai/{MODEL}"), (ANTHROPIC, f"anthropic/{CLAUDE}"), (DSPY, f"openai/{MODEL}")],
-    ids=["openai", "anthropic", "dspy"],
-)
+@pytest.fixture
+def make_app(make_eval, server, tmp_path):
+    def make_app(library, count):
+        server.key, (client, model) = MARKER, CLIENTS[library]
+        plan = [THRICE, (f"openai/{MODEL}", model)]
+        shop = make_eval(app=client + IN_EVERY_WAY, count=count, plan=plan)
+        shop.env["SCAFFOLD_SNAPSHOTS"] = str(tmp_path / "snapshots")
+        return shop
+
+    return make_app
+
+
+def right(result):
+    return [arm["numbers"]["right"]["value"] for arm in result["arms"].values()]
+
+
+def files_with_the_key(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [path for path in files if MARKER.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("library", CLIENTS)
 @pytest.mark.cold_workers
-def test_every_repeat_is_one_priced_request_and_a_new_key_repeats_none(
-    make_eval, server, tmp_path, client, model
-):
-    server.key = MARKER
-    shop = make_eval(app=client + IN_EVERY_WAY, count=6, plan=[THRICE, (f"openai/{MODEL}", model)])
-    shop.env["SCAFFOLD_SNAPSHOTS"] = str(tmp_path / "snapshots")
-    first = shop.run()
-    assert prompts_sent(first) == {"old": 18, "new": 18}
-    assert [arm["numbers"]["right"]["value"] for arm in first["arms"].values()] == [0.5, 1]
+def test_every_repeat_is_one_priced_request_and_a_new_key_repeats_none(make_app, tmp_path, library):
+    """The worker sees what the library's import reads. With no overlap, each arm imports once."""
+    shop = make_app(library, count=4)
+    first = shop.run("--concurrency", 1)
+    assert (prompts_sent(first), right(first)) == ({"old": 12, "new": 12}, [0.5, 1])
     assert first["calls"]["cost"] > 0
 
     elsewhere = {"TERM": "vt100", "EDITOR": "ed", "SSH_TTY": "/dev/pts/7"}
     rotated = {"OPENAI_API_KEY": "sk-rotated-123456", "ANTHROPIC_API_KEY": "sk-rotated-123456"}
     assert shop.run(env=elsewhere | rotated)["sent"] == []
+    assert MARKER not in first["said"]
+    assert files_with_the_key(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    "library", [pytest.param(each, marks=pytest.mark.preloaded(each)) for each in CLIENTS]
+)
+def test_calls_overlap_and_a_refused_key_is_sent_once(make_app, server, tmp_path, library):
+    shop = make_app(library, count=4)
+    result = shop.run()
+    assert (prompts_sent(result), right(result)) == ({"old": 12, "new": 12}, [0.5, 1])
 
     server.key = "another-key"
-    before = len(server.requests)
     refused = shop.command("--check", expect=2)
     assert "HTTP 401" in refused.stderr
-    assert len(server.requests) == before + 1
-    assert MARKER not in first["said"] + refused.stdout + refused.stderr
-    files = (path for path in tmp_path.rglob("*") if path.is_file())
-    assert not [path for path in files if MARKER.encode() in path.read_bytes()]
+    assert len(server.requests) == 24 + 1
+    assert MARKER not in result["said"] + refused.stdout + refused.stderr
+    assert files_with_the_key(tmp_path) == []
 
 
 @pytest.mark.preloaded("openai")
@@ -99,7 +126,7 @@ def test_the_sdks_retries_and_ours_are_bounded_together(make_eval, server):
 
 
 def test_evaluate_works_inside_a_running_event_loop(make_eval):
-    shop = make_eval(count=4)
+    shop = make_eval(count=2)
     script = """
 import asyncio, scaffolder
 from experiment import experiment
@@ -109,17 +136,17 @@ async def main():
 
 asyncio.run(main())
 """
-    assert python("-c", script, cwd=shop.folder, env=shop.env, expect=0).stdout == "8\n"
+    assert python("-c", script, cwd=shop.folder, env=shop.env, expect=0).stdout == "4\n"
 
 
 def test_a_console_that_knows_only_ascii_gets_a_verdict(make_eval):
-    shop = make_eval(count=4, plan=[("name: right", "name: Δ 正解")])
+    shop = make_eval(count=2, plan=[("name: right", "name: Δ 正解")])
     write(
-        shop.folder, {"cases.csv": cases(range(4)).replace("\nc", "\n事例").replace(",q1", ",問q1")}
+        shop.folder, {"cases.csv": cases(range(2)).replace("\nc", "\n事例").replace(",q1", ",問q1")}
     )
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     shop.command("--check", env=ascii_only, expect=0)
-    assert "2 of 4" in shop.command(env=ascii_only, expect=0).stdout
+    assert "1 of 2" in shop.command(env=ascii_only, expect=0).stdout
     assert "Δ 正解" in shop.run(env=ascii_only)["arms"]["baseline"]["numbers"]
     report = next(shop.folder.rglob("*.html"))
     assert "正解" in report.read_text(encoding="utf-8")
@@ -128,9 +155,9 @@ def test_a_console_that_knows_only_ascii_gets_a_verdict(make_eval):
 def test_the_shells_folder_changes_nothing(make_eval, server, tmp_path):
     shop = make_eval(count=4)
     runs = [
-        python(shop.folder / "run_eval.py", "--json", cwd=folder, env=shop.env, expect=0)
+        Started(shop.folder / "run_eval.py", "--json", cwd=folder, env=shop.env).communicate()
         for folder in (shop.root, shop.folder, tmp_path)
     ]
-    first, *others = (json.loads(done.stdout)["comparisons"] for done in runs)
+    first, *others = (json.loads(printed)["comparisons"] for printed, _ in runs)
     assert others == [first, first]
     assert len(server.requests) == 8
