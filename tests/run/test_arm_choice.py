@@ -1,10 +1,8 @@
 """Which versions a run compares, and what it says about them."""
 
 import os
-import subprocess
-import sys
 
-from support.commands import scaffold
+from support.commands import forked, scaffold
 from support.evals import prompts_sent
 from support.repos import commit, git, write
 
@@ -28,7 +26,7 @@ def test_every_command_uses_and_names_the_point_where_the_candidate_left_main(ma
 
 
 def test_the_verdict_says_that_libraries_differ_and_prompts_do_not(make_eval):
-    shop = make_eval(files={"requirements.txt": "httpx\n"})
+    shop = make_eval(count=2, files={"requirements.txt": "httpx\n"})
     write(shop.root, {"shop/prompt.txt": "old", "requirements.txt": "httpx\nrich\n", "a.py": ""})
     notes = " ".join(shop.run()["notes"])
     assert "ask for different libraries in `requirements.txt`" in notes
@@ -36,11 +34,12 @@ def test_the_verdict_says_that_libraries_differ_and_prompts_do_not(make_eval):
 
 
 def test_output_saved_in_the_repository_is_no_change_to_the_app(make_eval):
-    shop = make_eval()
+    shop = make_eval(count=2)
     shop.run(expect=0)
     sent = len(shop.server.requests)
     for _ in range(2):
         with (shop.root / "verdict.txt").open("a") as out:
-            command, env = [sys.executable, "run_eval.py"], os.environ | shop.env
-            subprocess.run(command, cwd=shop.folder, env=env, stdout=out, stderr=out, check=True)
+            streams = [os.dup(out.fileno()) for _ in ("stdout", "stderr")]
+            run = forked("run_eval.py", cwd=shop.folder, env=shop.env, printing_to=streams)
+            assert run.wait() == 0
     assert len(shop.server.requests) == sent

@@ -143,20 +143,21 @@ def test_a_batch_is_billed_at_half_and_a_row_costs_what_it_would_live(make_app, 
 
 
 @pytest.mark.parametrize(
-    ("kind", "steps"),
+    ("kind", "count", "steps"),
     [
-        ("openai", ["upload", "create", "poll", "download", "delete_file", "create"]),
-        ("node", ["upload", "create", "poll", "download", "delete_file", "create"]),
-        ("anthropic", ["create", "poll", "results", "delete_batch", "create"]),
+        ("openai", 8, ["upload", "create", "poll", "download", "delete_file", "create"]),
+        # Each call that waits ends a Node process. An arm's fourth is the first that does.
+        ("node", 4, ["upload", "create", "poll", "download", "delete_file", "create"]),
+        ("anthropic", 8, ["create", "poll", "results", "delete_batch", "create"]),
     ],
 )
-def test_a_kill_in_each_phase_loses_nothing(make_app, server, tool, kind, steps):
-    shop = make_app(kind, app=TWO_STEPS, count=8)
+def test_a_kill_in_each_phase_loses_nothing(make_app, server, tool, kind, count, steps):
+    shop = make_app(kind, app=TWO_STEPS, count=count)
     for step in steps:
         assert end_at(shop, step) == -signal.SIGKILL
     assert right(shop.run("--batch", expect=0)) == [0.5, 1]
-    assert (len(server.sizes), times_paid(server), server.left_over) == (2, {1: 24}, [])
-    assert len(tool.requests) == len(set(tool.requests)) == 16
+    assert (len(server.sizes), times_paid(server), server.left_over) == (2, {1: 3 * count}, [])
+    assert len(tool.requests) == len(set(tool.requests)) == 2 * count
 
 
 def test_ctrl_c_ends_the_wait_and_the_same_command_picks_the_batch_up(make_app, server):

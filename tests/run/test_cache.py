@@ -47,11 +47,11 @@ def test_changes_that_cannot_alter_an_answer_cost_no_call(make_eval):
 
 
 def test_the_last_candidate_becomes_the_baseline_for_free(make_eval):
-    shop = make_eval()
+    shop = make_eval(count=2)
     shop.run()
     commit(shop.root, {})
     write(shop.root, {"shop/prompt.txt": "newer"})
-    assert prompts_sent(shop.run()) == {"newer": 20}
+    assert prompts_sent(shop.run()) == {"newer": 2}
 
 
 def test_only_new_and_changed_rows_are_called(make_eval):
@@ -74,11 +74,11 @@ def test_a_changed_fixture_calls_its_row_again(make_eval):
 
 def test_a_module_that_the_prompt_imports_is_part_of_the_arm(make_eval):
     app = "from shop.words import WORD\ndef answer(question): return ask(f'{WORD} {question}')"
-    shop = make_eval(app=app, files={"shop/words.py": "WORD = 'old'"})
+    shop = make_eval(app=app, count=2, files={"shop/words.py": "WORD = 'old'"})
     shop.run()
     write(shop.root, {"shop/words.py": "WORD = 'new'"})
     result = shop.run()
-    assert prompts_sent(result) == {"new": 20}
+    assert prompts_sent(result) == {"new": 2}
     assert "candidate runs again: the file shop/words.py changed" in result["said"]
 
 
@@ -93,14 +93,14 @@ def test_a_file_that_was_never_read_is_not_blamed_once_the_candidate_is_merged(m
 
 def test_a_changed_adapter_calls_every_arm_again(make_eval):
     adapter = "def call(entry, question):\n    return entry(question)\n"
-    shop = make_eval(count=3)
+    shop = make_eval(count=2)
     write(shop.folder, {"adapter.py": adapter})
     shop.replan(("  baseline: main", "  baseline: main\n  adapter: adapter:call"))
     shop.run()
     assert shop.run()["sent"] == []
     write(shop.folder, {"adapter.py": adapter.replace("y(question)", "y(question).upper()")})
     result = shop.run()
-    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 6)
+    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 4)
     assert result["arms"]["candidate"]["numbers"]["right"]["numerator"] == 0
     assert "adapter.py changed" in result["said"]
 
@@ -108,25 +108,25 @@ def test_a_changed_adapter_calls_every_arm_again(make_eval):
 @pytest.mark.parametrize("reading", ["os.environ.get('TONE')", "dict(os.environ).get('TONE')"])
 def test_a_variable_that_the_app_reads_is_part_of_the_arm(make_eval, reading):
     app = f'def answer(question): return ask(f"{{PROMPT}} {{{reading}}} {{question}}")'
-    shop = make_eval(app=app, count=3)
+    shop = make_eval(app=app, count=2)
     shop.run()
     result = shop.run(env={"TONE": "warm"})
-    assert len(result["sent"]) == 6
+    assert len(result["sent"]) == 4
     assert "the variable TONE changed" in result["said"]
     assert shop.run(env={"TERM_SESSION_ID": "2", "OPENAI_API_KEY": "rotated"})["sent"] == []
 
 
 def test_a_variable_that_the_app_does_not_read_is_not(make_eval):
-    shop = make_eval(count=3)
+    shop = make_eval(count=2)
     shop.run()
     assert shop.run(env={"TONE": "warm"})["sent"] == []
 
 
 def test_a_setting_listed_among_the_credentials_is_not_taken_for_a_key(make_eval):
-    shop = make_eval(count=3, plan=[("[OPENAI_API_KEY]", "[OPENAI_API_KEY, OPENAI_BASE_URL]")])
+    shop = make_eval(count=2, plan=[("[OPENAI_API_KEY]", "[OPENAI_API_KEY, OPENAI_BASE_URL]")])
     shop.run()
     elsewhere = shop.server.url.replace("127.0.0.1", "localhost")
-    assert len(shop.run(env={"OPENAI_BASE_URL": elsewhere, "NO_PROXY": "*"})["sent"]) == 6
+    assert len(shop.run(env={"OPENAI_BASE_URL": elsewhere, "NO_PROXY": "*"})["sent"]) == 4
 
 
 def test_an_ignored_file_that_the_app_reads_is_part_of_the_arm_but_its_keys_are_not(make_eval):
@@ -134,7 +134,7 @@ def test_an_ignored_file_that_the_app_reads_is_part_of_the_arm_but_its_keys_are_
     SETTINGS = Path(".env").read_text() + Path("local/tone.txt").read_text()
     def answer(question): return ask(f"{PROMPT} {question}")
     """
-    shop = make_eval(app=app, count=3)
+    shop = make_eval(app=app, count=2)
     write(shop.root, {".env": "OTHER_API_KEY=one\nSTYLE=a\n", "local/tone.txt": "warm"})
     shop.run()
     write(shop.root, {".env": "OTHER_API_KEY=two\nSTYLE=a\n", "local/unread.txt": "x"})
@@ -142,7 +142,7 @@ def test_an_ignored_file_that_the_app_reads_is_part_of_the_arm_but_its_keys_are_
     for change in ({".env": "OTHER_API_KEY=two\nSTYLE=b\n"}, {"local/tone.txt": "cold"}):
         write(shop.root, change)
         result = shop.run()
-        assert result["calls"]["requests_replayed"] == 6
+        assert result["calls"]["requests_replayed"] == 4
         assert f"the file {next(iter(change))} changed" in result["said"]
 
 
@@ -163,14 +163,14 @@ def test_a_file_that_is_only_named_like_an_env_file_counts_whole(make_eval, name
 
 
 def test_the_apps_installed_packages_are_part_of_the_arm(make_eval):
-    shop = make_eval(count=3)
+    shop = make_eval(count=2)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", shop.root / ".venv"], check=True)
     write(shop.root, {".venv/.gitignore": "*"})
     shop.run()
     [packages] = shop.root.glob(".venv/lib/*/site-packages")
     write(packages, {"tokenizer-2.0.dist-info/METADATA": ""})
     result = shop.run()
-    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 6)
+    assert (result["sent"], result["calls"]["requests_replayed"]) == ([], 4)
     assert "the package tokenizer changed" in result["said"]
 
 
@@ -224,10 +224,10 @@ def test_answers_expire_once_their_model_id_answers_as_another_snapshot(make_eva
     assert shop.run()["sent"] == []
 
 
-@pytest.mark.parametrize(("model", "calls"), [("gpt-4o", 6), (MODEL, 0)])
+@pytest.mark.parametrize(("model", "calls"), [("gpt-4o", 4), (MODEL, 0)])
 def test_a_moving_alias_lasts_a_day(make_eval, model, calls):
     app = f"def answer(question): return ask(f'{{PROMPT}} {{question}}', '{model}')"
-    shop = make_eval(app=app, count=3, plan=[(MODEL, model)])
+    shop = make_eval(app=app, count=2, plan=[(MODEL, model)])
     shop.run()
     for file, table in [("cache", "answers"), ("responses", "responses")]:
         with sqlite3.connect(shop.folder / ".scaffold" / f"{file}.sqlite") as database:
@@ -281,14 +281,14 @@ def test_a_setting_is_not_taken_for_a_key_or_a_terminals_variable_by_its_name(ma
 
 
 def test_report_does_not_pass_old_grades_off_as_todays(make_eval):
-    shop = make_eval(count=4)
+    shop = make_eval(count=2)
     scorer = "def same(case, output):\n    return output == case['answer']\n"
     write(shop.folder, {"scorers.py": scorer})
     shop.replan(("output == case.answer", '{function: "scorers:same", type: bool}'))
     shop.run()
     report = ("report", "--format=text")
     assert "changed" not in shop.command(*report, expect=0).stdout
-    write(shop.folder, {"cases.csv": cases(range(4)).replace("a1", "b1")})
+    write(shop.folder, {"cases.csv": cases(range(2)).replace("a1", "b1")})
     assert "The cases have changed" in shop.command(*report, expect=0).stdout
     write(shop.folder, {"scorers.py": scorer.replace("==", "!=")})
     assert "scorer or judge of `correct` has changed" in shop.command(*report, expect=2).stderr

@@ -176,17 +176,17 @@ def test_a_stream_that_breaks_off_is_retried_under_a_cap(make_eval, server):
     server.respond = lambda request: Reply(
         new_is_better(request), stream_error="overloaded_error" if request.number == 0 else None
     )
-    shop = make_eval(app=app, plan=[(f"openai/{MODEL}", "anthropic/claude-haiku-4-5")])
-    assert len(shop.run("--max-cost", 100, expect=0)["sent"]) == 41
+    shop = make_eval(app=app, count=2, plan=[(f"openai/{MODEL}", "anthropic/claude-haiku-4-5")])
+    assert len(shop.run("--max-cost", 100, expect=0)["sent"]) == 5
 
 
 def test_an_agents_calls_and_model_requests_are_both_shown(make_eval, server):
     app = "def answer(question): return [ask(f'{PROMPT} {question}') for _ in range(3)][-1]"
-    shop = make_eval(app=app)
+    shop = make_eval(app=app, count=8)
     stopped = shop.run("--max-calls", 10, expect=3)
     assert (stopped["calls"]["made"], stopped["calls"]["requests_paid"]) == (10, 30)
     assert "10 calls is reached (30 model requests)" in stopped["said"]
-    assert "Model requests: 90." in " ".join(shop.command().stdout.split())
+    assert "Model requests: 18." in " ".join(shop.command().stdout.split())
 
 
 def test_a_run_with_a_timeout_gives_a_bound_on_its_cost(make_eval, server):

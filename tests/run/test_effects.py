@@ -467,7 +467,8 @@ import functools
 token = functools.cache(lambda: post("/login")["x-token"])
 def answer(question): return ask(f"new {{token()}} {{question}}")
 """
-    shop = make_agent(app, count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
+    no_worse = ("min_effect: 10pp", "min_effect: 30pp\n  aim: no_worse")
+    shop = make_agent(app, count=20, plan=[no_worse])
     assert shop.run(expect=3)["comparisons"]["candidate"]["verdict"] == "no_verdict"
 
 

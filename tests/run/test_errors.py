@@ -9,7 +9,7 @@ from threading import Lock
 
 import pytest
 
-from support.evals import new_is_better, number_in
+from support.evals import cases, new_is_better, number_in
 from support.repos import git, write
 from support.server import Reply
 
@@ -25,6 +25,11 @@ SOON = {"Retry-After": "0"}
 
 def errors(result):
     return [arm["errors"] for arm in result["arms"].values()]
+
+
+def with_only_the_cases_asked(shop):
+    write(shop.folder, {"cases.csv": cases(sorted(set(map(number_in, shop.server.requests))))})
+    return shop
 
 
 def test_an_arm_that_raises_on_the_hardest_cases_does_not_win(make_eval, server):
@@ -49,7 +54,7 @@ def test_the_apps_own_errors_are_kept_until_asked_for_again(make_eval):
             raise ValueError("unlucky")
         return text
     """
-    shop = make_eval(app=app, count=40)
+    shop = make_eval(app=app, count=16)
     first = errors(shop.run())
     for _ in range(2):
         again = shop.run()
@@ -120,7 +125,7 @@ def test_a_failure_that_the_app_swallows_is_an_error_and_not_an_answer(make_eval
     server.respond = lambda request: (
         Reply(status=503, headers=SOON) if number_in(request) == 0 else new_is_better(request)
     )
-    assert errors(make_eval(app=SWALLOWS).run()) == [1, 1]
+    assert errors(make_eval(app=SWALLOWS, count=4).run()) == [1, 1]
 
 
 def test_a_refused_key_stops_the_run_early_and_keeps_no_errors(make_eval, server):
@@ -129,7 +134,7 @@ def test_a_refused_key_stops_the_run_early_and_keeps_no_errors(make_eval, server
     assert "refused the key" in shop.command(expect=2).stderr
     assert len(server.requests) <= 16
     server.key = None
-    assert errors(shop.run(expect=0)) == [0, 0]
+    assert errors(with_only_the_cases_asked(shop).run(expect=0)) == [0, 0]
 
 
 def test_an_arm_whose_first_calls_all_fail_stops_the_run_and_keeps_no_errors(make_eval, server):
@@ -140,7 +145,7 @@ def test_an_arm_whose_first_calls_all_fail_stops_the_run_and_keeps_no_errors(mak
     assert "IndexError" in said
     assert len(server.requests) < 200
     server.respond = lambda request: f":{new_is_better(request)}"
-    assert errors(shop.run(expect=0)) == [0, 0]
+    assert errors(with_only_the_cases_asked(shop).run(expect=0)) == [0, 0]
 
 
 def test_an_outage_ends_the_run_without_trying_every_row(make_eval, server):

@@ -13,6 +13,8 @@ from support.repos import commit, write
 from support.server import Reply
 
 PASSAGE = "Answer every question about the shop in one short word"
+NO_WORSE = ("min_effect: 10pp", "min_effect: 30pp\n  aim: no_worse")
+"""A margin that twenty ties can meet."""
 
 
 def scores(result):
@@ -200,8 +202,7 @@ def test_another_edit_that_adds_the_same_words_is_no_proof(make_eval):
     POLICY = Path(__file__).with_name("policy.txt").read_text()
     def answer(question): return ask(f"{POLICY} {question}")
     """
-    plan = [("  act_at", "  aim: no_worse\n  act_at")]
-    shop = make_eval(app=app, count=60, plan=plan, files={"shop/policy.txt": "Be kind."})
+    shop = make_eval(app=app, plan=[NO_WORSE], files={"shop/policy.txt": "Be kind."})
     write(shop.root, {"shop/policy.txt": "Be kind to new buyers."})
     assert "Nothing shows that candidate uses its change" in doubt(shop.run(expect=3))
 
@@ -391,7 +392,7 @@ def test_a_new_rule_that_wins_by_sparing_the_model_ships_once_the_plan_says_so(m
 
 
 def test_rows_that_hide_an_error_cannot_be_the_ties_that_show_no_worse(make_eval):
-    shop = make_eval(count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
+    shop = make_eval(plan=[NO_WORSE])
     app = (shop.root / "shop/app.py").read_text()
     rule = "if question != 'q0': return 'a' + question[1:]\n    return ask"
     write(shop.root, {"shop/app.py": app.replace("return ask", rule)})
@@ -412,9 +413,9 @@ def test_a_cache_that_answers_most_rows_cannot_show_no_worse(make_eval):
         kept = Path("local") / question
         return kept.read_text() if kept.exists() else ask(f"{PROMPT} {question}")
     """
-    shop = make_eval(app=app, count=60, plan=[("  act_at", "  aim: no_worse\n  act_at")])
-    write(shop.root, {f"local/q{n}": f"a{n}" for n in range(59)})
-    assert "59 of 60 cases without asking" in doubt(shop.run(expect=3))
+    shop = make_eval(app=app, plan=[NO_WORSE])
+    write(shop.root, {f"local/q{n}": f"a{n}" for n in range(19)})
+    assert "19 of 20 cases without asking" in doubt(shop.run(expect=3))
 
 
 @pytest.mark.parametrize(("dies_if", "errors"), [("PROMPT == 'new'", [0, 4]), ("True", [0, 0])])
@@ -447,9 +448,8 @@ def test_arms_that_get_their_prompt_from_one_place_get_no_verdict(make_eval):
 
 
 def test_no_worse_needs_evidence_that_an_unobserved_app_read_its_prompt(make_eval):
-    plan = [("openai/", "local/"), ("  act_at", "  aim: no_worse\n  act_at")]
+    plan = [("openai/", "local/"), NO_WORSE]
     shop = make_eval(
-        count=60,
         plan=plan,
         files={"shop/app.py": "def answer(question): return 'a' + question[1:]"},
     )

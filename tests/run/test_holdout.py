@@ -11,8 +11,8 @@ from support.repos import commit, write
 DEV, HOLDOUT, TRAIN = range(20), range(100, 120), range(200, 205)
 
 
-def split_cases(holdout=HOLDOUT):
-    splits = {"dev": DEV, "holdout": holdout, "train": TRAIN}
+def split_cases(holdout=HOLDOUT, dev=DEV):
+    splits = {"dev": dev, "holdout": holdout, "train": TRAIN}
     rows = [f"c{n},q{n},a{n},{split}\n" for split, numbers in splits.items() for n in numbers]
     return "id,question,answer,part\n" + "".join(rows)
 
@@ -27,6 +27,13 @@ def shop(make_eval):
         ("  baseline: main", f"  baseline: main\n{variants}"),
     )
     return made
+
+
+@pytest.fixture
+def tiny(shop):
+    """Too few cases for a verdict, which counting looks does not need."""
+    write(shop.folder, {"cases.csv": split_cases(HOLDOUT[:2], DEV[:2])})
+    return shop
 
 
 def records(shop):
@@ -47,27 +54,27 @@ def test_only_dev_cases_are_sent_until_the_holdout_is_asked_for(shop, server):
     assert not re.search(r"\b[cqa]1\d\d\b", said)
 
 
-def test_a_look_is_recorded_before_its_first_call(shop, server):
+def test_a_look_is_recorded_before_its_first_call(tiny, server):
     seen = []
 
     def respond(request):
-        seen.append([record["kind"] for record in records(shop)])
+        seen.append([record["kind"] for record in records(tiny)])
         return new_is_better(request)
 
     server.respond = respond
-    shop.run("--split", "holdout")
+    tiny.run("--split", "holdout")
     assert seen[0] == ["look"]
 
 
 @pytest.mark.parametrize("further", [["--fresh"], ["--arm", "short"]])
-def test_a_further_look_needs_a_reason_and_is_counted_from_then_on(shop, server, further):
-    shop.run("--split", "holdout")
-    assert "--reason" in shop.command("--split", "holdout", *further, expect=2).stderr
-    assert shop.run("--split", "holdout")["sent"] == []
+def test_a_further_look_needs_a_reason_and_is_counted_from_then_on(tiny, server, further):
+    tiny.run("--split", "holdout")
+    assert "--reason" in tiny.command("--split", "holdout", *further, expect=2).stderr
+    assert tiny.run("--split", "holdout")["sent"] == []
 
-    done = shop.command("--split", "holdout", *further, "--reason", "The grader was wrong.")
+    done = tiny.command("--split", "holdout", *further, "--reason", "The grader was wrong.")
     assert "2 looks" in done.stdout
-    assert records(shop)[-2]["reason"] == "The grader was wrong."
+    assert records(tiny)[-2]["reason"] == "The grader was wrong."
 
 
 def test_editing_a_few_holdout_cases_does_not_reset_the_looks(shop):
@@ -75,7 +82,7 @@ def test_editing_a_few_holdout_cases_does_not_reset_the_looks(shop):
     write(shop.root, {"shop/prompt.txt": "new again"})
     write(shop.folder, {"cases.csv": split_cases(range(103, 123))})
     shop.command("--split", "holdout", expect=2)
-    write(shop.folder, {"cases.csv": split_cases(range(300, 320))})
+    write(shop.folder, {"cases.csv": split_cases(range(300, 302))})
     shop.command("--split", "holdout", expect=0)
 
 
@@ -99,7 +106,7 @@ def test_the_train_split_is_never_scored(shop):
 
 def test_drawing_the_apps_errors_again_is_a_further_look(make_eval):
     shop = make_eval(app="def answer(question): return str(1 / (question != 'q100'))")
-    write(shop.folder, {"cases.csv": split_cases()})
+    write(shop.folder, {"cases.csv": split_cases(HOLDOUT[:2])})
     shop.replan(("  id: id", "  id: id\n  splits: {field: part}"))
     shop.run("--split", "holdout", "--retry-errors")
     again = ("--split", "holdout", "--retry-errors")
@@ -137,28 +144,28 @@ REDRAWS = {
 
 
 @pytest.mark.parametrize("way", REDRAWS)
-def test_answers_that_are_drawn_again_are_a_further_look(shop, server, way):
-    shop.run("--split", "holdout")
-    REDRAWS[way](shop)
+def test_answers_that_are_drawn_again_are_a_further_look(tiny, server, way):
+    tiny.run("--split", "holdout")
+    REDRAWS[way](tiny)
     sent = len(server.requests)
-    assert "fresh answers" in shop.command("--split", "holdout", expect=2).stderr
+    assert "fresh answers" in tiny.command("--split", "holdout", expect=2).stderr
     assert len(server.requests) == sent
-    assert shop.run("--split", "holdout", "--reason", "The index was rebuilt.")["looks"] == 2
-    again = shop.run("--split", "holdout")
+    assert tiny.run("--split", "holdout", "--reason", "The index was rebuilt.")["looks"] == 2
+    again = tiny.run("--split", "holdout")
     assert (again["looks"], again["sent"]) == (2, [])
 
 
-def test_answers_of_a_moving_alias_that_have_expired_are_a_further_look(shop):
-    shop.replan((MODEL, "gpt-4o-mini"))
-    shop.run("--split", "holdout")
-    with open_database(shop.folder) as database, database:
+def test_answers_of_a_moving_alias_that_have_expired_are_a_further_look(tiny):
+    tiny.replan((MODEL, "gpt-4o-mini"))
+    tiny.run("--split", "holdout")
+    with open_database(tiny.folder) as database, database:
         database.execute("UPDATE answers SET created = created - 2 * 86400")
-    assert "a newer model" in shop.command("--split", "holdout", expect=2).stderr
+    assert "a newer model" in tiny.command("--split", "holdout", expect=2).stderr
 
 
-def test_finishing_a_look_needs_no_reason(shop):
-    shop.command("--split", "holdout", "--max-calls", "5", expect=3)
-    assert shop.run("--split", "holdout", expect=0)["looks"] == 1
+def test_finishing_a_look_needs_no_reason(tiny):
+    tiny.command("--split", "holdout", "--max-calls", "3", expect=3)
+    assert tiny.run("--split", "holdout", expect=0)["looks"] == 1
 
 
 def test_a_gate_that_broke_on_dev_keeps_the_holdout_from_shipping(shop):

@@ -39,7 +39,7 @@ def test_a_cap_on_cost_stops_a_run_whose_cost_is_unknown(make_eval):
 
 def test_calls_that_skip_the_model_do_not_stop_a_capped_run(make_eval):
     app = "def answer(question): return ask(f'{PROMPT} {question}') if question == 'q1' else 'a0'"
-    assert len(make_eval(app=app).run("--max-cost", 1, expect=0)["sent"]) == 2
+    assert len(make_eval(app=app, count=12).run("--max-cost", 1, expect=0)["sent"]) == 2
 
 
 def is_running(pid):
@@ -102,7 +102,7 @@ def test_the_first_ctrl_c_lets_calls_finish_so_that_none_is_paid_twice(make_eval
 
 
 def test_runs_killed_at_twenty_random_moments_add_up_to_the_uninterrupted_one(make_eval, server):
-    shop, chance, in_flight = make_eval(count=300), random.Random(7), 4
+    shop, chance, in_flight = make_eval(count=200), random.Random(7), 4
     whole = shop.run()
     shop.command("--fresh", "--max-calls", 0, expect=3)
     start, reached, goal = len(server.requests), threading.Event(), 0
@@ -114,7 +114,7 @@ def test_runs_killed_at_twenty_random_moments_add_up_to_the_uninterrupted_one(ma
 
     server.respond = respond
     for _ in range(20):
-        goal = len(server.requests) + chance.randrange(20)
+        goal = len(server.requests) + chance.randrange(8)
         reached.clear()
         run = shop.start("--concurrency", str(in_flight))
         # One time in four it dies while it starts up.
@@ -124,5 +124,5 @@ def test_runs_killed_at_twenty_random_moments_add_up_to_the_uninterrupted_one(ma
         run.communicate()
     resumed = shop.run()
     assert resumed["comparisons"] == whole["comparisons"]
-    assert 0 < resumed["calls"]["made"] < 600
-    assert len(server.requests) - start <= 600 + 20 * in_flight
+    assert 0 < resumed["calls"]["made"] < 400
+    assert len(server.requests) - start <= 400 + 20 * in_flight

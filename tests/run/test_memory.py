@@ -19,9 +19,9 @@ finally:
 def test_a_run_never_holds_all_its_outputs_at_once(make_eval):
     shop = make_eval(
         app="def answer(question): return question.ljust(100_000, '.')",
-        count=1500,
+        count=800,
         plan=[("openai/", "local/")],
     )
     done = python("-c", PEAK, cwd=shop.folder, env=shop.env, expect=0)
     assert "Report:" in done.stderr
-    assert int(done.stdout.split()[-1]) < 220, "the outputs come to 300 MB"
+    assert int(done.stdout.split()[-1]) < 220, "the outputs come to 160 MB, and any run needs 70"

@@ -7,6 +7,7 @@ import pytest
 
 from scaffolder.check.engine import check_plan
 from scaffolder.generate.starter.bundled_examples import build_example
+from scaffolder.run.calls.health import FIRST_CALLS
 from support.commands import run_eval, scaffold
 from support.repos import git
 from support.server import ModelServer
@@ -67,6 +68,8 @@ def test_a_plan_that_names_one_of_two_models_is_told_to_name_both(plan, server, 
     helps = [each.help for each in check_plan(plan).diagnostics]
     assert any(ADVICE in help for help in helps)
     assert all("baseline: OLD" in help or "under_test.baseline" in help for help in helps)
+    cases = plan.with_name("cases.csv")
+    cases.write_bytes(b"".join(cases.read_bytes().splitlines(keepends=True)[: 1 + FIRST_CALLS]))
     scaffold("generate", plan, cwd=plan.parent, expect=0)
     assert ADVICE in words(run_eval(plan.parent, "--check", env=server.env(), expect=2))
     assert ADVICE in words(run_eval(plan.parent, env=server.env(), expect=2))

@@ -75,15 +75,15 @@ def rows(shop):
 
 @pytest.mark.parametrize("kind", CALLED_BY)
 def test_each_kind_is_counted_and_a_readme_edit_pays_for_nothing(make_app, kind):
-    shop = make_app(kind)
+    shop = make_app(kind, count=2)
     first = shop.run()
     assert right(first) == [0.5, 1]
-    assert prompts_sent(first) == {"old": 6, "new": 6}
+    assert prompts_sent(first) == {"old": 2, "new": 2}
     assert {row["tokens"] for row in rows(shop)} == {15}
     write(shop.root, {"README.md": "A shop"})
     again = shop.run()
     assert (right(again), again["sent"]) == ([0.5, 1], [])
-    assert again["calls"]["ran"] == (0 if kind == "function" else 12)
+    assert again["calls"]["ran"] == (0 if kind == "function" else 4)
 
 
 QUEUED = """
@@ -101,8 +101,8 @@ def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, bod
     server.respond = lambda request: Reply(
         new_is_better(request), delay=0.3, input_tokens=100 + number_in(request)
     )
-    shop = make_app(body=body, top=QUEUED, count=8)
-    assert right(shop.run()) == [0.5, 1]
+    shop = make_app(body=body, top=QUEUED, count=4)
+    assert right(shop.run("--concurrency", 6)) == [0.5, 1]
     assert server.peak_concurrency > 2
     assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))
 
@@ -172,7 +172,7 @@ def test_a_cache_that_both_arms_use_is_named(make_app, tmp_path_factory, keeps, 
     {keeps};
     return fs.readFileSync(kept, "utf8");
     """
-    result = make_app(body=body, top=top, count=4).run()
+    result = make_app(body=body, top=top, count=2).run()
     assert (f"share state through {outside}" in str(result["doubts"])) == is_shared
 
 
@@ -192,20 +192,20 @@ BLOCKS = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
     ],
 )
 def test_a_crash_or_a_hang_spoils_one_row(make_app, kind, fault):
-    body = f"if (question === 'q3' && prompt === 'new') {{ {fault} }} return ask(question)"
-    shop = make_app(kind, body, top="import { prompt } from './client.mjs';")
-    shop.run("--timeout", "60" if "exit" in fault else "3")
-    assert [(row["arm"], row["id"]) for row in rows(shop) if row["error"]] == [("candidate", "c3")]
+    body = f"if (question === 'q1' && prompt === 'new') {{ {fault} }} return ask(question)"
+    shop = make_app(kind, body, top="import { prompt } from './client.mjs';", count=3)
+    shop.run("--concurrency", 4, "--timeout", "60" if "exit" in fault else "3")
+    assert [(row["arm"], row["id"]) for row in rows(shop) if row["error"]] == [("candidate", "c1")]
 
 
 def test_a_provider_failure_is_retried_although_the_service_died_of_it(make_app, server):
     def respond(request):
-        failed = request.number == 4
+        failed = request.number == 2
         return Reply(status=429, headers={"retry-after": "0"}) if failed else new_is_better(request)
 
     server.respond = respond
-    result = make_app("service").run()
-    assert (right(result), len(result["sent"])) == ([0.5, 1], 13)
+    result = make_app("service", count=2).run()
+    assert (right(result), len(result["sent"])) == ([0.5, 1], 5)
 
 
 def test_a_stream_that_the_app_leaves_is_recorded_whole_and_replayed(make_app):
@@ -267,14 +267,14 @@ def test_an_apps_cache_is_each_arms_own(make_app):
         if (!fs.readFileSync(file, "utf8")) fs.writeFileSync(file, await ask(question));
         return fs.readFileSync(file, "utf8");
     """
-    shop = make_app(body=body, top="import fs from 'node:fs';")
-    write(shop.root, {f"local/q{n}": "" for n in range(6)})
+    shop = make_app(body=body, top="import fs from 'node:fs';", count=2)
+    write(shop.root, {f"local/q{n}": "" for n in range(2)})
     assert right(shop.run("--concurrency", "1")) == [0.5, 1]
     assert {file.read_text() for file in (shop.root / "local").iterdir()} == {""}
 
 
 def test_the_address_may_come_from_the_apps_own_dotenv_file_and_no_key_is_stored(make_app, server):
-    shop = make_app(body="console.log(process.env.OPENAI_API_KEY); return ask(question)")
+    shop = make_app(body="console.log(process.env.OPENAI_API_KEY); return ask(question)", count=2)
     write(shop.root, {".env": f"OPENAI_BASE_URL={server.url}\n"})
     # The proxy is the mock too, so that nothing could leave if the file were missed.
     shop.env |= {"OPENAI_API_KEY": "sk-a1b2c3d4e5f6g7h8i9j0", "HTTPS_PROXY": server.root}

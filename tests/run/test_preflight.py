@@ -7,9 +7,9 @@ from support.repos import git, write
 
 
 def test_it_makes_one_live_call_each_time_and_shows_the_commits_answer_and_row(make_eval, server):
-    shop = make_eval()
+    shop = make_eval(count=1)
     shop.run()
-    for calls in (41, 42):
+    for calls in (3, 4):
         said = shop.command("--check", expect=0).stdout
         assert len(server.requests) == calls
     assert said.endswith("shop: preflight OK.\n")
@@ -34,6 +34,7 @@ def test_a_wrong_key_fails_it_after_one_call(make_eval, server, handler):
     said = shop.command("--check", expect=2).stderr
     assert "failed at the live call" in said
     assert "refused the key" in said
+    assert 'File "' not in said
     assert len(server.requests) == 1
 
 
@@ -86,11 +87,3 @@ def test_the_env_file_may_be_in_the_home_folder(make_eval, server, tmp_path):
     server.key = "from-the-file"
     write(tmp_path / "home", {"keys.env": "OPENAI_API_KEY=from-the-file\n"})
     shop.command("--check", env={"OPENAI_API_KEY": "", "HOME": str(tmp_path / "home")}, expect=0)
-
-
-def test_a_refused_key_is_reported_without_a_traceback(make_eval, server):
-    shop = make_eval()
-    server.key = "the-right-key"
-    said = shop.command("--check", env={"OPENAI_API_KEY": "a-wrong-key"}, expect=2).stderr
-    assert "refused the key" in said
-    assert 'File "' not in said

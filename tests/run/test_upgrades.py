@@ -80,10 +80,10 @@ def test_an_upgrade_that_changes_what_is_read_or_sent_is_measured(tmp_path, serv
 def test_with_shared_libraries_an_upgrade_is_not_called_unchanged(tmp_path, server):
     files = {"requirements.txt": "kit>=1", "shop/prompt.txt": "new"}
     plan = [("  baseline: main", "  baseline: main\n  environment: shared")]
-    shop = Eval(tmp_path, server, files=files, plan=plan)
+    shop = Eval(tmp_path, server, count=2, files=files, plan=plan)
     write(tmp_path, {"requirements.txt": "kit>=2"})
     result = shop.run(expect=0)
-    assert outcome(result) == ("inside_noise", [20, 20])
+    assert outcome(result) == ("inside_noise", [2, 2])
     assert "was not measured" in str(result["notes"])
 
 
