@@ -81,10 +81,13 @@ class Script(NamedTuple):
     """Whether it is known to meet the client's timeout."""
 
 
+OnEnd = Callable[[Ending | None], None]
+
+
 class Permit(NamedTuple):
     """Lets a request go, or has it replayed."""
 
-    settle: Callable[[Ending | None], None] = lambda ending: None
+    settle: OnEnd = lambda ending: None
     """Called once with how it ended, or with None if it never left."""
     script: Script | None = None
 

@@ -24,7 +24,7 @@ from scaffolder.run.checks.findings import UNDISTURBED, Findings
 from scaffolder.run.checks.inputs import carries_inputs_forward
 from scaffolder.run.checks.together import first_disturbed
 from scaffolder.run.exchanges import sealed
-from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.sealed import SealedArm
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.store.cache import Generation
@@ -111,11 +111,11 @@ class Arm:
         return SealedArm(self._session, self.caller, self.rows)
 
     def _record(self, question, running):
-        recorder, traces = Recorder(self._session, lambda: None), self._session.traces
+        admission, traces = Admission(self._session, lambda: None), self._session.traces
         tape, attempt, reply = Tape(question, question), new_attempt(), None
         try:
             while True:
-                permit = recorder.admit(self.caller, tape, Ask(1, attempt, running.send(reply)))
+                permit = admission.admit(self.caller, tape, Ask(1, attempt, running.send(reply)))
                 message = {"role": "assistant", "content": f"draw {next(self._numbers)}"}
                 choice = {"message": message, "finish_reason": "stop"}
                 reply = json.dumps({"model": NAME, "choices": [choice]})

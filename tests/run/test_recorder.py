@@ -9,7 +9,7 @@ from scaffolder.apps.permits import Ask, Ending, Permit, new_attempt
 from scaffolder.apps.tool_rules import ToolRules
 from scaffolder.models.exchange import Exchange, Response
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.store.effects import Effect
 from support.repos import commit
@@ -39,9 +39,9 @@ def answered(status=200, how="whole", text="Hi", headers=()):
 class Call:
     """One attempt at a row, beside three others. Nothing is sent: the test says how each ends."""
 
-    def __init__(self, recorder, session, arm):
+    def __init__(self, admission, session, arm):
         rules = ToolRules({"search.test": "replay"}, [{}])
-        self._recorder, self._attempt = recorder, new_attempt()
+        self._admission, self._attempt = admission, new_attempt()
         self._caller = Caller(
             name=arm, model=MODEL, start=None, cache=session.cache, generation=None, tools=rules
         )
@@ -50,16 +50,16 @@ class Call:
         self.script = None
 
     def send(self, exchange, ending=None, **more):
-        """Return `sent`, `replayed`, or the recorder's other decision."""
+        """Return `sent`, `replayed`, or another decision."""
         self._ask = Ask(1, self._attempt, exchange, **more)
         return self._decide(self._ask, ending or answered())
 
     def is_sent_again_unseen(self):
-        """Tell the recorder, as a worker does, that the last request has failed."""
+        """Say, as a worker does, that the last request has failed."""
         return self._decide(replace(self._ask, is_resend=True), answered()) in ("wait", "sent")
 
     def _decide(self, ask, ending):
-        decision = self._recorder.admit(self._caller, self.tape, ask)
+        decision = self._admission.admit(self._caller, self.tape, ask)
         if not isinstance(decision, Permit):
             return decision
         self.script = decision.script
@@ -82,8 +82,8 @@ def session(shared_session, tmp_path):
 
 @pytest.fixture
 def call(session):
-    recorder = Recorder(session, lambda: None)
-    return lambda arm="baseline": Call(recorder, session, arm)
+    admission = Admission(session, lambda: None)
+    return lambda arm="baseline": Call(admission, session, arm)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_response_whose_key_cannot_be_put_back_is_asked_for_again(call, sessio
         session_in(session.experiment.folder) as keyless,
         keyless.with_cache_in(session.store) as later,
     ):
-        assert Call(Recorder(later, lambda: None), later, "baseline").send(QUESTION) == "sent"
+        assert Call(Admission(later, lambda: None), later, "baseline").send(QUESTION) == "sent"
 
 
 def test_once_a_provider_has_lost_a_response_a_row_that_has_acted_asks_afresh(call):

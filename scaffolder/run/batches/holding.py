@@ -166,7 +166,7 @@ class Holding:
 
     def _why_unstoppable(self, row: _Waiting, tape: Tape, ask: Ask) -> str | None:
         """Say why stopping a call at this request would lose something, if it would."""
-        if tape.has_acted or not row.caller.is_repeatable:
+        if not row.caller.may_stop(tape):
             return "the call had done something that cannot be recorded"
         is_busy = any(each.is_open and not each.exchange.replayed for each in tape.entries)
         if is_busy or ask.inside or tape.jobs:

@@ -26,7 +26,7 @@ class ArmStage(Stage):
         """For each row that may be redone, its tape's `borrowed`."""
 
     def begin_round(self, round: Round) -> None:
-        self._round, self.recorder.round_began = round, round.began
+        self._round, self.admission.round_began = round, round.began
 
     def expect_again(self, caller: Caller, rows: Sequence[Row]) -> None:
         """Learn that some rows may be redone, in a new process that has not yet logged in."""
@@ -88,10 +88,10 @@ class ArmStage(Stage):
     def _rehearse(self, job: Job, tape: Tape, *, is_first: bool) -> None:
         from scaffolder.run.batches.suitability import is_steady, require_restartable
 
-        caller, holding = job.caller, self.recorder.holding
+        caller, holding = job.caller, self.admission.holding
         assert holding is not None
         hosts = holding.untried_hosts(caller, tape)
-        if not (is_first or (hosts and caller.is_repeatable and not tape.has_acted)):
+        if not (is_first or (hosts and caller.may_stop(tape))):
             return
         self._note_setup(caller)
         self.commit()
@@ -114,7 +114,7 @@ class ArmStage(Stage):
         # then have to start over, and one that acts cannot.
         if job.tape.effects or not job.caller.is_repeatable:
             self._deleted += job.tape.deleted
-        if not self.recorder.holding:  # Otherwise a row that waits for a batch may still need one.
+        if not self.admission.holding:  # Otherwise a row that waits for a batch may still need one.
             self._retire_deleted()
         row = self._traced(job, job.tape, row, log)
         is_typical = bool(row.usage.version) and not any(x.failed for x in job.tape.requests)

@@ -12,6 +12,7 @@ from scaffolder.apps.tool_rules import ToolRules
 from scaffolder.cases.case import Case
 from scaffolder.models.exchange import Exchange
 from scaffolder.models.ids import is_hosted, is_moving_alias
+from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.outside import OutsideState
 from scaffolder.store.cache import READS_KNOWN, REMOVED, UNNAMED_KEY, Generation, RowCache
 from scaffolder.store.row import Row
@@ -89,6 +90,14 @@ class Caller:
     def is_repeatable(self) -> bool:
         """Tell whether a call that was not seen to act can be stopped, or replayed in a check."""
         return not (self.may_act_unseen or QUEUE in self.routes)
+
+    def may_stop(self, tape: Tape) -> bool:
+        """Tell whether a call can be stopped half way, and made again without acting twice."""
+        return self.is_repeatable and not tape.has_acted
+
+    def may_retry(self, tape: Tape) -> bool:
+        """Tell whether a call that has failed can be made again. One that uses a queue can."""
+        return not (self.may_act_unseen or tape.has_acted)
 
     @property
     def is_always_live(self) -> bool:

@@ -10,7 +10,7 @@ from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.apps.tool_rules import UNRULED
 from scaffolder.models.exchange import FUNCTION, SOCKET, socket_to
 from scaffolder.run.calls.caller import FILE_ROUTES, QUEUE, Caller
-from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
 from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
@@ -23,14 +23,15 @@ class Link(Host):
     """The host of one caller's processes. Its tapes change only under the recorder's lock."""
 
     def __init__(
-        self, session: Session, caller: Caller, recorder: Recorder, inbox: SimpleQueue[Batch]
+        self, session: Session, caller: Caller, admission: Admission, inbox: SimpleQueue[Batch]
     ) -> None:
         super().__init__(inbox)
         self.files_read: tuple[Sequence[str], bool] | None = None
         """Once the app has ended, the files of its snapshot that it read, and if it was audited."""
         self.setups: dict[int, Tape] = {}
         """The tape of each process's import and set-up, by attempt."""
-        self._session, self._caller, self._recorder = session, caller, recorder
+        self._session, self._caller = session, caller
+        self._admission, self._recorder = admission, admission.recorder
         self._running: dict[int, Tape] = {}
         self._finished = OrderedDict[int, Tape]()
         self._sockets: set[str] = set()
@@ -55,7 +56,7 @@ class Link(Host):
                 self._note_route("service")
             if len(self._finished) > _FINISHED_KEPT:
                 self._finished.popitem(last=False)
-            if self._sockets and any(map(self._recorder.serves_models, self._sockets)):
+            if self._sockets and any(map(self._admission.reader.serves_models, self._sockets)):
                 self._note_route(BYPASSED)
 
     def admit(self, ask: Ask) -> Decision:
@@ -65,12 +66,12 @@ class Link(Host):
             if ask.inside == "replay":
                 return self._admit_inside(ask)
             if tape := self._running.get(ask.call):
-                return self._recorder.admit(self._caller, tape, ask)
+                return self._admission.admit(self._caller, tape, ask)
             if ask.call == BACKGROUND:
                 return self._admit_unowned(ask)
             tape = self._setup(ask.attempt) if ask.call == SETUP_CALL else self._late(ask.call)
             tape.attempt = ask.attempt
-            decision = self._recorder.admit(self._caller, tape, ask)
+            decision = self._admission.admit(self._caller, tape, ask)
             if any(entry.is_live_service for entry in tape.entries[-1:]):
                 self._note_route("between calls")
             return decision
@@ -97,7 +98,7 @@ class Link(Host):
     def may_repeat(self, call: int) -> bool:
         with self._recorder.lock:
             tape = self._running.get(call)
-            return bool(tape and not tape.has_acted and self._caller.is_repeatable)
+            return bool(tape and self._caller.may_stop(tape))
 
     def _admit_socket(self, ask: Ask) -> Decision:
         tools, guard = self._caller.tools, self._session.guard
@@ -114,12 +115,12 @@ class Link(Host):
             name = f"{self._session.token} {own.own} inside"
             own.inside = Tape(name, name, case=own.case, is_covered=True, must_finish=True)
         own.inside.attempt = ask.attempt
-        return self._recorder.admit(self._caller, own.inside, ask)
+        return self._admission.admit(self._caller, own.inside, ask)
 
     def _admit_unowned(self, ask: Ask) -> Decision:
         """Decide on a request of a thread that serves many calls, such as a queue's."""
-        tape, recorder = self._late(BACKGROUND), self._recorder
-        entry = recorder.read(ask, self._caller)
+        tape = self._late(BACKGROUND)
+        entry = self._admission.reader.read(ask, self._caller)
         if entry.request or entry.exchange.url.startswith(FUNCTION):  # A trace must have these.
             self._note_route(QUEUE)
             if len(self._running) == 1:
@@ -127,8 +128,8 @@ class Link(Host):
         elif entry.is_live_service and ask not in tape.waiting:
             self._note_route("between calls")
             for each in self._running.values():
-                recorder.note_act(each, "a thread that it shares with other calls")
-        return recorder.admit(self._caller, tape, ask)
+                self._recorder.note_act(each, "a thread that it shares with other calls")
+        return self._admission.admit(self._caller, tape, ask)
 
     def _setup(self, attempt: int) -> Tape:
         """Get a process's own tape. What an earlier process of this run has done is not redone."""

@@ -16,7 +16,7 @@ class ScorerStage(Stage):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, "scorer")
-        self.recorder.keeps_time = False  # Every run scores every row again.
+        self.admission.keeps_time = False  # Every run scores every row again.
 
     @property
     def limit(self) -> int:

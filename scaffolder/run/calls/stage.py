@@ -19,7 +19,7 @@ from scaffolder.run.calls.caller import RETRIED, Caller
 from scaffolder.run.calls.health import CallsFailedError, Health
 from scaffolder.run.calls.link import Link
 from scaffolder.run.calls.pacing import Throttle, retry_delay
-from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.options import Progress
 from scaffolder.run.session import Session
@@ -71,7 +71,8 @@ class Stage:
         self.progress = Progress(name, total=0)
         """Its `total` may be set beforehand, to cover several batches."""
         self.wake: Callable[[], None] = lambda: None
-        self.recorder = Recorder(session, lambda: self.wake())
+        self.admission = Admission(session, lambda: self.wake())
+        self.recorder = self.admission.recorder
         self.calls = 0
         """How many calls have been answered, or stopped on the way."""
         self._session, self._budget = session, session.budget
@@ -88,16 +89,16 @@ class Stage:
         if self._session.options.batch:
             from scaffolder.run.batches.holding import Holding
 
-            self.recorder.holding = Holding(
+            self.admission.holding = Holding(
                 self._session, self.progress.stage, self._wants_more_rows
             )
         return self
 
     def unparked(self) -> list[Job]:
         """List, without waiting, the parked jobs that may go on. Nothing is in flight."""
-        assert self.recorder.holding is not None
+        assert self.admission.holding is not None
         with self.recorder.lock:
-            return [self._parked.pop(tape) for tape in self.recorder.holding.released()]
+            return [self._parked.pop(tape) for tape in self.admission.holding.released()]
 
     def limit_to(self, concurrency: int | None) -> None:
         """Set the most calls in flight. With None, that follows the server."""
@@ -114,7 +115,7 @@ class Stage:
     def host_for(self, caller: Caller, inbox: SimpleQueue[Batch]) -> Host:
         caller.begin()
         self._health[caller] = Health(caller.name, has_worked=caller.has_worked)
-        link = self._links[caller] = Link(self._session, caller, self.recorder, inbox)
+        link = self._links[caller] = Link(self._session, caller, self.admission, inbox)
         return link
 
     def ended(self, caller: Caller) -> None:
@@ -124,8 +125,8 @@ class Stage:
         self._answered.discard(caller)
         caller.end(link.files_read)
         self.commit()
-        if self.recorder.holding:
-            self.recorder.holding.finish()
+        if self.admission.holding:
+            self.admission.holding.finish()
 
     def has_room(self, job: Job, in_flight: int) -> bool:
         """Tell whether the caps make this job worth starting now."""
@@ -158,8 +159,8 @@ class Stage:
         self._last_sent[job.caller] = call
         tape.send_again(width, claims, crowd)
         tape.is_patient = self._session.options.patient and not (job.is_trial or health.given_up)
-        if self.recorder.holding:
-            self.recorder.holding.allow(tape, job.caller, job.key, job.place)
+        if self.admission.holding:
+            self.admission.holding.allow(tape, job.caller, job.key, job.place)
         self._links[job.caller].open(call, tape)
         return True
 
@@ -182,7 +183,7 @@ class Stage:
             tape.talk = answer.talk
             self._charge(job, answer, tape)
             was_stopped = answer.ended_as("stopped") or was_disturbed_by_waiting(answer, tape)
-            if self.recorder.holding and self.recorder.holding.is_holding(tape):
+            if self.admission.holding and self.admission.holding.is_holding(tape):
                 return self._park(job, tape) if may_repeat else self._restart(job, tape, False)
             if was_stopped and not tape.is_futile:
                 return self._restart(job, tape, may_repeat)
@@ -191,14 +192,13 @@ class Stage:
             self._learn_from(job, answer, outcome, row)
             if row.errors and outcome.kind == "refused":
                 raise CallsFailedError(f"a call to {caller.name} failed", outcome, row.errors[0])
-            # A call that uses a queue cannot be stopped, but one that has failed can be made again.
-            may_retry = not (tape.has_acted or caller.may_act_unseen)
-            if may_retry and (delay := self._retry_delay(job, answer, outcome)) is not None:
+            delay = self._retry_delay(job, answer, outcome) if caller.may_retry(tape) else None
+            if delay is not None:
                 return delay
             log = answer.log and self._session.secrets.redact(answer.log)
             self._health[caller].record(job.number or 0, outcome, row.error, log)
             self._conclude(job, self._finished(job, row, log))
-            holding = self.recorder.holding
+            holding = self.admission.holding
             is_first = bool(holding and holding.concluded(tape, worked=not row.errors))
         if holding and not row.errors:
             self._rehearse(job, tape, is_first=is_first)
@@ -251,10 +251,10 @@ class Stage:
         """Learn from a call that worked whether others like it can wait for a batch."""
 
     def _park(self, job: Job, tape: Tape) -> float:
-        assert self.recorder.holding is not None
+        assert self.admission.holding is not None
         tape.is_prepaid |= bool(tape.paid)
         tape.counted.update(entry.exchange.key for entry in (*tape.entries, *tape.asides))
-        self.recorder.holding.park(tape)
+        self.admission.holding.park(tape)
         self._parked[tape] = job
         return PARKED
 

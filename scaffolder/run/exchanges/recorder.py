@@ -1,46 +1,31 @@
-"""Decides what becomes of each request of a call, and records those that it lets go.
+"""Follows each request that is sent or replayed to its end, then bills it and stores it."""
 
-A model's response is shared: any arm that sends the same request for the same row gets it, in any
-run. Any other request may act on the world, so it is sent once for each arm and row of a round. If
-the row is called again within that round, the recording answers.
-"""
-
-import re
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-from scaffolder.apps.permits import Ask, Decision, Ending, Permit
-from scaffolder.apps.tool_rules import UNRULED
+from scaffolder.apps.permits import Ending, OnEnd
 from scaffolder.models.exchange import (
     BATCHED,
     FUNCTION,
     SAFE_METHODS,
     TIMED_OUT,
-    TOOL,
     Response,
     header,
 )
-from scaffolder.models.ids import is_moving_alias
 from scaffolder.models.outcome import classify
 from scaffolder.models.providers.reading import (
-    PROVIDER_HOSTS,
     read_poll,
-    read_request,
     read_response,
     stated_reason,
 )
 from scaffolder.models.requests import Request
-from scaffolder.models.usage import asks_for
 from scaffolder.run.calls.budget import Charge
-from scaffolder.run.calls.caller import ALIAS_LIFETIME, Caller
 from scaffolder.run.calls.pacing import Throttle, retry_delay
-from scaffolder.run.exchanges.identity import address_of, host_of, public_url, stable_body
+from scaffolder.run.exchanges.identity import address_of, host_of
 from scaffolder.run.exchanges.scripts import (
     as_received,
     script_of,
@@ -49,14 +34,9 @@ from scaffolder.run.exchanges.scripts import (
 )
 from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.session import Session
-from scaffolder.run.tools.guard import fixed_response
-from scaffolder.store.cache import REMOVED
 from scaffolder.store.effects import Effect
-from scaffolder.store.responses import Responses, request_key
+from scaffolder.store.responses import Responses
 from scaffolder.worker.traffic.transfer import is_passing
-
-if TYPE_CHECKING:
-    from scaffolder.run.batches.holding import Holding
 
 _REFUSALS = (429, 503)
 """A service that answers with one of these has done nothing."""
@@ -71,52 +51,50 @@ class Recorder:
 
     def __init__(self, session: Session, wake: Callable[[], None]) -> None:
         self.throttle = Throttle(None)
-        self.replays = self.keeps_time = True
-        """Whether models' responses are shared at all, and whether a replay takes its time."""
-        self.holding: Holding | None = None
-        """Set if new requests to models wait for a batch."""
-        self.round_began = time.time()
+        self.replays = True
+        """Whether responses are stored, for replay."""
         self.outside = Counter[str]()
         """How many requests and acts have reached each host, program or file."""
+        self.in_flight: set[bytes] = set()
+        """The keys of the requests that have been sent and have not ended."""
+        self.has_waiting = False
+        """Whether any request waits for one of those to end."""
+        self.forgetful: set[str] = set()
+        """The addresses at which a provider has lost a response that was replayed."""
         self.lock = threading.RLock()
         """Held while a tape changes."""
-        self._session, self._wake = session, wake
-        self._budget, self._secrets, self._traces = session.budget, session.secrets, session.traces
-        self._model_hosts: set[str] = set()
+        self._secrets, self._traces, self._wake = session.secrets, session.traces, wake
         self._working_hosts: set[str] = set()
-        self._forgetful: set[str] = set()
-        """The addresses at which a provider has lost a response that was replayed."""
-        self._in_flight: set[bytes] = set()
-        self._has_waiting = False
 
-    def admit(self, caller: Caller, tape: Tape, ask: Ask) -> Decision:
-        """Decide what becomes of one of a call's requests."""
-        with self.lock:
-            tape.begin(ask.attempt)
-            entry = tape.waiting.pop(ask, None) or self.read(ask, caller, tape)
-            decision = self._after_failure(tape, entry) if ask.is_resend else None
-            decision = decision or self._by_rule(caller, tape, entry, ask)
-            if decision is None and entry.is_shared:
-                decision = self._shared(caller, tape, entry, ask)
-            elif decision is None:
-                decision = self._own(caller, tape, entry, ask)
-            if decision == "wait":
-                tape.waiting[ask], self._has_waiting = entry, True
-            elif not ask.is_resend:
-                self._session.guard.count(entry.rule)
-            return decision
+    def sending(self, tape: Tape, entry: Entry, charge: Charge | None) -> OnEnd:
+        """Put a live request on its tape, and return what to call when it ends."""
+        tape.add(entry)
+        self._count(entry, 1)
+        self.in_flight.add(entry.exchange.key)
+        return partial(self._ended, tape, entry, charge, self.throttle.cuts)
+
+    def replaying(self, tape: Tape, entry: Entry, response: Response) -> OnEnd:
+        """Put a replayed request on its tape, and return what to call when it ends."""
+        entry.exchange = entry.exchange._replace(replayed=True)
+        entry.was_batched = bool(header(response.headers, BATCHED))
+        tape.add(entry)
+        return partial(self._replayed, tape, entry, response)
 
     def note_act(self, tape: Tape, what: str) -> None:
         """Note that a call uses something which cannot be recorded, and so cannot be repeated."""
         with self.lock:
             if not tape.has_acted:
-                self._begin_effect(tape, Effect(what, b""))
+                self.begin_effect(tape, Effect(what, b""))
 
     def forget_acts(self, tape: Tape) -> None:
         """Take back what was noted for a call that never began."""
         with self.lock:
             if tape.has_acted:
                 self._forget_effect(tape, b"")
+
+    def begin_effect(self, tape: Tape, effect: Effect) -> None:
+        tape.effects.append(effect)
+        self._traces.effects.begin(tape.own, effect)
 
     def abandon_jobs(self, tape: Tape) -> None:
         """Bill the background jobs whose end a finished call never saw."""
@@ -125,222 +103,6 @@ class Recorder:
             charge(entry.request)
         if jobs:
             self._wake()
-
-    def serves_models(self, target: str) -> bool:
-        """Tell whether a socket to `host:port` leads to a model's provider."""
-        host = re.sub(r":(?:80|443)$", "", target)
-        return host in self._model_hosts or bool(re.fullmatch(PROVIDER_HOSTS, host))
-
-    def read(self, ask: Ask, caller: Caller, tape: Tape | None = None) -> Entry:
-        """Work out what a request asks for, and what makes it the same as another."""
-        given = ask.exchange._replace(request=stable_body(ask.exchange.request))
-        is_function = given.url.startswith(FUNCTION)
-        exchange = given if is_function else given._replace(url=public_url(given.url))
-        request = read_request(exchange, self._model_hosts)
-        if request is None and ask.sender == "user":
-            request = Request(task="unknown")
-        rule = caller.tools.of(exchange, asks_a_model=request is not None, inside=ask.inside)
-        rule = UNRULED if ask.sender == "user" else rule  # The rules are for the app.
-        identity = self._session.identities.of(given, asks_a_model=request is not None)
-        exchange = exchange._replace(identity=identity, headers=())
-        if request is None:
-            # Fetching or deleting a stored response is part of that response.
-            origin = tape and tape.origin_of(exchange._replace(request=b""))
-            if origin and origin.is_shared and not rule.is_listed:
-                return Entry(exchange, None, ask.timeout, ask.is_readable, is_shared=True)
-            is_shared = rule.action == "replay" and ask.is_readable
-            return Entry(exchange, None, ask.timeout, ask.is_readable, is_shared, rule)
-        self._model_hosts.add(request.host or "")
-        exchange = exchange._replace(model=request.requested, task=request.task)
-        # An API that is not understood may keep state, as assistants and batches do.
-        keeps_state = request.task == "unknown" and request.provider_lookup and ask.sender != "user"
-        request = replace(request, digest=identity)
-        return Entry(
-            exchange,
-            request,
-            ask.timeout,
-            ask.is_readable,
-            not keeps_state,
-            rule,
-            sender=ask.sender,
-        )
-
-    def _by_rule(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision | None:
-        """Decide on what `prompts.tools` refuses, answers itself, or has a function run for."""
-        refusal = self._session.guard.refusal(caller.tools, entry.rule, ask)
-        tape.met_a_block |= bool(refusal) or entry.rule.action == "block"
-        if refusal:
-            return refusal
-        if response := fixed_response(entry.rule, entry.exchange):
-            entry.exchange, entry.request = entry.exchange._replace(task=TOOL), None
-            key, entry.is_shared = self._file(entry, tape.own, tape), False
-            self._traces.effects.add(key, tape.own, response, is_reusable=False)
-            return self._replay(tape, entry, response)
-        if entry.exchange.url.startswith(FUNCTION) and not entry.is_shared:
-            # It may change the app's own state, so it runs, and what it sends is recorded.
-            self._file(entry, tape.own, tape)
-            return self._send(caller, tape, entry, ask)
-        return None
-
-    def _after_failure(self, tape: Tape, entry: Entry) -> Decision | None:
-        """Answer a client whose request has just failed. None means that it is sent again."""
-        if entry.is_resend:
-            return None
-        if (failed := tape.last_failed(entry.exchange.identity)) is None:
-            return "fail"
-        if tape.is_futile or failed.is_doomed:
-            return "stop"
-        if failed.resend_at is None:
-            script, failed.failure = failed.failure, None
-            return Permit(script=script)
-        if time.monotonic() < failed.resend_at:
-            tape.was_held = True
-            return "wait"
-        failed.failure = failed.resend_at = None
-        failed.is_hidden = entry.is_resend = True
-        return None
-
-    def _shared(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        under = tape.case if entry.rule.action == "replay" else tape.row_for(entry)
-        key = self._file(entry, under, tape)
-        if self.replays and entry.is_readable:
-            if key in self._in_flight:
-                return "wait"
-            if response := self._find(caller, tape, entry):
-                self._budget.replayed += entry.request is not None and key not in tape.counted
-                return self._replay(tape, entry, response)
-        return self._batched(tape, entry, ask) or self._send(caller, tape, entry, ask)
-
-    def _batched(self, tape: Tape, entry: Entry, ask: Ask) -> Decision | None:
-        """Hold a new request for a batch, or answer it with its result. None sends it live."""
-        if self.holding is None or not entry.is_readable:
-            return None
-        result = self.holding.decide(tape, entry, ask)
-        if not isinstance(result, Response):
-            return result
-        if entry.request is None or (response := self._restored(result)) is None:
-            return None
-        facts = read_response(entry.request, entry.exchange._replace(response=response))
-        stored = result._replace(created=time.time(), answered=facts.answered)
-        if self.replays:
-            key = entry.exchange.key
-            self._traces.responses.add(key, tape.row, stored, is_reusable=not facts.failed)
-            self.holding.note_stored(key)
-            tape.barred.discard(key)
-        return self._replay(tape, entry, response._replace(created=stored.created))
-
-    def _own(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        key = self._file(entry, tape.own, tape)
-        # The address is stored, and a webhook has its key in the path.
-        address = self._secrets.redact(address_of(entry.exchange))
-        done = {each.exchange.key for each in tape.entries if not each.was_refused}
-        earlier = [
-            each for each in tape.effects if each.address == address and each.key not in done
-        ]
-        if any(each.key == key for each in earlier):
-            response = self._restored(self._traces.effects.find(key))
-            if response and key not in tape.barred:
-                return self._replay(tape, entry, response)
-        elif permit := self._borrow(tape, entry):
-            return permit
-        if earlier and entry.exchange.method not in SAFE_METHODS and not tape.must_finish:
-            tape.unfinishable = f"it had already sent a request to {host_of(entry.exchange)}"
-            return "stop"
-        decision = self._send(caller, tape, entry, ask)
-        if isinstance(decision, Permit):
-            self._begin_effect(tape, Effect(address, key))
-        return decision
-
-    def _borrow(self, tape: Tape, entry: Entry) -> Permit | None:
-        """Answer a redone row from another row's recording, so that it does not log in again."""
-        identity = entry.exchange.identity
-        if (key := tape.borrowed.get(identity)) is None or tape.occurrence(identity):
-            return None
-        if (response := self._restored(self._traces.effects.find(key))) is None:
-            return None
-        entry.exchange = entry.exchange._replace(key=key)
-        return self._replay(tape, entry, response)
-
-    def _file(self, entry: Entry, under: str, tape: Tape) -> bytes:
-        identity = entry.exchange.identity
-        key = request_key(under, tape.occurrence(identity), identity)
-        entry.exchange = entry.exchange._replace(key=key)
-        return key
-
-    def _begin_effect(self, tape: Tape, effect: Effect) -> None:
-        tape.effects.append(effect)
-        self._traces.effects.begin(tape.own, effect)
-
-    def _find(self, caller: Caller, tape: Tape, entry: Entry) -> Response | None:
-        """Find a shared response that is still good for this request."""
-        key, request, since = entry.exchange.key, entry.request, tape.since
-        if key in tape.barred:
-            return None
-        if entry.sender == "user":  # Like a case's text, its turns must be the same for every arm.
-            return self._restored(self._traces.responses.find(key, 0))
-        if request and request.provider_lookup:  # What the provider would find may have changed.
-            since = max(since, self.round_began)
-        elif request and request.requested and is_moving_alias(request.requested):
-            began = self.holding.began if self.holding else caller.started
-            since = max(since, began - ALIAS_LIFETIME)
-        can_start_over = caller.is_repeatable and not tape.has_acted
-        if not can_start_over and address_of(entry.exchange) in self._forgetful:
-            since = max(since, caller.started)  # Another lost response would cost the row.
-        response = self._restored(self._traces.responses.find(key, since))
-        if response is None or request is None:
-            return response
-        is_old = response.created < caller.started and asks_for(caller.model, request)
-        if (
-            is_old
-            and caller.versions
-            and (response.answered or caller.model) not in caller.versions
-        ):
-            return None
-        if response.is_whole or can_start_over:
-            return response
-        # An app that reads past the end would have to be called again.
-        as_left = read_response(request, entry.exchange._replace(response=response))
-        return response if as_left.is_complete else None
-
-    def _restored(self, response: Response | None) -> Response | None:
-        if response is None or REMOVED.encode() not in response.body:
-            return response
-        response = with_text_changed(response, self._secrets.restore)
-        # A key that no variable holds cannot be put back.
-        return None if REMOVED.encode() in response.body else response
-
-    def _replay(self, tape: Tape, entry: Entry, response: Response) -> Permit:
-        entry.exchange = entry.exchange._replace(replayed=True)
-        entry.was_batched = bool(header(response.headers, BATCHED))
-        tape.add(entry)
-        keeps_time = self.keeps_time and entry.sender != "user"
-        script = script_of(response, entry.timeout, keeps_time=keeps_time)
-        return Permit(partial(self._replayed, tape, entry, response), script)
-
-    def _send(self, caller: Caller, tape: Tape, entry: Entry, ask: Ask) -> Decision:
-        """Let a request go, if it is free or the caps allow it."""
-        if self.holding and self.holding.is_holding(tape):  # Nobody would hear the answer.
-            return "stop"
-        charge = None
-        if entry.request:
-            if not tape.is_covered and not self._budget.claim(1, tape.width):
-                self._budget.exhausted = True
-                return "stop"
-            tape.claims, tape.is_covered = tape.claims + (not tape.is_covered), True
-            can_wait = not (ask.is_nested or tape.jobs)  # Or it might wait for itself.
-            allowed = self._budget.admit(
-                entry.request, ask.model or caller.model, can_wait=can_wait
-            )
-            if isinstance(allowed, str):
-                tape.was_held = True
-                return allowed
-            charge = allowed
-            tape.paid.append(entry)
-            tape.is_covered = not tape.claims_each_request
-        tape.add(entry)
-        self._count(entry, 1)
-        self._in_flight.add(entry.exchange.key)
-        return Permit(partial(self._ended, tape, entry, charge, self.throttle.cuts))
 
     def _replayed(
         self, tape: Tape, entry: Entry, response: Response, ending: Ending | None
@@ -382,8 +144,8 @@ class Recorder:
                     tape.jobs[entry] = charge
                 elif charge:
                     charge(entry.request if ending else None)
-                self._in_flight.discard(entry.exchange.key)
-                has_waiting, self._has_waiting = self._has_waiting, False
+                self.in_flight.discard(entry.exchange.key)
+                has_waiting, self.has_waiting = self.has_waiting, False
         if has_waiting:
             self._wake()
 
@@ -488,7 +250,7 @@ class Recorder:
             origin = tape.origin_of(entry.exchange)
             if origin and origin.exchange.replayed:
                 self._traces.responses.retire(origin.exchange.key)
-                self._forgetful.add(address_of(origin.exchange))
+                self.forgetful.add(address_of(origin.exchange))
                 entry.is_doomed = True
 
     def _close(self, entry: Entry, stored: Response | None) -> None:

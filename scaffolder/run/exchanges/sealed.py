@@ -19,7 +19,7 @@ from scaffolder.apps.permits import Ask, Decision, Ending, Permit
 from scaffolder.models.exchange import FUNCTION, SOCKET, TIMED_OUT, TOOL, Exchange
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.identity import address_of, telling_headers
-from scaffolder.run.exchanges.recorder import Recorder
+from scaffolder.run.exchanges.reader import RequestReader
 from scaffolder.run.exchanges.scripts import script_of, silence, with_text_changed
 from scaffolder.run.exchanges.tape import Entry
 from scaffolder.run.session import Session
@@ -80,7 +80,7 @@ class SealedArm(Host):
         super().__init__()
         self.is_second = is_second
         self._session, self._caller, self._rows = session, caller, rows
-        self._recorder = Recorder(session, lambda: None)
+        self._reader = RequestReader(session.identities)
         self._setup = Rehearsal(list(caller.setup))
         self._present: dict[int, Rehearsal] = {}
         """The calls in flight, by id."""
@@ -175,7 +175,7 @@ class SealedArm(Host):
         rehearsal = self._setup if ask.call == SETUP_CALL else self._present.get(ask.call)
         if rehearsal and self._is_held(ask):
             return "wait"
-        entry = self._recorder.read(ask, self._caller)
+        entry = self._reader.read(ask, self._caller)
         is_function = entry.exchange.url.startswith(FUNCTION)
         if entry.rule.action == "block" and not is_function:
             return "down"
