@@ -72,7 +72,7 @@ def _claim(world, contact, given):
 
 
 def _job(world, contact, given):
-    return "done" if world.count(contact) % 3 == 0 else "running"
+    return "done" if world.count(contact) >= 3 else "running"
 
 
 TOOLS = {
