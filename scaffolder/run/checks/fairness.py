@@ -232,9 +232,12 @@ def _why_silent(table: Table, arm: PreparedArm) -> str | None:
     answered = [row for row in own.rows if not row.error]
     if _asked_its_model(own) or not answered:
         return None
-    sentence = f"{arm.name} gave {len(answered):,} answers and never asked `{own.model}`."
+    gave = f"{arm.name} gave {len(answered):,} answers"
+    sentence = f"{gave} and never asked `{own.model}`."
     if _has_requests(own) and not any(row.usage.answered for row in answered):
-        return f"The provider rejected every request of {arm.name}, and the app hid that."
+        return (
+            f"{gave}, though the provider rejected every request for them."
+        )
     asked_by_another = any(
         x.model == own.model and _asked_its_model(x) for x in table.arms.values()
     )
