@@ -63,12 +63,7 @@ change("a worse prompt", lambda trial: trial.project.set_prompt(0))
 change("more cases", lambda trial: trial.project.add_cases(3))
 change("an edited case", lambda trial: trial.project.tickets.update({1: "Ticket 1: thanks again"}))
 change("a new key", lambda trial: trial.project.env.update(OPENAI_API_KEY="made-up-90b7e1a3c5d2"))
-change(
-    "a lower concurrency",
-    lambda trial: trial.flags.update(concurrency=2),
-    tags="vouched for",
-    weight=0.5,
-)
+change("a lower concurrency", lambda trial: trial.flags.update(concurrency=2), weight=0.5)
 file_edit("a README edit", "README.md", "Sorts all tickets.\n")
 file_edit("a policy edit", "desk/policy.txt", "Know [address].", needs="policy", weight=12)
 file_edit("a new skill", "desk/skills/[address].md", "Move.", needs="skills", weight=12)
@@ -222,7 +217,7 @@ def _at_request(number, action):
     return meddle
 
 
-@event("Ctrl-C", tags="last, disturbs, vouched for")
+@event("Ctrl-C", tags="last, disturbs")
 def _interrupt(trial):
     trial.project.set_prompt(5)
     meddle = _at_request(4, lambda: os.killpg(trial.project.pid, signal.SIGINT))
@@ -230,7 +225,7 @@ def _interrupt(trial):
 
 
 def kill(name, concurrency, request):
-    @event(name, tags="last, disturbs" + ", vouched for" * (concurrency > 1), weight=1.5)
+    @event(name, tags="last, disturbs", weight=1.5)
     def _happen(trial):
         def kill_product():
             product = psutil.Process(trial.project.pid)

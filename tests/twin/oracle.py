@@ -115,8 +115,6 @@ class Comparison:
     def _wrong_scores(self):
         if self.verdict is None or (self.is_refused and "unsound" in self.tags):
             return
-        if self.tags >= {"unsound", "unrecordable", "vouched for"}:
-            return  # It cannot be checked, so the user's word is all there is.
         # A row that has acted where it cannot be replayed, and is then stopped, is unknown.
         is_stamped = "stamped" in self.tags or self.tags >= {"mails its answer", "noisy answer"}
         may_be_unknown = self.terms.disturbed and (

@@ -21,6 +21,7 @@ from scaffolder.run.checks.inputs import (
 )
 from scaffolder.run.checks.together import can_be_checked, first_disturbed
 from scaffolder.run.exchanges.sealed import SealedArm
+from scaffolder.run.rounds import is_timed
 from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 
@@ -58,8 +59,11 @@ class CallGuard:
         self._session, self._arms, self._stage, self._findings = session, arms, stage, findings
         self._is_waived = Doubt.DISTURBED in findings.waived
         self._overlap = overlap = stage.overlap
-        overlap.guards_unchecked = not (self._is_waived or session.options.concurrency)
-        if overlap.guards_unchecked and session.cache.safe_concurrency():
+        # A concurrency is only a cap, except in a timed run: there it is what production does.
+        is_stated = bool(session.options.concurrency)
+        is_as_in_production = is_stated and is_timed(session.experiment)
+        overlap.guards_unchecked = not (self._is_waived or is_as_in_production)
+        if session.cache.safe_concurrency() and not (self._is_waived or is_stated):
             overlap.one_at_a_time.update(arm.caller for arm in arms)
         overlap.try_out = self._try_together
         for arm in arms:
@@ -205,7 +209,7 @@ class CallGuard:
             findings.note(
                 "Each arm ran one call at a time: the app uses a socket, a child process, a file "
                 "or a tool that cannot be replayed, so its calls cannot be checked for disturbing "
-                "each other. If they are independent, set `prompts.concurrency`."
+                "each other. If they are independent, waive `disturbed` under `ignore`."
             )
         elif self._overlap.one_at_a_time and self._stage.calls:
             findings.note(

@@ -134,4 +134,11 @@ trait(
     needs="watched, !async, !conversation",
 )
 trait("has many cases", "", "", prepare=lambda trial: trial.project.add_cases(24))
+trait(
+    "is said to make independent calls",
+    "",
+    "",
+    needs="unrecordable, !unsound",
+    plan={"ignore.disturbed": "Its calls share nothing."},
+)
 trait("runs one call at a time", "", "", prepare=lambda trial: trial.flags.update(concurrency=1))

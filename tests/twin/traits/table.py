@@ -40,7 +40,6 @@ TAGS = {
     "raises": "Some of its calls fail in the plain run too.",
     "counted by rule": "Its calls of a tool are counted under a rule's name.",
     "unsound": "The product may refuse it.",
-    "vouched for": "A stated concurrency says that its calls are independent.",
     "must not ship": "Its candidate only seems as good as the baseline.",
 }
 TRAITS = {}
