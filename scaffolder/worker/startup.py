@@ -128,7 +128,7 @@ def _isolate_and_watch(
         copies.install()
     variables.install()
     acts.install()
-    channel.before_answers = shared.report_new
+    channel.before_answers = shared.take_back_scratch
     watched = WatchedFiles(folder, settings["watched"], channel.report_read)
     check = isolation.check if isolation else lambda _: None
     Audit(check, files, variables, copies, watched, shared, acts).install()

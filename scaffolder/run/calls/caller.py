@@ -179,6 +179,7 @@ class Caller:
         seen["handed"] = list(map(self.outside.read_of_file, reads.handed))
         facts = ((kind, name) for kind, names in seen.items() for name in names)
         self.cache.add_facts(self.generation, facts)
+        self.cache.drop_facts(self.generation, [("written", path) for path in reads.scratch])
 
     def is_reused(self, row: Row) -> bool:
         """Tell whether the row cost this run nothing."""

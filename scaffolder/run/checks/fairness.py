@@ -235,9 +235,7 @@ def _why_silent(table: Table, arm: PreparedArm) -> str | None:
     gave = f"{arm.name} gave {len(answered):,} answers"
     sentence = f"{gave} and never asked `{own.model}`."
     if _has_requests(own) and not any(row.usage.answered for row in answered):
-        return (
-            f"{gave}, though the provider rejected every request for them."
-        )
+        return f"{gave}, though the provider rejected every request for them."
     asked_by_another = any(
         x.model == own.model and _asked_its_model(x) for x in table.arms.values()
     )
