@@ -85,3 +85,18 @@ def test_a_file_that_is_gone_after_each_call_hides_no_change_beside_it(make_eval
     shop.run()
     policy.write_text("Be brief.")
     assert f"the file {policy} changed" in shop.run()["said"]
+
+
+def test_arms_that_update_one_file_take_turns(make_eval, server, tmp_path_factory):
+    (tally := tmp_path_factory.mktemp("outside") / "tally").write_text("0")
+    app = f"""
+    def answer(question):
+        calls = int(Path({str(tally)!r}).read_text())
+        with open({str(tally)!r}, "w") as tally:
+            said = ask(f"{{PROMPT}} {{question}}")
+            tally.write(str(calls + 1))
+        return said
+    """
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    arms = make_eval(app=app, count=4).run()["arms"].values()
+    assert ([arm["errors"] for arm in arms], tally.read_text()) == ([0, 0], "8")

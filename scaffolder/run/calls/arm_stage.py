@@ -35,6 +35,10 @@ class ArmStage(Stage):
         sent = {x.identity: x.key for x in exchanges if x.task == TOOL and x.response}
         self._borrowed |= {(caller, row.key): sent for row in done}
 
+    @property
+    def limit(self) -> int:
+        return 1 if any(map(self.overlap.needs_the_run_to_itself, self._links)) else super().limit
+
     def limit_for(self, caller: Caller) -> float:
         overlap, left = self.overlap, self.progress.total - self.progress.done
         if overlap.due and self.limit > 1 and left > FIRST_ROWS * len(self._links):

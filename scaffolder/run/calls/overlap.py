@@ -47,6 +47,10 @@ class Overlap:
             return False
         return caller in self.cleared and caller not in self.one_at_a_time
 
+    def needs_the_run_to_itself(self, caller: Caller) -> bool:
+        """Tell whether another arm's call could meet one of this arm's at a file that it writes."""
+        return self.guards_unchecked and self._is_unchecked(caller) and bool(caller.written_files)
+
     def has_acted_unrecorded(self, caller: Caller) -> bool:
         return bool(self._unrecorded[caller])
 

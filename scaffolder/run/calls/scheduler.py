@@ -166,9 +166,9 @@ class Scheduler(Generic[AnyStage]):
         while self._delayed and self._delayed[0][0] <= time.monotonic():
             self._make_ready(heapq.heappop(self._delayed)[2])
         stage, in_flight, busy = self.stage, self._in_flight, self._busy
-        limits = {caller: stage.limit_for(caller) for caller in self.running}
+        limits, limit = {caller: stage.limit_for(caller) for caller in self.running}, stage.limit
         # A call that waits to be retried keeps its place, so waiting slows the run down.
-        while not self._interrupted and len(in_flight) + len(self._delayed) < stage.limit:
+        while not self._interrupted and len(in_flight) + len(self._delayed) < limit:
             queues = [own for x, own in self._ready.items() if own and busy[x] < limits[x]]
             if not queues or not stage.has_room((queue := min(queues))[0][1], len(in_flight)):
                 break
