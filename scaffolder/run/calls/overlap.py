@@ -85,7 +85,10 @@ class Overlap:
     def _is_unchecked(self, caller: Caller) -> bool:
         if caller in self.fail_sealed or not caller.is_repeatable:
             return True
-        return 2 * self._unrecorded[caller] > self._rows[caller]
+        unrecorded = self._unrecorded[caller]
+        # A library fills its cache once. A file that calls go on updating is their shared state.
+        keeps_updating = unrecorded > 1 and bool(caller.written_files)
+        return keeps_updating or 2 * unrecorded > self._rows[caller]
 
 
 def _offers_tools(row: Row) -> bool:
