@@ -23,14 +23,6 @@ gc.set_threshold(100_000)
 _CERTIFICATES = os.environ.get("SSL_CERT_FILE")
 
 
-def pytest_configure(config):
-    if not hasattr(config, "workerinput"):
-        undo = ExitStack()
-        config.add_cleanup(undo.close)
-        undo.enter_context(shared_parents.sharing())
-        _quicken_node(undo)
-
-
 def _quicken_node(undo):
     """Have Node leave WebAssembly unoptimised. Optimising `fetch`'s is a third of a short run."""
     if node := shutil.which("node"):
@@ -41,10 +33,21 @@ def _quicken_node(undo):
         os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
+# Before other modules note the variables that a fork inherits, or a run of one file would not fork.
+_undo = ExitStack()
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _undo.enter_context(shared_parents.sharing())
+    _quicken_node(_undo)
+
+
+def pytest_unconfigure():
+    _undo.close()
+
+
 @pytest.hookimpl(wrapper=True, optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """One more than the cores, as many tests wait for a retry or a timeout."""
-    return (yield) + 1
+    """More than the cores, as many tests wait for a retry or a timeout."""
+    return (yield) + 2
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 import typer.main
+from genai_prices import Usage, calc_price
 from pydantic import BaseModel
 
 import scaffolder
@@ -41,6 +42,8 @@ for model in models:
     if model.__module__.startswith("scaffolder."):
         model.model_rebuild()
 rates("openai/gpt-4o-mini-2024-07-18")
+with suppress(LookupError):  # An unknown address is held against every provider's pattern.
+    calc_price(Usage(), "gpt-4o-mini", provider_api_url="https://127.0.0.1/")
 for name in TEMPLATES.values():
     template(name)
 pkgutil.resolve_name("os")  # Its pattern is slow to compile.
