@@ -113,8 +113,8 @@ class Reads:
 
     They may be in `files` too, since a file is often read before it is written.
     """
-    scratch: Sequence[str] = ()
-    """Those that were reported as `written`, and were gone by the end of the call."""
+    changed: Sequence[str] = ()
+    """Absolute paths of all the outside files that it is about to write, make or remove."""
     handed: Sequence[str] = ()
     """Those of `files` that a child's command names. The child may write them."""
     own_files: Sequence[str] = ()
@@ -220,15 +220,14 @@ def answer_from(row: list[Any]) -> Answer:
 
 
 def reads_from(pairs: list[list[str]]) -> Reads:
-    last_use = {name: kind for kind, name in pairs if kind in ("written", "scratch")}
     return Reads(
         variables=[name for kind, name in pairs if kind == "variable"],
         whole_environment=any(kind == "environment" for kind, _ in pairs),
         files=[name for kind, name in pairs if kind == "file"],
         folders=[name for kind, name in pairs if kind == "folder"],
         routes=[name for kind, name in pairs if kind == "route"],
-        written=[name for name, kind in last_use.items() if kind == "written"],
-        scratch=[name for name, kind in last_use.items() if kind == "scratch"],
+        written=[name for kind, name in pairs if kind == "written"],
+        changed=[name for kind, name in pairs if kind == "changed"],
         handed=[name for kind, name in pairs if kind == "handed"],
         own_files=[name for kind, name in pairs if kind == "own file"],
         own_folders=[name for kind, name in pairs if kind == "own folder"],

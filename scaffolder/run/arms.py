@@ -162,8 +162,11 @@ def _fits(generation: Generation, tree: Tree, outside: OutsideState, cache: RowC
     """Tell whether nothing that a generation read has changed. Other files are no change."""
     is_known = READS_KNOWN in generation.facts or generation.parts["code"] == tree.fingerprint
     # An arm may have been stopped before its own first write, and after another arm's.
-    written = [*generation.written_files, *cache.written_beside(generation)]
-    return is_known and not any(outside.changes_by_others(generation.steady_reads, written))
+    written = [*generation.written_files, *cache.facts_beside(generation, "written")]
+    reads = generation.reads_but(
+        {*generation.own_doing, *cache.facts_beside(generation, "changed")}
+    )
+    return is_known and not any(outside.changes_by_others(reads, written))
 
 
 def version_of(session: Session, arm: Arm) -> Record:

@@ -56,9 +56,9 @@ def worker_trouble(running: Mapping[Caller, RunningApp]) -> Iterator[str]:
 
 def retire_unsteady(session: Session, arms: Sequence[PreparedArm]) -> dict[str, str]:
     """Retire the rows of arms for which an ignored file changed during the run, and say why."""
-    doubts = {}
+    doubts, own_doing = {}, {name for arm in arms for name in arm.generation.own_doing}
     for arm in (arm for arm in arms if arm.caller.called):
-        outside, reads = arm.caller.outside, arm.generation.steady_reads
+        outside, reads = arm.caller.outside, arm.generation.reads_but(own_doing)
         if outside and (changed := next(outside.changes_by_others(reads, _written(arms)), None)):
             session.cache.retire(arm.generation)
             doubts[arm.name] = (

@@ -74,6 +74,10 @@ class OutsideState:
         """Name the read of a file outside the snapshot."""
         return f"file:{self._portable(path)}"
 
+    def reads_changed_with(self, path: str) -> list[str]:
+        """Name the reads that a write to an outside file can change."""
+        return [self.read_of_file(path), f"folder:{self._portable(os.path.dirname(path))}"]
+
     def names(self, *, only_modules: bool) -> dict[str, str]:
         """Return the read that stands for which files there are, as a new one may take effect."""
         name = "own names:modules" if only_modules else "own names:all"

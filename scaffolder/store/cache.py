@@ -10,7 +10,7 @@ import os
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -62,17 +62,15 @@ class Generation:
         return sorted(name for kind, name in self.facts if kind == "written")
 
     @property
-    def handed_to_children(self) -> set[str]:
-        """Name its reads of files that its children were given, and may write during its calls."""
-        if self.facts.isdisjoint([("route", "child"), ("route", "helper")]):
-            return set()  # They had all ended with the import.
-        return {name for kind, name in self.facts if kind == "handed"}
+    def own_doing(self) -> set[str]:
+        """Name the reads that it may change by itself, or through a child that is given a file."""
+        # Without these routes, its children had all ended with the import.
+        has_children = not self.facts.isdisjoint([("route", "child"), ("route", "helper")])
+        kinds = ("changed", "handed") if has_children else ("changed",)
+        return {name for kind, name in self.facts if kind in kinds}
 
-    @property
-    def steady_reads(self) -> dict[str, str]:
-        """Return the reads that its own children cannot have changed."""
-        handed = self.handed_to_children
-        return {name: then for name, then in self.reads.items() if name not in handed}
+    def reads_but(self, names: Collection[str]) -> dict[str, str]:
+        return {name: then for name, then in self.reads.items() if name not in names}
 
 
 class Round(NamedTuple):
@@ -176,14 +174,14 @@ class RowCache:
         found = self._database.execute(f"{query} ORDER BY id DESC")
         return [Round(id, token, set(json.loads(ids)), *rest) for id, token, ids, *rest in found]
 
-    def written_beside(self, generation: Generation) -> list[str]:
-        """List the files that any arm wrote in the generation's last round, if it was cut short."""
+    def facts_beside(self, generation: Generation, kind: str) -> list[str]:
+        """List the facts of every arm in the generation's last round, if that was cut short."""
         query = """
             SELECT name FROM facts, json_each((
                 SELECT iif(scoring IS NULL, generations, '[]') FROM rounds, json_each(generations)
                 WHERE value = ? ORDER BY rounds.id DESC LIMIT 1
-            )) WHERE generation = value AND kind = 'written'"""
-        return [name for (name,) in self._database.execute(query, (generation.id,))]
+            )) WHERE generation = value AND kind = ?"""
+        return [name for (name,) in self._database.execute(query, (generation.id, kind))]
 
     def finish_round(self, round: Round, scoring: str) -> None:
         with self._database:

@@ -128,7 +128,7 @@ def _isolate_and_watch(
         copies.install()
     variables.install()
     acts.install()
-    channel.before_answers = shared.take_back_scratch
+    channel.before_answers = shared.report_new
     watched = WatchedFiles(folder, settings["watched"], channel.report_read)
     check = isolation.check if isolation else lambda _: None
     Audit(check, files, variables, copies, watched, shared, acts).install()

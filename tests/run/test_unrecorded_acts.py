@@ -4,7 +4,6 @@ import threading
 
 import pytest
 
-from scaffolder.apps.messages import reads_from
 from support.evals import new_is_better
 from support.server import Reply
 
@@ -64,11 +63,6 @@ def test_a_kill_after_the_first_write_to_a_file_that_it_read_repeats_nothing(
     assert sorted(ledger.read_text().split()) == ["new-q0", "new-q1", "old-q0", "old-q1"]
 
 
-def test_the_last_word_on_a_file_says_whether_it_is_scratch():
-    reads = reads_from([["written", "a"], ["scratch", "b"], ["scratch", "a"], ["written", "b"]])
-    assert (reads.written, reads.scratch) == (["b"], ["a"])
-
-
 def test_a_file_that_is_gone_after_each_call_hides_no_change_beside_it(make_eval, tmp_path_factory):
     (policy := tmp_path_factory.mktemp("outside") / "policy").write_text("Be kind.")
     app = f"""
@@ -100,3 +94,24 @@ def test_arms_that_update_one_file_take_turns(make_eval, server, tmp_path_factor
     server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
     arms = make_eval(app=app, count=4).run()["arms"].values()
     assert ([arm["errors"] for arm in arms], tally.read_text()) == ([0, 0], "8")
+
+
+@pytest.mark.parametrize(
+    "keeps_a_record",
+    [
+        'is_new = not (OUT / "a.csv").exists(); open(OUT / "a.csv", "a").write("q\\n" * is_new)',
+        '(OUT / f"{len(os.listdir(OUT))}.txt").write_text(question)',
+    ],
+    ids=["a header for a new file", "numbered transcripts"],
+)
+def test_its_own_writes_are_no_change_under_its_feet(make_eval, tmp_path_factory, keeps_a_record):
+    app = f"""
+    OUT = Path({str(tmp_path_factory.mktemp("outside"))!r})
+    def answer(question):
+        {keeps_a_record}
+        return ask(f"{{PROMPT}} {{question}}")
+    """
+    shop = make_eval(app=app, count=2)
+    assert not any(shop.run()["doubts"].values())
+    shop.replan(("act_at: 60%", "act_at: 70%"))
+    assert shop.run()["calls"]["ran"] == 0

@@ -159,7 +159,6 @@ def test_files_that_the_app_writes_and_consults_are_reported(tmp_path):
             open(home / "history").read(), open(home / "history", "a").write("a")
             (home / "events").exists(), open(home / "events", "a").write("a")
             open(home / "scratch", "w").write("a"), open(home / "scratch").read()
-            (busy := home / "busy").exists(), busy.touch(), busy.write_text("a"), busy.unlink()
             draft = pathlib.Path(tempfile.mkdtemp(), "draft")
             draft.exists(), draft.write_text("a")
             open("state.json").read(), open("state.json", "w").write("a")
@@ -174,7 +173,7 @@ def test_files_that_the_app_writes_and_consults_are_reported(tmp_path):
     with checkout.session(env={"HOME": str(home), "TMPDIR": str(tmp_path)}) as worker:
         worker.outputs(1)
     names = ("open.db", "usage.db", "cache/entry", "swapped", "history")
-    assert worker.read("written") - worker.read("scratch") == {str(home / name) for name in names}
+    assert worker.read("written") == {str(home / name) for name in names}
 
 
 def test_watched_files_are_reported_when_opened_or_imported(tmp_path):

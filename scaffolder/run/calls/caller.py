@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from scaffolder.apps.interface import Host, RunningApp
@@ -102,8 +103,8 @@ class Caller:
     @property
     def is_always_live(self) -> bool:
         """Tell whether any of its rows may depend on a service, whatever it was seen to do."""
-        may_write = self.written_files or (self.generation and self.generation.handed_to_children)
-        return bool(may_write) or not self.routes.isdisjoint(_ALWAYS_LIVE)
+        own = self.generation and self.generation.own_doing & self.generation.reads.keys()
+        return bool(own or self.written_files) or not self.routes.isdisjoint(_ALWAYS_LIVE)
 
     def is_free_to_call(self, *, is_observed: bool) -> bool:
         """Tell whether calling a row again would pay only for new requests."""
@@ -156,10 +157,10 @@ class Caller:
         """Note that its processes have ended, and what else of its own files they had read."""
         if not (self.outside and self.generation and self.generation.id):
             return
-        # A file that its children have left as it was is an input like any other.
-        reads, handed = self.generation.reads, self.generation.handed_to_children
-        inputs = (x for x in handed & reads.keys() if not any(self.outside.changes({x: reads[x]})))
-        self.cache.drop_facts(self.generation, [("handed", name) for name in inputs])
+        # A file that it has left as it was is an input like any other.
+        reads, own = self.generation.reads, self.generation.own_doing
+        changed = {x for x in own & reads.keys() if any(self.outside.changes({x: reads[x]}))}
+        self.cache.drop_facts(self.generation, product(("changed", "handed"), own - changed))
         if not files_read:
             return
         paths, audited = files_read
@@ -177,9 +178,11 @@ class Caller:
         self.cache.add_reads(self.generation, self.outside.newly_read(reads, self.generation.reads))
         seen = {"route": reads.routes, "opened": reads.opened, "written": reads.written}
         seen["handed"] = list(map(self.outside.read_of_file, reads.handed))
+        seen["changed"] = [
+            x for path in reads.changed for x in self.outside.reads_changed_with(path)
+        ]
         facts = ((kind, name) for kind, names in seen.items() for name in names)
         self.cache.add_facts(self.generation, facts)
-        self.cache.drop_facts(self.generation, [("written", path) for path in reads.scratch])
 
     def is_reused(self, row: Row) -> bool:
         """Tell whether the row cost this run nothing."""

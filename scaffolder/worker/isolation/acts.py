@@ -82,9 +82,11 @@ class Acts:
 
     def changed_file(self, path: str) -> None:
         # `tempfile` tries its folder out, and opens it to make a file with no name.
-        if self._gate.is_setting_up or is_called_from("tempfile"):
+        if is_called_from("tempfile") or not self._is_outside(path):
             return
-        if self._is_outside(path):
+        for place in {os.path.normpath(path), *spellings(path)}:
+            self._channel.report_read("changed", place)
+        if not self._gate.is_setting_up:
             self._note("file", spellings(path)[-1])
 
     def changed_database(self, place: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
 
 from ..paths import below, in_interpreter, in_system, is_within, spellings
@@ -17,11 +18,8 @@ _NOT_STATE = (".lock", ".log", ".pyc")
 class SharedFiles:
     """Reports the files outside the snapshot that the app both writes and consults.
 
-    Each is reported before the write, which after a kill would look like somebody else's.
-
-    A file that it makes before it ever looks for it is scratch. So is one that is gone by the end
-    of the call, and its report is taken back. One that it only appends to is a log, unless it also
-    reads the content.
+    A file that it makes before it ever looks for it is scratch, and so is one that is gone by the
+    end of the call. One that it only appends to is a log, unless it also reads the content.
     """
 
     def __init__(self, snapshot: str, report: Report) -> None:
@@ -29,13 +27,14 @@ class SharedFiles:
         self._report = report
         self._uses: dict[str, set[str]] = {}
         self._scratch: set[str] = set()
+        self._pending: set[str] = set()
         self._reported: set[str] = set()
-        self._unconfirmed: set[str] = set()
-        """Those of them that have not yet outlasted a call."""
+        self._lock = threading.RLock()
 
     def install(self, before_database_write: Callable[[str], None]) -> None:
         def before_write(place: str) -> None:
-            self._report_shared(place)
+            self._pending.add(place)
+            self.report_new()  # Or after a kill, this write would look like somebody else's.
             before_database_write(place)
 
         watch_databases(self._outside, before_write, lambda: self._report("route", "database"))
@@ -55,18 +54,15 @@ class SharedFiles:
     def replaced(self, path: str) -> None:
         self._add(path, "written")
 
-    def take_back_scratch(self) -> None:
-        """Report which of the newly reported files are gone. Call it before each answer."""
-        while self._unconfirmed:
-            if not os.path.lexists(place := self._unconfirmed.pop()):
-                self._reported.discard(place)
-                self._report("scratch", place)
-
-    def _report_shared(self, place: str) -> None:
-        if place not in self._reported and len(self._reported) < _MOST_FILES:
-            self._reported.add(place)
-            self._unconfirmed.add(place)
-            self._report("written", place)
+    def report_new(self) -> None:
+        """Report the files that have become shared. Call it before each answer."""
+        if not self._pending:
+            return
+        with self._lock:
+            while self._pending and len(self._reported) < _MOST_FILES:
+                if os.path.lexists(place := self._pending.pop()) and place not in self._reported:
+                    self._report("written", place)
+                    self._reported.add(place)
 
     def _add(self, path: str, use: str) -> None:
         if len(self._reported) >= _MOST_FILES or not (place := self._outside(path)):
@@ -77,7 +73,7 @@ class SharedFiles:
         uses = self._uses.setdefault(place, set())
         uses.add(use)
         if uses >= {"looked", "written"} or ("read" in uses and uses & {"written", "appended"}):
-            self._report_shared(place)
+            self._pending.add(place)
 
     def _outside(self, path: str) -> str | None:
         """Return the real path of a file that could be shared state."""
