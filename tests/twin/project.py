@@ -24,6 +24,7 @@ MODELS = {
 KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 PATIENCE = 300
 """Seconds after which a process counts as hung."""
+_CAPPED = ("the cap of", "cannot be kept (a response did not say how many tokens it used)")
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Ended:
     @property
     def was_stopped(self):
         """Whether a signal or a cap ended it."""
-        is_capped = self.code in (2, 3) and "the cap of" in self.err
+        is_capped = self.code in (2, 3) and any(why in self.err for why in _CAPPED)
         return is_capped or self.code in (-signal.SIGKILL, 128 + signal.SIGINT)
 
 
