@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -244,6 +245,8 @@ def _attribute(owner: object, name: str, step: str) -> object:
 def _import_fix(error: BaseException, module: str) -> str:
     if isinstance(error, SystemExit):
         return 'move what exits, such as argument parsing, under `if __name__ == "__main__":`'
+    if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+        return "the arms run side by side: switch that port off, or make it 0, with `prompts.env`"
     if not isinstance(error, ModuleNotFoundError) or not error.name:
         return (
             "fix the error above; a variable that it needs goes in `prompts.env` or `credentials`"
