@@ -17,6 +17,9 @@ LEAD_TO_THE_GATEWAY = (
 
 UNWATCHED = "unwatched"
 """The route of an app that may do anything, since nothing watches its kind."""
+WORK_FILE = "work file"
+"""The route of such an app whose first calls each changed the same file in its folder."""
+CALLS_TO_FIND_A_WORK_FILE = 2
 BYPASSED = "bypassed"
 """The route of an app that reaches a model in a way that cannot be observed."""
 

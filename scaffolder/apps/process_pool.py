@@ -28,6 +28,7 @@ from scaffolder.apps.messages import (
     BYPASSED,
     STOPPED,
     UNWATCHED,
+    WORK_FILE,
     Answer,
     Batch,
     Call,
@@ -36,6 +37,7 @@ from scaffolder.apps.messages import (
     WorkerError,
 )
 from scaffolder.apps.permits import Ask, new_attempt
+from scaffolder.apps.work_files import WorkFiles
 from scaffolder.errors import ScaffoldError
 from scaffolder.models.exchange import Exchange, socket_to
 from scaffolder.models.providers.reading import read_request
@@ -104,6 +106,7 @@ class ProcessPool:
         self._queue: deque[_Queued] = deque()
         self._members: list[_Member] = []
         self._capacity, self._late = Capacity(), LateRequests(recipe.place.timeout)
+        self._work_files: WorkFiles | None = None
         self._shares = False
         self._recalled = self._is_bypassed = self._is_sampled = False
         self._fault: ScaffoldError | None = None
@@ -193,6 +196,7 @@ class ProcessPool:
         reads = replace(self._recipe.reads, routes=[] if is_watched else [UNWATCHED])
         self._inbox.put(Batch(self._name, (), reads))
         await self._start(member)
+        self._work_files = None if is_watched else WorkFiles(self._recipe.place.folder)
         self._ready_or_stopped.set()
         await self._watch_connections()
 
@@ -212,6 +216,10 @@ class ProcessPool:
             self._is_bypassed = True
             self._inbox.put(Batch(self._name, (), Reads(routes=[BYPASSED])))
         return time.thread_time() - began
+
+    def _look_for_a_work_file(self) -> None:
+        if (files := self._work_files) and files.is_undecided and files.found_after_a_call():
+            self._inbox.put(Batch(self._name, (), Reads(routes=[WORK_FILE])))
 
     def _add_member(self) -> _Member:
         member, recipe = _Member(), self._recipe
@@ -382,6 +390,7 @@ class ProcessPool:
         member.crowded.discard(call.id)
         if member.is_retired and not process.calls:
             await self._end(member)
+        self._look_for_a_work_file()
         if result is not None:
             if failure:
                 failure = replace(failure, detail=process.output.from_root(failure.detail))

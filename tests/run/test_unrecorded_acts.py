@@ -1,11 +1,16 @@
 """Apps that act through children and files, which no recording can stand in for."""
 
+import os
+import socket
+import sys
 import threading
+from collections import Counter
 
 import pytest
 
 from support.evals import new_is_better
-from support.server import Reply
+from support.repos import write
+from support.server import ModelServer, Reply
 
 USES_A_CHILD = """
 import subprocess
@@ -81,7 +86,7 @@ def test_a_file_that_is_gone_after_each_call_hides_no_change_beside_it(make_eval
     assert f"the file {policy} changed" in shop.run()["said"]
 
 
-def test_arms_that_update_one_file_take_turns(make_eval, server, tmp_path_factory):
+def test_arms_that_update_one_file_take_turns(make_eval, slow_server, tmp_path_factory):
     (tally := tmp_path_factory.mktemp("outside") / "tally").write_text("0")
     app = f"""
     def answer(question):
@@ -91,7 +96,6 @@ def test_arms_that_update_one_file_take_turns(make_eval, server, tmp_path_factor
             tally.write(str(calls + 1))
         return said
     """
-    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
     arms = make_eval(app=app, count=4).run()["arms"].values()
     assert ([arm["errors"] for arm in arms], tally.read_text()) == ([0, 0], "8")
 
@@ -115,3 +119,110 @@ def test_its_own_writes_are_no_change_under_its_feet(make_eval, tmp_path_factory
     assert not any(shop.run()["doubts"].values())
     shop.replan(("act_at: 60%", "act_at: 70%"))
     assert shop.run()["calls"]["ran"] == 0
+
+
+def scores(result):
+    return [(arm["numbers"]["right"]["value"], arm["errors"]) for arm in result["arms"].values()]
+
+
+@pytest.fixture
+def slow_server(server):
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.05)
+    return server
+
+
+def test_arms_whose_children_share_a_file_take_turns(make_eval, slow_server, tmp_path_factory):
+    app = f"""
+    import subprocess
+    DRAFT = {str(tmp_path_factory.mktemp("outside") / "draft")!r}
+    def answer(question):
+        subprocess.run(f"printf {{ask(f'{{PROMPT}} {{question}}')}} > {{DRAFT}}", shell=True)
+        ask(f"think {{PROMPT}} {{question}}")
+        return subprocess.check_output(["cat", DRAFT], text=True)
+    """
+    assert scores(make_eval(app=app, count=4).run()) == [(0.5, 0), (1, 0)]
+    assert slow_server.peak_concurrency == 1
+
+
+RUNS_A_SCRIPT_LATER = """
+import json, subprocess, urllib.request, uuid
+PLACES = {}
+def answer(question):
+    BEFORE
+    said = ask(f"{PROMPT} {question}")
+    if PLACES.setdefault(question, len(PLACES)) < 4:
+        return said
+    Path("result").write_text(said)
+    script = f"echo {PROMPT}-{question} >> $LEDGER; sleep 0.02; cat result"
+    return subprocess.check_output(script, shell=True, text=True)
+"""
+SEARCH = "urllib.request.urlopen(os.environ['SEARCH'], json.dumps({'q': [question, %s]}).encode())"
+
+
+@pytest.mark.parametrize(
+    ("before", "can_wait"),
+    [("", True), (SEARCH % "PROMPT", True), (SEARCH % "uuid.uuid4().hex", False)],
+    ids=["after its model", "after a tool", "after a tool that cannot be replayed"],
+)
+def test_a_call_that_first_acts_beside_others_waits_for_its_turn(
+    make_eval, slow_server, tmp_path_factory, before, can_wait
+):
+    shop = make_eval(app=RUNS_A_SCRIPT_LATER.replace("BEFORE", before), count=8)
+    ledger = tmp_path_factory.mktemp("outside") / "ledger"
+    with ModelServer(lambda request: "Found") as search:
+        result = shop.run(env={"SEARCH": search.root, "LEDGER": str(ledger)})
+    assert (len(result["sent"]), len(search.requests)) == (16, 16 * bool(before))
+    assert list(Counter(ledger.read_text().split()).values()) == [1] * 8
+    assert result["proofs"]["calls did not disturb each other"] == can_wait
+    assert not can_wait or scores(result) == [(0.5, 0), (1, 0)]
+
+
+def test_a_later_run_of_that_code_takes_turns_from_the_start(make_eval, slow_server):
+    shop = make_eval(app=RUNS_A_SCRIPT_LATER.replace("BEFORE", ""), count=6)
+    shop.env["LEDGER"] = os.devnull
+    assert shop.run()["calls"]["ran"] > 12
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    slow_server.peak_concurrency = 0
+    shop.run()
+    assert slow_server.peak_concurrency == 1
+
+
+@pytest.mark.parametrize(
+    ("draft", "overlaps"),
+    [("'draft'", False), ("f'draft-{question}'", True)],
+    ids=["one for all calls", "one for each"],
+)
+def test_a_command_with_a_work_file_takes_turns(make_eval, server, draft, overlaps):
+    main = f"""
+    import pathlib, sys
+    from shop.app import PROMPT, ask
+    question = sys.argv[1]
+    pathlib.Path({draft}).write_text(question)
+    said = ask(f"{{PROMPT}} {{question}}")
+    print(said if pathlib.Path({draft}).read_text() == question else "Another's draft")
+    """
+    server.respond = lambda request: Reply(new_is_better(request), delay=0.1 + 0.4 * overlaps)
+    command = f"command: {{run: '{sys.executable} -S main.py {{{{question}}}}'}}"
+    plan = [("entry_point: shop.app:answer", command)]
+    result = make_eval(count=4, files={"main.py": main}, plan=plan).run()
+    assert scores(result) == [(0.5, 0), (1, 0)]
+    assert any("one call at a time" in note for note in result["notes"]) != overlaps
+
+
+def test_waiving_the_check_for_disturbance_waives_no_other_doubt(make_eval):
+    app = """
+    SEEN = []
+    def answer(question):
+        SEEN.append(question)
+        return ask(" ".join([PROMPT, *SEEN]))
+    """
+    shop = make_eval(app=app, plan=[WAIVED])
+    rows = (f"c{n},Where is the parcel that I ordered as q{n},a{n}\n" for n in range(8))
+    write(shop.folder, {"cases.csv": "id,question,answer\n" + "".join(rows)})
+    assert "`carried-over`" in str(shop.run("--concurrency", 1, expect=3)["doubts"])
+
+
+def test_an_import_that_takes_a_fixed_port_is_told_why_it_is_in_use(make_eval):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        app = f"import socket\nanswer = socket.create_server({taken.getsockname()})"
+        assert "the arms run side by side" in make_eval(app=app).command(expect=2).stderr

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from scaffolder.apps.messages import UNWATCHED
+from scaffolder.apps.messages import CALLS_TO_FIND_A_WORK_FILE, UNWATCHED, WORK_FILE
 from scaffolder.models.steps import read_steps
 from scaffolder.run.calls.caller import QUEUE, Caller
 from scaffolder.store.row import Row
@@ -29,8 +29,10 @@ class Overlap:
         """Tries an arm on its first rows. It may add to any of these sets."""
         self.fail_sealed: set[Caller] = set()
         """The arms whose calls fail on their own recordings, and so cannot be checked."""
+        self.steady: set[Caller] = set()
+        """The arms that sent just the same requests when they were called again."""
         self.guards_unchecked = True
-        """Whether an arm whose rows cannot be checked for disturbing each other never overlaps."""
+        """Whether calls take turns if they cannot be checked for disturbing each other."""
         self.ran_unchecked: set[Caller] = set()
         """The arms that were held to one call at a time for that reason."""
         self._first_rows = defaultdict[Caller, list[Row]](list)
@@ -38,18 +40,22 @@ class Overlap:
         self._rows, self._unrecorded = Counter[Caller](), Counter[Caller]()
 
     def allows(self, caller: Caller) -> bool:
+        """Tell whether an arm may have several calls in flight."""
+        if self.takes_turns(caller):
+            return False
         if UNWATCHED in caller.routes:  # Each of its calls has a process to itself.
-            return True
-        if QUEUE in caller.routes:
-            return False
-        if self._is_unchecked(caller) and self.guards_unchecked:
-            self.ran_unchecked.add(caller)
-            return False
-        return caller in self.cleared and caller not in self.one_at_a_time
+            return self._rows[caller] >= CALLS_TO_FIND_A_WORK_FILE or not self.guards_unchecked
+        return caller in self.cleared and QUEUE not in caller.routes
 
-    def needs_the_run_to_itself(self, caller: Caller) -> bool:
-        """Tell whether another arm's call could meet one of this arm's at a file that it writes."""
-        return self.guards_unchecked and self._is_unchecked(caller) and bool(caller.written_files)
+    def takes_turns(self, caller: Caller) -> bool:
+        """Tell whether an arm's calls need the run to themselves, as in a run by hand.
+
+        The arms have their own processes, but share the files, locks and databases outside them.
+        """
+        if self.guards_unchecked and self._is_unchecked(caller):
+            self.ran_unchecked.add(caller)
+            return True
+        return caller in self.one_at_a_time and UNWATCHED not in caller.routes
 
     def has_acted_unrecorded(self, caller: Caller) -> bool:
         return bool(self._unrecorded[caller])
@@ -70,7 +76,7 @@ class Overlap:
         if len(first) < FIRST_ROWS and (may_act or not is_typical):
             return
         usable = [x for x in first if not x.errors and x.usage.contact != "unrecorded"]
-        if may_act and len(usable) > 1 and not self._is_unchecked(caller):
+        if may_act and len(usable) > 1 and caller.is_repeatable and not self._is_unchecked(caller):
             self.due[caller] = usable
         else:
             self.cleared.add(caller)
@@ -83,12 +89,12 @@ class Overlap:
                 self.cleared.add(caller)
 
     def _is_unchecked(self, caller: Caller) -> bool:
-        if caller in self.fail_sealed or not caller.is_repeatable:
+        if UNWATCHED in caller.routes:
+            return WORK_FILE in caller.routes
+        if caller in self.fail_sealed or caller.acts_beside_others or not caller.is_repeatable:
             return True
-        unrecorded = self._unrecorded[caller]
-        # A library fills its cache once. A file that calls go on updating is their shared state.
-        keeps_updating = unrecorded > 1 and bool(caller.written_files)
-        return keeps_updating or 2 * unrecorded > self._rows[caller]
+        # A library may fill its cache in the first call, and never act again.
+        return 2 * self._unrecorded[caller] > self._rows[caller]
 
 
 def _offers_tools(row: Row) -> bool:

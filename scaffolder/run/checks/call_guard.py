@@ -67,16 +67,18 @@ class CallGuard:
             overlap.one_at_a_time.update(arm.caller for arm in arms)
         overlap.try_out = self._try_together
         for arm in arms:
+            arm.caller.acts_beside_others |= bool(session.cache.finding(f"acts {arm.code}"))
             known = alone_finding(session, arm)
             if self._is_waived or (known and known.crowd > 1) or _goes_on_in_batches(session, arm):
                 overlap.cleared.add(arm.caller)
 
     def accepts(self, rows: Sequence[Sequence[Row]], seconds: float, scores: Scores) -> bool:
         """Check rows whose calls took `seconds`. False means that they must be called again."""
+        rows = [as_spoken(self._session, own) for own in rows]
         if self._is_waived:
             self._findings.doubt("", Doubt.DISTURBED, "")
+            self._doubt_what_is_carried_over(rows)
             return True
-        rows = [as_spoken(self._session, own) for own in rows]
         samples = [self._sample(arm, own, rows) for arm, own in zip(self._arms, rows, strict=True)]
         if any(samples):
             self._session.listener.note("Checking some rows alone, from their recordings.")
@@ -100,6 +102,7 @@ class CallGuard:
                 return False
         for arm, own, check, found in results:
             self._keep(arm, own, check, found)
+        self._doubt_what_is_carried_over(rows)
         self._report(rows)
         return True
 
@@ -114,8 +117,11 @@ class CallGuard:
         ):
             sealed.wait_ready()
             found = first_disturbed(sealed, rows)
-            if not (found or can_be_checked(sealed, rows)):
+            alone = [] if found else list(map(sealed.call, rows))
+            if not can_be_checked(alone):
                 self._overlap.fail_sealed.update(alike)
+            elif alone and all(each.is_as_recorded and not each.is_blind for each in alone):
+                self._overlap.steady.update(alike)
         if found:
             self._slow_down(
                 arm,
@@ -184,8 +190,8 @@ class CallGuard:
             now = self._session.secrets.redact_output(sent.request.decode(errors="replace"))
             self._findings.note_variation(then.request.decode(errors="replace"), now)
 
-    def _report(self, rows: Sequence[Sequence[Row]]) -> None:
-        findings, unchecked = self._findings, []
+    def _doubt_what_is_carried_over(self, rows: Sequence[Sequence[Row]]) -> None:
+        findings = self._findings
         for arm, own in zip(self._arms, rows, strict=True):
             known = alone_finding(self._session, arm)
             if known and known.carried_over is not None:
@@ -195,10 +201,21 @@ class CallGuard:
                 findings.doubt(arm.name, Doubt.SHARED_FILE, _through_a_file(arm))
             elif not known and (case := self._carrier(arm, own)) is not None:
                 findings.doubt(arm.name, Doubt.CARRIED_OVER, self._carried_over(arm, case))
-            is_apart = _crowd(own) == 1 or UNWATCHED in arm.routes
-            if not (is_apart or (known and _crowd(own) < 2 * known.crowd)):
-                unchecked.append(arm.name)
-        findings.checked(UNDISTURBED, could=not unchecked)
+
+    def _were_apart_or_checked(self, arm: PreparedArm, own: Sequence[Row]) -> bool:
+        if _crowd(own) == 1 or UNWATCHED in arm.routes:
+            return True
+        if any(row.usage.crowd > 1 and row.usage.contact == "unrecorded" for row in own):
+            return False
+        known = alone_finding(self._session, arm)
+        return bool(known and _crowd(own) < 2 * known.crowd)
+
+    def _report(self, rows: Sequence[Sequence[Row]]) -> None:
+        findings = self._findings
+        findings.checked(UNDISTURBED, could=all(map(self._were_apart_or_checked, self._arms, rows)))
+        for arm in self._arms:
+            if arm.caller.acts_beside_others and arm.caller.called:
+                self._session.cache.keep_finding(f"acts {arm.code}", True)
         if self._stage.calls and any(QUEUE in arm.routes for arm in self._arms):
             findings.note(
                 "Each arm ran one call at a time: a thread that serves many calls sends their "
@@ -207,9 +224,10 @@ class CallGuard:
             )
         elif self._overlap.ran_unchecked and self._stage.calls > 2 * len(self._arms):
             findings.note(
-                "Each arm ran one call at a time: the app uses a socket, a child process, a file "
-                "or a tool that cannot be replayed, so its calls cannot be checked for disturbing "
-                "each other. If they are independent, waive `disturbed` under `ignore`."
+                "The run went on one call at a time once the app had used a socket, a child "
+                "process, a file or a tool that cannot be replayed. Such calls cannot be checked "
+                "for disturbing each other. If they are independent, waive `disturbed` under "
+                "`ignore`."
             )
         elif self._overlap.one_at_a_time and self._stage.calls:
             findings.note(

@@ -10,25 +10,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scaffolder.apps.permits import Ask, Decision, Permit
-from scaffolder.models.exchange import (
-    FUNCTION,
-    SAFE_METHODS,
-    TOOL,
-    Response,
-)
+from scaffolder.models.exchange import FUNCTION, SAFE_METHODS, TOOL, Response
 from scaffolder.models.ids import is_moving_alias
-from scaffolder.models.providers.reading import (
-    read_response,
-)
+from scaffolder.models.providers.reading import read_response
 from scaffolder.models.usage import asks_for
 from scaffolder.run.calls.caller import ALIAS_LIFETIME, Caller
 from scaffolder.run.exchanges.identity import address_of, host_of
 from scaffolder.run.exchanges.reader import RequestReader
 from scaffolder.run.exchanges.recorder import Recorder
-from scaffolder.run.exchanges.scripts import (
-    script_of,
-    with_text_changed,
-)
+from scaffolder.run.exchanges.scripts import script_of, with_text_changed
 from scaffolder.run.exchanges.tape import Entry, Tape
 from scaffolder.run.session import Session
 from scaffolder.run.tools.guard import fixed_response

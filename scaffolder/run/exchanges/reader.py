@@ -5,20 +5,11 @@ from dataclasses import replace
 
 from scaffolder.apps.permits import Ask
 from scaffolder.apps.tool_rules import UNRULED
-from scaffolder.models.exchange import (
-    FUNCTION,
-)
-from scaffolder.models.providers.reading import (
-    PROVIDER_HOSTS,
-    read_request,
-)
+from scaffolder.models.exchange import FUNCTION
+from scaffolder.models.providers.reading import PROVIDER_HOSTS, read_request
 from scaffolder.models.requests import Request
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.exchanges.identity import (
-    Identities,
-    public_url,
-    stable_body,
-)
+from scaffolder.run.exchanges.identity import Identities, public_url, stable_body
 from scaffolder.run.exchanges.tape import Entry, Tape
 
 

@@ -8,20 +8,9 @@ from functools import partial
 from itertools import takewhile
 
 from scaffolder.apps.permits import Ending, OnEnd
-from scaffolder.models.exchange import (
-    BATCHED,
-    FUNCTION,
-    SAFE_METHODS,
-    TIMED_OUT,
-    Response,
-    header,
-)
+from scaffolder.models.exchange import BATCHED, FUNCTION, SAFE_METHODS, TIMED_OUT, Response, header
 from scaffolder.models.outcome import classify
-from scaffolder.models.providers.reading import (
-    read_poll,
-    read_response,
-    stated_reason,
-)
+from scaffolder.models.providers.reading import read_poll, read_response, stated_reason
 from scaffolder.models.requests import Request
 from scaffolder.run.calls.budget import Charge
 from scaffolder.run.calls.pacing import Throttle, retry_delay
@@ -62,7 +51,7 @@ class Recorder:
         self.forgetful: set[str] = set()
         """The addresses at which a provider has lost a response that was replayed."""
         self.lock = threading.RLock()
-        """Held while a tape changes."""
+        """Held while a tape changes, or any of the above."""
         self._secrets, self._traces, self._wake = session.secrets, session.traces, wake
         self._working_hosts: set[str] = set()
 

@@ -296,6 +296,29 @@ trait(
     tags="unrecordable",
 )
 trait(
+    "files a numbered note on some tickets",
+    """
+    answer = await inner(job)
+    if job.number % 3 == 1:
+        (SHARED / f"note-{len(os.listdir(SHARED))}").touch()
+        with open(SHARED / "ledger", "a") as ledger:
+            ledger.write(job.line("file", "note"))
+    return answer
+    """,
+    tags="unrecordable",
+    needs="!noisy",  # A call that must wait for its turn is made again, with new noise.
+)
+trait(
+    "looks at its log before it appends",
+    """
+    (SHARED / "ledger").stat()
+    with open(SHARED / "ledger", "a") as ledger:
+        ledger.write(job.line("file", "log"))
+    return await inner(job)
+    """,
+    tags="unrecordable",
+)
+trait(
     "inserts into a database outside",
     """
     import contextlib, sqlite3
