@@ -26,6 +26,11 @@ CHOSEN = [
         ("a lower concurrency", "replies that break off"),
     ),
     Scenario(
+        "urllib",
+        ("looks at its log before it appends", "continues a stored response", "tells the time"),
+        (FIRST_RUN, "kill -9 during one call"),
+    ),
+    Scenario(
         "urllib", ("remembers earlier tickets", "opens a claim once", "talks with a simulated user")
     ),
 ]
@@ -38,7 +43,7 @@ def forks():
         yield started
 
 
-@pytest.mark.parametrize("scenario", [*CHOSEN, *islice(QUICK_TO_START, 3)], ids=str)
+@pytest.mark.parametrize("scenario", [*CHOSEN, *islice(QUICK_TO_START, 2)], ids=str)
 def test_the_product_agrees_with_a_plain_run(scenario, forks):
     if not scenario.library.is_installed:
         pytest.skip(f"{scenario.client} is not installed")

@@ -39,7 +39,9 @@ class ArmStage(Stage):
 
     @property
     def limit(self) -> int:
-        return 1 if any(map(self.overlap.takes_turns, self._links)) else super().limit
+        # The run's first call goes alone, also if each arm has other rows left from a stopped run.
+        takes_turns = not self._answered or any(map(self.overlap.takes_turns, self._links))
+        return 1 if takes_turns else super().limit
 
     def limit_for(self, caller: Caller) -> float:
         overlap, left = self.overlap, self.progress.total - self.progress.done
