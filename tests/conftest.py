@@ -46,8 +46,8 @@ def pytest_unconfigure():
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """More than the cores, as many tests wait for a retry or a timeout."""
-    return (yield) + 2
+    """One more than the cores, as many tests wait for a retry or a timeout."""
+    return (yield) + 1
 
 
 @pytest.fixture(scope="session", autouse=True)
