@@ -36,7 +36,7 @@ TIMED = ("  act_at", "  also: [{name: wait, value: median(seconds), at_most: 60}
 def test_a_cap_does_not_say_that_calls_are_independent(make_eval, server, plan, flags, overlaps):
     server.respond = lambda request: Reply(new_is_better(request), delay=0.1)
     result = make_eval(app=USES_A_CHILD, count=5, plan=plan).run(*flags)
-    assert (server.peak_concurrency > 2) == overlaps  # One call of each arm makes two.
+    assert (server.peak_concurrency > 1) == overlaps
     assert any("waive `disturbed`" in note for note in result["notes"]) != overlaps
 
 
