@@ -46,10 +46,6 @@ class Host:
         """Decide what becomes of a request, before it leaves."""
         return Permit()
 
-    def may_act(self, call: int, route: str) -> bool:
-        """Decide on a call's first act. Only an app that can stop one call by itself asks."""
-        return True
-
     def note_act(self, call: int, route: str, target: str) -> None:
         """Learn that a call is about to use a `socket`, a `child`, or a `file` or `database`.
 

@@ -138,6 +138,15 @@ class Permits:
             self._out.popitem()[1].settle(Ending("left"))
 
 
+def note_acts(acts: Iterable[list[Any]], note: Callable[[int, str, str], None]) -> bytes:
+    """Pass a frame's acts on, and return the lines that let those with a ticket go ahead."""
+    tickets = []
+    for ticket, call, route, target in acts:
+        note(call, route, target)
+        tickets.append(ticket)
+    return b"".join(b'[%d,"noted"]\n' % each for each in tickets if each is not None)
+
+
 def _ending_from(fields: dict[str, Any]) -> Ending:
     ending = Ending(*(fields[name] for name in ("how", "error", "status", "size", "seconds")))
     ending = ending._replace(was_redirected=fields["was_redirected"])

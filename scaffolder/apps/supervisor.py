@@ -14,6 +14,7 @@ from scaffolder.apps import messages
 from scaffolder.apps.child import Child, Frame
 from scaffolder.apps.interface import Host
 from scaffolder.apps.messages import STOPPED, Answer, Batch, Call, Failure, Launch, WorkerError
+from scaffolder.apps.permits import note_acts
 from scaffolder.errors import ScaffoldError
 
 IMPORT_LIMIT = 600.0
@@ -178,7 +179,7 @@ class Worker:
             self.launch.saw_files(reads.files)  # First, as a request may hold their keys.
         child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
         if "acts" in frame:
-            child.reply(b"".join(self._reply_to_act(*act) for act in frame["acts"]))
+            child.reply(note_acts(frame["acts"], self._host.note_act))
         rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         if rows or reads:
             answers = [child.with_log(messages.answer_from(row)) for row in rows]
@@ -195,13 +196,6 @@ class Worker:
             child.complaint = frame
             if child is self._current:
                 self._current = None
-
-    def _reply_to_act(self, ticket: int | None, call: int, route: str, target: str) -> bytes:
-        """Pass an act on. Only one with a ticket waits for the reply, and so can be stopped."""
-        if ticket is not None and not self._host.may_act(call, route):
-            return b'[%d,"stop"]\n' % ticket
-        self._host.note_act(call, route, target)
-        return b"" if ticket is None else b'[%d,"noted"]\n' % ticket
 
     def _examine(self, child: Child) -> None:
         """Replace a child that has died, gone silent or said that it cannot go on."""

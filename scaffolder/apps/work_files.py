@@ -41,8 +41,7 @@ def _state_of(folder: Path) -> _State:
     state: _State = {}
     for root, folders, files in os.walk(folder):
         folders[:] = set(folders) - _NOT_SEARCHED
-        files = [name for name in files if not name.endswith(".log")]
-        for path in (root, *(f"{root}/{name}" for name in files)):
+        for path in (root, *(f"{root}/{name}" for name in files if not name.endswith(".log"))):
             names = sorted([*folders, *files]) if path == root else []
             with suppress(OSError):
                 state[path] = os.lstat(path).st_ctime_ns, names

@@ -10,7 +10,7 @@ from scaffolder.run.calls.arm_stage import ArmStage
 from scaffolder.run.calls.caller import QUEUE, Caller
 from scaffolder.run.calls.stage import Job
 from scaffolder.store.cache import Generation
-from scaffolder.store.row import Row
+from scaffolder.store.row import Row, Usage
 from support.repos import commit
 from support.sessions import MODEL, session_in
 
@@ -54,3 +54,17 @@ def test_a_stopped_call_is_not_made_again_if_it_may_have_acted_unseen(session, r
 def test_a_call_that_warms_an_arm_up_is_its_row_if_it_cannot_be_made_again(session, how, is_kept):
     row, _ = called(session, Answer(1, '"sent"', None, 0), is_trial=True, **how)
     assert (row.output, row.id is not None) == ("sent", is_kept)
+
+
+@pytest.mark.parametrize(("acts", "limit"), [(1, 4), (2, 1)])
+def test_the_first_call_goes_alone_and_so_do_all_after_a_second_act(session, acts, limit):
+    caller = Caller(name="a", model=MODEL, start=None, cache=session.cache, generation=None)
+    stage, job = ArmStage(session), Job.of(caller, Row(CASE, "a"))
+    stage.limit_to(4)
+    stage.host_for(caller, SimpleQueue())
+    assert stage.limit == 1
+    assert not stage.settles_uncalled(job) and stage.begin(job, 1, crowd=1, company=1)
+    stage.land(job, Answer(1, '"sent"', None, 0))
+    for contact in [None] * 8 + ["unrecorded"] * acts:
+        stage.overlap.note(caller, Row(CASE, "a", usage=Usage(contact=contact)), is_typical=True)
+    assert stage.limit == limit

@@ -1,16 +1,14 @@
 """Apps that act through children and files, which no recording can stand in for."""
 
-import os
 import socket
 import sys
 import threading
-from collections import Counter
 
 import pytest
 
 from support.evals import new_is_better
 from support.repos import write
-from support.server import ModelServer, Reply
+from support.server import Reply
 
 USES_A_CHILD = """
 import subprocess
@@ -105,8 +103,9 @@ def test_arms_that_update_one_file_take_turns(make_eval, slow_server, tmp_path_f
     [
         'is_new = not (OUT / "a.csv").exists(); open(OUT / "a.csv", "a").write("q\\n" * is_new)',
         '(OUT / f"{len(os.listdir(OUT))}.txt").write_text(question)',
+        "(OUT / str(len(os.listdir(OUT)))).mkdir(exist_ok=True)",
     ],
-    ids=["a header for a new file", "numbered transcripts"],
+    ids=["a header for a new file", "numbered transcripts", "numbered folders"],
 )
 def test_its_own_writes_are_no_change_under_its_feet(make_eval, tmp_path_factory, keeps_a_record):
     app = f"""
@@ -145,52 +144,37 @@ def test_arms_whose_children_share_a_file_take_turns(make_eval, slow_server, tmp
 
 
 RUNS_A_SCRIPT_LATER = """
-import json, subprocess, urllib.request, uuid
-PLACES = {}
+import subprocess
+SEEN = set()
 def answer(question):
-    BEFORE
+    assert question not in SEEN
+    SEEN.add(question)
     said = ask(f"{PROMPT} {question}")
-    if PLACES.setdefault(question, len(PLACES)) < 4:
-        return said
-    Path("result").write_text(said)
-    script = f"echo {PROMPT}-{question} >> $LEDGER; sleep 0.02; cat result"
-    return subprocess.check_output(script, shell=True, text=True)
+    if len(SEEN) > 2 and "SCRIPT" in PROMPT:
+        subprocess.run(["true"])
+    return said
 """
-SEARCH = "urllib.request.urlopen(os.environ['SEARCH'], json.dumps({'q': [question, %s]}).encode())"
 
 
-@pytest.mark.parametrize(
-    ("before", "can_wait"),
-    [("", True), (SEARCH % "PROMPT", True), (SEARCH % "uuid.uuid4().hex", False)],
-    ids=["after its model", "after a tool", "after a tool that cannot be replayed"],
-)
-def test_a_call_that_first_acts_beside_others_waits_for_its_turn(
-    make_eval, slow_server, tmp_path_factory, before, can_wait
-):
-    shop = make_eval(app=RUNS_A_SCRIPT_LATER.replace("BEFORE", before), count=8)
-    ledger = tmp_path_factory.mktemp("outside") / "ledger"
-    with ModelServer(lambda request: "Found") as search:
-        result = shop.run(env={"SEARCH": search.root, "LEDGER": str(ledger)})
-    assert (len(result["sent"]), len(search.requests)) == (16, 16 * bool(before))
-    assert list(Counter(ledger.read_text().split()).values()) == [1] * 8
-    assert result["proofs"]["calls did not disturb each other"] == can_wait
-    assert not can_wait or scores(result) == [(0.5, 0), (1, 0)]
+def test_an_app_that_acts_on_later_cases_takes_turns_until_it_stops(make_eval, slow_server):
+    def run(prompt):
+        write(shop.root, {"shop/prompt.txt": prompt})
+        slow_server.peak_concurrency = 0
+        result = shop.run()
+        assert scores(result) == [(0.5, 0), (1, 0)]
+        is_told = any("beside other calls" in note for note in result["notes"])
+        assert is_told != result["proofs"]["calls did not disturb each other"]
+        return slow_server.peak_concurrency > 1, is_told
 
-
-def test_a_later_run_of_that_code_takes_turns_from_the_start(make_eval, slow_server):
-    shop = make_eval(app=RUNS_A_SCRIPT_LATER.replace("BEFORE", ""), count=6)
-    shop.env["LEDGER"] = os.devnull
-    assert shop.run()["calls"]["ran"] > 12
-    write(shop.root, {"shop/prompt.txt": "newer"})
-    slow_server.peak_concurrency = 0
-    shop.run()
-    assert slow_server.peak_concurrency == 1
+    shop = make_eval(app=RUNS_A_SCRIPT_LATER, count=6)
+    runs = [run(prompt) for prompt in ("SCRIPT one", "SCRIPT two", "three", "four")]
+    assert runs == [(True, True), (False, False), (False, False), (True, False)]
 
 
 @pytest.mark.parametrize(
     ("draft", "overlaps"),
-    [("'draft'", False), ("f'draft-{question}'", True)],
-    ids=["one for all calls", "one for each"],
+    [("'draft'", False), ("f'draft-{question}'", True), ("f'{question}.log'", True)],
+    ids=["one for all calls", "one for each", "a log for each"],
 )
 def test_a_command_with_a_work_file_takes_turns(make_eval, server, draft, overlaps):
     main = f"""

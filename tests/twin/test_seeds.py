@@ -26,11 +26,6 @@ CHOSEN = [
         ("a lower concurrency", "replies that break off"),
     ),
     Scenario(
-        "urllib",
-        ("looks at its log before it appends", "continues a stored response", "tells the time"),
-        (FIRST_RUN, "kill -9 during one call"),
-    ),
-    Scenario(
         "urllib", ("remembers earlier tickets", "opens a claim once", "talks with a simulated user")
     ),
 ]

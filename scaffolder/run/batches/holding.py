@@ -168,7 +168,8 @@ class Holding:
         """Say why stopping a call at this request would lose something, if it would."""
         if not row.caller.may_stop(tape):
             return "the call had done something that cannot be recorded"
-        if tape.is_busy or ask.inside:
+        is_busy = any(each.is_open and not each.exchange.replayed for each in tape.entries)
+        if is_busy or ask.inside or tape.jobs:
             return "the call had another request or a tool under way"
         return None
 

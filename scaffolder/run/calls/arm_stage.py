@@ -21,8 +21,6 @@ class ArmStage(Stage):
         super().__init__(session, "app")
         self.overlap = Overlap()
         self._round: Round | None = None
-        self._latest: Tape | None = None
-        """The tape of the call that was sent last. No other can still be without company."""
         self._deleted: list[bytes] = []
         self._borrowed: dict[tuple[Caller, str], dict[str, bytes]] = {}
         """For each row that may be redone, its tape's `borrowed`."""
@@ -53,17 +51,6 @@ class ArmStage(Stage):
                 self._note_setup(each)
             overlap.try_out_those_due()
         return super().limit_for(caller) if overlap.allows(caller) else 1
-
-    def begin(self, job: Job, call: int, crowd: int, company: int) -> bool:
-        if not super().begin(job, call, crowd, company):
-            return False
-        assert job.tape is not None
-        job.tape.is_steady = job.caller in self.overlap.steady
-        if self.overlap.guards_unchecked:
-            if self._latest:
-                self._latest.must_not_act = True
-            self._latest, job.tape.must_not_act = job.tape, crowd > 1
-        return True
 
     def ended(self, caller: Caller) -> None:
         self._retire_deleted()

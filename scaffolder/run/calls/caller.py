@@ -59,8 +59,6 @@ class Caller:
     """Whether it has run before, and no call worked."""
     is_observed: bool = False
     """Whether this run has seen a model request of its. A call with none is then free."""
-    acts_beside_others: bool = False
-    """Whether a call came to an act that cannot be recorded, after others had run beside it."""
     called: set[str] = field(default_factory=set)
     """The keys of the rows that this run has answered, by replay or not."""
     paid_rows: set[str] = field(default_factory=set)

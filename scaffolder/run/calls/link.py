@@ -17,8 +17,6 @@ from scaffolder.worker.running_call import BACKGROUND, SETUP_CALL
 
 _FINISHED_KEPT = 1024
 """Tapes of finished calls, whose threads may yet send something."""
-_ROUTES_THAT_CAN_WAIT = ("child", "file")
-"""The others stay open, so the calls in flight could not be made again once one had used them."""
 
 
 class Link(Host):
@@ -78,20 +76,8 @@ class Link(Host):
                 self._note_route("between calls")
             return decision
 
-    def may_act(self, call: int, route: str) -> bool:
-        """Stop a call that has had company, if it can be made again alone without any loss."""
-        with self._recorder.lock:
-            tape = self._running.get(call)
-            if not (tape and tape.must_not_act and route in _ROUTES_THAT_CAN_WAIT):
-                return True
-            self._caller.acts_beside_others = True
-            is_replayable = tape.is_steady or not tape.effects
-            return tape.is_busy or not (is_replayable and self._caller.may_stop(tape))
-
     def note_act(self, call: int, route: str, target: str) -> None:
         with self._recorder.lock:
-            if (running := self._running.get(call)) and running.must_not_act:
-                self._caller.acts_beside_others = True
             self._note_route(route)
             rule = self._caller.tools.of(socket_to(target)) if route == "socket" else UNRULED
             name = rule.name if rule.is_listed else self._session.secrets.redact(target)

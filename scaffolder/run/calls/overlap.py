@@ -10,6 +10,8 @@ from scaffolder.store.row import Row
 
 FIRST_ROWS = 3
 """The most that an arm runs alone before its calls overlap."""
+FEWEST_FOR_A_HABIT = 2
+"""Of rows that act in ways that cannot be recorded. One may only have filled a library's cache."""
 
 
 class Overlap:
@@ -29,8 +31,8 @@ class Overlap:
         """Tries an arm on its first rows. It may add to any of these sets."""
         self.fail_sealed: set[Caller] = set()
         """The arms whose calls fail on their own recordings, and so cannot be checked."""
-        self.steady: set[Caller] = set()
-        """The arms that sent just the same requests when they were called again."""
+        self.acted_before: set[Caller] = set()
+        """The arms whose code, in its last run, kept acting in ways that cannot be recorded."""
         self.guards_unchecked = True
         """Whether calls take turns if they cannot be checked for disturbing each other."""
         self.ran_unchecked: set[Caller] = set()
@@ -91,10 +93,10 @@ class Overlap:
     def _is_unchecked(self, caller: Caller) -> bool:
         if UNWATCHED in caller.routes:
             return WORK_FILE in caller.routes
-        if caller in self.fail_sealed or caller.acts_beside_others or not caller.is_repeatable:
+        if caller in self.fail_sealed or caller in self.acted_before or not caller.is_repeatable:
             return True
-        # A library may fill its cache in the first call, and never act again.
-        return 2 * self._unrecorded[caller] > self._rows[caller]
+        unrecorded = self._unrecorded[caller]
+        return unrecorded >= FEWEST_FOR_A_HABIT or 2 * unrecorded > self._rows[caller]
 
 
 def _offers_tools(row: Row) -> bool:

@@ -1,16 +1,20 @@
 """What a run does about calls that disturb each other: one at a time, or no verdict."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import chain
 
 from scaffolder.apps.messages import UNWATCHED, WorkerError
 from scaffolder.doubts import Doubt
+from scaffolder.phrases import counted
 from scaffolder.run.arms import PreparedArm
 from scaffolder.run.calls.arm_stage import ArmStage
 from scaffolder.run.calls.caller import QUEUE, Caller
+from scaffolder.run.calls.overlap import FEWEST_FOR_A_HABIT
 from scaffolder.run.checks.alone import AloneCheck, Disturbance, Scores, most_telling_first
 from scaffolder.run.checks.findings import UNDISTURBED, Findings
 from scaffolder.run.checks.inputs import (
@@ -67,7 +71,8 @@ class CallGuard:
             overlap.one_at_a_time.update(arm.caller for arm in arms)
         overlap.try_out = self._try_together
         for arm in arms:
-            arm.caller.acts_beside_others |= bool(session.cache.finding(f"acts {arm.code}"))
+            if session.cache.finding(f"acts {arm.code}"):
+                overlap.acted_before.add(arm.caller)
             known = alone_finding(session, arm)
             if self._is_waived or (known and known.crowd > 1) or _goes_on_in_batches(session, arm):
                 overlap.cleared.add(arm.caller)
@@ -103,6 +108,7 @@ class CallGuard:
         for arm, own, check, found in results:
             self._keep(arm, own, check, found)
         self._doubt_what_is_carried_over(rows)
+        self._remember_habits(rows)
         self._report(rows)
         return True
 
@@ -117,11 +123,8 @@ class CallGuard:
         ):
             sealed.wait_ready()
             found = first_disturbed(sealed, rows)
-            alone = [] if found else list(map(sealed.call, rows))
-            if not can_be_checked(alone):
+            if not (found or can_be_checked(sealed, rows)):
                 self._overlap.fail_sealed.update(alike)
-            elif alone and all(each.is_as_recorded and not each.is_blind for each in alone):
-                self._overlap.steady.update(alike)
         if found:
             self._slow_down(
                 arm,
@@ -190,6 +193,16 @@ class CallGuard:
             now = self._session.secrets.redact_output(sent.request.decode(errors="replace"))
             self._findings.note_variation(then.request.decode(errors="replace"), now)
 
+    def _remember_habits(self, rows: Sequence[Sequence[Row]]) -> None:
+        """Have the next run of code that keeps acting take turns from its start."""
+        habits = defaultdict[str, bool](bool)
+        for arm, own in zip(self._arms, rows, strict=True):
+            acted = sum(row.usage.contact == "unrecorded" for row in own)
+            habits[f"acts {arm.code}"] |= acted >= FEWEST_FOR_A_HABIT
+        for subject, has_it in habits.items():
+            if has_it != bool(self._session.cache.finding(subject)):
+                self._session.cache.keep_finding(subject, has_it)
+
     def _doubt_what_is_carried_over(self, rows: Sequence[Sequence[Row]]) -> None:
         findings = self._findings
         for arm, own in zip(self._arms, rows, strict=True):
@@ -205,7 +218,7 @@ class CallGuard:
     def _were_apart_or_checked(self, arm: PreparedArm, own: Sequence[Row]) -> bool:
         if _crowd(own) == 1 or UNWATCHED in arm.routes:
             return True
-        if any(row.usage.crowd > 1 and row.usage.contact == "unrecorded" for row in own):
+        if any(map(_acted_in_a_crowd, own)):
             return False
         known = alone_finding(self._session, arm)
         return bool(known and _crowd(own) < 2 * known.crowd)
@@ -213,9 +226,13 @@ class CallGuard:
     def _report(self, rows: Sequence[Sequence[Row]]) -> None:
         findings = self._findings
         findings.checked(UNDISTURBED, could=all(map(self._were_apart_or_checked, self._arms, rows)))
-        for arm in self._arms:
-            if arm.caller.acts_beside_others and arm.caller.called:
-                self._session.cache.keep_finding(f"acts {arm.code}", True)
+        acted = sum(map(_acted_in_a_crowd, chain.from_iterable(rows)))
+        if acted and self._overlap.guards_unchecked:
+            findings.note(
+                f"{counted(acted, 'row')} used a socket, a child process or an outside file beside "
+                "other calls, before the run had seen the app do that. If such calls share "
+                "anything, those scores may be wrong: run again with --concurrency 1."
+            )
         if self._stage.calls and any(QUEUE in arm.routes for arm in self._arms):
             findings.note(
                 "Each arm ran one call at a time: a thread that serves many calls sends their "
@@ -266,6 +283,10 @@ def _goes_on_in_batches(session: Session, arm: PreparedArm) -> bool:
 
 def _crowd(rows: Sequence[Row]) -> int:
     return max((row.usage.crowd for row in rows), default=1)
+
+
+def _acted_in_a_crowd(row: Row) -> bool:
+    return row.usage.crowd > 1 and row.usage.contact == "unrecorded"
 
 
 def _could_be_sampled(rows: Sequence[Row]) -> bool:

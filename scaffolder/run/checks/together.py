@@ -33,9 +33,9 @@ def first_disturbed(sealed: SealedArm, rows: Sequence[Row]) -> Row | None:
     return None
 
 
-def can_be_checked(alone: Sequence[Rehearsal]) -> bool:
+def can_be_checked(sealed: SealedArm, rows: Sequence[Row]) -> bool:
     """Tell whether rows work from their recordings. One that looks for its new id there fails."""
-    return all(each.is_blind or each.answer.output is not None for each in alone)
+    return all(each.is_blind or each.answer.output is not None for each in map(sealed.call, rows))
 
 
 def _loses_words(sealed: SealedArm, row: Row, together: Rehearsal) -> bool:

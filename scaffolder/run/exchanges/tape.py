@@ -97,10 +97,6 @@ class Tape:
     """Whether a request that meets a passing fault is sent again."""
     crowd: int = 1
     """How many calls were in flight when it was sent, itself included."""
-    must_not_act: bool = False
-    """Whether it has had company, so that an act which cannot be recorded might be disturbed."""
-    is_steady: bool = False
-    """Whether another attempt is known to send the same requests, which can then be replayed."""
 
     width: int = 1
     """What an attempt takes from the cap on calls."""
@@ -168,11 +164,6 @@ class Tape:
     def has_acted(self) -> bool:
         """Tell whether it has done something that a recording cannot stand in for."""
         return any(not effect.key for effect in self.effects)
-
-    @property
-    def is_busy(self) -> bool:
-        """Tell whether a live request or a background job is under way."""
-        return bool(self.jobs) or any(x.is_open and not x.exchange.replayed for x in self.entries)
 
     @property
     def paid_requests(self) -> list[Request]:

@@ -81,13 +81,17 @@ class Acts:
         self._own.add(spellings(path)[-1])
 
     def changed_file(self, path: str) -> None:
+        if self.report_change(path) and not self._gate.is_setting_up:
+            self._note("file", spellings(path)[-1])
+
+    def report_change(self, path: str) -> bool:
+        """Report a path that is about to change, if it is outside. Return whether it is."""
         # `tempfile` tries its folder out, and opens it to make a file with no name.
         if is_called_from("tempfile") or not self._is_outside(path):
-            return
+            return False
         for place in {os.path.normpath(path), *spellings(path)}:
             self._channel.report_read("changed", place)
-        if not self._gate.is_setting_up:
-            self._note("file", spellings(path)[-1])
+        return True
 
     def changed_database(self, place: str) -> None:
         """Note a statement that writes. A call counts once for each file, however many rows."""

@@ -139,8 +139,10 @@ class Audit:
 
     def _make_folder(self, folder: object, *_: object) -> None:
         if path := absolute(folder):
-            if self._copies and not os.path.lexists(path):
-                self._copies.before_entry(path)
+            if not os.path.lexists(path):
+                if self._copies:
+                    self._copies.before_entry(path)
+                self._acts.report_change(path)
             self._files.made_folder(path)
 
     def _rename(self, source: object, destination: object, *_: object) -> None:

@@ -16,7 +16,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
-from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -56,7 +55,7 @@ class Gate:
         self._channel = channel
         self._numbers = count()
         self._tickets: dict[int, _Ticket] = {}
-        self._acts: dict[int, SimpleQueue[str]] = {}
+        self._acts: dict[int, threading.Event] = {}
         in_background(self._listen)
 
     @property
@@ -100,21 +99,15 @@ class Gate:
 
     def tell_of_act(self, call: RunningCall, route: str, target: str) -> None:
         """Report an act. A call's first waits until it is on record, or a kill could repeat it."""
-        number, reply = None if call.has_acted else next(self._numbers), None
-        replies: SimpleQueue[str] = SimpleQueue()
+        number, noted = None if call.has_acted else next(self._numbers), threading.Event()
         if number is not None:
-            self._acts[number] = replies
+            self._acts[number] = noted
         self._channel.queue("acts", (number, call.id, route, target))
         self._channel.send()
-        if number is None:
-            return
-        call.pause()
-        with suppress(Empty):
-            reply = replies.get(timeout=_ACT_WAIT)
-        call.resume()
-        if reply == "stop":
-            self.stop(call)
-        call.has_acted = reply is not None and call.id != BACKGROUND
+        if number is not None:
+            call.pause()
+            call.has_acted = noted.wait(_ACT_WAIT) and call.id != BACKGROUND
+            call.resume()
 
     def leave_responses(self, call: RunningCall) -> None:
         """Report the responses that a finished call has left unread. Its threads may read on."""
@@ -187,5 +180,5 @@ class Gate:
                     ticket.reply = reply
                     with suppress(RuntimeError):  # The app has closed the loop that was waiting.
                         ticket.wake()
-                elif waiting := self._acts.pop(number, None):
-                    waiting.put(reply)
+                elif noted := self._acts.pop(number, None):
+                    noted.set()

@@ -306,7 +306,6 @@ trait(
     return answer
     """,
     tags="unrecordable",
-    needs="!noisy",  # A call that must wait for its turn is made again, with new noise.
 )
 trait(
     "looks at its log before it appends",
