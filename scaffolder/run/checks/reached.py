@@ -58,6 +58,11 @@ def evidence_of(
         gains = (_occurrences(phrase, now) - _occurrences(phrase, then) for then, now in others)
         return all(gain * phrases[phrase] <= 0 for gain in gains)
 
+    @cache
+    def sent_by_both() -> set[str]:
+        then, now = ({x for row in arm.rows for x in _digests(row)} for arm in (old, new))
+        return then & now
+
     def shown_by(one: Row, other: Row) -> Evidence:
         if (pair := _exchanges(one, other)) is None:
             return earlier
@@ -65,6 +70,8 @@ def evidence_of(
         is_shown = any(map(is_only_in_the_prompts, _phrases_shown(phrases, then, now)))
         if is_shown or any(_differs_at(x, then, now) for x in edits):
             return "edit"
+        if _only_moved(one, other, sent_by_both()):
+            return "identical"
         return "only through tools" if first_tool_to_differ(*pair) else "other difference"
 
     found: Evidence = "identical"
@@ -87,6 +94,20 @@ def first_tool_to_differ(then: Sequence[Exchange], now: Sequence[Exchange]) -> E
         elif one.response and other.response and one.response.body != other.response.body:
             return other if one.identity == other.identity else None
     return None
+
+
+def _only_moved(one: Row, other: Row, sent_by_both: set[str]) -> bool:
+    """Tell whether two rows differ only in requests that the other arm sent for another row.
+
+    An app that caches a step asks for it in whichever call comes first.
+    """
+    then, now = _digests(one), _digests(other)
+    moved = (set(then) ^ set(now)) & sent_by_both
+    return [x for x in then if x not in moved] == [x for x in now if x not in moved]
+
+
+def _digests(row: Row) -> list[str]:
+    return (row.usage.sent or "").split()
 
 
 def _exchanges(one: Row, other: Row) -> tuple[Sequence[Exchange], Sequence[Exchange]] | None:
