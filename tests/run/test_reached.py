@@ -64,6 +64,23 @@ def test_only_the_edited_text_in_a_request_to_a_model_shows_the_edit(then, now, 
     assert evidence_of(arm(OLD, then), arm(NEW, now), ["prompt.txt"]) == shown
 
 
+@pytest.mark.parametrize(
+    ("then", "now", "shown"),
+    [
+        (["guide a", "b"], ["a", "guide b"], "identical"),
+        (["guide a", "b"], ["a", "tips b"], "other difference"),
+        (["a", "b"], ["a a", "b"], "other difference"),
+    ],
+    ids=["a cached step", "another step", "one more vote"],
+)
+def test_a_request_that_only_moved_to_another_row_shows_nothing(then, now, shown):
+    def arm_of(prompt, rows):
+        rows = [arm(prompt, list(map(asks, row.split()))).rows[0] for row in rows]
+        return ArmRows(name="arm", rows=rows, prompts={"prompt.txt": prompt})
+
+    assert evidence_of(arm_of(OLD, then), arm_of(NEW, now), ["prompt.txt"]) == shown
+
+
 def test_without_their_traces_requests_that_differ_show_only_what_they_did_before():
     old, new = arm(OLD, [asks(OLD)], has_trace=False), arm(NEW, [asks(NEW)])
     assert evidence_of(old, new, ["prompt.txt"]) == "unknown"
