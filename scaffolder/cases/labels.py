@@ -34,7 +34,7 @@ from scaffolder.worker.decimals import dumps, loads
 
 _SPACED = json.JSONEncoder(ensure_ascii=False)
 
-VERSION = 1
+VERSION = 2
 CASE_ID, COLUMN, STAMP, QUESTION = "case_id", "column", "stamp", "criterion"
 OUTPUT, LABEL, REASON = "output", "label", "reason"
 PAIR = ("first_output", "second_output")
@@ -43,7 +43,7 @@ PAIR = ("first_output", "second_output")
 _OURS = {
     fold(name) for name in (CASE_ID, COLUMN, STAMP, QUESTION, OUTPUT, LABEL, REASON, "case", *PAIR)
 }
-_STAMP = re.compile(r"sheet-v(\d{1,9})-[0-9a-f]{8}")
+_STAMP = re.compile(r"sheet-v(?P<version>\d{1,9})-(?P<case>[0-9a-f]{8})(?:-of(?P<of>\d{1,9}))?")
 
 _VERDICTS = {"pass": True, "passed": True, "fail": False, "failed": False}
 _CHOICES = {"first": 1.0, "second": 0.0, "tie": TIE}
@@ -116,15 +116,17 @@ def heading(field: str) -> str:
     return f"case.{field}" if fold(field.partition(".")[0]) in _OURS else field
 
 
-def stamp(seen: Mapping[str, str]) -> str:
-    """Make the stamp that marks a row as drawn at random, with a hash of its case."""
-    digest = blake2b(json.dumps(seen, sort_keys=True).encode(), digest_size=4).hexdigest()
-    return f"sheet-v{VERSION}-{digest}"
+def stamp(seen: Mapping[str, str], drawn_from: int) -> str:
+    """Make the stamp that marks a row as drawn at random, and from how many cases."""
+    return f"sheet-v{VERSION}-{_case_hash(seen)}-of{drawn_from}"
 
 
-def stamp_version(cell: str) -> int | None:
-    match = _STAMP.fullmatch(cell)
-    return int(match[1]) if match else None
+def is_stamp(cell: str) -> bool:
+    return bool(_STAMP.fullmatch(cell))
+
+
+def _case_hash(seen: Mapping[str, str]) -> str:
+    return blake2b(json.dumps(seen, sort_keys=True).encode(), digest_size=4).hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +143,8 @@ class Labelled:
     at: Location
     picked: bool = False
     """It is from a random sheet with so many rows skipped that the rest are not random."""
+    drawn_from: int | None = None
+    """How many cases its sheet was drawn from, unless the plan vouches for the sample."""
 
 
 class MissingFieldError(ScaffoldError):
@@ -199,10 +203,12 @@ class _LabelFile:
             row, at = rows[n], self._records.at(n)
             case = self._case(row, at)
             seen = seen_fields(case.fields if case else row, self._of_case)
-            drawn = self._is_drawn(row, seen, at)
-            random = self._human.random_sample or (drawn and not picked)
-            label = _labelled(row, names, self._of_row, at, case, seen, random)
-            yield replace(label, picked=True) if drawn and not random else label
+            drawn = self._stamp_of(row, seen, at)
+            label = _labelled(row, names, self._of_row, at, case, seen, self._human.random_sample)
+            if drawn and not label.random:
+                drawn_from = int(drawn["of"]) if drawn["of"] else None
+                label = replace(label, random=not picked, picked=picked, drawn_from=drawn_from)
+            yield label
 
     def _skipped(self, filled: list[int], names: dict[str, str]) -> int:
         """Count the outputs left blank above the last label. Stopping early skips none."""
@@ -236,12 +242,11 @@ class _LabelFile:
         sealed = all(case.split == "holdout" for case in alike)
         return alike[0] if alike and (len(alike) == 1 or sealed) else None
 
-    def _is_drawn(self, row: Record, seen: dict[str, str], at: Location) -> bool:
-        """Tell whether `label` drew this row. Raises if its case or column has changed since."""
-        written = str(row.get(STAMP)).strip()
-        if (version := stamp_version(written)) is None:
-            return False
-        if version > VERSION:
+    def _stamp_of(self, row: Record, seen: dict[str, str], at: Location) -> re.Match[str] | None:
+        """Read the stamp of a row that `label` drew. Raises if its case or column has changed."""
+        if not (written := _STAMP.fullmatch(str(row.get(STAMP)).strip())):
+            return None
+        if (version := int(written["version"])) > VERSION:
             message = f"this sheet has version {version}, and this release reads {VERSION}"
             raise ScaffoldError(message, help="upgrade plan-to-eval", at=at)
         if (meant := str(row.get(COLUMN, self._column.name)).strip()) != self._column.name:
@@ -250,8 +255,8 @@ class _LabelFile:
                 help="give each judged column its own sheet; after a renaming, edit this cell",
                 at=at,
             )
-        if written == stamp(seen):
-            return True
+        if written["case"] == _case_hash(seen):
+            return written
         # The stamp also changes when `sees` grows, which does not make a label stale.
         for name, text in seen.items():
             shown = get_field(row, heading(name))
@@ -261,7 +266,7 @@ class _LabelFile:
                     help="copy the new text into the row and check its label, or delete the row",
                     at=at,
                 )
-        return True
+        return written
 
     @cached_property
     def _by_id(self) -> dict[str, Case]:

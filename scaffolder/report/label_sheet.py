@@ -69,7 +69,7 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
                 labels.LABEL: "",
                 labels.REASON: "",
                 labels.COLUMN: column.name,
-                labels.STAMP: labels.stamp(seen),
+                labels.STAMP: labels.stamp(seen, population(table)),
             }
             for shown in sorted(outputs, key=lambda shown: _place(seed, case.id, *shown))
         ]
@@ -79,6 +79,11 @@ def draw(table: Table, column: Judged, question: str, *, cases: int, seed: int) 
             help="fix the errors that it reported, and run again",
         )
     return rows
+
+
+def population(table: Table) -> int:
+    """Count the cases that a sheet speaks for. A run that stops early takes them at random."""
+    return table.run.stopped_early["of"] if table.run.stopped_early else len(table.cases)
 
 
 def write_sheet(path: Path, rows: list[Record]) -> None:
@@ -142,5 +147,5 @@ def _written_rows(path: Path) -> Iterator[bool]:
         return
     yield not records.rows and path.stat().st_size > 0
     for row in records.rows:
-        ours = labels.stamp_version(str(row.get(labels.STAMP))) and list(row)[-1] == labels.STAMP
+        ours = labels.is_stamp(str(row.get(labels.STAMP))) and list(row)[-1] == labels.STAMP
         yield not ours or row.get(labels.LABEL) != "" or row.get(labels.REASON) != ""

@@ -16,7 +16,7 @@ from scaffolder.measures import Compared, HumanLabels
 from scaffolder.models.judge_prompt import question_text
 from scaffolder.phrases import command
 from scaffolder.plan.editing import Keys
-from scaffolder.report.label_sheet import DEFAULT_CASES, choose_column, draw, sheet_name
+from scaffolder.report.label_sheet import DEFAULT_CASES, choose_column, draw, population, sheet_name
 from scaffolder.review.answers import Answer, Answers
 from scaffolder.review.items import Item, Output
 from scaffolder.review.plans import ReviewedPlan
@@ -52,7 +52,7 @@ class LabelReview(Review):
         count = scope.cases or DEFAULT_CASES
         drawn = draw(table, column, self.question, cases=count, seed=scope.seed)
         stamps = {
-            case.id: labels.stamp(seen_fields(case.fields, self._of_case))
+            case.id: labels.stamp(seen_fields(case.fields, self._of_case), population(table))
             for case in filter(None, map(plan.open_case, table.cases))
         }
         names = {
@@ -150,7 +150,7 @@ class LabelReview(Review):
         return records
 
     def _is_untouched(self, row: Record) -> bool:
-        if not (labels.stamp_version(_cell(row, labels.STAMP)) and self._drawn):
+        if not (labels.is_stamp(_cell(row, labels.STAMP)) and self._drawn):
             return False
         ours = {name.partition(".")[0] for name in next(iter(self._drawn.values()))}
         ours -= {self._label.partition(".")[0], self._reason.partition(".")[0]}

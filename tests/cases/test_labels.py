@@ -29,7 +29,7 @@ def read(tmp_path):
 
 def drawn(n, label, *, shown=None, stamped=None, column="polite"):
     message = f"message {n}"
-    mark = stamp({"message": stamped or message})
+    mark = stamp({"message": stamped or message}, 3)
     return f"m{n:02},{shown or message},Hi,{label},{column},{mark}\n"
 
 
@@ -77,7 +77,7 @@ def test_a_label_given_twice_counts_once(read):
         ("id,output,label\nm01,Hi,pass\n,Hi,fail\n", "lacks `message`"),
         (SHEET + drawn(1, "pass") + drawn(2, "pass", shown="old", stamped="old"), "has changed"),
         (SHEET + drawn(1, "pass") + drawn(2, "pass", column="brief"), "is for `brief`"),
-        (SHEET + drawn(1, "pass") + drawn(2, "pass").replace("-v1-", "-v2-"), "version 2"),
+        (SHEET + drawn(1, "pass") + drawn(2, "pass").replace("-v2-", "-v3-"), "version 3"),
     ],
 )
 def test_a_bad_row_is_an_error_with_its_line(read, text, says):

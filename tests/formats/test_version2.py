@@ -2,7 +2,7 @@
 
 The files in `version2/` must never be rewritten. They hold one run of `app.py`, which sends a plain
 request and a streamed one, and raises on one case. A response is stored under its address, so the
-app asked a fixed one, with the scripted server as its proxy.
+app asked a fixed one, with the scripted server as its proxy. `labels.csv` is a sheet of that run.
 """
 
 import json
@@ -13,8 +13,13 @@ from pathlib import Path
 
 import pytest
 
+from scaffolder.cases.labels import read_labels
+from scaffolder.cases.loader import load_cases
+from scaffolder.experiment import Cases
+from scaffolder.measures import HumanLabels, Judged
 from support.commands import run_eval, scaffold
 from support.evals import new_is_better
+from support.judged_project import read_sheet, write_sheet
 from support.repos import commit, write
 from support.server import ModelServer
 
@@ -65,3 +70,14 @@ def test_a_new_run_has_the_same_scores_and_does_not_pay_the_judge_again(folder):
         result = json.loads(scaffold("run", "--json", cwd=folder, env=env, expect=0).stdout)
     assert [arm["numbers"]["right"]["numerator"] for arm in result["arms"].values()] == [8, 16]
     assert not [request for request in server.requests if "claude" in request.model]
+
+
+def test_its_label_sheet_is_still_a_random_sample(folder):
+    sheet = folder / "labels.csv"
+    write_sheet(sheet, [row | {"label": "pass"} for row in read_sheet(sheet)])
+    column = Judged(
+        "sound", "Is it an answer?", sees=["question"], human=HumanLabels(file=sheet.name)
+    )
+    spec = Cases(files=["cases.csv"], id="id", inputs={"question": "question"})
+    labels = read_labels(column, spec, load_cases(spec, folder), folder)
+    assert [(label.random, label.drawn_from) for label in labels] == [(True, None)] * 5

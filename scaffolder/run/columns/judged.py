@@ -29,6 +29,9 @@ from scaffolder.store.row import Row, RowError
 from scaffolder.store.row_values import UnknownValueError, arms_seen, shown_output
 from scaffolder.store.table import Label, Table
 
+_MOST_GROWTH = 1.1
+"""Of the cases, since a sheet was drawn from them. The new ones may be of another kind."""
+
 
 class JudgeScorer:
     """Scores a column by asking a model whether each output passes.
@@ -267,10 +270,13 @@ class JudgeScorer:
         verdicts = self._verdicts(case for _, shown, _ in matched for case in shown)
         labelled = {id(label.case) for label, _, rows in matched if rows is not None}
         whole = len(labelled) == len(table.cases)
+        sizes = [x.drawn_from for x, _, rows in matched if x.drawn_from and rows is not None]
+        is_outgrown = bool(sizes) and len(table.cases) > _MOST_GROWTH * min(sizes)
         scores = [self._score_from([verdicts[x.key] for x in shown]) for _, shown, _ in matched]
         for (label, _, rows), score in zip(matched, scores, strict=True):
             judge_passed, judge_reason = score if isinstance(score, Graded) else (None, "")
             output, *other = (self._session.secrets.redact_output(x.text) for x in label.outputs)
+            is_random = (label.random and not is_outgrown) or (whole and not label.picked)
             table.labels.append(
                 Label(
                     column=self.name,
@@ -283,7 +289,7 @@ class JudgeScorer:
                     reason=label.reason,
                     judge_passed=cast("float | None", judge_passed),
                     judge_reason=judge_reason or "",
-                    random=rows is not None and (label.random or (whole and not label.picked)),
+                    random=rows is not None and is_random,
                     rows=rows or {},
                 )
             )
@@ -296,6 +302,12 @@ class JudgeScorer:
             table.run.notes.append(
                 f"Rows were skipped in the sheet for `{self.name}`, so its labels are not a "
                 "random sample, and do not correct the judge. Fill in the gaps."
+            )
+        elif is_outgrown and not whole:
+            table.run.notes.append(
+                f"The sheet for `{self.name}` was drawn from {min(sizes):,} cases, and there are "
+                f"now {len(table.cases):,}, so its labels do not correct the judge. Label a new "
+                "sheet, and name that one in `human.file`."
             )
 
 

@@ -58,6 +58,22 @@ def test_a_filled_in_sheet_corrects_the_judge_and_stays_with_its_outputs(project
     assert result["comparisons"]["candidate"]["raw"] is None
 
 
+def test_a_sheet_does_not_speak_for_many_cases_that_were_added_later(project):
+    def use_cases(count):
+        write(project.folder, {"cases.csv": "".join(CASES.splitlines(True)[: count + 1])})
+        result = project.run(expect=None)
+        is_told = any("was drawn from 10 cases" in note for note in result["notes"])
+        return {label.random for label in project.table.labels}, is_told
+
+    project.create()
+    use_cases(10)
+    project.command("label", expect=0)
+    path = project.folder / "labels.csv"
+    write_sheet(path, [row | {"label": "pass"} for row in read_sheet(path)])
+    project.edit(with_labels())
+    assert [use_cases(11), use_cases(12)] == [({True}, False), ({False}, True)]
+
+
 def test_a_holdout_case_is_neither_judged_in_a_dev_run_nor_put_on_a_sheet(project, server):
     splits = ["dev"] * 8 + ["holdout"] * 4
     cases = "id,message,split\n" + "".join(
