@@ -11,6 +11,7 @@ import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from scaffolder.git.app_source import AppSource
 from scaffolder.git.blobs import ObjectStore
@@ -47,6 +48,9 @@ _SHA256 = "[extensions]\nobjectFormat = sha256\n"
 # A snapshot holds the committed bytes, which must not be converted again.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 
+_started = WeakKeyDictionary[AppSource, dict[str, dict[Path, bytes]]]()
+"""The files of each new `.git`, by the hash of its commit's state."""
+
 
 def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_before: int) -> bool:
     """Give a finished snapshot its `.git`, unless the right one is there and has not been touched.
@@ -69,9 +73,7 @@ def write_git_folder(folder: Path, source: AppSource, tree: Tree, untouched_befo
         (place / "objects/info/alternates").unlink()
         _restore_index(git)
     else:
-        _create(git, texts, committed)
-        _hide_files_left_out(git, source.repository.git, tree.commit)
-        _copy_author(source.repository.git, git)
+        _start(git, source, keys[0], texts, committed)
     for name, text in recent.items():
         _write(place / name, text)
     _update_index(git, committed, changed)
@@ -101,12 +103,28 @@ def _text_files(source: AppSource, commit: str) -> dict[str, str]:
     return texts
 
 
-def _create(git: Git, texts: dict[str, str], committed: Tree) -> None:
-    """Start a repository whose index has the committed files. This hashes every file once."""
+def _start(git: Git, source: AppSource, key: str, texts: dict[str, str], committed: Tree) -> None:
+    """Start a repository. Those of one commit start alike, so all but the first are copies."""
     if os.path.lexists(place := git.folder / ".git"):
         remove(place)
     for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
         (place / name).mkdir(parents=True)
+    started = _started.setdefault(source, {})
+    if key in started:
+        for path, content in started[key].items():
+            _write(place / path, content)
+        git.attempt("update-index", "-q", "--refresh")
+        return
+    _create(git, texts, committed)
+    _hide_files_left_out(git, source.repository.git, committed.commit)
+    _copy_author(source.repository.git, git)
+    files = filter(Path.is_file, place.rglob("*"))
+    started[key] = {file.relative_to(place): file.read_bytes() for file in files}
+
+
+def _create(git: Git, texts: dict[str, str], committed: Tree) -> None:
+    """Write the settings, and an index of the committed files. This hashes every file once."""
+    place = git.folder / ".git"
     for name, text in texts.items():
         _write(place / name, text)
     entries = (f"{mode} {blob}\t{path}" for path, (mode, blob) in committed.files.items())
@@ -188,6 +206,6 @@ def _lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _write(file: Path, text: str) -> None:
+def _write(file: Path, text: str | bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(os.fsencode(text))
