@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import tempfile
+import zlib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -48,6 +49,11 @@ def pytest_unconfigure():
 def pytest_xdist_auto_num_workers():
     """One more than the cores, as many tests wait for a retry or a timeout."""
     return (yield) + 1
+
+
+def pytest_collection_modifyitems(items):
+    """Mix the files, so that those which wait run beside those which compute."""
+    items.sort(key=lambda item: zlib.crc32(item.nodeid.partition("::")[0].encode()))
 
 
 @pytest.fixture(scope="session", autouse=True)

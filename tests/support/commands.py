@@ -1,8 +1,8 @@
 """Running the command lines as a user would.
 
-`scaffold` and `run_eval` run in a fork that has the product imported already, which halves the
-time of a small run. So do the commands that `scaffold demo` and `scaffold run` start. A test of
-what is imported, of how Python starts, or of a signal to those commands, calls `python`.
+`scaffold` and `run_eval` run in a resident process that has the product imported already. `Started`
+is a fork of its own, to be signalled or killed, as are the commands that `scaffold demo` and
+`scaffold run` start. A test of what is imported, or of how Python starts or ends, calls `python`.
 """
 
 import os
@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 
 from support.forks import RUN_IMPORTS, fork, in_fork, read_at_start
+from support.residents import run_in_resident
 from support.shared_parents import address_of
 
 _PATIENCE = 300
@@ -62,9 +63,12 @@ def _can_fork(env):
 def _product(*arguments, cwd, env, expect):
     if not _can_fork(env):
         return python(*arguments, cwd=cwd, env=env, expect=expect)
-    run = Started(*arguments, cwd=cwd, env=env)
-    printed = run.communicate()
-    return _checked(subprocess.CompletedProcess(arguments, run.returncode, *printed), expect)
+    ended = run_in_resident(next(_parents()), arguments, cwd=cwd, env=_with(env), timeout=_PATIENCE)
+    return _checked(subprocess.CompletedProcess(arguments, *ended), expect)
+
+
+def _with(env):
+    return {name: os.fspath(value) for name, value in (os.environ | (env or {})).items()}
 
 
 def shell_functions(env):
@@ -85,7 +89,7 @@ def forked(*arguments, cwd, printing_to, env=None):
         next(_parents()),
         arguments,
         cwd=Path(cwd).resolve(),
-        env={name: os.fspath(value) for name, value in (os.environ | (env or {})).items()},
+        env=_with(env),
         streams=[os.devnull, *printing_to],
         imports=RUN_IMPORTS,
     )
