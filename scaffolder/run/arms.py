@@ -93,10 +93,9 @@ class PreparedArm:
     def why_stale(self) -> str | None:
         """Say why earlier rows are not reused, if there are any that are not."""
         if self.has_lost_its_rows:
-            return "its earlier answers are now another arm's"
+            return "another arm has taken over its earlier answers, as after a merge"
         if not self.changes:
-            live = "it uses live services, which may have changed" * self.caller.is_asked_again
-            return self.caller.why_expired or live or None
+            return self.caller.why_expired or self.caller.why_asked_again
         named, more = self.changes[:_MOST_NAMED], self.changes[_MOST_NAMED:]
         return ", ".join(named) + (f" and {len(more)} more" if more else "") + " changed"
 

@@ -1,11 +1,12 @@
 """Which stored rows a run may use, and the round in which it calls the others.
 
-A row that used only its model and its files holds for as long as nothing that it read has changed.
+A row that used only its model and its files holds until what it read changes, or the date does.
 One that touched a live service holds only within its round, since the service may have changed. A
 round goes on if its run was cut short, if only the scoring is new, and on the holdout.
 """
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Literal
 
@@ -35,6 +36,11 @@ def reads_trace(experiment: Experiment) -> bool:
     columns, sources = experiment.columns, experiment.measure.sources
     names = names_read([*sources, *(column.name for column in columns)], column_reads(columns))
     return "trace" in names and all(column.name != "trace" for column in columns)
+
+
+def _dates(moment: float) -> tuple[date, date]:
+    """Return the dates that an app may see at a moment: the local one, and that of UTC."""
+    return date.fromtimestamp(moment), datetime.fromtimestamp(moment, UTC).date()
 
 
 class Sitting:
@@ -83,6 +89,8 @@ class Sitting:
         caller, traces = arm.caller, self._session.traces
         is_free = caller.is_free_to_call(is_observed=any(row.usage.sent for row in rows))
         present, is_live = self.round and self.round.id, caller.is_always_live
+        today = _dates(self._session.began)
+        earlier_days = {id for id, each in self._rounds.items() if _dates(each.began) != today}
 
         def standing(row: Row) -> _Standing:
             if row.key in caller.called:
@@ -100,7 +108,10 @@ class Sitting:
             if is_live or row.usage.is_live:
                 if not is_free:
                     return "in its pair"
-                caller.is_asked_again = True
+                caller.why_asked_again = "it uses live services, which may have changed"
+                return "stale"
+            if row.round in earlier_days and is_free and traces.responses.has_any(row.key):
+                caller.why_asked_again = "it last ran on another day, and may read the date"
                 return "stale"
             # A check needs the traces of both rows, unless it has been made on this very pair.
             is_alone = has_trace and not self.timed and row.usage.contact is None

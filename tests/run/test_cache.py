@@ -88,7 +88,7 @@ def test_a_file_that_was_never_read_is_not_blamed_once_the_candidate_is_merged(m
     commit(shop.root, {})
     write(shop.root, {"README.md": "A shop"})
     said = shop.run()["said"]
-    assert "candidate runs again: its earlier answers are now another arm's." in said
+    assert "candidate runs again: another arm has taken over its earlier answers" in said
 
 
 def test_a_changed_adapter_calls_every_arm_again(make_eval):
@@ -233,6 +233,19 @@ def test_a_moving_alias_lasts_a_day(make_eval, model, calls):
         with sqlite3.connect(shop.folder / ".scaffold" / f"{file}.sqlite") as database:
             database.execute(f"UPDATE {table} SET created = created - 25 * 3600")
     assert len(shop.run()["sent"]) == calls
+
+
+@pytest.mark.parametrize(("day", "paid"), [("'Any day'", 0), ("time.time_ns()", 4)])
+def test_a_new_day_calls_the_app_again_and_pays_only_for_a_new_date(make_eval, day, paid):
+    app = f'import time\ndef answer(question): return ask(f"{{PROMPT}} {{{day}}} {{question}}")'
+    shop = make_eval(app=app, count=2)
+    shop.run()
+    with sqlite3.connect(shop.folder / ".scaffold/cache.sqlite") as database:
+        database.execute("UPDATE rounds SET began = began - 25 * 3600")
+    result = shop.run()
+    assert (result["calls"]["ran"], len(result["sent"])) == (4, paid)
+    assert "it last ran on another day" in result["said"]
+    assert shop.run()["calls"]["ran"] == 0
 
 
 def test_an_interrupted_fresh_run_does_not_fall_back_on_old_answers(make_eval):

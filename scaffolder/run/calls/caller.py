@@ -53,8 +53,8 @@ class Caller:
     """For each cached row that is not reused, why not."""
     calls: int = 0
     """Those that paid for a request, or whose requests could not be seen."""
-    is_asked_again: bool = False
-    """Whether rows are called again because they use live services."""
+    why_asked_again: str | None = None
+    """Why rows that have not expired are called again, under replay, if any are."""
     has_only_failed: bool = False
     """Whether it has run before, and no call worked."""
     is_observed: bool = False
