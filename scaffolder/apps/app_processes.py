@@ -54,6 +54,8 @@ class AppProcess:
         self.output = Output(place.folder, self.calls)
         self.on_act: Callable[[int | None, str, str], bool] = lambda call, route, target: True
         """Set by the pool. Told of each act before it happens. False refuses a socket."""
+        self.on_file: Callable[[int, str, bool], None] = lambda call, path, is_relied_on: None
+        """Set by the pool, to `Host.note_file`."""
         self._group: ProcessGroup | None = None
         self._process: asyncio.subprocess.Process | None = None
 

@@ -52,6 +52,9 @@ class Host:
         It may also load a `native client`, which has no `target`.
         """
 
+    def note_file(self, call: int, path: str, is_relied_on: bool) -> None:
+        """Learn that a call may change a file, or that it relies on one that it has made."""
+
     def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
         """Learn, once the app has ended, every file of its snapshot that it may have read.
 

@@ -116,10 +116,15 @@ class NodeProcess(AppProcess):
             self._replies.popitem()[1].set_result(None)
 
     async def _hear(self, acts: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Pass on each act. Node waits for the byte that says whether it may go on."""
+        """Pass on each act and file. Node waits for the byte that says whether it may go on."""
         with suppress(ValueError, OSError):
             while line := await acts.readline():
-                writer.write(b"n" if self.on_act(*json.loads(line)) is False else b"y")
+                call, route, target = json.loads(line)
+                if route in ("touched file", "work file"):
+                    self.on_file(call, target, route == "work file")
+                    writer.write(b"y")
+                else:
+                    writer.write(b"n" if self.on_act(call, route, target) is False else b"y")
 
     async def _ending(self) -> str:
         assert self._process is not None

@@ -230,6 +230,7 @@ class ProcessPool:
         )
         member.process = recipe.new_process(place)
         member.process.on_act = partial(self._note_act, member)
+        member.process.on_file = self._host.note_file
         if member.process.is_watched:
             self._gateway.open_to_any_host(address)
         self._members.append(member)

@@ -177,9 +177,7 @@ class Worker:
         reads = messages.reads_from(frame["reads"]) if "reads" in frame else None
         if reads and self.launch.saw_files:
             self.launch.saw_files(reads.files)  # First, as a request may hold their keys.
-        child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
-        if "acts" in frame:
-            child.reply(note_acts(frame["acts"], self._host.note_act))
+        self._pass_on_contacts(child, frame)
         rows = [row for row in frame.get("answers", ()) if child.in_flight.pop(row[0], None)]
         if rows or reads:
             answers = [child.with_log(messages.answer_from(row)) for row in rows]
@@ -196,6 +194,14 @@ class Worker:
             child.complaint = frame
             if child is self._current:
                 self._current = None
+
+    def _pass_on_contacts(self, child: Child, frame: Frame) -> None:
+        """Tell the host of the requests, acts and files in a frame."""
+        child.permits.receive(frame.get("asks", ()), frame.get("ended", ()))
+        if "acts" in frame:
+            child.reply(note_acts(frame["acts"], self._host.note_act))
+        for call, path, is_relied_on in frame.get("files", ()):
+            self._host.note_file(call, path, is_relied_on)
 
     def _examine(self, child: Child) -> None:
         """Replace a child that has died, gone silent or said that it cannot go on."""

@@ -144,7 +144,7 @@ def _call_for_free(
 
     Return None if that names an unexpected model. Only a live call can show that its own follows.
     """
-    if not arm.caller.is_repeatable:
+    if not arm.caller.can_be_sealed:
         return "not made, since nothing could keep it from acting or paying"
     expected = [arm.caller.model, *(live.usage.others or "").splitlines()]
     logs, secrets = [], session.secrets

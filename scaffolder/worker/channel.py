@@ -43,7 +43,7 @@ class Channel:
         self._frames = frames
         # Taken in this order: what came before an answer or a question is then in its frame too.
         self._queues: dict[str, deque[tuple[Any, ...]]] = {
-            key: deque() for key in ("answers", "asks", "ended", "acts", "reads")
+            key: deque() for key in ("answers", "asks", "ended", "acts", "files", "reads")
         }
         self.lock = threading.RLock()
         self._wakeups: SimpleQueue[None] = SimpleQueue()

@@ -59,6 +59,9 @@ class RunningCall(Clock):
         """Whether the host knows that it has done something which cannot be recorded."""
         self.databases: set[str] = set()
         """The outside SQLite files that it has written to."""
+        self.files: dict[str, bool] = {}
+        """The files that it has opened. True for those that it overwrote before any read."""
+        self.first_child_at: float | None = None
         self.cleanups: list[Callable[[], object]] = []
         self.scratch: Any = None
         self.has_talked = False

@@ -226,7 +226,7 @@ def test_other_acts_are_reported_and_when_sealed_prevented(node, tmp_path, seale
     (tmp_path / "app").mkdir()
     (tmp_path / "app/link").symlink_to(outside)
     top = f"""
-    import {{ exec, execSync, spawn }} from "node:child_process";
+    import {{ exec }} from "node:child_process";
     import {{ once }} from "node:events";
     import fs, {{ appendFileSync }} from "node:fs";
     import {{ writeFile }} from "node:fs/promises";
@@ -234,10 +234,15 @@ def test_other_acts_are_reported_and_when_sealed_prevented(node, tmp_path, seale
     import os from "node:os";
     import {{ promisify }} from "node:util";
     const outside = "{outside}";
-    execSync("true");
     const log = fs.createWriteStream(`${{outside}}/log`, {{ flags: "a" }});
-    const server = spawn("cat");
+    const server = (await import("./node_modules/helper.mjs")).default;
     """
+    helper = """
+    import { execSync, spawn } from "node:child_process";
+    execSync("true");
+    export default spawn("cat");
+    """
+    write(tmp_path, {"app/node_modules/helper.mjs": helper})
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
         acts = {

@@ -156,7 +156,7 @@ def test_an_app_that_remembers_other_conversations_gets_no_verdict(make_talks):
         return ask("|".join([PROMPT, *HISTORY]))
     """
     done = make_talks(user=False, count=6, app=app).command()
-    assert "held another case's input" in " ".join((done.stdout + done.stderr).split())
+    assert "held an earlier case's input" in " ".join((done.stdout + done.stderr).split())
     assert done.returncode != 0
 
 

@@ -153,7 +153,7 @@ def test_a_generous_cap_lets_calls_overlap(make_eval, server):
     together = threading.Barrier(16)
 
     def respond(request):
-        if 2 <= request.number <= 17:
+        if 6 <= request.number <= 21:
             together.wait(30)
         return new_is_better(request)
 

@@ -252,6 +252,26 @@ def answer(question):
     assert (scores(result), refunds(bank)) == ([5, 10], {1: 20})
 
 
+def test_an_app_whose_first_cases_use_no_tool_is_tried_before_it_overlaps(make_agent, server, bank):
+    app = f"""{POST}
+CURRENT = {{}}
+def answer(question):
+    CURRENT["order"] = question
+    said = ask(f"{{PROMPT}} {{question}}")
+    if said.endswith(" "):
+        post("/refunds", order=CURRENT["order"], prompt=PROMPT)
+    return said.strip() + " for " + CURRENT["order"]
+"""
+
+    def refund_later_cases(request):
+        is_late = number_in(request) not in map(number_in, server.requests[:4])
+        return Reply(new_is_better(request) + " " * is_late, delay=0.03)
+
+    server.respond = refund_later_cases
+    assert "In a trial" in make_agent(app, count=8).run()["said"]
+    assert set(refunds(bank)) == {1}
+
+
 def test_a_sound_agent_overlaps_after_a_trial_that_leaves_its_set_up_alone(make_agent, server):
     adapter = """
 def setup(entry, scratch):

@@ -111,6 +111,13 @@ def test_calls_that_disturb_each_other_are_redone_with_fewer_at_once(make_eval, 
     assert any("one call at a time" in note for note in again["notes"])
 
 
+def test_a_fallback_that_asks_the_model_something_else_is_a_disturbance(make_eval, server):
+    app = SHEDS_LOAD.replace('"busy"', 'ask(f"old {question}")')
+    server.respond = slowly
+    result = make_eval(app=app, count=12).run()
+    assert (scores(result), "asked its model something else" in result["said"]) == ([6, 12], True)
+
+
 def test_rows_that_depend_on_earlier_rows_get_no_verdict(make_eval):
     app = """
     earlier = []
@@ -148,7 +155,7 @@ def with_long_questions(shop):
 def test_a_prompt_that_varies_does_not_hide_a_shared_agent(make_eval):
     result = with_long_questions(make_eval(app=RANDOM_AGENT)).run(expect=0)
     assert scores(result) == [10, 20]
-    assert result["said"].count("Running the rows again") == 1
+    assert result["said"].count("disturb each other.") == 1
 
 
 def test_a_prompt_that_varies_does_not_hide_a_growing_conversation(make_eval):
@@ -436,7 +443,7 @@ def test_a_change_that_reaches_no_request_gets_no_verdict(make_eval):
     import time
     def answer(question): return ask(f"new {time.time()} {os.getcwd()} {question}")
     """
-    assert "never reached the model" in doubt(make_eval(app=app, count=4).run(expect=3))
+    assert "never reached the model" in doubt(make_eval(app=app, count=8).run(expect=3))
 
 
 def test_arms_that_get_their_prompt_from_one_place_get_no_verdict(make_eval):

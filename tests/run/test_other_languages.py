@@ -5,63 +5,22 @@ import shutil
 import socket
 import subprocess
 import time
+from functools import partial
 
 import psutil
 import pytest
 
-from support.evals import MODEL, new_is_better, number_in, prompts_sent
+from support.evals import new_is_better, number_in, prompts_sent
+from support.node_apps import CALLED_BY, SERVICE, node_eval
 from support.repos import write
 from support.server import Reply
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 
-CLIENT = f"""
-import {{ readFileSync }} from "node:fs";
-export const prompt = readFileSync(process.env.PROMPT_FILE ?? "shop/prompt.txt", "utf8");
-export function send(question, more, base = process.env.OPENAI_BASE_URL) {{
-  const messages = [{{ role: "user", content: `${{prompt}} ${{question}}` }}];
-  return fetch(`${{base}}/chat/completions`, {{
-    method: "POST",
-    headers: {{ authorization: `Bearer ${{process.env.OPENAI_API_KEY}}` }},
-    body: JSON.stringify({{ model: "{MODEL}", messages, ...more }}),
-  }});
-}}
-export const ask = async (...given) =>
-  (await (await send(...given)).json()).choices[0].message.content;
-"""
-ANSWER = "console.error('asked', question); return ask(question);"
-COMMAND = """
-import { answer } from "./app.mjs";
-import { json } from "node:stream/consumers";
-console.log(await answer(await json(process.stdin)));
-"""
-SERVICE = """
-import { answer } from "./app.mjs";
-import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
-createServer(async (request, response) => {
-  if (request.url !== "/ask") return response.writeHead(404).end("no such page");
-  response.end(await answer(await json(request)));
-}).listen(process.argv[2], "127.0.0.1");
-"""
-CALLED_BY = {
-    "function": "entry_point: app.mjs:answer",
-    "command": "command: node command.mjs",
-    "service": "service: {start: 'node service.mjs {port}', post: /ask}",
-}
-
 
 @pytest.fixture
 def make_app(make_eval):
-    def make_app(kind="function", body=ANSWER, *, top="", count=6, files=None):
-        app = f"""import {{ ask, send }} from "./client.mjs";\n{top}
-            export async function answer({{ question }}) {{ {body} }}"""
-        sources = {"client.mjs": CLIENT, "command.mjs": COMMAND, "service.mjs": SERVICE}
-        plan = [("entry_point: shop.app:answer", CALLED_BY.get(kind, kind))]
-        files = {"app.mjs": app, "README.md": "Shop", **sources, **(files or {})}
-        return make_eval(count=count, files=files, plan=plan)
-
-    return make_app
+    return partial(node_eval, make_eval)
 
 
 def right(result):
@@ -99,9 +58,9 @@ const queued = (question) => new Promise((resolve) => {
 @pytest.mark.parametrize("body", ["return ask(question)", "return queued(question)"])
 def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, body):
     server.respond = lambda request: Reply(
-        new_is_better(request), delay=0.3, input_tokens=100 + number_in(request)
+        new_is_better(request), delay=0.15, input_tokens=100 + number_in(request)
     )
-    shop = make_app(body=body, top=QUEUED, count=4)
+    shop = make_app(body=body, top=QUEUED, count=6)
     assert right(shop.run("--concurrency", 6)) == [0.5, 1]
     assert server.peak_concurrency > 2
     assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))

@@ -18,7 +18,7 @@ from scaffolder.cases.case import Case
 from scaffolder.models.exchange import FUNCTION, Exchange, Response
 from scaffolder.run.calls.arm_stage import ArmStage
 from scaffolder.run.calls.caller import Caller
-from scaffolder.run.calls.overlap import FIRST_ROWS, Overlap
+from scaffolder.run.calls.overlap import FEWEST_FOR_A_TRIAL, FIRST_ROWS, Overlap
 from scaffolder.run.checks.call_guard import CallGuard
 from scaffolder.run.checks.findings import UNDISTURBED, Findings
 from scaffolder.run.checks.inputs import carries_inputs_forward
@@ -207,22 +207,30 @@ def test_a_replayed_function_does_not_run_in_a_check(session, name, runs):
     assert output == (json.dumps(RAN) if runs else arm.rows[0].output_text)
 
 
-@pytest.mark.parametrize("sign", [None, "it offers a tool", "it used a service"])
-def test_an_arm_that_may_act_goes_alone_until_it_has_been_tried(session, sign):
+@pytest.mark.parametrize(
+    ("sign", "is_costly", "rows_tried"),
+    [
+        (None, True, 0),
+        (None, False, FEWEST_FOR_A_TRIAL),
+        ("it offers a tool", True, FIRST_ROWS),
+        ("it used a service", False, FIRST_ROWS),
+    ],
+)
+def test_an_arm_goes_alone_until_it_has_been_tried(session, sign, is_costly, rows_tried):
     def app(state, order):
         tools = [{"type": "function", "function": {"name": "refund"}}]
         is_offered = sign == "it offers a tool" and order == ORDERS[0]
         yield ask(order, tools=tools) if is_offered else ask(order)
 
-    arm, overlap, tried, allowed = Arm(session, app), Overlap(), [], []
-    if sign == "it used a service":
-        arm.rows[0] = arm.rows[0]._replace(usage=Usage(contact="live"))
+    arm, overlap, tried, allowed = Arm(session, app), Overlap(is_trial_costly=is_costly), [], []
+    usage = Usage(sent="one", contact="live" if sign == "it used a service" else None)
+    arm.rows[0] = arm.rows[0]._replace(usage=usage)
     overlap.try_out = lambda caller, rows: tried.extend(rows)
     for row in arm.rows:
         overlap.note(arm.caller, row, is_typical=True)
         allowed.append(overlap.allows(arm.caller))
     overlap.try_out_those_due()
-    assert (allowed, tried) == ([not sign] * FIRST_ROWS, arm.rows if sign else [])
+    assert (allowed, tried) == ([not rows_tried] * FIRST_ROWS, arm.rows[:rows_tried])
     assert overlap.allows(arm.caller)
 
 

@@ -1,12 +1,14 @@
 """Apps that act through children and files, which no recording can stand in for."""
 
+import shutil
 import socket
 import sys
 import threading
 
 import pytest
 
-from support.evals import new_is_better
+from support.evals import ANSWER, new_is_better, number_in
+from support.node_apps import node_eval
 from support.repos import write
 from support.server import Reply
 
@@ -145,18 +147,19 @@ def test_arms_whose_children_share_a_file_take_turns(make_eval, slow_server, tmp
 
 RUNS_A_SCRIPT_LATER = """
 import subprocess
-SEEN = set()
 def answer(question):
-    assert question not in SEEN
-    SEEN.add(question)
     said = ask(f"{PROMPT} {question}")
-    if len(SEEN) > 2 and "SCRIPT" in PROMPT:
+    if said.endswith(" ") and "SCRIPT" in PROMPT:
         subprocess.run(["true"])
-    return said
+    return said.strip()
 """
 
 
 def test_an_app_that_acts_on_later_cases_takes_turns_until_it_stops(make_eval, slow_server):
+    def mark_later_cases(request):
+        is_late = number_in(request) not in map(number_in, slow_server.requests[:4])
+        return Reply(new_is_better(request) + " " * is_late, delay=0.05)
+
     def run(prompt):
         write(shop.root, {"shop/prompt.txt": prompt})
         slow_server.peak_concurrency = 0
@@ -166,7 +169,8 @@ def test_an_app_that_acts_on_later_cases_takes_turns_until_it_stops(make_eval, s
         assert is_told != result["proofs"]["calls did not disturb each other"]
         return slow_server.peak_concurrency > 1, is_told
 
-    shop = make_eval(app=RUNS_A_SCRIPT_LATER, count=6)
+    slow_server.respond = mark_later_cases
+    shop = make_eval(app=RUNS_A_SCRIPT_LATER, count=8)
     runs = [run(prompt) for prompt in ("SCRIPT one", "SCRIPT two", "three", "four")]
     assert runs == [(True, True), (False, False), (False, False), (True, False)]
 
@@ -210,3 +214,20 @@ def test_an_import_that_takes_a_fixed_port_is_told_why_it_is_in_use(make_eval):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         app = f"import socket\nanswer = socket.create_server({taken.getsockname()})"
         assert "the arms run side by side" in make_eval(app=app).command(expect=2).stderr
+
+
+@pytest.mark.parametrize("language", ["python", "node"])
+def test_no_check_repeats_what_the_apps_start_up_runs(make_eval, tmp_path_factory, language):
+    seeded = tmp_path_factory.mktemp("outside") / "seeded"
+    seed = f"printf . >> {seeded}"
+    if language == "python":
+        shop = make_eval(app=f"os.system({seed!r}){ANSWER}", count=8)
+    elif shutil.which("node"):
+        top = f'import {{ execSync }} from "node:child_process"; execSync({seed!r});'
+        shop = node_eval(make_eval, top=top, count=8)
+    else:
+        pytest.skip("needs Node")
+    result = shop.run()
+    assert (scores(result), seeded.read_text()) == ([(0.5, 0), (1, 0)], "..")
+    assert result["proofs"]["calls did not disturb each other"]
+    assert "nothing could keep it from acting" in shop.command("--check", expect=0).stdout

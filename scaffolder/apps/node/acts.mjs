@@ -17,6 +17,7 @@ import { currentCall, running } from "./calls.mjs";
 import { watchFiles } from "./file_acts.mjs";
 import { watchAddons } from "./native.mjs";
 import { before } from "./patching.mjs";
+import { watchWorkFiles } from "./work_files.mjs";
 
 const [read, write] = [readSync, writeSync];
 
@@ -44,8 +45,9 @@ export function watchActs({ acts, gateway, sealed, scratch }) {
   }
 
   watchSockets(act, new URL(gateway).host);
-  const children = watchChildren(act, state);
-  watchFiles(act, (path) => report("shared file", path), state, scratch);
+  const workFiles = watchWorkFiles(report);
+  const children = watchChildren(act, workFiles, state);
+  watchFiles(act, (path) => report("shared file", path), workFiles, state, scratch);
   watchAddons(() => act("native client", ""));
   syncBuiltinESMExports();
   return () => {
@@ -102,9 +104,15 @@ function watchSockets(act, gateway) {
 }
 
 // Return the children of the import that are still running, each with its name.
-function watchChildren(act, state) {
+function watchChildren(act, workFiles, state) {
   const alive = new Map();
   const use = (name) => state.importing || act("child", name);
+
+  function start(name, command) {
+    if (!state.importing) act("child", name);
+    else if (name !== "git" && !isInPackage()) act("start-up", "");
+    workFiles.startedChild(command);
+  }
 
   function follow(child, name, sender) {
     if (state.importing) alive.set(child, name);
@@ -120,14 +128,16 @@ function watchChildren(act, state) {
     const isShell = /(^|\/)sh$/.test(options.file) && options.args?.[1] === "-c";
     const name = programOf(isShell ? options.args[2] : options.file, isShell);
     if (isCompiler(options.file)) return spawn.call(this, options);
-    use(name);
+    start(name, options.args ?? []);
     const result = spawn.call(this, options);
     follow(this, name, "send");
     return result;
   };
-  before(childProcess, "execSync", (line) => use(programOf(line, true)));
+  before(childProcess, "execSync", (line) => start(programOf(line, true), [line]));
   for (const name of ["spawnSync", "execFileSync"]) {
-    before(childProcess, name, (file) => isCompiler(file) || use(programOf(file, false)));
+    before(childProcess, name, (file, args) => {
+      if (!isCompiler(file)) start(programOf(file, false), Array.isArray(args) ? args : []);
+    });
   }
   // A thread has modules of its own, in which nothing is watched.
   workerThreads.Worker = class Worker extends workerThreads.Worker {
@@ -143,4 +153,5 @@ function watchChildren(act, state) {
 
 // tsx keeps esbuild running, and asks it for each file that the app imports later.
 const isCompiler = (file) => /\/node_modules\/@?esbuild\/|\/@?esbuild-[^/]*\//.test(String(file));
+const isInPackage = () => new Error().stack.includes("/node_modules/");
 const programOf = (text, isLine) => basename(isLine ? text.trim().split(/\s/)[0] : String(text));

@@ -3,4 +3,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
 export const currentCall = new AsyncLocalStorage();
-export const running = new Set();
+// By id. `files` has those that a call has opened: true for one that it overwrote before any read.
+export const running = new Map();

@@ -21,7 +21,7 @@ const OPENING = { open: "r", readFile: "r", writeFile: "w", appendFile: "a" };
 const LOOKING = ["access", "stat", "lstat"];
 const MOST_SHARED = 20;
 
-export function watchFiles(act, share, state, scratch) {
+export function watchFiles(act, share, workFiles, state, scratch) {
   const temporary = real(tmpdir());
   const own = new Set([process.cwd(), real(scratch)]);
   const [lookedFor, read, shared] = [new Set(), new Set(), new Set()];
@@ -61,7 +61,10 @@ export function watchFiles(act, share, state, scratch) {
   for (const [name, positions] of Object.entries({ ...CONTENT, ...NAMES })) {
     const locate = name in NAMES ? placeOf : fileOf;
     checks[name] = (given) => {
-      if (name === "rename" || name === "copyFile") writes(given[1]);
+      if (name === "rename" || name === "copyFile") {
+        writes(given[1]);
+        workFiles.overwritten(pathOf(given[1]));
+      }
       positions.forEach((at) => changes(locate(given[at])));
     };
   }
@@ -73,6 +76,8 @@ export function watchFiles(act, share, state, scratch) {
       const flag = ["string", "number"].includes(typeof stated) ? stated : usual;
       const has = (letters, bits) => (typeof flag === "string" ? letters.test(flag) : flag & bits);
       const path = has(/[wa+]/, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) && fileOf(given);
+      if (has(/w/, O_TRUNC)) workFiles.overwritten(pathOf(given));
+      else if (!has(/^a[^+]*$/, O_WRONLY)) workFiles.read(pathOf(given));
       if (!path) return void read.add(pathOf(given));
       if (isOwn(path)) return;
       // A temporary file is the app's own only if nobody else could have been using it.

@@ -27,7 +27,7 @@ const reply = (message) => host.write(`${JSON.stringify(message)}\n`);
 for (const stream of [process.stdout, process.stderr]) {
   const write = stream.write.bind(stream);
   stream.write = (text, ...rest) => {
-    const id = running.size === 1 ? [...running][0] : currentCall.getStore();
+    const id = running.size === 1 ? [...running.keys()][0] : currentCall.getStore();
     if (id === undefined || typeof text !== "string") return write(text, ...rest);
     const bytes = Buffer.from(text).toString("latin1");
     const marked = bytes.replace(/[^]{1,4000}/g, (piece) => `\xff${id}\xfe${piece}\xfd`);
@@ -72,7 +72,7 @@ class Context {
 async function call(app, id, inputs, key) {
   // A row has one path in every arm and run, since a prompt may hold it.
   const context = new Context(`row-${key}`);
-  running.add(id);
+  running.set(id, { files: new Map() });
   let answer;
   try {
     answer = await resultOf(await app(inputs, context));

@@ -13,7 +13,7 @@ from scaffolder.models.prices import cost
 from scaffolder.models.requests import Request
 from scaffolder.run.batches.apis import APIS
 from scaffolder.run.batches.items import at_batch_price
-from scaffolder.run.calls.caller import Caller
+from scaffolder.run.calls.caller import START_UP, Caller
 from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.exchanges.sealed import Rehearsal, SealedArm
 from scaffolder.run.session import Session
@@ -99,6 +99,8 @@ def is_steady(session: Session, caller: Caller, row: Row) -> bool:
 
 def _obstacle_when_made_again(session: Session, caller: Caller, row: Row) -> _Obstacle | None:
     """Make a call again, sealed, with its models' responses as a batch would give them."""
+    if START_UP in caller.routes:
+        return None
     with SealedArm(session, caller, [row], is_second=True) as sealed:
         try:
             sealed.wait_ready()

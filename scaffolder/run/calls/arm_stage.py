@@ -1,25 +1,28 @@
 """The stage that calls the arms. Its rows have traces, and act on the world once in a round."""
 
+import os
 from collections.abc import Sequence
 
 from scaffolder.apps.messages import Answer
 from scaffolder.models.exchange import TOOL
 from scaffolder.models.outcome import Outcome
-from scaffolder.run.calls.call_result import short_digest
+from scaffolder.run.calls.call_result import clean, short_digest
 from scaffolder.run.calls.caller import Caller
 from scaffolder.run.calls.overlap import FIRST_ROWS, Overlap
 from scaffolder.run.calls.stage import Job, Stage
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Round
-from scaffolder.store.row import Row, TraceOnDisk
+from scaffolder.store.row import Row, RowError, TraceOnDisk
 from scaffolder.store.traces import Trace
 
 
 class ArmStage(Stage):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "app")
-        self.overlap = Overlap()
+        is_trial_costly = bool(session.options.batch or session.experiment.app.build)
+        self.overlap = Overlap(is_trial_costly=is_trial_costly)
+        self.has_disowned_a_row = False
         self._round: Round | None = None
         self._deleted: list[bytes] = []
         self._borrowed: dict[tuple[Caller, str], dict[str, bytes]] = {}
@@ -38,8 +41,10 @@ class ArmStage(Stage):
     @property
     def limit(self) -> int:
         # The run's first call goes alone, also if each arm has other rows left from a stopped run.
-        takes_turns = not self._answered or any(map(self.overlap.takes_turns, self._links))
-        return 1 if takes_turns else super().limit
+        if not self._answered or any(map(self.overlap.takes_turns, self._links)):
+            return 1
+        is_acting = any(link.is_acting for link in self._links.values())
+        return 1 if is_acting and self.overlap.guards_unchecked else super().limit
 
     def limit_for(self, caller: Caller) -> float:
         overlap, left = self.overlap, self.progress.total - self.progress.done
@@ -122,10 +127,20 @@ class ArmStage(Stage):
             self._deleted += job.tape.deleted
         if not self.admission.holding:  # Otherwise a row that waits for a batch may still need one.
             self._retire_deleted()
-        row = self._traced(job, job.tape, row, log)
+        row = self._traced(job, job.tape, self._unless_disturbed(job, job.tape, row), log)
         is_typical = bool(row.usage.version) and not any(x.failed for x in job.tape.requests)
         self.overlap.note(job.caller, row, is_typical=is_typical)
         return row
+
+    def _unless_disturbed(self, job: Job, tape: Tape, row: Row) -> Row:
+        """Disown an answer that may be another call's, if no check can call its row again."""
+        if not (tape.shared_file and self.overlap.guards_unchecked) or job.caller.may_stop(tape):
+            return row
+        self.overlap.uncheckable.update(self._links)
+        self.has_disowned_a_row = True
+        name = clean(os.path.basename(tape.shared_file), self._session.secrets)
+        message = f"another call used its file {name} at the same time, and it had already acted"
+        return row._replace(output_json=None, errors=(RowError("unfinished", message),))
 
     def _retire_deleted(self) -> None:
         while self._deleted:

@@ -22,11 +22,14 @@ ALIAS_LIFETIME = 24 * 60 * 60
 RETRIED = "errors are being tried again"
 QUEUE = "queue"
 """The route of a thread that serves many calls. Only a lone call can claim its requests."""
+START_UP = "start-up"
+"""The route of an app whose own code runs a program as it starts, as to seed a database."""
 FILE_ROUTES = frozenset({"file", "database"})
 
 _OPEN_ROUTES = frozenset({"socket", "helper", "database"})
 """Once an arm has one of these ways out, any of its calls may use it unseen."""
 _UNSEEN_ROUTES = _OPEN_ROUTES | {UNWATCHED, BYPASSED}
+_NEVER_TO_A_MODEL = FILE_ROUTES | {START_UP}
 _ALWAYS_LIVE = _OPEN_ROUTES | {UNWATCHED, "between calls"}
 
 
@@ -89,8 +92,13 @@ class Caller:
 
     @property
     def is_repeatable(self) -> bool:
-        """Tell whether a call that was not seen to act can be stopped, or replayed in a check."""
+        """Tell whether a call that was not seen to act can be stopped, and made again."""
         return not (self.may_act_unseen or QUEUE in self.routes)
+
+    @property
+    def can_be_sealed(self) -> bool:
+        """Tell whether a check can start it once more, and replay its calls there."""
+        return self.is_repeatable and START_UP not in self.routes
 
     def may_stop(self, tape: Tape) -> bool:
         """Tell whether a call can be stopped half way, and made again without acting twice."""
@@ -118,12 +126,13 @@ class Caller:
     @property
     def may_pay_unseen(self) -> bool:
         """Tell whether a call that showed no request may still have cost money."""
-        return not is_hosted(self.model) or not self.routes <= FILE_ROUTES
+        return not is_hosted(self.model) or not self.routes <= _NEVER_TO_A_MODEL
 
     @property
     def shows_every_request(self) -> bool:
         """Tell whether its model is hosted, and all that it sends anywhere is seen."""
-        return is_hosted(self.model) and self.routes <= {*FILE_ROUTES, "service", "between calls"}
+        unseen = self.routes - _NEVER_TO_A_MODEL - {"service", "between calls"}
+        return is_hosted(self.model) and not unseen
 
     @property
     def why_expired(self) -> str:

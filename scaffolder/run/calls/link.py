@@ -10,6 +10,7 @@ from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.apps.tool_rules import UNRULED
 from scaffolder.models.exchange import FUNCTION, SOCKET, socket_to
 from scaffolder.run.calls.caller import FILE_ROUTES, QUEUE, Caller
+from scaffolder.run.calls.work_files import WorkFiles
 from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
@@ -23,7 +24,12 @@ class Link(Host):
     """The host of one caller's processes. Its tapes change only under the recorder's lock."""
 
     def __init__(
-        self, session: Session, caller: Caller, admission: Admission, inbox: SimpleQueue[Batch]
+        self,
+        session: Session,
+        caller: Caller,
+        admission: Admission,
+        work_files: WorkFiles,
+        inbox: SimpleQueue[Batch],
     ) -> None:
         super().__init__(inbox)
         self.files_read: tuple[Sequence[str], bool] | None = None
@@ -32,6 +38,7 @@ class Link(Host):
         """The tape of each process's import and set-up, by attempt."""
         self._session, self._caller = session, caller
         self._admission, self._recorder = admission, admission.recorder
+        self._work_files = work_files
         self._running: dict[int, Tape] = {}
         self._finished = OrderedDict[int, Tape]()
         self._sockets: set[str] = set()
@@ -39,6 +46,11 @@ class Link(Host):
     @property
     def is_busy(self) -> bool:
         return bool(self._running)
+
+    @property
+    def is_acting(self) -> bool:
+        """Tell whether a running call has done something that cannot be recorded."""
+        return any(tape.effects and tape.has_acted for tape in self._running.values())
 
     def open(self, call: int, tape: Tape) -> None:
         with self._recorder.lock:
@@ -49,6 +61,7 @@ class Link(Host):
     def close(self, call: int) -> None:
         with self._recorder.lock:
             tape = self._finished[call] = self._running.pop(call)
+            tape.shared_file = self._work_files.release(tape)
             self._recorder.abandon_jobs(tape)
             if self._caller.has_open_route:  # This may be the call that showed it.
                 self._recorder.note_act(tape, "an open connection")
@@ -91,6 +104,11 @@ class Link(Host):
                 self._recorder.note_act(tape, f"a {route}")
                 if route in FILE_ROUTES:
                     tape.written.add(target)
+
+    def note_file(self, call: int, path: str, is_relied_on: bool) -> None:
+        with self._recorder.lock:
+            if tape := self._running.get(call):
+                self._work_files.note(tape, path, is_relied_on=is_relied_on)
 
     def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
         self.files_read = None if paths is None else (paths, audited)

@@ -10,18 +10,19 @@ from scaffolder.store.row import Row
 
 FIRST_ROWS = 3
 """The most that an arm runs alone before its calls overlap."""
+FEWEST_FOR_A_TRIAL = 2
 FEWEST_FOR_A_HABIT = 2
 """Of rows that act in ways that cannot be recorded. One may only have filled a library's cache."""
 
 
 class Overlap:
-    """An arm's calls go alone until they show what it is like.
+    """An arm's calls go alone until they show what it is like. It is then `due` to be tried.
 
-    One call does, if its model answered and nothing suggests that it acts on the world. An arm that
-    may act is `due` to be tried, once it has its first rows.
+    One that shows no tool is tried too, since a later case may lead it to one, unless that is
+    costly: a trial would build the app once more, or keep rows out of a batch.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_trial_costly: bool) -> None:
         self.one_at_a_time: set[Caller] = set()
         """The arms whose calls disturb each other."""
         self.cleared: set[Caller] = set()
@@ -29,16 +30,12 @@ class Overlap:
         self.due: dict[Caller, list[Row]] = {}
         self.try_out: Callable[[Caller, Sequence[Row]], None] = lambda caller, rows: None
         """Tries an arm on its first rows. It may add to any of these sets."""
-        self.fail_sealed: set[Caller] = set()
-        """The arms whose calls fail on their own recordings, and so cannot be checked."""
-        self.acted_before: set[Caller] = set()
-        """The arms whose code, in its last run, kept acting in ways that cannot be recorded."""
+        self.uncheckable: set[Caller] = set()
+        """The arms that fail when sealed, or kept acting in unrecorded ways in the last run."""
         self.guards_unchecked = True
         """Whether calls take turns if they cannot be checked for disturbing each other."""
-        self.ran_unchecked: set[Caller] = set()
-        """The arms that were held to one call at a time for that reason."""
+        self._is_trial_costly = is_trial_costly
         self._first_rows = defaultdict[Caller, list[Row]](list)
-        self._may_act: set[Caller] = set()
         self._rows, self._unrecorded = Counter[Caller](), Counter[Caller]()
 
     def allows(self, caller: Caller) -> bool:
@@ -54,10 +51,17 @@ class Overlap:
 
         The arms have their own processes, but share the files, locks and databases outside them.
         """
-        if self.guards_unchecked and self._is_unchecked(caller):
-            self.ran_unchecked.add(caller)
+        is_disturbed = caller in self.one_at_a_time and UNWATCHED not in caller.routes
+        return is_disturbed or (self.guards_unchecked and self.is_unchecked(caller))
+
+    def is_unchecked(self, caller: Caller) -> bool:
+        """Tell whether nothing could show that an arm's calls disturb each other, and they may."""
+        if UNWATCHED in caller.routes:
+            return WORK_FILE in caller.routes
+        if caller in self.uncheckable or not caller.can_be_sealed:
             return True
-        return caller in self.one_at_a_time and UNWATCHED not in caller.routes
+        unrecorded = self._unrecorded[caller]
+        return unrecorded >= FEWEST_FOR_A_HABIT or 2 * unrecorded > self._rows[caller]
 
     def has_acted_unrecorded(self, caller: Caller) -> bool:
         return bool(self._unrecorded[caller])
@@ -72,13 +76,16 @@ class Overlap:
         if not self.wants_more_rows(caller):
             return
         (first := self._first_rows[caller]).append(row)
-        if row.usage.is_live or _offers_tools(row):
-            self._may_act.add(caller)
-        may_act = caller in self._may_act
-        if len(first) < FIRST_ROWS and (may_act or not is_typical):
-            return
+        has_tools = any(each.usage.is_live or _offers_tools(each) for each in first)
+        # With no request at all, the model may be inside the app, and too large to load again.
+        asks_a_model = any(each.usage.sent for each in first)
+        needs_trial = has_tools or (asks_a_model and not self._is_trial_costly)
         usable = [x for x in first if not x.errors and x.usage.contact != "unrecorded"]
-        if may_act and len(usable) > 1 and caller.is_repeatable and not self._is_unchecked(caller):
+        has_enough = len(usable) >= FEWEST_FOR_A_TRIAL
+        is_known = is_typical and not has_tools and (has_enough or not needs_trial)
+        if len(first) < FIRST_ROWS and not is_known:
+            return
+        if needs_trial and has_enough and not self.is_unchecked(caller):
             self.due[caller] = usable
         else:
             self.cleared.add(caller)
@@ -89,14 +96,6 @@ class Overlap:
             if caller not in self.cleared and caller not in self.one_at_a_time:
                 self.try_out(caller, rows)
                 self.cleared.add(caller)
-
-    def _is_unchecked(self, caller: Caller) -> bool:
-        if UNWATCHED in caller.routes:
-            return WORK_FILE in caller.routes
-        if caller in self.fail_sealed or caller in self.acted_before or not caller.is_repeatable:
-            return True
-        unrecorded = self._unrecorded[caller]
-        return unrecorded >= FEWEST_FOR_A_HABIT or 2 * unrecorded > self._rows[caller]
 
 
 def _offers_tools(row: Row) -> bool:

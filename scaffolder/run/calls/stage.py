@@ -19,6 +19,7 @@ from scaffolder.run.calls.caller import RETRIED, Caller
 from scaffolder.run.calls.health import CallsFailedError, Health
 from scaffolder.run.calls.link import Link
 from scaffolder.run.calls.pacing import Throttle, retry_delay
+from scaffolder.run.calls.work_files import WorkFiles
 from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.options import Progress
@@ -77,6 +78,7 @@ class Stage:
         """How many calls have been answered, or stopped on the way."""
         self._session, self._budget = session, session.budget
         self._links: dict[Caller, Link] = {}
+        self._work_files = WorkFiles()
         self._health: dict[Caller, Health] = {}
         self._answered: set[Caller] = set()
         """The callers whose process has ended its first call."""
@@ -115,8 +117,8 @@ class Stage:
     def host_for(self, caller: Caller, inbox: SimpleQueue[Batch]) -> Host:
         caller.begin()
         self._health[caller] = Health(caller.name, has_worked=caller.has_worked)
-        link = self._links[caller] = Link(self._session, caller, self.admission, inbox)
-        return link
+        self._links[caller] = Link(self._session, caller, self.admission, self._work_files, inbox)
+        return self._links[caller]
 
     def ended(self, caller: Caller) -> None:
         """Learn that a caller's processes have ended."""

@@ -19,6 +19,7 @@ Scores = Callable[[Row], set[Hashable]]
 _FEWEST_ROWS, _USUAL_ROWS, _USUAL_SECONDS = 8, 48, 1.0
 _SHARE_OF_TIME = 0.05
 """Of the time that the calls took, what the check may use on further rows."""
+_MOST_CROWDS = 2
 _FAILED, _ASKS_MORE = "failed", "asks more"
 
 
@@ -27,7 +28,7 @@ class Disturbance:
     """A row that came out otherwise alone."""
 
     row: Row
-    kind: Literal["score", "another case"]
+    kind: Literal["score", "another case", "request"]
     what: str
 
 
@@ -45,7 +46,7 @@ class AloneCheck:
         """Whether each gave the very same output. Equal scores may be luck."""
         self._alone, self._rows, self._inputs, self._scores = alone, rows, inputs, scores
         self._previous: Row | None = None
-        self._echoes = 0
+        self._echoes = self._crowds_tried = 0
 
     def run(self, seconds: float) -> Disturbance | None:
         """Check as many rows as suits calls that took `seconds`, and return the first finding."""
@@ -79,12 +80,30 @@ class AloneCheck:
             if self._shows_another_case(row, first, previous):
                 return Disturbance(row, "another case", "its requests held another case's input")
             if steps := [pair for pair in first.differing if pair[0].task != TOOL]:
+                if self._asks_so_only_in_a_crowd(row, steps[0][0]):
+                    return Disturbance(row, "request", "it asked its model something else")
                 self.variation = self.variation or (row, *steps[0])
         if row.usage.crowd > 1 and not _has_the_output(row, first):
             self.is_exact = False
             return self._compare_scores(row, first)
         self.checked += not first.is_blind
         return None
+
+    def _asks_so_only_in_a_crowd(self, row: Row, recorded: Exchange) -> bool:
+        """Tell whether a request that a row does not send alone comes back beside other calls.
+
+        That is a fallback, as when a pool is empty. A request with a clock in it never comes back.
+        """
+
+        def sends_it(rehearsal: Rehearsal) -> bool:
+            return any(each.identity == recorded.identity for each in rehearsal.sent)
+
+        if row.usage.crowd == 1 or self._crowds_tried == _MOST_CROWDS:
+            return False
+        self._crowds_tried += 1
+        others = [each for each in self._rows if each is not row][: row.usage.crowd - 1]
+        beside_others = self._alone.call_together([*others, row])[-1]
+        return sends_it(beside_others) and not any(map(sends_it, self._alone.tries(row)))
 
     def _shows_another_case(self, row: Row, alone: Rehearsal, previous: Row | None) -> bool:
         """Tell whether the inputs in a row's requests depend on which other calls were made."""

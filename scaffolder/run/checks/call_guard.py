@@ -1,7 +1,6 @@
 """What a run does about calls that disturb each other: one at a time, or no verdict."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -30,6 +29,7 @@ from scaffolder.run.session import Session
 from scaffolder.store.row import Row
 
 _ROWS_SEARCHED = 8
+_KEEPS_ACTING = "keeps acting"
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class CallGuard:
         if session.cache.safe_concurrency() and not (self._is_waived or is_stated):
             overlap.one_at_a_time.update(arm.caller for arm in arms)
         overlap.try_out = self._try_together
+        if session.cache.finding(_KEEPS_ACTING):
+            overlap.uncheckable.update(arm.caller for arm in arms)
         for arm in arms:
-            if session.cache.finding(f"acts {arm.code}"):
-                overlap.acted_before.add(arm.caller)
             known = alone_finding(session, arm)
             if self._is_waived or (known and known.crowd > 1) or _goes_on_in_batches(session, arm):
                 overlap.cleared.add(arm.caller)
@@ -108,23 +108,25 @@ class CallGuard:
         for arm, own, check, found in results:
             self._keep(arm, own, check, found)
         self._doubt_what_is_carried_over(rows)
-        self._remember_habits(rows)
+        self._remember_habit(rows)
         self._report(rows)
         return True
 
     def _try_together(self, caller: Caller, rows: Sequence[Row]) -> None:
-        """Decide whether the calls of an arm that may act can overlap, before any of them do."""
+        """Decide whether an arm's calls can overlap, before any of them do."""
         [arm] = (each for each in self._arms if each.caller is caller)
         alike = [each.caller for each in self._arms if each.code == arm.code]
         rows, found = as_spoken(self._session, rows), None
+        is_checked = False
         with (
             SealedArm(self._session, caller, rows, is_second=True) as sealed,
-            suppress(WorkerError),
+            suppress(WorkerError),  # It cannot start without reaching outside.
         ):
             sealed.wait_ready()
             found = first_disturbed(sealed, rows)
-            if not (found or can_be_checked(sealed, rows)):
-                self._overlap.fail_sealed.update(alike)
+            is_checked = bool(found) or can_be_checked(sealed, rows)
+        if not is_checked:
+            self._overlap.uncheckable.update(alike)
         if found:
             self._slow_down(
                 arm,
@@ -144,7 +146,7 @@ class CallGuard:
             and crowd < 2 * known.crowd
             and not any(row.errors or not known.is_exact for row in new)
         )
-        if is_vouched_for or not caller.is_repeatable:
+        if is_vouched_for or not caller.can_be_sealed:
             return []
         traces, rows = self._session.traces, most_telling_first(own, every_arm)
         rows = [x for x in rows if not x.stored_trace or traces.has(x.stored_trace.id)]
@@ -193,15 +195,12 @@ class CallGuard:
             now = self._session.secrets.redact_output(sent.request.decode(errors="replace"))
             self._findings.note_variation(then.request.decode(errors="replace"), now)
 
-    def _remember_habits(self, rows: Sequence[Sequence[Row]]) -> None:
-        """Have the next run of code that keeps acting take turns from its start."""
-        habits = defaultdict[str, bool](bool)
-        for arm, own in zip(self._arms, rows, strict=True):
-            acted = sum(row.usage.contact == "unrecorded" for row in own)
-            habits[f"acts {arm.code}"] |= acted >= FEWEST_FOR_A_HABIT
-        for subject, has_it in habits.items():
-            if has_it != bool(self._session.cache.finding(subject)):
-                self._session.cache.keep_finding(subject, has_it)
+    def _remember_habit(self, rows: Sequence[Sequence[Row]]) -> None:
+        """Have the next run of an app that keeps acting take turns from its start."""
+        acted = (sum(row.usage.contact == "unrecorded" for row in own) for own in rows)
+        has_it = self._stage.has_disowned_a_row or max(acted) >= FEWEST_FOR_A_HABIT
+        if has_it != bool(self._session.cache.finding(_KEEPS_ACTING)):
+            self._session.cache.keep_finding(_KEEPS_ACTING, has_it)
 
     def _doubt_what_is_carried_over(self, rows: Sequence[Sequence[Row]]) -> None:
         findings = self._findings
@@ -224,31 +223,32 @@ class CallGuard:
         return bool(known and _crowd(own) < 2 * known.crowd)
 
     def _report(self, rows: Sequence[Sequence[Row]]) -> None:
-        findings = self._findings
+        findings, overlap = self._findings, self._overlap
+        is_unchecked = any(overlap.is_unchecked(arm.caller) for arm in self._arms)
         findings.checked(UNDISTURBED, could=all(map(self._were_apart_or_checked, self._arms, rows)))
         acted = sum(map(_acted_in_a_crowd, chain.from_iterable(rows)))
-        if acted and self._overlap.guards_unchecked:
+        if acted and overlap.guards_unchecked:
             findings.note(
                 f"{counted(acted, 'row')} used a socket, a child process or an outside file beside "
-                "other calls, before the run had seen the app do that. If such calls share "
-                "anything, those scores may be wrong: run again with --concurrency 1."
+                "other calls, before the run had seen the app do that. They cannot be checked "
+                "for disturbing each other."
             )
         if self._stage.calls and any(QUEUE in arm.routes for arm in self._arms):
             findings.note(
-                "Each arm ran one call at a time: a thread that serves many calls sends their "
+                "The run made one call at a time: a thread that serves many calls sends their "
                 "requests, which could not otherwise be told apart. Those of a "
                 "`ThreadPoolExecutor` can."
             )
-        elif self._overlap.ran_unchecked and self._stage.calls > 2 * len(self._arms):
+        elif is_unchecked and overlap.guards_unchecked and self._stage.calls > 2 * len(self._arms):
             findings.note(
                 "The run went on one call at a time once the app had used a socket, a child "
                 "process, a file or a tool that cannot be replayed. Such calls cannot be checked "
                 "for disturbing each other. If they are independent, waive `disturbed` under "
                 "`ignore`."
             )
-        elif self._overlap.one_at_a_time and self._stage.calls:
+        elif overlap.one_at_a_time and self._stage.calls:
             findings.note(
-                "Each arm ran one call at a time, as more disturbed each other. Once the app "
+                "The run made one call at a time, as more disturbed each other. Once the app "
                 "allows more, pass --concurrency."
             )
 

@@ -1,7 +1,7 @@
 """May an arm's calls overlap? Its first rows are called again, together and sealed.
 
 A call that is disturbed while it is live may refund another case's order, and no later check undoes
-that. So an arm that may act is tried first. A false alarm costs only time.
+that. So an arm is tried first. A false alarm costs only time.
 """
 
 import re
@@ -23,7 +23,8 @@ def first_disturbed(sealed: SealedArm, rows: Sequence[Row]) -> Row | None:
     """Find a row that does otherwise beside the others than it did alone, if any does."""
     rows, inputs = rows[::-1], CaseInputs(rows)  # In this order, a memory of earlier calls shows.
     rehearsals = sealed.call_together(rows)
-    if any(rehearsal.is_blind for rehearsal in rehearsals):
+    # Node stops calls whose requests share a queue, and from then on gives each a process.
+    if any(x.is_blind or (x.answer.ended_as("stopped") and not x.unrecorded) for x in rehearsals):
         return None
     for row, together in zip(rows, rehearsals, strict=True):
         if inputs.foreign(row, together.sent) - inputs.foreign(row):

@@ -89,6 +89,8 @@ class Tape:
     """For a redone row, maps each request that its arm sent to a service to the recording's key."""
     written: set[str] = field(default_factory=set)
     """The files outside the app that it has changed."""
+    shared_file: str | None = None
+    """A file that its last attempt relied on while another call was changing it."""
     failures: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
     """By identity, how many of its requests have been sent in vain."""
     must_finish: bool = False

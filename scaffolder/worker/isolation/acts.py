@@ -15,12 +15,12 @@ from typing import Any
 
 from ..channel import Channel
 from ..patching import Original, around, when_imported
-from ..paths import absolute, below, in_interpreter, in_system, is_within, spellings
+from ..paths import absolute, below, in_interpreter, in_system, is_installed, is_within, spellings
 from ..traffic.asking import Gate
 from ..traffic.clients.describing import DOWN
 from ..traffic.ownership import inside_of, is_sending, owner
 from ..traffic.transfer import Outgoing
-from .reads import is_harmless
+from .reads import is_harmless, is_wrapper
 
 _NATIVE_CLIENTS = (
     *("grpc", "psycopg", "psycopg2", "MySQLdb", "_mysql_connector", "mariadb", "pyodbc"),
@@ -33,7 +33,7 @@ _NATIVE_CLIENTS = (
 class Acts:
     """`folders` are the arm's own, in which it may write what it likes.
 
-    The import's files and finished children are start-up work, which every process does.
+    The import's files and its libraries' finished children are work that every process does.
     """
 
     def __init__(
@@ -74,24 +74,25 @@ class Acts:
                 raise ConnectionRefusedError(111, DOWN)
 
     def started_child(self, program: str) -> None:
-        if not (self._gate.is_setting_up or is_harmless()):
+        if is_harmless():
+            return
+        if not self._gate.is_setting_up:
             self._note("child", program)
+        elif program != "git" and not is_installed(_starter()):
+            self._channel.report_read("route", "start-up")
 
     def made_temporary(self, path: str) -> None:
         self._own.add(spellings(path)[-1])
 
     def changed_file(self, path: str) -> None:
-        if self.report_change(path) and not self._gate.is_setting_up:
-            self._note("file", spellings(path)[-1])
+        if self._changes_the_outside(path):
+            self._report_change(path)
+            if not self._gate.is_setting_up:
+                self._note("file", spellings(path)[-1])
 
-    def report_change(self, path: str) -> bool:
-        """Report a path that is about to change, if it is outside. Return whether it is."""
-        # `tempfile` tries its folder out, and opens it to make a file with no name.
-        if is_called_from("tempfile") or not self._is_outside(path):
-            return False
-        for place in {os.path.normpath(path), *spellings(path)}:
-            self._channel.report_read("changed", place)
-        return True
+    def made_folder(self, path: str) -> None:
+        if self._changes_the_outside(path):
+            self._report_change(path)
 
     def changed_database(self, place: str) -> None:
         """Note a statement that writes. A call counts once for each file, however many rows."""
@@ -158,6 +159,14 @@ class Acts:
             if self._gate.is_setting_up:
                 self._started_at_import.append(process)
 
+    def _changes_the_outside(self, path: str) -> bool:
+        # `tempfile` tries its folder out, and opens it to make a file with no name.
+        return not is_called_from("tempfile") and self._is_outside(path)
+
+    def _report_change(self, path: str) -> None:
+        for place in {os.path.normpath(path), *spellings(path)}:
+            self._channel.report_read("changed", place)
+
     def _is_outside(self, path: str) -> bool:
         place = spellings(path)[-1]
         if in_interpreter(place) or in_system(place):
@@ -180,6 +189,14 @@ class Acts:
             return open(file, mode, *args, **kw)
 
         return sealed_open
+
+
+def _starter() -> str:
+    """Name the file whose code is starting a child."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and is_wrapper(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return str(frame.f_code.co_filename)
 
 
 def is_called_from(module: str) -> bool:

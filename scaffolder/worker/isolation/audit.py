@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, update_wrapper
 from typing import Any
 
@@ -14,6 +14,7 @@ from .acts import Acts, is_called_from
 from .own_copies import OwnCopies
 from .reads import FileReads, VariableReads, WatchedFiles
 from .shared_state import SharedFiles
+from .work_files import WorkFiles
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _remembered = lru_cache(maxsize=10_000)
@@ -31,10 +32,12 @@ class Audit:
         copies: OwnCopies | None,
         watched: WatchedFiles,
         shared: SharedFiles,
+        work_files: WorkFiles,
         acts: Acts,
     ) -> None:
         self._watched = watched
         self._shared = shared
+        self._work_files = work_files
         self._acts = acts
         self._copies = copies
         self._check = check
@@ -92,6 +95,10 @@ class Audit:
     def _open(self, path: object, _mode: object, flags: int) -> None:
         if not (place := absolute(path)):
             return
+        if flags & os.O_TRUNC:
+            self._work_files.overwritten(place)
+        elif not flags & os.O_WRONLY:
+            self._work_files.read(place)
         self._use(source_of(place), flags)
         if self._copies and flags & _WRITES and "/__pycache__/" not in place:
             if flags & os.O_EXCL:
@@ -103,7 +110,8 @@ class Audit:
             self._acts.changed_file(place)
 
     def _read(self, path: object) -> None:
-        self._open(path, None, os.O_RDONLY)
+        if place := absolute(path):
+            self._use(source_of(place), os.O_RDONLY)
 
     def _use_anew(self, path: str, flags: int) -> None:
         self._check(path)
@@ -142,7 +150,7 @@ class Audit:
             if not os.path.lexists(path):
                 if self._copies:
                     self._copies.before_entry(path)
-                self._acts.report_change(path)
+                self._acts.made_folder(path)
             self._files.made_folder(path)
 
     def _rename(self, source: object, destination: object, *_: object) -> None:
@@ -151,6 +159,7 @@ class Audit:
             self._change_entry(new)
             self._files.renamed(old, new)
             self._shared.replaced(new)
+            self._work_files.overwritten(new)
 
     def _change_entry(self, name: object, within: int = -1) -> None:
         if within == -1 and (path := absolute(name)):
@@ -178,13 +187,20 @@ class Audit:
         """Note a child process. Its reads cannot be seen, so count the files in its command."""
         self._variables.read_whole()
         self._acts.started_child(os.path.basename(os.fsdecode(program or "sh")))
-        for argument in command if isinstance(command, (list, tuple)) else [command]:
-            if isinstance(argument, (str, bytes, os.PathLike)):
-                text = os.fsdecode(argument)
-                for word in {text, *text[:4096].replace("=", " ").split()}:
-                    if (path := absolute(word.strip("'\""))) and os.path.lexists(path):
-                        self._read(path)
-                        self._files.handed_to_a_child(path)
+        named = list(_paths_in(command))
+        self._work_files.started_child(named)
+        for path in filter(os.path.lexists, named):
+            self._read(path)
+            self._files.handed_to_a_child(path)
+
+
+def _paths_in(command: Any) -> Iterator[str]:
+    """Yield each argument of a command, and each word of those, as the path that it may be."""
+    for argument in command if isinstance(command, (list, tuple)) else [command]:
+        if isinstance(argument, (str, bytes, os.PathLike)):
+            text = os.fsdecode(argument)
+            words = {text, *text[:4096].replace("=", " ").split()}
+            yield from filter(None, (absolute(word.strip("'\"<>;")) for word in words))
 
 
 class _Probe:

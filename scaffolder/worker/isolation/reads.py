@@ -189,11 +189,11 @@ class VariableReads:
 def is_harmless() -> bool:
     """Tell whether the calling code is known to take no setting from the environment."""
     frame = sys._getframe(1)
-    while frame.f_back and _is_wrapper(frame.f_globals.get("__name__", "")):
+    while frame.f_back and is_wrapper(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     module = frame.f_globals.get("__name__")
     return module in _HARMLESS_MODULES or (module, frame.f_code.co_name) in _HARMLESS_SCANS
 
 
-def _is_wrapper(module: str) -> bool:
+def is_wrapper(module: str) -> bool:
     return module in _WRAPPERS or module.startswith(_WORKER)
