@@ -47,13 +47,18 @@ def pytest_unconfigure():
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """One more than the cores, as many tests wait for a retry or a timeout."""
-    return (yield) + 1
+    """Two more than the cores, as many tests wait for a retry or a timeout."""
+    return (yield) + 2
 
 
 def pytest_collection_modifyitems(items):
     """Mix the files, so that those which wait run beside those which compute."""
-    items.sort(key=lambda item: zlib.crc32(item.nodeid.partition("::")[0].encode()))
+
+    def place(item):
+        shares_a_browser = item.path.parent.name == "page"
+        return zlib.crc32((item.path.parent if shares_a_browser else item.path).name.encode())
+
+    items.sort(key=lambda item: (place(item), item.path))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -69,6 +74,9 @@ def private_machine(tmp_path_factory):
         patch.setenv("SSL_CERT_FILE", str(_one_certificate(home)))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        for folder in ("hooks", "info"):  # Git's own template has a dozen samples to copy.
+            (home / "template" / folder).mkdir(parents=True)
+        patch.setenv("GIT_TEMPLATE_DIR", str(home / "template"))
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "tests")
             patch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")

@@ -16,6 +16,19 @@ export function send(question, more, base = process.env.OPENAI_BASE_URL) {{
 export const ask = async (...given) =>
   (await (await send(...given)).json()).choices[0].message.content;
 """
+# `fetch` doubles the time that a process takes, and a command starts one for each call.
+_PLAIN_ASK = f"""
+import {{ request }} from "node:http";
+import {{ json }} from "node:stream/consumers";
+export const ask = (question, more, base = process.env.OPENAI_BASE_URL) =>
+  new Promise((resolve, reject) => {{
+    const messages = [{{ role: "user", content: `${{prompt}} ${{question}}` }}];
+    const headers = {{ authorization: `Bearer ${{process.env.OPENAI_API_KEY}}` }};
+    request(`${{base}}/chat/completions`, {{ method: "POST", headers }}, resolve)
+      .on("error", reject)
+      .end(JSON.stringify({{ model: "{MODEL}", messages, ...more }}));
+  }}).then(json).then((reply) => reply.choices[0].message.content);
+"""
 ANSWER = "console.error('asked', question); return ask(question);"
 COMMAND = """
 import { answer } from "./app.mjs";
@@ -41,7 +54,9 @@ CALLED_BY = {
 def node_eval(make_eval, kind="function", body=ANSWER, *, top="", count=6, files=None):
     app = f"""import {{ ask, send }} from "./client.mjs";\n{top}
         export async function answer({{ question }}) {{ {body} }}"""
-    sources = {"client.mjs": CLIENT, "command.mjs": COMMAND, "service.mjs": SERVICE}
+    is_function = CALLED_BY.get(kind, kind).startswith("entry_point")
+    client = CLIENT if is_function else CLIENT.partition("export const ask")[0] + _PLAIN_ASK
+    sources = {"client.mjs": client, "command.mjs": COMMAND, "service.mjs": SERVICE}
     plan = [("entry_point: shop.app:answer", CALLED_BY.get(kind, kind))]
     files = {"app.mjs": app, "README.md": "Shop", **sources, **(files or {})}
     return make_eval(count=count, files=files, plan=plan)
