@@ -120,8 +120,8 @@ class NodeProcess(AppProcess):
         with suppress(ValueError, OSError):
             while line := await acts.readline():
                 call, route, target = json.loads(line)
-                if route in ("touched file", "work file"):
-                    self.on_file(call, target, route == "work file")
+                if route in ("touched", "relied on"):
+                    self.on_file(call, target, route == "relied on")
                     writer.write(b"y")
                 else:
                     writer.write(b"n" if self.on_act(call, route, target) is False else b"y")

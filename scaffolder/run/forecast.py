@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scaffolder.run.arms import PreparedArm, prepare_arms
+from scaffolder.run.calls.caller import NEW_DAY
 from scaffolder.run.columns.scorers import Scorers
 from scaffolder.run.rounds import Sitting, is_timed
 from scaffolder.run.selection import Selection
@@ -72,7 +73,8 @@ def _arm_forecast(
         for row, x in zip(rows, kept, strict=True)
         if x.is_pending
     ]
-    again = sum(recorded and not row.is_pending for row, recorded in to_run)
+    is_same_day = arm.caller.why_asked_again != NEW_DAY
+    again = sum(is_same_day and recorded and not row.is_pending for row, recorded in to_run)
     needed, last = len(to_run) - again, session.cache.last_used(arm.name)
     same_model = last and last.parts["model"] == arm.caller.model
     cost = session.cache.mean_cost(last if last and same_model else arm.generation)

@@ -14,6 +14,7 @@ from scaffolder.experiment import Experiment
 from scaffolder.measures import column_reads
 from scaffolder.row_functions import names_read
 from scaffolder.run.arms import PreparedArm
+from scaffolder.run.calls.caller import NEW_DAY
 from scaffolder.run.session import Session
 from scaffolder.store.cache import Round
 from scaffolder.store.row import Row
@@ -89,7 +90,8 @@ class Sitting:
         caller, traces = arm.caller, self._session.traces
         is_free = caller.is_free_to_call(is_observed=any(row.usage.sent for row in rows))
         present, is_live = self.round and self.round.id, caller.is_always_live
-        today = _dates(self._session.began)
+        # A round that goes on keeps its day, or the arms' rows would be of different ones.
+        today = _dates((self.round or self._session).began)
         earlier_days = {id for id, each in self._rounds.items() if _dates(each.began) != today}
 
         def standing(row: Row) -> _Standing:
@@ -111,7 +113,7 @@ class Sitting:
                 caller.why_asked_again = "it uses live services, which may have changed"
                 return "stale"
             if row.round in earlier_days and is_free and traces.responses.has_any(row.key):
-                caller.why_asked_again = "it last ran on another day, and may read the date"
+                caller.why_asked_again = NEW_DAY
                 return "stale"
             # A check needs the traces of both rows, unless it has been made on this very pair.
             is_alone = has_trace and not self.timed and row.usage.contact is None

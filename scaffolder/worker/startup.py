@@ -17,12 +17,12 @@ from .failures import StartError
 from .input_files import InputFiles
 from .isolation.acts import Acts
 from .isolation.audit import Audit
+from .isolation.file_uses import FileUses
 from .isolation.guard import Isolation
 from .isolation.other_versions import Layout
 from .isolation.own_copies import OwnCopies
 from .isolation.reads import FileReads, VariableReads, WatchedFiles
 from .isolation.shared_state import SharedFiles
-from .isolation.work_files import WorkFiles
 from .loading import Loader
 from .running_calls import RunningCalls
 from .traffic import observer
@@ -132,4 +132,4 @@ def _isolate_and_watch(
     channel.before_answers = shared.report_new
     watched = WatchedFiles(folder, settings["watched"], channel.report_read)
     check = isolation.check if isolation else lambda _: None
-    Audit(check, files, variables, copies, watched, shared, WorkFiles(channel), acts).install()
+    Audit(check, files, variables, copies, watched, shared, FileUses(channel), acts).install()

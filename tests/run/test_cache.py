@@ -235,16 +235,31 @@ def test_a_moving_alias_lasts_a_day(make_eval, model, calls):
     assert len(shop.run()["sent"]) == calls
 
 
+def go_back_a_day(shop):
+    with sqlite3.connect(shop.folder / ".scaffold/cache.sqlite") as database:
+        database.execute("UPDATE rounds SET began = began - 25 * 3600")
+
+
 @pytest.mark.parametrize(("day", "paid"), [("'Any day'", 0), ("time.time_ns()", 4)])
 def test_a_new_day_calls_the_app_again_and_pays_only_for_a_new_date(make_eval, day, paid):
     app = f'import time\ndef answer(question): return ask(f"{{PROMPT}} {{{day}}} {{question}}")'
     shop = make_eval(app=app, count=2)
     shop.run()
-    with sqlite3.connect(shop.folder / ".scaffold/cache.sqlite") as database:
-        database.execute("UPDATE rounds SET began = began - 25 * 3600")
+    go_back_a_day(shop)
+    assert "pays for at most 4 calls" in shop.command("--dry-run").stdout
     result = shop.run()
     assert (result["calls"]["ran"], len(result["sent"])) == (4, paid)
     assert "it last ran on another day" in result["said"]
+    assert shop.run()["calls"]["ran"] == 0
+
+
+def test_a_new_score_on_a_new_day_leaves_both_arms_with_their_own_days_rows(make_eval):
+    shop = make_eval(count=2)
+    shop.run()
+    write(shop.root, {"shop/prompt.txt": "newer"})
+    shop.run()
+    go_back_a_day(shop)
+    shop.replan(("output == case.answer", "case.answer in output"))
     assert shop.run()["calls"]["ran"] == 0
 
 

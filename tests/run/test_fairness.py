@@ -118,6 +118,15 @@ def test_a_fallback_that_asks_the_model_something_else_is_a_disturbance(make_eva
     assert (scores(result), "asked its model something else" in result["said"]) == ([6, 12], True)
 
 
+def test_a_prompt_that_is_chosen_at_random_is_no_fallback(make_eval, server):
+    app = """
+    import random
+    def answer(question): return ask(f"{PROMPT} {random.choice(['Hi', 'Hello'])} {question}")
+    """
+    result = make_eval(app=app, count=12).run()
+    assert (len(result["sent"]), "disturb each other" in result["said"]) == (24, False)
+
+
 def test_rows_that_depend_on_earlier_rows_get_no_verdict(make_eval):
     app = """
     earlier = []

@@ -58,10 +58,11 @@ const queued = (question) => new Promise((resolve) => {
 @pytest.mark.parametrize("body", ["return ask(question)", "return queued(question)"])
 def test_each_request_belongs_to_its_row_under_concurrency(make_app, server, body):
     server.respond = lambda request: Reply(
-        new_is_better(request), delay=0.15, input_tokens=100 + number_in(request)
+        new_is_better(request), delay=0.3, input_tokens=100 + number_in(request)
     )
     shop = make_app(body=body, top=QUEUED, count=6)
-    assert right(shop.run("--concurrency", 6)) == [0.5, 1]
+    result = shop.run("--concurrency", 6)
+    assert (right(result), "disturb each other" in result["said"]) == ([0.5, 1], False)
     assert server.peak_concurrency > 2
     assert all(row["tokens"] == 105 + int(row["id"][1:]) for row in rows(shop))
 

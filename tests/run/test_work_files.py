@@ -52,12 +52,16 @@ SOUND = {
         "(script := Path(tempfile.mkdtemp(dir=OUT), 'run.sh')).write_text(f'printf {said}')",
         "subprocess.check_output(['sh', script], text=True)",
     ),
+    "a temporary script": (
+        "(script := tempfile.NamedTemporaryFile('w')).write(f'printf {said}'); script.flush()",
+        "subprocess.check_output(['sh', script.name], text=True, cwd=OUT)",
+    ),
     "one log": (
         "subprocess.run(['true'], stdout=open(OUT / 'build.log', 'w')); "
         "open(OUT / 'ledger', 'a').write(said)",
         "said",
     ),
-    "a status that nobody reads": ("(OUT / 'status').write_text(said)", "said"),
+    "a status that nobody reads": ("(OUT / 'status').write_text(said); os.system('true')", "said"),
 }
 
 

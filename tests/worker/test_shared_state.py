@@ -34,22 +34,27 @@ def test_no_http_request_counts_as_an_act(tmp_path):
     assert (len(worker.host.asks), worker.host.acts, worker.read("routes")) == (4, [], set())
 
 
+SEEDS = "async def seed(): await (await asyncio.create_subprocess_exec('true')).wait()"
+
+
 @pytest.mark.parametrize(
     ("at_import", "route"),
     [
         ("import psycopg", "socket"),
-        ("subprocess.Popen(['sleep', '60'])", "helper"),
+        ("subprocess.Popen(['sleep', '60'])", "helper start-up"),
         ("pool = multiprocessing.get_context('fork').Pool(1)", "helper"),
-        ("subprocess.run(['true'])", None),
+        ("subprocess.run(['true'])", "start-up"),
+        (f"import asyncio\n{SEEDS}\nasyncio.run(seed())", "start-up"),
+        ("subprocess.run('git --version', shell=True), subprocess.run(['git', 'version'])", ""),
         ("import duckdb; duckdb.connect('../orders.duckdb')", "database"),
-        ("import duckdb as d; d.connect('own.duckdb'), d.connect('../a', read_only=True)", None),
+        ("import duckdb as d; d.connect('own.duckdb'), d.connect('../a', read_only=True)", ""),
     ],
 )
 def test_what_an_import_leaves_open_is_a_route_for_every_call(tmp_path, at_import, route):
     write(tmp_path, {"psycopg.py": "", "duckdb.py": "def connect(*_, **__): pass"})
     with app(tmp_path, f"import multiprocessing, subprocess\n{at_import}\ndef run(x): 1") as worker:
         worker.outputs(1)
-    assert (worker.read("routes"), worker.host.acts) == ({route} - {None}, [])
+    assert (worker.read("routes"), worker.host.acts) == (set(route.split()), [])
 
 
 ACTS = {

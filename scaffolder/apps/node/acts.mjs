@@ -17,7 +17,7 @@ import { currentCall, running } from "./calls.mjs";
 import { watchFiles } from "./file_acts.mjs";
 import { watchAddons } from "./native.mjs";
 import { before } from "./patching.mjs";
-import { watchWorkFiles } from "./work_files.mjs";
+import { watchFileUses } from "./file_uses.mjs";
 
 const [read, write] = [readSync, writeSync];
 
@@ -45,9 +45,9 @@ export function watchActs({ acts, gateway, sealed, scratch }) {
   }
 
   watchSockets(act, new URL(gateway).host);
-  const workFiles = watchWorkFiles(report);
-  const children = watchChildren(act, workFiles, state);
-  watchFiles(act, (path) => report("shared file", path), workFiles, state, scratch);
+  const fileUses = watchFileUses(report);
+  const children = watchChildren(act, fileUses, state);
+  watchFiles(act, (path) => report("shared file", path), fileUses, state, scratch);
   watchAddons(() => act("native client", ""));
   syncBuiltinESMExports();
   return () => {
@@ -104,14 +104,14 @@ function watchSockets(act, gateway) {
 }
 
 // Return the children of the import that are still running, each with its name.
-function watchChildren(act, workFiles, state) {
+function watchChildren(act, fileUses, state) {
   const alive = new Map();
   const use = (name) => state.importing || act("child", name);
 
   function start(name, command) {
     if (!state.importing) act("child", name);
     else if (name !== "git" && !isInPackage()) act("start-up", "");
-    workFiles.startedChild(command);
+    fileUses.startedChild(command);
   }
 
   function follow(child, name, sender) {
@@ -151,7 +151,14 @@ function watchChildren(act, workFiles, state) {
   return alive;
 }
 
+// Tell whether the code that is starting a child belongs to an installed package.
+function isInPackage() {
+  const ours = new URL(".", import.meta.url).href;
+  const frames = new Error().stack.split("\n").slice(1);
+  const caller = frames.find((line) => !line.includes(ours) && !/\bnode:|<anonymous>\)/.test(line));
+  return !caller || caller.includes("/node_modules/");
+}
+
 // tsx keeps esbuild running, and asks it for each file that the app imports later.
 const isCompiler = (file) => /\/node_modules\/@?esbuild\/|\/@?esbuild-[^/]*\//.test(String(file));
-const isInPackage = () => new Error().stack.includes("/node_modules/");
 const programOf = (text, isLine) => basename(isLine ? text.trim().split(/\s/)[0] : String(text));

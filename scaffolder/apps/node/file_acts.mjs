@@ -21,7 +21,7 @@ const OPENING = { open: "r", readFile: "r", writeFile: "w", appendFile: "a" };
 const LOOKING = ["access", "stat", "lstat"];
 const MOST_SHARED = 20;
 
-export function watchFiles(act, share, workFiles, state, scratch) {
+export function watchFiles(act, share, fileUses, state, scratch) {
   const temporary = real(tmpdir());
   const own = new Set([process.cwd(), real(scratch)]);
   const [lookedFor, read, shared] = [new Set(), new Set(), new Set()];
@@ -63,7 +63,7 @@ export function watchFiles(act, share, workFiles, state, scratch) {
     checks[name] = (given) => {
       if (name === "rename" || name === "copyFile") {
         writes(given[1]);
-        workFiles.overwritten(pathOf(given[1]));
+        fileUses.overwritten(pathOf(given[1]));
       }
       positions.forEach((at) => changes(locate(given[at])));
     };
@@ -76,8 +76,8 @@ export function watchFiles(act, share, workFiles, state, scratch) {
       const flag = ["string", "number"].includes(typeof stated) ? stated : usual;
       const has = (letters, bits) => (typeof flag === "string" ? letters.test(flag) : flag & bits);
       const path = has(/[wa+]/, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC) && fileOf(given);
-      if (has(/w/, O_TRUNC)) workFiles.overwritten(pathOf(given));
-      else if (!has(/^a[^+]*$/, O_WRONLY)) workFiles.read(pathOf(given));
+      if (has(/w/, O_TRUNC)) fileUses.overwritten(pathOf(given));
+      else if (!has(/^a[^+]*$/, O_WRONLY)) fileUses.read(pathOf(given));
       if (!path) return void read.add(pathOf(given));
       if (isOwn(path)) return;
       // A temporary file is the app's own only if nobody else could have been using it.

@@ -1,8 +1,7 @@
 // Reports the files that each call changes, and those that it then relies on.
 //
 // Two calls that use one such file at the same time may each read what the other wrote. A call
-// relies on a file that it makes, or has a child make, and then reads. A child's reads cannot be
-// seen, so a call that starts one relies on all that it has made.
+// relies on a file that it or its child makes, and that it then reads or hands on.
 
 import fs from "node:fs";
 import { resolve } from "node:path";
@@ -12,7 +11,7 @@ import { currentCall, running } from "./calls.mjs";
 const { statSync } = fs;
 const TICK = 10; // Milliseconds by which a file's time may lag behind the clock.
 
-export function watchWorkFiles(report) {
+export function watchFileUses(report) {
   const tell = (route, path) => /^\/(dev|proc)\/|\/node_modules\//.test(path) || report(route, path);
   const inCall = (note) => (given) => {
     const call = running.get(currentCall.getStore());
@@ -21,20 +20,18 @@ export function watchWorkFiles(report) {
   return {
     read: inCall(({ files, firstChildAt }, path) => {
       if (!files.has(path)) files.set(path, false);
-      if (files.get(path) || changedSince(path, firstChildAt)) tell("work file", path);
+      if (files.get(path) || changedSince(path, firstChildAt)) tell("relied on", path);
     }),
     overwritten: inCall(({ files }, path) => {
       if (!files.has(path)) files.set(path, true);
-      tell("touched file", path);
+      tell("touched", path);
     }),
-    // The child may write to any path in its command.
+    // The child may read or write any path in its command.
     startedChild: inCall((call, command) => {
       call.firstChildAt ??= Date.now();
       for (const word of command.join(" ").slice(0, 4096).match(/[^\s='"<>;]+/g) ?? []) {
-        if (/[./]/.test(word)) tell("touched file", resolve(word));
-      }
-      for (const [path, wasMade] of call.files) {
-        if (wasMade && !/\.(lock|log)$/.test(path)) tell("work file", path);
+        if (call.files.get(resolve(word))) tell("relied on", resolve(word));
+        else if (/[./]/.test(word)) tell("touched", resolve(word));
       }
     }),
   };

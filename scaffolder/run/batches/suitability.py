@@ -13,7 +13,7 @@ from scaffolder.models.prices import cost
 from scaffolder.models.requests import Request
 from scaffolder.run.batches.apis import APIS
 from scaffolder.run.batches.items import at_batch_price
-from scaffolder.run.calls.caller import START_UP, Caller
+from scaffolder.run.calls.caller import Caller
 from scaffolder.run.exchanges.identity import host_of
 from scaffolder.run.exchanges.sealed import Rehearsal, SealedArm
 from scaffolder.run.session import Session
@@ -83,7 +83,7 @@ def require_restartable(session: Session, caller: Caller, row: Row) -> None:
     """Refuse an arm whose first row shows that a call cannot be stopped and made again."""
     if UNWATCHED in caller.routes:
         obstacle: _Obstacle | None = _UNSEEN
-    elif row.usage.contact == "unrecorded" or not caller.is_repeatable:
+    elif row.usage.contact == "unrecorded" or not caller.can_be_sealed:
         obstacle = _UNRECORDED
     else:
         obstacle = _obstacle_when_made_again(session, caller, row)
@@ -99,8 +99,6 @@ def is_steady(session: Session, caller: Caller, row: Row) -> bool:
 
 def _obstacle_when_made_again(session: Session, caller: Caller, row: Row) -> _Obstacle | None:
     """Make a call again, sealed, with its models' responses as a batch would give them."""
-    if START_UP in caller.routes:
-        return None
     with SealedArm(session, caller, [row], is_second=True) as sealed:
         try:
             sealed.wait_ready()

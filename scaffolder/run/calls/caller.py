@@ -20,6 +20,7 @@ from scaffolder.store.row import Row
 
 ALIAS_LIFETIME = 24 * 60 * 60
 RETRIED = "errors are being tried again"
+NEW_DAY = "it last ran on another day, and may read the date"
 QUEUE = "queue"
 """The route of a thread that serves many calls. Only a lone call can claim its requests."""
 START_UP = "start-up"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from scaffolder.run.exchanges.tape import Tape
 
 
-class WorkFiles:
+class ContestedFiles:
     """The files that the running calls have touched. Use it under the recorder's lock."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from scaffolder.apps.permits import Ask, Decision, Permit
 from scaffolder.apps.tool_rules import UNRULED
 from scaffolder.models.exchange import FUNCTION, SOCKET, socket_to
 from scaffolder.run.calls.caller import FILE_ROUTES, QUEUE, Caller
-from scaffolder.run.calls.work_files import WorkFiles
+from scaffolder.run.calls.contested_files import ContestedFiles
 from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.session import Session
@@ -28,7 +28,7 @@ class Link(Host):
         session: Session,
         caller: Caller,
         admission: Admission,
-        work_files: WorkFiles,
+        files: ContestedFiles,
         inbox: SimpleQueue[Batch],
     ) -> None:
         super().__init__(inbox)
@@ -38,7 +38,7 @@ class Link(Host):
         """The tape of each process's import and set-up, by attempt."""
         self._session, self._caller = session, caller
         self._admission, self._recorder = admission, admission.recorder
-        self._work_files = work_files
+        self._files = files
         self._running: dict[int, Tape] = {}
         self._finished = OrderedDict[int, Tape]()
         self._sockets: set[str] = set()
@@ -61,7 +61,7 @@ class Link(Host):
     def close(self, call: int) -> None:
         with self._recorder.lock:
             tape = self._finished[call] = self._running.pop(call)
-            tape.shared_file = self._work_files.release(tape)
+            tape.shared_file = self._files.release(tape)
             self._recorder.abandon_jobs(tape)
             if self._caller.has_open_route:  # This may be the call that showed it.
                 self._recorder.note_act(tape, "an open connection")
@@ -108,7 +108,7 @@ class Link(Host):
     def note_file(self, call: int, path: str, is_relied_on: bool) -> None:
         with self._recorder.lock:
             if tape := self._running.get(call):
-                self._work_files.note(tape, path, is_relied_on=is_relied_on)
+                self._files.note(tape, path, is_relied_on=is_relied_on)
 
     def note_files_read(self, paths: Sequence[str] | None, *, audited: bool) -> None:
         self.files_read = None if paths is None else (paths, audited)

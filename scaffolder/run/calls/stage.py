@@ -16,10 +16,10 @@ from scaffolder.models.prices import cost
 from scaffolder.models.usage import model_use
 from scaffolder.run.calls.call_result import answered_row, blame, was_disturbed_by_waiting
 from scaffolder.run.calls.caller import RETRIED, Caller
+from scaffolder.run.calls.contested_files import ContestedFiles
 from scaffolder.run.calls.health import CallsFailedError, Health
 from scaffolder.run.calls.link import Link
 from scaffolder.run.calls.pacing import Throttle, retry_delay
-from scaffolder.run.calls.work_files import WorkFiles
 from scaffolder.run.exchanges.admission import Admission
 from scaffolder.run.exchanges.tape import Tape
 from scaffolder.run.options import Progress
@@ -78,7 +78,7 @@ class Stage:
         """How many calls have been answered, or stopped on the way."""
         self._session, self._budget = session, session.budget
         self._links: dict[Caller, Link] = {}
-        self._work_files = WorkFiles()
+        self._files = ContestedFiles()
         self._health: dict[Caller, Health] = {}
         self._answered: set[Caller] = set()
         """The callers whose process has ended its first call."""
@@ -117,7 +117,7 @@ class Stage:
     def host_for(self, caller: Caller, inbox: SimpleQueue[Batch]) -> Host:
         caller.begin()
         self._health[caller] = Health(caller.name, has_worked=caller.has_worked)
-        self._links[caller] = Link(self._session, caller, self.admission, self._work_files, inbox)
+        self._links[caller] = Link(self._session, caller, self.admission, self._files, inbox)
         return self._links[caller]
 
     def ended(self, caller: Caller) -> None:

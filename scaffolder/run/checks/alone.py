@@ -19,7 +19,8 @@ Scores = Callable[[Row], set[Hashable]]
 _FEWEST_ROWS, _USUAL_ROWS, _USUAL_SECONDS = 8, 48, 1.0
 _SHARE_OF_TIME = 0.05
 """Of the time that the calls took, what the check may use on further rows."""
-_MOST_CROWDS = 2
+_MOST_CROWDS, _TRIES_IN_A_CROWD, _TRIES_ALONE = 2, 3, 24
+"""A prompt that is chosen at random passes for a fallback less than once in a thousand times."""
 _FAILED, _ASKS_MORE = "failed", "asks more"
 
 
@@ -102,8 +103,9 @@ class AloneCheck:
             return False
         self._crowds_tried += 1
         others = [each for each in self._rows if each is not row][: row.usage.crowd - 1]
-        beside_others = self._alone.call_together([*others, row])[-1]
-        return sends_it(beside_others) and not any(map(sends_it, self._alone.tries(row)))
+        crowded = (self._alone.call_together([*others, row])[-1] for _ in range(_TRIES_IN_A_CROWD))
+        alone = (self._alone.call(row) for _ in range(_TRIES_ALONE))
+        return all(map(sends_it, crowded)) and not any(map(sends_it, alone))
 
     def _shows_another_case(self, row: Row, alone: Rehearsal, previous: Row | None) -> bool:
         """Tell whether the inputs in a row's requests depend on which other calls were made."""

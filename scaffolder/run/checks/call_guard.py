@@ -198,8 +198,9 @@ class CallGuard:
     def _remember_habit(self, rows: Sequence[Sequence[Row]]) -> None:
         """Have the next run of an app that keeps acting take turns from its start."""
         acted = (sum(row.usage.contact == "unrecorded" for row in own) for own in rows)
-        has_it = self._stage.has_disowned_a_row or max(acted) >= FEWEST_FOR_A_HABIT
-        if has_it != bool(self._session.cache.finding(_KEEPS_ACTING)):
+        had_it = bool(self._session.cache.finding(_KEEPS_ACTING))
+        fewest = 1 if had_it else FEWEST_FOR_A_HABIT
+        if (has_it := self._stage.has_disowned_a_row or max(acted) >= fewest) != had_it:
             self._session.cache.keep_finding(_KEEPS_ACTING, has_it)
 
     def _doubt_what_is_carried_over(self, rows: Sequence[Sequence[Row]]) -> None:
@@ -241,10 +242,10 @@ class CallGuard:
             )
         elif is_unchecked and overlap.guards_unchecked and self._stage.calls > 2 * len(self._arms):
             findings.note(
-                "The run went on one call at a time once the app had used a socket, a child "
-                "process, a file or a tool that cannot be replayed. Such calls cannot be checked "
-                "for disturbing each other. If they are independent, waive `disturbed` under "
-                "`ignore`."
+                "The run went on one call at a time, as the app's calls cannot be checked for "
+                "disturbing each other. In this run or the last, it used something that cannot be "
+                "replayed, such as a socket, a child process or an outside file. If its calls are "
+                "independent, waive `disturbed` under `ignore`."
             )
         elif overlap.one_at_a_time and self._stage.calls:
             findings.note(

@@ -26,6 +26,8 @@ def first_disturbed(sealed: SealedArm, rows: Sequence[Row]) -> Row | None:
     # Node stops calls whose requests share a queue, and from then on gives each a process.
     if any(x.is_blind or (x.answer.ended_as("stopped") and not x.unrecorded) for x in rehearsals):
         return None
+    if _only_shared_a_queue(rows, rehearsals):
+        return None
     for row, together in zip(rows, rehearsals, strict=True):
         if inputs.foreign(row, together.sent) - inputs.foreign(row):
             return row
@@ -37,6 +39,14 @@ def first_disturbed(sealed: SealedArm, rows: Sequence[Row]) -> Row | None:
 def can_be_checked(sealed: SealedArm, rows: Sequence[Row]) -> bool:
     """Tell whether rows work from their recordings. One that looks for its new id there fails."""
     return all(each.is_blind or each.answer.output is not None for each in map(sealed.call, rows))
+
+
+def _only_shared_a_queue(rows: Sequence[Row], rehearsals: Sequence[Rehearsal]) -> bool:
+    """Tell whether one call sent another's requests for it, and all else was as recorded."""
+    recorded = Counter(each.identity for row in rows for each in row.exchanges)
+    sent = Counter(each.identity for rehearsal in rehearsals for each in rehearsal.sent)
+    same_outputs = [x.answer.output for x in rehearsals] == [row.output_text for row in rows]
+    return not all(each.sent for each in rehearsals) and sent == recorded and same_outputs
 
 
 def _loses_words(sealed: SealedArm, row: Row, together: Rehearsal) -> bool:

@@ -133,8 +133,9 @@ class SealedArm(Host):
         began = time.monotonic()
         yield self.call(row)
         yield self.call(row, keeps_time=True)  # The app may race two requests, or time one.
+        deadline = time.monotonic() + _TIME_TO_TRY
         for _ in range(_MOST_TRIES):
-            if time.monotonic() - began < _TIME_TO_TRY:
+            if time.monotonic() < deadline:
                 yield self.call(row)
         time.sleep(max(began + _CLOCK_TICK - time.monotonic(), 0))
         yield self.call(row)

@@ -20,7 +20,7 @@ from ..traffic.asking import Gate
 from ..traffic.clients.describing import DOWN
 from ..traffic.ownership import inside_of, is_sending, owner
 from ..traffic.transfer import Outgoing
-from .reads import is_harmless, is_wrapper
+from .reads import calling_frame, is_harmless
 
 _NATIVE_CLIENTS = (
     *("grpc", "psycopg", "psycopg2", "MySQLdb", "_mysql_connector", "mariadb", "pyodbc"),
@@ -73,12 +73,12 @@ class Acts:
             if transfer.reply == "down":
                 raise ConnectionRefusedError(111, DOWN)
 
-    def started_child(self, program: str) -> None:
+    def started_child(self, program: str, arguments: list[str]) -> None:
         if is_harmless():
             return
         if not self._gate.is_setting_up:
             self._note("child", program)
-        elif program != "git" and not is_installed(_starter()):
+        elif not (_is_git(program, arguments) or is_installed(calling_frame().f_code.co_filename)):
             self._channel.report_read("route", "start-up")
 
     def made_temporary(self, path: str) -> None:
@@ -191,12 +191,9 @@ class Acts:
         return sealed_open
 
 
-def _starter() -> str:
-    """Name the file whose code is starting a child."""
-    frame: Any = sys._getframe(1)
-    while frame.f_back and is_wrapper(frame.f_globals.get("__name__", "")):
-        frame = frame.f_back
-    return str(frame.f_code.co_filename)
+def _is_git(program: str, arguments: list[str]) -> bool:
+    """Tell whether a child is git, by which many apps learn their version as they start."""
+    return program == "git" or (program == "sh" and "".join(arguments[-1:]).startswith("git "))
 
 
 def is_called_from(module: str) -> bool:

@@ -11,10 +11,10 @@ from typing import Any
 from ..patching import Original, around, when_imported
 from ..paths import absolute, database_file, source_of
 from .acts import Acts, is_called_from
+from .file_uses import FileUses
 from .own_copies import OwnCopies
 from .reads import FileReads, VariableReads, WatchedFiles
 from .shared_state import SharedFiles
-from .work_files import WorkFiles
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _remembered = lru_cache(maxsize=10_000)
@@ -32,12 +32,12 @@ class Audit:
         copies: OwnCopies | None,
         watched: WatchedFiles,
         shared: SharedFiles,
-        work_files: WorkFiles,
+        file_uses: FileUses,
         acts: Acts,
     ) -> None:
         self._watched = watched
         self._shared = shared
-        self._work_files = work_files
+        self._file_uses = file_uses
         self._acts = acts
         self._copies = copies
         self._check = check
@@ -67,7 +67,7 @@ class Audit:
             "os.exec": self._run,
             "os.posix_spawn": self._spawn,
             "subprocess.Popen": self._run,
-            "os.fork": lambda: self._acts.started_child("python"),
+            "os.fork": lambda: self._acts.started_child("python", []),
             "socket.connect": self._acts.connected,
             "socket.sendto": self._acts.connected,
             "socket.sendmsg": self._acts.connected,
@@ -95,10 +95,10 @@ class Audit:
     def _open(self, path: object, _mode: object, flags: int) -> None:
         if not (place := absolute(path)):
             return
-        if flags & os.O_TRUNC:
-            self._work_files.overwritten(place)
+        if flags & os.O_TRUNC and not is_called_from("tempfile"):  # That opens its folder.
+            self._file_uses.overwritten(place)
         elif not flags & os.O_WRONLY:
-            self._work_files.read(place)
+            self._file_uses.read(place)
         self._use(source_of(place), flags)
         if self._copies and flags & _WRITES and "/__pycache__/" not in place:
             if flags & os.O_EXCL:
@@ -159,7 +159,7 @@ class Audit:
             self._change_entry(new)
             self._files.renamed(old, new)
             self._shared.replaced(new)
-            self._work_files.overwritten(new)
+            self._file_uses.overwritten(new)
 
     def _change_entry(self, name: object, within: int = -1) -> None:
         if within == -1 and (path := absolute(name)):
@@ -186,21 +186,25 @@ class Audit:
     def _run(self, program: Any, command: Any, *_: object) -> None:
         """Note a child process. Its reads cannot be seen, so count the files in its command."""
         self._variables.read_whole()
-        self._acts.started_child(os.path.basename(os.fsdecode(program or "sh")))
-        named = list(_paths_in(command))
-        self._work_files.started_child(named)
+        name, arguments = os.path.basename(os.fsdecode(program or "sh")), _arguments(command)
+        self._acts.started_child(name, arguments)
+        named = list(_paths_in(arguments))
+        self._file_uses.started_child(named)
         for path in filter(os.path.lexists, named):
             self._read(path)
             self._files.handed_to_a_child(path)
 
 
-def _paths_in(command: Any) -> Iterator[str]:
-    """Yield each argument of a command, and each word of those, as the path that it may be."""
-    for argument in command if isinstance(command, (list, tuple)) else [command]:
-        if isinstance(argument, (str, bytes, os.PathLike)):
-            text = os.fsdecode(argument)
-            words = {text, *text[:4096].replace("=", " ").split()}
-            yield from filter(None, (absolute(word.strip("'\"<>;")) for word in words))
+def _arguments(command: Any) -> list[str]:
+    given = command if isinstance(command, (list, tuple)) else [command]
+    return [os.fsdecode(each) for each in given if isinstance(each, (str, bytes, os.PathLike))]
+
+
+def _paths_in(arguments: list[str]) -> Iterator[str]:
+    """Yield each argument, and each word of those, as the path that it may be."""
+    for text in arguments:
+        words = {text, *text[:4096].replace("=", " ").split()}
+        yield from filter(None, (absolute(word.strip("'\"<>;")) for word in words))
 
 
 class _Probe:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from stat import S_ISDIR
+from types import FrameType
 from typing import Any
 
 from ..patching import when_imported
@@ -188,12 +189,18 @@ class VariableReads:
 
 def is_harmless() -> bool:
     """Tell whether the calling code is known to take no setting from the environment."""
-    frame = sys._getframe(1)
-    while frame.f_back and is_wrapper(frame.f_globals.get("__name__", "")):
-        frame = frame.f_back
+    frame = calling_frame()
     module = frame.f_globals.get("__name__")
     return module in _HARMLESS_MODULES or (module, frame.f_code.co_name) in _HARMLESS_SCANS
 
 
-def is_wrapper(module: str) -> bool:
-    return module in _WRAPPERS or module.startswith(_WORKER)
+def calling_frame() -> FrameType:
+    """Find the code that asked for a variable or a child, behind the functions that pass it on."""
+    frame = sys._getframe(1)
+    while frame.f_back and _is_wrapper(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return frame
+
+
+def _is_wrapper(module: str) -> bool:
+    return module in _WRAPPERS or module.startswith((_WORKER, "asyncio."))
