@@ -86,8 +86,9 @@ class AppProcess:
         return total
 
     def peers(self) -> set[tuple[str, int]]:
-        """Return the addresses that it and its children are connected to."""
-        return {each.raddr for each in self._connections() if each.raddr}
+        """Return the addresses that it and its children are connected to, unseen by `on_act`."""
+        unwatched = self._family()[1:] if self.is_watched else self._family()
+        return {each.raddr for each in connections_of(unwatched) if each.raddr}
 
     def read_prints(self) -> None:
         """Take in what it has printed so far."""
@@ -140,11 +141,6 @@ class AppProcess:
                 return [root, *root.children(recursive=True)]
         return []
 
-    def _connections(self) -> Iterator[Any]:
-        for each in self._family():
-            with suppress(psutil.Error):
-                yield from each.net_connections("tcp")
-
     def _last_prints(self) -> str:
         self.read_prints()
         return self.output.last_prints()
@@ -152,6 +148,12 @@ class AppProcess:
     def _error(self, step: str, message: str, fix: str) -> WorkerError:
         said = f"{message}\n{self._last_prints()}".strip()
         return WorkerError(self.place.arm, said, help=fix, step=step)
+
+
+def connections_of(processes: Sequence[psutil.Process]) -> Iterator[Any]:
+    for each in processes:
+        with suppress(psutil.Error):
+            yield from each.net_connections("tcp")
 
 
 class BuildProcess(AppProcess):

@@ -10,7 +10,7 @@ from itertools import takewhile
 import aiohttp
 import psutil
 
-from scaffolder.apps.app_processes import AppProcess, Place
+from scaffolder.apps.app_processes import AppProcess, Place, connections_of
 from scaffolder.apps.child import how_it_ended
 from scaffolder.apps.messages import Failure, WorkerError
 from scaffolder.apps.replies import LARGEST_OUTPUT, TOO_LARGE, from_response
@@ -22,6 +22,7 @@ _PORT_GRACE = 10.0
 
 Or for which another process may answer its port, as it has yet to find the port taken.
 """
+_QUICK_START = 0.5
 _MOST_PORTS = 4
 _IN_USE = re.compile(r"(?i)EADDRINUSE|address (already )?in use")
 _USE_THE_PORT = (
@@ -71,8 +72,9 @@ class ServiceProcess(AppProcess):
         began = in_order_at = time.monotonic()
         grace = min(_PORT_GRACE, self.place.timeout)
         while process.returncode is None:
-            is_answered, listening = await _is_answered(port), self._listening()
-            now = time.monotonic()
+            is_answered, now = await _is_answered(port), time.monotonic()
+            # Listing its ports is slow, and most services answer on theirs sooner than this.
+            listening = self._listening() if is_answered or now - began > _QUICK_START else {}
             if port in listening:
                 self._url = f"http://{listening[port]}:{port}/{self._service.post.lstrip('/')}"
                 return True
@@ -166,7 +168,7 @@ class ServiceProcess(AppProcess):
     def _listening(self) -> dict[int, str]:
         """Return the ports that it and its children listen on, each with a host to reach it by."""
         found = {}
-        for connection in self._connections():
+        for connection in connections_of(self._family()):
             if connection.status == psutil.CONN_LISTEN and connection.laddr:
                 ip, port = connection.laddr
                 ip = {"0.0.0.0": "127.0.0.1", "::": "localhost"}.get(ip, ip)

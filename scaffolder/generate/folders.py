@@ -28,6 +28,8 @@ class ProjectFolders:
             is_loose = document.folder == app_root and not (app_root / MANIFEST).exists()
             out = app_root / "evals" / document.plan.name if is_loose else document.folder
         folder = out.resolve()
+        if folder == document.folder and not document.plan.prompts.repo:
+            return cls(folder, app_root, app_root)
         existing = next(each for each in (folder, *folder.parents) if each.is_dir())
         try:
             return cls(folder, Repository.find(existing).root, app_root)

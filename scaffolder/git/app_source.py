@@ -171,7 +171,7 @@ class AppSource:
         return self._by_commit[commit]
 
     def _working_tree(self) -> Tree:
-        root, head = self.repository.root, self.repository.resolve("HEAD")
+        root, head = self.repository.root, self.repository.head
         # A prompt may be a symlink to a file that would otherwise not be hashed.
         prompts = [root / file for file in self.app.files if os.path.exists(root / file)]
         self._scope.keep(os.path.relpath(prompt.resolve(), root) for prompt in prompts)

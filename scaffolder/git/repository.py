@@ -70,6 +70,11 @@ class Repository:
     def objects(self) -> ObjectStore:
         return ObjectStore(self.git, self.shared_folder)
 
+    @cached_property
+    def head(self) -> str:
+        """Return the commit that was checked out when this was first asked."""
+        return self.resolve("HEAD")
+
     def resolve(self, ref: str) -> str:
         """Find the id of the commit that `ref` names. `main` may exist only as `origin/main`."""
         commit = self._lookup(ref) or self._lookup(f"refs/remotes/origin/{ref}")
@@ -89,7 +94,7 @@ class Repository:
     def checked_out(self) -> list[str]:
         """List the commits that the working tree is made from: two during a merge."""
         is_merging = (self.git_folder / "MERGE_HEAD").exists()
-        return [self.resolve(ref) for ref in (["HEAD", "MERGE_HEAD"] if is_merging else ["HEAD"])]
+        return [self.head, self.resolve("MERGE_HEAD")] if is_merging else [self.head]
 
     def default_branch(self) -> str:
         """Name the default branch, or else the one that is checked out."""
