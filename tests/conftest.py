@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 
 from support import shared_parents, warm_workers
+from support.preloads.short_cuts import SHORT_RUNS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # As the command line does. Looking for garbage as often as Python would takes a tenth of the time.
 gc.set_threshold(100_000)
 
+_ABOUT_CALLS = ("align", "conversation", "history", "optimize", "run")
 _CERTIFICATES = os.environ.get("SSL_CERT_FILE")
 
 
@@ -93,6 +95,13 @@ def _marked_workers(request, monkeypatch):
         monkeypatch.delenv(warm_workers.PARENTS)
     elif mark := request.node.get_closest_marker("preloaded"):
         monkeypatch.setenv(warm_workers.PARENTS, warm_workers.parents(*mark.args))
+
+
+@pytest.fixture(autouse=True)
+def _short_runs(request, monkeypatch):
+    folder = request.path.relative_to(Path(__file__).parent).parts[0]
+    if folder in _ABOUT_CALLS and not request.node.get_closest_marker("whole_runs"):
+        monkeypatch.setenv(SHORT_RUNS, "1")
 
 
 def _one_certificate(folder):

@@ -63,6 +63,7 @@ def test_a_prompt_file_goes_from_plan_to_a_holdout_verdict(project):
     assert (project.root / "prompt.txt").read_text() == GOOD + "\n"
 
 
+@pytest.mark.whole_runs
 def test_pasting_failed_holdout_cases_fails_the_check_and_the_holdout_refuses(project):
     scaffold("generate", cwd=project.folder, expect=0)
     project.edit("prompt.txt", "Route", f"{project.message('holdout', 'hard', 0)} is loan. Route")

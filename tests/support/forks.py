@@ -20,7 +20,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 PRELOADS = f"{_HERE}/preloads"
 PRODUCT = f"{PRELOADS}/product.py"
 """Among the `imports`, it stands for all that a run is slow to import or build."""
-RUN_IMPORTS = [PRODUCT, f"{PRELOADS}/own_python.py"]
+RUN_IMPORTS = [PRODUCT, f"{PRELOADS}/own_python.py", f"{PRELOADS}/short_cuts.py"]
 """For a run whose workers and commands are forks too."""
 OWN_ADDRESS = "FORK_PARENT"
 """The variable that tells a parent's imports its address."""

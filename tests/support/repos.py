@@ -1,5 +1,6 @@
 """Real git repositories for tests."""
 
+import re
 import subprocess
 from textwrap import dedent
 
@@ -26,5 +27,6 @@ def commit(root, files, message="Change the app"):
     if not (root / ".git").exists():
         git(root, "init", "--quiet", "--initial-branch=main")
     git(root, "add", "--all")
-    git(root, "-c", "maintenance.auto=false", "commit", "--quiet", "--allow-empty", "-m", message)
-    return git(root, "rev-parse", "HEAD")
+    settings = "-c", "maintenance.auto=false", "-c", "core.abbrev=no"
+    said = git(root, *settings, "commit", "--allow-empty", "-m", message)
+    return re.search(r" ([0-9a-f]{40,64})\] ", said)[1]

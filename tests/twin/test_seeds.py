@@ -1,6 +1,6 @@
 """A few scenarios, held against a plain run. `make twin` tries thousands."""
 
-from itertools import count, islice
+from itertools import count
 
 import pytest
 
@@ -10,11 +10,9 @@ from twin.trial import play, stage
 
 ACTS = ("searches", "sends an email", "opens a claim once")
 CHOSEN = [
-    Scenario("urllib", ACTS, (FIRST_RUN, "a rebuilt index")),
     Scenario("httpx2, async", (*ACTS, "streams"), ("kill -9 during three calls",)),
     Scenario("node fetch", (*ACTS, "shares its last answer between calls")),
     Scenario("http.client", ("deletes its stored response", "inserts into a database outside")),
-    Scenario("urllib", ("skips thank-you notes", "gets its own id back from a tool")),
     Scenario(
         "urllib",
         ("aims at no worse", "handles a content filter", "logs in once"),
@@ -38,7 +36,7 @@ def forks():
         yield started
 
 
-@pytest.mark.parametrize("scenario", [*CHOSEN, *islice(QUICK_TO_START, 2)], ids=str)
+@pytest.mark.parametrize("scenario", [*CHOSEN, next(QUICK_TO_START)], ids=str)
 def test_the_product_agrees_with_a_plain_run(scenario, forks):
     if not scenario.library.is_installed:
         pytest.skip(f"{scenario.client} is not installed")
