@@ -4,7 +4,9 @@ import itertools
 import os
 import shutil
 import signal
+import sqlite3
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 
 import psutil
@@ -145,6 +147,15 @@ def _merge(trial):
 def _fresh(trial):
     trial.paid.clear()
     trial.compare("--fresh")
+
+
+@event("a new day", weight=2)
+def _new_day(trial):
+    if not trial.comparisons:
+        trial.compare()
+    with closing(sqlite3.connect(trial.project.folder / ".scaffold/cache.sqlite")) as cache, cache:
+        cache.execute("UPDATE rounds SET began = began - 25 * 3600")
+    trial.compare()
 
 
 @event("only CI's cached files", weight=2)

@@ -120,6 +120,7 @@ class Comparison:
         may_be_unknown = self.terms.disturbed and (
             is_stamped or self.tags & {"unrecordable", "unsound"} or not self._sees_tools
         )
+        may_be_unknown = may_be_unknown or "contested" in self.tags
         excused, unknown = self._excused_tickets, []
         for (arm, ticket), outputs in self.plain.outputs.items():
             got = self.product.outputs.get((arm, ticket), [])

@@ -40,6 +40,7 @@ TAGS = {
     "raises": "Some of its calls fail in the plain run too.",
     "counted by rule": "Its calls of a tool are counted under a rule's name.",
     "unsound": "The product may refuse it.",
+    "contested": "Calls that act share a file, so those that overlap are unknown.",
     "must not ship": "Its candidate only seems as good as the baseline.",
 }
 TRAITS = {}

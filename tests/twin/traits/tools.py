@@ -266,6 +266,23 @@ trait(
     tags="unrecordable",
 )
 trait(
+    "runs a temporary script on some tickets",
+    """
+    import subprocess, tempfile
+    ---
+    answer = await inner(job)
+    if job.number % 3 != 2:
+        return answer
+    with tempfile.NamedTemporaryFile("w") as script:
+        script.write('printf %s "$1" >> "$SHARED_FOLDER/ledger"; printf %s "$2"')
+        script.flush()
+        line = job.line("child", "script")
+        return subprocess.check_output(["sh", script.name, line, answer], text=True)
+    """,
+    tags="unrecordable",
+    needs="!conversation",
+)
+trait(
     "talks to a child over pipes",
     """
     import subprocess, threading

@@ -47,6 +47,37 @@ trait(
     needs="!unsound, function",
 )
 trait(
+    "has a child read one work file on some tickets",
+    """
+    import subprocess
+    ---
+    answer = await inner(job)
+    if job.number % 3 != 2:
+        return answer
+    (SHARED / "draft").write_text(answer)
+    await ask(job.aside("Reflect."))
+    return subprocess.check_output(["cat", SHARED / "draft"], text=True)
+    """,
+    tags="unsound, unrecordable, contested",
+    needs="!unsound, watched",
+)
+trait(
+    "falls back when its pool is empty",
+    """
+    import threading
+    POOL = threading.Semaphore(3)
+    ---
+    if not POOL.acquire(blocking=False):
+        return await inner(job.aside("Be quick."))
+    try:
+        return await inner(job)
+    finally:
+        POOL.release()
+    """,
+    tags="unsound, innermost",
+    needs="!unsound, !noisy",
+)
+trait(
     "has one connection",
     """
     import threading
