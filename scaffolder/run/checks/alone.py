@@ -19,7 +19,8 @@ Scores = Callable[[Row], set[Hashable]]
 _FEWEST_ROWS, _USUAL_ROWS, _USUAL_SECONDS = 8, 48, 1.0
 _SHARE_OF_TIME = 0.05
 """Of the time that the calls took, what the check may use on further rows."""
-_MOST_CROWDS, _TRIES_IN_A_CROWD, _TRIES_ALONE = 2, 3, 24
+_MOST_CROWDS, _SMALLEST_CROWD = 3, 16
+_TRIES_IN_A_CROWD, _FEWEST_RETURNS, _TRIES_ALONE = 8, 3, 48
 """A prompt that is chosen at random passes for a fallback less than once in a thousand times."""
 _FAILED, _ASKS_MORE = "failed", "asks more"
 
@@ -81,7 +82,7 @@ class AloneCheck:
             if self._shows_another_case(row, first, previous):
                 return Disturbance(row, "another case", "its requests held another case's input")
             if steps := [pair for pair in first.differing if pair[0].task != TOOL]:
-                if self._asks_so_only_in_a_crowd(row, steps[0][0]):
+                if self._asks_so_only_in_a_crowd(row, *steps[0]):
                     return Disturbance(row, "request", "it asked its model something else")
                 self.variation = self.variation or (row, *steps[0])
         if row.usage.crowd > 1 and not _has_the_output(row, first):
@@ -90,22 +91,32 @@ class AloneCheck:
         self.checked += not first.is_blind
         return None
 
-    def _asks_so_only_in_a_crowd(self, row: Row, recorded: Exchange) -> bool:
+    def _asks_so_only_in_a_crowd(self, row: Row, recorded: Exchange, instead: Exchange) -> bool:
         """Tell whether a request that a row does not send alone comes back beside other calls.
 
         That is a fallback, as when a pool is empty. A request with a clock in it never comes back.
         """
 
-        def sends_it(rehearsal: Rehearsal) -> bool:
-            return any(each.identity == recorded.identity for each in rehearsal.sent)
+        def sends(request: Exchange, rehearsal: Rehearsal) -> bool:
+            return any(each.identity == request.identity for each in rehearsal.sent)
 
         if row.usage.crowd == 1 or self._crowds_tried == _MOST_CROWDS:
             return False
         self._crowds_tried += 1
-        others = [each for each in self._rows if each is not row][: row.usage.crowd - 1]
-        crowded = (self._alone.call_together([*others, row])[-1] for _ in range(_TRIES_IN_A_CROWD))
-        alone = (self._alone.call(row) for _ in range(_TRIES_ALONE))
-        return all(map(sends_it, crowded)) and not any(map(sends_it, alone))
+        if not sends(instead, self._alone.call(row)):  # It varies by itself.
+            return False
+        others = [each for each in self._rows if each is not row]
+        others, returns = others[: max(row.usage.crowd, _SMALLEST_CROWD) - 1], 0
+        for tried in range(1, _TRIES_IN_A_CROWD + 1):
+            # The last call starts last, but is the first to get each answer.
+            place = len(others) - tried % 2
+            crowd = self._alone.call_together([*others[:place], row, *others[place:]])
+            returns += sends(recorded, crowd[place])
+            if returns == _FEWEST_RETURNS:
+                return not any(sends(recorded, self._alone.call(row)) for _ in range(_TRIES_ALONE))
+            if not returns and tried == _FEWEST_RETURNS:
+                break
+        return False
 
     def _shows_another_case(self, row: Row, alone: Rehearsal, previous: Row | None) -> bool:
         """Tell whether the inputs in a row's requests depend on which other calls were made."""

@@ -65,14 +65,14 @@ trait(
     "falls back when its pool is empty",
     """
     import threading
-    POOL = threading.Semaphore(3)
+    PLACES = threading.Semaphore(3)
     ---
-    if not POOL.acquire(blocking=False):
+    if not PLACES.acquire(blocking=False):
         return await inner(job.aside("Be quick."))
     try:
         return await inner(job)
     finally:
-        POOL.release()
+        PLACES.release()
     """,
     tags="unsound, innermost",
     needs="!unsound, !noisy",
