@@ -231,3 +231,18 @@ def test_no_check_repeats_what_the_apps_start_up_runs(make_eval, tmp_path_factor
     assert (scores(result), seeded.read_text()) == ([(0.5, 0), (1, 0)], "..")
     assert result["proofs"]["calls did not disturb each other"]
     assert "nothing could keep it from acting" in shop.command("--check", expect=0).stdout
+
+
+def test_no_trial_or_check_calls_a_command_again(make_eval, tmp_path_factory):
+    ledger = tmp_path_factory.mktemp("outside") / "ledger"
+    main = f"""
+    import sys
+    from shop.app import PROMPT, answer
+    open({str(ledger)!r}, "a").write(f"{{PROMPT}}-{{sys.argv[1]}} ")
+    print(answer(sys.argv[1]))
+    """
+    command = f"command: {{run: '{sys.executable} -S main.py {{{{question}}}}'}}"
+    plan = [("entry_point: shop.app:answer", command)]
+    make_eval(count=6, files={"main.py": main}, plan=plan).run()
+    calls = ledger.read_text().split()
+    assert len(calls) == len(set(calls)) == 12

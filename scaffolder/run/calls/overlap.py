@@ -85,7 +85,7 @@ class Overlap:
         is_known = is_typical and not has_tools and (has_enough or not needs_trial)
         if len(first) < FIRST_ROWS and not is_known:
             return
-        if needs_trial and has_enough and not self.is_unchecked(caller):
+        if needs_trial and has_enough and self._can_be_tried(caller):
             self.due[caller] = usable
         else:
             self.cleared.add(caller)
@@ -94,8 +94,12 @@ class Overlap:
         while self.due:
             caller, rows = self.due.popitem()
             if caller not in self.cleared and caller not in self.one_at_a_time:
-                self.try_out(caller, rows)
+                if self._can_be_tried(caller):  # A later row may have shown that it cannot.
+                    self.try_out(caller, rows)
                 self.cleared.add(caller)
+
+    def _can_be_tried(self, caller: Caller) -> bool:
+        return caller.can_be_sealed and not self.is_unchecked(caller)
 
 
 def _offers_tools(row: Row) -> bool:
