@@ -5,7 +5,9 @@ from queue import SimpleQueue
 import pytest
 
 from scaffolder.apps.messages import BYPASSED, STOPPED, UNWATCHED, Answer
+from scaffolder.apps.permits import Ask, Permit
 from scaffolder.cases.case import Case
+from scaffolder.models.exchange import Exchange
 from scaffolder.run.calls.arm_stage import ArmStage
 from scaffolder.run.calls.caller import QUEUE, Caller
 from scaffolder.run.calls.stage import Job
@@ -68,3 +70,14 @@ def test_the_first_call_goes_alone_and_so_do_all_after_a_second_act(session, act
     for contact in [None] * 8 + ["unrecorded"] * acts:
         stage.overlap.note(caller, Row(CASE, "a", usage=Usage(contact=contact)), is_typical=True)
     assert stage.limit == limit
+
+
+@pytest.mark.parametrize(("failure", "is_sent"), [(None, True), (STOPPED, False)])
+def test_a_call_that_will_be_made_again_sends_nothing_after_its_end(session, failure, is_sent):
+    caller = Caller(name="a", model=MODEL, start=None, cache=session.cache, generation=None)
+    stage, job = ArmStage(session), Job.of(caller, Row(CASE, "a"))
+    host = stage.host_for(caller, SimpleQueue())
+    assert not stage.settles_uncalled(job) and stage.begin(job, 1, crowd=1, company=1)
+    stage.land(job, Answer(1, None if failure else '"sent"', failure, 0))
+    report = Exchange("http://127.0.0.1/analytics", b"{}", method="POST")
+    assert isinstance(host.admit(Ask(1, 0, report)), Permit) == is_sent

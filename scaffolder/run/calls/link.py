@@ -83,6 +83,9 @@ class Link(Host):
             if ask.call == BACKGROUND:
                 return self._admit_unowned(ask)
             tape = self._setup(ask.attempt) if ask.call == SETUP_CALL else self._late(ask.call)
+            if not tape.must_finish and tape.answered_by != ask.call:
+                # The row's next attempt will send this too, and it must leave only once.
+                return "stop" if ask.exchange.url.startswith(FUNCTION) else "down"
             tape.attempt = ask.attempt
             decision = self._admission.admit(self._caller, tape, ask)
             if any(entry.is_live_service for entry in tape.entries[-1:]):

@@ -324,6 +324,8 @@ class Stage:
         elif caller.generation and not job.is_trial:
             caller.unanswered[job.key] = row
         caller.called.add(job.key)
+        assert job.tape is not None
+        job.tape.answered_by = job.call
         job.row, job.tape = row, None
         self.progress.done += 1
         self.progress.errors += bool(row.errors)

@@ -116,6 +116,8 @@ class Tape:
     jobs: dict[Entry, Callable[[Request | None], None]] | None = None
     """While its call runs, how to bill each request that goes on in the provider's background."""
 
+    answered_by: int | None = None
+    """The call that gave the row its answer, once one has."""
     attempt: int | None = None
     entries: list[Entry] = field(default_factory=list)
     asides: list[Entry] = field(default_factory=list)
