@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Literal
 
 from scaffolder.models.exchange import TOOL, Exchange
 from scaffolder.run.checks.inputs import FEWEST_ECHOES, CaseInputs, inputs_of, is_own, is_telling
@@ -30,8 +29,9 @@ class Disturbance:
     """A row that came out otherwise alone."""
 
     row: Row
-    kind: Literal["score", "another case", "request"]
     what: str
+    is_by_score: bool = False
+    """Whether only its score shows it. Replay may then be to blame."""
 
 
 class AloneCheck:
@@ -59,7 +59,7 @@ class AloneCheck:
             if number >= _FEWEST_ROWS and not is_usual and spent > seconds * _SHARE_OF_TIME:
                 break
             if found := self._check(row):
-                if found.kind == "score" and self._fails_its_control():
+                if found.is_by_score and self._fails_its_control():
                     self.checked = 0
                     return None
                 return found
@@ -80,10 +80,10 @@ class AloneCheck:
         first, previous, self._previous = self._alone.call(row), self._previous, row
         if not (first.is_as_recorded or first.is_blind or first.answer.ended_as("stopped")):
             if self._shows_another_case(row, first, previous):
-                return Disturbance(row, "another case", "its requests held another case's input")
+                return Disturbance(row, "its requests held another case's input")
             if steps := [pair for pair in first.differing if pair[0].task != TOOL]:
                 if self._asks_so_only_in_a_crowd(row, *steps[0]):
-                    return Disturbance(row, "request", "it asked its model something else")
+                    return Disturbance(row, "it asked its model something else")
                 self.variation = self.variation or (row, *steps[0])
         if row.usage.crowd > 1 and not _has_the_output(row, first):
             self.is_exact = False
@@ -149,7 +149,7 @@ class AloneCheck:
                 self.checked += 1
                 return None
         assert steady is not None
-        return Disturbance(row, "score", _describe(row, steady))
+        return Disturbance(row, _describe(row, steady), is_by_score=True)
 
     def _facts(self, row: Row, rehearsal: Rehearsal) -> set[Hashable]:
         if rehearsal.unrecorded:

@@ -292,8 +292,7 @@ def _acted_in_a_crowd(row: Row) -> bool:
 
 def _could_be_sampled(rows: Sequence[Row]) -> bool:
     """Tell whether most rows that ran in a crowd can be called again, and so speak for the rest."""
-    crowded = [row.usage.contact for row in rows if row.usage.crowd > 1]
-    return 2 * crowded.count("unrecorded") <= len(crowded)
+    return 2 * sum(map(_acted_in_a_crowd, rows)) <= sum(row.usage.crowd > 1 for row in rows)
 
 
 def _through_a_file(arm: PreparedArm) -> str:
