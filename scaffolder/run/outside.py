@@ -104,8 +104,10 @@ class OutsideState:
     def changes_by_others(self, reads: Mapping[str, str], written: Iterable[str]) -> Iterator[str]:
         """Name the changes, but for those in and beside the files that the app itself writes."""
         folders = {self._portable(os.path.dirname(path)) for path in written}
-        own = tuple(f"{kind}:{folder}" for folder in folders for kind in ("file", "folder"))
-        return self.changes({name: x for name, x in reads.items() if not name.startswith(own)})
+        own = tuple(f"{kind}:{x.rstrip('/')}/" for x in folders for kind in ("file", "folder"))
+        return self.changes(
+            {name: x for name, x in reads.items() if not f"{name}/".startswith(own)}
+        )
 
     def _portable(self, path: str) -> str:
         """Make a path relative to the root, so that a copied checkout looks at its own files."""

@@ -86,6 +86,28 @@ def test_a_file_that_is_gone_after_each_call_hides_no_change_beside_it(make_eval
     assert f"the file {policy} changed" in shop.run()["said"]
 
 
+def test_a_file_in_a_folder_of_a_like_name_is_not_beside_the_apps_own(
+    make_eval, server, tmp_path_factory
+):
+    outside = tmp_path_factory.mktemp("outside")
+    write(outside, {"shop/tally": "", "shop-prompts/policy": "Be kind."})
+    app = f"""
+    OUT = Path({str(outside)!r})
+    TALLY, POLICY = OUT / "shop/tally", OUT / "shop-prompts/policy"
+    def answer(question):
+        TALLY.write_text(TALLY.read_text() + ".")
+        return ask(f"{{PROMPT}} {{POLICY.read_text()}} {{question}}")
+    """
+
+    def edit_the_policy(request):
+        if request.number == 3:
+            write(outside, {"shop-prompts/policy": "Be brief."})
+        return new_is_better(request)
+
+    server.respond = edit_the_policy
+    assert "`changed-file`" in str(make_eval(app=app, count=3).run()["doubts"])
+
+
 def test_arms_that_update_one_file_take_turns(make_eval, slow_server, tmp_path_factory):
     (tally := tmp_path_factory.mktemp("outside") / "tally").write_text("0")
     app = f"""
