@@ -6,7 +6,7 @@ and `external_app.py` runs JavaScript functions, commands and services.
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, Protocol
 
@@ -80,7 +80,7 @@ class ArmSetup:
     saw_files: Callable[[Sequence[str]], None]
     """To be told of the outside files that it reads, before any answer that may quote them."""
     libraries: Libraries
-    tools: ToolRules = field(default_factory=ToolRules)
+    tools: ToolRules
 
 
 class RunningApp(Protocol):
@@ -117,4 +117,4 @@ class AppKind(Protocol):
         """
 
     def start(self, arm: ArmSetup, host: Host) -> AbstractContextManager[RunningApp]:
-        """Check the arm out and start it, without waiting. Leaving the block ends all of it."""
+        """Check the arm out and start it, without awaiting its import. Leaving ends it all."""

@@ -63,7 +63,7 @@ class Launch:
     scratch: Path | None = None
     """Where the folders that an adapter asks for are made."""
     scorers: Sequence[str] = ()
-    """Functions of `(case, output)`. A call's inputs are then `function`, `case` and `output`."""
+    """Functions of `(case, output)`. A call's inputs then name the `function`, and give its own."""
     helper_folder: Path | None = None
     """Where the adapter and the scorers are looked for before the import roots."""
     functions: Sequence[tuple[str, str, str | None]] = ()
@@ -83,7 +83,7 @@ class WorkerError(ScaffoldError):
         super().__init__(f"{worker}: {message}", help=help)
         self.worker = worker
         self.step = step
-        """What failed, for the preflight to name: the build, the start or the port."""
+        """What failed, for the preflight to name: the build, the start, the port or a call."""
 
 
 class Call(NamedTuple):
@@ -106,10 +106,10 @@ class Reads:
     folders: Sequence[str] = ()
     """Folders that were listed, so that a new or removed name in one may change an answer."""
     routes: Sequence[str] = ()
-    """Ways out that any of its calls may use unseen.
+    """Ways in which it reaches outside.
 
-    They are "socket" for a native client, "helper" for a child that the import left running,
-    "database" for one outside the snapshot that it writes to, `UNWATCHED` and `BYPASSED`.
+    Among them are "socket" for a native client, "helper" for a child that the import left
+    running, "database" for one outside the snapshot that it writes to, `UNWATCHED` and `BYPASSED`.
     """
     written: Sequence[str] = ()
     """Absolute paths of outside files that it both writes and consults: 20 at most in all.

@@ -59,8 +59,8 @@ class Recipe:
     new_process: Callable[[Place], AppProcess]
     encode: Callable[[Mapping[str, Any]], bytes]
     """Turns a call's inputs into JSON."""
-    guards_sockets: bool = False
-    messages: str | None = None
+    guards_sockets: bool
+    messages: str | None
     """In a conversation, the input that takes the messages so far."""
 
 

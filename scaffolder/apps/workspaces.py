@@ -35,7 +35,7 @@ class Workspace:
 
 
 class Workspaces:
-    """Keeps each built snapshot for as long as it lives, since a run starts an arm again."""
+    """Keeps the latest built snapshots, since a run starts an arm again."""
 
     def __init__(self, source: AppSource) -> None:
         self._source, self._build = source, source.app.build

@@ -122,7 +122,7 @@ class Proposer:
         while (decision := budget.admit(request, self.model)) == "wait":
             time.sleep(0.01)
         if callable(decision):
-            if budget.claim(1, 1):
+            if budget.claim(1):
                 return decision
             decision(None)
         raise budget.reached(1)

@@ -62,7 +62,7 @@ class PreparedArm:
     @property
     def opened_files(self) -> set[str]:
         """Return the prompt files that it opened."""
-        return self._facts("opened")
+        return {name for kind, name in self.generation.facts if kind == "opened"}
 
     @property
     def written_files(self) -> list[str]:
@@ -86,9 +86,6 @@ class PreparedArm:
             and not any(another.caller.outside.own_changes(one.generation.reads))
             for one, another in ((self, other), (other, self))
         )
-
-    def _facts(self, kind: str) -> set[str]:
-        return {name for each, name in self.generation.facts if each == kind}
 
     def why_stale(self) -> str | None:
         """Say why earlier rows are not reused, if there are any that are not."""

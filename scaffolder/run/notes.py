@@ -57,19 +57,16 @@ def worker_trouble(running: Mapping[Caller, RunningApp]) -> Iterator[str]:
 def retire_unsteady(session: Session, arms: Sequence[PreparedArm]) -> dict[str, str]:
     """Retire the rows of arms for which an ignored file changed during the run, and say why."""
     doubts, own_doing = {}, {name for arm in arms for name in arm.generation.own_doing}
+    written = [path for arm in arms for path in arm.written_files]
     for arm in (arm for arm in arms if arm.caller.called):
         outside, reads = arm.caller.outside, arm.generation.reads_but(own_doing)
-        if outside and (changed := next(outside.changes_by_others(reads, _written(arms)), None)):
+        if outside and (changed := next(outside.changes_by_others(reads, written), None)):
             session.cache.retire(arm.generation)
             doubts[arm.name] = (
                 f"While {arm.name} ran, {changed} changed, and it reads that. "
                 "Its answers may mix two states. Run again."
             )
     return doubts
-
-
-def _written(arms: Sequence[PreparedArm]) -> list[str]:
-    return [path for arm in arms for path in arm.written_files]
 
 
 def explain_new_requests(

@@ -214,7 +214,7 @@ class Holding:
             is_new = not self._waves.was_submitted(key)
             if is_new and len(items) >= self._waves.most_requests:
                 break
-            if not (tape.is_prepaid or budget.claim(1, tape.width)):
+            if not (tape.is_prepaid or budget.claim(tape.width)):
                 break
             allowed = budget.admit(item.as_billed, item.model, can_wait=is_new)
             if isinstance(allowed, str):

@@ -153,13 +153,13 @@ class Budget:
         is_unknown = self._unpriced or self._silent_calls
         return None if is_unknown else self._priced_calls.get(stage, (0, 0.0))[1]
 
-    def claim(self, wanted: int, width: int) -> int:
-        """Count as many of these calls as the cap on calls allows, and say how many."""
+    def claim(self, width: int) -> bool:
+        """Count one call if the cap on calls allows it, and say whether it does."""
         with self._lock:
             cap = self._options.max_calls
-            granted = wanted if cap is None else max(min(wanted, (cap - self.calls) // width), 0)
-            self.calls += granted * width
-        return granted
+            if has_room := cap is None or self.calls + width <= cap:
+                self.calls += width
+        return has_room
 
     def correct(self, claimed: int, paid: Sequence[Request]) -> None:
         """Replace what a call claimed by what it paid for. One that paid for nothing is free."""

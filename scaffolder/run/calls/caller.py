@@ -72,7 +72,7 @@ class Caller:
     setup: Sequence[Exchange] = ()
     """What its import and its set-up sent in this run, for a sealed process to be answered with."""
     routes: set[str] = field(init=False)
-    """The ways in which it has been seen to reach outside, other than to a model."""
+    """The ways in which it has been seen to reach outside, other than by a request to a model."""
 
     def __post_init__(self) -> None:
         facts = self.generation.facts if self.generation else ()

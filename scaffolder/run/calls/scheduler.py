@@ -67,7 +67,7 @@ class Scheduler(Generic[AnyStage]):
         self.running.clear()
 
     def start(self, caller: Caller) -> RunningApp:
-        """Start a caller if it is not running. This does not wait, so that slow imports overlap."""
+        """Start a caller if it is not running. Its import is not awaited, so that they overlap."""
         if caller not in self.running:
             self._callers[caller.name] = caller
             host = self.stage.host_for(caller, self._inbox)
@@ -89,8 +89,8 @@ class Scheduler(Generic[AnyStage]):
             self._collect()
         progress = self.stage.progress
         progress.total = max(progress.total, progress.done + len(jobs))
-        listener = self._session.listener if self.stage.shows_progress else Listener()
-        listener = Listener() if quietly else listener
+        is_shown = self.stage.shows_progress and not quietly
+        listener = self._session.listener if is_shown else Listener()
         self._line_up(jobs)
         with _first_interrupt(self._interrupt):
             self._work(listener)

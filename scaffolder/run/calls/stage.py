@@ -152,7 +152,7 @@ class Stage:
         """Prepare a job that is about to be sent. Return False if the cap has no room for it."""
         tape, health, width = job.tape, self._health[job.caller], self._width
         assert tape is not None
-        claims = 0 if tape.is_prepaid else self._budget.claim(1, width)
+        claims = int(not tape.is_prepaid and self._budget.claim(width))
         if not (claims or tape.is_prepaid or self._may_be_free(job)):
             return False
         if job.number is None:

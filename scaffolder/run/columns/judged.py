@@ -139,7 +139,7 @@ class JudgeScorer:
         asked = map(self._cases_of, filter(_is_answered, groups))
         cases = [case for own in asked if isinstance(own, list) for case in own]
         cases += [case for _, shown, _ in self._matched_labels(table) for case in shown]
-        verdicts = self.caller.rows(list({case.key: case for case in cases}.values()))
+        verdicts = self._rows_for(cases)
         needed = sum(len(group) for group in groups if any(row.is_pending for row in group))
         needed += sum(row.is_pending for row in verdicts)
         return needed, sum(map(self.caller.is_reused, verdicts))
@@ -188,9 +188,12 @@ class JudgeScorer:
         inputs = {"question": self._question, "fields": fields, **named}
         return Case(id=key, key=key, inputs=inputs, fields={}, unit=key)
 
+    def _rows_for(self, cases: Iterable[Case]) -> list[Row]:
+        return self.caller.rows(list({case.key: case for case in cases}.values()))
+
     def _verdicts(self, cases: Iterable[Case]) -> dict[str, Row]:
         """Return the judge's row for each case's key, from the cache or from a call."""
-        rows = self.caller.rows(list({case.key: case for case in cases}.values()))
+        rows = self._rows_for(cases)
         self._reused |= {row.key: row.usage.version for row in rows if self._is_old(row)}
         answered = self._answer([row for row in rows if row.is_pending])
         return {row.case.key: row for row in (*rows, *answered)}

@@ -211,7 +211,7 @@ class Admission:
             return "stop"
         charge = None
         if entry.request:
-            if not tape.is_covered and not self._budget.claim(1, tape.width):
+            if not tape.is_covered and not self._budget.claim(tape.width):
                 self._budget.exhausted = True
                 return "stop"
             tape.claims, tape.is_covered = tape.claims + (not tape.is_covered), True
