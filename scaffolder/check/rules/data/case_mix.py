@@ -12,7 +12,7 @@ from scaffolder.phrases import counted, listed
 from scaffolder.verdict.stats.estimate import SIGN_TEST_FLOOR
 
 _CONTROL_SHARE = (0.1, 0.4)
-_ADMIT = "or set `headline: all` and say under `known_gaps` that no real case has been tried"
+_ADMIT = "or set `data.headline: all` and say under `known_gaps` that no real case has been tried"
 
 document_errors(
     __name__,
