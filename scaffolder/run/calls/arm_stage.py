@@ -133,13 +133,16 @@ class ArmStage(Stage):
         return row
 
     def _unless_disturbed(self, job: Job, tape: Tape, row: Row) -> Row:
-        """Disown an answer that may be another call's, if no check can call its row again."""
+        """Make a row unknown if it shared a file with another call, and cannot be called again."""
         if not (tape.shared_file and self.overlap.guards_unchecked) or job.caller.may_stop(tape):
             return row
         self.overlap.uncheckable.update(self._links)
         self.has_disowned_a_row = True
         name = clean(os.path.basename(tape.shared_file), self._session.secrets)
-        message = f"another call used its file {name} at the same time, and it had already acted"
+        message = (
+            f"another call used its file {name} at the same time, so the answer may be that "
+            "call's. It was not made again, as it had already acted"
+        )
         return row._replace(output_json=None, errors=(RowError("unfinished", message),))
 
     def _retire_deleted(self) -> None:

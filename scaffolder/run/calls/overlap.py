@@ -31,7 +31,8 @@ class Overlap:
         self.try_out: Callable[[Caller, Sequence[Row]], None] = lambda caller, rows: None
         """Tries an arm on its first rows. It may add to any of these sets."""
         self.uncheckable: set[Caller] = set()
-        """The arms that fail when sealed, or kept acting in unrecorded ways in the last run."""
+        """The arms that fail when sealed, whose calls have shared a file, or that kept acting in
+        unrecorded ways in the last run."""
         self.guards_unchecked = True
         """Whether calls take turns if they cannot be checked for disturbing each other."""
         self._is_trial_costly = is_trial_costly

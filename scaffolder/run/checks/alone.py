@@ -20,7 +20,8 @@ _SHARE_OF_TIME = 0.05
 """Of the time that the calls took, what the check may use on further rows."""
 _MOST_CROWDS, _SMALLEST_CROWD = 3, 16
 _TRIES_IN_A_CROWD, _FEWEST_RETURNS, _TRIES_ALONE = 8, 3, 48
-"""A prompt that is chosen at random passes for a fallback less than once in a thousand times."""
+"""With these, a row whose prompt is chosen at random has under one chance in a thousand of being
+taken for a fallback. At most `_MOST_CROWDS` rows of an arm are tried."""
 _FAILED, _ASKS_MORE = "failed", "asks more"
 
 

@@ -95,7 +95,8 @@ class Audit:
     def _open(self, path: object, _mode: object, flags: int) -> None:
         if not (place := absolute(path)):
             return
-        if flags & os.O_TRUNC and not is_called_from("tempfile"):  # That opens its folder.
+        # For a temporary file, the event names the folder and not the file.
+        if flags & os.O_TRUNC and not is_called_from("tempfile"):
             self._file_uses.overwritten(place)
         elif not flags & os.O_WRONLY:
             self._file_uses.read(place)
