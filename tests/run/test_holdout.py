@@ -51,6 +51,7 @@ def test_only_dev_cases_are_sent_until_the_holdout_is_asked_for(shop, server):
     assert prompts_sent(sealed) == {"old": 20, "new": 20}
     assert sealed["comparisons"]["candidate"]["ship"]
     said = shop.command("--split", "holdout").stdout
+    said = re.sub(r"\d{8}-\d{6}-[0-9a-f]{4}", "", said)  # A run's id may end like a case's.
     assert not re.search(r"\b[cqa]1\d\d\b", said)
 
 
